@@ -1,0 +1,1 @@
+//! Parses, evaluates and matches HTCondor ClassAds.

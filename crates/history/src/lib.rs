@@ -1,0 +1,1 @@
+//! Reads finished jobs from traces and batch logs.

@@ -1,0 +1,45 @@
+//! Real HTCondor daemons in a private network namespace, for polder's tests and benchmarks.
+//!
+//! Tests that need more than Cargo provides are marked `#[ignore = "why"]`, so that a plain
+//! `cargo test` reports them as skipped, and are named for what they need, so that
+//! `cargo xtask test` can select them: `live_*` for daemons, `corpus_*` for the public data in
+//! `POLDER_CORPUS`, and `live_corpus_*` for both.
+//!
+//! Everything here panics on failure, as test fixtures do.
+
+mod pool;
+mod root;
+mod sandbox;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use pool::{Pool, output_of};
+pub use root::{Unavailable, prepare_root};
+pub use sandbox::{is_inside, live, sandboxed};
+
+/// Names the Debian root that holds HTCondor.
+pub const ROOT_VARIABLE: &str = "POLDER_LAB_ROOT";
+/// Names the folder of public ads, traces and configs.
+pub const CORPUS_VARIABLE: &str = "POLDER_CORPUS";
+
+/// The path of a file in the corpus, such as `ads/testpool-9.7.0-q.json`.
+pub fn corpus(file: &str) -> PathBuf {
+    let folder = std::env::var_os(CORPUS_VARIABLE)
+        .unwrap_or_else(|| panic!("this test needs {CORPUS_VARIABLE}; see docs/testing.md"));
+    PathBuf::from(folder).join(file)
+}
+
+/// Polls until `condition` holds, and returns how long that took.
+#[track_caller]
+pub fn wait_for(what: &str, seconds: u64, mut condition: impl FnMut() -> bool) -> Duration {
+    let start = Instant::now();
+    while !condition() {
+        assert!(
+            start.elapsed() < Duration::from_secs(seconds),
+            "waited {seconds} s in vain for: {what}"
+        );
+        std::thread::sleep(Duration::from_millis(500));
+    }
+    start.elapsed()
+}

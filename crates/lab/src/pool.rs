@@ -1,0 +1,214 @@
+//! A small HTCondor pool on loopback. Core counts are pretended, so its jobs should only sleep.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::wait_for;
+
+pub(crate) const CENTRAL_CONFIG: &str = "/tmp/pool/central/condor_config";
+
+const EVERY_HOST: &str = "\
+RELEASE_DIR = /usr
+LIB = /usr/lib/condor
+LIBEXEC = /usr/libexec/condor
+LOCK = $(LOCAL_DIR)/lock
+RUN = $(LOCAL_DIR)/run
+CONDOR_HOST = 127.0.0.1
+NETWORK_INTERFACE = 127.0.0.1
+ENABLE_IPV6 = false
+USE_SHARED_PORT = false
+CONDOR_DEVELOPERS = NONE
+CONDOR_DEVELOPERS_COLLECTOR = NONE
+UID_DOMAIN = test
+TRUST_UID_DOMAIN = true
+SEC_PASSWORD_DIRECTORY = $(LOCAL_DIR)
+SEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/pool-key
+# With family sessions, the collector refuses workers that another master started.
+SEC_USE_FAMILY_SESSION = false
+SEC_DEFAULT_AUTHENTICATION = REQUIRED
+SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+ALLOW_READ = *
+ALLOW_WRITE = *@test, condor@*
+ALLOW_NEGOTIATOR = condor@*
+ALLOW_DAEMON = condor@*, root@test
+ALLOW_ADMINISTRATOR = $(ALLOW_DAEMON)
+BASE_CGROUP =
+UPDATE_INTERVAL = 5
+SCHEDD_INTERVAL = 2
+SCHEDD_MIN_INTERVAL = 1
+PERIODIC_EXPR_INTERVAL = 2
+EVENT_LOG = $(LOG)/events
+EVENT_LOG_MAX_SIZE = 0
+";
+
+const CENTRAL: &str = "\
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD
+NEGOTIATOR_INTERVAL = 2
+NEGOTIATOR_MIN_INTERVAL = 1
+NEGOTIATOR_CYCLE_DELAY = 1
+NEGOTIATOR_UPDATE_INTERVAL = 5
+";
+
+const WORKER: &str = "\
+DAEMON_LIST = MASTER STARTD
+STARTER_LIST = STARTER
+RUNBENCHMARKS = false
+POLLING_INTERVAL = 1
+";
+
+/// A running pool. It ends with the sandbox.
+pub struct Pool {
+    submissions: AtomicU32,
+}
+
+impl Pool {
+    /// Starts a collector, a negotiator with a 2 s cycle and a schedd, on the host `central`.
+    pub fn start(extra_config: &str) -> Pool {
+        assert!(crate::is_inside(), "a pool may only run inside polder_lab::live");
+        let pool = Pool { submissions: AtomicU32::new(0) };
+        pool.add_host("central", &format!("{CENTRAL}{extra_config}"));
+        wait_for("the schedd to register", 90, || {
+            !pool.lines(&["condor_status", "-schedd", "-af", "Name"]).is_empty()
+        });
+        pool
+    }
+
+    /// Starts `NAME.test`, with one partitionable slot and 2 GiB a core.
+    pub fn add_worker(&self, name: &str, cores: u32, extra_config: &str) {
+        let slots = format!("use FEATURE : PartitionableSlot\n{extra_config}");
+        self.add_worker_with_slots(name, cores, &slots);
+    }
+
+    /// Starts `NAME.test`, whose config divides it into slots.
+    pub fn add_worker_with_slots(&self, name: &str, cores: u32, config: &str) {
+        let memory = cores * 2048;
+        let size = format!("NUM_CPUS = {cores}\nMEMORY = {memory}");
+        self.add_host(name, &format!("{WORKER}NETWORK_HOSTNAME = {name}.test\n{size}\n{config}"));
+    }
+
+    /// Starts a further schedd, named `NAME.test`.
+    pub fn add_schedd(&self, name: &str, extra_config: &str) {
+        let daemons = "DAEMON_LIST = MASTER SCHEDD";
+        self.add_host(name, &format!("{daemons}\nNETWORK_HOSTNAME = {name}.test\n{extra_config}"));
+        let full_name = format!("{name}.test");
+        wait_for("the schedd to register", 90, || {
+            self.lines(&["condor_status", "-schedd", "-af", "Name"]).contains(&full_name)
+        });
+    }
+
+    /// Waits until the collector knows `count` machines.
+    pub fn wait_for_workers(&self, count: usize) {
+        wait_for("the workers to register", 90, || {
+            let mut machines = self.lines(&["condor_status", "-af", "Machine"]);
+            machines.sort();
+            machines.dedup();
+            machines.len() == count
+        });
+    }
+
+    /// The folder of a host, with its `condor_config` and its `log` folder.
+    pub fn host_folder(&self, name: &str) -> PathBuf {
+        Path::new("/tmp/pool").join(name)
+    }
+
+    /// The process id of a daemon, such as `("n1", "condor_startd")`.
+    pub fn daemon_pid(&self, host: &str, daemon: &str) -> u32 {
+        let master = fs::read_to_string(self.host_folder(host).join("run/master.pid"));
+        let master = master.expect("the master wrote its pid");
+        let pid = output_of(Command::new("pgrep").args(["-P", master.trim(), "-f", daemon]));
+        pid.trim().parse().expect("one such daemon runs")
+    }
+
+    /// Submits a description to the central schedd as `alice` or `bob`, and returns its cluster.
+    pub fn submit(&self, user: &str, description: &str) -> u32 {
+        self.submit_to("central", user, description)
+    }
+
+    /// Submits to the schedd of `host`. Jobs run `/bin/sleep` in 128 MiB unless told otherwise.
+    pub fn submit_to(&self, host: &str, user: &str, description: &str) -> u32 {
+        let file = format!("/tmp/job-{}.sub", self.submissions.fetch_add(1, Ordering::Relaxed));
+        let defaults = "executable = /bin/sleep\ntransfer_executable = false\n\
+                        should_transfer_files = yes\nrequest_memory = 128\nrequest_disk = 1024";
+        fs::write(&file, format!("{defaults}\n{description}\n")).expect("/tmp is writable");
+        let range = output_of(
+            self.command_as(user, "condor_submit")
+                .env("CONDOR_CONFIG", self.host_folder(host).join("condor_config"))
+                .args(["-terse", &file]),
+        );
+        let cluster = range.split('.').next().and_then(|cluster| cluster.parse().ok());
+        cluster.unwrap_or_else(|| panic!("condor_submit printed {range:?}"))
+    }
+
+    /// A command that runs as an ordinary user.
+    pub fn command_as(&self, user: &str, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new("setpriv");
+        command.args(["--reuid", user, "--regid", user, "--init-groups"]).arg(program);
+        command.env("HOME", format!("/home/{user}")).env("USER", user);
+        command
+    }
+
+    /// Runs a tool that must succeed, and returns what it printed.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        output_of(Command::new(arguments[0]).args(&arguments[1..]))
+    }
+
+    /// The lines that a tool prints; none if it fails.
+    pub fn lines(&self, arguments: &[&str]) -> Vec<String> {
+        let output = Command::new(arguments[0]).args(&arguments[1..]).output();
+        let stdout = output.expect("the tool is installed").stdout;
+        String::from_utf8_lossy(&stdout).lines().map(str::to_owned).collect()
+    }
+
+    /// How many jobs of the central schedd satisfy a constraint.
+    pub fn count_jobs(&self, constraint: &str) -> usize {
+        let jobs = self.run(&["condor_q", "-allusers", "-constraint", constraint, "-af", "ProcId"]);
+        jobs.lines().count()
+    }
+
+    /// How many jobs of a cluster have begun to run, by the central schedd's event log.
+    pub fn started(&self, cluster: u32) -> usize {
+        self.count_events(&format!("001 ({cluster:03}."))
+    }
+
+    /// How many jobs were evicted or lost their worker, by the central schedd's event log.
+    pub fn evictions(&self) -> usize {
+        ["004 (", "007 (", "022 ("].iter().map(|event| self.count_events(event)).sum()
+    }
+
+    fn count_events(&self, header: &str) -> usize {
+        let log = fs::read_to_string(self.host_folder("central").join("log/events"));
+        let log = log.expect("the schedd keeps an event log");
+        log.lines().filter(|line| line.starts_with(header)).count()
+    }
+
+    fn add_host(&self, name: &str, config: &str) {
+        let folder = self.host_folder(name);
+        let parts = ["log", "spool", "execute", "lock", "run"].map(|part| folder.join(part));
+        output_of(Command::new("install").args(["-d", "-o", "condor"]).args(parts));
+        let file = folder.join("condor_config");
+        let text = format!("LOCAL_DIR = {}\n{EVERY_HOST}{config}\n", folder.display());
+        fs::write(&file, text).expect("the host's folder is writable");
+        let status = Command::new("condor_master")
+            .arg("-pidfile")
+            .arg(folder.join("run/master.pid"))
+            .env("CONDOR_CONFIG", file)
+            .status();
+        assert!(status.is_ok_and(|it| it.success()), "the master of {name} did not start");
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = match command.output() {
+        Ok(output) => output,
+        Err(error) => panic!("cannot run {command:?}: {error}"),
+    };
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");
+    stdout
+}

@@ -1,0 +1,75 @@
+//! Runs a program inside the HTCondor root, where it sees only loopback and leaves no process.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{CORPUS_VARIABLE, ROOT_VARIABLE};
+
+const INSIDE_VARIABLE: &str = "POLDER_LAB_INSIDE";
+
+/// Arguments: the root, folders to show at their own paths, `--`, then the command.
+/// The last shell stays as process 1 to reap daemons; when it ends, the kernel ends the rest.
+const ENTER: &str = r#"
+set -e
+root=$1; shift
+mount --bind "$root" "$root"
+mount -t proc proc "$root/proc"
+mount --rbind /dev "$root/dev"
+for scratch in tmp run; do mount -t tmpfs tmpfs "$root/$scratch"; done
+while [ "$1" != -- ]; do mkdir -p "$root$1"; mount --bind "$1" "$root$1"; shift; done
+shift
+exec chroot "$root" bash -ec 'hostname localhost; ip link set lo up; cd /tmp; "$@"; exit' lab "$@"
+"#;
+
+/// Runs the body of the calling test in a sandbox of its own, by starting that one test again.
+pub fn live(body: impl FnOnce()) {
+    if is_inside() {
+        return body();
+    }
+    let thread = std::thread::current();
+    let test = thread.name().expect("the test harness names each thread for its test");
+    let root = std::env::var_os(ROOT_VARIABLE).expect("run this test with `cargo xtask test`");
+    let program = std::env::current_exe().expect("the test knows its own path");
+    let output = sandboxed(Path::new(&root), &program)
+        .args([test, "--exact", "--include-ignored", "--nocapture"])
+        .output()
+        .expect("unshare runs");
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    // Indented, so that nothing takes the inner harness's totals for the outer one's.
+    for line in stdout.lines().chain(String::from_utf8_lossy(&output.stderr).lines()) {
+        if !line.is_empty() && !line.starts_with("test result:") {
+            println!("    | {line}");
+        }
+    }
+    assert!(output.status.success(), "{test} failed in the sandbox");
+    assert!(stdout.contains(" 1 passed"), "{test} did not run in the sandbox");
+}
+
+/// Whether this process is in a sandbox.
+pub fn is_inside() -> bool {
+    std::env::var_os(INSIDE_VARIABLE).is_some()
+}
+
+/// A command that runs `program` in a new sandbox, which also shows Cargo's build folder and the
+/// corpus.
+pub fn sandboxed(root: &Path, program: &Path) -> Command {
+    let build_folder = program.ancestors().nth(2).expect("the program is in Cargo's build folder");
+    let corpus =
+        std::env::var_os(CORPUS_VARIABLE).and_then(|it| PathBuf::from(it).canonicalize().ok());
+    let mut command = Command::new("unshare");
+    command
+        .args(["--mount", "--net", "--pid", "--uts", "--ipc", "--fork", "--kill-child"])
+        .args(["sh", "-c", ENTER, "enter"])
+        .args([root, build_folder])
+        .args(&corpus)
+        .arg("--")
+        .arg(program)
+        .env_clear()
+        .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+        .env("HOME", "/root")
+        .env("LANG", "C.UTF-8")
+        .env("CONDOR_CONFIG", crate::pool::CENTRAL_CONFIG)
+        .env(INSIDE_VARIABLE, "1")
+        .envs(corpus.map(|folder| (CORPUS_VARIABLE, folder)));
+    command
+}

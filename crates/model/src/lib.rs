@@ -1,0 +1,1 @@
+//! The snapshot, policy, actions and reasons that polder's parts share.

@@ -1,0 +1,41 @@
+//! Runs polder's tests and benchmarks: `cargo xtask test` and `cargo xtask bench`.
+
+mod test;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.split_first() {
+        Some((task, rest)) if task == "test" => test::run(rest),
+        _ => bail!("usage: cargo xtask test [CARGO TEST ARGUMENTS]"),
+    }
+}
+
+fn workspace() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}
+
+fn target_folder() -> PathBuf {
+    workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+fn lab_root() -> PathBuf {
+    std::env::var_os(polder_lab::ROOT_VARIABLE)
+        .map_or_else(|| target_folder().join("lab-root"), |root| workspace().join(root))
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(workspace());
+    command
+}
+
+fn run_to_success(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{:?} failed ({status})", command.get_program());
+    Ok(())
+}

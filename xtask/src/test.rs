@@ -1,0 +1,57 @@
+//! Runs every test that this machine can, and says which it cannot.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use polder_lab::{CORPUS_VARIABLE, ROOT_VARIABLE, prepare_root};
+
+use crate::{cargo, lab_root, run_to_success};
+
+/// Live tests mostly wait, so more of them than cores can run at once; but each pool's daemons
+/// need some CPU to keep their 2 s cycle.
+const TEST_THREADS: &str = "3";
+
+pub fn run(cargo_arguments: &[String]) -> Result<()> {
+    let mut tests = cargo();
+    tests.args(["test", "--locked", "--no-fail-fast"]).args(cargo_arguments);
+    if !cargo_arguments.iter().any(|argument| argument == "--") {
+        tests.arg("--");
+    }
+    tests.args(["--include-ignored", "--test-threads", TEST_THREADS]);
+    let mut skipped = Vec::new();
+
+    let root = lab_root();
+    match prepare_root(&root) {
+        Ok(()) => {
+            tests.env(ROOT_VARIABLE, &root);
+        }
+        Err(cause) if std::env::var("CI").is_ok_and(|ci| ci == "true") => {
+            bail!("the live suites cannot run, and CI=true forbids skipping them: {cause}");
+        }
+        Err(cause) => {
+            tests.args(["--skip", "live_"]);
+            skipped.push(format!("the live suites (live_*), on real HTCondor daemons: {cause}"));
+        }
+    }
+    match std::env::var_os(CORPUS_VARIABLE) {
+        Some(folder) => {
+            let folder = Path::new(&folder).canonicalize().with_context(|| {
+                format!("{CORPUS_VARIABLE} names {}; correct or unset it", folder.display())
+            })?;
+            tests.env(CORPUS_VARIABLE, folder);
+        }
+        None => {
+            tests.args(["--skip", "corpus_"]);
+            skipped.push(format!(
+                "the corpus suites (corpus_*), on public ads and traces: {CORPUS_VARIABLE} is not \
+                 set; see docs/testing.md"
+            ));
+        }
+    }
+
+    let outcome = run_to_success(&mut tests);
+    for suite in skipped {
+        eprintln!("SKIPPED {suite}");
+    }
+    outcome
+}
