@@ -1,1 +1,29 @@
-//! The snapshot, policy, actions and reasons that polder's parts share.
+//! The vocabulary that polder's parts share: what is seen, what is allowed, what is done and why.
+//!
+//! Nothing here decides anything or touches the outside world.
+
+mod action;
+mod hold;
+mod policy;
+mod reason;
+mod resources;
+mod snapshot;
+mod text;
+mod time;
+mod units;
+
+pub use action::{Action, Decision};
+pub use hold::{Backfill, Hold, Threshold};
+pub use policy::{FloatPolicy, HoldPolicy, NodePatterns, Policy, Strategy};
+pub use reason::{Barrier, Blocks, Fate, Gap, LimitKind, Reason};
+pub use resources::Resources;
+pub use snapshot::{
+    Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
+    NotDemandCause, RunningJob, SeenHold, Snapshot,
+};
+pub use text::{count, printable};
+pub use time::{Seconds, Timestamp};
+pub use units::{Limit, Megabytes, Share, UnitError};
+
+/// A name that is cheap to copy from one snapshot into many plans and reports.
+pub type Name = std::sync::Arc<str>;

@@ -1,0 +1,1 @@
+//! polder's adapters for batch systems.

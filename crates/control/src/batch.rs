@@ -1,0 +1,41 @@
+//! What the loop needs from a batch system.
+
+use polder_model::{Action, FinishedJob, Snapshot, Timestamp};
+
+/// A batch system. Every call has a deadline, so one dead host stalls nothing for long.
+pub trait Batch {
+    /// Looks at the farm and its queue, and changes nothing.
+    ///
+    /// A part that cannot be seen is a gap in the snapshot, never an empty part. An error means
+    /// that not even the nodes could be listed.
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError>;
+
+    /// Carries out actions in the name of `owner`, and gives an outcome for each, in order.
+    ///
+    /// Actions on one node happen in order, and stop at its first failure. Any action may be
+    /// repeated. After a failure the action may or may not have taken effect.
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>>;
+
+    /// Recent jobs that ended after `since`, in any order. It may leave out the older ones.
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError>;
+}
+
+/// A call to the batch system that did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct BatchError {
+    pub kind: BatchErrorKind,
+    /// The cause and, where there is one, the next step.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BatchErrorKind {
+    /// The batch system's tools are missing.
+    NotInstalled,
+    /// It is down, refused, or gave an answer that cannot be read.
+    Failed,
+    TimedOut,
+    /// polder is stopping.
+    Cancelled,
+}

@@ -1,0 +1,1 @@
+//! polder's SQLite journal.

@@ -1,0 +1,292 @@
+//! Why polder acts or does not. Each reason is a type, and this file alone puts it into words.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllowanceKind, Name, Resources, Seconds, count, printable};
+
+/// Why an action is taken, or a hold is kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Reason {
+    /// The node has blocks for wide jobs.
+    Room(Blocks),
+    /// The node is in the float's multi-core pool.
+    InFloatPool,
+    /// Nothing has changed, but the hold would soon lapse.
+    Renewal,
+    /// The hold is left to lapse, since the data is stale or polder is paused.
+    LeftToLapse,
+    /// Preemptable jobs are all that stands between a wide job and its block.
+    FillerInTheWay,
+    /// No waiting job needs the hold.
+    NotNeeded,
+    /// Another node is forecast to be ready much sooner.
+    BetterElsewhere {
+        node: Name,
+    },
+    /// The scheduler left a free block unused.
+    Unused {
+        for_s: Seconds,
+    },
+    OverLimit {
+        limit: LimitKind,
+        allowed: u64,
+    },
+    CannotHold {
+        barrier: Barrier,
+    },
+    /// An administrator ran `polder release`.
+    Requested,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Room(blocks) => blocks.fmt(f),
+            Self::InFloatPool => f.write_str("it is in the float's multi-core pool"),
+            Self::Renewal => f.write_str("still needed, and about to lapse"),
+            Self::LeftToLapse => f.write_str("left to lapse by itself"),
+            Self::FillerInTheWay => f.write_str("that completes a block for a waiting wide job"),
+            Self::NotNeeded => f.write_str("no waiting job needs it"),
+            Self::BetterElsewhere { node } => {
+                write!(f, "{} should be ready much sooner", printable(node))
+            }
+            Self::Unused { for_s } => write!(f, "the scheduler left its block unused for {for_s}"),
+            Self::OverLimit { limit, allowed } => limit.describe(*allowed, f),
+            Self::CannotHold { barrier } => barrier.fmt(f),
+            Self::Requested => f.write_str("`polder release` was run"),
+        }
+    }
+}
+
+/// What the blocks on one node are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Blocks {
+    pub size: Resources,
+    /// Free, with a job waiting for it.
+    pub ready: u32,
+    /// Being freed for a waiting job.
+    pub gathering: u32,
+    /// In use by a wide job, and kept for the next.
+    pub occupied: u32,
+    /// Kept through a gap in demand.
+    pub lingering: u32,
+    /// When the last of the gathering blocks is forecast to be free.
+    pub ready_in_s: Option<Seconds>,
+}
+
+impl fmt::Display for Blocks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let forecast =
+            self.ready_in_s.map(|wait| format!(" (in about {wait})")).unwrap_or_default();
+        let parts = [
+            (self.ready, "free for a waiting job".to_owned()),
+            (self.gathering, format!("being freed{forecast}")),
+            (self.occupied, "in use, kept for the next job".to_owned()),
+            (self.lingering, "kept through a gap in demand".to_owned()),
+        ];
+        write!(f, "blocks of {}", self.size)?;
+        for (number, state) in parts.iter().filter(|(number, _)| *number > 0) {
+            write!(f, "; {number} {state}")?;
+        }
+        Ok(())
+    }
+}
+
+/// What becomes of some waiting jobs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Fate {
+    /// There is room now.
+    FreeRoom,
+    /// A held block is free.
+    BlockReady {
+        node: Name,
+    },
+    /// A block is being freed.
+    Gathering {
+        node: Name,
+        ready_in_s: Option<Seconds>,
+    },
+    /// Running wide jobs should end, and pass their blocks on, sooner than is worth a new hold.
+    Inherits {
+        within_s: Seconds,
+    },
+    /// The jobs are not wide, so they start as others end.
+    OrdinaryTurn,
+    /// The float's pool serves wide jobs without counting them.
+    FloatPool,
+    NoMatch,
+    PastAllowance {
+        allowance: AllowanceKind,
+        name: Name,
+    },
+    BackedOff {
+        remaining_s: Seconds,
+    },
+    OverLimit {
+        limit: LimitKind,
+        allowed: u64,
+    },
+    /// No matching node can be held; `barrier` is the commonest cause.
+    CannotHold {
+        barrier: Barrier,
+    },
+    /// Every matching node that can be held is taken up with other wide jobs.
+    NodesTaken,
+    /// Only so many holds are placed in one cycle.
+    NextCycle,
+    HoldsDisabled,
+    Paused,
+    /// The data is stale, and serving the jobs might overstep a limit.
+    StaleData,
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FreeRoom => f.write_str("there is room now; the scheduler has only to match"),
+            Self::BlockReady { node } => write!(f, "a held block is free on {}", printable(node)),
+            Self::Gathering { node, ready_in_s } => {
+                write!(f, "a block is being freed on {}", printable(node))?;
+                ready_in_s.map_or(Ok(()), |wait| write!(f, ", in about {wait}"))
+            }
+            Self::Inherits { within_s } => {
+                write!(f, "a running wide job should pass on its block within {within_s}")
+            }
+            Self::OrdinaryTurn => f.write_str("not wide, so no hold is needed; the farm is full"),
+            Self::FloatPool => f.write_str("left to the float's multi-core pool"),
+            Self::NoMatch => f.write_str("no node matches, even when empty"),
+            Self::PastAllowance { allowance: AllowanceKind::GroupQuota, name } => {
+                write!(f, "group {} would be over its quota", printable(name))
+            }
+            Self::PastAllowance { allowance: AllowanceKind::ConcurrencyLimit, name } => {
+                write!(f, "the concurrency limit {} would be exceeded", printable(name))
+            }
+            Self::BackedOff { remaining_s } => {
+                write!(
+                    f,
+                    "the scheduler left a free block unused; the next try is in {remaining_s}"
+                )
+            }
+            Self::OverLimit { limit, allowed } => limit.describe(*allowed, f),
+            Self::CannotHold { barrier } => write!(f, "no matching node can be held ({barrier})"),
+            Self::NodesTaken => f.write_str("every matching node is taken up with other wide jobs"),
+            Self::NextCycle => f.write_str("more holds will be placed in the next cycle"),
+            Self::HoldsDisabled => f.write_str("holds.enabled is false in the config"),
+            Self::Paused => f.write_str("polder is paused; run `polder resume`"),
+            Self::StaleData => f.write_str("no new hold is safe until the data is whole again"),
+        }
+    }
+}
+
+/// Why a node cannot be held.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Barrier {
+    /// Someone else is draining it.
+    Draining {
+        reason: Name,
+    },
+    /// It takes no jobs: it is offline, or its owner is using it.
+    Closed {
+        state: Name,
+    },
+    /// It lacks polder's rule.
+    NotSetUp,
+    /// Its rule is of a version that this polder does not know.
+    UnknownRule {
+        version: i64,
+    },
+    FixedSlots,
+    /// Its machine has a larger partitionable slot, and a machine has one hold.
+    SecondarySlot,
+    /// Its clock differs so much that a hold would lapse at the wrong time.
+    ClockIsOff {
+        by_s: Seconds,
+    },
+    Excluded,
+    HeldByAnother {
+        owner: Name,
+    },
+    /// A command to it failed, or its last block went unused.
+    SetAside {
+        remaining_s: Seconds,
+    },
+}
+
+impl fmt::Display for Barrier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Draining { reason } => write!(f, "someone else is draining it: {reason:?}"),
+            Self::Closed { state } => write!(f, "it takes no jobs: {}", printable(state)),
+            Self::NotSetUp => f.write_str("it lacks the config from `polder setup worker`"),
+            Self::UnknownRule { version } => {
+                write!(f, "its rule is version {version}; install this `polder setup worker`")
+            }
+            Self::FixedSlots => f.write_str("its slots are static"),
+            Self::SecondarySlot => f.write_str("only a machine's largest slot is held"),
+            Self::ClockIsOff { by_s } => write!(f, "its clock is off by {by_s}"),
+            Self::Excluded => f.write_str("holds.exclude in the config names it"),
+            Self::HeldByAnother { owner } => write!(f, "another manager holds it: {owner:?}"),
+            Self::SetAside { remaining_s } => {
+                write!(f, "its last hold failed or went unused; the next try is in {remaining_s}")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LimitKind {
+    IdleCores,
+    HeldNodes,
+    WideShare,
+}
+
+impl LimitKind {
+    fn describe(self, allowed: u64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (noun, key) = match self {
+            Self::IdleCores => ("idle core", "max_idle_cores"),
+            Self::HeldNodes => ("held node", "max_nodes"),
+            Self::WideShare => ("wide-job core", "max_wide_share"),
+        };
+        write!(f, "the limit of {} is reached (holds.{key})", count(allowed, noun))
+    }
+}
+
+/// A part of the farm or its queue that could not be seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Gap {
+    /// A query failed, hung or was cut short. `source` is, for example, `schedd ce01`.
+    NoAnswer { source: Name, error: String },
+    /// A queue that was there a moment ago is no longer listed, or none is.
+    QueueMissing { source: Name },
+    /// A queue answered with no jobs, but advertises many.
+    QueueSuddenlyEmpty { source: Name, advertised: u64 },
+    /// Most of the farm has vanished, as it does when a collector restarts.
+    FarmShrank { nodes: u64, expected: u64 },
+    /// The observation took so long that its start is out of date.
+    TooSlow { took_s: Seconds },
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoAnswer { source, error } => {
+                write!(f, "{} gave no usable answer: {}", printable(source), printable(error))
+            }
+            Self::QueueMissing { source } => write!(f, "{} is not listed", printable(source)),
+            Self::QueueSuddenlyEmpty { source, advertised } => {
+                write!(f, "{} shows no waiting job, but advertises {advertised}", printable(source))
+            }
+            Self::FarmShrank { nodes, expected } => {
+                write!(f, "only {nodes} of {expected} nodes are listed")
+            }
+            Self::TooSlow { took_s } => write!(f, "looking at the farm took {took_s}"),
+        }
+    }
+}

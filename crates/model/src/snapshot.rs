@@ -1,0 +1,246 @@
+//! One look at the farm and its queue, in terms that belong to no batch system.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Barrier, Gap, Name, Resources, Seconds, Timestamp, count, printable};
+
+/// What one observation found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    /// When the observation began.
+    pub taken_at: Timestamp,
+    /// Sorted by name, each name once.
+    pub nodes: Vec<Node>,
+    pub demand: Vec<Demand>,
+    /// The classes that running and waiting jobs refer to by position.
+    pub job_classes: Vec<JobClass>,
+    /// The quotas and limits that demand refers to by position.
+    pub allowances: Vec<Allowance>,
+    pub not_demand: Vec<NotDemand>,
+    /// The time between the scheduler's matching cycles, where it tells.
+    pub match_period: Option<Seconds>,
+    /// What could not be seen. Unknown is not empty, so with any gap nothing is removed.
+    pub gaps: Vec<Gap>,
+    /// Oddities that an administrator should hear of once, such as an unknown function.
+    pub notices: Vec<String>,
+}
+
+impl Snapshot {
+    /// The position of the node with this name.
+    pub fn node_index(&self, name: &str) -> Option<usize> {
+        self.nodes.binary_search_by(|node| (*node.name).cmp(name)).ok()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.node_index(name).map(|index| &self.nodes[index])
+    }
+
+    pub fn total_cores(&self) -> u64 {
+        self.nodes.iter().map(|node| u64::from(node.total.cores)).sum()
+    }
+}
+
+/// Resources that jobs share: a partitionable slot, or a machine's static slots of one kind.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    /// Nodes of one class match the same demand, judged as if empty and not held.
+    pub class: u32,
+    pub total: Resources,
+    pub free: Resources,
+    /// The size of each slot, where the node is cut into fixed ones that take one job each.
+    pub fixed_slot: Option<Resources>,
+    pub running: Vec<RunningJob>,
+    /// Why the batch system gives no way to hold this node, if so.
+    pub barrier: Option<Barrier>,
+    /// The hold that the node says it has, lapsed or not, whoever placed it.
+    pub hold: Option<SeenHold>,
+}
+
+impl Node {
+    /// Whether the node takes new jobs.
+    pub fn is_open(&self) -> bool {
+        !matches!(self.barrier, Some(Barrier::Draining { .. } | Barrier::Closed { .. }))
+    }
+
+    /// Who holds this node at `now`.
+    pub fn holder(&self, now: Timestamp) -> Option<&Name> {
+        self.hold.as_ref().filter(|hold| hold.until > now).map(|hold| &hold.owner)
+    }
+}
+
+/// A hold as the node advertises it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SeenHold {
+    pub owner: Name,
+    pub until: Timestamp,
+}
+
+/// A job on a node, or a claim that is waiting for its job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunningJob {
+    /// A position in [`Snapshot::job_classes`]; `None` where the node does not say whose it is.
+    pub class: Option<u32>,
+    pub size: Resources,
+    pub started: Timestamp,
+    /// The id by which to vacate the job, only if it declared itself preemptable.
+    pub preemptable: Option<Name>,
+}
+
+/// Jobs that are expected to run for a similar time. An absent group or batch name is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobClass {
+    pub owner: Name,
+    pub group: Name,
+    pub batch: Name,
+    pub cores: u32,
+}
+
+impl fmt::Display for JobClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", printable(&self.owner))?;
+        if !self.group.is_empty() {
+            write!(f, " in {}", printable(&self.group))?;
+        }
+        if !self.batch.is_empty() {
+            write!(f, " {:?}", self.batch)?;
+        }
+        Ok(())
+    }
+}
+
+/// Waiting jobs that are alike in everything that matters to matching.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demand {
+    /// Their ids as the batch system abbreviates them, for people to read.
+    pub jobs: Name,
+    /// A position in [`Snapshot::job_classes`].
+    pub class: u32,
+    pub count: u64,
+    pub request: Resources,
+    /// Whether each job takes all of whichever node it gets; `request` is then the smallest such.
+    pub whole_node: bool,
+    /// When the oldest was queued or, where the batch system does not say, first seen.
+    pub waiting_since: Timestamp,
+    /// The classes of node that match these jobs both ways.
+    pub fits: NodeClasses,
+    pub charges: Vec<Charge>,
+    pub preemptable: bool,
+}
+
+impl Demand {
+    /// What one of these jobs would take of `node`.
+    #[inline]
+    pub fn request_on(&self, node: &Node) -> Resources {
+        if self.whole_node {
+            Resources { cores: node.total.cores, ..self.request }
+        } else {
+            self.request
+        }
+    }
+}
+
+/// A set of node classes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeClasses(Vec<u64>);
+
+impl NodeClasses {
+    #[inline]
+    pub fn contains(&self, class: u32) -> bool {
+        self.0.get(class as usize / 64).is_some_and(|word| word >> (class % 64) & 1 == 1)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn intersects(&self, other: &NodeClasses) -> bool {
+        self.0.iter().zip(&other.0).any(|(ours, theirs)| ours & theirs != 0)
+    }
+
+    pub fn insert_all(&mut self, other: &NodeClasses) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
+    }
+}
+
+impl FromIterator<u32> for NodeClasses {
+    fn from_iter<I: IntoIterator<Item = u32>>(classes: I) -> Self {
+        let mut words = Vec::new();
+        for class in classes {
+            let word = class as usize / 64;
+            words.resize(words.len().max(word + 1), 0);
+            words[word] |= 1 << (class % 64);
+        }
+        NodeClasses(words)
+    }
+}
+
+/// A quota or a concurrency limit, which may be shared by several groups of demand.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allowance {
+    pub kind: AllowanceKind,
+    pub name: Name,
+    /// What running jobs have left of it.
+    pub remaining: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AllowanceKind {
+    GroupQuota,
+    ConcurrencyLimit,
+}
+
+/// What starting one job takes from an allowance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Charge {
+    /// A position in [`Snapshot::allowances`].
+    pub allowance: u32,
+    pub amount: f64,
+}
+
+/// Queued jobs that capacity would not start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NotDemand {
+    pub cause: NotDemandCause,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotDemandCause {
+    Held,
+    Deferred,
+    /// It runs on the submit host or at another site, or needs several nodes at once.
+    RunsElsewhere,
+    /// Its request is not a usable number.
+    BadRequest,
+}
+
+impl fmt::Display for NotDemand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", count(self.count, "job"), self.cause)
+    }
+}
+
+impl fmt::Display for NotDemandCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Held => "on hold in the queue",
+            Self::Deferred => "deferred to a later time",
+            Self::RunsElsewhere => "not placed on a single worker of this pool",
+            Self::BadRequest => "with a request that is not a usable number",
+        })
+    }
+}
+
+/// A job from the batch system's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FinishedJob {
+    pub class: JobClass,
+    pub ended: Timestamp,
+    pub run_time: Seconds,
+}

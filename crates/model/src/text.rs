@@ -1,0 +1,30 @@
+//! Small helpers for messages.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// `1 job`, `2 jobs`.
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    let plural = if number == N::from(1) { "" } else { "s" };
+    format!("{number} {noun}{plural}")
+}
+
+/// Escapes control characters, so that a user's text cannot drive a terminal or forge a log line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return Cow::Borrowed(text);
+    }
+    let escape =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    Cow::Owned(text.chars().map(escape).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_shown_not_sent() {
+        assert_eq!(printable("run\n\u{1b}[2Jé"), "run\\n\\u{1b}[2Jé");
+    }
+}

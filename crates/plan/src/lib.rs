@@ -1,0 +1,1 @@
+//! polder's pure planner, its run-time forecasts and the promise checker.
