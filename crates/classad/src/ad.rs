@@ -1,0 +1,95 @@
+//! An ad: a set of named expressions.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::name::{Key, Name};
+use crate::syntax::{Node, ParseError, Printer, Style};
+use crate::{Expr, Value, eval};
+
+pub(crate) type Attributes = IndexMap<Name, Expr, foldhash::fast::FixedState>;
+
+/// A ClassAd. Names ignore letter case and keep their order. Clones share storage until changed.
+#[derive(Clone, Default, PartialEq)]
+pub struct Ad(Arc<Attributes>);
+
+impl Ad {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Parses `[ Name = expression; ... ]`, the form in which an ad displays.
+    pub fn parse(text: &str) -> Result<Self, ParseError> {
+        match Expr::parse(text)?.node() {
+            Node::Literal(Value::Ad(ad)) => Ok(ad.clone()),
+            _ => Err(ParseError::Syntax { column: 1, expected: "an ad in square brackets" }),
+        }
+    }
+
+    /// The attribute's value in a match with `target`, or undefined if this ad lacks it.
+    pub fn eval(&self, name: &str, target: Option<&Ad>, now: i64) -> Value {
+        self.get(name).map_or(Value::Undefined, |it| eval::evaluate(it.node(), self, target, now))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Expr> {
+        self.0.get(&Key(name))
+    }
+
+    /// Adds or replaces an attribute.
+    pub fn insert(&mut self, name: &str, expr: Expr) {
+        Arc::make_mut(&mut self.0).insert(Name::new(name), expr);
+    }
+
+    /// Adds or replaces an attribute with a constant.
+    pub fn insert_value(&mut self, name: &str, value: impl Into<Value>) {
+        self.insert(name, Expr::from(value.into()));
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Expr> {
+        Arc::make_mut(&mut self.0).shift_remove(&Key(name))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Expr)> {
+        self.0.iter().map(|(name, expr)| (name.as_str(), expr))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(Name::as_str)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The functions, in lower case, that any attribute calls and this crate lacks.
+    pub fn unknown_functions(&self) -> BTreeSet<String> {
+        self.0.values().flat_map(Expr::unknown_functions).collect()
+    }
+
+    pub(crate) fn from_attributes(attributes: Attributes) -> Self {
+        Self(Arc::new(attributes))
+    }
+
+    pub(crate) fn attributes(&self) -> &Attributes {
+        &self.0
+    }
+}
+
+impl fmt::Display for Ad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printer::new(f, Style::Exact).ad(self)
+    }
+}
+
+impl fmt::Debug for Ad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,138 @@
+//! Regular expressions.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use fancy_regex::{Captures, Regex, RegexBuilder};
+use foldhash::HashMap;
+
+use super::{Caller, Function, Outcome, boolean, eager, exceptional, text_of, text_or};
+use crate::eval::Val;
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    eager("regexp", 2..=3, regexp),
+    eager("regexpMember", 2..=3, regexp_member),
+    eager("regexps", 3..=4, |c, v| substitute(c, v, "")),
+    eager("replace", 3..=4, |c, v| substitute(c, v, "f")),
+    eager("replaceAll", 3..=4, |c, v| substitute(c, v, "fg")),
+];
+
+const MAX_PATTERN_BYTES: usize = 1 << 16;
+const MAX_COMPILED_BYTES: usize = 4 << 20;
+const MAX_BACKTRACKS: usize = 100_000;
+const MAX_CACHED: usize = 256;
+/// What one use of a pattern counts as, in bytes of work, beside the length of its subject.
+const USE_COST: usize = 2048;
+
+fn regexp<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+    exceptional(values).or_else(|| {
+        boolean(any_match(c, text_of(values[0])?, text_or(values, 2, "")?, [text_of(values[1])?])?)
+    })
+}
+
+fn regexp_member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+    if let Some(value) = exceptional(values) {
+        return Some(value);
+    }
+    let (Val::Str(pattern), Val::List(list)) = (values[0], values[1]) else { return None };
+    let regex = compile(c, pattern, text_or(values, 2, "")?);
+    let mut otherwise = Val::Bool(false);
+    for item in list.items {
+        match c.eval(item) {
+            Val::Undefined => otherwise = Val::Undefined,
+            Val::Str(text) => {
+                // HTCondor takes a faulty pattern for one that matches nothing, but only here.
+                if regex.as_ref().and_then(|it| is_match(c, it, text)) == Some(true) {
+                    return boolean(true);
+                }
+            }
+            _ => return None,
+        }
+    }
+    Some(otherwise)
+}
+
+pub(super) fn any_match<'t>(
+    c: &mut Caller,
+    pattern: &str,
+    options: &str,
+    texts: impl IntoIterator<Item = &'t str>,
+) -> Option<bool> {
+    let regex = compile(c, pattern, options)?;
+    texts.into_iter().try_fold(false, |found, text| Some(found || is_match(c, &regex, text)?))
+}
+
+fn is_match(c: &mut Caller, regex: &Regex, text: &str) -> Option<bool> {
+    c.afford(text.len())?;
+    regex.is_match(text).inspect_err(|_| _ = c.evaluator.give_up()).ok()
+}
+
+/// The option `f` keeps the text around a match, and `g` goes on past the first match.
+fn substitute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], implied: &str) -> Outcome<'a> {
+    if let Some(value) = exceptional(values) {
+        return Some(value);
+    }
+    let (text, template) = (text_of(values[1])?, text_of(values[2])?);
+    let options = [text_or(values, 3, "")?, implied].concat();
+    let regex = compile(c, text_of(values[0])?, &options)?;
+    let (keeps_rest, repeats) = (options.contains('f'), options.contains('g'));
+    let (mut result, mut copied, mut from) = (String::new(), 0, 0);
+    while from <= text.len() {
+        let found = regex.captures_from_pos(text, from);
+        let Some(groups) = found.inspect_err(|_| _ = c.evaluator.give_up()).ok()? else { break };
+        let whole = groups.get(0)?;
+        c.afford(template.len() + text.len() - from)?;
+        result += if keeps_rest { text.get(copied..whole.start())? } else { "" };
+        expand(c, template, &groups, &mut result)?;
+        copied = whole.end();
+        let next = text[copied..].chars().next().map_or(1, char::len_utf8);
+        from = copied + if whole.range().is_empty() { next } else { 0 };
+        if !repeats {
+            break;
+        }
+    }
+    result += if keeps_rest { &text[copied..] } else { "" };
+    c.string(&result)
+}
+
+/// Appends the template with `\0` to `\9` replaced. A group past the last that matched is an error.
+fn expand(c: &mut Caller, template: &str, groups: &Captures, out: &mut String) -> Option<()> {
+    let last = (0..groups.len()).rfind(|it| groups.get(*it).is_some())?;
+    let mut pieces = template.split('\\');
+    out.extend(pieces.next());
+    for piece in pieces {
+        match piece.chars().next().and_then(|it| it.to_digit(10)).map(|it| it as usize) {
+            Some(index) if index > last => return None,
+            Some(index) => {
+                let group = groups.get(index).map_or("", |it| it.as_str());
+                c.afford(group.len())?;
+                out.extend([group, &piece[1..]]);
+            }
+            None => out.extend(["\\", piece]),
+        }
+    }
+    Some(())
+}
+
+fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Regex>> {
+    thread_local! {
+        static CACHE: RefCell<HashMap<String, Option<Rc<Regex>>>> = RefCell::default();
+    }
+    c.afford(USE_COST)?;
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return None;
+    }
+    let flags: String = "imsx".chars().filter(|it| options.contains(*it)).collect();
+    let source = if flags.is_empty() { pattern.into() } else { format!("(?{flags}){pattern}") };
+    CACHE.with_borrow_mut(|cache| {
+        if cache.len() == MAX_CACHED && !cache.contains_key(&source) {
+            cache.clear();
+        }
+        let entry = cache.entry(source).or_insert_with_key(|source| {
+            let mut builder = RegexBuilder::new(source);
+            builder.backtrack_limit(MAX_BACKTRACKS).delegate_size_limit(MAX_COMPILED_BYTES);
+            builder.build().ok().map(Rc::new)
+        });
+        entry.clone()
+    })
+}

@@ -1,0 +1,60 @@
+//! The `-long` form and the history file: `Name = expression` lines, with a gap after each ad.
+
+use std::io::Read;
+
+use super::{Builder, ReadError, Source};
+use crate::Ad;
+use crate::syntax::{Escapes, parse};
+
+pub(super) fn read_ad(
+    source: &mut Source<impl Read>,
+    builder: &mut Builder,
+) -> Result<Option<Ad>, ReadError> {
+    let mut buffer = Vec::new();
+    let mut begun = false;
+    loop {
+        let line = source.line();
+        let more = source.next_line(&mut buffer)?;
+        let text = buffer.trim_ascii();
+        if text.is_empty() || text.starts_with(b"***") || text.starts_with(b"--") {
+            if begun || !more {
+                return Ok(begun.then(|| builder.finish()));
+            }
+        } else if let Some((name, value)) = split_attribute(text) {
+            if !std::mem::replace(&mut begun, true) {
+                builder.begin(line);
+            }
+            if let Some(name) = builder.name(name) {
+                builder.add(|| line, name, value, |text| parse(text, Escapes::Old));
+            }
+        } else if !text.starts_with(b"#") {
+            let start: String = String::from_utf8_lossy(text).chars().take(40).collect();
+            let cause = format!("{start:?} is not of the form `Name = value`");
+            return Err(ReadError::Malformed { line, cause });
+        }
+    }
+}
+
+/// Skips condor_q's `-- Schedd:` lines and comments, and shows the byte after them.
+pub(super) fn skip_titles(source: &mut Source<impl Read>) -> Result<Option<u8>, ReadError> {
+    loop {
+        match source.peek_past_blanks()? {
+            Some(b'-' | b'#') if !matches!(source.available()?, [b'-', next, ..] if *next != b'-') =>
+            {
+                source.next_line(&mut Vec::new())?;
+            }
+            next => return Ok(next),
+        }
+    }
+}
+
+fn split_attribute(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let equals = memchr::memchr(b'=', text)?;
+    let name = match text[..equals].trim_ascii_end() {
+        [b'\'', quoted @ .., b'\''] => quoted,
+        [] => return None,
+        name if name.iter().all(|it| it.is_ascii_alphanumeric() || b"_.-".contains(it)) => name,
+        _ => return None,
+    };
+    Some((name, text[equals + 1..].trim_ascii_start()))
+}
