@@ -65,7 +65,8 @@ pub(crate) fn parse_relative(text: &str) -> Option<f64> {
 }
 
 pub(crate) fn format_absolute(seconds: i64, offset: i32) -> String {
-    let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs() / 60);
+    // HTCondor writes UTC as -00:00.
+    let (sign, minutes) = (if offset > 0 { '+' } else { '-' }, offset.unsigned_abs() / 60);
     let civil = civil(seconds, offset).unwrap_or(DateTime::MAX).strftime("%Y-%m-%dT%H:%M:%S");
     format!("{civil}{sign}{:02}:{:02}", minutes / 60, minutes % 60)
 }
@@ -92,4 +93,9 @@ pub(crate) fn civil(seconds: i64, offset: i32) -> Option<DateTime> {
 
 pub(crate) fn local_offset(seconds: i64) -> i32 {
     Timestamp::from_second(seconds).map_or(0, |it| TimeZone::system().to_offset(it).seconds())
+}
+
+/// HTCondor holds whole seconds in 32 bits, and gets the least value for what does not fit.
+pub(crate) fn whole_seconds(seconds: f64) -> i32 {
+    if seconds < -f64::from(i32::MIN) { seconds as i32 } else { i32::MIN }
 }

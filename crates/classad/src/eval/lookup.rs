@@ -1,6 +1,6 @@
 //! Finds what a name or a subscript refers to.
 
-use super::{Evaluator, Frame, Val};
+use super::{Evaluator, Frame, List, Val};
 use crate::Ad;
 use crate::name::{Keyword, Name};
 use crate::syntax::{Node, Step};
@@ -18,7 +18,7 @@ pub(crate) struct Reads<'a> {
 }
 
 /// The meaning of a name.
-pub(crate) enum Found<'a> {
+enum Found<'a> {
     Definition(&'a Node, &'a Frame<'a>),
     Value(Val<'a>),
 }
@@ -52,8 +52,12 @@ impl<'a> Evaluator<'a> {
         value
     }
 
-    /// The expression that an attribute reference stands for, unevaluated.
-    pub fn definition(&mut self, reference: &'a Node, at: &'a Frame<'a>) -> Option<&'a Node> {
+    /// The expression that an attribute reference stands for, and the ad that holds it.
+    pub fn definition(
+        &mut self,
+        reference: &'a Node,
+        at: &'a Frame<'a>,
+    ) -> Option<(&'a Node, &'a Frame<'a>)> {
         let found = match reference {
             Node::Attribute(name) => self.find_unscoped(name, at),
             Node::Path(base, steps) => {
@@ -63,7 +67,7 @@ impl<'a> Evaluator<'a> {
             }
             _ => None,
         };
-        if let Some(Found::Definition(node, _)) = found { Some(node) } else { None }
+        if let Some(Found::Definition(node, frame)) = found { Some((node, frame)) } else { None }
     }
 
     /// The ad itself, for an operation that looks at more than single attributes.
@@ -82,7 +86,7 @@ impl<'a> Evaluator<'a> {
         frame.ad.attributes().get(name).map(|it| it.node())
     }
 
-    pub(super) fn top(&self, side: usize) -> Option<&'a Frame<'a>> {
+    pub fn top(&self, side: usize) -> Option<&'a Frame<'a>> {
         if side == 0 { Some(&self.arena.my) } else { self.arena.target.as_ref() }
     }
 
@@ -167,7 +171,10 @@ impl<'a> Evaluator<'a> {
                 break;
             }
         }
-        self.list(values, at)
+        match self.list(values, at) {
+            Val::List(list) => Val::List(self.arena.plain.alloc(List { computed: false, ..*list })),
+            other => other,
+        }
     }
 
     fn index(&mut self, from: Val<'a>, index: Val<'a>) -> Val<'a> {
@@ -175,7 +182,8 @@ impl<'a> Evaluator<'a> {
             (Val::Error, _) | (_, Val::Error) => Val::Error,
             (Val::Undefined, _) | (_, Val::Undefined) => Val::Undefined,
             (Val::List(list), Val::Int(index)) => {
-                let item = usize::try_from(index).ok().and_then(|it| list.items.get(it));
+                // HTCondor cuts the subscript to 32 bits.
+                let item = usize::try_from(index as i32).ok().and_then(|it| list.items.get(it));
                 item.map_or(Val::Error, |item| self.eval(item, list.home))
             }
             (Val::Ad(frame), Val::Str(name)) if self.afford(name.len()) => {

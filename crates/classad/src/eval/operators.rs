@@ -132,6 +132,7 @@ fn mixed<'a>(operator: Binary, left: Val<'a>, right: Val<'a>) -> Val<'a> {
 fn times<'a>(operator: Binary, left: Val<'a>, right: Val<'a>) -> Option<Val<'a>> {
     use Val::{AbsTime, RelTime};
     Some(match (operator, left, right) {
+        (_, Val::Bool(_), _) | (_, _, Val::Bool(_)) => return None,
         (Binary::Add, AbsTime(at, offset), RelTime(span))
         | (Binary::Add, RelTime(span), AbsTime(at, offset)) => {
             AbsTime(at.checked_add(span as i64)?, offset)

@@ -56,10 +56,11 @@ fn unparse<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
 /// The names that an attribute needs from outside its ad, or whether any matches a pattern.
 fn unresolved<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
     is_reference(&arguments[0]).then_some(())?;
-    let Some(definition) = c.evaluator.definition(&arguments[0], c.frame) else {
+    let Some((definition, home)) = c.evaluator.definition(&arguments[0], c.frame) else {
         return Some(Val::Undefined);
     };
-    let ad = c.evaluator.whole_ad(c.frame);
+    let ad = c.evaluator.whole_ad(home);
+    let has_target = c.evaluator.top(1).is_some();
     let (mut pending, mut outside) = (vec![definition], BTreeMap::new());
     let mut followed = foldhash::HashSet::default();
     while let Some(node) = pending.pop() {
@@ -68,6 +69,7 @@ fn unresolved<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> 
             let key = reference.name.to_ascii_lowercase();
             match ad.get(&key).filter(|_| reference.scope != crate::Scope::Target) {
                 Some(own) => pending.extend(followed.insert(key).then(|| own.node())),
+                None if has_target && reference.scope == crate::Scope::Target => {}
                 None => drop(outside.insert(key, reference.name)),
             }
         }
@@ -96,7 +98,10 @@ fn in_each_context<'a>(
     arguments: &'a [Node],
     each: &mut dyn FnMut(&mut Caller<'_, 'a>, Val<'a>),
 ) -> Option<bool> {
-    let node = c.evaluator.definition(&arguments[0], c.frame).unwrap_or(&arguments[0]);
+    // HTCondor goes on in the ad where it found the expression.
+    let (node, frame) =
+        c.evaluator.definition(&arguments[0], c.frame).unwrap_or((&arguments[0], c.frame));
+    let c = &mut Caller { evaluator: c.evaluator, frame };
     let list = match c.eval(&arguments[1]) {
         Val::List(list) => list,
         other => return other.is_undefined().then_some(false),

@@ -73,8 +73,15 @@ fn average<'a>(numbers: &[Val<'a>]) -> Val<'a> {
     }
 }
 
+/// As in arithmetic, one real among the numbers makes the result real.
 fn extreme<'a>(numbers: &[Val<'a>], beats: Comparison) -> Val<'a> {
-    let better = |best, it| if compare(beats, it, best).truth() == Some(true) { it } else { best };
+    let better = |best: Val<'a>, it: Val<'a>| {
+        let winner = if compare(beats, it, best).truth() == Some(true) { it } else { best };
+        match (best, it) {
+            (Val::Real(_), _) | (_, Val::Real(_)) => winner.number().map_or(winner, Val::Real),
+            _ => winner.whole_number().map_or(winner, Val::Int),
+        }
+    };
     numbers.iter().copied().reduce(better).unwrap_or(Val::Undefined)
 }
 

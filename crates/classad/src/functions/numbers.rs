@@ -2,6 +2,7 @@
 
 use super::{Caller, Function, Outcome, boolean, eager};
 use crate::eval::Val;
+use crate::time::whole_seconds;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     eager("int", 1..=1, |_, v| Some(to_int(v[0]).map_or(v[0].unusable(), Val::Int))),
@@ -24,7 +25,7 @@ fn to_real(value: Val) -> Option<f64> {
     match value {
         Val::Str(text) => leading_real(text),
         Val::AbsTime(seconds, _) => Some(seconds as f64),
-        Val::RelTime(seconds) => Some(seconds.trunc()),
+        Val::RelTime(seconds) => Some(whole_seconds(seconds).into()),
         _ => value.number(),
     }
 }

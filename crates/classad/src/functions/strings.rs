@@ -35,7 +35,7 @@ pub(super) fn spell<'a>(c: &mut Caller<'_, 'a>, value: Val<'a>) -> Option<&'a st
         Val::Undefined | Val::Error => return None,
         Val::Str(text) => return Some(text),
         Val::AbsTime(seconds, offset) => time::format_absolute(seconds, offset),
-        Val::RelTime(seconds) => time::format_relative(seconds.trunc()),
+        Val::RelTime(seconds) => time::format_relative(time::whole_seconds(seconds).into()),
         Val::List(list) => print(|printer| printer.list(list.items, Printer::node))?,
         _ => print(|printer| printer.value(&c.evaluator.export(value)))?,
     };

@@ -6,7 +6,7 @@ use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use super::numbers::to_int;
 use super::{Caller, Function, Outcome, eager, text_or};
 use crate::eval::Val;
-use crate::time::{civil, local_offset};
+use crate::time::{civil, local_offset, whole_seconds};
 use crate::{Ad, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -30,28 +30,37 @@ pub(super) const FUNCTIONS: &[Function] = &[
     eager("getSeconds", 1..=1, |_, v| part(v[0], 1, 60).or(field(v[0], |it| it.second().into()))),
 ];
 
+const FIELDS_AFTER_YEAR: [&str; 5] = ["Month", "Day", "Hours", "Minutes", "Seconds"];
+
 fn absolute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
     let offset = match values.get(1) {
-        Some(offset) => Some(i32::try_from(whole_seconds(*offset)?).ok()?),
+        Some(offset) => Some(seconds_of(*offset)?),
         None => None,
     };
     let seconds = match values.first() {
         None => c.evaluator.now,
         // Text is read only as a constant, by the parser. HTCondor hands any other back as it is.
         Some(same @ (Val::Undefined | Val::AbsTime(..) | Val::Str(_))) => return Some(*same),
-        Some(value) => whole_seconds(*value)?,
+
+        Some(value) => seconds_of(*value)?.into(),
     };
     Some(Val::AbsTime(seconds, offset.unwrap_or_else(|| local_offset(seconds))))
 }
 
-fn whole_seconds(value: Val) -> Option<i64> {
-    matches!(value, Val::Int(_) | Val::Real(_) | Val::RelTime(_)).then(|| to_int(value))?
+/// HTCondor cuts these to 32 bits.
+fn seconds_of(value: Val) -> Option<i32> {
+    match value {
+        Val::Int(it) => Some(it as i32),
+        Val::Real(it) | Val::RelTime(it) => Some(whole_seconds(it)),
+        _ => None,
+    }
 }
 
 fn relative(value: Val) -> Outcome {
     Some(Val::RelTime(match value {
         Val::Undefined => return Some(value),
-        Val::Int(seconds) | Val::AbsTime(seconds, _) => seconds as f64,
+        Val::Int(_) => seconds_of(value)?.into(),
+        Val::AbsTime(seconds, _) => seconds as f64,
         Val::Real(seconds) | Val::RelTime(seconds) => seconds,
         Val::Str(_) => 0.0,
         _ => return None,
@@ -87,14 +96,15 @@ fn weekday(moment: DateTime) -> i64 {
 
 fn part(value: Val, unit: i64, wraps_at: i64) -> Outcome {
     let Val::RelTime(seconds) = value else { return None };
-    Some(Val::Int(seconds as i64 / unit % wraps_at))
+    Some(Val::Int(i64::from(whole_seconds(seconds)) / unit % wraps_at))
 }
 
 /// A moment on the clock of its own zone, or of the local one, and that zone's offset.
 fn moment(value: Val) -> Option<(DateTime, i32)> {
     let (seconds, offset) = match value {
         Val::AbsTime(seconds, offset) => (seconds, offset),
-        Val::Int(_) | Val::Real(_) => to_int(value).map(|it| (it, local_offset(it)))?,
+        Val::Int(it) => (it, local_offset(it)),
+        Val::Real(_) => return moment(Val::Int(seconds_of(value)?.into())),
         _ => return None,
     };
     Some((civil(seconds, offset)?, offset))
@@ -102,6 +112,7 @@ fn moment(value: Val) -> Option<(DateTime, i32)> {
 
 fn split_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
     let ad = match values[0] {
+        Val::Undefined => return Some(Val::Undefined),
         Val::RelTime(seconds) => split_span(seconds),
         other => {
             let (it, offset) = moment(other)?;
@@ -109,8 +120,7 @@ fn split_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
             ad.insert_value("Type", "AbsoluteTime");
             ad.insert_value("Year", i64::from(it.year()));
             let fields = [it.month(), it.day(), it.hour(), it.minute(), it.second()];
-            for (name, value) in ["Month", "Day", "Hours", "Minutes", "Seconds"].iter().zip(fields)
-            {
+            for (name, value) in FIELDS_AFTER_YEAR.iter().zip(fields) {
                 ad.insert_value(name, i64::from(value));
             }
             ad.insert_value("Offset", i64::from(offset));
@@ -139,10 +149,20 @@ fn split_span(seconds: f64) -> Ad {
 }
 
 fn format_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
-    let (moment, _) = moment(*values.first().unwrap_or(&Val::Int(c.evaluator.now)))?;
+    let moment = match *values.first().unwrap_or(&Val::Int(c.evaluator.now)) {
+        Val::Ad(frame) => joined_time(c.evaluator.whole_ad(frame))?,
+        other => moment(other)?.0,
+    };
     let format = text_or(values, 1, "%c")?;
     // One directive can be padded to 255 characters.
     c.afford(format.len() * 64)?;
     let config = Config::new().custom(PosixCustom::new()).lenient(true);
     c.string(&BrokenDownTime::from(moment).to_string_with_config(&config, format).ok()?)
+}
+
+/// Undoes `splitTime`.
+fn joined_time(ad: &Ad) -> Option<DateTime> {
+    let field = |name| ad.get(name).map_or(Some(0), |it| it.as_literal()?.as_int());
+    let [month, day, hour, minute, second] = FIELDS_AFTER_YEAR.map(|it| field(it)?.try_into().ok());
+    DateTime::new(field("Year")?.try_into().ok()?, month?, day?, hour?, minute?, second?, 0).ok()
 }

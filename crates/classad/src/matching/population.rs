@@ -58,14 +58,7 @@ impl<'a> Population<'a> {
         NameSet { numbers, everything: reads.everything }
     }
 
-    /// Whether the ad looks empty to an evaluation that reads only `names`.
-    pub fn lacks(&self, ad: usize, names: &NameSet) -> bool {
-        let attributes = self.ads[ad].attributes();
-        !names.everything
-            && !names.numbers.iter().any(|it| attributes.contains_key(self.names[*it]))
-    }
-
-    /// All the ads that lack `names`.
+    /// The ads that look empty to an evaluation that reads only `names`.
     pub fn lacking(&mut self, names: &NameSet) -> FixedBitSet {
         let mut lacking = if names.everything { FixedBitSet::new() } else { self.everyone() };
         for &number in &names.numbers {

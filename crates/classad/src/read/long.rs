@@ -16,7 +16,7 @@ pub(super) fn read_ad(
         let line = source.line();
         let more = source.next_line(&mut buffer)?;
         let text = buffer.trim_ascii();
-        if text.is_empty() || text.starts_with(b"***") || text.starts_with(b"--") {
+        if text.is_empty() || text.starts_with(b"***") || is_title(text) {
             if begun || !more {
                 return Ok(begun.then(|| builder.finish()));
             }
@@ -28,9 +28,7 @@ pub(super) fn read_ad(
                 builder.add(|| line, name, value, |text| parse(text, Escapes::Old));
             }
         } else if !text.starts_with(b"#") {
-            let start: String = String::from_utf8_lossy(text).chars().take(40).collect();
-            let cause = format!("{start:?} is not of the form `Name = value`");
-            return Err(ReadError::Malformed { line, cause });
+            return Err(stray(line, text));
         }
     }
 }
@@ -39,13 +37,26 @@ pub(super) fn read_ad(
 pub(super) fn skip_titles(source: &mut Source<impl Read>) -> Result<Option<u8>, ReadError> {
     loop {
         match source.peek_past_blanks()? {
-            Some(b'-' | b'#') if !matches!(source.available()?, [b'-', next, ..] if *next != b'-') =>
-            {
-                source.next_line(&mut Vec::new())?;
+            Some(b'-' | b'#') => {
+                let (line, mut text) = (source.line(), Vec::new());
+                source.next_line(&mut text)?;
+                if text.starts_with(b"-") && !is_title(&text) {
+                    return Err(stray(line, &text));
+                }
             }
             next => return Ok(next),
         }
     }
+}
+
+/// condor_q's `-- Failed to fetch ads` is no title: it means that the list is incomplete.
+fn is_title(text: &[u8]) -> bool {
+    text.starts_with(b"-- Schedd:") || text.starts_with(b"-- Submitter:")
+}
+
+fn stray(line: usize, text: &[u8]) -> ReadError {
+    let start: String = String::from_utf8_lossy(text.trim_ascii()).chars().take(60).collect();
+    ReadError::Malformed { line, cause: format!("{start:?} is not of the form `Name = value`") }
 }
 
 fn split_attribute(text: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -163,8 +163,7 @@ impl<'t> Lexer<'t> {
             (_, [b'v', ..]) => (11, 1),
             (_, [b'f', ..]) => (12, 1),
             (_, [b'r', ..]) => (13, 1),
-            (_, [same @ (b'\\' | b'"' | b'\'' | b'?'), ..]) => (*same, 1),
-            _ => (b'\\', 0),
+            (_, [same, ..]) => (*same, 1),
         };
         self.position += length;
         if byte == 0 { Err(self.expected("text without a zero byte")) } else { Ok(byte) }

@@ -117,13 +117,13 @@ impl<'t> Parser<'t> {
         if matches!(self.token, Token::Mark(b'.' | b'[')) {
             node = self.path(node)?;
         }
-        // In HTCondor `?:` binds as tightly as a subscript.
+        // `?:` binds as tightly as a subscript in current HTCondor; in 23.9 it binds as `? :` does.
         if self.token == Token::Elvis { self.elvis(node) } else { Ok(node) }
     }
 
     fn elvis(&mut self, first: Node) -> Parsed {
         self.advance()?;
-        Ok(Node::Elvis(Box::new([first, self.nested(Self::postfix)?])))
+        Ok(Node::Elvis(Box::new([first, self.nested(Self::unary)?])))
     }
 
     fn path(&mut self, base: Node) -> Parsed {
@@ -167,10 +167,13 @@ impl<'t> Parser<'t> {
     fn call(&mut self, name: &str) -> Parsed {
         self.advance()?;
         let arguments = self.items(b')', "`,` or `)`")?;
-        Ok(time_literal(name, &arguments).map(Node::Literal).unwrap_or_else(|| {
-            let function = functions::find(name);
-            Node::Call(Box::new(Call { name: name.into(), function, arguments }))
-        }))
+        if let Some(time) = time_literal(name, &arguments) {
+            return time
+                .map(Node::Literal)
+                .ok_or_else(|| self.lexer.expected("a valid time before"));
+        }
+        let function = functions::find(name);
+        Ok(Node::Call(Box::new(Call { name: name.into(), function, arguments })))
     }
 
     fn items(&mut self, close: u8, expected: &'static str) -> Parsed<Box<[Node]>> {
@@ -201,15 +204,15 @@ impl<'t> Parser<'t> {
     }
 }
 
-/// `absTime("...")` and `relTime("...")` are the language's way to write a time.
-fn time_literal(function: &str, arguments: &[Node]) -> Option<Value> {
+/// `absTime("...")` and `relTime("...")` are constants, and a faulty one is a syntax error.
+fn time_literal(function: &str, arguments: &[Node]) -> Option<Option<Value>> {
     let [Node::Literal(Value::Str(text))] = arguments else { return None };
-    let value = if function.eq_ignore_ascii_case("absTime") {
-        time::parse_absolute(text).map(|(seconds, offset)| Value::AbsTime { seconds, offset })
+    if function.eq_ignore_ascii_case("absTime") {
+        Some(time::parse_absolute(text).map(|(seconds, offset)| Value::AbsTime { seconds, offset }))
     } else if function.eq_ignore_ascii_case("relTime") {
-        time::parse_relative(text).map(Value::RelTime)
+        // HTCondor makes a plain number of it, though its manual says otherwise.
+        Some(time::parse_relative(text).map(Value::Real))
     } else {
-        return None;
-    };
-    Some(value.unwrap_or(Value::Error))
+        None
+    }
 }

@@ -1,0 +1,154 @@
+//! The table of matches, against single matches.
+
+use polder_classad::{Ad, MatchTable, Side, matches};
+use rand::rngs::ChaCha8Rng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::{NOW, ad};
+
+/// Both sides draw on these. `#` stands for a random number, and `@` for a random name.
+const VALUES: [&str; 16] = [
+    "#",
+    "#",
+    "#",
+    "#",
+    "#",
+    "#.5",
+    "\"n#\"",
+    "\"N#\"",
+    "true",
+    "undefined",
+    "error",
+    "{#}",
+    "real(\"NaN\")",
+    "@ + 1",
+    "TARGET.@",
+    "[ A = @ ].A",
+];
+const CLAUSES: [&str; 22] = [
+    "TARGET.@ >= @",
+    "MY.@ < TARGET.@",
+    "@ <= #",
+    "# > TARGET.@",
+    "TARGET.@ != \"n#\"",
+    "TARGET.@ =!= \"n#\"",
+    "TARGET.@ =!= MY.@",
+    "TARGET.@ != #.5",
+    "!(TARGET.@ is #)",
+    "(TARGET.A - (MY.B ?: 0)) <= MY.A",
+    "TARGET.A >= MY.A",
+    "(@ > # || isUndefined(@))",
+    "(TARGET.@ == \"n#\" || TARGET.A > # || @ < #)",
+    "(TARGET.A < # || TARGET.A == MY.B || @)",
+    "Start",
+    "MY.Start",
+    "(TARGET.Start ?: true)",
+    "size(TARGET) > 4",
+    "eval(\"@\") =!= #",
+    "TARGET[\"@\"] =!= error",
+    "time() > #",
+    "true",
+];
+
+fn random_text(rng: &mut ChaCha8Rng, forms: &[&str]) -> String {
+    let form = forms.choose(rng).expect("there are forms");
+    let fill = |it| match it {
+        '#' => rng.random_range(0..40).to_string(),
+        '@' => char::from(rng.random_range(b'A'..=b'D')).to_string(),
+        _ => it.to_string(),
+    };
+    form.chars().map(fill).collect()
+}
+
+/// Ads that share a few clauses and differ in their values, as those of a pool do.
+fn random_ads(rng: &mut ChaCha8Rng, count: usize) -> Vec<Ad> {
+    let clauses: Vec<_> = (0..4).map(|_| random_text(rng, &CLAUSES)).collect();
+    let clauses: Vec<_> = clauses.iter().map(String::as_str).chain(["true"; 4]).collect();
+    let values = &VALUES[..*[5, 8, 16].choose(rng).expect("there are sizes")];
+    let random_ad = |_| {
+        let mut text = String::new();
+        for (name, share) in [("A", 0.95), ("B", 0.7), ("C", 0.5), ("D", 0.05)] {
+            if rng.random_bool(share) {
+                text += &format!("{name} = {};", random_text(rng, values));
+            }
+        }
+        for name in ["Start", "Requirements"] {
+            let [a, b] = [(); 2].map(|()| random_text(rng, &clauses));
+            if rng.random_bool(0.97) {
+                text += &format!("{name} = {a} && ({b});");
+            }
+        }
+        ad(&text)
+    };
+    (0..count).map(random_ad).collect()
+}
+
+#[test]
+fn the_table_agrees_with_single_matches() {
+    let (mut pairs, mut matching) = (0, 0);
+    for seed in 0..45 {
+        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+        let (job_count, slot_count) = [(8, 400), (400, 8), (66, 66)][seed as usize % 3];
+        let (jobs, slots) = (random_ads(rng, job_count), random_ads(rng, slot_count));
+        let table = MatchTable::new(&jobs, &slots, NOW);
+        for (j, job) in jobs.iter().enumerate() {
+            for (s, slot) in slots.iter().enumerate() {
+                assert_eq!(
+                    table.matches(j, s),
+                    matches(job, slot, NOW),
+                    "seed {seed}: {job} {slot}"
+                );
+            }
+            let refused: Vec<_> = table.refusals(j).iter().map(|it| it.slots).collect();
+            let unmatched = slot_count - table.count(j);
+            assert!(
+                refused.iter().all(|it| *it <= unmatched)
+                    && refused.iter().sum::<usize>() >= unmatched
+            );
+            (pairs, matching) = (pairs + slot_count, matching + table.count(j));
+        }
+    }
+    assert!(matching > pairs / 5 && matching < pairs * 4 / 5, "{matching} of {pairs} match");
+}
+
+fn small_pool() -> Vec<Ad> {
+    let slot = |(cpus, start)| {
+        ad(&format!(
+            "Cpus = {cpus}; Start = {start}; Fits = TARGET.RequestCpus <= MY.Cpus;
+             Requirements = START && (Fits)"
+        ))
+    };
+    [(4, "true"), (16, "true"), (2, "true"), (16, "false"), (4, "Owner == \"bob\"")]
+        .map(slot)
+        .into()
+}
+
+#[test]
+fn slots_that_match_the_same_jobs_form_a_class() {
+    let jobs = [1, 8].map(|it| ad(&format!("RequestCpus = {it}; Requirements = true")));
+    let table = MatchTable::new(&jobs, &small_pool(), NOW);
+    assert_eq!(table.classes(), [vec![0, 2], vec![1], vec![3, 4]]);
+    assert_eq!(table.class_of(4), 2);
+    assert_eq!(
+        [0, 1].map(|job| Vec::from_iter(table.matching_classes(job))),
+        [vec![0, 1], vec![1]]
+    );
+    assert_eq!(MatchTable::new(&jobs, &[], NOW).count(1), 0);
+    assert_eq!(MatchTable::new(&[], &small_pool(), NOW).classes().len(), 1);
+}
+
+#[test]
+fn refusals_name_each_clause_and_count_its_slots() {
+    let job = ad(r#"Owner = "alice"; RequestCpus = 8; Requirements = (Cpus < 10) && true"#);
+    let refusals = MatchTable::new(&[job], &small_pool(), NOW).refusals(0);
+    let refusals: Vec<_> =
+        refusals.iter().map(|it| (it.side, it.clause.as_str(), it.slots)).collect();
+    let expected = [
+        (Side::Slot, "TARGET.RequestCpus <= MY.Cpus", 3),
+        (Side::Job, "Cpus < 10", 2),
+        (Side::Slot, "START", 1),
+        (Side::Slot, "Owner == \"bob\"", 1),
+    ];
+    assert_eq!(refusals, expected);
+}
