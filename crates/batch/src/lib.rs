@@ -1,1 +1,4 @@
-//! polder's adapters for batch systems.
+//! polder's adapters for batch systems, a module for each.
+
+pub mod htcondor;
+mod process;

@@ -1,0 +1,252 @@
+//! What can be said of one job: where it runs, why it is not demand, or what keeps it from nodes.
+
+use std::fmt;
+
+use polder_classad::{Ad, MatchTable, Side};
+use polder_control::BatchError;
+use polder_model::{Megabytes, Name, NotDemandCause, Resources, Timestamp, count, printable};
+use serde::Serialize;
+
+use super::ads::Fields;
+use super::notices::short;
+use super::tools::{Daemon, Tools, failed};
+use super::view::Evidence;
+use super::{HtCondor, jobs, request, schedds};
+use crate::process::in_parallel;
+
+const MAX_CLAUSES: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct JobFacts {
+    /// `12.3`. For a cluster, the job that stands for it: a waiting one, if there is any.
+    pub id: String,
+    pub schedd: Option<Name>,
+    #[serde(flatten)]
+    pub state: JobState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum JobState {
+    Unknown,
+    Ambiguous {
+        schedds: Vec<Name>,
+    },
+    Running {
+        slot: Option<Name>,
+    },
+    /// It has completed or was removed, and is about to leave the queue.
+    Ended,
+    NotDemand {
+        cause: NotDemandCause,
+        detail: Option<String>,
+    },
+    Waiting {
+        /// A position in the last snapshot's demand, unless the job came or changed since.
+        demand: Option<usize>,
+        nodes: usize,
+        /// How many of those would take the job if they were empty and not held.
+        matching_nodes: usize,
+        ruled_out: Vec<RuledOut>,
+    },
+}
+
+/// One thing that keeps a job from some nodes, whether or not others do too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RuledOut {
+    pub nodes: usize,
+    pub why: String,
+}
+
+impl fmt::Display for JobFacts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = printable(&self.id);
+        match &self.state {
+            JobState::Unknown => {
+                write!(f, "job {id} is in no queue; if it has ended, see `condor_history`")
+            }
+            JobState::Ambiguous { schedds } => {
+                let ids: Vec<_> =
+                    schedds.iter().map(|it| format!("{}#{id}", printable(it))).collect();
+                write!(f, "several schedds have a job {id}; ask for {}", ids.join(" or "))
+            }
+            JobState::Running { slot: Some(slot) } => {
+                write!(f, "job {id} is running on {}", printable(slot))
+            }
+            JobState::Running { slot: None } => write!(f, "job {id} is running"),
+            JobState::Ended => write!(f, "job {id} has ended"),
+            JobState::NotDemand { cause, detail } => {
+                write!(f, "job {id} is not demand, being a job {cause}")?;
+                detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {}", printable(detail)))
+            }
+            JobState::Waiting { nodes, matching_nodes, ruled_out, .. } => {
+                let nodes = count(*nodes, "node");
+                write!(
+                    f,
+                    "job {id} is waiting; {matching_nodes} of {nodes} would take it if empty"
+                )?;
+                ruled_out.iter().try_for_each(|RuledOut { nodes, why }| {
+                    write!(f, "\n  {} ruled out by {why}", count(*nodes, "node"))
+                })
+            }
+        }
+    }
+}
+
+struct JobId<'a> {
+    schedd: Option<&'a str>,
+    cluster: u32,
+    proc: Option<u32>,
+}
+
+impl<'a> JobId<'a> {
+    /// Also takes a `GlobalJobId`, which has the time of submission as a third part.
+    fn parse(text: &'a str) -> Option<Self> {
+        let (schedd, numbers) = match text.trim().split('#').collect::<Vec<_>>()[..] {
+            [numbers] => (None, numbers),
+            [schedd, numbers] | [schedd, numbers, _] => (Some(schedd), numbers),
+            _ => return None,
+        };
+        let (cluster, proc) = match numbers.split_once('.') {
+            Some((cluster, proc)) => (cluster, Some(proc.parse().ok()?)),
+            None => (numbers, None),
+        };
+        Some(Self { schedd, cluster: cluster.parse().ok()?, proc })
+    }
+}
+
+pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, BatchError> {
+    let id = JobId::parse(text).ok_or_else(|| {
+        failed(format!("{text:?} is not a job id; write 12.3, 12 or SCHEDD#12.3"))
+    })?;
+    let mut schedds = schedds::list(&pool.tools)?;
+    if let Some(name) = id.schedd {
+        schedds.retain(|schedd| schedd.daemon.name.eq_ignore_ascii_case(name));
+        if schedds.is_empty() {
+            return Err(failed(format!("polder reads no schedd {name:?}; see `polder check`")));
+        }
+    }
+    let answers = in_parallel(&schedds, |schedd| find(&pool.tools, &schedd.daemon, &id));
+    let found = schedds.iter().zip(&answers).filter_map(|(schedd, answer)| {
+        Some((&schedd.daemon.name, answer.as_ref().ok()?.as_ref()?))
+    });
+    let asked = id.proc.map_or(id.cluster.to_string(), |proc| format!("{}.{proc}", id.cluster));
+    match found.collect::<Vec<_>>()[..] {
+        [] => {
+            answers.iter().find_map(|it| it.as_ref().err()).map_or(Ok(()), |it| Err(it.clone()))?;
+            Ok(JobFacts { id: asked, schedd: None, state: JobState::Unknown })
+        }
+        [(schedd, job)] => {
+            let proc = id.proc.map_or(jobs::id(job).1, i64::from);
+            let state = state(pool, schedd, job);
+            Ok(JobFacts {
+                id: format!("{}.{proc}", id.cluster),
+                schedd: Some(schedd.clone()),
+                state,
+            })
+        }
+        ref several => {
+            let schedds = several.iter().map(|(schedd, _)| (*schedd).clone()).collect();
+            Ok(JobFacts { id: asked, schedd: None, state: JobState::Ambiguous { schedds } })
+        }
+    }
+}
+
+/// The whole ad of one job, or of the factory that has yet to make it.
+fn find(tools: &Tools, schedd: &Daemon, id: &JobId) -> Result<Option<Ad>, BatchError> {
+    let first = |options: &[&str], constraint: &str| {
+        let query = tools.queue(schedd)?.args(options.iter().copied());
+        Ok(query.args(["-limit", "1", "-constraint", constraint]).ads()?.ads.into_iter().next())
+    };
+    let cluster = format!("ClusterId == {}", id.cluster);
+    let Some(proc) = id.proc else {
+        let waiting = first(&[], &format!("{cluster} && JobStatus == 1"))?;
+        return waiting.map_or_else(|| first(&[], &cluster), |job| Ok(Some(job)));
+    };
+    let to_come = format!("JobMaterializeNextProcId <= {proc} && {proc} < TotalSubmitProcs");
+    match first(&[], &format!("{cluster} && ProcId == {proc}"))? {
+        None => first(&["-factory"], &format!("{cluster} && {to_come}")),
+        job => Ok(job),
+    }
+}
+
+fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
+    let (evidence, now) = (&pool.evidence, pool.last_seen);
+    let is_factory = jobs::is_factory(job);
+    let cause = match jobs::status(job) {
+        _ if is_factory && jobs::is_paused(job) => Some(NotDemandCause::Held),
+        jobs::IDLE | jobs::HELD => jobs::why_not_demand(job, now),
+        jobs::REMOVED | jobs::COMPLETED => return JobState::Ended,
+        _ => return JobState::Running { slot: job.text("RemoteHost") },
+    };
+    if let Some(cause) = cause {
+        let detail = match cause {
+            NotDemandCause::Held => job.text("HoldReason").map(|reason| reason.to_string()),
+            NotDemandCause::Deferred => {
+                jobs::deferred_until(job, now).map(|it| format!("until {it}"))
+            }
+            _ => job.int("JobUniverse").map(|universe| format!("its JobUniverse is {universe}")),
+        };
+        return JobState::NotDemand { cause, detail };
+    }
+    let requests: Vec<_> =
+        evidence.slots.iter().map(|it| request::of(job, Some(it), now.0)).collect();
+    if let Some(Err(name)) = requests.first().filter(|_| requests.iter().all(Result::is_err)) {
+        let detail = job.get(name).map(|expr| format!("{name} = {}", short(&expr.to_string())));
+        return JobState::NotDemand { cause: NotDemandCause::BadRequest, detail };
+    }
+
+    let signature = jobs::signature(job, &pool.wanted);
+    let demand = evidence.groups.iter().position(|group| {
+        group.schedd == *schedd
+            && match &group.factory {
+                Some(factory) => is_factory && factory.cluster == jobs::id(job).0,
+                None => !is_factory && jobs::signature(&group.ad, &pool.wanted) == signature,
+            }
+    });
+    let requests: Vec<_> = requests.into_iter().map(Result::unwrap_or_default).collect();
+    let (matching_nodes, ruled_out) = judge(job, &requests, evidence, now);
+    JobState::Waiting { demand, nodes: evidence.slots.len(), matching_nodes, ruled_out }
+}
+
+fn judge(
+    job: &Ad,
+    requests: &[Resources],
+    farm: &Evidence,
+    now: Timestamp,
+) -> (usize, Vec<RuledOut>) {
+    let table = MatchTable::new(std::slice::from_ref(job), &farm.slots, now.0);
+    let takes =
+        |node: &usize| table.matches(0, *node) && requests[*node].fits_in(farm.sizes[*node]);
+    let matching = (0..farm.slots.len()).filter(takes).count();
+    let mut refusals = table.refusals(0);
+    let mut ruled_out = Vec::new();
+    for (resource, attribute) in request::ATTRIBUTES.into_iter().enumerate() {
+        if let Some(shortage) = shortage(resource, requests, &farm.sizes) {
+            // Both sides have a clause that says the same without the figures.
+            refusals.retain(|it| !(it.slots <= shortage.nodes && it.clause.contains(attribute)));
+            ruled_out.push(shortage);
+        }
+    }
+    ruled_out.extend(refusals.into_iter().take(MAX_CLAUSES).map(|refusal| {
+        let whose = if refusal.side == Side::Job { "the job's" } else { "the node's" };
+        RuledOut { nodes: refusal.slots, why: format!("{whose} clause {}", short(&refusal.clause)) }
+    }));
+    ruled_out.sort_by_key(|cause| std::cmp::Reverse(cause.nodes));
+    (matching, ruled_out)
+}
+
+/// `resource` is a position in [`Resources::amounts`].
+fn shortage(resource: usize, requests: &[Resources], sizes: &[Resources]) -> Option<RuledOut> {
+    let amounts =
+        sizes.iter().zip(requests).map(|it| [it.0, it.1].map(|it| it.amounts()[resource]));
+    let too_small: Vec<_> = amounts.filter(|[has, asks]| has < asks).collect();
+    let [has, asks] = too_small.iter().max()?.map(|amount| match resource {
+        0 => count(amount, "core"),
+        3 => count(amount, "GPU"),
+        _ => Megabytes(amount.into()).to_string(),
+    });
+    let name = ["cores", "memory", "disk", "GPUs"][resource];
+    let why = format!("{name}: the job asks for {asks}, and the largest of them has {has}");
+    Some(RuledOut { nodes: too_small.len(), why })
+}

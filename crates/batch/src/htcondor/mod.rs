@@ -1,0 +1,94 @@
+//! HTCondor, through its command-line tools.
+
+mod ads;
+mod allowances;
+mod apply;
+mod attributes;
+mod check;
+mod class;
+mod defrag;
+mod explain;
+mod history;
+mod jobs;
+mod notices;
+mod observe;
+mod request;
+mod rule;
+mod running;
+mod saved;
+mod schedd_config;
+mod schedds;
+mod settings;
+mod slots;
+mod tools;
+mod view;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use polder_control::{Batch, BatchError};
+use polder_model::{Action, FinishedJob, Name, Snapshot, Timestamp};
+
+pub use self::check::{Finding, Severity};
+pub use self::defrag::{ImportError, Imported, import_defrag};
+pub use self::explain::{JobFacts, JobState, RuledOut};
+pub use self::rule::worker_config;
+pub use self::saved::{SavedError, SavedFile, snapshot_from_saved};
+pub use self::schedd_config::{ScheddConfigError, schedd_config};
+pub use self::settings::Settings;
+
+/// One pool.
+pub struct HtCondor {
+    tools: tools::Tools,
+    wanted: attributes::Wanted,
+    roster: schedds::Roster,
+    limits: allowances::LimitCache,
+    first_seen: view::FirstSeen,
+    pending_notices: notices::Notices,
+    /// When the last observation began, and what it found.
+    last_seen: Timestamp,
+    contacts: HashMap<Name, slots::Contact>,
+    evidence: view::Evidence,
+}
+
+impl HtCondor {
+    /// Contacts nothing yet. Setting `stop` ends every call that is under way.
+    pub fn new(settings: Settings, stop: Arc<AtomicBool>) -> Self {
+        Self {
+            tools: tools::Tools::new(settings, stop),
+            wanted: Default::default(),
+            roster: Default::default(),
+            limits: Default::default(),
+            first_seen: Default::default(),
+            pending_notices: Default::default(),
+            last_seen: Default::default(),
+            contacts: Default::default(),
+            evidence: Default::default(),
+        }
+    }
+
+    /// What is known of the job `12.3`, `12` or `schedd#12.3`, in terms of the last observation.
+    pub fn explain_job(&mut self, id: &str) -> Result<JobFacts, BatchError> {
+        explain::explain_job(self, id)
+    }
+
+    /// Tests the tools, the daemons, polder's rights and the workers' rule. It changes nothing.
+    pub fn check(&mut self) -> Vec<Finding> {
+        check::check(&self.tools)
+    }
+}
+
+impl Batch for HtCondor {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+        observe::observe(self, now)
+    }
+
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+        apply::apply(self, owner, actions)
+    }
+
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        history::finished_jobs(self, since)
+    }
+}

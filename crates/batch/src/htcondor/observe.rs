@@ -1,0 +1,136 @@
+//! One look at a running pool.
+
+use std::collections::HashMap;
+
+use polder_classad::{Ad, Ads};
+use polder_control::{BatchError, BatchErrorKind};
+use polder_model::{Gap, Seconds, Snapshot, Timestamp};
+
+use super::ads::Fields;
+use super::attributes::{self, Wanted};
+use super::jobs::Queue;
+use super::notices::Notices;
+use super::schedds::{self, Schedd};
+use super::tools::Tools;
+use super::{HtCondor, allowances, running, slots, view};
+use crate::process::in_parallel;
+
+/// Each round follows one more step of attributes that name others. The next cycle goes on.
+const MAX_ROUNDS: usize = 8;
+
+pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, BatchError> {
+    let mut notices = std::mem::take(&mut pool.pending_notices);
+    let tools = &pool.tools;
+    let listed = schedds::list(tools)?;
+    let mut gaps = pool.roster.missing(tools, &listed, now);
+    let (slots, answers) = read_both_sides(tools, &listed, &mut pool.wanted, &mut notices)?;
+    notices.unreadable("slot", &slots.problems);
+    let mut slots = slots.ads;
+    add_dynamic_slots(tools, &mut slots)?;
+    add_gpu_properties(tools, &pool.wanted, &mut slots)?;
+
+    let mut queue = Queue::default();
+    for (schedd, answer) in listed.iter().zip(&answers) {
+        gaps.extend(schedd.gap(answer));
+        if let Ok(answer) = answer {
+            notices.unreadable("job", &answer.problems);
+            queue.add(&schedd.daemon.name, &answer.ads, &pool.wanted, now);
+        }
+    }
+    pool.first_seen.date(&mut queue.groups, gaps.is_empty(), now);
+    let mut view = view::build(slots, queue, now, &mut notices);
+    if let Err(error) = allowances::charge(tools, &mut pool.limits, &mut view, &mut notices) {
+        gaps.push(Gap::NoAnswer { source: "the collector".into(), error: error.message });
+    }
+    // This is the last call, so it fails too if any before it was cut short by a stop.
+    let match_period = match_period(tools).or_else(|error| match error.kind {
+        BatchErrorKind::Cancelled => Err(error),
+        _ => Ok(None),
+    })?;
+    (pool.last_seen, pool.contacts, pool.evidence) = (now, view.contacts, view.evidence);
+    Ok(Snapshot { match_period, gaps, notices: notices.into_list(), ..view.snapshot })
+}
+
+/// Asks each side again until it has given all that any expression names.
+pub(super) fn read_both_sides(
+    tools: &Tools,
+    listed: &[Schedd],
+    wanted: &mut Wanted,
+    notices: &mut Notices,
+) -> Result<(Ads, Vec<Result<Ads, BatchError>>), BatchError> {
+    let read_slots = |wanted: &Wanted| {
+        tools.status(["-constraint", slots::NOT_DYNAMIC]).only(wanted.of_slots()).ads()
+    };
+    let mut asked = wanted.clone();
+    let mut slots = read_slots(&asked)?;
+    let mut answers = in_parallel(listed, |schedd| schedd.read(tools, &asked));
+    for round in 1.. {
+        let jobs: Vec<_> = answers.iter().flatten().flat_map(|answer| &answer.ads).collect();
+        *wanted = asked.revised(&slots.ads, &jobs);
+        let next = wanted.together_with(&asked);
+        let slots_lack = !next.of_slots().is_subset(&asked.of_slots());
+        let jobs_lack = !next.of_job_groups().is_subset(&asked.of_job_groups())
+            || !next.of_single_jobs().is_subset(&asked.of_single_jobs());
+        if wanted.is_cut || round == MAX_ROUNDS {
+            let notice = "some job or slot names more attributes than polder fetches, \
+                          so it may be taken not to match";
+            notices.add(notice.to_owned());
+        }
+        if round == MAX_ROUNDS || !(slots_lack || jobs_lack || next.has_more_roots_than(&asked)) {
+            break;
+        }
+        if slots_lack {
+            slots = read_slots(&next)?;
+        }
+        if jobs_lack {
+            let earlier: Vec<_> = listed.iter().zip(answers).collect();
+            // One that failed is not asked again, or a hung one would cost a timeout each round.
+            answers = in_parallel(&earlier, |(schedd, answer)| match answer {
+                Ok(_) => schedd.read(tools, &next),
+                Err(error) => Err(error.clone()),
+            });
+        }
+        asked = next;
+    }
+    for name in wanted.stand_ins() {
+        notices.add(format!(
+            "a slot's expression names each job's {name}; polder judges a group of like jobs by \
+             its first job's id and by when it first saw the group"
+        ));
+    }
+    Ok((slots, answers))
+}
+
+fn add_dynamic_slots(tools: &Tools, slots: &mut Vec<Ad>) -> Result<(), BatchError> {
+    if slots.iter().any(running::needs_dynamic_slots) {
+        let place = ["Name", "SlotID", "DynamicSlot", "Cpus", "Memory", "Disk", "GPUs"];
+        let query = tools.status(["-constraint", "DynamicSlot =?= true"]);
+        slots.extend(query.only(place.into_iter().chain(attributes::CLAIM)).ads()?.ads);
+    }
+    Ok(())
+}
+
+/// Each GPU's properties are in an attribute named for that GPU, which no projection can foresee.
+fn add_gpu_properties(tools: &Tools, wanted: &Wanted, slots: &mut [Ad]) -> Result<(), BatchError> {
+    let has_gpus = |slot: &Ad| slot.amount("TotalSlotGPUs") > 0;
+    if !wanted.names_of_slots("AvailableGPUs") || !slots.iter().any(has_gpus) {
+        return Ok(());
+    }
+    let constraint = format!("{} && TotalSlotGPUs > 0", slots::NOT_DYNAMIC);
+    let whole = tools.status(["-constraint", &constraint]).ads()?.ads;
+    let whole: HashMap<_, _> = whole.iter().map(|slot| (slot.text("Name"), slot)).collect();
+    for slot in slots {
+        let gpus = whole.get(&slot.text("Name")).into_iter().flat_map(|it| slots::gpu_ads(it));
+        gpus.for_each(|(name, properties)| slot.insert(name, properties.clone()));
+    }
+    Ok(())
+}
+
+const PERIODS: [&str; 3] =
+    ["LastNegotiationCyclePeriod0", "LastNegotiationCyclePeriod1", "LastNegotiationCyclePeriod2"];
+
+fn match_period(tools: &Tools) -> Result<Option<Seconds>, BatchError> {
+    let negotiators = tools.status(["-negotiator"]).only(PERIODS).ads()?.ads;
+    let periods = negotiators.iter().flat_map(|ad| PERIODS.map(|name| ad.int(name)));
+    Ok(periods.flatten().filter(|period| *period > 0).max().map(Seconds))
+}

@@ -1,0 +1,287 @@
+//! The rule on the workers: its config, and the expressions that give it the meaning of
+//! [`Hold::admits`].
+
+use polder_classad::Ad;
+use polder_model::{Backfill, Hold, Resources};
+
+use super::ads::Fields;
+use super::attributes::reaches;
+use super::class;
+
+pub(super) const VERSION: i64 = 1;
+
+/// Every slot's ad repeats the expression, so a long one would weigh on the collector.
+const MAX_ADMIT_BYTES: usize = 8192;
+const MAX_TEXT_BYTES: usize = 128;
+
+// Requests as a startd rounds them by default, which is how the planner sees them too.
+const CORES: &str = "quantize(TARGET.RequestCpus, {1})";
+const MEMORY: &str = "quantize(TARGET.RequestMemory, {128})";
+const DISK: &str = "quantize(TARGET.RequestDisk, {1024})";
+const GPUS: &str = "(TARGET.RequestGPUs ?: 0)";
+const FREE_GPUS: &str = "(MY.GPUs ?: 0)";
+
+/// The config that lets polder hold a worker, to be appended to the worker's own.
+pub fn worker_config() -> String {
+    include_str!("worker.conf").to_owned()
+}
+
+/// The settings that end a hold, the deadline first.
+pub(super) const RELEASE: [&str; 3] =
+    ["PolderHoldUntil = 0", "PolderAdmit = true", "PolderOwner = \"\""];
+
+/// Every setting of a hold, since a startd forgets them when it restarts. The deadline comes last,
+/// so that a hold that is cut short is never in force. `None` if `owner` is not safe to send.
+pub(super) fn settings(owner: &str, slot_id: i64, hold: &Hold) -> Option<[String; 5]> {
+    let wide = hold.wide;
+    Some([
+        format!("PolderOwner = {}", literal(owner)?),
+        format!("PolderSlotId = {slot_id}"),
+        format!("PolderInBlock = MY.Cpus >= {} && MY.Memory >= {}", wide.cores, wide.memory_mib),
+        format!("PolderAdmit = {}", admit(hold)),
+        format!("PolderHoldUntil = {}", hold.until.0),
+    ])
+}
+
+fn admit(hold: &Hold) -> String {
+    let wide = format!("{CORES} >= {} && {MEMORY} >= {}", hold.wide.cores, hold.wide.memory_mib);
+    let (block_is_free, leaves_reserve) = (is_free(hold.block), leaves(hold.reserve));
+    let mut fillers = Vec::new();
+    if hold.fill_with_preemptable {
+        fillers.push("TARGET.PolderPreemptable =?= true".to_owned());
+    }
+    // A class that is left out only loses its backfill.
+    let mut room = MAX_ADMIT_BYTES - 1024;
+    fillers.extend(hold.backfill.iter().filter_map(backfills).take_while(|clause| {
+        room = room.saturating_sub(clause.len() + " || ".len());
+        room > 0
+    }));
+    let fills = if fillers.is_empty() { "false".to_owned() } else { fillers.join(" || ") };
+    let others = if hold.exclusive {
+        format!("!({block_is_free}) && ({leaves_reserve} || {fills})")
+    } else {
+        format!("{leaves_reserve} || !({block_is_free}) && ({fills})")
+    };
+    // Without a job this is undefined. Were it false, a site's IS_OWNER could close the slot.
+    format!("ifThenElse(TARGET.RequestCpus >= 0, {wide} || {others}, false)")
+}
+
+fn is_free(block: Resources) -> String {
+    let Resources { cores, memory_mib, gpus, .. } = block;
+    let disk = kibibytes(block);
+    format!(
+        "MY.Cpus >= {cores} && MY.Memory >= {memory_mib} && MY.Disk >= {disk} \
+         && {FREE_GPUS} >= {gpus}"
+    )
+}
+
+fn leaves(reserve: Resources) -> String {
+    let Resources { cores, memory_mib, gpus, .. } = reserve;
+    let disk = kibibytes(reserve);
+    format!(
+        "{CORES} + {cores} <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
+         && {MEMORY} + {memory_mib} <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) \
+         && {DISK} + {disk} <= MY.Disk && ({GPUS} <= 0 || {GPUS} + {gpus} <= {FREE_GPUS})"
+    )
+}
+
+fn kibibytes(size: Resources) -> u64 {
+    u64::from(size.disk_mib) * 1024
+}
+
+fn backfills(rule: &Backfill) -> Option<String> {
+    let class = &rule.class;
+    let is = |attribute: &str, text: &str| {
+        Some(format!("(TARGET.{attribute} ?: \"\") =?= {}", literal(text)?))
+    };
+    let groups = class::accounting_groups(class).into_iter().map(|it| is("AccountingGroup", &it));
+    Some(format!(
+        "{} && {} && ({}) && {CORES} == {} && MY.Cpus >= {}",
+        is("Owner", &class.owner)?,
+        is("JobBatchName", &class.batch)?,
+        groups.collect::<Option<Vec<_>>>()?.join(" || "),
+        class.cores,
+        class.cores.saturating_add(rule.leave_cores),
+    ))
+}
+
+/// Text in quotes, if it is known to stay text in a config value. A startd expands macros there
+/// even inside quotes, and exits, killing its jobs, on one such as `$INT(Step)`.
+fn literal(text: &str) -> Option<String> {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || " _-.+:/@,=".contains(c);
+    (text.len() <= MAX_TEXT_BYTES && text.chars().all(is_safe)).then(|| format!("\"{text}\""))
+}
+
+/// Why a worker's rule would not work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Flaw {
+    Missing,
+    Version(i64),
+    NotInStart,
+    NotInClaimWorklife,
+    NoRollUp,
+    RuntimeConfigOff,
+}
+
+/// What the slot's own attributes say is wrong. [`is_in_start`] and [`is_in_claim_worklife`] cost
+/// more, and are asked once for each kind of slot.
+pub(super) fn advertised_flaw(slot: &Ad) -> Option<Flaw> {
+    let runtime_config = slot.value("PolderRuntimeConfig").as_bool();
+    match slot.int("PolderRuleVersion") {
+        None => Some(Flaw::Missing),
+        Some(version) if version != VERSION => Some(Flaw::Version(version)),
+        _ if runtime_config == Some(false) => Some(Flaw::RuntimeConfigOff),
+        _ if runtime_config.is_some() && slot.get("ChildJobStart").is_none() => {
+            Some(Flaw::NoRollUp)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn is_in_start(slot: &Ad) -> bool {
+    reaches(slot, "Requirements", "PolderAdmit")
+}
+
+pub(super) fn is_in_claim_worklife(slot: &Ad) -> bool {
+    slot.get("PolderClaimWorklife").is_none()
+        || reaches(slot, "PolderClaimWorklife", "PolderHoldUntil")
+}
+
+#[cfg(test)]
+mod tests {
+    use polder_classad::{Expr, Value};
+    use polder_model::{JobClass, Threshold};
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::htcondor::request;
+
+    fn size(cores: std::ops::Range<u32>) -> impl Strategy<Value = Resources> {
+        (cores, 0..8 * 128u32, 0..6u32, 0..3u32).prop_map(|(cores, memory_mib, disk_mib, gpus)| {
+            Resources { cores, memory_mib, disk_mib, gpus }
+        })
+    }
+
+    /// A job as users submit it: not rounded, and with attributes left out.
+    fn job() -> impl Strategy<Value = Ad> {
+        let group = select(vec!["", "", "phys", "phys.alice", "phys.alice.alice", "Phys.alice"]);
+        let class = (select(vec!["alice", "bob"]), group, select(vec!["", "", "run 1"]));
+        let request = (0..4i64, 0..500i64, 0..3000i64, prop::option::of(0..2i64));
+        (class, request, any::<bool>()).prop_map(|(class, request, preemptable)| {
+            let mut job = Ad::new();
+            let texts =
+                [("Owner", class.0), ("AccountingGroup", class.1), ("JobBatchName", class.2)];
+            for (name, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+                job.insert_value(name, text);
+            }
+            job.insert_value("RequestCpus", request.0);
+            job.insert_value("RequestMemory", request.1);
+            job.insert_value("RequestDisk", request.2);
+            if let Some(gpus) = request.3 {
+                job.insert_value("RequestGPUs", gpus);
+            }
+            if preemptable {
+                job.insert_value("PolderPreemptable", true);
+            }
+            job
+        })
+    }
+
+    fn read(job: &Ad) -> (Resources, JobClass) {
+        let request = request::rounded(request::of(job, None, 0).expect("a number"));
+        (request, class::of_job(job, request.cores))
+    }
+
+    fn hold() -> impl Strategy<Value = Hold> {
+        let backfill = (job(), 0..4u32)
+            .prop_map(|(job, leave_cores)| Backfill { class: read(&job).1, leave_cores });
+        let flags = any::<(bool, bool)>();
+        ((0..6u32, 0..600u32), size(1..8), size(0..9), flags, vec(backfill, 0..25)).prop_map(
+            |((cores, memory_mib), block, reserve, (exclusive, fill), backfill)| Hold {
+                wide: Threshold { cores, memory_mib },
+                block,
+                reserve,
+                exclusive,
+                backfill,
+                fill_with_preemptable: fill,
+                until: Default::default(),
+            },
+        )
+    }
+
+    /// The slot that a startd makes from the shipped config, these settings and its children.
+    fn slot(hold: &Hold, free: Resources, children: &[Resources]) -> Ad {
+        let config = worker_config();
+        let settings = settings("polder", 1, hold).expect("a safe owner");
+        let mut slot = Ad::new();
+        let fixed = config.lines().filter(|line| line.starts_with("PolderBlock"));
+        for line in fixed.chain(settings.iter().map(String::as_str)) {
+            let (name, text) = line.split_once(" = ").expect("a setting");
+            slot.insert(name, Expr::parse(text).expect("an expression"));
+        }
+        let sized = |size: Resources| {
+            let mut ad = slot.clone();
+            ad.insert_value("Cpus", i64::from(size.cores));
+            ad.insert_value("Memory", i64::from(size.memory_mib));
+            ad.insert_value("Disk", i64::from(size.disk_mib) * 1024 + 1000);
+            ad.insert_value("GPUs", i64::from(size.gpus));
+            ad
+        };
+        let mut parent = sized(free);
+        for name in ["PolderBlockCpus", "PolderBlockMemory"] {
+            let list = children.iter().map(|child| sized(*child).value(name)).collect();
+            parent.insert_value(&format!("Child{name}"), Value::List(list));
+        }
+        parent
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), cases: 400, ..Default::default()
+        })]
+
+        #[test]
+        fn the_expression_is_the_models_rule(
+            hold in hold(),
+            free in size(0..12),
+            children in vec(size(1..6), 0..3),
+            jobs in vec(job(), 40),
+        ) {
+            let slot = slot(&hold, free, &children);
+            let in_blocks = children.iter().copied().filter(|it| hold.wide.is_met_by(*it)).sum();
+            prop_assert_eq!(slot.eval("PolderAdmit", None, 0), Value::Undefined);
+            for job in &jobs {
+                let (request, class) = read(job);
+                let preemptable = job.is_true("PolderPreemptable");
+                let expected = hold.admits(free, in_blocks, request, &class, preemptable);
+                let admitted = slot.eval("PolderAdmit", Some(job), 0);
+                prop_assert_eq!(admitted, Value::Bool(expected), "{}", job);
+            }
+        }
+
+        #[test]
+        fn no_text_brings_a_macro_or_an_escape(owner in "\\PC{0,4}", batch in "[ -~\n]{0,12}") {
+            let class = JobClass { owner: owner.into(), batch: batch.into(), ..Default::default() };
+            let backfill = vec![Backfill { class, leave_cores: 0 }];
+            let text = admit(&Hold { backfill, ..Default::default() });
+            prop_assert!(text.is_ascii() && !text.contains(['$', '\\', '\n', '#']), "{}", text);
+            prop_assert!(Expr::parse(&text).is_ok());
+        }
+    }
+
+    #[test]
+    fn the_expression_keeps_the_first_classes_that_fit() {
+        let backfill = (0..1000).map(|number| Backfill {
+            class: JobClass { batch: format!("b{number}").into(), ..Default::default() },
+            leave_cores: u32::MAX,
+        });
+        let most = Resources { cores: !0, memory_mib: !0, disk_mib: !0, gpus: !0 };
+        let hold = Hold { backfill: backfill.collect(), ..Default::default() };
+        let text = admit(&Hold { block: most, reserve: most, fill_with_preemptable: true, ..hold });
+        assert!(text.len() <= MAX_ADMIT_BYTES, "{}", text.len());
+        assert!(text.contains("\"b0\"") && text.contains("\"b30\"") && !text.contains("\"b999\""));
+    }
+}

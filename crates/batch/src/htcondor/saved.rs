@@ -1,0 +1,148 @@
+//! A snapshot from saved output of condor_status and condor_q.
+
+use std::fmt;
+
+use polder_classad::{Ad, ReadError, read_ads};
+use polder_model::{Snapshot, Timestamp};
+
+use super::ads::Fields;
+use super::attributes::Wanted;
+use super::jobs::{self, Queue};
+use super::notices::Notices;
+use super::{allowances, slots, view};
+
+/// One of the two inputs of [`snapshot_from_saved`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SavedFile {
+    Status,
+    Queue,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SavedError {
+    #[error("{error}")]
+    Unreadable { file: SavedFile, error: ReadError },
+    #[error("it holds jobs, and the other file holds slots; swap the two")]
+    Swapped,
+    #[error("it holds no partitionable or static slot; save the output of `{}`", SavedFile::Status)]
+    NoSlots,
+    #[error("it holds ads, but none of a job; save the output of `{}`", SavedFile::Queue)]
+    NoJobs,
+    #[error("its ads lack {attribute}; save the whole output of `{file}`")]
+    MissingAttribute { file: SavedFile, attribute: &'static str },
+}
+
+impl SavedError {
+    /// The file to name before the message.
+    pub fn file(&self) -> SavedFile {
+        match self {
+            Self::Unreadable { file, .. } | Self::MissingAttribute { file, .. } => *file,
+            Self::Swapped | Self::NoSlots => SavedFile::Status,
+            Self::NoJobs => SavedFile::Queue,
+        }
+    }
+}
+
+/// The command that makes such a file.
+impl fmt::Display for SavedFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Status => "condor_status -json",
+            Self::Queue => "condor_q -allusers -json",
+        })
+    }
+}
+
+/// Reads `-long`, `-json` or `-xml` output. The queue may hold whole jobs or the answers to
+/// `-group-by`, `-autocluster` and `-factory`. By default `now` is the time of the newest slot ad.
+pub fn snapshot_from_saved(
+    status: &[u8],
+    queue: &[u8],
+    now: Option<Timestamp>,
+) -> Result<Snapshot, SavedError> {
+    let read =
+        |file, bytes| read_ads(bytes).map_err(|error| SavedError::Unreadable { file, error });
+    let (status, queue) = (read(SavedFile::Status, status)?, read(SavedFile::Queue, queue)?);
+    let mut notices = Notices::default();
+    notices.unreadable("slot", &status.problems);
+    notices.unreadable("job", &queue.problems);
+    let (slots, jobs) = slots_and_jobs(status.ads, queue.ads)?;
+    let now = now.unwrap_or_else(|| time_of(&slots, &jobs, &mut notices));
+
+    // Only single jobs have to be grouped here.
+    let mut wanted = Wanted::default();
+    if !jobs.iter().all(jobs::is_group) {
+        let jobs: Vec<_> = jobs.iter().collect();
+        wanted = wanted.revised(&[], &jobs).revised(&slots, &[]);
+    }
+    let mut queue = Queue::default();
+    queue.add(&"".into(), &jobs, &wanted, now);
+    if jobs.iter().any(|job| jobs::is_group(job) && job.get("JobStatus").is_none()) {
+        let notice = "the groups of jobs lack JobStatus, as autoclusters do, so running and held \
+                      jobs are counted as waiting; save `condor_q -allusers -json` instead";
+        notices.add(notice.to_owned());
+    }
+    if queue.groups.iter().any(|group| group.ad.get("Requirements").is_none()) {
+        notices.add("some jobs lack Requirements, so they match nothing".to_owned());
+    }
+    if queue.groups.iter().any(|group| allowances::may_apply(&group.ad)) {
+        notices.add("saved output has no group quotas or concurrency limits, so none apply".into());
+    }
+    let snapshot = view::build(slots, queue, now, &mut notices).snapshot;
+    if snapshot.nodes.is_empty() {
+        return Err(SavedError::NoSlots);
+    }
+    Ok(Snapshot { notices: notices.into_list(), ..snapshot })
+}
+
+fn slots_and_jobs(
+    mut status: Vec<Ad>,
+    mut queue: Vec<Ad>,
+) -> Result<(Vec<Ad>, Vec<Ad>), SavedError> {
+    if !status.iter().any(is_slot) {
+        let is_swapped = queue.iter().any(is_slot) && status.iter().all(is_job);
+        return Err(if is_swapped { SavedError::Swapped } else { SavedError::NoSlots });
+    }
+    if !queue.is_empty() && !queue.iter().any(is_job) {
+        return Err(SavedError::NoJobs);
+    }
+    status.retain(is_slot);
+    queue.retain(is_job);
+    let all_lack = |name: &&str| !queue.is_empty() && queue.iter().all(|it| it.get(name).is_none());
+    // Single jobs that do not say whether they wait would all be taken to.
+    let are_single = queue.iter().all(|job| !jobs::is_group(job) && !jobs::is_factory(job));
+    let needed = ["Requirements"].into_iter().chain(are_single.then_some("JobStatus"));
+    if let Some(attribute) = needed.into_iter().find(all_lack) {
+        return Err(SavedError::MissingAttribute { file: SavedFile::Queue, attribute });
+    }
+    let file = SavedFile::Status;
+    match status.iter().map(slots::missing_attribute).collect::<Option<Vec<_>>>() {
+        Some(missing) => Err(SavedError::MissingAttribute { file, attribute: missing[0] }),
+        None => Ok((status, queue)),
+    }
+}
+
+fn is_slot(ad: &Ad) -> bool {
+    is_of_type(ad, "Machine", &["Cpus", "SlotID", "Machine", "State"])
+}
+
+fn is_job(ad: &Ad) -> bool {
+    is_of_type(ad, "Job", &["JobStatus", "JobCount", "ClusterId", "RequestCpus"])
+}
+
+/// A projection leaves `MyType` out.
+fn is_of_type(ad: &Ad, name: &str, signs: &[&str]) -> bool {
+    match ad.text("MyType") {
+        Some(my_type) => my_type.eq_ignore_ascii_case(name),
+        None => signs.iter().any(|sign| ad.get(sign).is_some()),
+    }
+}
+
+fn time_of(slots: &[Ad], jobs: &[Ad], notices: &mut Notices) -> Timestamp {
+    let newest = |ads: &[Ad], name| ads.iter().filter_map(|ad| ad.time(name)).max();
+    let time = newest(slots, "LastHeardFrom").or_else(|| newest(slots, "MyCurrentTime"));
+    time.or_else(|| newest(jobs, "ServerTime")).unwrap_or_else(|| {
+        notices.add("the ads do not say when they were saved, so it is taken to be 1970".into());
+        Timestamp(0)
+    })
+}

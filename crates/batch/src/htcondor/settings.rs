@@ -1,0 +1,53 @@
+//! The `[htcondor]` table of the config.
+
+use std::path::PathBuf;
+
+use polder_model::Seconds;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The collector, as `host` or `host:port`. By default, the one in HTCondor's own config.
+    #[serde(deserialize_with = "collector")]
+    pub pool: Option<String>,
+    /// The folder of `condor_q` and the other tools. By default they are looked up on PATH.
+    pub tools_dir: Option<PathBuf>,
+    /// The schedds whose jobs count, by name. None means all that the collector lists.
+    #[serde(deserialize_with = "names")]
+    pub schedds: Vec<String>,
+    /// How long each call of a tool may take.
+    #[serde(deserialize_with = "not_zero")]
+    pub timeout: Seconds,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { pool: None, tools_dir: None, schedds: Vec::new(), timeout: Seconds(30) }
+    }
+}
+
+fn collector<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    one_name(String::deserialize(source)?, "\"cm.example.org:9618\"").map(Some)
+}
+
+fn names<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    let example = "[\"ce1.example.org\", \"ce2.example.org\"]";
+    Vec::deserialize(source)?.into_iter().map(|name| one_name(name, example)).collect()
+}
+
+fn one_name<E: Error>(name: String, example: &str) -> Result<String, E> {
+    let separates = |c: char| c.is_whitespace() || c.is_control() || c == ',';
+    if name.is_empty() || name.starts_with('-') || name.contains(separates) {
+        return Err(E::custom(format!("{name:?} is not one name; write, for example, {example}")));
+    }
+    Ok(name)
+}
+
+fn not_zero<'de, D: Deserializer<'de>>(source: D) -> Result<Seconds, D::Error> {
+    match Seconds::deserialize(source)? {
+        Seconds(0) => Err(D::Error::custom("must be at least 1s, or every call would fail")),
+        timeout => Ok(timeout),
+    }
+}

@@ -1,0 +1,320 @@
+//! Turns slot ads into nodes, and into the ads that those would have if empty and not held.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
+
+use polder_classad::{Ad, Expr, Value};
+use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp};
+
+use super::ads::Fields;
+use super::class::Classes;
+use super::rule::{self, Flaw};
+use super::running;
+use super::tools::Daemon;
+
+pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
+
+/// A tenth of a hold's default life. An ad's trip to the collector can take some seconds.
+pub(super) const MAX_CLOCK_SKEW: Seconds = Seconds(60);
+
+/// What a slot's ad has only while a job is there. A job's own expressions name some of these.
+const OF_ITS_JOB: [&str; 17] = [
+    "AccountingGroup",
+    "ConcurrencyLimits",
+    "CpusUsage",
+    "DiskUsage",
+    "ExecutableSize",
+    "GlobalJobId",
+    "ImageSize",
+    "JobBatchName",
+    "JobId",
+    "JobStart",
+    "JobUniverse",
+    "MemoryUsage",
+    "NiceUser",
+    "PolderPreemptable",
+    "RemoteOwner",
+    "RemoteUser",
+    "ResidentSetSize",
+];
+
+/// A node, and what the adapter keeps beside it.
+pub(super) struct Worker {
+    pub node: Node,
+    pub contact: Contact,
+    pub empty_slot: Ad,
+    /// Why its rule would not work, if it is a partitionable slot.
+    pub flaw: Option<Flaw>,
+}
+
+/// How to reach a node.
+#[derive(Clone)]
+pub(super) struct Contact {
+    pub startd: Daemon,
+    pub slot_id: i64,
+    /// The hold on any slot of this machine.
+    pub machine_hold: Option<SeenHold>,
+}
+
+/// The slots that make one node: one partitionable slot, or static slots of one kind.
+struct Parts {
+    name: Name,
+    startd: Name,
+    slots: Vec<Ad>,
+    dynamic_slots: Vec<Ad>,
+    is_secondary: bool,
+}
+
+/// The attribute without which a slot cannot be used, if it lacks one.
+pub(super) fn missing_attribute(slot: &Ad) -> Option<&'static str> {
+    let lacks = |name: &&str| match *name {
+        "Name" => slot.text(name).is_none(),
+        "Requirements" => slot.get(name).is_none() && !is_dynamic(slot),
+        _ => slot.int(name).is_none(),
+    };
+    ["Name", "Cpus", "Memory", "Requirements"].into_iter().find(lacks)
+}
+
+/// Sorted by name.
+pub(super) fn workers(ads: Vec<Ad>, classes: &mut Classes, now: Timestamp) -> Vec<Worker> {
+    into_nodes(ads).into_iter().map(|parts| worker(parts, classes, now)).collect()
+}
+
+pub(super) fn contacts(ads: Vec<Ad>) -> impl Iterator<Item = (Name, Contact)> {
+    into_nodes(ads).into_iter().map(|parts| (parts.name.clone(), contact(&parts)))
+}
+
+fn into_nodes(ads: Vec<Ad>) -> Vec<Parts> {
+    let mut machines = HashMap::<Name, Vec<Ad>>::new();
+    // A backfill slot offers the cores of its machine's other slots a second time.
+    for slot in ads.into_iter().filter(|slot| !slot.is_true("BackfillSlot")) {
+        if let Some(startd) = startd_name(&slot) {
+            machines.entry(startd).or_default().push(slot);
+        }
+    }
+    let mut nodes: Vec<_> = machines.into_iter().flat_map(|it| split(it.0, it.1)).collect();
+    nodes.sort_by(|a, b| (&a.name, &a.startd).cmp(&(&b.name, &b.startd)));
+    nodes.dedup_by(|a, b| a.name == b.name);
+    nodes
+}
+
+/// `n1.test` for `slot1@n1.test` or `slot1_4@n1.test`, whatever the site calls its slots.
+fn startd_name(slot: &Ad) -> Option<Name> {
+    let name = slot.text("Name")?;
+    let is_of_slot = |prefix: &str| {
+        let id = slot.int("SlotID").unwrap_or(1).to_string();
+        let parent = prefix.rsplit_once('_').filter(|_| is_dynamic(slot)).map_or(prefix, |it| it.0);
+        let number = parent.trim_start_matches(|c: char| !c.is_ascii_digit());
+        parent.starts_with("slot") && number.parse::<u32>().is_ok() || number == id
+    };
+    Some(match name.split_once('@') {
+        Some((prefix, startd)) if is_of_slot(prefix) => startd.into(),
+        _ => name,
+    })
+}
+
+fn is_dynamic(slot: &Ad) -> bool {
+    slot.is_true("DynamicSlot")
+}
+
+fn split(startd: Name, mut slots: Vec<Ad>) -> Vec<Parts> {
+    // Saved output may hold a slot twice. The later ad wins.
+    slots.sort_by_cached_key(|slot| {
+        (slot.int("SlotID"), slot.text("Name"), std::cmp::Reverse(slot.int("LastHeardFrom")))
+    });
+    slots.dedup_by_key(|slot| slot.text("Name"));
+    let mut dynamic = BTreeMap::<_, Vec<_>>::new();
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for (position, slot) in slots.into_iter().enumerate() {
+        if is_dynamic(&slot) {
+            dynamic.entry(slot.int("SlotID")).or_default().push(slot);
+        } else {
+            let size = Resources { disk_mib: 0, ..total(&slot) };
+            let itself = slot.is_true("PartitionableSlot").then_some(std::cmp::Reverse(position));
+            kinds
+                .entry((itself.is_some(), size, itself, slot.int("SlotTypeID")))
+                .or_default()
+                .push(slot);
+        }
+    }
+    // In this order the largest partitionable slot comes first.
+    let is_alone = kinds.len() == 1;
+    let parts = kinds.into_values().rev().enumerate().map(|(rank, slots)| Parts {
+        name: slots[0].text("Name").filter(|_| !is_alone).unwrap_or_else(|| startd.clone()),
+        startd: startd.clone(),
+        dynamic_slots: dynamic.remove(&slots[0].int("SlotID")).unwrap_or_default(),
+        slots,
+        is_secondary: rank > 0,
+    });
+    parts.collect()
+}
+
+fn contact(parts: &Parts) -> Contact {
+    let slot = &parts.slots[0];
+    let until = slot.time("PolderHoldUntil").filter(|until| until.0 > 0);
+    let owner = || slot.text("PolderOwner").unwrap_or_default();
+    Contact {
+        startd: Daemon::new(parts.startd.clone(), slot),
+        slot_id: slot.int("SlotID").unwrap_or(1),
+        machine_hold: until.map(|until| SeenHold { owner: owner(), until }),
+    }
+}
+
+fn worker(mut parts: Parts, classes: &mut Classes, now: Timestamp) -> Worker {
+    let contact = contact(&parts);
+    for slot in parts.slots.iter_mut().filter(|slot| slot.get("Disk").is_none()) {
+        // Saved output may leave it out, and then it rules nothing out.
+        slot.insert_value("Disk", 1 << 40);
+    }
+    let slot = &parts.slots[0];
+    let is_held_slot = slot.int("PolderSlotId").is_none_or(|id| id == contact.slot_id);
+    let mut node = Node {
+        name: parts.name.clone(),
+        hold: contact.machine_hold.clone().filter(|_| is_held_slot),
+        barrier: closure(&parts.slots),
+        ..Node::default()
+    };
+    let is_partitionable = slot.is_true("PartitionableSlot");
+    if is_partitionable {
+        let from_slots = |classes: &mut Classes| {
+            parts.dynamic_slots.iter().map(|slot| running::from_slot(slot, classes, now)).collect()
+        };
+        node.running =
+            running::from_lists(slot, classes, now).unwrap_or_else(|| from_slots(classes));
+        node.free = unused(slot);
+        node.total = match slot.get("TotalSlotCpus") {
+            Some(_) => total(slot),
+            None => node.running.iter().map(|job| job.size).sum::<Resources>() + node.free,
+        };
+        node.free = node.free.least(node.total);
+    } else {
+        let size = parts.slots.iter().map(unused).reduce(Resources::least).unwrap_or_default();
+        let is_free = |slot: &&Ad| slot.text("State").is_none_or(|state| &*state == "Unclaimed");
+        let is_taken = |slot: &&Ad| {
+            matches!(slot.text("State").as_deref(), Some("Claimed" | "Matched" | "Preempting"))
+        };
+        let taken = parts.slots.iter().filter(is_taken);
+        node.running = taken.map(|slot| running::from_slot(slot, classes, now)).collect();
+        node.fixed_slot = Some(size);
+        node.total = size * parts.slots.len() as u32;
+        node.free = size * parts.slots.iter().filter(is_free).count() as u32;
+    }
+    if slot.is_true("Offline") {
+        (node.free, node.running) = Default::default();
+    }
+
+    let skew = slot.time("MyCurrentTime").zip(slot.time("LastHeardFrom")).map(|it| it.0 - it.1);
+    let skew = skew.map(|skew| Seconds(skew.0.saturating_abs())).filter(|it| *it > MAX_CLOCK_SKEW);
+    let advertised_flaw = rule::advertised_flaw(slot);
+    let empty_slot = emptied(parts.slots.swap_remove(0), node.fixed_slot.unwrap_or(node.total));
+    // A drain replaces START for its duration.
+    let flaw = advertised_flaw
+        .or_else(|| (node.is_open() && !rule::is_in_start(&empty_slot)).then_some(Flaw::NotInStart))
+        .or_else(|| (!rule::is_in_claim_worklife(&empty_slot)).then_some(Flaw::NotInClaimWorklife))
+        .filter(|_| is_partitionable);
+    node.barrier = node.barrier.or(match flaw {
+        _ if !is_partitionable => Some(Barrier::FixedSlots),
+        _ if parts.is_secondary => Some(Barrier::SecondarySlot),
+        Some(Flaw::Version(version)) => Some(Barrier::UnknownRule { version }),
+        Some(_) => Some(Barrier::NotSetUp),
+        None => skew.map(|by_s| Barrier::ClockIsOff { by_s }),
+    });
+    Worker { node, contact, empty_slot, flaw }
+}
+
+/// Why the node takes no jobs, if so.
+fn closure(slots: &[Ad]) -> Option<Barrier> {
+    let slot = &slots[0];
+    let closed = |state: &str| Some(Barrier::Closed { state: state.into() });
+    if slot.is_true("Offline") {
+        closed("it is offline")
+    } else if slot.is_true("Draining") || slot.text_is("State", "Drained") {
+        Some(Barrier::Draining { reason: slot.text("DrainReason").unwrap_or_default() })
+    } else if slots.iter().all(|slot| slot.text_is("State", "Owner")) {
+        closed("it is in the Owner state")
+    } else if slots.iter().all(|slot| refuses_all(slot) && !slot.text_is("State", "Matched")) {
+        closed("its Requirements are false, as when it shuts down")
+    } else {
+        None
+    }
+}
+
+fn refuses_all(slot: &Ad) -> bool {
+    slot.get("Requirements").and_then(Expr::as_literal) == Some(&Value::Bool(false))
+}
+
+const RESOURCES: [&str; 4] = ["Cpus", "Memory", "Disk", "GPUs"];
+const TOTALS: [&str; 4] = ["TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"];
+
+fn unused(slot: &Ad) -> Resources {
+    running::size(RESOURCES.map(|name| slot.value(name)).each_ref())
+}
+
+fn total(slot: &Ad) -> Resources {
+    let total = |index: usize| match slot.value(TOTALS[index]) {
+        Value::Undefined => slot.value(RESOURCES[index]),
+        total => total,
+    };
+    running::size(std::array::from_fn(total).each_ref())
+}
+
+/// Shared between all slots, so that matching sees at once that they agree.
+static WHEN_EMPTY: LazyLock<Ad> = LazyLock::new(|| {
+    let text = r#"[ State = "Unclaimed"; Activity = "Idle"; NumDynamicSlots = 0; Draining = false;
+        PolderHoldUntil = 0; PolderAdmit = true; CondorLoadAvg = 0.0 ]"#;
+    Ad::parse(text).expect("the ad is valid")
+});
+static NO_CHILDREN: LazyLock<Expr> = LazyLock::new(|| Value::List([].into()).into());
+
+fn emptied(mut slot: Ad, size: Resources) -> Ad {
+    let is_closed = slot.is_true("Draining") || refuses_all(&slot);
+    let mut changes = Vec::new();
+    for (name, expr) in slot.iter() {
+        let after = |prefix: &str| {
+            let (start, rest) = name.split_at_checked(prefix.len())?;
+            start.eq_ignore_ascii_case(prefix).then_some(rest)
+        };
+        if after("Child").is_some() {
+            changes.push((name.to_owned(), NO_CHILDREN.clone()));
+        } else if let Some(empty) = WHEN_EMPTY.get(name) {
+            changes.push((name.to_owned(), empty.clone()));
+        } else if let Some(resource) = after("TotalSlot").filter(|it| slot.get(it).is_some()) {
+            let whole = slot.int(name).map_or_else(|| expr.clone(), |it| Value::Int(it).into());
+            changes.push((resource.to_owned(), whole));
+        }
+    }
+    for (name, expr) in changes {
+        slot.insert(&name, expr);
+    }
+    if slot.get("TotalSlotCpus").is_none() {
+        slot.insert_value("Cpus", i64::from(size.cores));
+        slot.insert_value("Memory", i64::from(size.memory_mib));
+        slot.insert_value("Disk", i64::from(size.disk_mib) * 1024);
+    }
+    for name in OF_ITS_JOB {
+        slot.remove(name);
+    }
+    if size.gpus > 0 {
+        free_gpus(&mut slot);
+    }
+    if is_closed {
+        let parts = ["Start", "WithinResourceLimits"].map(|it| slot.get(it).map_or("true", |_| it));
+        slot.insert("Requirements", Expr::parse(&parts.join(" && ")).expect("two names"));
+    }
+    slot
+}
+
+/// `AvailableGPUs` lists only the unused ones, but each of the slot's GPUs has an ad in its ad.
+fn free_gpus(slot: &mut Ad) {
+    let gpus: Vec<_> = gpu_ads(slot).map(|(name, _)| slot.value(name)).collect();
+    if !gpus.is_empty() {
+        slot.insert_value("AvailableGPUs", Value::List(gpus.into()));
+    }
+}
+
+pub(super) fn gpu_ads(slot: &Ad) -> impl Iterator<Item = (&str, &Expr)> {
+    slot.iter().filter(|(name, _)| {
+        name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("GPUs_"))
+            && slot.value(name).as_ad().is_some()
+    })
+}

@@ -1,0 +1,170 @@
+//! Calls HTCondor's command-line tools, and reads their answers.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use polder_classad::{Ad, Ads, read_ads};
+use polder_control::{BatchError, BatchErrorKind};
+use polder_model::{Name, printable};
+
+use super::Settings;
+use super::ads::Fields;
+use crate::process::{MAX_OUTPUT_BYTES, Output, Runner};
+
+const MAX_COMPLAINT_CHARS: usize = 300;
+
+pub(super) struct Tools {
+    pub settings: Settings,
+    runner: Runner,
+}
+
+/// A schedd or a startd.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Daemon {
+    pub name: Name,
+    /// Preferred to the name, which the tools would look up in DNS and again in the collector.
+    pub address: Option<Name>,
+}
+
+impl Daemon {
+    pub fn new(name: Name, ad: &Ad) -> Self {
+        let is_address = |text: &Name| text.starts_with('<') && text.ends_with('>');
+        Self { name, address: ad.text("MyAddress").filter(is_address) }
+    }
+}
+
+impl Tools {
+    pub fn new(settings: Settings, stop: Arc<AtomicBool>) -> Self {
+        let runner = Runner { timeout: settings.timeout, max_output_bytes: MAX_OUTPUT_BYTES, stop };
+        Self { settings, runner }
+    }
+
+    /// A call that names no pool and no daemon.
+    pub fn local(&self, tool: &'static str) -> Call<'_> {
+        let folder = self.settings.tools_dir.as_ref();
+        let command = Command::new(folder.map_or_else(|| tool.into(), |folder| folder.join(tool)));
+        Call { tool, command, runner: &self.runner }
+    }
+
+    pub fn in_pool(&self, tool: &'static str) -> Call<'_> {
+        match &self.settings.pool {
+            Some(pool) => self.local(tool).args(["-pool", pool]),
+            None => self.local(tool),
+        }
+    }
+
+    /// A call to one daemon.
+    pub fn at(&self, daemon: &Daemon, tool: &'static str) -> Result<Call<'_>, BatchError> {
+        let address_option = match tool {
+            "condor_history" => "-name",
+            "condor_reconfig" | "condor_vacate_job" => "-addr",
+            _ => "-address",
+        };
+        match &daemon.address {
+            Some(address) => Ok(self.local(tool).args([address_option, address])),
+            None if daemon.name.is_empty() || daemon.name.starts_with('-') => Err(failed(format!(
+                "{:?} advertises no address, and {tool} would not take that for a name",
+                daemon.name
+            ))),
+            None => Ok(self.in_pool(tool).args(["-name", &daemon.name])),
+        }
+    }
+
+    /// A query to the collector.
+    pub fn status<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Call<'_> {
+        self.in_pool("condor_status").args(arguments)
+    }
+
+    /// A query to one schedd about all users' jobs.
+    pub fn queue(&self, schedd: &Daemon) -> Result<Call<'_>, BatchError> {
+        Ok(self.at(schedd, "condor_q")?.args(["-allusers"]))
+    }
+}
+
+pub(super) struct Call<'a> {
+    tool: &'static str,
+    command: Command,
+    runner: &'a Runner,
+}
+
+impl Call<'_> {
+    pub fn args<'a>(mut self, arguments: impl IntoIterator<Item = &'a str>) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn is_installed(&self) -> bool {
+        let program = Path::new(self.command.get_program());
+        if program != Path::new(self.tool) {
+            return program.is_file();
+        }
+        let path = env::var_os("PATH").unwrap_or_default();
+        env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    }
+
+    /// Asks for these attributes only.
+    pub fn only<'a>(self, attributes: impl IntoIterator<Item = &'a str>) -> Self {
+        let list = attributes.into_iter().collect::<Vec<_>>().join(",");
+        self.args(["-attributes", &list])
+    }
+
+    /// Reads the answer as JSON, the form in which a missing end is noticed.
+    pub fn ads(self) -> Result<Ads, BatchError> {
+        let tool = self.tool;
+        let output = self.args(["-json"]).succeed()?;
+        read_ads(&output.stdout)
+            .map_err(|error| failed(format!("the answer of {tool} cannot be read: {error}")))
+    }
+
+    pub fn text(self) -> Result<String, BatchError> {
+        Ok(String::from_utf8_lossy(&self.succeed()?.stdout).into_owned())
+    }
+
+    /// Runs a tool that changes something, and that says `confirmation` for each change made.
+    pub fn confirm(mut self, confirmation: &str, changes: usize) -> Result<(), BatchError> {
+        let output = self.runner.run(&mut self.command)?;
+        let said = String::from_utf8_lossy(&output.stdout);
+        let confirmed = said.lines().filter(|line| line.contains(confirmation)).count();
+        if output.status.success() && !reports_failure(&output.stderr) && confirmed >= changes {
+            return Ok(());
+        }
+        Err(self.complaint(&output))
+    }
+
+    fn succeed(mut self) -> Result<Output, BatchError> {
+        let output = self.runner.run(&mut self.command)?;
+        if output.status.success() && !reports_failure(&output.stderr) {
+            return Ok(output);
+        }
+        Err(self.complaint(&output))
+    }
+
+    fn complaint(&self, output: &Output) -> BatchError {
+        let stdout = String::from_utf8_lossy(&output.stdout[..output.stdout.len().min(4096)]);
+        let said = if output.stderr.trim().is_empty() { &*stdout } else { &output.stderr };
+        // The tools follow the cause with paragraphs of general advice or their usage.
+        let cause = said.split("Extra Info").flat_map(|it| it.split("Usage:")).next().unwrap_or("");
+        let words = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        let words: String = words.chars().take(MAX_COMPLAINT_CHARS).collect();
+        failed(match &*words {
+            "" => format!("{} failed without a message ({})", self.tool, output.status),
+            words => format!("{} failed: {}", self.tool, printable(words)),
+        })
+    }
+}
+
+/// Some tools exit with 0 after a refusal or a partial answer, and say so only on stderr.
+fn reports_failure(stderr: &str) -> bool {
+    const SIGNS: [&str; 5] = ["error", "failed", "denied", "can't", "unable to"];
+    let lines = stderr.lines().map(str::to_lowercase);
+    lines
+        .filter(|line| !line.trim_start().starts_with("warning"))
+        .any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
+}
+
+pub(super) fn failed(message: String) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message }
+}

@@ -1,0 +1,220 @@
+//! Matches the queue against the farm, and puts both into a snapshot.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
+
+use polder_classad::{Ad, Expr, MatchTable};
+use polder_model::{
+    Allowance, AllowanceKind, Charge, Demand, JobClass, Name, NotDemand, NotDemandCause, Resources,
+    Snapshot, Timestamp,
+};
+
+use super::ads::Fields;
+use super::class::{self, Classes};
+use super::jobs::{self, Group, Queue};
+use super::notices::Notices;
+use super::slots::{self, Contact};
+use super::{attributes, request};
+
+pub(super) struct View {
+    pub snapshot: Snapshot,
+    pub contacts: HashMap<Name, Contact>,
+    pub evidence: Evidence,
+}
+
+/// The ads behind a snapshot.
+#[derive(Default)]
+pub(super) struct Evidence {
+    /// For each node, its ad when empty and the most that one job can have of it.
+    pub slots: Vec<Ad>,
+    pub sizes: Vec<Resources>,
+    /// For each entry of demand.
+    pub groups: Vec<Group>,
+}
+
+/// When each kind of job was first seen waiting, since a schedd's groups carry no date.
+#[derive(Default)]
+pub(super) struct FirstSeen(BTreeMap<(JobClass, Option<Resources>), Timestamp>);
+
+impl FirstSeen {
+    /// Forgets the kinds that have gone, unless part of the queue is out of sight.
+    pub fn date(&mut self, groups: &mut [Group], is_whole: bool, now: Timestamp) {
+        let mut current = BTreeMap::new();
+        for group in groups.iter_mut().filter(|group| group.queued.is_none()) {
+            let kind = (class::of_job(&group.ad, 0), request::of(&group.ad, None, now.0).ok());
+            let since = self.0.get(&kind).copied().unwrap_or(now);
+            group.queued = Some(since);
+            current.insert(kind, since);
+        }
+        if is_whole || self.0.len() > 100_000 {
+            self.0.clear();
+        }
+        self.0.extend(current);
+    }
+}
+
+pub(super) fn build(
+    mut slot_ads: Vec<Ad>,
+    mut queue: Queue,
+    now: Timestamp,
+    notices: &mut Notices,
+) -> View {
+    slot_ads.retain(|slot| {
+        let missing = slots::missing_attribute(slot);
+        missing.inspect(|name| notices.add(format!("slots without {name} are left out"))).is_none()
+    });
+    let mut classes = Classes::default();
+    let mut snapshot = Snapshot { taken_at: now, ..Snapshot::default() };
+    let (mut contacts, mut evidence) = (HashMap::new(), Evidence::default());
+    for worker in slots::workers(slot_ads, &mut classes, now) {
+        contacts.insert(worker.node.name.clone(), worker.contact);
+        evidence.slots.push(worker.empty_slot);
+        evidence.sizes.push(worker.node.fixed_slot.unwrap_or(worker.node.total));
+        snapshot.nodes.push(worker.node);
+    }
+
+    let groups = std::mem::take(&mut queue.groups);
+    let job_ads: Vec<_> = groups.iter().map(|group| bound_by_size(with_stand_ins(group))).collect();
+    notices.unknown_functions(evidence.slots.iter().chain(&job_ads));
+    let table = MatchTable::new(&job_ads, &evidence.slots, now.0);
+    for (position, node) in snapshot.nodes.iter_mut().enumerate() {
+        node.class = table.class_of(position) as u32;
+    }
+    let shapes = Shapes::new(&table, &evidence);
+    let has_several_schedds = groups.iter().any(|group| group.schedd != groups[0].schedd);
+    let mut waiting = Vec::new();
+    for (position, group) in groups.into_iter().enumerate() {
+        let fits: Vec<_> = table.matching_classes(position).collect();
+        let Some((request, whole_node)) = shapes.request(&job_ads[position], &fits, now) else {
+            queue.set_aside(NotDemandCause::BadRequest, group.count);
+            continue;
+        };
+        let prefix = if has_several_schedds { format!("{}#", group.schedd) } else { String::new() };
+        snapshot.demand.push(Demand {
+            jobs: format!("{prefix}{}", group.ids).into(),
+            class: classes.position(&class::of_job(&group.ad, request.cores)),
+            count: group.count,
+            request,
+            whole_node,
+            waiting_since: group.queued.unwrap_or(now),
+            fits: fits.into_iter().map(|class| class as u32).collect(),
+            charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
+            preemptable: group.ad.value("PolderPreemptable") == true.into(),
+        });
+        waiting.push(group);
+    }
+    evidence.groups = waiting;
+    snapshot.job_classes = classes.list;
+    let not_demand = queue.not_demand.into_iter().map(|(cause, count)| NotDemand { cause, count });
+    snapshot.not_demand = not_demand.collect();
+    View { snapshot, contacts, evidence }
+}
+
+/// `max_materialize` limits how many of a cluster's jobs run at once, whatever room there is.
+fn factory_limit(group: &Group, prefix: &str, allowances: &mut Vec<Allowance>) -> Vec<Charge> {
+    let Some(jobs::Factory { cluster, room: Some(room), .. }) = group.factory else {
+        return Vec::new();
+    };
+    allowances.push(Allowance {
+        kind: AllowanceKind::ConcurrencyLimit,
+        name: format!("max_materialize of cluster {prefix}{cluster}").into(),
+        remaining: room as f64,
+    });
+    vec![Charge { allowance: allowances.len() as u32 - 1, amount: 1.0 }]
+}
+
+/// A group has no id or date of its own, and a START that names one must still get an answer.
+fn with_stand_ins(group: &Group) -> Ad {
+    let mut ad = group.ad.clone();
+    let (cluster, proc) = jobs::id(&ad);
+    let queued = group.queued.unwrap_or_default().0;
+    let numbers = [
+        ("QDate", queued),
+        ("EnteredCurrentStatus", queued),
+        ("ClusterId", cluster),
+        ("ProcId", proc),
+    ];
+    for (name, number) in numbers.into_iter().filter(|(name, _)| group.ad.get(name).is_none()) {
+        ad.insert_value(name, number);
+    }
+    if ad.get("GlobalJobId").is_none() {
+        ad.insert_value("GlobalJobId", &*format!("{}#{cluster}.{proc}#{queued}", group.schedd));
+    }
+    ad
+}
+
+/// Users can write `Requirements` that leave size out, and old static slots do not check it.
+fn bound_by_size(mut job: Ad) -> Ad {
+    static BOUNDED: LazyLock<Expr> = LazyLock::new(|| {
+        let text = "MY.PolderOwnRequirements && TARGET.Cpus >= (MY.RequestCpus ?: 1) \
+            && TARGET.Memory >= (MY.RequestMemory ?: 0) && TARGET.Disk >= (MY.RequestDisk ?: 0) \
+            && (TARGET.GPUs ?: 0) >= (MY.RequestGPUs ?: 0)";
+        Expr::parse(text).expect("the expression is valid")
+    });
+    if let Some(own) = job.get("Requirements").cloned() {
+        job.insert("PolderOwnRequirements", own);
+        job.insert("Requirements", BOUNDED.clone());
+    }
+    job
+}
+
+/// The sizes of node within each class.
+struct Shapes<'a> {
+    evidence: &'a Evidence,
+    /// For each class, a node of each size; among those that differ only in disk, the smallest.
+    examples: Vec<Vec<usize>>,
+    smallest: Vec<Resources>,
+}
+
+impl<'a> Shapes<'a> {
+    fn new(table: &MatchTable, evidence: &'a Evidence) -> Self {
+        let (mut examples, mut smallest) = (Vec::new(), Vec::new());
+        for nodes in table.classes() {
+            let mut by_size = BTreeMap::new();
+            for &node in nodes {
+                let size = evidence.sizes[node];
+                let known = by_size.entry(Resources { disk_mib: 0, ..size }).or_insert(node);
+                if size < evidence.sizes[*known] {
+                    *known = node;
+                }
+            }
+            let sizes = by_size.values().map(|node| evidence.sizes[*node]);
+            smallest.push(sizes.reduce(Resources::least).unwrap_or_default());
+            examples.push(by_size.into_values().collect());
+        }
+        Self { evidence, examples, smallest }
+    }
+
+    /// The job's request and whether it takes whole nodes, unless that is no number.
+    fn request(&self, job: &Ad, fits: &[usize], now: Timestamp) -> Option<(Resources, bool)> {
+        let (request, whole_node) = if self.depends_on_slot(job, &request::ATTRIBUTES) {
+            self.least_request(job, fits, now)?
+        } else {
+            (request::of(job, None, now.0).ok()?, false)
+        };
+        // A startd does not round where the rounded request would no longer fit.
+        let rooms = fits.iter().map(|class| self.smallest[*class]);
+        let rounded = rooms.fold(request::rounded(request), Resources::least);
+        Some((Resources { cores: request.cores, ..rounded }, whole_node))
+    }
+
+    fn least_request(&self, job: &Ad, fits: &[usize], now: Timestamp) -> Option<(Resources, bool)> {
+        let Evidence { slots, sizes, .. } = self.evidence;
+        let on =
+            |node: &usize| Some((request::of(job, Some(&slots[*node]), now.0).ok()?, sizes[*node]));
+        let mut requests: Vec<_> =
+            fits.iter().flat_map(|class| &self.examples[*class]).filter_map(on).collect();
+        if fits.is_empty() {
+            requests.extend(self.examples.iter().flatten().find_map(on));
+        }
+        let takes_all = requests.iter().all(|(request, size)| request.cores == size.cores);
+        let least = requests.iter().map(|(request, _)| *request).reduce(Resources::least)?;
+        Some((least, takes_all && self.depends_on_slot(job, &["RequestCpus"])))
+    }
+
+    fn depends_on_slot(&self, job: &Ad, attributes: &[&str]) -> bool {
+        let names = attributes::outside_names(job, attributes.iter().copied());
+        let mut examples = self.examples.iter().flatten().map(|node| &self.evidence.slots[*node]);
+        !names.is_empty() && examples.any(|slot| names.iter().any(|name| slot.get(name).is_some()))
+    }
+}

@@ -1,0 +1,226 @@
+//! Runs a batch system's tools: without a shell, within a deadline, and a few at a time.
+
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use polder_control::{BatchError, BatchErrorKind};
+use polder_model::Seconds;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+/// Several times the projected answer of a pool of 400,000 cores.
+pub(crate) const MAX_OUTPUT_BYTES: usize = 512 << 20;
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+/// The tools mostly wait on the network, but each is a process and a login to a daemon.
+const MAX_PARALLEL: usize = 16;
+const STOP_POLL: Duration = Duration::from_millis(50);
+const EXIT_POLL: Duration = Duration::from_millis(1);
+
+pub(crate) struct Runner {
+    pub timeout: Seconds,
+    pub max_output_bytes: usize,
+    pub stop: Arc<AtomicBool>,
+}
+
+/// What a tool printed before it ended by itself.
+pub(crate) struct Output {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("was not found; install it, or name its folder as tools_dir in the config")]
+    NotFound,
+    #[error("gave no answer within {0}")]
+    TimedOut(Seconds),
+    #[error("was stopped, since polder is stopping")]
+    Cancelled,
+    #[error("printed more than {0} bytes")]
+    TooMuchOutput(usize),
+    #[error("could not be run: {0}")]
+    Io(#[from] io::Error),
+}
+
+enum Stream {
+    Out(io::Result<Vec<u8>>),
+    Err(io::Result<Vec<u8>>),
+}
+
+impl Runner {
+    /// Runs the command to its end, or kills it together with whatever it started.
+    pub fn run(&self, command: &mut Command) -> Result<Output, BatchError> {
+        self.spawn_and_collect(command).map_err(|failure| BatchError {
+            kind: match failure {
+                Failure::NotFound => BatchErrorKind::NotInstalled,
+                Failure::TimedOut(_) => BatchErrorKind::TimedOut,
+                Failure::Cancelled => BatchErrorKind::Cancelled,
+                Failure::TooMuchOutput(_) | Failure::Io(_) => BatchErrorKind::Failed,
+            },
+            message: format!("{} {failure}", command.get_program().display()),
+        })
+    }
+
+    fn spawn_and_collect(&self, command: &mut Command) -> Result<Output, Failure> {
+        let started = Instant::now();
+        self.may_go_on(started)?;
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.process_group(0).spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Failure::NotFound,
+            _ => error.into(),
+        })?;
+        self.collect(&mut child, started).inspect_err(|_| {
+            // The child has not been reaped, so its id cannot belong to another process yet.
+            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            // A process stuck in the kernel may take any time to die.
+            let _ = thread::Builder::new().spawn(move || child.wait());
+        })
+    }
+
+    fn collect(&self, child: &mut Child, started: Instant) -> Result<Output, Failure> {
+        let (sender, streams) = mpsc::channel();
+        let (out, err) = (child.stdout.take(), child.stderr.take());
+        let (out_sender, limit) = (sender.clone(), self.max_output_bytes);
+        thread::Builder::new().spawn(move || {
+            out.map(|mut pipe| out_sender.send(Stream::Out(read_up_to(&mut pipe, limit + 1))))
+        })?;
+        thread::Builder::new().spawn(move || {
+            err.map(|mut pipe| {
+                let start = read_up_to(&mut pipe, MAX_MESSAGE_BYTES);
+                let _ = io::copy(&mut pipe, &mut io::sink());
+                sender.send(Stream::Err(start))
+            })
+        })?;
+
+        let (mut stdout, mut stderr) = (Vec::new(), String::new());
+        loop {
+            self.may_go_on(started)?;
+            match streams.recv_timeout(STOP_POLL) {
+                Ok(Stream::Out(bytes)) => stdout = bytes?,
+                Ok(Stream::Err(bytes)) => stderr = String::from_utf8_lossy(&bytes?).into_owned(),
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => match child.try_wait()? {
+                    Some(status) => return Ok(Output { status, stdout, stderr }),
+                    None => thread::sleep(EXIT_POLL),
+                },
+            }
+            if stdout.len() > limit {
+                return Err(Failure::TooMuchOutput(limit));
+            }
+        }
+    }
+
+    fn may_go_on(&self, started: Instant) -> Result<(), Failure> {
+        if self.stop.load(Ordering::Relaxed) {
+            Err(Failure::Cancelled)
+        } else if started.elapsed() >= self.timeout.to_std() {
+            Err(Failure::TimedOut(self.timeout))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn read_up_to(pipe: &mut impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Does `work` on every item, several at once, and gives the results in the items' order.
+pub(crate) fn in_parallel<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> R + Sync,
+) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        turns.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
+    };
+    let mut results = thread::scope(|scope| {
+        let helpers: Vec<_> = (1..items.len().min(MAX_PARALLEL))
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, take_turns).ok())
+            .collect();
+        let mut results = take_turns();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    fn runner(timeout: i64) -> Runner {
+        Runner { timeout: Seconds(timeout), max_output_bytes: 1000, stop: Arc::default() }
+    }
+
+    fn script(text: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", text]);
+        command
+    }
+
+    #[test]
+    fn both_streams_and_the_status_are_kept() {
+        let output = runner(60).run(&mut script("echo out; echo err >&2; exit 3")).unwrap();
+        assert_eq!(
+            (output.status.code(), &*output.stdout, &*output.stderr),
+            (Some(3), &b"out\n"[..], "err\n")
+        );
+    }
+
+    #[test]
+    fn a_timeout_kills_what_the_tool_started() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut command = script("sleep 600 & echo $! > \"$0\"; wait");
+        let error = runner(2).run(command.arg(file.path())).err().unwrap();
+        assert_eq!(error.kind, BatchErrorKind::TimedOut);
+        let stat = format!("/proc/{}/stat", std::fs::read_to_string(&file).unwrap().trim());
+        polder_lab::wait_for("the sleep to die", 30, || {
+            std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "))
+        });
+    }
+
+    #[test]
+    fn stopping_ends_a_call() {
+        let runner = runner(600);
+        let error = thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(Duration::from_millis(200));
+                runner.stop.store(true, Ordering::Relaxed);
+            });
+            runner.run(&mut script("sleep 600")).err().unwrap()
+        });
+        assert_eq!(error.kind, BatchErrorKind::Cancelled);
+    }
+
+    #[test]
+    fn endless_output_is_refused() {
+        let error = runner(600).run(&mut script("yes; sleep 600")).err().unwrap();
+        assert_eq!(error.message, "sh printed more than 1000 bytes");
+    }
+
+    #[test]
+    fn parallel_work_is_bounded_and_keeps_its_order() {
+        let items: Vec<_> = (0..3 * MAX_PARALLEL).collect();
+        let (together, running) = (Barrier::new(MAX_PARALLEL), AtomicUsize::new(0));
+        let results = in_parallel(&items, |item| {
+            let alongside = running.fetch_add(1, Ordering::SeqCst);
+            together.wait();
+            running.fetch_sub(1, Ordering::SeqCst);
+            (alongside < MAX_PARALLEL).then_some(*item)
+        });
+        assert_eq!(results.into_iter().collect::<Option<Vec<_>>>(), Some(items));
+    }
+}
