@@ -151,20 +151,20 @@ impl<'a> Evaluator<'a> {
                 let found = self.find(name, frame);
                 self.value_of(found)
             }
-            Val::List(list) => self.nested(|it| it.select_from_each(list.items, name, at)),
+            Val::List(list) => self.nested(|it| it.select_from_each(list, name, at)),
             other => other.unusable(),
         }
     }
 
     fn select_from_each(
         &mut self,
-        items: &'a [Node],
+        list: &'a List<'a>,
         name: &'a Name,
         at: &'a Frame<'a>,
     ) -> Val<'a> {
         let mut values = Vec::new();
-        for item in items {
-            let item = self.eval(item, at);
+        for item in list.items {
+            let item = self.eval(item, list.frame_for(item, at));
             let value = self.select(item, name, at);
             values.push(self.export(value));
             if self.gave_up() {

@@ -44,7 +44,7 @@ fn logical<'a>(decisive: bool, left: Val<'a>, right: Val<'a>) -> Val<'a> {
     }
 }
 
-pub(crate) fn compare<'a>(comparison: Comparison, left: Val<'a>, right: Val<'a>) -> Val<'a> {
+pub(crate) fn compare(comparison: Comparison, left: Val, right: Val) -> Val<'static> {
     if let Comparison::Is | Comparison::Isnt = comparison {
         let wanted = comparison == Comparison::Is;
         return identical(left, right).map_or(Val::Error, |it| Val::Bool(it == wanted));

@@ -25,6 +25,14 @@ pub(crate) struct List<'a> {
     pub computed: bool,
 }
 
+impl<'a> List<'a> {
+    /// Where to evaluate an item for `user`. HTCondor looks names up from the ad that uses the
+    /// list, but an ad written inside the list lies within the list's own.
+    pub fn frame_for(&self, item: &Node, user: &'a Frame<'a>) -> &'a Frame<'a> {
+        if let Node::Literal(_) = item { self.home } else { user }
+    }
+}
+
 /// An ad in which names are looked up.
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'a> {

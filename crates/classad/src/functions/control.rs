@@ -107,7 +107,7 @@ fn in_each_context<'a>(
         other => return other.is_undefined().then_some(false),
     };
     for item in list.items {
-        let value = match c.eval(item) {
+        let value = match c.evaluator.eval(item, list.frame_for(item, frame)) {
             Val::Ad(frame) => {
                 let context = c.evaluator.frame(Frame { falls_back: true, ..*frame });
                 c.evaluator.eval(node, context)

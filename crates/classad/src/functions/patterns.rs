@@ -17,12 +17,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     eager("replaceAll", 3..=4, |c, v| substitute(c, v, "fg")),
 ];
 
-const MAX_PATTERN_BYTES: usize = 1 << 16;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MAX_BACKTRACKS: usize = 100_000;
-const MAX_CACHED: usize = 256;
-/// What one use of a pattern counts as, in bytes of work, beside the length of its subject.
-const USE_COST: usize = 2048;
+/// The cache is emptied when the costs of its patterns add up to this.
+const MAX_CACHED_COST: usize = 32 << 20;
 
 fn regexp<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
     exceptional(values).or_else(|| {
@@ -116,23 +114,38 @@ fn expand(c: &mut Caller, template: &str, groups: &Captures, out: &mut String) -
 
 fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Regex>> {
     thread_local! {
-        static CACHE: RefCell<HashMap<String, Option<Rc<Regex>>>> = RefCell::default();
-    }
-    c.afford(USE_COST)?;
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return None;
+        static CACHE: RefCell<Cache> = RefCell::default();
     }
     let flags: String = "imsx".chars().filter(|it| options.contains(*it)).collect();
     let source = if flags.is_empty() { pattern.into() } else { format!("(?{flags}){pattern}") };
+    // Counted even when cached, so that a result never depends on what was evaluated before.
+    let cost = cost(pattern);
+    c.afford(cost)?;
     CACHE.with_borrow_mut(|cache| {
-        if cache.len() == MAX_CACHED && !cache.contains_key(&source) {
-            cache.clear();
+        if cache.cost > MAX_CACHED_COST {
+            *cache = Cache::default();
         }
-        let entry = cache.entry(source).or_insert_with_key(|source| {
+        let entry = cache.patterns.entry(source).or_insert_with_key(|source| {
+            cache.cost += cost;
             let mut builder = RegexBuilder::new(source);
             builder.backtrack_limit(MAX_BACKTRACKS).delegate_size_limit(MAX_COMPILED_BYTES);
             builder.build().ok().map(Rc::new)
         });
         entry.clone()
     })
+}
+
+#[derive(Default)]
+struct Cache {
+    patterns: HashMap<String, Option<Rc<Regex>>>,
+    cost: usize,
+}
+
+/// What one use of a pattern counts as, in bytes of work. Only counted repetition can make a
+/// compiled pattern far larger than its text, and only look-around and back-references backtrack.
+fn cost(pattern: &str) -> usize {
+    let refers_back =
+        pattern.split('\\').skip(1).any(|it| it.starts_with(|it| "123456789kg".contains(it)));
+    let is_costly = pattern.contains('{') || pattern.contains("(?") || refers_back;
+    pattern.len() * 64 + if is_costly { 1 << 16 } else { 1 << 11 }
 }

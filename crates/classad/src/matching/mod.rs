@@ -2,6 +2,7 @@
 
 mod clauses;
 mod column;
+mod comparisons;
 mod population;
 mod sieve;
 mod table;

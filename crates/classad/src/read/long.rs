@@ -51,7 +51,9 @@ pub(super) fn skip_titles(source: &mut Source<impl Read>) -> Result<Option<u8>, 
 
 /// condor_q's `-- Failed to fetch ads` is no title: it means that the list is incomplete.
 fn is_title(text: &[u8]) -> bool {
-    text.starts_with(b"-- Schedd:") || text.starts_with(b"-- Submitter:")
+    ["-- Schedd:", "-- Submitter:", "All queues are empty"]
+        .iter()
+        .any(|it| text.starts_with(it.as_bytes()))
 }
 
 fn stray(line: usize, text: &[u8]) -> ReadError {

@@ -71,6 +71,9 @@ fn read_value(tokens: &mut Tokens<impl Read>) -> Result<String, ReadError> {
     loop {
         match tokens.next()? {
             Token::Open(tag, argument) => {
+                if open.last() == Some(&Tag::List) && !out.ends_with('{') {
+                    out.push(',');
+                }
                 match tag {
                     Tag::Ad => out.push('['),
                     Tag::List => out.push('{'),
@@ -86,9 +89,10 @@ fn read_value(tokens: &mut Tokens<impl Read>) -> Result<String, ReadError> {
             }
             Token::Text(text) => content += &text,
             Token::Close(tag) if open.pop() == Some(tag) => {
-                let Some(outer) = open.last() else { return Ok(out) };
+                if open.is_empty() {
+                    return Ok(out);
+                }
                 out += &ending(tag, &content);
-                out += if *outer == Tag::List { "," } else { "" };
             }
             Token::Close(_) => return Err(tokens.misplaced()),
             Token::Ignored => {}

@@ -179,11 +179,10 @@ impl<'t> Parser<'t> {
     fn items(&mut self, close: u8, expected: &'static str) -> Parsed<Box<[Node]>> {
         let mut items = Vec::new();
         while !self.accept(close)? {
-            items.push(self.expression()?);
-            let separated = self.accept(b',')? || (close == b')' && self.accept(b';')?);
-            if !separated && self.token != Token::Mark(close) {
+            if !items.is_empty() && !self.accept(b',')? && !(close == b')' && self.accept(b';')?) {
                 return Err(self.lexer.expected(expected));
             }
+            items.push(self.expression()?);
         }
         Ok(items.into())
     }

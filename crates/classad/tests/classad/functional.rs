@@ -5,9 +5,16 @@ use polder_lab::corpus;
 
 use crate::NOW;
 
-/// The file is older than HTCondor's behaviour, which these keep to.
-const OUTDATED: [&str; 3] =
-    ["same isreltime($x.rtime), true", "same $x[\"c\"], error", "same sum($list0), undefined"];
+/// HTCondor itself fails these: the `regexp` case was edited in the corpus, and the rest are outdated.
+const OUTDATED: [&str; 7] = [
+    "same isreltime($x.rtime), true",
+    r#"same $x["c"], error"#,
+    r#"same regexp("alain.*roy", "Alex Aslag Roy", "i"), true"#,
+    "same splitTime($t).days, 1",
+    "same splittime($t).seconds, 4.5",
+    "same sum($list0), undefined",
+    "same avg($list0), undefined",
+];
 
 #[test]
 #[ignore = "needs POLDER_CORPUS"]

@@ -71,7 +71,7 @@ const KINDS: &[Kind] = &[
         letter: 'l',
         leaves: r#"{} ¦ {1, 2, 3} ¦ {2.5, 1} ¦ {"a", "B"} ¦ {1, undefined} ¦ Sizes ¦ Tags ¦ Gpus"#,
         forms: "{$i, $n} ¦ {$*} ¦ {$s, $s} ¦ {$a, $a} ¦ {$i, $*, $i} ¦ split($c) ¦ split($c, $d) ¦ \
-            splitUserName($s) ¦ splitSlotName($s) ¦ evalInEachContext(a + $i, $l) ¦ {$a, $*}.a",
+            splitUserName($s) ¦ splitSlotName($s) ¦ evalInEachContext(a + $i, $l)  ¦ evalInEachContext(Capability + Cpus, Gpus)",
     },
     Kind {
         letter: 'a',
@@ -115,7 +115,7 @@ const KINDS: &[Kind] = &[
 
 /// `$=` is the kind that was asked for.
 const FORMS_OF_ANY_KIND: &str = r#"$b ? $= : $= ¦ ifThenElse($b, $=, $=) ¦ (($u) ?: ($=)) ¦
-    (($=) ?: ($*)) ¦ {$=, $=}[$i] ¦ ($l)[0] ¦ ($a).a ¦ ($a)["A"] ¦ [x = $=].x ¦ eval($*) ¦ debug($=) ¦
+    (($=) ?: ($*)) ¦ {$=, $=}[$i] ¦ ($l)[0] ¦ ($a).a ¦ ($a)["A"] ¦ [x = $=].x ¦ eval($i) ¦ eval($s) ¦ debug($=) ¦
     noSuchFunction($*) ¦ size($*, $*) ¦ strcat()"#;
 
 pub struct Generator {

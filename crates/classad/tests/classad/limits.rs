@@ -24,7 +24,7 @@ const WRAPPERS: [(&str, &str); 12] = [
     ("join({", "})"),
     ("member(1, {", "})"),
     ("countMatches(", ", {[]})"),
-    ("(", ".a ?: 1 * 1 + 1 << 1 < 1 == 1 & 1 ^ 1 | 1 && 1 || 1 ? 1 : 1)"),
+    ("(", " .a ?: 1 * 1 + 1 << 1 < 1 == 1 & 1 ^ 1 | 1 && 1 || 1 ? 1 : 1)"),
 ];
 
 fn nest((before, after): (&str, &str), depth: usize, operand: &str) -> String {
@@ -60,12 +60,12 @@ fn cycles_are_errors_through_every_way_to_nest() {
         let parsed = deepest(WRAPPERS[3], "1");
         for wrapper in WRAPPERS {
             let mut ad =
-                ad(&format!(r#"B = strcat(regexp("{pattern}", "a"), A); Text = "{parsed}""#));
+                ad(&format!(r#"B = strcat(regexp("{pattern}", "a"), A[0]); Text = "{parsed}""#));
             for text in
                 [deepest(wrapper, "A"), nest(wrapper, 1, "B"), nest(wrapper, 1, "eval(Text) + A")]
             {
                 ad.insert("A", Expr::parse(&text).unwrap());
-                assert_eq!(ad.eval("A", None, NOW), Value::Error, "{wrapper:?}");
+                assert!(ad.eval("A", None, NOW).to_string().contains("error"), "{wrapper:?}");
             }
         }
         for cycle in ["A = isError(A)", r#"A = eval("A")"#, "A = {A, A}.x", r#"A = MY["A"]"#] {

@@ -26,7 +26,10 @@ const VALUES: [&str; 16] = [
     "TARGET.@",
     "[ A = @ ].A",
 ];
-const CLAUSES: [&str; 22] = [
+const CLAUSES: [&str; 25] = [
+    "(TARGET.A > # || TARGET.B != #)",
+    "(TARGET.A == # || (TARGET.B =!= MY.B || # < TARGET.C))",
+    "(TARGET.C < MY.A || TARGET.A >= #)",
     "TARGET.@ >= @",
     "MY.@ < TARGET.@",
     "@ <= #",

@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 
 /// Prints each expression's value as a constant. An ad is shown as `[ size = N ]`.
 const EVALUATE: &str = r#"
-import sys, htcondor2, classad2
+import os, sys, htcondor2, classad2
 my, target = map(classad2.ClassAd, sys.argv[2:])
 def simplified(text): return repr(classad2.ExprTree(text).simplify(my, target))
 def constant(text):
@@ -14,21 +14,22 @@ def constant(text):
     if value.startswith("relTime"): return "relTime(%s)" % simplified(f"real({text})")
     if value[0] != "{": return value
     return "{%s}" % ",".join(constant(f"({text})[{i}]") for i in range(int(simplified(f"size({text})"))))
-for line in open(sys.argv[1]):
-    try: print(constant(line), flush=True)
+lines = open(sys.argv[1], "rb", buffering=0)
+while os.fork():  # After a crash, the next child reads on.
+    if os.wait()[1] == 0: sys.exit()
+    print("crashed", flush=True)
+for line in lines:
+    try: print(constant(line.decode()), flush=True)
     except Exception: print("error", flush=True)
+os._exit(0)
 "#;
 
 /// HTCondor's value for each expression, or `None` where it crashed.
 pub fn values(expressions: &[String], my: &str, target: &str) -> Vec<Option<String>> {
-    let mut values = Vec::new();
-    while values.len() < expressions.len() {
-        let output = python(EVALUATE, &expressions[values.len()..].join("\n"), &[my, target]);
-        let crashed = output.status.code().is_none();
-        assert!(crashed || output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        values.extend(String::from_utf8_lossy(&output.stdout).lines().map(|it| Some(it.into())));
-        values.extend(crashed.then_some(None));
-    }
+    let output = python(EVALUATE, &expressions.join("\n"), &[my, target]);
+    let lines = String::from_utf8_lossy(&output.stdout);
+    let values: Vec<_> = lines.lines().map(|it| (it != "crashed").then(|| it.into())).collect();
+    assert_eq!(values.len(), expressions.len(), "{}", String::from_utf8_lossy(&output.stderr));
     values
 }
 

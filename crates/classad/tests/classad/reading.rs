@@ -76,9 +76,16 @@ fn history_banners_and_json_lines_separate_ads() {
 
 #[test]
 fn an_empty_answer_has_no_ads() {
-    for text in
-        ["", "\n", "[ ]", "[\n]\n[]", "<classads></classads>", "<classads/>", "-- Schedd: a"]
-    {
+    for text in [
+        "",
+        "\n",
+        "[ ]",
+        "[\n]\n[]",
+        "<classads></classads>",
+        "<classads/>",
+        "-- Schedd: a",
+        "All queues are empty\n",
+    ] {
         assert_eq!(clean(text), [], "{text}");
     }
 }
@@ -184,9 +191,8 @@ fn live_condor_q_gives_the_same_job_in_every_form() {
             +When = absTime("2020-01-02T03:04:05+01:00")
             queue 2"#,
         );
-        let read = |form| {
-            read_ads(pool.run(&["condor_q", "-global", "-allusers", form]).as_bytes()).unwrap().ads
-        };
+        let read =
+            |form| read_ads(pool.run(&["condor_q", "-allusers", form]).as_bytes()).unwrap().ads;
         let long = read("-long");
         assert_eq!(
             long[0].eval("Path", None, NOW).as_str(),
