@@ -1,0 +1,113 @@
+//! The count of job records that were left out, by reason.
+
+use std::fmt;
+
+use polder_model::count;
+use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+
+use crate::TraceJob;
+
+/// Every job record that is not among a trace's jobs. It serializes as a list of [`Skip`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Skipped {
+    skips: Vec<Skip>,
+    /// Jobs carry no line, so this finds the example when a farm rules out a size later.
+    first_line_by_size: FxHashMap<(u32, u32), u64>,
+}
+
+/// The records that were left out for one reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Skip {
+    pub reason: SkipReason,
+    pub count: u64,
+    /// Where the first of them begins. Only jobs that came from no file have no line.
+    pub first_line: Option<u64>,
+}
+
+/// Why a record was left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SkipReason {
+    Malformed,
+    Unfinished,
+    NeverStarted,
+    NotOnWorker,
+    BadSubmitTime,
+    BadRunTime,
+    BadCores,
+    TooWide,
+    TooMuchMemory,
+}
+
+impl Skipped {
+    pub fn total(&self) -> u64 {
+        self.skips.iter().map(|skip| skip.count).sum()
+    }
+
+    /// The reasons that occurred, in a fixed order.
+    pub fn reasons(&self) -> &[Skip] {
+        &self.skips
+    }
+
+    pub(crate) fn add(&mut self, reason: SkipReason, line: Option<u64>) {
+        match self.skips.binary_search_by_key(&reason, |skip| skip.reason) {
+            Ok(found) => {
+                let skip = &mut self.skips[found];
+                skip.count += 1;
+                skip.first_line = skip.first_line.into_iter().chain(line).min();
+            }
+            Err(place) => self.skips.insert(place, Skip { reason, count: 1, first_line: line }),
+        }
+    }
+
+    pub(crate) fn remember_line(&mut self, job: &TraceJob, line: u64) {
+        self.first_line_by_size.entry((job.cores, job.memory_mib)).or_insert(line);
+    }
+
+    pub(crate) fn add_for_size(&mut self, reason: SkipReason, job: &TraceJob) {
+        self.add(reason, self.first_line_by_size.get(&(job.cores, job.memory_mib)).copied());
+    }
+}
+
+impl Serialize for Skipped {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.skips.serialize(serializer)
+    }
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, rest)) = self.skips.split_first() else { return f.write_str("none") };
+        first.fmt(f)?;
+        rest.iter().try_for_each(|skip| write!(f, "; {skip}"))
+    }
+}
+
+/// `never started (2 records, first at line 7)`.
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}", self.reason, count(self.count, "record"))?;
+        match self.first_line {
+            Some(line) => write!(f, ", first at line {line})"),
+            None => f.write_str(")"),
+        }
+    }
+}
+
+impl fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Malformed => "not laid out like the other records",
+            Self::Unfinished => "still queued or running",
+            Self::NeverStarted => "never started",
+            Self::NotOnWorker => "ran on the submit host or at another site",
+            Self::BadSubmitTime => "submit time missing or unreadable",
+            Self::BadRunTime => "run time missing, unreadable or out of range",
+            Self::BadCores => "cores missing, unreadable or out of range",
+            Self::TooWide => "wider than any node",
+            Self::TooMuchMemory => "needs more memory than any node that is wide enough",
+        })
+    }
+}
