@@ -4,11 +4,18 @@ mod common;
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use polder_classad::{Ad, MatchTable};
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = print_counts() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn print_counts() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [jobs, slots, now] = &arguments[..] else { bail!("usage: match JOBS SLOTS UNIX_TIME") };
     let now =

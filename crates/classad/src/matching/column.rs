@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 
+use super::outcomes::{Outcomes, Truth};
 use crate::Value;
 use crate::eval::Val;
 use crate::eval::operators::{caseless_order, compare};
@@ -50,12 +51,12 @@ impl Column {
         Self { values, starts, ads, checkpoints }
     }
 
-    /// The ads whose value passes `test`, which must be a comparison with `pivot`.
-    pub fn select(&self, pivot: Val, test: impl Fn(Val) -> bool) -> FixedBitSet {
-        let mut selected = self.checkpoints[0].clone();
+    /// What `test`, which must be a comparison with `pivot`, gives for each ad.
+    pub fn outcomes(&self, pivot: Val, test: impl Fn(Val) -> Truth) -> Outcomes {
+        let mut outcomes = Outcomes::default();
         let mut try_run = |run: Range<usize>| {
-            if !run.is_empty() && Val::scalar(&self.values[run.start]).is_some_and(&test) {
-                self.add(self.starts[run.start]..self.starts[run.end], &mut selected);
+            if let Some(value) = self.values[run.clone()].first().and_then(Val::scalar) {
+                self.add(self.starts[run.start]..self.starts[run.end], &mut outcomes[test(value)]);
             }
         };
         let mut start = 0;
@@ -76,10 +77,11 @@ impl Column {
             start = end;
         }
         (start..self.values.len()).for_each(|it| try_run(it..it + 1));
-        selected
+        outcomes
     }
 
     fn add(&self, range: Range<usize>, set: &mut FixedBitSet) {
+        set.grow(self.checkpoints[0].len());
         let (first, last) = (range.start.div_ceil(CHECKPOINT_EVERY), range.end / CHECKPOINT_EVERY);
         if first >= last {
             return set.extend(self.ads[range].iter().copied());

@@ -3,6 +3,8 @@
 mod clauses;
 mod column;
 mod comparisons;
+mod logic;
+mod outcomes;
 mod population;
 mod sieve;
 mod table;

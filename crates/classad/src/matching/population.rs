@@ -161,14 +161,17 @@ impl Class {
     pub fn add_to(&self, set: &mut FixedBitSet) {
         match &self.as_set {
             Some(members) => set.union_with(members),
-            None => self.members.iter().for_each(|it| set.insert(*it)),
+            None => self.members.iter().for_each(|it| set.grow_and_insert(*it)),
         }
     }
 
     pub fn remove_from(&self, set: &mut FixedBitSet) {
         match &self.as_set {
             Some(members) => set.difference_with(members),
-            None => self.members.iter().for_each(|it| set.remove(*it)),
+            None => {
+                let size = set.len();
+                self.members.iter().filter(|it| **it < size).for_each(|it| set.remove(*it));
+            }
         }
     }
 }

@@ -9,19 +9,24 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::comparisons::{self, Columns, Term};
+use super::comparisons::Columns;
+use super::outcomes::{Outcomes, Truth};
 use super::population::{NameSet, Partition, Population};
 use crate::eval::{Arena, Evaluator, Val};
 use crate::syntax::Node;
 use crate::{Ad, Value};
 
-/// A comparison that this many evaluations have not settled is worth a sorted column.
-const EVALUATIONS_BEFORE_COLUMN: usize = 8;
+/// A condition that this many evaluations have not settled is hard, and is taken apart.
+const EVALUATIONS_BEFORE_HARD: usize = 8;
 
 pub(super) struct Sieve<'p, 'a> {
     pub owners: &'p mut Population<'a>,
     pub others: &'p mut Population<'a>,
     pub columns: Columns,
+    /// The hard parts of the current clause, each with the outcomes that had to be evaluated.
+    hard: HashMap<*const Node, ByOwnerClass<Outcomes>>,
+    /// Whether the current clause has several owners, so that results are worth keeping.
+    is_shared: bool,
     now: i64,
     empty: Ad,
 }
@@ -32,13 +37,31 @@ pub(super) struct Row {
     pub owners: Vec<usize>,
 }
 
-/// A row in the making.
-pub(super) struct Progress {
-    pub owner: usize,
-    pub accepted: FixedBitSet,
-    pub pending: FixedBitSet,
-    /// The owner's attributes that have decided it so far.
+/// The ad whose row is in the making.
+pub(super) struct Owner {
+    pub index: usize,
+    /// Its attributes that have decided the row so far.
     pub reads: NameSet,
+    /// How far into the clause the sieve has gone.
+    pub depth: usize,
+}
+
+/// Results that hold for every owner that agrees, on certain names, with the one that got them.
+#[derive(Default)]
+struct ByOwnerClass<T>(HashMap<NameSet, (Rc<Partition>, HashMap<usize, T>)>);
+
+impl<T: Default> ByOwnerClass<T> {
+    fn of(&self, owner: usize) -> impl Iterator<Item = (&NameSet, &T)> {
+        self.0.iter().filter_map(move |(names, (classes, results))| {
+            Some((names, results.get(&classes.class_of[owner])?))
+        })
+    }
+
+    fn entry(&mut self, owners: &mut Population, owner: usize, names: NameSet) -> &mut T {
+        let (classes, results) =
+            self.0.entry(names).or_insert_with_key(|it| (owners.partition(it), HashMap::default()));
+        results.entry(classes.class_of[owner]).or_default()
+    }
 }
 
 /// The result of one evaluation, and what it depended on.
@@ -49,56 +72,84 @@ pub(super) struct Probe {
     pub other_reads: NameSet,
 }
 
+impl Probe {
+    fn truth(&self) -> Truth {
+        self.value.as_ref().and_then(Val::scalar).map_or(Truth::Error, Truth::of)
+    }
+}
+
 impl<'p, 'a> Sieve<'p, 'a> {
     pub fn new(owners: &'p mut Population<'a>, others: &'p mut Population<'a>, now: i64) -> Self {
-        Self { owners, others, columns: Columns::default(), now, empty: Ad::new() }
+        Self {
+            owners,
+            others,
+            columns: Columns::default(),
+            hard: HashMap::default(),
+            is_shared: false,
+            now,
+            empty: Ad::new(),
+        }
     }
 
     pub fn rows(&mut self, clause: &Node, owners: &[usize]) -> Vec<Row> {
-        let mut rows: Vec<Row> = Vec::new();
-        let mut known: Vec<(Rc<Partition>, HashMap<usize, usize>)> = Vec::new();
-        let terms = comparisons::terms(clause);
-        for &owner in owners {
-            let row = known.iter().find_map(|(classes, rows)| rows.get(&classes.class_of[owner]));
-            if let Some(&row) = row {
-                rows[row].owners.push(owner);
+        (self.hard, self.is_shared) = (HashMap::default(), owners.len() > 1);
+        let (mut rows, mut known) = (Vec::<Row>::new(), ByOwnerClass::<usize>::default());
+        for &index in owners {
+            if let Some((_, &row)) = known.of(index).next() {
+                rows[row].owners.push(index);
                 continue;
             }
-            let Progress { accepted, reads, .. } = self.row(clause, &terms, owner);
-            if owners.len() > 1 {
-                let classes = self.owners.partition(&reads);
-                let place = known.iter().position(|it| Rc::ptr_eq(&it.0, &classes));
-                let place = place.unwrap_or_else(|| {
-                    known.push((Rc::clone(&classes), HashMap::default()));
-                    known.len() - 1
-                });
-                known[place].1.insert(classes.class_of[owner], rows.len());
+            let mut owner = Owner { index, reads: NameSet::default(), depth: 0 };
+            let mut outcomes = self.outcomes(clause, self.others.everyone(), &mut owner);
+            let mut accepted = std::mem::take(&mut outcomes[Truth::True]);
+            accepted.grow(self.others.ads.len());
+            if self.is_shared {
+                *known.entry(self.owners, index, owner.reads) = rows.len();
             }
-            rows.push(Row { accepted, owners: vec![owner] });
+            rows.push(Row { accepted, owners: vec![index] });
         }
         rows
     }
 
-    fn row(&mut self, clause: &Node, terms: &[Term], owner: usize) -> Progress {
-        let pending = self.others.everyone();
-        let accepted = FixedBitSet::with_capacity(pending.len());
-        let mut row = Progress { owner, accepted, pending, reads: NameSet::default() };
-        if terms.first().is_some_and(|it| self.columns.has_one_for(it)) {
-            self.compare_at_once(terms, &mut row, false);
+    /// What a condition comes to against the `pending` ads, and perhaps against more.
+    pub fn outcomes(
+        &mut self,
+        node: &Node,
+        mut pending: FixedBitSet,
+        owner: &mut Owner,
+    ) -> Outcomes {
+        let node = node.without_parentheses();
+        let key = std::ptr::from_ref(node);
+        let mut outcomes = Outcomes::default();
+        for _ in 0..if self.hard.contains_key(&key) { 0 } else { EVALUATIONS_BEFORE_HARD } {
+            let Some((probe, classes, other)) = self.settle_next(node, owner.index, &mut pending)
+            else {
+                return outcomes;
+            };
+            classes.class(other).add_to(&mut outcomes[probe.truth()]);
+            owner.reads.add(&probe.owner_reads);
         }
-        let mut evaluations = 0;
-        while let Some((probe, classes, other)) = self.settle_next(clause, owner, &mut row.pending)
+        for (names, known) in self.hard.entry(key).or_default().of(owner.index) {
+            owner.reads.add(names);
+            outcomes.add(known, &pending);
+            known.remove_from(&mut pending);
+        }
+        if !pending.is_clear() {
+            let parts = self.by_parts(node, &pending, owner);
+            outcomes.add(&parts, &pending);
+            parts.remove_from(&mut pending);
+        }
+        while let Some((probe, classes, other)) = self.settle_next(node, owner.index, &mut pending)
         {
-            if probe.value.and_then(|it| it.as_bool()) == Some(true) {
-                classes.class(other).add_to(&mut row.accepted);
-            }
-            row.reads.add(&probe.owner_reads);
-            evaluations += 1;
-            if evaluations == EVALUATIONS_BEFORE_COLUMN && !terms.is_empty() {
-                self.compare_at_once(terms, &mut row, true);
+            let (class, truth) = (classes.class(other), probe.truth());
+            class.add_to(&mut outcomes[truth]);
+            owner.reads.add(&probe.owner_reads);
+            if self.is_shared {
+                let known = self.hard.entry(key).or_default();
+                class.add_to(&mut known.entry(self.owners, owner.index, probe.owner_reads)[truth]);
             }
         }
-        row
+        outcomes
     }
 
     /// Evaluates `node` for the first pending ad, and takes its whole class out of `pending`.

@@ -179,7 +179,9 @@ impl<'t> Parser<'t> {
     fn items(&mut self, close: u8, expected: &'static str) -> Parsed<Box<[Node]>> {
         let mut items = Vec::new();
         while !self.accept(close)? {
-            if !items.is_empty() && !self.accept(b',')? && !(close == b')' && self.accept(b';')?) {
+            let may_follow =
+                items.is_empty() || self.accept(b',')? || (close == b')' && self.accept(b';')?);
+            if !may_follow {
                 return Err(self.lexer.expected(expected));
             }
             items.push(self.expression()?);

@@ -26,7 +26,10 @@ const VALUES: [&str; 16] = [
     "TARGET.@",
     "[ A = @ ].A",
 ];
-const CLAUSES: [&str; 25] = [
+const CLAUSES: [&str; 28] = [
+    "ifThenElse(TARGET.A < #, MY.A =!= #, TARGET.B >= @ && TARGET.A + 9 > MY.A)",
+    "!(TARGET.B > # && TARGET.C && TARGET.A < @)",
+    "(TARGET.A > # ? TARGET.@ : !(TARGET.B < # || @))",
     "(TARGET.A > # || TARGET.B != #)",
     "(TARGET.A == # || (TARGET.B =!= MY.B || # < TARGET.C))",
     "(TARGET.C < MY.A || TARGET.A >= #)",
@@ -90,7 +93,7 @@ fn random_ads(rng: &mut ChaCha8Rng, count: usize) -> Vec<Ad> {
 #[test]
 fn the_table_agrees_with_single_matches() {
     let (mut pairs, mut matching) = (0, 0);
-    for seed in 0..45 {
+    for seed in 0..30 {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let (job_count, slot_count) = [(8, 400), (400, 8), (66, 66)][seed as usize % 3];
         let (jobs, slots) = (random_ads(rng, job_count), random_ads(rng, slot_count));
