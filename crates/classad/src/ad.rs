@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::name::{Key, Name};
+use crate::name::{Key, Name, StoredHash};
 use crate::syntax::{Node, ParseError, Printer, Style};
 use crate::{Expr, Value, eval};
 
-pub(crate) type Attributes = IndexMap<Name, Expr, foldhash::fast::FixedState>;
+pub(crate) type Attributes = IndexMap<Name, Expr, BuildHasherDefault<StoredHash>>;
 
 /// A ClassAd. Names ignore letter case and keep their order. Clones share storage until changed.
 #[derive(Clone, Default, PartialEq)]

@@ -9,8 +9,12 @@ use indexmap::Equivalent;
 #[derive(Clone)]
 pub(crate) struct Name(Arc<Spelling>);
 
+const FOLDED_BYTES: usize = 32;
+
 struct Spelling {
     hash: u64,
+    /// The start in lower case, which makes most comparisons a few instructions.
+    folded: [u8; FOLDED_BYTES],
     keyword: Option<Keyword>,
     text: Box<str>,
 }
@@ -39,7 +43,9 @@ const KEYWORDS: [(&str, Keyword); 8] = [
 impl Name {
     pub fn new(text: &str) -> Self {
         let keyword = KEYWORDS.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1);
-        Self(Arc::new(Spelling { hash: caseless_hash(text), keyword, text: text.into() }))
+        let folded =
+            std::array::from_fn(|it| text.as_bytes().get(it).map_or(0, u8::to_ascii_lowercase));
+        Self(Arc::new(Spelling { hash: caseless_hash(text), folded, keyword, text: text.into() }))
     }
 
     pub fn as_str(&self) -> &str {
@@ -52,9 +58,12 @@ impl Name {
 }
 
 impl PartialEq for Name {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         let (a, b) = (self.as_str(), other.as_str());
-        Arc::ptr_eq(&self.0, &other.0) || a == b || a.eq_ignore_ascii_case(b)
+        self.0.folded == other.0.folded
+            && a.len() == b.len()
+            && (a.len() <= FOLDED_BYTES || a.eq_ignore_ascii_case(b))
     }
 }
 
@@ -84,6 +93,24 @@ impl Hash for Key<'_> {
 impl Equivalent<Name> for Key<'_> {
     fn equivalent(&self, name: &Name) -> bool {
         self.0.eq_ignore_ascii_case(name.as_str())
+    }
+}
+
+/// Passes on the hash that a [`Name`] or a [`Key`] supplies.
+#[derive(Default)]
+pub(crate) struct StoredHash(u64);
+
+impl Hasher for StoredHash {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |hash, it| hash.rotate_left(8) ^ u64::from(*it));
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
     }
 }
 

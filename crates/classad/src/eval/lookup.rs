@@ -79,6 +79,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Looks in this one ad only.
+    #[inline]
     pub fn own(&mut self, name: &'a Name, frame: &'a Frame<'a>) -> Option<&'a Node> {
         if let (Some(reads), None) = (&mut self.reads, frame.parent) {
             reads[frame.side].names.push(name);
@@ -90,6 +91,7 @@ impl<'a> Evaluator<'a> {
         if side == 0 { Some(&self.arena.my) } else { self.arena.target.as_ref() }
     }
 
+    #[inline]
     fn find_unscoped(&mut self, name: &'a Name, frame: &'a Frame<'a>) -> Option<Found<'a>> {
         self.find(name, frame).or_else(|| {
             let other = self.top(1 - frame.side).filter(|_| frame.falls_back)?;
@@ -98,6 +100,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Looks in an ad and in those around it.
+    #[inline]
     fn find(&mut self, name: &'a Name, mut frame: &'a Frame<'a>) -> Option<Found<'a>> {
         if !self.afford(name.as_str().len()) {
             return None;
@@ -122,6 +125,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    #[inline]
     fn value_of(&mut self, found: Option<Found<'a>>) -> Val<'a> {
         match found {
             None => Val::Undefined,

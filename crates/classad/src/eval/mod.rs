@@ -85,6 +85,7 @@ impl<'a> Evaluator<'a> {
         !self.gave_up()
     }
 
+    #[inline]
     pub fn eval(&mut self, node: &'a Node, frame: &'a Frame<'a>) -> Val<'a> {
         match node {
             Node::Literal(value) => self.literal(value, frame),
@@ -129,6 +130,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    #[inline]
     fn literal(&mut self, value: &'a Value, frame: &'a Frame<'a>) -> Val<'a> {
         self.steps += 1;
         match value {
@@ -154,7 +156,8 @@ impl<'a> Evaluator<'a> {
         left
     }
 
-    pub fn operate(&mut self, operator: Binary, left: Val<'a>, right: Val<'a>) -> Val<'a> {
+    #[inline]
+    fn operate(&mut self, operator: Binary, left: Val<'a>, right: Val<'a>) -> Val<'a> {
         if let (Val::Str(a), Val::Str(b)) = (left, right)
             && !self.afford(a.len().min(b.len()))
         {

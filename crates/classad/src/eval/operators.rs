@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::Val;
 use crate::syntax::{Binary, Comparison, Unary};
 
+#[inline]
 pub(crate) fn binary<'a>(operator: Binary, left: Val<'a>, right: Val<'a>) -> Val<'a> {
     match (operator, left, right) {
         (Binary::Compare(comparison), ..) => compare(comparison, left, right),
