@@ -155,6 +155,12 @@ pub(crate) fn in_parallel<'a, T: Sync, R: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// Among how many cores to share `amount` of computing, of which `least` is worth a thread.
+pub(crate) fn shares(amount: usize, least: usize) -> usize {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    (amount / least).clamp(1, cores.min(MAX_PARALLEL))
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;

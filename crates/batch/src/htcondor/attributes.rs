@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use polder_classad::{Ad, Scope};
 
-use super::jobs;
+use super::{jobs, running};
 
 /// In lower case.
 pub(super) type Names = BTreeSet<String>;
@@ -53,17 +53,7 @@ pub(super) const SLOT_CONDITION: [&str; 15] = [
     "ChildJobStart",
 ];
 
-/// What a static or dynamic slot says of its job.
-pub(super) const CLAIM: [&str; 6] = [
-    "RemoteUser",
-    "AccountingGroup",
-    "JobBatchName",
-    "JobStart",
-    "EnteredCurrentState",
-    "PolderFillerId",
-];
-
-const CHILDREN: [&str; 10] = [
+const CHILDREN: [&str; 9] = [
     "NumDynamicSlots",
     "ChildCpus",
     "ChildMemory",
@@ -72,7 +62,6 @@ const CHILDREN: [&str; 10] = [
     "ChildRemoteUser",
     "ChildAccountingGroup",
     "ChildJobBatchName",
-    "ChildEnteredCurrentState",
     "ChildPolderFillerId",
 ];
 
@@ -136,6 +125,11 @@ impl Wanted {
         for slot in slots {
             follow(slot, slot_roots(&self.jobs.other), &mut next.slots);
         }
+        let lacks_starts =
+            |it: &Ad| it.get("ChildCpus").is_some() && it.get("ChildJobStart").is_none();
+        if slots.iter().any(lacks_starts) {
+            next.slots.own.insert("ChildEnteredCurrentState".to_ascii_lowercase());
+        }
         // A custom resource is judged by its total, as the standard ones are.
         let resources = next.slots.other.iter().filter_map(|name| name.strip_prefix("request"));
         next.slots.own.extend(resources.map(|resource| format!("totalslot{resource}")));
@@ -178,7 +172,7 @@ impl Wanted {
     }
 
     pub fn of_slots(&self) -> BTreeSet<&str> {
-        let fixed = [&SLOT_IDENTITY[..], &SLOT_CONDITION, &CLAIM, &CHILDREN].concat();
+        let fixed = [&SLOT_IDENTITY[..], &SLOT_CONDITION, &running::FIELDS, &CHILDREN].concat();
         let named = self.slots.own.iter().chain(&self.jobs.other);
         projection(fixed, named.map(String::as_str).filter(|name| *name != "polderadmit"))
     }

@@ -7,7 +7,7 @@ use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Gap, Seconds, Snapshot, Timestamp};
 
 use super::ads::Fields;
-use super::attributes::{self, Wanted};
+use super::attributes::Wanted;
 use super::jobs::Queue;
 use super::notices::Notices;
 use super::schedds::{self, Schedd};
@@ -103,9 +103,9 @@ pub(super) fn read_both_sides(
 
 fn add_dynamic_slots(tools: &Tools, slots: &mut Vec<Ad>) -> Result<(), BatchError> {
     if slots.iter().any(running::needs_dynamic_slots) {
-        let place = ["Name", "SlotID", "DynamicSlot", "Cpus", "Memory", "Disk", "GPUs"];
+        let place = ["Name", "SlotID", "DynamicSlot"];
         let query = tools.status(["-constraint", "DynamicSlot =?= true"]);
-        slots.extend(query.only(place.into_iter().chain(attributes::CLAIM)).ads()?.ads);
+        slots.extend(query.only(place.into_iter().chain(running::FIELDS)).ads()?.ads);
     }
     Ok(())
 }

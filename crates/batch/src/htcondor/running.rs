@@ -6,7 +6,8 @@ use polder_model::{Resources, RunningJob, Timestamp};
 use super::ads::{Fields, clamped};
 use super::class::Classes;
 
-const FIELDS: [&str; 10] = [
+/// What a slot says of its job. A partitionable slot lists each as `Child...`.
+pub(super) const FIELDS: [&str; 10] = [
     "Cpus",
     "Memory",
     "Disk",

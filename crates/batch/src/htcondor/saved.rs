@@ -1,11 +1,13 @@
 //! A snapshot from saved output of condor_status and condor_q.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use polder_classad::{Ad, ReadError, read_ads};
+use memchr::memmem;
+use polder_classad::{Ad, ReadError};
 use polder_model::{Snapshot, Timestamp};
 
-use super::ads::Fields;
+use super::ads::{self, Fields};
 use super::attributes::Wanted;
 use super::jobs::{self, Queue};
 use super::notices::Notices;
@@ -28,7 +30,7 @@ pub enum SavedError {
     NoSlots,
     #[error("it holds ads, but none of a job; save the output of `{}`", SavedFile::Queue)]
     NoJobs,
-    #[error("its ads lack {attribute}; save the whole output of `{file}`")]
+    #[error("its ads lack a usable {attribute}; save the whole output of `{file}`")]
     MissingAttribute { file: SavedFile, attribute: &'static str },
 }
 
@@ -60,12 +62,20 @@ pub fn snapshot_from_saved(
     queue: &[u8],
     now: Option<Timestamp>,
 ) -> Result<Snapshot, SavedError> {
-    let read =
-        |file, bytes| read_ads(bytes).map_err(|error| SavedError::Unreadable { file, error });
+    let read = |file, bytes| {
+        ads::read(&with_expressions_marked(bytes))
+            .map_err(|error| SavedError::Unreadable { file, error })
+    };
     let (status, queue) = (read(SavedFile::Status, status)?, read(SavedFile::Queue, queue)?);
     let mut notices = Notices::default();
     notices.unreadable("slot", &status.problems);
     notices.unreadable("job", &queue.problems);
+    // condor_q prints nothing at all for an empty queue, and so does a failed one.
+    if queue.ads.is_empty() {
+        notices.add("the saved queue holds no ads, so no job is taken to wait".to_owned());
+    } else if !queue.ads.iter().all(is_job) {
+        notices.add("the saved queue has ads that are not of jobs; they are left out".to_owned());
+    }
     let (slots, jobs) = slots_and_jobs(status.ads, queue.ads)?;
     let now = now.unwrap_or_else(|| time_of(&slots, &jobs, &mut notices));
 
@@ -95,6 +105,23 @@ pub fn snapshot_from_saved(
     Ok(Snapshot { notices: notices.into_list(), ..snapshot })
 }
 
+/// Only an escaped slash tells an expression from a string in the tools' JSON, and a pass through
+/// jq or Python removes that escape from every one.
+fn with_expressions_marked(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let is_json = bytes.trim_ascii_start().iter().take(4).any(|byte| b"[{".contains(byte));
+    if !is_json || memmem::find(bytes, br#""\/Expr("#).is_some() {
+        return Cow::Borrowed(bytes);
+    }
+    let (mut marked, mut done) = (Vec::new(), 0);
+    for quote in memmem::find_iter(bytes, br#""/Expr("#) {
+        marked.extend_from_slice(&bytes[done..=quote]);
+        marked.push(b'\\');
+        done = quote + 1;
+    }
+    marked.extend_from_slice(&bytes[done..]);
+    Cow::Owned(marked)
+}
+
 fn slots_and_jobs(
     mut status: Vec<Ad>,
     mut queue: Vec<Ad>,
@@ -114,6 +141,12 @@ fn slots_and_jobs(
     let needed = ["Requirements"].into_iter().chain(are_single.then_some("JobStatus"));
     if let Some(attribute) = needed.into_iter().find(all_lack) {
         return Err(SavedError::MissingAttribute { file: SavedFile::Queue, attribute });
+    }
+    if queue.iter().any(|job| job.get("JobStatus").is_some() && job.int("JobStatus").is_none()) {
+        return Err(SavedError::MissingAttribute {
+            file: SavedFile::Queue,
+            attribute: "JobStatus",
+        });
     }
     let file = SavedFile::Status;
     match status.iter().map(slots::missing_attribute).collect::<Option<Vec<_>>>() {

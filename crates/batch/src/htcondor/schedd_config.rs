@@ -38,8 +38,11 @@ pub fn schedd_config(groups: &[String], min_cores: u32) -> Result<String, Schedd
 # serve wide jobs first and account for them apart.
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) PolderWide
 JOB_TRANSFORM_PolderWide @=end
-  REQUIREMENTS RequestCpus >= {min_cores} && !stringListIMember("{SUBGROUP}", AccountingGroup ?: "", "."){in_groups}
-  EVALSET AcctGroupUser AcctGroupUser ?: ifThenElse((AccountingGroup ?: "") == "", Owner, split(AccountingGroup, ".")[-1])
+  REQUIREMENTS RequestCpus >= {min_cores}{in_groups} \
+    && !stringListIMember("{SUBGROUP}", AccountingGroup ?: "", ".") \
+    && (isUndefined(AcctGroupUser) || substr(AccountingGroup, -size(AcctGroupUser)) == AcctGroupUser)
+  EVALSET AcctGroupUser AcctGroupUser ?: ifThenElse((AccountingGroup ?: "") == "", Owner, \
+    split(AccountingGroup, ".")[size(split(AccountingGroup, ".")) - 1])
   EVALSET AcctGroup strcat(substr(AccountingGroup ?: "", 0, -size(AcctGroupUser)), "{SUBGROUP}")
   EVALSET AccountingGroup strcat(AcctGroup, ".", AcctGroupUser)
 @end

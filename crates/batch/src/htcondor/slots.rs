@@ -1,7 +1,7 @@
 //! Turns slot ads into nodes, and into the ads that those would have if empty and not held.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use polder_classad::{Ad, Expr, Value};
 use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp};
@@ -11,11 +11,14 @@ use super::class::Classes;
 use super::rule::{self, Flaw};
 use super::running;
 use super::tools::Daemon;
+use crate::process::{in_parallel, shares};
 
 pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
 
 /// A tenth of a hold's default life. An ad's trip to the collector can take some seconds.
 pub(super) const MAX_CLOCK_SKEW: Seconds = Seconds(60);
+
+const NODES_WORTH_A_THREAD: usize = 250;
 
 /// What a slot's ad has only while a job is there. A job's own expressions name some of these.
 const OF_ITS_JOB: [&str; 17] = [
@@ -77,7 +80,25 @@ pub(super) fn missing_attribute(slot: &Ad) -> Option<&'static str> {
 
 /// Sorted by name.
 pub(super) fn workers(ads: Vec<Ad>, classes: &mut Classes, now: Timestamp) -> Vec<Worker> {
-    into_nodes(ads).into_iter().map(|parts| worker(parts, classes, now)).collect()
+    let mut nodes = into_nodes(ads).into_iter();
+    let threads = shares(nodes.len(), NODES_WORTH_A_THREAD);
+    let length = nodes.len().div_ceil(threads);
+    let portions: Vec<Mutex<Vec<_>>> =
+        (0..threads).map(|_| Mutex::new(nodes.by_ref().take(length).collect())).collect();
+    let done = in_parallel(&portions, |portion| {
+        let nodes = std::mem::take(&mut *portion.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut own = Classes::default();
+        (nodes.into_iter().map(|parts| worker(parts, &mut own, now)).collect::<Vec<_>>(), own)
+    });
+    let mut all = Vec::new();
+    for (mut workers, own) in done {
+        let positions: Vec<_> = own.list.iter().map(|class| classes.position(class)).collect();
+        for job in workers.iter_mut().flat_map(|worker| &mut worker.node.running) {
+            job.class = job.class.map(|class| positions[class as usize]);
+        }
+        all.append(&mut workers);
+    }
+    all
 }
 
 pub(super) fn contacts(ads: Vec<Ad>) -> impl Iterator<Item = (Name, Contact)> {

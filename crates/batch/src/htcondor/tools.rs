@@ -6,12 +6,12 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_classad::{Ad, Ads, read_ads};
+use polder_classad::{Ad, Ads};
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Name, printable};
 
 use super::Settings;
-use super::ads::Fields;
+use super::ads::{self, Fields};
 use crate::process::{MAX_OUTPUT_BYTES, Output, Runner};
 
 const MAX_COMPLAINT_CHARS: usize = 300;
@@ -115,7 +115,7 @@ impl Call<'_> {
     pub fn ads(self) -> Result<Ads, BatchError> {
         let tool = self.tool;
         let output = self.args(["-json"]).succeed()?;
-        read_ads(&output.stdout)
+        ads::read(&output.stdout)
             .map_err(|error| failed(format!("the answer of {tool} cannot be read: {error}")))
     }
 

@@ -1,0 +1,213 @@
+//! Holds and vacates on real workers.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use polder_batch::htcondor::{HtCondor, Settings, worker_config};
+use polder_control::Batch;
+use polder_lab::{Pool, live, wait_for};
+use polder_model::{
+    Action, Backfill, Barrier, Hold, JobClass, Resources, Seconds, SeenHold, Snapshot, Threshold,
+};
+
+use crate::{OWNER, adapter, demand_of, now, observe_until};
+
+/// Several negotiation cycles, in which a job that may start would have.
+const A_FEW_CYCLES: Duration = Duration::from_secs(7);
+
+fn hold_for(cores: u32) -> Hold {
+    let block = Resources::new(cores, 128);
+    let wide = Threshold { cores, memory_mib: 0 };
+    Hold { wide, block, reserve: block, until: now() + Seconds(600), ..Hold::default() }
+}
+
+fn place(condor: &mut HtCondor, node: &str, hold: &Hold) {
+    let action = Action::Hold { node: node.into(), hold: hold.clone() };
+    assert_eq!(condor.apply(OWNER, &[action]), [Ok(())]);
+    let expected = Some(SeenHold { owner: OWNER.into(), until: hold.until });
+    observe_until(condor, "the hold to show", |it| {
+        it.node(node).is_some_and(|it| it.hold == expected)
+    });
+}
+
+fn running(pool: &Pool, cluster: u32) -> usize {
+    pool.count_jobs(&format!("ClusterId == {cluster} && JobStatus == 2"))
+}
+
+fn class_of(snapshot: &Snapshot, batch: &str) -> JobClass {
+    snapshot.job_classes[demand_of(snapshot, batch)[0].class as usize].clone()
+}
+
+fn slot_value(pool: &Pool, slot: &str, expression: &str) -> String {
+    pool.run(&["condor_status", slot, "-af", expression]).trim().to_owned()
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_a_hold_gathers_a_block_keeps_it_for_the_next_job_and_lapses() {
+    live(|| {
+        let pool = Pool::start("");
+        // Real workers sit behind a shared port, which is part of their address.
+        let site = "USE_SHARED_PORT = true\nSHARED_PORT_PORT = 9700\nIS_OWNER = START =?= false\n";
+        pool.add_worker("n1", 6, &format!("{site}{}", worker_config()));
+        let small = pool.submit("alice", "arguments = 3\nqueue 400");
+        let mut condor = adapter(Settings::default());
+        let is_full = |it: &Snapshot| it.nodes.first().is_some_and(|it| it.running.len() == 6);
+        assert_eq!(observe_until(&mut condor, "a full node", is_full).nodes[0].barrier, None);
+
+        let wide = pool.submit("bob", "arguments = 12\nrequest_cpus = 4\nqueue");
+        place(&mut condor, "n1.test", &Hold { exclusive: true, ..hold_for(4) });
+        wait_for("the wide job to start", 90, || pool.started(wide) == 1);
+        let before = pool.started(small);
+        wait_for("small jobs to start beside it", 60, || pool.started(small) > before);
+        wait_for("the wide job to end", 60, || running(&pool, wide) == 0);
+        wait_for("the exclusive hold to empty the node", 60, || running(&pool, small) == 0);
+
+        place(&mut condor, "n1.test", &hold_for(4));
+        let before = pool.started(small);
+        wait_for("small jobs to keep using two cores", 90, || {
+            assert!(running(&pool, small) <= 2);
+            pool.started(small) >= before + 4
+        });
+
+        place(&mut condor, "n1.test", &Hold { until: now() + Seconds(4), ..hold_for(4) });
+        wait_for("the hold to lapse", 60, || running(&pool, small) == 6);
+        assert_eq!(pool.evictions(), 0);
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_a_hold_backfills_by_class_and_only_preemptable_jobs_are_vacated() {
+    live(|| {
+        let pool = Pool::start("");
+        pool.add_worker("n1", 8, &worker_config());
+        let blocker = pool.submit("bob", "arguments = 900\nrequest_cpus = 3\nqueue");
+        wait_for("a job in the way", 90, || pool.started(blocker) == 1);
+        let mut condor = adapter(Settings::default());
+        let mut hold = hold_for(8);
+        place(&mut condor, "n1.test", &hold);
+
+        let submit = |lines: &str| pool.submit("alice", &format!("arguments = 900\n{lines}"));
+        let short = submit("batch_name = short\naccounting_group = phys\nqueue 5");
+        let other_group = submit("batch_name = short\naccounting_group = chem\nqueue");
+        let filler = submit("batch_name = filler\n+PolderPreemptable = true\nqueue 2");
+        let hostile = [
+            "run_$(DOLLAR)INT(Step)",
+            "$(DOLLAR)(START)",
+            "$(DOLLAR)ENV(HOME)",
+            "a\\\" || true || \\\"",
+            "ends in \\\\",
+            "é # @=end \u{1b}[2J",
+        ];
+        let hostile = hostile.map(|name| submit(&format!("+JobBatchName = \"{name}\"\nqueue")));
+        let snapshot = observe_until(&mut condor, "the queue", |it| it.demand.len() == 9);
+        assert_eq!(demand_of(&snapshot, "run_$INT(Step)").len(), 1, "{:?}", snapshot.job_classes);
+        assert!(demand_of(&snapshot, "filler")[0].preemptable);
+
+        let startd = pool.daemon_pid("n1", "condor_startd");
+        let is_listed = |class: &&JobClass| &*class.group != "chem" && &*class.batch != "filler";
+        let listed = snapshot.job_classes.iter().filter(is_listed);
+        hold.backfill = listed.map(|it| Backfill { class: it.clone(), leave_cores: 3 }).collect();
+        hold.until = hold.until + Seconds(1);
+        place(&mut condor, "n1.test", &hold);
+        wait_for("the backfill to start", 90, || running(&pool, short) == 2);
+        sleep(A_FEW_CYCLES);
+        assert_eq!(pool.count_jobs("JobStatus == 2"), 3);
+        assert_eq!((running(&pool, short), running(&pool, other_group)), (2, 0));
+
+        hold = Hold { fill_with_preemptable: true, until: hold.until + Seconds(1), ..hold };
+        place(&mut condor, "n1.test", &hold);
+        let seen = observe_until(&mut condor, "the filler to start", |it| {
+            it.nodes[0].running.iter().filter(|job| job.preemptable.is_some()).count() == 2
+        });
+        let on_node = &seen.nodes[0].running;
+        let classes = on_node.iter().filter_map(|job| job.class);
+        let classes: Vec<_> = classes.map(|class| &seen.job_classes[class as usize]).collect();
+        assert!(classes.contains(&&class_of(&snapshot, "filler")), "{classes:?}");
+        assert!(classes.iter().any(|it| (&*it.group, &*it.batch) == ("phys", "short")));
+        assert_eq!(pool.evictions(), 0);
+
+        let ordinary = pool.run(&["condor_q", &blocker.to_string(), "-af", "GlobalJobId"]);
+        let first_filler = on_node.iter().find_map(|job| job.preemptable.clone()).unwrap();
+        let jobs = vec![ordinary.trim().into(), first_filler];
+        let vacate = Action::Vacate { node: "n1.test".into(), jobs };
+        let close = Action::Hold { node: "n1.test".into(), hold: hold_for(8) };
+        assert_eq!(condor.apply(OWNER, &[close, vacate.clone()]), [Ok(()), Ok(())]);
+        wait_for("one filler to leave", 60, || running(&pool, filler) == 1);
+        assert_eq!(condor.apply(OWNER, &[vacate]), [Ok(())]);
+        assert_eq!((running(&pool, blocker), running(&pool, short)), (1, 2));
+
+        assert_eq!(pool.evictions(), 1);
+
+        // Once released, the node takes the odd names too, and reports them unchanged.
+        for cluster in [short, other_group, filler, blocker] {
+            pool.run(&["condor_rm", &cluster.to_string()]);
+        }
+        assert_eq!(condor.apply(OWNER, &[Action::Release { node: "n1.test".into() }]), [Ok(())]);
+        observe_until(&mut condor, "the odd names to run", |it| {
+            it.demand.is_empty() && it.nodes[0].running.len() == hostile.len()
+        });
+        // While this one runs, HTCondor drops the slot's whole list of batch names.
+        pool.run(&["condor_rm", "-constraint", "substr(JobBatchName, 0, 7) == \"ends in\""]);
+        let seen = observe_until(&mut condor, "their names", |it| {
+            let odd = |class: &&JobClass| !["", "short", "filler"].contains(&&*class.batch);
+            it.job_classes.iter().filter(odd).count() == hostile.len() - 1
+        });
+        assert!(
+            seen.job_classes.iter().all(|it| it.cores == 3 || snapshot.job_classes.contains(it))
+        );
+        assert_eq!((&seen.nodes[0].hold, &seen.nodes[0].barrier), (&None, &None));
+        assert_eq!(pool.daemon_pid("n1", "condor_startd"), startd);
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_the_rule_keeps_the_sites_own_settings_and_holds_one_slot() {
+    live(|| {
+        let pool = Pool::start("");
+        let rule = worker_config();
+        let site = "START = TARGET.Owner =!= \"bob\"\nCLAIM_WORKLIFE = 77\n\
+                    SETTABLE_ATTRS_ADMINISTRATOR = SitePlain\n";
+        pool.add_worker("n1", 4, &format!("{site}{rule}"));
+        let two_slots = "SLOT_TYPE_1 = cpus=2\nSLOT_TYPE_2 = cpus=4\n\
+                         NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\n\
+                         SLOT_TYPE_1_PARTITIONABLE = true\nSLOT_TYPE_2_PARTITIONABLE = true\n\
+                         STARTD.SETTABLE_ATTRS_ADMINISTRATOR = SitePrefixed\n";
+        pool.add_worker_with_slots("n2", 6, &format!("{two_slots}{rule}{rule}"));
+        pool.wait_for_workers(2);
+        let on_n1 = "arguments = 900\nrequirements = Machine == \"n1.test\"";
+        let wide = pool.submit("alice", &format!("{on_n1}\nrequest_cpus = 2\nqueue"));
+        wait_for("a wide job from before the hold", 90, || pool.started(wide) == 1);
+
+        for (node, name) in [("n1.test", "SitePlain"), ("n2.test", "SitePrefixed")] {
+            let setting = format!("{name} = 1");
+            pool.run(&["condor_config_val", "-name", node, "-startd", "-rset", &setting]);
+        }
+        let claim_life = |slot| slot_value(&pool, slot, "PolderClaimWorklife");
+        assert_eq!([claim_life("slot1@n1.test"), claim_life("slot2@n2.test")], ["77", "1200"]);
+
+        // No observation comes first, as in `polder release`.
+        let mut condor = adapter(Settings::default());
+        place(&mut condor, "slot2@n2.test", &hold_for(4));
+        place(&mut condor, "n1.test", &hold_for(2));
+        assert_eq!(slot_value(&pool, "slot1@n1.test", "sum(ChildPolderBlockCpus)"), "2");
+        assert_eq!([claim_life("slot1@n1.test"), claim_life("slot1@n2.test")], ["0", "1200"]);
+
+        let refused = pool.submit("bob", &format!("{on_n1}\nrequest_cpus = 2\nqueue"));
+        let small = pool.submit("alice", "arguments = 900\nqueue 10");
+        let seen = observe_until(&mut condor, "all but the held slot to fill", |it| {
+            it.nodes.iter().map(|node| node.free.cores).eq([0, 0, 4])
+        });
+        sleep(A_FEW_CYCLES);
+        assert_eq!((running(&pool, small), running(&pool, refused)), (4, 0));
+        let secondary = seen.node("slot1@n2.test").unwrap();
+        assert_eq!((&secondary.barrier, &secondary.hold), (&Some(Barrier::SecondarySlot), &None));
+
+        let taken = [Action::Hold { node: "n1.test".into(), hold: hold_for(2) }];
+        let error = condor.apply("another", &taken).remove(0).unwrap_err();
+        assert!(error.message.contains("another manager"), "{error}");
+        assert_eq!(pool.evictions(), 0);
+    });
+}

@@ -1,0 +1,288 @@
+//! Snapshots of saved ads.
+
+use std::io::Read;
+
+use polder_batch::htcondor::{SavedError, SavedFile, snapshot_from_saved};
+use polder_lab::corpus;
+use polder_model::{Barrier, NotDemandCause, Resources, Seconds, SeenHold, Snapshot, Timestamp};
+
+use crate::{charges, demand_of, fitting, not_demand};
+
+/// A full partitionable slot with polder's rule. Later lines replace earlier ones.
+pub fn slot(name: &str, lines: &str) -> String {
+    format!(
+        "Name = \"{name}\"\nMyType = \"Machine\"\nSlotID = 1\nPartitionableSlot = true\n\
+         State = \"Unclaimed\"\nLastHeardFrom = 5000\nMyCurrentTime = 5000\nCpus = 0\nMemory = 0\n\
+         Disk = 0\nTotalSlotCpus = 8\nTotalSlotMemory = 16000\nTotalSlotDisk = 1024000.0\n\
+         PolderRuleVersion = 1\nPolderHoldUntil = 0\nRequirements = Start\n\
+         Start = time() >= PolderHoldUntil || PolderAdmit\n{lines}\n\n"
+    )
+}
+
+/// A group of three waiting jobs, unless `lines` give it a `ProcId`.
+pub fn jobs(batch: &str, lines: &str) -> String {
+    let group =
+        if lines.contains("ProcId") { "" } else { "JobCount = 3\nJobIds = \"7.0 ... 7.2\"\n" };
+    format!(
+        "{group}JobStatus = 1\nOwner = \"alice\"\nJobBatchName = \"{batch}\"\nRequestCpus = 1\n\
+         RequestMemory = 100\nRequestDisk = 1\nRequirements = true\n{lines}\n\n"
+    )
+}
+
+fn read(slots: &[String], jobs: &[String]) -> Snapshot {
+    snapshot_from_saved(slots.concat().as_bytes(), jobs.concat().as_bytes(), None)
+        .expect("valid ads")
+}
+
+#[test]
+fn a_node_is_judged_as_if_empty_not_held_and_not_draining() {
+    let held = "PolderOwner = \"p\"\nPolderHoldUntil = 6000\nPolderAdmit = false";
+    let draining = "Draining = true\nDrainReason = \"disk\"\nRequirements = false";
+    let choosy = "NumDynamicSlots = 8\nStart = NumDynamicSlots == 0 && Cpus == 8 && PolderAdmit\n\
+                  PolderAdmit = false";
+    let slots = [
+        slot("slot1@a", held),
+        slot("slot1@b", draining),
+        slot("slot1@c", choosy),
+        slot("slot1@small", "TotalSlotCpus = 4"),
+    ];
+    let seen = read(&slots, &[jobs("wide", "RequestCpus = 8")]);
+    assert_eq!(seen.taken_at, Timestamp(5000));
+    assert_eq!(fitting(&seen, &seen.demand[0]), ["a", "b", "c"]);
+    assert_eq!(seen.nodes[0].hold, Some(SeenHold { owner: "p".into(), until: Timestamp(6000) }));
+    assert_eq!(seen.nodes[1].barrier, Some(Barrier::Draining { reason: "disk".into() }));
+}
+
+#[test]
+fn each_barrier_is_recognised() {
+    let closed = |state: &str| Barrier::Closed { state: state.into() };
+    for (lines, barrier) in [
+        ("PolderRuleVersion = undefined", Barrier::NotSetUp),
+        ("Start = true", Barrier::NotSetUp),
+        ("PolderClaimWorklife = 1200", Barrier::NotSetUp),
+        ("PolderRuleVersion = 2", Barrier::UnknownRule { version: 2 }),
+        ("MyCurrentTime = 4000", Barrier::ClockIsOff { by_s: Seconds(1000) }),
+        ("State = \"Owner\"", closed("it is in the Owner state")),
+        ("PartitionableSlot = false", Barrier::FixedSlots),
+        ("Offline = true\nCpus = 8", closed("it is offline")),
+    ] {
+        let node = read(&[slot("slot1@a", lines)], &[]).nodes.remove(0);
+        assert_eq!((node.barrier, node.free.cores), (Some(barrier), 0), "{lines}");
+    }
+}
+
+#[test]
+fn nodes_are_named_for_their_startd_unless_it_has_several() {
+    let slots = [
+        slot("slot1@pilot_7@host", ""),
+        slot("gpu2@renamed", "SlotID = 2"),
+        slot("slot1@two", "TotalSlotCpus = 2"),
+        slot("slot2@two", "SlotID = 2"),
+        slot("slot3@two", "SlotID = 3\nBackfillSlot = true"),
+        slot("slot1@twice", "LastHeardFrom = 4990\nTotalSlotCpus = 1"),
+        slot("slot1@twice", ""),
+    ];
+    let seen = read(&slots, &[]);
+    let names: Vec<_> =
+        seen.nodes.iter().map(|node| (&*node.name, node.barrier.is_none())).collect();
+    let expected = [
+        ("pilot_7@host", true),
+        ("renamed", true),
+        ("slot1@two", false),
+        ("slot2@two", true),
+        ("twice", true),
+    ];
+    assert_eq!((names, seen.total_cores()), (expected.to_vec(), 34));
+}
+
+#[test]
+fn running_jobs_come_from_the_lists_or_else_from_dynamic_slots() {
+    let lists = "ChildCpus = {1, 7}\nChildMemory = {128, 256}\nChildJobStart = {4000, undefined}\n\
+                 ChildEnteredCurrentState = {3000, 3500}\nChildJobBatchName = {\"b\", 5}\n\
+                 ChildRemoteUser = {\"alice@test\", undefined}\nChildPolderFillerId = {\"stale\"}\n\
+                 ChildAccountingGroup = {\"phys.alice@test\", undefined}";
+    let child = "PartitionableSlot = false\nDynamicSlot = true\nCpus = 8\nJobStart = 4500";
+    let slots = [
+        slot("slot1@a", lists),
+        slot("slot1_1@a", child),
+        slot("slot1@b", ""),
+        slot("slot1_1@b", child),
+    ];
+    let seen = read(&slots, &[jobs("b", "AccountingGroup = \"phys.alice\"")]);
+    let running = seen.nodes.iter().flat_map(|node| &node.running);
+    let facts: Vec<_> =
+        running.clone().map(|job| (job.size.cores, job.started.0, job.class)).collect();
+    assert_eq!(facts, [(1, 4000, Some(seen.demand[0].class)), (7, 3500, None), (8, 4500, None)]);
+    assert!(running.into_iter().all(|job| job.preemptable.is_none()));
+    assert_eq!(seen.job_classes[0].to_string(), "alice in phys \"b\"");
+}
+
+#[test]
+fn a_farm_large_enough_to_be_shared_among_cores_keeps_each_jobs_class() {
+    let node = |number: usize| {
+        let lists = format!("ChildCpus = {{8}}\nChildRemoteUser = {{\"u{}@test\"}}", number % 7);
+        slot(&format!("slot1@n{number:03}"), &lists)
+    };
+    let seen = read(&(0..600).map(node).collect::<Vec<_>>(), &[]);
+    let owner = |node: &polder_model::Node| {
+        seen.job_classes[node.running[0].class.unwrap() as usize].owner.to_string()
+    };
+    assert!(seen.nodes.iter().map(owner).eq((0..600).map(|number| format!("u{}", number % 7))));
+    assert_eq!(seen.job_classes.len(), 7);
+}
+
+#[test]
+fn requests_are_evaluated_and_rounded_as_a_startd_does() {
+    let slots =
+        [slot("slot1@a", ""), slot("slot1@b", "TotalSlotCpus = 32\nTotalSlotMemory = 64000")];
+    for (lines, cores, memory_mib, disk_mib, whole_node) in [
+        ("RequestCpus = 1.5\nRequestMemory = 129\nRequestDisk = 1025", 2, 256, 2, false),
+        ("RequestCpus = 0\nRequestMemory = MemoryUsage ?: Size / 2\nSize = 600", 1, 384, 1, false),
+        (
+            "RequestCpus = TARGET.TotalSlotCpus\nRequestMemory = TARGET.Memory - 1",
+            8,
+            16000,
+            1,
+            true,
+        ),
+        ("RequestCpus = TotalSlotCpus ?: 1\nRequirements = Cpus > 8", 32, 128, 1, true),
+        ("RequestCpus = min({TARGET.Cpus, 12})", 8, 128, 1, false),
+        ("RequestCpus = 8", 8, 128, 1, false),
+    ] {
+        let demand = read(&slots, &[jobs("", lines)]).demand.remove(0);
+        let request = Resources { cores, memory_mib, disk_mib, gpus: 0 };
+        assert_eq!((demand.request, demand.whole_node), (request, whole_node), "{lines}");
+    }
+}
+
+#[test]
+fn odd_jobs_are_set_aside_and_hide_no_others() {
+    let deep = format!("Requirements = {}true{}", "(".repeat(100_000), ")".repeat(100_000));
+    let odd = [
+        "RequestCpus = -1",
+        "RequestMemory = \"2GB\"",
+        "RequestCpus = RequestCpus + 1",
+        "RequestCpus = 1e300",
+        "Requirements = nosuch()",
+        &deep,
+        "JobStatus = 5",
+        "JobStatus = 2",
+        "JobUniverse = 11",
+        "DeferralTime = 5400\nDeferralPrepTime = 300",
+    ];
+    let mut queue = odd.map(|lines| jobs("odd", lines)).to_vec();
+    queue.push(jobs("fine", "DeferralTime = 5200\nDeferralPrepTime = 300"));
+    let seen = read(&[slot("slot1@a", "")], &queue);
+    assert_eq!(fitting(&seen, demand_of(&seen, "fine")[0]), ["a"]);
+    assert!(demand_of(&seen, "odd").iter().map(|it| it.fits.is_empty()).eq([true; 3]));
+    use NotDemandCause::{BadRequest, Deferred, Held, RunsElsewhere};
+    let counts = [BadRequest, Held, RunsElsewhere, Deferred].map(|it| not_demand(&seen, it));
+    assert_eq!((counts, seen.notices.len()), ([9, 3, 3, 3], 2), "{:?}", seen.notices);
+}
+
+#[test]
+fn single_jobs_are_grouped_by_what_either_side_names() {
+    let single = |proc: u32, lines: &str| {
+        jobs(
+            "",
+            &format!(
+                "ClusterId = 4\nProcId = {proc}\nQDate = {}\nArgs = {proc}\n{lines}",
+                100 + proc
+            ),
+        )
+    };
+    let queue = [single(2, ""), single(0, ""), single(1, ""), single(3, "Site = \"x\"")];
+    let seen = read(&[slot("slot1@a", "Requirements = TARGET.Site =!= \"x\"")], &queue);
+    let groups =
+        seen.demand.iter().map(|it| (&*it.jobs, it.count, it.waiting_since.0, it.fits.is_empty()));
+    assert_eq!(groups.collect::<Vec<_>>(), [("4.0 ... 4.2", 3, 100, false), ("4.3", 1, 103, true)]);
+}
+
+#[test]
+fn a_factorys_jobs_to_come_are_demand_within_its_limit() {
+    let made = |lines: &str| {
+        let factory =
+            "ClusterId = 4\nProcId = 0\nJobMaterializeNextProcId = 1\nTotalSubmitProcs = 10";
+        read(&[slot("slot1@a", "")], &[jobs("", &format!("{factory}\n{lines}"))])
+    };
+    let seen = made("JobMaterializeLimit = 3");
+    assert_eq!((&*seen.demand[1].jobs, seen.demand[1].count), ("4.1 ... 4.9", 9));
+    assert_eq!(charges(&seen, &seen.demand[1]), [("max_materialize of cluster 4", 2.0, 1.0)]);
+    assert_eq!(made("JobStatus = 2").demand[0].count, 9);
+    assert_eq!(not_demand(&made("JobMaterializePaused = 1"), NotDemandCause::Held), 9);
+    assert_eq!(not_demand(&made("JobStatus = 5"), NotDemandCause::Held), 10);
+}
+
+#[test]
+fn the_wrong_files_are_named_as_such() {
+    let (status, queue) = (slot("slot1@a", ""), jobs("", ""));
+    let error = |status: &str, queue: &str| {
+        snapshot_from_saved(status.as_bytes(), queue.as_bytes(), None).unwrap_err()
+    };
+    assert!(matches!(error(&queue, &status), SavedError::Swapped));
+    assert!(matches!(error("", &queue), SavedError::NoSlots));
+    assert!(matches!(error("MyType = \"Scheduler\"\n", &queue), SavedError::NoSlots));
+    let as_text = jobs("", "JobStatus = \"5\"");
+    assert!(error(&status, &as_text).to_string().contains("usable JobStatus"));
+    assert!(matches!(error(&status, &status), SavedError::NoJobs));
+    assert_eq!(error(&status, "[\n{\"JobStatus\": 1},").file(), SavedFile::Queue);
+    assert_eq!(
+        error(&status.replace("Requirements", "Rank"), &queue).to_string(),
+        "its ads lack a usable Requirements; save the whole output of `condor_status -json`"
+    );
+}
+
+#[test]
+fn json_that_has_been_through_jq_keeps_its_expressions() {
+    let queue = r#"[{"JobStatus": 1, "Requirements": "\/Expr(TARGET.Cpus > 1)\/"}]"#;
+    let status = slot("slot1@a", "");
+    let [original, rewritten] = [queue, &queue.replace("\\/", "/")]
+        .map(|queue| snapshot_from_saved(status.as_bytes(), queue.as_bytes(), None).unwrap());
+    assert_eq!(fitting(&rewritten, &rewritten.demand[0]), ["a"]);
+    assert_eq!(original, rewritten);
+}
+
+fn from_corpus(status: &str, queue: &str) -> Snapshot {
+    let [status, queue] = [status, queue].map(|file| {
+        let bytes = std::fs::read(corpus(file)).expect("the corpus has the file");
+        let mut unpacked = Vec::new();
+        let is_packed = flate2::read::GzDecoder::new(&*bytes).read_to_end(&mut unpacked).is_ok();
+        if is_packed { unpacked } else { bytes }
+    });
+    snapshot_from_saved(&status, &queue, None).expect("real ads can be read")
+}
+
+#[test]
+#[ignore = "needs POLDER_CORPUS"]
+fn corpus_pools_of_every_age_add_up() {
+    let pools = [
+        "ospool-2026-status-any.long.gz",
+        "uw-8.2.6-pslot-status.long",
+        "cms-glideins-8.0.4-status.xml",
+    ];
+    let queues = ["testpool-9.7.0-q.json", "chtc-9.9.0-job.long", "chtc-cream-7.4.3-history.long"];
+    for (status, queue) in pools.into_iter().zip(queues) {
+        let seen = from_corpus(&format!("ads/{status}"), &format!("ads/{queue}"));
+        assert!(seen.total_cores() > 0, "{status}");
+        for node in seen.nodes.iter().filter(|node| node.fixed_slot.is_none()) {
+            let used: Resources = node.running.iter().map(|job| job.size).sum();
+            assert_eq!(used.cores + node.free.cores, node.total.cores, "{status}: {}", node.name);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs POLDER_CORPUS"]
+fn corpus_forms_of_one_pool_agree() {
+    let sample = |status: &str, queue: &str| {
+        let folder = "samples/htcondor/condor";
+        from_corpus(&format!("{folder}_status.{status}"), &format!("{folder}_q_{queue}"))
+    };
+    let seen = sample("json", "autocluster.json");
+    assert!(seen.notices.iter().any(|notice| notice.contains("lack JobStatus")));
+    assert_eq!(seen, sample("long", "autocluster.long"));
+    assert_eq!(sample("json", "factory.json").demand[0].count, 98);
+    let grouped = sample("json", "group_by.json");
+    assert_eq!(not_demand(&grouped, NotDemandCause::Held), 4);
+    assert!(grouped.demand.iter().any(|it| fitting(&grouped, it) == ["n1.test"]));
+}

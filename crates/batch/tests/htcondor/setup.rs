@@ -1,0 +1,192 @@
+//! `check`, and the config for schedds.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+
+use polder_batch::htcondor::{
+    Finding, Settings, Severity, import_defrag, schedd_config, worker_config,
+};
+use polder_control::Batch;
+use polder_lab::{Pool, live, wait_for};
+use polder_model::{Action, Barrier, Hold, Seconds};
+
+use crate::{OWNER, adapter, fitting, now, observe_until};
+
+fn append_config(pool: &Pool, host: &str, text: &str) {
+    let file = OpenOptions::new().append(true).open(pool.host_folder(host).join("condor_config"));
+    file.and_then(|mut file| file.write_all(text.as_bytes())).expect("the config is writable");
+}
+
+/// The tools find a startd by its daemon ad, which can come later than its slots' ads.
+fn tell_startd(pool: &Pool, name: &str, command: &[&str]) {
+    wait_for("the startd's own ad", 60, || {
+        pool.lines(&["condor_status", "-startd", "-af", "Name"]).iter().any(|it| it == name)
+    });
+    pool.run(&[command, &["-startd", name]].concat());
+}
+
+#[track_caller]
+fn assert_found(findings: &[Finding], severity: Severity, text: &str) {
+    let is_it = |it: &Finding| it.severity == severity && it.found.contains(text);
+    assert!(findings.iter().any(is_it), "no {text:?} in {findings:#?}");
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_check_names_each_fault_and_changes_nothing() {
+    live(|| {
+        let pool = Pool::start("");
+        let rule = worker_config();
+        let startd_only = "ALLOW_ADMINISTRATOR = bob@test\n\
+                           STARTD.ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR), condor@test\n";
+        pool.add_worker("good", 2, &format!("{startd_only}{rule}"));
+        pool.wait_for_workers(1);
+        let mut condor = adapter(Settings::default());
+        let settings =
+            || pool.run(&["condor_config_val", "-name", "good.test", "-startd", "-dump", "Polder"]);
+        let before = settings();
+        wait_for("all to be well", 60, || {
+            condor.check().iter().all(|it| it.severity == Severity::Ok)
+        });
+        tell_startd(&pool, "good.test", &["condor_reconfig"]);
+        assert_eq!(settings(), before);
+
+        let broken = [
+            ("start", "START = true"),
+            ("life", "CLAIM_WORKLIFE = 600"),
+            ("rollup", "STARTD_PARTITIONABLE_SLOT_ATTRS = Arch"),
+            ("off", "ENABLE_RUNTIME_CONFIG = false"),
+            ("locked", "ALLOW_ADMINISTRATOR = bob@test"),
+        ];
+        for (name, line) in broken {
+            pool.add_worker(name, 2, &format!("{rule}{line}"));
+        }
+        pool.add_worker("bare", 2, "");
+        pool.add_worker("late", 2, "");
+        pool.add_worker_with_slots("static", 2, "use FEATURE : StaticSlots");
+        pool.wait_for_workers(9);
+        append_config(&pool, "late", &rule);
+        tell_startd(&pool, "late.test", &["condor_reconfig"]);
+        append_config(
+            &pool,
+            "central",
+            "DAEMON_LIST = $(DAEMON_LIST) DEFRAG\nDEFRAG_MAX_WHOLE_MACHINES = 7\n",
+        );
+        pool.run(&["condor_reconfig"]);
+
+        let hold = Hold { until: now() + Seconds(600), ..Hold::default() };
+        let nodes = ["good.test", "late.test", "locked.test", "gone.test"];
+        let actions = nodes.map(|node| Action::Hold { node: node.into(), hold: hold.clone() });
+        let outcomes = condor.apply(OWNER, &actions);
+        assert!(outcomes.iter().map(Result::is_ok).eq([true, false, false, false]), "{outcomes:?}");
+        let seen = observe_until(&mut condor, "the hold and the late rule", |it| {
+            it.node("good.test").is_some_and(|node| node.hold.is_some())
+                && it.node("late.test").is_some_and(|node| node.barrier.is_none())
+        });
+        for node in ["start.test", "life.test", "rollup.test", "off.test", "bare.test"] {
+            assert_eq!(seen.node(node).unwrap().barrier, Some(Barrier::NotSetUp), "{node}");
+        }
+
+        pool.run(&["condor_drain", "-reason", "Defrag central", "bare.test"]);
+        pool.submit("alice", "requirements = Machine == \"bare.test\"\nqueue");
+        let seen = observe_until(&mut condor, "the drain", |it| !it.nodes[0].is_open());
+        assert_eq!(fitting(&seen, &seen.demand[0]), ["bare.test"]);
+        wait_for("condor_defrag to register", 60, || {
+            !pool.lines(&["condor_status", "-defrag", "-af", "Name"]).is_empty()
+        });
+        let findings = condor.check();
+        for text in [
+            "rule is missing on 1 node (bare.test)",
+            "START no longer includes polder's rule on 1 node (start.test)",
+            "CLAIM_WORKLIFE no longer includes polder's rule on 1 node (life.test)",
+            "lost polder's names on 1 node (rollup.test)",
+            "ENABLE_RUNTIME_CONFIG is off on 1 node (off.test)",
+            "cannot be held, on 1 node (static.test)",
+            "\"polder@test\" holds 1 node (good.test)",
+            "it is running",
+            "is draining 1 node (bare.test)",
+        ] {
+            assert_found(&findings, Severity::Warning, text);
+        }
+        assert_found(&findings, Severity::Fault, "ADMINISTRATOR on 1 node (locked.test)");
+        assert_found(&findings, Severity::Fault, "runtime config is refused on 1 node (late.test)");
+
+        let dump = pool.run(&["condor_config_val", "-dump", "-expand", "DEFRAG"]);
+        let imported = import_defrag(dump.as_bytes()).unwrap();
+        assert!(imported.config.contains("max_nodes = 7"), "{imported:?}");
+        assert!(imported.warnings.iter().any(|it| it.contains("drains nothing")), "{imported:?}");
+        assert!(!imported.warnings.iter().any(|it| it.contains("spelling")), "{imported:?}");
+
+        // The advice mends it.
+        tell_startd(&pool, "late.test", &["condor_restart", "-peaceful"]);
+        wait_for("the restart to enable runtime config", 90, || {
+            condor.observe(now()).is_ok() && condor.apply(OWNER, &actions[1..2]) == [Ok(())]
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_the_schedd_config_moves_wide_jobs_to_their_own_groups() {
+    live(|| {
+        let for_phys = schedd_config(&["phys".into()], 8).unwrap();
+        let central = for_phys.replace("\n#  ", "\n");
+        let pool = Pool::start(&format!("GROUP_NAMES = phys\nGROUP_QUOTA_phys = 16\n{central}"));
+        pool.add_schedd("any", &schedd_config(&[], 8).unwrap());
+        pool.add_worker("n1", 16, "");
+        let cases = [
+            ("accounting_group = phys\nrequest_cpus = 1", "phys.alice", "phys.alice"),
+            ("accounting_group = phys", "phys.multicore.alice", "phys.multicore.alice"),
+            (
+                "accounting_group = phys\nmax_idle = 1",
+                "phys.multicore.alice",
+                "phys.multicore.alice",
+            ),
+            ("accounting_group = physics", "physics.alice", "physics.multicore.alice"),
+            ("accounting_group = phys.multicore", "phys.multicore.alice", "phys.multicore.alice"),
+            ("+AccountingGroup = \"phys.a.ann\"", "phys.a.multicore.ann", "phys.a.multicore.ann"),
+            (
+                "accounting_group = phys\naccounting_group_user = a.b",
+                "phys.multicore.a.b",
+                "phys.multicore.a.b",
+            ),
+            ("accounting_group_user = ann", "ann", "multicore.ann"),
+            ("", "undefined", "multicore.alice"),
+        ];
+        for (lines, on_central, on_any) in cases {
+            let job = format!("request_cpus = 8\nrequirements = false\n{lines}\nqueue");
+            for (host, expected) in [("central", on_central), ("any", on_any)] {
+                let cluster = pool.submit_to(host, "alice", &job).to_string();
+                let name = if host == "any" { &["-name", "any.test"][..] } else { &[] };
+                let query = [&["condor_q", &cluster, "-af", "AccountingGroup"], name].concat();
+                wait_for("the job to be made", 60, || !pool.lines(&query).is_empty());
+                assert_eq!(pool.lines(&query), [expected], "{host}: {lines}");
+            }
+        }
+        let wide =
+            pool.submit("bob", "arguments = 900\naccounting_group = phys\nrequest_cpus = 8\nqueue");
+        wait_for("a wide job to start under the new group", 90, || pool.started(wide) == 1);
+        wait_for("the group to be served first", 60, || {
+            let query = ["condor_status", "-any", "phys.multicore", "-af", "GroupSortKey"];
+            pool.lines(&query) == ["-1.0"]
+        });
+    });
+}
+
+#[test]
+fn the_schedd_config_takes_only_group_names() {
+    for name in ["", "a b", "a..b", "a\"", "$(X)", "a\n@end"] {
+        assert!(schedd_config(&[name.into()], 8).is_err(), "{name:?}");
+    }
+    assert!(schedd_config(&[], 1).is_err());
+}
+
+#[test]
+fn settings_refuse_what_cannot_be_meant() {
+    let read = |text| toml::from_str::<Settings>(text);
+    assert_eq!(read(""), Ok(Settings::default()));
+    assert_eq!(read("timeout = \"2m\"").unwrap().timeout, Seconds(120));
+    for text in ["timeout = 0", "pool = \"-direct\"", "schedds = [\"a, b\"]", "schedd = []"] {
+        assert!(read(text).is_err(), "{text}");
+    }
+}
