@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobClass, Resources, Timestamp};
+use crate::{JobClass, Node, Resources, Timestamp};
 
 /// Room kept on one node for wide jobs. It only turns new jobs away, and lapses by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +52,18 @@ impl Hold {
         leaves_reserve
             || (preemptable && self.fill_with_preemptable)
             || self.backfill.iter().any(may_backfill)
+    }
+
+    /// The free cores of `node` that this hold keeps from narrow jobs, when its wide jobs use
+    /// `in_blocks`. Narrow jobs need memory too, so keeping all of that keeps every core.
+    pub fn idle_cores(&self, node: &Node, in_blocks: Resources) -> u32 {
+        let kept = self.reserve - Resources::new(in_blocks.cores, in_blocks.memory_mib);
+        let closed = self.exclusive && self.block.fits_in(node.free);
+        if closed || (kept.memory_mib > 0 && kept.memory_mib >= node.free.memory_mib) {
+            node.free.cores
+        } else {
+            node.free.cores.min(kept.cores)
+        }
     }
 }
 

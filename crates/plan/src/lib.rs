@@ -1,1 +1,74 @@
-//! polder's pure planner, its run-time forecasts and the promise checker.
+//! polder's planner: a pure function from what is seen and remembered to actions with reasons.
+//!
+//! It reads no clock, file or environment, and iterates in no hash order; `clippy.toml` in this
+//! crate enforces that. [`check`] restates polder's promises apart from it.
+
+mod check;
+mod drain;
+mod explain;
+mod forecast;
+mod holds;
+mod ledger;
+mod memory;
+mod scene;
+
+use polder_model::{Decision, Fate, Name, Policy, Reason, Snapshot, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use check::{Violation, check};
+pub use explain::{NodeVerdict, Readiness, explain_node, readiness};
+pub use forecast::Forecasts;
+pub use holds::release_all;
+use ledger::Ledger;
+pub use memory::Memory;
+use scene::Scene;
+
+/// Plans one cycle.
+pub fn plan(
+    snapshot: &Snapshot,
+    memory: &Memory,
+    forecasts: &Forecasts,
+    policy: &Policy,
+    now: Timestamp,
+) -> Plan {
+    let scene = Scene::new(snapshot, forecasts, policy, now);
+    let mut ledger = Ledger::open(&scene);
+    let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
+    let unserved = holds::plan(&scene, &mut ledger, &mut plan);
+    ledger.fill_room_with_narrow(&snapshot.nodes);
+    plan.outcomes = ledger.close(unserved);
+    plan
+}
+
+/// What to do in one cycle, and why.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub decisions: Vec<Decision>,
+    /// Every hold that is in force once the decisions are carried out, sorted by node.
+    pub holds: Vec<HoldStatus>,
+    /// The fate of every waiting job, sorted by demand.
+    pub outcomes: Vec<Outcome>,
+    /// What to remember once the decisions are carried out.
+    pub memory: Memory,
+}
+
+/// A hold and what it is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HoldStatus {
+    pub node: Name,
+    pub reason: Reason,
+    /// The free cores that the hold keeps from narrow jobs.
+    pub idle_cores: u32,
+    /// How many classes of short job may use the held cores meanwhile.
+    pub backfill_classes: usize,
+    pub until: Timestamp,
+}
+
+/// What becomes of some jobs of one group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// A position in [`Snapshot::demand`].
+    pub demand: usize,
+    pub count: u64,
+    pub fate: Fate,
+}

@@ -1,0 +1,175 @@
+//! polder's promises, restated as checks on a finished plan.
+//!
+//! This file shares no logic with the passes, so a fault in one of them is caught here before
+//! anything is done. The loop runs it on every plan, in production as in the simulator.
+
+use std::collections::BTreeSet;
+
+use polder_model::{
+    Action, Hold, HoldPolicy, LimitKind, Name, Node, Policy, Reason, Resources, Snapshot, Timestamp,
+};
+
+use crate::{Memory, Plan};
+
+/// A way in which a plan would break a promise.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Violation {
+    #[error("it would act on {0} while paused")]
+    ActsWhilePaused(Name),
+    #[error("it would vacate a job on {0} that may not be preempted")]
+    KillsJob(Name),
+    #[error("it would take something away on {0} although the data is stale")]
+    RemovesOnStaleData(Name),
+    #[error("it would touch {0}, which is not polder's to touch")]
+    TouchesWhatIsNotOurs(Name),
+    #[error("its hold on {0} would not lapse in time")]
+    OutlivesPolder(Name),
+    #[error("its hold on {0} would not be remembered after a restart")]
+    Unrecorded(Name),
+    #[error("it would use {used} where the limit on {limit:?} is {allowed}")]
+    OverLimit { limit: LimitKind, used: u64, allowed: u64 },
+}
+
+/// Every promise that `plan` would break, given the memory from `before` it was made.
+pub fn check(
+    snapshot: &Snapshot,
+    before: &Memory,
+    plan: &Plan,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<Violation> {
+    let review = Review { snapshot, before, plan, policy, now };
+    let decisions = plan.decisions.iter();
+    let mut violations: Vec<_> = decisions
+        .filter_map(|it| review.action(&it.action, it.reason == Reason::Requested).err())
+        .collect();
+    violations.extend(review.limits());
+    violations
+}
+
+struct Review<'a> {
+    snapshot: &'a Snapshot,
+    before: &'a Memory,
+    plan: &'a Plan,
+    policy: &'a Policy,
+    now: Timestamp,
+}
+
+impl Review<'_> {
+    fn action(&self, action: &Action, is_requested: bool) -> Result<(), Violation> {
+        let name = action.node();
+        let require = |holds: bool, violation: fn(Name) -> Violation| {
+            if holds { Ok(()) } else { Err(violation(name.clone())) }
+        };
+        let node = self.snapshot.node(name);
+        let holder = node.and_then(|node| node.holder(self.now));
+        let is_fresh = self.snapshot.gaps.is_empty();
+        let is_ordered_release = is_requested && matches!(action, Action::Release { .. });
+        let after = self.plan.memory.holds.get(name).map(|held| &held.hold);
+
+        require(!self.before.paused || is_ordered_release, Violation::ActsWhilePaused)?;
+        require(holder.is_none_or(|it| *it == self.policy.owner), Violation::TouchesWhatIsNotOurs)?;
+        match action {
+            Action::Release { .. } => {
+                let is_ours = holder.is_some() || self.earlier(name).is_some();
+                require(is_ours, Violation::TouchesWhatIsNotOurs)?;
+                require(is_fresh || is_ordered_release, Violation::RemovesOnStaleData)
+            }
+            Action::Hold { hold, .. } => {
+                let is_open_to_us = node.is_some_and(|node| node.barrier.is_none())
+                    && !self.policy.holds.exclude.matches(name);
+                require(is_open_to_us, Violation::TouchesWhatIsNotOurs)?;
+                require(hold.until <= self.now + self.policy.lease(), Violation::OutlivesPolder)?;
+                require(after == Some(hold), Violation::Unrecorded)?;
+                let keeps_all =
+                    |old: &Hold| old.wide == hold.wide && old.reserve.cores <= hold.reserve.cores;
+                require(
+                    is_fresh || self.earlier(name).is_none_or(keeps_all),
+                    Violation::RemovesOnStaleData,
+                )
+            }
+            Action::Vacate { jobs, .. } => {
+                let running = node.into_iter().flat_map(|node| &node.running);
+                let willing: BTreeSet<_> =
+                    running.filter_map(|job| job.preemptable.as_ref()).collect();
+                let all_willing = jobs.iter().all(|job| willing.contains(job));
+                require(
+                    self.policy.holds.fill_with_preemptable && all_willing,
+                    Violation::KillsJob,
+                )?;
+                require(after.is_some(), Violation::TouchesWhatIsNotOurs)?;
+                require(is_fresh, Violation::RemovesOnStaleData)
+            }
+        }
+    }
+
+    fn earlier(&self, node: &str) -> Option<&Hold> {
+        self.before.holds.get(node).map(|held| &held.hold).filter(|hold| hold.until > self.now)
+    }
+
+    /// Holds that may not be removed can be over a limit through no fault of this plan, so on
+    /// stale data or in a pause only a plan that adds to them is at fault.
+    fn limits(&self) -> Vec<Violation> {
+        let policy = &self.policy.holds;
+        let grace = self.policy.match_grace(self.snapshot.match_period);
+        let (mut nodes, mut idle, mut nodes_with_idle, mut unoccupied, mut widest) =
+            (0, 0, 0, 0, 0);
+        let (mut adds_nodes, mut adds_cores) = (false, false);
+        for (name, held) in &self.plan.memory.holds {
+            let Some(node) = self.snapshot.node(name) else { continue };
+            let in_blocks = in_blocks(node, &held.hold);
+            let to_free = u64::from(held.hold.reserve.cores.saturating_sub(in_blocks.cores));
+            let awaits_match = held.offered_since.is_some_and(|since| self.now - since < grace);
+            let idle_here = if awaits_match { 0 } else { held.hold.idle_cores(node, in_blocks) };
+            nodes += 1;
+            idle += u64::from(idle_here);
+            nodes_with_idle += u32::from(idle_here > 0);
+            unoccupied += to_free;
+            widest = widest.max(to_free);
+            let earlier = self.earlier(name);
+            adds_nodes |= earlier.is_none();
+            adds_cores |=
+                to_free > 0 && earlier.is_none_or(|it| it.reserve.cores < held.hold.reserve.cores);
+        }
+
+        let cores = self.snapshot.total_cores();
+        let max_idle = match policy.max_idle_cores {
+            Some(limit) => limit.of(cores),
+            None if nodes_with_idle <= 2 => u64::MAX,
+            None => HoldPolicy::DEFAULT_IDLE_SHARE.of(cores),
+        };
+        let max_nodes =
+            policy.max_nodes.map_or(u64::MAX, |it| it.of(self.snapshot.nodes.len() as u64));
+        let share = policy.max_wide_share.unwrap_or(HoldPolicy::DEFAULT_WIDE_SHARE).of(cores);
+        // One block may go past the share, to a width that has less than its part.
+        let max_unoccupied = if unoccupied > widest {
+            share.saturating_sub(self.wide_cores()) + widest
+        } else {
+            widest
+        };
+
+        let may_remove = self.snapshot.gaps.is_empty() && !self.before.paused;
+        [
+            (LimitKind::HeldNodes, nodes, max_nodes, adds_nodes),
+            (LimitKind::IdleCores, idle, max_idle, adds_cores),
+            (LimitKind::WideShare, unoccupied, max_unoccupied, adds_cores),
+        ]
+        .into_iter()
+        .filter(|(_, used, allowed, adds)| used > allowed && (may_remove || *adds))
+        .map(|(limit, used, allowed, _)| Violation::OverLimit { limit, used, allowed })
+        .collect()
+    }
+
+    fn wide_cores(&self) -> u64 {
+        let running =
+            || self.snapshot.nodes.iter().flat_map(|it| &it.running).map(|job| job.size.cores);
+        let waiting = self.snapshot.demand.iter().map(|demand| demand.request.cores);
+        let narrowest = running().chain(waiting).min().unwrap_or(0);
+        let is_wide = |cores: &u32| *cores >= self.policy.holds.min_cores && *cores > narrowest;
+        running().filter(is_wide).map(u64::from).sum()
+    }
+}
+
+fn in_blocks(node: &Node, hold: &Hold) -> Resources {
+    node.running.iter().map(|job| job.size).filter(|size| hold.wide.is_met_by(*size)).sum()
+}

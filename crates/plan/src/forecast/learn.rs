@@ -1,0 +1,158 @@
+//! Turns finished jobs, and the differences between snapshots, into life tables.
+
+use polder_model::{FinishedJob, JobClass, Name, Seconds, Snapshot, Timestamp};
+
+use super::life_table::LifeTable;
+use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
+
+/// The running jobs of one snapshot: for each node, their start times and records, sorted.
+#[derive(Clone, Debug)]
+pub(super) struct Sighting {
+    at: Timestamp,
+    nodes: Vec<(Name, Vec<(Timestamp, usize)>)>,
+}
+
+/// What has been seen of each record, before it is added to that record and the wider ones.
+#[derive(Default)]
+struct News(Vec<Option<RecordNews>>);
+
+#[derive(Default)]
+struct RecordNews {
+    table: LifeTable,
+    started: u32,
+    ended: u32,
+}
+
+impl News {
+    #[inline]
+    fn of(&mut self, record: usize) -> &mut RecordNews {
+        if record >= self.0.len() {
+            self.0.resize_with(record + 1, || None);
+        }
+        self.0[record].get_or_insert_default()
+    }
+}
+
+impl Forecasts {
+    /// Learns from jobs that ended while the loop was not watching. `snapshot` supplies the jobs
+    /// that have not ended, without which every class would look too short.
+    pub fn learn_history(&mut self, finished: &[FinishedJob], snapshot: &Snapshot) {
+        let since = self.learned_until.unwrap_or_default();
+        let mut news = News::default();
+        for job in finished.iter().filter(|job| job.ended > since) {
+            let news = news.of(self.record_for(Scope::Batch(job.class.clone())));
+            news.table.ended(since - (job.ended - job.run_time), job.run_time);
+            news.ended += 1;
+        }
+        let sighting = self.sight(snapshot);
+        for (started, record) in sighting.nodes.iter().flat_map(|(_, jobs)| jobs) {
+            news.of(*record).table.survived(since - *started, sighting.at - *started);
+        }
+        self.absorb(news, sighting);
+    }
+
+    /// Learns from the jobs that have ended or grown older since the last snapshot. If that was
+    /// more than `longest_gap` ago, when they ended is too uncertain, and nothing is learned.
+    pub fn learn(&mut self, snapshot: &Snapshot, longest_gap: Seconds) {
+        let sighting = self.sight(snapshot);
+        let mut news = News::default();
+        let recent =
+            |before: &Sighting| (Seconds(1)..=longest_gap).contains(&(sighting.at - before.at));
+        if let Some(before) = self.last_seen.take().filter(recent) {
+            let mut earlier = before.nodes.iter().peekable();
+            for (name, jobs) in &sighting.nodes {
+                while earlier.next_if(|(other, _)| other < name).is_some() {}
+                // The jobs of a node that has vanished are unknown, not ended.
+                if let Some((_, earlier_jobs)) = earlier.next_if(|(other, _)| other == name) {
+                    compare(earlier_jobs, before.at, jobs, sighting.at, &mut news);
+                }
+            }
+        }
+        self.absorb(news, sighting);
+    }
+
+    fn sight(&mut self, snapshot: &Snapshot) -> Sighting {
+        let mut records = vec![None; snapshot.job_classes.len()];
+        let mut record_of = |class: Option<u32>| {
+            let Some((class, record)) = class.and_then(|class| {
+                let class = class as usize;
+                Some((snapshot.job_classes.get(class)?, records.get_mut(class)?))
+            }) else {
+                return FARM;
+            };
+            *record.get_or_insert_with(|| self.record_for(Scope::Batch(JobClass::clone(class))))
+        };
+        // Jobs on a closed node may have been evicted, which says nothing of their run time.
+        let nodes = snapshot.nodes.iter().filter(|node| node.is_open()).map(|node| {
+            let mut jobs: Vec<_> =
+                node.running.iter().map(|job| (job.started, record_of(job.class))).collect();
+            jobs.sort_unstable();
+            (node.name.clone(), jobs)
+        });
+        Sighting { at: snapshot.taken_at, nodes: nodes.collect() }
+    }
+
+    fn absorb(&mut self, mut news: News, sighting: Sighting) {
+        // Backwards, so that each record has its narrower records' news before its own turn.
+        for position in (0..news.0.len()).rev() {
+            let Some(own) = news.0[position].take() else { continue };
+            let jobs = own.started.max(own.ended);
+            let record = &mut self.records[position];
+            record.table.absorb(&own.table, jobs);
+            record.last_news = sighting.at;
+            // Jobs that merely grow older are news too, but slow news.
+            record.unused_news += jobs as f32 + 0.003 * record.evidence.max(1.0);
+            if let Some(wider) = record.wider {
+                let wider = news.of(wider);
+                wider.table.add(&own.table);
+                wider.started += own.started;
+                wider.ended += own.ended;
+            }
+        }
+        for position in 0..self.records.len() {
+            let record = &self.records[position];
+            let is_new = record.curve.is_none() && record.unused_news > 0.0;
+            if is_new || record.unused_news >= 0.06 * record.evidence.max(1.0) {
+                self.tabulate(position);
+            }
+        }
+        self.learned_until = Some(sighting.at);
+        self.last_seen = Some(sighting);
+        if self.records.len() > MAX_SCOPES {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        let mut stored = Stored::from(std::mem::take(self));
+        // A wider record is never older than its narrower ones, and the sort is stable.
+        stored.records.sort_by_key(|record| std::cmp::Reverse(record.last_news));
+        stored.records.truncate(MAX_SCOPES * 3 / 4);
+        *self = stored.into();
+    }
+}
+
+fn compare(
+    earlier: &[(Timestamp, usize)],
+    then: Timestamp,
+    later: &[(Timestamp, usize)],
+    now: Timestamp,
+    news: &mut News,
+) {
+    let halfway = then + Seconds((now - then).0 / 2);
+    let mut later = later.iter().peekable();
+    for job @ (started, record) in earlier {
+        // A job counts only from its first sighting, as those that ended sooner were never seen.
+        while let Some((_, record)) = later.next_if(|other| *other < job) {
+            news.of(*record).started += 1;
+        }
+        let news = news.of(*record);
+        if later.next_if_eq(&job).is_some() {
+            news.table.survived(then - *started, now - *started);
+        } else {
+            news.table.ended(then - *started, halfway - *started);
+            news.ended += 1;
+        }
+    }
+    later.for_each(|(_, record)| news.of(*record).started += 1);
+}

@@ -1,0 +1,330 @@
+//! The layout of holds that one cycle builds up, block by block, within the budget.
+
+use std::collections::BTreeMap;
+
+use polder_model::{
+    Barrier, Blocks, Demand, Hold, Name, Node, Reason, Resources, Seconds, Threshold, Timestamp,
+};
+
+use super::budget::{Budget, Expense, Refusal};
+use crate::drain::Goal;
+use crate::memory::{DemandBackOff, Held, Memory};
+use crate::scene::{Scene, barrier};
+
+/// Each new hold costs two commands, so this bounds how long acting on one plan can take.
+const MAX_NEW_NODES: u32 = 100;
+/// Far above any real need; it bounds the work that one absurd node can cause.
+pub(super) const MAX_BLOCKS_PER_NODE: u32 = 128;
+
+pub(super) struct Board<'a> {
+    pub scene: &'a Scene<'a>,
+    pub memory: &'a Memory,
+    pub budget: Budget,
+    pub layout: Layout,
+    /// For each node, our hold there as the last plan left it.
+    pub held: Vec<Option<&'a Held>>,
+    pub barriers: Vec<Option<Barrier>>,
+    /// Each block that a waiting job has been promised: its cores, its node's class and its wait.
+    pub promised: Vec<(u32, u32, f32)>,
+    /// Nodes that take no further block in this cycle, whatever their barrier.
+    settled: Vec<bool>,
+    /// For each job class, its back-off, past or present.
+    back_offs: Vec<Option<&'a DemandBackOff>>,
+    new_nodes: u32,
+}
+
+/// The holds that should be in force, and why others should not, by node position.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub drafts: BTreeMap<usize, Draft>,
+    pub dropped: BTreeMap<usize, Reason>,
+    pub float_ran: bool,
+}
+
+/// One node's hold, with what the next cycle must know of it.
+#[derive(Clone, Default)]
+pub(super) struct Draft {
+    pub hold: Hold,
+    pub blocks: Blocks,
+    /// What the node's wide jobs use, and how many they are.
+    pub in_blocks: Resources,
+    pub wide_jobs: u32,
+    /// The blocks that no job occupies yet.
+    pub pending: Resources,
+    pub is_wanted: bool,
+    pub vacate: Vec<Name>,
+    pub backfill_until: Option<Timestamp>,
+    pub float_runs_unneeded: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum BlockState {
+    Ready,
+    Gathering { wait_s: f32 },
+    Lingering,
+}
+
+/// A block that a pass wants on a node.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub node: usize,
+    pub wide: Threshold,
+    pub size: Resources,
+    pub state: BlockState,
+    pub is_new: bool,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(scene: &'a Scene<'a>, memory: &'a Memory, unused: Vec<(usize, Reason)>) -> Self {
+        let nodes = &scene.snapshot.nodes;
+        let back_offs: BTreeMap<_, _> =
+            memory.demand_backed_off.iter().map(|it| (&it.class, it)).collect();
+        let mut board = Board {
+            scene,
+            memory,
+            budget: Budget::new(scene),
+            layout: Layout::default(),
+            held: vec![None; nodes.len()],
+            barriers: nodes
+                .iter()
+                .map(|node| barrier(node, memory, scene.policy, scene.now))
+                .collect(),
+            promised: Vec::new(),
+            settled: vec![false; nodes.len()],
+            back_offs: scene
+                .snapshot
+                .job_classes
+                .iter()
+                .map(|it| back_offs.get(it).copied())
+                .collect(),
+            new_nodes: 0,
+        };
+        for (name, held) in &memory.holds {
+            let index = scene.snapshot.node_index(name);
+            if index.is_none() || board.is_stale() {
+                board.budget.spend_node();
+            }
+            match index {
+                Some(index) => board.held[index] = Some(held),
+                // It cannot be seen, but may still be in force.
+                None => board.spend_unchanged(&held.hold, held.hold.reserve.cores, 0),
+            }
+            if let Some((index, barrier)) =
+                index.and_then(|it| Some((it, board.barriers[it].clone()?)))
+            {
+                board.drop_hold(index, Reason::CannotHold { barrier });
+            }
+        }
+        unused.into_iter().for_each(|(index, reason)| board.drop_hold(index, reason));
+        board
+    }
+
+    pub fn node(&self, index: usize) -> &'a Node {
+        &self.scene.snapshot.nodes[index]
+    }
+
+    pub fn is_stale(&self) -> bool {
+        !self.scene.snapshot.gaps.is_empty()
+    }
+
+    pub fn is_holdable(&self, index: usize) -> bool {
+        self.barriers[index].is_none() && !self.settled[index]
+    }
+
+    /// Our holds that may be kept, by node position.
+    pub fn held_nodes(&self) -> Vec<(usize, &'a Held)> {
+        let held = self.held.iter().enumerate().filter_map(|(index, held)| Some((index, (*held)?)));
+        held.filter(|(index, _)| self.is_holdable(*index)).collect()
+    }
+
+    pub fn back_off(&self, demand: &Demand) -> Option<&'a DemandBackOff> {
+        self.back_offs.get(demand.class as usize).copied().flatten()
+    }
+
+    /// Whether a block for these jobs has not yet gone unused on the node.
+    pub fn is_untried(&self, demand: &Demand, index: usize) -> bool {
+        self.back_off(demand).is_none_or(|it| !it.unused_on.contains(&self.node(index).name))
+    }
+
+    pub fn backed_off_for(&self, demand: &Demand) -> Option<Seconds> {
+        self.back_off(demand)?.back_off.remaining(self.scene.now)
+    }
+
+    pub fn may_hold_more_nodes(&self) -> bool {
+        self.new_nodes < MAX_NEW_NODES
+    }
+
+    pub fn drop_hold(&mut self, index: usize, reason: Reason) {
+        self.settled[index] = true;
+        self.layout.dropped.insert(index, reason);
+    }
+
+    /// What the node's jobs that meet the threshold use, and how many they are.
+    pub fn in_blocks(&self, index: usize, wide: Threshold) -> (Resources, u32) {
+        // The float's width may be below what otherwise counts as wide, so look at every job.
+        let jobs = self.node(index).running.iter().filter(|job| wide.is_met_by(job.size));
+        jobs.fold((Resources::default(), 0), |(sum, count), job| (sum + job.size, count + 1))
+    }
+
+    pub fn pending(&self, index: usize) -> Resources {
+        self.layout.drafts.get(&index).map_or_else(Resources::default, |draft| draft.pending)
+    }
+
+    /// The cores of the blocks that the last plan left unoccupied, less those taken since.
+    pub fn cores_carried_over(&self, index: usize) -> u32 {
+        let Some(held) = self.held[index] else { return 0 };
+        held.hold.reserve.cores.saturating_sub(self.in_blocks(index, held.hold.wide).0.cores)
+    }
+
+    /// Whether a node can take one more such block, limits aside.
+    pub fn has_space(&self, index: usize, wide: Threshold, size: Resources) -> bool {
+        let (kind, taken) = match self.layout.drafts.get(&index) {
+            Some(draft)
+                if draft.blocks.ready + draft.blocks.gathering + draft.blocks.lingering
+                    >= MAX_BLOCKS_PER_NODE =>
+            {
+                return false;
+            }
+            Some(draft) => (Some(draft.hold.wide), draft.in_blocks + draft.pending),
+            // Changing whom a hold is for would take something away.
+            None => (
+                self.held[index].filter(|_| self.is_stale()).map(|it| it.hold.wide),
+                self.in_blocks(index, wide).0,
+            ),
+        };
+        self.is_holdable(index)
+            && kind.is_none_or(|it| it == wide)
+            && (taken + size).fits_in(self.node(index).total)
+    }
+
+    /// The next block of this size on a node.
+    pub fn goal(&self, index: usize, wide: Threshold, block: Resources) -> Goal {
+        let goal = Goal { block, ahead: self.pending(index), wide, filler: None };
+        Goal { filler: super::preempt::worth_vacating(self, index, goal), ..goal }
+    }
+
+    /// Adds a block, unless that would overstep a limit.
+    pub fn add(&mut self, block: Block) -> Result<(), Refusal> {
+        let node = self.node(block.node);
+        let before = self.layout.drafts.get(&block.node);
+        let idle_before = before.map_or(0, |draft| draft.hold.idle_cores(node, draft.in_blocks));
+        let is_new_node = before.is_none() && self.counts_as_new_node(block.node);
+        let mut draft =
+            before.cloned().unwrap_or_else(|| self.blank_draft(block.node, block.wide, block.size));
+        draft.add(block, node);
+
+        let offered_since = self.held[block.node].and_then(|held| held.offered_since);
+        let grace = self.scene.policy.match_grace(self.scene.snapshot.match_period);
+        let awaits_match = draft.blocks.ready > 0
+            && offered_since.is_none_or(|since| self.scene.now - since < grace);
+        let idle = draft.hold.idle_cores(node, draft.in_blocks).saturating_sub(idle_before);
+        let expense =
+            Expense {
+                cores: block.size.cores,
+                width: self.scene.width(block.size, node),
+                idle: (!awaits_match || block.state != BlockState::Ready)
+                    .then_some(if awaits_match { 0 } else { idle.into() }),
+                is_new_block: block.is_new,
+                is_new_node,
+            };
+        if let Err(refusal) = self.budget.allows(expense) {
+            self.layout.dropped.entry(block.node).or_insert(refusal.into());
+            return Err(refusal);
+        }
+        self.budget.spend(expense);
+        match block.state {
+            BlockState::Ready => self.promised.push((block.size.cores, node.class, 0.0)),
+            BlockState::Gathering { wait_s } => {
+                draft.blocks.ready_in_s = self.scene.shown_wait(wait_s);
+                self.promised.push((block.size.cores, node.class, wait_s));
+            }
+            BlockState::Lingering => {}
+        }
+        self.put(block.node, draft);
+        Ok(())
+    }
+
+    /// Holds a node only so that its wide jobs' cores, up to `keep`, pass to the next wide job.
+    pub fn add_sticky(&mut self, index: usize, mut draft: Draft, keep: Resources) {
+        if self.counts_as_new_node(index) {
+            if let Err(refusal) = self.budget.allows_node() {
+                self.layout.dropped.insert(index, refusal.into());
+                return;
+            }
+            self.budget.spend_node();
+        }
+        draft.hold.reserve = Resources::new(keep.cores, keep.memory_mib);
+        draft.hold.exclusive = !draft.hold.block.fits_in(self.node(index).free);
+        self.put(index, draft);
+    }
+
+    pub fn blank_draft(&self, index: usize, wide: Threshold, block: Resources) -> Draft {
+        let (in_blocks, wide_jobs) = self.in_blocks(index, wide);
+        Draft {
+            hold: Hold { wide, block, ..Hold::default() },
+            blocks: Blocks { size: block, occupied: wide_jobs, ..Blocks::default() },
+            in_blocks,
+            wide_jobs,
+            ..Draft::default()
+        }
+    }
+
+    fn put(&mut self, index: usize, draft: Draft) {
+        let is_first = self.layout.drafts.insert(index, draft).is_none();
+        self.new_nodes += u32::from(is_first && self.held[index].is_none());
+    }
+
+    /// On stale data every hold stays, so all were counted from the start.
+    fn counts_as_new_node(&self, index: usize) -> bool {
+        !self.is_stale() || self.held[index].is_none()
+    }
+
+    /// On stale data, a hold that the visible demand does not justify is left as it is until it
+    /// lapses, so it must count against the limits before anything new is added.
+    pub fn freeze_unjustified(&mut self) {
+        if !self.is_stale() {
+            return;
+        }
+        for index in 0..self.held.len() {
+            let Some(held) = self.held[index] else { continue };
+            let cores = self.cores_carried_over(index).saturating_sub(self.pending(index).cores);
+            if cores > 0 {
+                let idle =
+                    held.hold.idle_cores(self.node(index), self.in_blocks(index, held.hold.wide).0);
+                self.spend_unchanged(&held.hold, cores, idle);
+                self.layout.drafts.remove(&index);
+                self.drop_hold(index, Reason::LeftToLapse);
+            }
+        }
+    }
+
+    fn spend_unchanged(&mut self, hold: &Hold, cores: u32, idle: u32) {
+        self.budget.spend(Expense {
+            cores: hold.block.cores,
+            width: cores.into(),
+            idle: Some(idle.into()),
+            is_new_block: false,
+            is_new_node: false,
+        });
+    }
+
+    pub fn finish(self) -> Layout {
+        self.layout
+    }
+}
+
+impl Draft {
+    fn add(&mut self, block: Block, node: &Node) {
+        match block.state {
+            BlockState::Ready => self.blocks.ready += 1,
+            BlockState::Gathering { .. } => self.blocks.gathering += 1,
+            BlockState::Lingering => self.blocks.lingering += 1,
+        }
+        self.is_wanted |= block.state != BlockState::Lingering;
+        self.pending += block.size;
+        self.hold.reserve =
+            Resources::new(self.in_blocks.cores, self.in_blocks.memory_mib) + self.pending;
+        // With no job waiting for a free block, shutting out the others would empty the node.
+        self.hold.exclusive = self.blocks.ready > 0 || !self.hold.block.fits_in(node.free);
+    }
+}

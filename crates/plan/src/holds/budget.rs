@@ -1,0 +1,164 @@
+//! The limits on holds, and how much of each a layout has used.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polder_model::{Fate, HoldPolicy, LimitKind, Reason};
+
+use crate::scene::Scene;
+
+/// The default limit on idle cores always allows this many blocks, however small the farm.
+const BLOCKS_ALWAYS_ALLOWED: u32 = 2;
+
+/// The limit that a block would overstep.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Refusal {
+    limit: LimitKind,
+    allowed: u64,
+}
+
+impl From<Refusal> for Fate {
+    fn from(Refusal { limit, allowed }: Refusal) -> Fate {
+        Fate::OverLimit { limit, allowed }
+    }
+}
+
+impl From<Refusal> for Reason {
+    fn from(Refusal { limit, allowed }: Refusal) -> Reason {
+        Reason::OverLimit { limit, allowed }
+    }
+}
+
+/// What one more block takes.
+#[derive(Clone, Copy)]
+pub(super) struct Expense {
+    /// The cores of the job that it is for, which tell one width from another.
+    pub cores: u32,
+    /// The part of the farm that it gives to wide jobs, in cores.
+    pub width: u64,
+    /// The cores that it leaves idle now; `None` while it only waits for the scheduler's cycle.
+    pub idle: Option<u64>,
+    pub is_new_block: bool,
+    pub is_new_node: bool,
+}
+
+pub(super) struct Budget {
+    max_idle: u64,
+    idle: u64,
+    /// Blocks that are gathering are, on average, half idle; that much is set by for each.
+    idle_in_flight: u64,
+    blocks_in_flight: u32,
+    idle_limit_is_default: bool,
+    max_nodes: u64,
+    nodes: u64,
+    max_wide: u64,
+    wide: u64,
+    wide_by_cores: BTreeMap<u32, u64>,
+    wide_limit_is_default: bool,
+    /// When the share is used up, one block at a time may still go to a width that has less than
+    /// its part. Otherwise a flood of 8-core jobs would shut out every whole-node job.
+    may_even_out: bool,
+    widths: u64,
+}
+
+impl Budget {
+    pub fn new(scene: &Scene) -> Self {
+        let policy = &scene.policy.holds;
+        let cores = scene.snapshot.total_cores();
+        let waiting = scene.snapshot.demand.iter().filter(|it| !it.fits.is_empty());
+        let waiting = waiting.map(|demand| demand.request).filter(|size| scene.is_wide(*size));
+        let widths: BTreeSet<u32> =
+            waiting.map(|size| size.cores).chain(scene.wide_cores.keys().copied()).collect();
+        let default_idle = HoldPolicy::DEFAULT_IDLE_SHARE.of(cores);
+        Self {
+            max_idle: policy.max_idle_cores.map_or(default_idle, |limit| limit.of(cores)),
+            idle: 0,
+            idle_in_flight: 0,
+            blocks_in_flight: 0,
+            idle_limit_is_default: policy.max_idle_cores.is_none(),
+            max_nodes: policy
+                .max_nodes
+                .map_or(u64::MAX, |it| it.of(scene.snapshot.nodes.len() as u64)),
+            nodes: 0,
+            max_wide: policy.max_wide_share.unwrap_or(HoldPolicy::DEFAULT_WIDE_SHARE).of(cores),
+            wide: scene.wide_cores.values().sum(),
+            wide_by_cores: scene.wide_cores.clone(),
+            wide_limit_is_default: policy.max_wide_share.is_none(),
+            may_even_out: true,
+            widths: widths.len().max(1) as u64,
+        }
+    }
+
+    pub fn allows(&self, expense: Expense) -> Result<(), Refusal> {
+        if self.wide + expense.width > self.max_wide && !self.evens_out(expense) {
+            return Err(self.over_share());
+        }
+        if expense.is_new_node {
+            self.allows_node()?;
+        }
+        let within_idle_limit = match expense.idle {
+            Some(idle) if expense.is_new_block => {
+                self.idle_in_flight + idle.max(expense.width) <= self.max_idle
+            }
+            Some(idle) => idle == 0 || self.idle + idle <= self.max_idle,
+            None => !expense.is_new_block || self.idle + expense.width <= self.max_idle,
+        };
+        let is_exempt = self.idle_limit_is_default && self.blocks_in_flight < BLOCKS_ALWAYS_ALLOWED;
+        if within_idle_limit || is_exempt {
+            Ok(())
+        } else {
+            Err(Refusal { limit: LimitKind::IdleCores, allowed: self.max_idle })
+        }
+    }
+
+    pub fn allows_node(&self) -> Result<(), Refusal> {
+        if self.nodes < self.max_nodes {
+            Ok(())
+        } else {
+            Err(Refusal { limit: LimitKind::HeldNodes, allowed: self.max_nodes })
+        }
+    }
+
+    fn evens_out(&self, expense: Expense) -> bool {
+        // Far past the share, it is the scheduler that favours wide jobs, and not our holds. Then
+        // any wider job makes room for this one when it ends.
+        let is_far_past = self.wide > self.max_wide + self.max_wide / 2;
+        let widest = if is_far_past { u32::MAX } else { expense.cores };
+        let has: u64 =
+            self.wide_by_cores.range(expense.cores..=widest).map(|(_, cores)| cores).sum();
+        let is_first = has == 0 && (self.wide_limit_is_default || expense.width <= self.max_wide);
+        self.may_even_out && (is_first || has + expense.width <= self.max_wide / self.widths)
+    }
+
+    pub fn spend(&mut self, expense: Expense) {
+        self.wide += expense.width;
+        *self.wide_by_cores.entry(expense.cores).or_default() += expense.width;
+        self.may_even_out &= self.wide <= self.max_wide;
+        self.nodes += u64::from(expense.is_new_node);
+        if let Some(idle) = expense.idle {
+            self.idle += idle;
+            self.idle_in_flight += idle.max(expense.width / 2);
+            self.blocks_in_flight += 1;
+        }
+    }
+
+    pub fn spend_node(&mut self) {
+        self.nodes += 1;
+    }
+
+    pub fn max_wide(&self) -> u64 {
+        self.max_wide
+    }
+
+    /// Whether this width has more than its first block.
+    pub fn has_several(&self, cores: u32, width: u64) -> bool {
+        !self.wide_limit_is_default || self.used_by(cores) > width
+    }
+
+    pub fn used_by(&self, cores: u32) -> u64 {
+        self.wide_by_cores.get(&cores).copied().unwrap_or(0)
+    }
+
+    pub fn over_share(&self) -> Refusal {
+        Refusal { limit: LimitKind::WideShare, allowed: self.max_wide }
+    }
+}

@@ -1,0 +1,124 @@
+//! Turns the difference between a layout and the holds in force into actions.
+
+use polder_model::{
+    Action, Decision, Hold, Name, Node, Policy, Reason, Resources, Snapshot, Timestamp,
+};
+
+use super::board::{Draft, Layout};
+use crate::memory::{Held, Memory};
+use crate::scene::Scene;
+use crate::{HoldStatus, Plan};
+
+pub(super) fn emit(scene: &Scene, mut layout: Layout, plan: &mut Plan) {
+    let may_remove = scene.snapshot.gaps.is_empty() && !plan.memory.paused;
+    if layout.float_ran {
+        plan.memory.float_ran_at = Some(scene.now);
+    }
+    for (index, node) in scene.snapshot.nodes.iter().enumerate() {
+        let draft = layout.drafts.remove(&index);
+        let held = plan.memory.holds.get(&node.name);
+        let takes_away = |draft: &Draft| {
+            held.is_some_and(|it| {
+                draft.hold.wide != it.hold.wide || draft.hold.reserve.cores < it.hold.reserve.cores
+            })
+        };
+        match (draft.filter(|draft| may_remove || !takes_away(draft)), held) {
+            (Some(draft), _) => place(scene, node, draft, plan),
+            (None, Some(held)) if !may_remove => {
+                let wide_jobs =
+                    node.running.iter().filter(|job| held.hold.wide.is_met_by(job.size));
+                let in_blocks = wide_jobs.map(|job| job.size).sum();
+                plan.holds.push(status(node, &held.hold, in_blocks, Reason::LeftToLapse));
+            }
+            (None, held) => {
+                let is_shown = node.holder(scene.now) == Some(&scene.policy.owner)
+                    && !plan.memory.released.contains_key(&node.name);
+                if may_remove && (held.is_some() || is_shown) {
+                    let reason = layout.dropped.remove(&index).unwrap_or(Reason::NotNeeded);
+                    release(&node.name, reason, scene.now, plan);
+                }
+            }
+        }
+    }
+}
+
+fn place(scene: &Scene, node: &Node, draft: Draft, plan: &mut Plan) {
+    let (now, policy) = (scene.now, scene.policy);
+    let grace = policy.match_grace(scene.snapshot.match_period);
+    let is_new = !plan.memory.holds.contains_key(&node.name);
+    let held = plan.memory.holds.entry(node.name.clone()).or_default();
+    remember(held, &draft, node, now);
+    let reason = match draft.float_runs_unneeded {
+        Some(_) => Reason::InFloatPool,
+        None => Reason::Room(draft.blocks),
+    };
+
+    let mut hold = Hold { until: held.hold.until, ..draft.hold };
+    let has_changed = is_new || hold != held.hold;
+    // A restarted worker forgets its hold.
+    let is_shown =
+        node.hold.as_ref().is_some_and(|it| it.owner == policy.owner && it.until == hold.until);
+    let is_missing = held.in_doubt || (!is_shown && now - held.sent_at >= grace);
+    // A lease that is too long was given under a longer interval, or before the clock was set back.
+    let is_due = (hold.until - now) * 2 <= policy.lease() || hold.until > now + policy.lease();
+    if has_changed || is_missing || is_due {
+        hold.until = now + policy.lease();
+        (held.hold, held.sent_at, held.in_doubt) = (hold.clone(), now, false);
+        let reason = if has_changed { reason.clone() } else { Reason::Renewal };
+        plan.decisions
+            .push(Decision { action: Action::Hold { node: node.name.clone(), hold }, reason });
+        plan.memory.released.remove(&node.name);
+    }
+    if !draft.vacate.is_empty() && held.vacated_at.is_none_or(|at| now - at >= grace) {
+        held.vacated_at = Some(now);
+        let action = Action::Vacate { node: node.name.clone(), jobs: draft.vacate };
+        plan.decisions.push(Decision { action, reason: Reason::FillerInTheWay });
+    }
+    plan.holds.push(status(node, &held.hold, draft.in_blocks, reason));
+}
+
+fn remember(held: &mut Held, draft: &Draft, node: &Node, now: Timestamp) {
+    let since = |began: Option<Timestamp>, goes_on: bool| goes_on.then(|| began.unwrap_or(now));
+    let has_free_block = draft.pending.cores > 0 && draft.hold.block.fits_in(node.free);
+    let is_gathering = draft.pending.cores > 0 && !has_free_block;
+    if draft.is_wanted {
+        held.wanted_at = now;
+    }
+    held.free_since = since(held.free_since, has_free_block);
+    held.offered_since = since(held.offered_since, draft.blocks.ready > 0);
+    held.gathering_since = since(held.gathering_since, is_gathering);
+    held.backfill_until = held.backfill_until.or(draft.backfill_until).filter(|_| is_gathering);
+    held.runs_unneeded = draft.float_runs_unneeded.unwrap_or(0);
+}
+
+fn status(node: &Node, hold: &Hold, in_blocks: Resources, reason: Reason) -> HoldStatus {
+    HoldStatus {
+        node: node.name.clone(),
+        reason,
+        idle_cores: hold.idle_cores(node, in_blocks),
+        backfill_classes: hold.backfill.len(),
+        until: hold.until,
+    }
+}
+
+fn release(node: &Name, reason: Reason, now: Timestamp, plan: &mut Plan) {
+    plan.memory.holds.remove(node);
+    plan.memory.released.insert(node.clone(), now);
+    plan.decisions.push(Decision { action: Action::Release { node: node.clone() }, reason });
+}
+
+/// Plans the end of every hold of ours, and a pause so that none comes back. An administrator has
+/// asked for it, so it needs no fresh data: what is remembered is released too.
+pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: Timestamp) -> Plan {
+    let mut plan = Plan { memory: Memory { paused: true, ..memory.clone() }, ..Plan::default() };
+    let holder = |name: &Name| snapshot.node(name).and_then(|node| node.holder(now));
+    let shown = snapshot.nodes.iter().map(|node| &node.name).filter(|name| holder(name).is_some());
+    let remembered = memory.holds().filter(|(_, hold)| hold.until > now).map(|(name, _)| name);
+    let ours =
+        shown.chain(remembered).filter(|name| holder(name).is_none_or(|it| *it == policy.owner));
+    for node in ours.collect::<std::collections::BTreeSet<_>>() {
+        release(node, Reason::Requested, now, &mut plan);
+    }
+    plan.memory.holds.clear();
+    plan
+}

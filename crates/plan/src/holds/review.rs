@@ -1,0 +1,96 @@
+//! Brings the memory up to date before planning: what has lapsed, and what went unused.
+
+use polder_model::{Demand, Node, Reason, Threshold, Timestamp};
+
+use crate::memory::{DemandBackOff, Memory};
+use crate::scene::Scene;
+
+/// Bounds the memory of one class of demand.
+const MAX_UNUSED_NODES: usize = 64;
+
+pub(super) fn forget_the_past(scene: &Scene, memory: &mut Memory) {
+    let now = scene.now;
+    memory.holds.retain(|name, held| {
+        let Some(index) = scene.snapshot.node_index(name) else { return held.hold.until > now };
+        let wide_jobs =
+            scene.wide_jobs[index].iter().filter(|job| held.hold.wide.is_met_by(job.size));
+        if let Some(started) = wide_jobs.map(|job| job.started.min(now)).max() {
+            // The block was used, so whatever is free or gathering now is a new one.
+            held.wanted_at = held.wanted_at.max(started);
+            for since in [&mut held.free_since, &mut held.offered_since, &mut held.vacated_at] {
+                since.take_if(|since| started >= *since);
+            }
+            if held.gathering_since.take_if(|since| started >= *since).is_some() {
+                held.backfill_until = None;
+            }
+        }
+        let holder = scene.snapshot.nodes[index].holder(now);
+        held.hold.until > now && holder.is_none_or(|owner| *owner == scene.policy.owner)
+    });
+    let grace = scene.policy.match_grace(scene.snapshot.match_period);
+    memory.released.retain(|_, released_at| now - *released_at < grace);
+    memory.nodes_set_aside.retain(|_, back_off| !back_off.is_forgiven(now));
+    memory.demand_backed_off.retain(|entry| {
+        let mut classes = scene.snapshot.job_classes.iter().zip(&scene.last_wide_start);
+        let has_started =
+            |(class, last): (_, &Timestamp)| *last >= entry.back_off.until && class == &entry.class;
+        !entry.back_off.is_forgiven(now) && !classes.any(has_started)
+    });
+}
+
+/// Finds the nodes whose free block the scheduler has left unused, and backs off whatever is to
+/// blame: the jobs if they start nowhere, and otherwise the node.
+pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Reason)> {
+    let patience = scene.policy.unused_after(scene.snapshot.match_period);
+    let overdue = memory.holds.iter().filter_map(|(name, held)| {
+        let since = held.offered_since.filter(|since| scene.now - *since >= patience)?;
+        Some((scene.snapshot.node_index(name)?, held.hold.wide, since))
+    });
+    let mut unused = Vec::new();
+    for (index, wide, since) in overdue.collect::<Vec<_>>() {
+        let node = &scene.snapshot.nodes[index];
+        let offered = || scene.snapshot.demand.iter().filter(|it| could_start(it, node, wide));
+        if offered().next().is_none() {
+            continue;
+        }
+        let passed_over = offered().filter(|demand| {
+            scene.last_start(demand) < since && (scene.now - demand.waiting_since) * 2 >= patience
+        });
+        let classes =
+            passed_over.filter_map(|it| scene.snapshot.job_classes.get(it.class as usize));
+        let mut jobs_are_to_blame = false;
+        for class in classes {
+            jobs_are_to_blame = true;
+            let entries = &mut memory.demand_backed_off;
+            let position = entries.iter().position(|it| it.class == *class).unwrap_or_else(|| {
+                entries.push(DemandBackOff { class: class.clone(), ..Default::default() });
+                entries.len() - 1
+            });
+            let entry = &mut entries[position];
+            if entry.back_off.remaining(scene.now).is_none() {
+                entry.back_off.strike(patience * 2, scene.now);
+            }
+            if entry.unused_on.len() < MAX_UNUSED_NODES {
+                entry.unused_on.insert(node.name.clone());
+            }
+        }
+        if jobs_are_to_blame {
+            // Their other blocks must not linger for them.
+            let alike = memory.holds.values_mut().filter(|held| held.hold.wide == wide);
+            alike.for_each(|held| held.wanted_at = Timestamp::default());
+        } else {
+            memory
+                .nodes_set_aside
+                .entry(node.name.clone())
+                .or_default()
+                .strike(patience * 2, scene.now);
+        }
+        unused.push((index, Reason::Unused { for_s: scene.now - since }));
+    }
+    unused
+}
+
+fn could_start(demand: &Demand, node: &Node, wide: Threshold) -> bool {
+    let request = demand.request_on(node);
+    demand.fits.contains(node.class) && wide.is_met_by(request) && request.fits_in(node.free)
+}

@@ -1,0 +1,125 @@
+//! Finds the node on which one more block costs least.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polder_model::{Demand, NodeClasses, Resources, Threshold};
+
+use super::board::Board;
+use crate::drain::{Drain, Estimate, Sketch};
+
+/// How many of the nodes that look cheapest get an exact estimate.
+const SHORTLIST: usize = 4;
+
+pub(super) struct Candidate {
+    pub node: usize,
+    pub wide: Threshold,
+    pub size: Resources,
+    pub estimate: Estimate,
+    pub cost: f32,
+}
+
+/// Requests that are alike enough to rank nodes in the same order: cores (none for a whole node),
+/// and memory where it is large.
+type Shape = (Option<u32>, u32);
+
+/// Nodes by rough cost. The bits of a positive float sort as the float does.
+type Ranking = BTreeSet<(u32, usize)>;
+
+pub(super) struct Search {
+    sketches: Vec<Option<Sketch>>,
+    rankings: BTreeMap<Shape, Ranking>,
+    holdable_classes: NodeClasses,
+}
+
+impl Search {
+    pub fn new(board: &Board) -> Self {
+        let holdable = (0..board.held.len()).filter(|index| board.is_holdable(*index));
+        Self {
+            sketches: Vec::new(),
+            rankings: BTreeMap::new(),
+            holdable_classes: holdable.map(|index| board.node(index).class).collect(),
+        }
+    }
+
+    pub fn has_holdable_node(&self, demand: &Demand) -> bool {
+        demand.fits.intersects(&self.holdable_classes)
+    }
+
+    /// The cheapest of the nodes that `accepts` takes, by an exact estimate of the likeliest few.
+    pub fn best(
+        &mut self,
+        board: &Board,
+        demand: &Demand,
+        accepts: impl Fn(usize) -> bool,
+    ) -> Option<Candidate> {
+        let scene = board.scene;
+        let usable = self.ranking(board, demand).iter().filter_map(|(_, index)| {
+            let node = board.node(*index);
+            if !demand.fits.contains(node.class) {
+                return None;
+            }
+            let size = demand.request_on(node);
+            let wide = scene.threshold(size, node);
+            (board.has_space(*index, wide, size) && accepts(*index)).then_some((*index, wide, size))
+        });
+        let candidates = usable.take(SHORTLIST).map(|(index, wide, size)| {
+            let node = board.node(index);
+            let estimate =
+                Drain::new(node, board.goal(index, wide, size), &scene.outlook, 0).estimate();
+
+            let cost = estimate.cost(scene.wait_price(demand.request, node));
+            Candidate { node: index, wide, size, estimate, cost }
+        });
+        candidates.min_by(|a, b| a.cost.total_cmp(&b.cost))
+    }
+
+    /// Moves a node that has just been given a block to the rank of its next one.
+    pub fn rerank(&mut self, board: &Board, demand: &Demand, index: usize) {
+        let cost = self.rough_cost(board, demand, index);
+        if let Some(ranking) = self.rankings.get_mut(&shape(board, demand)) {
+            if let Some(old) = ranking.iter().find(|(_, node)| *node == index).copied() {
+                ranking.remove(&old);
+            }
+            ranking.insert((cost, index));
+        }
+    }
+
+    fn ranking(&mut self, board: &Board, demand: &Demand) -> &Ranking {
+        let shape = shape(board, demand);
+        if !self.rankings.contains_key(&shape) {
+            let holdable = (0..board.held.len()).filter(|index| board.is_holdable(*index));
+            let ranking =
+                holdable.map(|index| (self.rough_cost(board, demand, index), index)).collect();
+            self.rankings.insert(shape, ranking);
+        }
+        &self.rankings[&shape]
+    }
+
+    fn rough_cost(&mut self, board: &Board, demand: &Demand, index: usize) -> u32 {
+        let (scene, node) = (board.scene, board.node(index));
+        let request = demand.request_on(node);
+        let size = Resources::new(request.cores, request.memory_mib);
+        let goal = board.goal(index, scene.threshold(size, node), size);
+        self.sketches.resize(board.held.len(), None);
+        let narrow_jobs = node.running.iter().filter(|job| !scene.is_wide(job.size));
+        let sketch =
+            self.sketches[index].get_or_insert_with(|| Sketch::new(narrow_jobs, &scene.outlook));
+        let mut less_wide =
+            scene.wide_jobs[index].iter().filter(|job| !goal.wide.is_met_by(job.size)).peekable();
+        let estimate = if less_wide.peek().is_some() {
+            let mut sketch = sketch.clone();
+            less_wide.for_each(|job| sketch.add(job, &scene.outlook));
+            sketch.estimate(node, goal)
+        } else {
+            sketch.estimate(node, goal)
+        };
+        estimate.cost(scene.wait_price(demand.request, node)).max(0.0).to_bits()
+    }
+}
+
+fn shape(board: &Board, demand: &Demand) -> Shape {
+    let memory = demand.request.memory_mib;
+    let is_large = u64::from(memory) > board.scene.policy.holds.min_memory.0 / 2;
+    let memory_class = if is_large { memory.checked_ilog2().unwrap_or(0) } else { 0 };
+    ((!demand.whole_node).then_some(demand.request.cores), memory_class)
+}

@@ -1,0 +1,128 @@
+//! Keeps blocks that were costly to gather: for the next wide job, and through gaps in demand.
+
+use polder_model::{Resources, Threshold};
+
+use super::board::{Block, BlockState, Board, Draft};
+use crate::forecast::value_at;
+use crate::ledger::Ledger;
+
+/// A node that was not held gets a hold once one of its wide jobs has this chance of ending
+/// within a lease.
+const CHANCE_WORTH_A_HOLD: f32 = 0.02;
+
+/// Keeps blocks that no job waits for just now, in case the next comes soon.
+pub(super) fn linger(board: &mut Board, ledger: &mut Ledger) {
+    let (scene, linger) = (board.scene, board.scene.policy.linger());
+    for (index, held) in board.held_nodes() {
+        let (node, wide, size) = (board.node(index), held.hold.wide, held.hold.block);
+        let is_wanted = waiting_request(board, ledger, index, wide).is_some();
+        let wanted_at = if is_wanted { scene.now } else { held.wanted_at };
+        let is_recent = |since| scene.now - since < linger;
+        if board.is_stale() || !is_recent(wanted_at) || !held.free_since.is_none_or(is_recent) {
+            continue;
+        }
+        while (board.pending(index) + size).cores <= board.cores_carried_over(index)
+            && board.has_space(index, wide, size)
+        {
+            // Half a block is kept only through a gap. While jobs wait, they have better ones.
+            let room = node.free - board.pending(index);
+            let is_worth_keeping = size.fits_in(room) || (room.cores > 0 && !is_wanted);
+            let block =
+                Block { node: index, wide, size, state: BlockState::Lingering, is_new: false };
+            if !is_worth_keeping || board.add(block).is_err() {
+                break;
+            }
+            ledger.room[index] -= size;
+        }
+        if let Some(draft) = board.layout.drafts.get_mut(&index) {
+            draft.is_wanted |= is_wanted;
+        }
+    }
+}
+
+/// Holds the cores of running wide jobs, so that the next wide job inherits them. This leaves no
+/// core idle. Where wide jobs have more than their share, the excess is let go.
+pub(super) fn keep_occupied(board: &mut Board, ledger: &mut Ledger) {
+    let mut drafts: Vec<(usize, Draft)> = (0..board.held.len())
+        .filter(|index| !board.scene.wide_jobs[*index].is_empty())
+        .filter(|index| board.is_holdable(*index) && !board.layout.drafts.contains_key(index))
+        .filter_map(|index| Some((index, sticky_draft(board, ledger, index)?)))
+        .collect();
+    // The width with the most gives way first. Among equals, the holds in force stay.
+    drafts.sort_by_key(|(index, draft)| {
+        (
+            std::cmp::Reverse(board.budget.used_by(draft.hold.block.cores)),
+            board.held[*index].is_some(),
+        )
+    });
+    let all = drafts.iter().map(|(index, draft)| (index, draft)).chain(&board.layout.drafts);
+    let reserved = all.map(|(index, draft)| {
+        board.scene.width(draft.in_blocks + draft.pending, board.node(*index))
+    });
+    let mut excess = reserved.sum::<u64>().saturating_sub(board.budget.max_wide());
+    let mut kept = Vec::new();
+    for (index, mut draft) in drafts {
+        let (block, mut keep) = (draft.hold.block, draft.in_blocks);
+        let width = board.scene.width(block, board.node(index));
+        while excess > 0
+            && draft.blocks.occupied > 0
+            && board.budget.has_several(block.cores, width)
+        {
+            excess = excess.saturating_sub(width);
+            keep -= block;
+            draft.blocks.occupied -= 1;
+        }
+        if draft.blocks.occupied == 0 {
+            board.layout.dropped.insert(index, board.budget.over_share().into());
+        } else {
+            kept.push((index, draft, keep));
+        }
+    }
+    for (index, draft, keep) in kept.into_iter().rev() {
+        if board.held[index].is_some() || board.may_hold_more_nodes() {
+            board.add_sticky(index, draft, keep);
+        }
+    }
+}
+
+fn sticky_draft(board: &Board, ledger: &mut Ledger, index: usize) -> Option<Draft> {
+    let (scene, node) = (board.scene, board.node(index));
+    if let Some(held) = board.held[index] {
+        let is_wanted = waiting_request(board, ledger, index, held.hold.wide).is_some();
+        let lingers = !board.is_stale() && scene.now - held.wanted_at < scene.policy.linger();
+        let draft = board.blank_draft(index, held.hold.wide, held.hold.block);
+        return (draft.wide_jobs > 0 && (is_wanted || lingers))
+            .then_some(Draft { is_wanted, ..draft });
+    }
+    if !board.may_hold_more_nodes() {
+        return None;
+    }
+    let lease = scene.policy.lease().0 as f32;
+    let ending = scene.wide_jobs[index].iter().filter(|job| {
+        !scene.outlook.of_class(job.class).trusted
+            || value_at(scene.outlook.ended_by(job), lease) >= CHANCE_WORTH_A_HOLD
+    });
+    ending.map(|job| scene.threshold(job.size, node)).find_map(|wide| {
+        let request = waiting_request(board, ledger, index, wide)?;
+        Some(Draft { is_wanted: true, ..board.blank_draft(index, wide, request) })
+    })
+}
+
+/// The request of a waiting job that a hold with this threshold is for. Jobs past a quota count,
+/// since the job that frees a block also frees its quota.
+fn waiting_request(
+    board: &Board,
+    ledger: &mut Ledger,
+    index: usize,
+    wide: Threshold,
+) -> Option<Resources> {
+    let (node, demand) = (board.node(index), &board.scene.snapshot.demand);
+    let fitting = ledger.wide.fitting(node.class, demand);
+    let groups = fitting.all.iter().map(|group| &demand[*group]);
+    groups.filter(|it| it.whole_node || it.request.cores == wide.cores).find_map(|demand| {
+        let request = demand.request_on(node);
+        let is_served =
+            board.scene.threshold(request, node) == wide && board.backed_off_for(demand).is_none();
+        is_served.then_some(request)
+    })
+}

@@ -1,0 +1,197 @@
+//! The one ledger of unmet demand. Each pass strikes out what it serves, so no job is served twice.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use polder_model::{Demand, Fate, Node, NodeClasses, Resources};
+
+use crate::Outcome;
+use crate::scene::Scene;
+
+pub(crate) struct Ledger<'a> {
+    demand: &'a [Demand],
+    unmet: Vec<u64>,
+    outcomes: Vec<Outcome>,
+    /// Wide demand, in the order in which it is served.
+    pub wide: Queue,
+    pub narrow: Queue,
+    /// For each node, the free resources that no waiting job has been counted against.
+    pub room: Vec<Resources>,
+}
+
+impl<'a> Ledger<'a> {
+    /// Opens the ledger, and strikes out the jobs that capacity cannot help.
+    pub fn open(scene: &Scene<'a>) -> Self {
+        let snapshot = scene.snapshot;
+        let demand = &snapshot.demand[..];
+        let waiting = (0..demand.len()).filter(|index| demand[*index].count > 0);
+        let (wide, narrow): (Vec<_>, Vec<_>) =
+            waiting.partition(|index| scene.is_wide(demand[*index].request));
+        let room = |node: &Node| if node.is_open() { node.free } else { Resources::default() };
+        let mut ledger = Ledger {
+            demand,
+            unmet: demand.iter().map(|demand| demand.count).collect(),
+            outcomes: Vec::new(),
+            wide: Queue::new(in_turns(wide, scene)),
+            narrow: Queue::new(narrow),
+            room: snapshot.nodes.iter().map(room).collect(),
+        };
+
+        // Wide jobs draw on a shared quota first, or narrow ones would always use it up.
+        let mut left: Vec<f64> = snapshot.allowances.iter().map(|it| it.remaining).collect();
+        for index in [ledger.wide.order.clone(), ledger.narrow.order.clone()].concat() {
+            if demand[index].fits.is_empty() {
+                ledger.strike_rest(index, Fate::NoMatch);
+            }
+            let charges = || {
+                let known = demand[index].charges.iter().filter(|charge| charge.amount > 0.0);
+                known.filter_map(|it| Some((it, snapshot.allowances.get(it.allowance as usize)?)))
+            };
+            for (charge, allowance) in charges() {
+                let allowed = (left[charge.allowance as usize] / charge.amount + 1e-6) as u64;
+                let fate =
+                    Fate::PastAllowance { allowance: allowance.kind, name: allowance.name.clone() };
+                ledger.strike(index, ledger.unmet[index].saturating_sub(allowed), fate);
+            }
+            for (charge, _) in charges() {
+                left[charge.allowance as usize] -= charge.amount * ledger.unmet[index] as f64;
+            }
+        }
+        ledger
+    }
+
+    #[inline]
+    pub fn unmet(&self, demand: usize) -> u64 {
+        self.unmet[demand]
+    }
+
+    pub fn outcomes(&self) -> &[Outcome] {
+        &self.outcomes
+    }
+
+    pub fn strike(&mut self, demand: usize, count: u64, fate: Fate) {
+        let count = count.min(self.unmet[demand]);
+        if count == 0 {
+            return;
+        }
+        self.unmet[demand] -= count;
+        match self.outcomes.last_mut() {
+            Some(last) if last.demand == demand && last.fate == fate => last.count += count,
+            _ => self.outcomes.push(Outcome { demand, count, fate }),
+        }
+    }
+
+    pub fn strike_rest(&mut self, demand: usize, fate: Fate) {
+        self.strike(demand, u64::MAX, fate);
+    }
+
+    /// Strikes out as many of these jobs as the node has room for.
+    pub fn fill_room(&mut self, demand: usize, node_index: usize, node: &Node) {
+        let request = self.demand[demand].request_on(node);
+        let taken_by_each = node.fixed_slot.unwrap_or(request);
+        if self.unmet[demand] == 0 || !request.fits_in(taken_by_each) {
+            return;
+        }
+        let count =
+            u64::from(taken_by_each.times_in(self.room[node_index])).min(self.unmet[demand]);
+        self.room[node_index] -= taken_by_each * count as u32;
+        self.strike(demand, count, Fate::FreeRoom);
+    }
+
+    /// Serves narrow jobs from the room that wide ones have left.
+    pub fn fill_room_with_narrow(&mut self, nodes: &[Node]) {
+        for (node_index, node) in nodes.iter().enumerate() {
+            if self.room[node_index].cores == 0 {
+                continue;
+            }
+            let fitting = self.narrow.fitting(node.class, self.demand);
+            for demand in fitting.unmet(self) {
+                if !fitting.smallest.fits_in(self.room[node_index]) {
+                    break;
+                }
+                self.fill_room(demand, node_index, node);
+            }
+        }
+    }
+
+    /// Gives every job that is still unmet its fate.
+    pub fn close(mut self, wide_fate: Fate) -> Vec<Outcome> {
+        for demand in std::mem::take(&mut self.wide.order) {
+            self.strike_rest(demand, wide_fate.clone());
+        }
+        for demand in std::mem::take(&mut self.narrow.order) {
+            self.strike_rest(demand, Fate::OrdinaryTurn);
+        }
+        self.outcomes.sort_by_key(|outcome| outcome.demand);
+        self.outcomes
+    }
+
+    /// The node classes that narrow jobs are waiting for.
+    pub fn contested_classes(&self) -> NodeClasses {
+        let mut classes = NodeClasses::default();
+        for demand in self.narrow.order.iter().filter(|demand| self.unmet[**demand] > 0) {
+            classes.insert_all(&self.demand[*demand].fits);
+        }
+        classes
+    }
+}
+
+/// Each owner's widths take turns, oldest first, so that one user's many groups of jobs cannot
+/// crowd out another's few.
+fn in_turns(mut wide: Vec<usize>, scene: &Scene) -> Vec<usize> {
+    let demand = &scene.snapshot.demand;
+    wide.sort_by_key(|index| demand[*index].waiting_since);
+    let mut turns = BTreeMap::new();
+    let mut turn_of = |index: usize| {
+        let class = scene.snapshot.job_classes.get(demand[index].class as usize);
+        let key = (demand[index].request.cores, class.map(|class| &class.owner));
+        let turn: &mut u32 = turns.entry(key).or_default();
+        *turn += 1;
+        *turn
+    };
+    let mut wide: Vec<_> = wide.into_iter().map(|index| (turn_of(index), index)).collect();
+    wide.sort_by_key(|(turn, _)| *turn);
+    wide.into_iter().map(|(_, index)| index).collect()
+}
+
+/// Groups of demand in order, with a look-up by node class.
+pub(crate) struct Queue {
+    pub order: Vec<usize>,
+    by_class: BTreeMap<u32, Rc<Fitting>>,
+}
+
+/// The groups of a queue that fit one class of node.
+pub(crate) struct Fitting {
+    pub all: Vec<usize>,
+    /// No job of these groups asks for less of anything.
+    pub smallest: Resources,
+    /// The groups before this position are wholly served.
+    served: std::cell::Cell<usize>,
+}
+
+impl Queue {
+    fn new(order: Vec<usize>) -> Self {
+        Self { order, by_class: BTreeMap::new() }
+    }
+
+    pub fn fitting(&mut self, class: u32, demand: &[Demand]) -> Rc<Fitting> {
+        let find = || {
+            let fits = |index: &usize| demand[*index].fits.contains(class);
+            let all: Vec<usize> = self.order.iter().copied().filter(fits).collect();
+            let requests = all.iter().map(|index| demand[*index].request);
+            let smallest = requests.reduce(Resources::least).unwrap_or_default();
+            Rc::new(Fitting { all, smallest, served: 0.into() })
+        };
+        self.by_class.entry(class).or_insert_with(find).clone()
+    }
+}
+
+impl Fitting {
+    /// The groups from the first that has unmet jobs.
+    pub fn unmet<'a>(&'a self, ledger: &Ledger) -> impl Iterator<Item = usize> + use<'a> {
+        let rest = &self.all[self.served.get()..];
+        let served = rest.iter().take_while(|demand| ledger.unmet(**demand) == 0).count();
+        self.served.set(self.served.get() + served);
+        rest[served..].iter().copied()
+    }
+}

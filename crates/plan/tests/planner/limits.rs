@@ -1,0 +1,121 @@
+//! What counts as demand, and how far holds may go.
+
+use polder_model::{Allowance, AllowanceKind, Barrier, Charge, Fate, LimitKind, NodeClasses};
+
+use crate::world::{NOTHING, World, cores};
+
+fn reserved(world: &World) -> u32 {
+    world.memory.holds().map(|(_, hold)| hold.reserve.cores).sum()
+}
+
+#[test]
+fn the_default_limits_allow_a_block_on_a_farm_of_one_node() {
+    let mut world = World::new(8, &[0]);
+    world.queue("wide", cores(8), 10);
+    world.cycle();
+    world.end(0, 1, 7);
+    world.cycle();
+    assert_eq!(world.held(), ["n0:8"]);
+}
+
+#[test]
+fn limits_that_a_site_sets_are_strict() {
+    let refusal = |set: fn(&mut World)| {
+        let mut world = World::new(8, &[0]);
+        set(&mut world);
+        world.queue("wide", cores(8), 1);
+        let plan = world.cycle();
+        assert_eq!(world.held(), NOTHING);
+        world.fates(&plan, "wide").remove(0).1
+    };
+    let over = |limit, allowed| Fate::OverLimit { limit, allowed };
+    assert_eq!(
+        refusal(|it| it.policy.holds.max_idle_cores = "7".parse().ok()),
+        over(LimitKind::IdleCores, 7)
+    );
+    assert_eq!(
+        refusal(|it| it.policy.holds.max_nodes = "0".parse().ok()),
+        over(LimitKind::HeldNodes, 0)
+    );
+    assert_eq!(
+        refusal(|it| it.policy.holds.max_wide_share = "50%".parse().ok()),
+        over(LimitKind::WideShare, 4)
+    );
+}
+
+#[test]
+fn over_the_idle_limit_the_least_advanced_hold_goes() {
+    let mut world = World::new(16, &[0, 0, 0]).without_limits();
+    world.policy.holds.max_idle_cores = "16".parse().ok();
+    world.queue("wide", cores(8), 3);
+    world.cycle();
+    assert_eq!(world.held().len(), 3);
+    [7, 5, 6].into_iter().enumerate().for_each(|(node, jobs)| world.end(node, 1, jobs));
+    assert_eq!(world.cycles(1), ["release n1"]);
+}
+
+#[test]
+fn one_users_flood_of_wide_jobs_gets_half_of_the_farm() {
+    let mut world = World::new(16, &[0; 4]);
+    world.policy.holds.max_idle_cores = "100%".parse().ok();
+    world.queue("wide", cores(8), 1000);
+    world.cycles(3);
+    assert_eq!(reserved(&world), 32);
+
+    for node in 0..4 {
+        world.end(node, 1, 8);
+        world.start(node, "wide", cores(8));
+    }
+    let plan = world.cycle();
+    assert_eq!(reserved(&world), 32);
+    assert_eq!(
+        world.fates(&plan, "wide"),
+        [(1000, Fate::OverLimit { limit: LimitKind::WideShare, allowed: 32 })]
+    );
+
+    // Another width still gets its turn, at the flood's expense.
+    world.queue("whole", cores(16), 1);
+    let plan = world.cycle();
+    assert!(matches!(world.fates(&plan, "whole")[..], [(1, Fate::Gathering { .. })]));
+    assert_eq!(reserved(&world), 32);
+}
+
+#[test]
+fn jobs_past_a_quota_or_matching_no_node_are_not_demand() {
+    let mut world = World::new(16, &[0; 4]).without_limits();
+    let quota =
+        Allowance { kind: AllowanceKind::GroupQuota, name: "atlas".into(), remaining: 15.0 };
+    world.snapshot.allowances.push(quota);
+    world.queue("wide", cores(8), 1000).charges.push(Charge { allowance: 0, amount: 8.0 });
+    world.queue("picky", cores(8), 5).fits = NodeClasses::default();
+    let plan = world.cycle();
+    assert_eq!(reserved(&world), 8);
+    let past = Fate::PastAllowance { allowance: AllowanceKind::GroupQuota, name: "atlas".into() };
+    assert_eq!(world.fates(&plan, "wide")[0], (999, past));
+    assert_eq!(world.fates(&plan, "picky"), [(5, Fate::NoMatch)]);
+}
+
+#[test]
+fn holds_go_only_to_nodes_that_the_jobs_match() {
+    let mut world = World::new(16, &[7, 0]);
+    world.snapshot.nodes[1].class = 1;
+    world.queue("wide", cores(8), 1).fits = [1].into_iter().collect();
+    world.cycle();
+    assert_eq!(world.held(), ["n1:8"]);
+
+    world.snapshot.nodes[1].barrier = Some(Barrier::NotSetUp);
+    let plan = world.cycle();
+    assert_eq!(world.fates(&plan, "wide"), [(1, Fate::CannotHold { barrier: Barrier::NotSetUp })]);
+}
+
+#[test]
+fn a_farms_smallest_jobs_are_never_wide() {
+    let mut world = World::new(16, &[16, 16]);
+    world.withdraw("narrow");
+    (0..16).for_each(|job| world.start(job % 2, "pair", cores(2)));
+    world.queue("pair", cores(2), 100);
+    assert_eq!(world.cycles(3), NOTHING);
+    world.queue("wide", cores(8), 2);
+    world.cycle();
+    assert_eq!(reserved(&world), 16);
+}
