@@ -1,5 +1,19 @@
 //! polder's loop, and the traits through which it sees and acts.
+//!
+//! One [`Controller::cycle`] observes, plans, checks the plan, journals its intent and acts. The
+//! daemon, `polder plan` and the simulator all run that same cycle; only what is behind the traits
+//! differs.
 
+mod announce;
 mod batch;
+mod clock;
+mod controller;
+mod freshness;
+mod journal;
+mod report;
 
 pub use batch::{Batch, BatchError, BatchErrorKind};
+pub use clock::{Clock, SystemClock};
+pub use controller::{Controller, Cycle, CycleError, Mode, Released, Settings};
+pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
+pub use report::{FarmSummary, Report, Waiting};

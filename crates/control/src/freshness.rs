@@ -1,0 +1,34 @@
+//! Distrusts answers that succeeded but cannot be the whole, present truth.
+
+use polder_model::{Gap, Policy, Seconds, Snapshot, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// A restarted collector has been seen to take an hour to list every worker again.
+const SHRINKING_IS_BELIEVED_AFTER: Seconds = Seconds::hours(1);
+
+/// The last size of the farm that was believed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FarmSize {
+    nodes: u64,
+    at: Timestamp,
+}
+
+/// Adds a gap to a snapshot that lists under half of the farm, or took too long to make.
+pub(crate) fn mark_doubts(
+    snapshot: &mut Snapshot,
+    size: &mut Option<FarmSize>,
+    policy: &Policy,
+    now: Timestamp,
+) {
+    let nodes = snapshot.nodes.len() as u64;
+    match *size {
+        Some(last) if nodes * 2 < last.nodes && now - last.at < SHRINKING_IS_BELIEVED_AFTER => {
+            snapshot.gaps.push(Gap::FarmShrank { nodes, expected: last.nodes });
+        }
+        _ => *size = Some(FarmSize { nodes, at: now }),
+    }
+    let took_s = now - snapshot.taken_at;
+    if took_s * 2 > policy.lease() {
+        snapshot.gaps.push(Gap::TooSlow { took_s });
+    }
+}

@@ -1,0 +1,95 @@
+//! One cycle as people see it. `plan` and `status` print this, as text or as JSON.
+
+use polder_model::{
+    Decision, Fate, Gap, JobClass, Name, NotDemand, Resources, Seconds, Snapshot, Timestamp,
+};
+use polder_plan::{HoldStatus, Plan};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// When the cycle ran.
+    pub at: Timestamp,
+    /// When the farm was last seen whole.
+    pub fresh_at: Option<Timestamp>,
+    pub interval_s: Seconds,
+    /// Whether the actions were carried out, or only listed.
+    pub acting: bool,
+    pub paused: bool,
+    pub stale: bool,
+    pub gaps: Vec<Gap>,
+    /// What stopped this cycle's actions, or made some fail.
+    pub faults: Vec<String>,
+    pub notices: Vec<String>,
+    pub farm: FarmSummary,
+    pub actions: Vec<Decision>,
+    pub holds: Vec<HoldStatus>,
+    pub waiting: Vec<Waiting>,
+    pub not_demand: Vec<NotDemand>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FarmSummary {
+    pub nodes: u64,
+    pub cores: u64,
+    pub busy_cores: u64,
+    pub free_cores: u64,
+    /// The free cores that holds keep from narrow jobs.
+    pub held_idle_cores: u64,
+    pub running_jobs: u64,
+    pub waiting_jobs: u64,
+}
+
+/// Some waiting jobs that are alike, and what becomes of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// The ids of the whole group that these jobs are of.
+    pub jobs: Name,
+    pub class: JobClass,
+    pub request: Resources,
+    pub count: u64,
+    pub fate: Fate,
+}
+
+impl Report {
+    /// Fills in all that follows from a snapshot and its plan.
+    pub(crate) fn describe(&mut self, snapshot: &Snapshot, plan: &Plan) {
+        let cores = snapshot.total_cores();
+        let free_cores = snapshot.nodes.iter().map(|node| u64::from(node.free.cores)).sum();
+        self.farm = FarmSummary {
+            nodes: snapshot.nodes.len() as u64,
+            cores,
+            busy_cores: cores.saturating_sub(free_cores),
+            free_cores,
+            held_idle_cores: plan.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum(),
+            running_jobs: snapshot.nodes.iter().map(|node| node.running.len() as u64).sum(),
+            waiting_jobs: snapshot.demand.iter().fold(0, |sum, it| sum.saturating_add(it.count)),
+        };
+        let waiting = plan.outcomes.iter().map(|outcome| {
+            let demand = &snapshot.demand[outcome.demand];
+            Waiting {
+                jobs: demand.jobs.clone(),
+                class: snapshot.job_classes.get(demand.class as usize).cloned().unwrap_or_default(),
+                request: demand.request,
+                count: outcome.count,
+                fate: outcome.fate.clone(),
+            }
+        });
+        self.waiting = waiting.collect();
+        self.actions.clone_from(&plan.decisions);
+        self.holds.clone_from(&plan.holds);
+        self.not_demand.clone_from(&snapshot.not_demand);
+        self.notices.clone_from(&snapshot.notices);
+        self.set_gaps(snapshot.gaps.clone());
+    }
+
+    pub(crate) fn set_gaps(&mut self, gaps: Vec<Gap>) {
+        self.stale = !gaps.is_empty();
+        self.gaps = gaps;
+        if !self.stale {
+            self.fresh_at = Some(self.at);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The order of the loop's steps, and what it does when one of them fails.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use polder_control::{
+    Batch, BatchError, BatchErrorKind, Controller, CycleError, Intent, Journal, JournalError,
+    MemoryJournal, Mode, Report, Saved, Settings, State,
+};
+use polder_model::{
+    Action, Barrier, Decision, Demand, FinishedJob, Gap, HoldPolicy, Node, Resources, RunningJob,
+    Seconds, Snapshot, Timestamp,
+};
+use polder_plan::Forecasts;
+
+/// What the fakes share: the order of calls, and which of them fails.
+#[derive(Default)]
+struct Script {
+    calls: Vec<&'static str>,
+    failing: Option<&'static str>,
+    nodes: usize,
+    barrier: Option<Barrier>,
+}
+
+#[derive(Clone)]
+struct Fake(Rc<RefCell<Script>>, MemoryJournal);
+
+impl Fake {
+    fn new() -> Self {
+        Self(
+            Rc::new(Script { nodes: 4, ..Script::default() }.into()),
+            MemoryJournal(Saved::new("us")),
+        )
+    }
+
+    fn call(&self, name: &'static str) -> Result<(), JournalError> {
+        let mut script = self.0.borrow_mut();
+        script.calls.push(name);
+        if script.failing == Some(name) {
+            Err(JournalError("the disk is full".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn calls(&self) -> Vec<&'static str> {
+        std::mem::take(&mut self.0.borrow_mut().calls)
+    }
+
+    fn start(&self, mode: Mode) -> Controller<Fake, Fake> {
+        let settings = Settings { mode, interval: Seconds(30), holds: HoldPolicy::default() };
+        Controller::start(self.clone(), self.clone(), settings).expect("recovery succeeds")
+    }
+}
+
+/// Full nodes, and one wide job that waits.
+impl Batch for Fake {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+        self.call("observe").map_err(|_| BatchError {
+            kind: BatchErrorKind::TimedOut,
+            message: "it hangs".into(),
+        })?;
+        let script = self.0.borrow();
+        let node = |index| Node {
+            name: format!("n{index}").into(),
+            total: Resources::new(8, 8),
+            running: vec![
+                RunningJob {
+                    size: Resources::new(1, 1),
+                    started: now,
+                    ..RunningJob::default()
+                };
+                8
+            ],
+            barrier: script.barrier.clone(),
+            ..Node::default()
+        };
+        let wide = Demand {
+            count: 1,
+            request: Resources::new(8, 8),
+            fits: [0].into_iter().collect(),
+            ..Demand::default()
+        };
+        Ok(Snapshot {
+            taken_at: now,
+            nodes: (0..script.nodes).map(node).collect(),
+            demand: vec![wide],
+            ..Snapshot::default()
+        })
+    }
+
+    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+        self.0.borrow_mut().calls.push("apply");
+        vec![Ok(()); actions.len()]
+    }
+
+    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        Ok(Vec::new())
+    }
+}
+
+impl Journal for Fake {
+    fn recover(&mut self) -> Result<Saved, JournalError> {
+        self.1.recover()
+    }
+
+    fn intend(
+        &mut self,
+        now: Timestamp,
+        decisions: &[Decision],
+        state: &State,
+    ) -> Result<Intent, JournalError> {
+        self.call("intend")?;
+        self.1.intend(now, decisions, state)
+    }
+
+    fn settle(
+        &mut self,
+        intent: Intent,
+        outcomes: &[Result<(), BatchError>],
+        state: &State,
+    ) -> Result<(), JournalError> {
+        self.call("settle")?;
+        self.1.settle(intent, outcomes, state)
+    }
+
+    fn note_dry_run(&mut self, _: Timestamp, _: &[Decision]) -> Result<(), JournalError> {
+        self.call("dry run")
+    }
+
+    fn save_report(&mut self, _: &Report) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    fn save_forecasts(&mut self, _: &Forecasts) -> Result<(), JournalError> {
+        Ok(())
+    }
+}
+
+const NOW: Timestamp = Timestamp(1_800_000_000);
+
+#[test]
+fn nothing_is_done_unless_told_to_act() {
+    let fake = Fake::new();
+    let mut controller = fake.start(Mode::Observe);
+    assert_eq!(controller.cycle(&NOW).unwrap().plan.decisions.len(), 1);
+    assert_eq!(fake.calls(), ["observe", "dry run"]);
+}
+
+#[test]
+fn no_action_is_taken_until_its_intent_is_journaled() {
+    let fake = Fake::new();
+    let mut controller = fake.start(Mode::Act);
+    fake.0.borrow_mut().failing = Some("intend");
+    assert!(matches!(controller.cycle(&NOW), Err(CycleError::Journal(_))));
+    assert_eq!(fake.calls(), ["observe", "intend"]);
+    assert!(controller.report().faults[0].contains("the disk is full"));
+
+    fake.0.borrow_mut().failing = None;
+    controller.cycle(&NOW).unwrap();
+    assert_eq!(fake.calls(), ["observe", "intend", "apply", "settle"]);
+}
+
+#[test]
+fn a_restart_repeats_only_an_action_whose_outcome_was_lost() {
+    for (lost, repeats) in [(Some("settle"), 1), (None, 0)] {
+        let fake = Fake::new();
+        fake.0.borrow_mut().failing = lost;
+        let mut controller = fake.start(Mode::Act);
+        let first = controller.cycle(&NOW).unwrap().plan;
+        let (_, journal) = controller.into_parts();
+        let second = journal.start(Mode::Act).cycle(&(NOW + Seconds(30))).unwrap().plan;
+        assert_eq!(second.decisions.len(), repeats);
+        assert_eq!(second.holds[0].node, first.holds[0].node);
+    }
+}
+
+#[test]
+fn a_failed_look_or_a_vanished_farm_is_stale_not_empty() {
+    let fake = Fake::new();
+    let mut controller = fake.start(Mode::Act);
+    controller.cycle(&NOW).unwrap();
+    fake.calls();
+
+    fake.0.borrow_mut().failing = Some("observe");
+    assert!(controller.cycle(&(NOW + Seconds(30))).is_err());
+    assert_eq!(fake.calls(), ["observe"]);
+    let report = controller.report();
+    assert_eq!((report.stale, report.fresh_at, report.farm.nodes), (true, Some(NOW), 4));
+
+    *fake.0.borrow_mut() = Script { nodes: 1, ..Script::default() };
+    let (_, journal) = controller.into_parts();
+    let mut restarted = journal.start(Mode::Act);
+    restarted.cycle(&(NOW + Seconds(60))).unwrap();
+    assert_eq!(restarted.report().gaps, [Gap::FarmShrank { nodes: 1, expected: 4 }]);
+    restarted.cycle(&(NOW + Seconds::hours(2))).unwrap();
+    assert!(!restarted.report().stale, "a farm that stays small is believed");
+}
+
+#[test]
+fn release_works_when_the_pool_cannot_be_seen_and_the_pause_survives_a_restart() {
+    let fake = Fake::new();
+    let mut controller = fake.start(Mode::Act);
+    controller.cycle(&NOW).unwrap();
+    fake.0.borrow_mut().failing = Some("observe");
+    assert_eq!(controller.release(&NOW).unwrap().released, 1);
+
+    fake.0.borrow_mut().failing = None;
+    let mut restarted = controller.into_parts().1.start(Mode::Act);
+    assert_eq!(restarted.cycle(&NOW).unwrap().plan.decisions, []);
+    restarted.set_paused(false, &NOW).unwrap();
+    assert_eq!(restarted.cycle(&NOW).unwrap().plan.decisions.len(), 1);
+}
+
+#[test]
+fn workers_are_supposed_to_be_set_up_only_when_observing() {
+    for (mode, holds) in [(Mode::Observe, 1), (Mode::Preview, 0), (Mode::Act, 0)] {
+        let fake = Fake::new();
+        fake.0.borrow_mut().barrier = Some(Barrier::NotSetUp);
+        let mut controller = fake.start(mode);
+        assert_eq!(controller.cycle(&NOW).unwrap().plan.holds.len(), holds);
+        assert_eq!(controller.report().notices.len(), holds);
+    }
+}

@@ -1,0 +1,102 @@
+//! The journal as other commands read it, while the loop runs or after it has stopped.
+
+use std::path::Path;
+
+use polder_control::{JournalError, Report, Saved};
+use polder_model::{Decision, Name, Timestamp};
+use rusqlite::{Connection, OpenFlags};
+use serde::Serialize;
+
+use crate::fault::Fault;
+use crate::{Database, FILE_NAME, check_integrity, document, version};
+
+pub struct JournalReader(Database);
+
+/// An entry of the audit log.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LoggedAction {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub decision: Decision,
+    /// `intended`, `done`, `failed`, `interrupted` or `dry_run`.
+    pub outcome: String,
+    pub error: Option<String>,
+}
+
+impl JournalReader {
+    /// `None` if no loop has ever run in this folder.
+    pub fn open(folder: &Path) -> Result<Option<Self>, JournalError> {
+        if matches!(folder.join(FILE_NAME).try_exists(), Ok(false)) {
+            return Ok(None);
+        }
+        let database = Database::open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let has_tables = database.transact(version)? > 0;
+        Ok(has_tables.then_some(Self(database)))
+    }
+
+    /// Reads the whole file for damage, and returns the name on this installation's holds.
+    pub fn verify(&self) -> Result<Name, JournalError> {
+        self.0.transact(|connection| {
+            check_integrity(connection)?;
+            Ok(saved(connection)?.owner)
+        })
+    }
+
+    pub fn saved(&self) -> Result<Saved, JournalError> {
+        self.0.transact(saved)
+    }
+
+    /// The last cycle, and whether polder has been paused since.
+    pub fn report(&self) -> Result<Option<Report>, JournalError> {
+        self.0.transact(|connection| {
+            let state: polder_control::State = document(connection, "state")?.unwrap_or_default();
+            let report: Option<Report> = document(connection, "report")?;
+            Ok(report.map(|report| Report { paused: state.memory.paused, ..report }))
+        })
+    }
+
+    /// The latest actions other than renewals, on one node or on any, the oldest first.
+    pub fn recent_actions(
+        &self,
+        node: Option<&str>,
+        most: u32,
+    ) -> Result<Vec<LoggedAction>, JournalError> {
+        let which = if node.is_some() { "node = ?1" } else { "?1 IS NULL" };
+        let filter = format!(
+            "{which} AND (decision ->> '$.reason.kind' != 'renewal' OR outcome = 'failed') ORDER BY id DESC LIMIT ?2"
+        );
+        let mut actions =
+            self.0.transact(|connection| actions(connection, &filter, (node, most)))?;
+        actions.reverse();
+        Ok(actions)
+    }
+}
+
+pub(crate) fn saved(connection: &Connection) -> Result<Saved, Fault> {
+    let unfinished = actions(connection, "outcome = 'intended' ORDER BY id", ())?;
+    Ok(Saved {
+        owner: document(connection, "owner")?
+            .ok_or_else(|| Fault::Damaged("it names no owner".into()))?,
+        state: document(connection, "state")?.unwrap_or_default(),
+        forecasts: document(connection, "forecasts")?.unwrap_or_default(),
+        unfinished: unfinished.into_iter().map(|logged| logged.decision.action).collect(),
+    })
+}
+
+fn actions(
+    connection: &Connection,
+    filter: &str,
+    parameters: impl rusqlite::Params,
+) -> Result<Vec<LoggedAction>, Fault> {
+    let mut query = connection
+        .prepare(&format!("SELECT at, decision, outcome, error FROM actions WHERE {filter}"))?;
+    let rows = query.query_and_then(parameters, |row| {
+        Ok(LoggedAction {
+            at: Timestamp(row.get(0)?),
+            decision: serde_json::from_str(&row.get::<_, String>(1)?)?,
+            outcome: row.get(2)?,
+            error: row.get(3)?,
+        })
+    })?;
+    rows.collect()
+}

@@ -1,0 +1,134 @@
+//! The journal as the loop writes it.
+
+use polder_control::{BatchError, Intent, Journal, JournalError, Report, Saved, State};
+use polder_model::{Decision, Seconds, Timestamp};
+use polder_plan::Forecasts;
+use rusqlite::{Connection, OpenFlags, params};
+use rusqlite_migration::Migrations;
+use serde::Serialize;
+
+use crate::fault::Fault;
+use crate::reader::saved;
+use crate::{Database, Lock, MIGRATIONS, check_integrity};
+
+/// How long the audit log keeps an action.
+const RETENTION: Seconds = Seconds::days(30);
+
+pub struct SqliteJournal {
+    database: Database,
+    _lock: Lock,
+}
+
+impl SqliteJournal {
+    /// Opens the journal in the locked folder, making or upgrading it as needed.
+    pub fn open(lock: Lock) -> Result<Self, JournalError> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
+        let mut database = Database::open(lock.folder(), flags)?;
+        prepare(&mut database.connection).map_err(|fault| fault.explain(&database.path))?;
+        Ok(Self { database, _lock: lock })
+    }
+}
+
+fn prepare(connection: &mut Connection) -> Result<(), Fault> {
+    check_integrity(connection)?;
+    // With a write-ahead log, a slow `polder status` cannot hold up the loop. An intent must be on
+    // the disk before its action begins, so every commit is synced.
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    Migrations::from_slice(MIGRATIONS).to_latest(connection)?;
+    connection.execute(
+        "INSERT OR IGNORE INTO documents VALUES ('owner', json_quote('polder-' || lower(hex(randomblob(6)))))",
+        [],
+    )?;
+    Ok(())
+}
+
+impl Journal for SqliteJournal {
+    fn recover(&mut self) -> Result<Saved, JournalError> {
+        self.database.transact(|connection| {
+            let mut saved = saved(connection)?;
+            saved.unfinished.iter().for_each(|action| saved.state.memory.doubt(action));
+            // The doubt is stored as the intents are closed, so that a second crash cannot lose it.
+            put(connection, "state", &saved.state)?;
+            connection.execute(
+                "UPDATE actions SET outcome = 'interrupted' WHERE outcome = 'intended'",
+                [],
+            )?;
+            Ok(saved)
+        })
+    }
+
+    fn intend(
+        &mut self,
+        now: Timestamp,
+        decisions: &[Decision],
+        state: &State,
+    ) -> Result<Intent, JournalError> {
+        self.database.transact(|connection| {
+            put(connection, "state", state)?;
+            log(connection, now, decisions, "intended")
+        })
+    }
+
+    fn settle(
+        &mut self,
+        intent: Intent,
+        outcomes: &[Result<(), BatchError>],
+        state: &State,
+    ) -> Result<(), JournalError> {
+        self.database.transact(|connection| {
+            let mut update = connection
+                .prepare_cached("UPDATE actions SET outcome = ?, error = ? WHERE id = ?")?;
+            for (id, outcome) in (intent.0..).zip(outcomes) {
+                let error = outcome.as_ref().err().map(ToString::to_string);
+                update.execute(params![
+                    if error.is_some() { "failed" } else { "done" },
+                    error,
+                    id
+                ])?;
+            }
+            put(connection, "state", state)
+        })
+    }
+
+    fn note_dry_run(&mut self, now: Timestamp, decisions: &[Decision]) -> Result<(), JournalError> {
+        self.database.transact(|connection| log(connection, now, decisions, "dry_run").map(|_| ()))
+    }
+
+    fn save_report(&mut self, report: &Report) -> Result<(), JournalError> {
+        self.database.transact(|connection| put(connection, "report", report))
+    }
+
+    fn save_forecasts(&mut self, forecasts: &Forecasts) -> Result<(), JournalError> {
+        self.database.transact(|connection| put(connection, "forecasts", forecasts))
+    }
+}
+
+fn put(connection: &Connection, name: &str, value: &impl Serialize) -> Result<(), Fault> {
+    let json = serde_json::to_string(value)?;
+    connection.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", [name, &json])?;
+    Ok(())
+}
+
+/// Appends decisions to the audit log. Their ids are consecutive, and the first is returned.
+fn log(
+    connection: &Connection,
+    now: Timestamp,
+    decisions: &[Decision],
+    outcome: &str,
+) -> Result<Intent, Fault> {
+    connection.execute("DELETE FROM actions WHERE at < ?", [(now - RETENTION).0])?;
+    let mut insert = connection
+        .prepare_cached("INSERT INTO actions (at, node, decision, outcome) VALUES (?, ?, ?, ?)")?;
+    let mut first = None;
+    for decision in decisions {
+        let json = serde_json::to_string(decision)?;
+        first.get_or_insert(insert.insert(params![
+            now.0,
+            &**decision.action.node(),
+            json,
+            outcome
+        ])?);
+    }
+    Ok(Intent(first.unwrap_or_default()))
+}

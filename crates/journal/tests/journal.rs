@@ -1,0 +1,94 @@
+//! What the journal keeps, across restarts and versions.
+
+use std::path::Path;
+
+use polder_control::{BatchError, BatchErrorKind, Journal, State};
+use polder_journal::{JournalReader, Lock, LockError, SqliteJournal};
+use polder_model::{Action, Decision, JobClass, Reason, Seconds, Timestamp};
+use tempfile::TempDir;
+
+const NOW: Timestamp = Timestamp(1_800_000_000);
+
+fn open(folder: &Path) -> SqliteJournal {
+    SqliteJournal::open(Lock::acquire(folder).expect("no one else has it")).expect("it opens")
+}
+
+fn release(node: &str) -> Decision {
+    Decision { action: Action::Release { node: node.into() }, reason: Reason::NotNeeded }
+}
+
+fn outcomes(folder: &Path) -> Vec<String> {
+    let reader = JournalReader::open(folder).expect("it opens").expect("it exists");
+    let actions = reader.recent_actions(None, 99).expect("it reads");
+    actions.iter().map(|it| format!("{} {}", it.decision.action.node(), it.outcome)).collect()
+}
+
+#[test]
+fn an_intent_without_an_outcome_is_handed_to_the_next_run_once() {
+    let folder = TempDir::new().unwrap();
+    let mut journal = open(folder.path());
+    let owner = journal.recover().unwrap().owner;
+    let mut state = State::default();
+    state.memory.paused = true;
+    let intent = journal.intend(NOW, &[release("a"), release("b")], &state).unwrap();
+    let failure = BatchError { kind: BatchErrorKind::Failed, message: "refused".into() };
+    journal.settle(intent, &[Ok(()), Err(failure)], &state).unwrap();
+    journal.intend(NOW, &[release("c")], &state).unwrap();
+    drop(journal);
+
+    let mut journal = open(folder.path());
+    let saved = journal.recover().unwrap();
+    assert_eq!(
+        (saved.owner, saved.state, saved.unfinished),
+        (owner, state, vec![release("c").action])
+    );
+    assert_eq!(journal.recover().unwrap().unfinished, []);
+    assert_eq!(outcomes(folder.path()), ["a done", "b failed", "c interrupted"]);
+}
+
+#[test]
+fn each_journal_has_its_own_owner_and_one_writer() {
+    let (first, second) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let mut journal = open(first.path());
+    assert_ne!(journal.recover().unwrap().owner, open(second.path()).recover().unwrap().owner);
+    assert!(matches!(Lock::acquire(first.path()), Err(LockError::Taken { .. })));
+}
+
+#[test]
+fn the_audit_log_keeps_thirty_days() {
+    let folder = TempDir::new().unwrap();
+    let mut journal = open(folder.path());
+    for (day, node) in [(0, "old"), (2, "recent"), (31, "new")] {
+        journal.note_dry_run(NOW + Seconds::days(day), &[release(node)]).unwrap();
+    }
+    assert_eq!(outcomes(folder.path()), ["recent dry_run", "new dry_run"]);
+}
+
+#[test]
+fn a_journal_from_a_newer_polder_is_refused_and_left_alone() {
+    let folder = TempDir::new().unwrap();
+    drop(open(folder.path()));
+    let file = folder.path().join("journal.sqlite");
+    rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    let before = std::fs::read(&file).unwrap();
+    let error = SqliteJournal::open(Lock::acquire(folder.path()).unwrap()).err().unwrap();
+    assert!(error.0.contains("newer polder"), "{error}");
+    assert_eq!(std::fs::read(&file).unwrap(), before);
+}
+
+/// `version_1.sql` is a dump of a journal that ran a real pool. It is never edited.
+#[test]
+fn a_version_1_journal_opens_whole() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("journal.sqlite");
+    rusqlite::Connection::open(file).unwrap().execute_batch(include_str!("version_1.sql")).unwrap();
+    let saved = open(folder.path()).recover().unwrap();
+    let holds: Vec<_> =
+        saved.state.memory.holds().map(|(node, hold)| (&**node, hold.reserve.cores)).collect();
+    assert_eq!(holds, [("n1.test", 4)]);
+    let class = JobClass { owner: "alice".into(), cores: 1, ..JobClass::default() };
+    assert!(saved.forecasts.mean_run_time(&class).is_some_and(|time| time < Seconds(60)));
+    let report = JournalReader::open(folder.path()).unwrap().unwrap().report().unwrap().unwrap();
+    assert_eq!((report.farm.cores, report.holds.len()), (8, 1));
+    assert_eq!(outcomes(folder.path())[0], "n1.test done");
+}
