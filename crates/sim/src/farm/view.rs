@@ -1,0 +1,160 @@
+//! The farm as polder's loop meets it: the same trait as a real batch system.
+
+use polder_control::{Batch, BatchError, BatchErrorKind};
+use polder_model::{
+    Action, Allowance, AllowanceKind, Barrier, Charge, Demand, FinishedJob, Gap, JobClass, Node,
+    Resources, RunningJob, SeenHold, Snapshot, Timestamp,
+};
+
+use super::Farm;
+use crate::fault::FaultKind;
+
+impl Batch for Farm<'_> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+        if self.faults.has(FaultKind::CollectorDown) {
+            return Err(failure("the collector is down"));
+        }
+        let mut classes =
+            SeenClasses { farm: self, numbers: vec![None; self.classes.len()], seen: Vec::new() };
+        let listed = (0..self.workers.len())
+            .filter(|index| !self.faults.strikes(FaultKind::NodeUnlisted, *index));
+        let mut snapshot = Snapshot {
+            taken_at: now,
+            nodes: listed.map(|index| self.node(index, &mut classes)).collect(),
+            allowances: self.allowances(),
+            match_period: Some(self.setup.scheduler.cycle),
+            ..Snapshot::default()
+        };
+        if self.faults.has(FaultKind::QueueDown) {
+            snapshot
+                .gaps
+                .push(Gap::NoAnswer { source: "the queue".into(), error: "it is down".into() });
+        } else {
+            snapshot.demand = self.demand(&mut classes);
+        }
+        snapshot.job_classes = classes.seen;
+        Ok(snapshot)
+    }
+
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+        actions.iter().map(|action| self.apply_one(owner, action)).collect()
+    }
+
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        let recent = self.history.iter().flatten().filter(|(_, ended, _)| *ended > since);
+        let finished = recent.map(|&(class, ended, run_time)| FinishedJob {
+            class: self.classes[class as usize].class.clone(),
+            ended,
+            run_time,
+        });
+        Ok(finished.collect())
+    }
+}
+
+impl Farm<'_> {
+    fn node(&self, index: usize, classes: &mut SeenClasses) -> Node {
+        let worker = &self.workers[index];
+        let running = worker.slots.iter().map(|slot| RunningJob {
+            class: Some(classes.number(slot.queued.job.class)),
+            size: slot.size,
+            started: slot.started,
+            preemptable: slot.preemptable.then(|| slot.job_id().to_string().into()),
+        });
+        let is_drained = self.faults.strikes(FaultKind::AdminDrain, index);
+        Node {
+            name: worker.name.clone(),
+            class: worker.class,
+            total: worker.total,
+            free: worker.free,
+            fixed_slot: None,
+            running: running.collect(),
+            barrier: is_drained.then(|| Barrier::Draining { reason: "maintenance".into() }),
+            hold: worker
+                .hold
+                .as_ref()
+                .map(|(owner, hold)| SeenHold { owner: owner.clone(), until: hold.until }),
+        }
+    }
+
+    /// One for each source, so that a source's number is its allowance's.
+    fn allowances(&self) -> Vec<Allowance> {
+        let quotas = self.quotas.iter().zip(&self.used_cores).enumerate();
+        let allowances = quotas.map(|(source, (quota, used))| Allowance {
+            kind: AllowanceKind::GroupQuota,
+            name: format!("source {}", source + 1).into(),
+            remaining: quota.map_or(f64::INFINITY, |quota| quota.saturating_sub(*used) as f64),
+        });
+        allowances.collect()
+    }
+
+    fn demand(&self, classes: &mut SeenClasses) -> Vec<Demand> {
+        let mut sizes: Vec<Resources> = Vec::new();
+        for worker in &self.workers {
+            if worker.class as usize == sizes.len() {
+                sizes.push(worker.total);
+            }
+        }
+        let demand = self.queue.groups().map(|(key, group)| {
+            let facts = &self.classes[key.class as usize];
+            let charge = Charge { allowance: facts.source as u32, amount: key.size.cores.into() };
+            Demand {
+                jobs: Default::default(),
+                class: classes.number(key.class),
+                count: group.len() as u64,
+                request: key.size,
+                whole_node: false,
+                waiting_since: group[0].job.submitted,
+                fits: (0..)
+                    .zip(&sizes)
+                    .filter(|(_, size)| key.size.fits_in(**size))
+                    .map(|(class, _)| class)
+                    .collect(),
+                charges: self.quotas[facts.source].map(|_| charge).into_iter().collect(),
+                preemptable: facts.preemptable,
+            }
+        });
+        demand.collect()
+    }
+
+    fn apply_one(&mut self, owner: &str, action: &Action) -> Result<(), BatchError> {
+        let index = self.workers.binary_search_by(|worker| worker.name.cmp(action.node()));
+        let index = index.map_err(|_| failure("there is no such node"))?;
+        if self.faults.strikes(FaultKind::CommandsFail, index) {
+            return Err(failure("the node does not answer"));
+        }
+        self.tally.commands += 1;
+        match action {
+            Action::Hold { hold, .. } => {
+                self.workers[index].hold = Some((owner.into(), hold.clone()))
+            }
+            Action::Release { .. } => self.workers[index].hold = None,
+            Action::Vacate { jobs, .. } => {
+                jobs.iter()
+                    .filter_map(|job| job.parse().ok())
+                    .for_each(|id| self.vacate(index, id));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Numbers the classes that are on the farm now. A trace may have thousands more.
+struct SeenClasses<'a> {
+    farm: &'a Farm<'a>,
+    numbers: Vec<Option<u32>>,
+    seen: Vec<JobClass>,
+}
+
+impl SeenClasses<'_> {
+    #[inline]
+    fn number(&mut self, class: u32) -> u32 {
+        *self.numbers[class as usize].get_or_insert_with(|| {
+            self.seen.push(self.farm.classes[class as usize].class.clone());
+            self.seen.len() as u32 - 1
+        })
+    }
+}
+
+fn failure(message: &str) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message: message.to_owned() }
+}

@@ -1,0 +1,57 @@
+//! Things that go wrong on a farm, for a scenario to inject.
+
+use polder_model::Seconds;
+use serde::Deserialize;
+
+/// A fault that begins `at` a time after the start of the run, and `lasts` a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub at: Seconds,
+    pub lasts: Seconds,
+    /// The one node that it strikes, counted from 1. Without it, it strikes every node.
+    pub node: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    /// Listing the nodes fails.
+    CollectorDown,
+    /// The node is left out of the list, and no error says so.
+    NodeUnlisted,
+    /// The queue cannot be read.
+    QueueDown,
+    /// Commands to the node fail.
+    CommandsFail,
+    /// The node forgets its hold, as a restarted worker does.
+    HoldsForgotten,
+    /// An administrator drains the node.
+    AdminDrain,
+    /// The scheduler starts no wide job on the node, for a reason that polder cannot see.
+    WideJobsRefused,
+    /// polder is killed, and later started again from its journal.
+    PolderKilled,
+}
+
+/// The faults that are active at one moment.
+#[derive(Default)]
+pub(crate) struct ActiveFaults(Vec<Fault>);
+
+impl ActiveFaults {
+    pub fn at(faults: &[Fault], elapsed: Seconds) -> Self {
+        let is_active =
+            |fault: &&Fault| (0..fault.lasts.0).contains(&elapsed.0.saturating_sub(fault.at.0));
+        Self(faults.iter().filter(is_active).copied().collect())
+    }
+
+    pub fn has(&self, kind: FaultKind) -> bool {
+        self.0.iter().any(|fault| fault.kind == kind)
+    }
+
+    #[inline]
+    pub fn strikes(&self, kind: FaultKind, node: usize) -> bool {
+        self.0.iter().any(|fault| fault.kind == kind && fault.node.is_none_or(|it| it == node + 1))
+    }
+}

@@ -1,0 +1,254 @@
+//! Scenario files: a farm, its scheduler, and the sources of its jobs.
+
+use polder_model::{Megabytes, Resources, Seconds, Share};
+use serde::Deserialize;
+
+use crate::{Fault, Layout};
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("grid-32", include_str!("../scenarios/grid-32.toml")),
+    ("grid-8", include_str!("../scenarios/grid-8.toml")),
+    ("mixed", include_str!("../scenarios/mixed.toml")),
+    ("demo", include_str!("../scenarios/demo.toml")),
+];
+
+/// Bounds the time that a run takes: ten years at one cycle a minute.
+pub(crate) const MAX_CYCLES: i64 = 5_300_000;
+/// Bounds the memory that a queue which never drains can take.
+const MAX_ARRIVALS: f64 = 50e6;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub(crate) farm: Layout,
+    pub(crate) duration: Seconds,
+    /// The first part of the run, which is not counted.
+    #[serde(default)]
+    pub(crate) warm_up: Seconds,
+    #[serde(default)]
+    pub(crate) scheduler: Scheduler,
+    pub(crate) sources: Vec<Source>,
+    #[serde(default)]
+    pub(crate) faults: Vec<Fault>,
+}
+
+/// How the batch system behaves. The defaults are HTCondor's, with wide jobs served first.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scheduler {
+    /// The time between negotiations, and between polder's cycles.
+    pub cycle: Seconds,
+    /// For how long a claim takes its owner's next job without a negotiation.
+    pub claim_life: Seconds,
+    pub order: Order,
+    pub wide_first: bool,
+}
+
+impl Default for Scheduler {
+    fn default() -> Self {
+        Self {
+            cycle: Seconds::minutes(1),
+            claim_life: Seconds::minutes(20),
+            order: Order::Queue,
+            wide_first: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// The oldest job first.
+    Queue,
+    /// The owner who has used least lately first.
+    FairShare,
+}
+
+/// A stream of jobs. It either keeps a `backlog` waiting, or arrives at random to make a `load`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Source {
+    /// The number of jobs kept waiting, as a share of the farm's cores.
+    pub backlog: Option<Share>,
+    /// The share of the farm that its arrivals would fill.
+    pub load: Option<Share>,
+    /// The most of the farm that its jobs may use.
+    pub quota: Option<Share>,
+    #[serde(default)]
+    pub starts: Seconds,
+    pub campaign: Option<Spell>,
+    pub gap: Option<Spell>,
+    pub classes: Vec<Class>,
+}
+
+/// A fixed time plus an exponential one.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Spell {
+    pub at_least: Seconds,
+    #[serde(default)]
+    pub mean_extra: Seconds,
+}
+
+/// Jobs with log-normal run times, cut to lie between `shortest` and `longest`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Class {
+    pub owner: String,
+    /// Of the source's jobs, by count.
+    #[serde(default = "all")]
+    pub share: Share,
+    #[serde(default = "one")]
+    pub cores: u32,
+    /// For the whole job; 2 GiB a core if not given.
+    pub memory: Option<Megabytes>,
+    pub median: Seconds,
+    pub sigma: f64,
+    #[serde(default = "a_minute")]
+    pub shortest: Seconds,
+    #[serde(default = "two_days")]
+    pub longest: Seconds,
+    #[serde(default)]
+    pub preemptable: bool,
+}
+
+fn all() -> Share {
+    Share::percent(100.0)
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn a_minute() -> Seconds {
+    Seconds::minutes(1)
+}
+
+fn two_days() -> Seconds {
+    Seconds::days(2)
+}
+
+impl Class {
+    pub fn size(&self) -> Resources {
+        let memory = self.memory.map_or(u64::from(self.cores) * 2048, |memory| memory.0);
+        Resources::new(self.cores, memory.try_into().unwrap_or(u32::MAX))
+    }
+}
+
+impl Source {
+    /// The mean core-seconds of one of its jobs, near enough.
+    pub fn mean_work(&self) -> f64 {
+        let work = |class: &Class| {
+            let mean = class.median.0 as f64 * (class.sigma * class.sigma / 2.0).exp();
+            let mean = mean.clamp(class.shortest.0 as f64, class.longest.0 as f64);
+            class.share.fraction() * f64::from(class.cores) * mean
+        };
+        self.classes.iter().map(work).sum()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ScenarioError {
+    #[error(transparent)]
+    Syntax(#[from] toml::de::Error),
+    #[error("{key}: {problem}")]
+    Invalid { key: String, problem: &'static str },
+}
+
+impl Scenario {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        BUILT_IN.iter().map(|(name, _)| *name)
+    }
+
+    pub fn built_in(name: &str) -> Option<Scenario> {
+        let (_, text) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Some(Scenario::parse(text).expect("a test reads every built-in scenario"))
+    }
+
+    pub fn parse(text: &str) -> Result<Scenario, ScenarioError> {
+        let scenario: Scenario = toml::from_str(text)?;
+        scenario.validate()?;
+        Ok(scenario)
+    }
+
+    /// The same jobs on another farm. Loads and backlogs scale with it.
+    pub fn on_farm(self, farm: Layout) -> Result<Scenario, ScenarioError> {
+        let scenario = Scenario { farm, ..self };
+        scenario.validate()?;
+        Ok(scenario)
+    }
+
+    fn validate(&self) -> Result<(), ScenarioError> {
+        let cycle = self.scheduler.cycle.0;
+        require(cycle > 0, "scheduler.cycle", "must be at least 1s")?;
+        require(self.warm_up < self.duration, "warm_up", "must be shorter than the duration")?;
+        let is_bounded =
+            self.duration <= Seconds::days(3653) && self.duration.0 / cycle <= MAX_CYCLES;
+        require(is_bounded, "duration", "must be at most ten years, and five million cycles")?;
+        require(!self.sources.is_empty(), "sources", "must list at least one source of jobs")?;
+        for (number, fault) in (1..).zip(&self.faults) {
+            let exists =
+                fault.node.is_none_or(|node| (1..=self.farm.nodes().len()).contains(&node));
+            require(
+                exists,
+                &format!("fault {number}, node"),
+                "is not a node of the farm; they count from 1",
+            )?;
+        }
+        (1..).zip(&self.sources).try_for_each(|(number, source)| {
+            self.validate_source(&format!("source {number}"), source)
+        })
+    }
+
+    fn validate_source(&self, key: &str, source: &Source) -> Result<(), ScenarioError> {
+        require(
+            source.backlog.is_some() != source.load.is_some(),
+            key,
+            "needs either backlog or load",
+        )?;
+        require(
+            source.campaign.is_some() == source.gap.is_some(),
+            key,
+            "needs both campaign and gap, or neither",
+        )?;
+        let spells = [source.campaign, source.gap].into_iter().flatten();
+        let is_sensible = |spell: Spell| {
+            spell.at_least.0 > 0 && spell.at_least.max(spell.mean_extra) <= Seconds::days(3653)
+        };
+        require(
+            spells.into_iter().all(is_sensible),
+            key,
+            "needs campaigns and gaps of from 1s to ten years",
+        )?;
+        let shares: f64 = source.classes.iter().map(|class| class.share.fraction()).sum();
+        require((shares - 1.0).abs() < 0.005, key, "needs classes whose shares add up to 100%")?;
+        for class in &source.classes {
+            let key = format!("{key}, class {:?}", class.owner);
+            require(
+                class.cores > 0 && self.farm.fits(class.size()),
+                &key,
+                "fits no node; check its cores and memory",
+            )?;
+            require((0.0..=5.0).contains(&class.sigma), &key, "needs a sigma from 0 to 5")?;
+            let is_ordered = Seconds(0) < class.shortest
+                && class.shortest <= class.median
+                && class.median <= class.longest;
+            require(
+                is_ordered,
+                &key,
+                "needs a median between shortest (default 1m) and longest (default 2d)",
+            )?;
+        }
+        let jobs = self.duration.0 as f64 * self.farm.cores() as f64 / source.mean_work();
+        let jobs = jobs * source.load.map_or(1.0, Share::fraction);
+        require(
+            jobs <= MAX_ARRIVALS,
+            key,
+            "would make over 50 million jobs; shorten the run or shrink the farm",
+        )
+    }
+}
+
+fn require(holds: bool, key: &str, problem: &'static str) -> Result<(), ScenarioError> {
+    if holds { Ok(()) } else { Err(ScenarioError::Invalid { key: key.to_owned(), problem }) }
+}
