@@ -1,5 +1,6 @@
 //! Runs polder's tests and benchmarks: `cargo xtask test` and `cargo xtask bench`.
 
+mod bench;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +12,8 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.split_first() {
         Some((task, rest)) if task == "test" => test::run(rest),
-        _ => bail!("usage: cargo xtask test [CARGO TEST ARGUMENTS]"),
+        Some((task, rest)) if task == "bench" => bench::run(rest),
+        _ => bail!("usage: cargo xtask test [CARGO TEST ARGUMENTS] | cargo xtask bench [NAME...]"),
     }
 }
 

@@ -203,10 +203,17 @@ impl Pool {
 /// Runs a command that must succeed, and returns what it printed.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
-    let output = match command.output() {
-        Ok(output) => output,
-        Err(error) => panic!("cannot run {command:?}: {error}"),
-    };
+    let mut attempt =
+        || command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let mut output = attempt();
+    // On a busy machine a daemon may drop a connection during the handshake, before any command.
+    for _ in 0..3 {
+        if !output.status.success()
+            && String::from_utf8_lossy(&output.stderr).contains("SECMAN:2007")
+        {
+            output = attempt();
+        }
+    }
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-const PACKAGES: &str = "condor,iproute2,procps";
+const PACKAGES: &str = "condor,iproute2,mount,procps";
 const ADD_USERS: &str =
     r#"--customize-hook=chroot "$1" sh -c "useradd -m alice && useradd -m bob""#;
 /// Written last, so that an interrupted build is never taken for a whole one.

@@ -1,0 +1,27 @@
+//! The benchmarks behind docs/benchmarks.md. Run them with `cargo xtask bench`.
+
+mod cycle;
+mod live;
+mod waste;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+/// Reading a large pool makes millions of small allocations on several threads.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["grid-32"] => waste::scenario("grid-32", 3600.0, 1.0 / 3.0),
+        ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0, 2.0 / 3.0),
+        ["trace", file] => waste::trace(Path::new(file)),
+        ["speed"] => waste::speed(),
+        ["cycle", folder] => cycle::run(Path::new(folder)),
+        ["live", root] => live::compare(Path::new(root)),
+        ["live-inside", manager] => live::play_on_daemons(manager),
+        _ => bail!("run this through `cargo xtask bench`"),
+    }
+}

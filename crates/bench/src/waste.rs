@@ -1,0 +1,110 @@
+//! Waste against wait, for polder and each baseline, on the simulated farm.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use polder_model::HoldPolicy;
+use polder_sim::{
+    Layout, Manager, RalScript, Run, Scenario, Setup, compare, entrants, simulate, waste_at_wait,
+};
+
+/// The planner was tuned on seeds 1 and 2. These must never be used for that.
+const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
+const BASELINES: [&str; 3] = ["defrag", "ral", "mcfloat"];
+const MAX_P95_RATIO: f64 = 1.25;
+
+pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
+    let setup = built_in(name)?;
+    let entrants = entrants(&setup, &HoldPolicy::default());
+    let by_seed = SEEDS.map(|seed| compare(&setup, &entrants, seed, &|_| {}));
+    let runs = averaged(&by_seed.into_iter().collect::<Result<Vec<_>, _>>()?);
+    println!("{name}, the mean of seeds {SEEDS:?}");
+    print_runs(&runs);
+    judge(&runs, wait_s, target);
+    Ok(())
+}
+
+pub fn trace(file: &Path) -> Result<()> {
+    let farm: Layout = "14x80".parse().map_err(|error: String| anyhow!(error))?;
+    let mut trace = polder_history::read_trace(file)?;
+    trace.fit_to(farm.nodes())?;
+    println!("MetaCentrum on 14x80: {} jobs, {} skipped", trace.jobs.len(), trace.skipped.total());
+    let setup = Setup::from_trace(trace, farm)?;
+    // A trace has no random part, so one seed says all.
+    let runs = compare(&setup, &entrants(&setup, &HoldPolicy::default()), 0, &|_| {})?;
+    print_runs(&runs);
+    for polder in runs.iter().filter(|run| run.policy == "polder") {
+        judge(&runs, polder.measures.wide_wait_mean_s, 1.0);
+    }
+    Ok(())
+}
+
+pub fn speed() -> Result<()> {
+    let setup = built_in("grid-32")?;
+    let managers = [
+        ("no manager", Manager::None),
+        ("RAL's script", Manager::Ral(RalScript::PUBLISHED)),
+        ("polder (target: under 15 s)", Manager::Polder(HoldPolicy::default().into())),
+    ];
+    for (label, manager) in managers {
+        let start = Instant::now();
+        simulate(&setup, &manager, SEEDS[0], &mut |_| {})?;
+        println!("one run of grid-32 under {label}: {:.1?}", start.elapsed());
+    }
+    Ok(())
+}
+
+fn built_in(name: &str) -> Result<Setup> {
+    Ok(Setup::from_scenario(Scenario::built_in(name).context("no such scenario")?))
+}
+
+/// Each setting's figures over all seeds. Waits are weighted by each seed's number of jobs.
+fn averaged(by_seed: &[Vec<Run>]) -> Vec<Run> {
+    let average = |(index, first): (usize, &Run)| {
+        let runs = || by_seed.iter().map(|runs| &runs[index]);
+        let jobs: f64 = runs().map(|run| run.measures.wide_jobs as f64).sum();
+        let per_job = |figure: fn(&Run) -> f64| {
+            runs().map(|run| figure(run) * run.measures.wide_jobs as f64).sum::<f64>() / jobs
+        };
+        let mut mean = first.clone();
+        mean.waste_pct = runs().map(|run| run.waste_pct).sum::<f64>() / by_seed.len() as f64;
+        mean.measures.wide_wait_mean_s = per_job(|run| run.measures.wide_wait_mean_s);
+        mean.measures.wide_wait_p95_s = per_job(|run| run.measures.wide_wait_p95_s);
+        mean
+    };
+    by_seed[0].iter().enumerate().map(average).collect()
+}
+
+fn print_runs(runs: &[Run]) {
+    println!("  {:8} {:48} {:>8} {:>10} {:>10}", "policy", "setting", "waste", "mean wait", "95%");
+    for Run { policy, setting, waste_pct, measures } in runs {
+        let (mean, p95) = (measures.wide_wait_mean_s / 60.0, measures.wide_wait_p95_s / 60.0);
+        println!("  {policy:8} {setting:48} {waste_pct:7.2}% {mean:6.0} min {p95:6.0} min");
+    }
+}
+
+fn judge(runs: &[Run], wait_s: f64, target: f64) {
+    println!("At a mean wait of {:.0} min:", wait_s / 60.0);
+    let at_wait = |policy: &str| {
+        let point = waste_at_wait(runs.iter().filter(|run| run.policy == policy), wait_s);
+        match point {
+            Some((waste, p95)) => {
+                println!("  {policy:8} wastes {waste:.2}%, with 95% under {:.0} min", p95 / 60.0)
+            }
+            None => println!("  {policy:8} has no setting so quick"),
+        }
+        point
+    };
+    let best = BASELINES.into_iter().filter_map(at_wait).min_by(|a, b| a.0.total_cmp(&b.0));
+    if let Some(((waste, p95), (best_waste, best_p95))) = at_wait("polder").zip(best) {
+        let is_met = waste <= target * best_waste && p95 <= MAX_P95_RATIO * best_p95;
+        println!(
+            "  polder has {:.2} of the best baseline's waste (target {target:.2}), and {:.2} of its 95th \
+             percentile (target {MAX_P95_RATIO}): {}",
+            waste / best_waste,
+            p95 / best_p95,
+            if is_met { "met" } else { "MISSED" }
+        );
+    }
+}

@@ -1,0 +1,147 @@
+//! The command line. Its doc comments are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use polder_model::Seconds;
+
+/// Keeps a batch farm's capacity level with its queue.
+///
+/// Start with `polder demo`. On a pool, `polder check` and `polder plan` change nothing.
+#[derive(Parser)]
+#[command(name = "polder", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// The config [default: ./polder.toml, /etc/polder/polder.toml, or none]
+    #[arg(
+        long,
+        global = true,
+        env = "POLDER_CONFIG",
+        value_name = "FILE",
+        help_heading = "Common options"
+    )]
+    pub config: Option<PathBuf>,
+
+    /// Where the journal is kept [default: /var/lib/polder, or ~/.local/state/polder]
+    #[arg(
+        long,
+        global = true,
+        env = "POLDER_STATE_DIR",
+        value_name = "DIR",
+        help_heading = "Common options"
+    )]
+    pub state_dir: Option<PathBuf>,
+
+    /// Print JSON instead of text
+    #[arg(long, global = true, help_heading = "Common options")]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch wide jobs starve on a simulated farm, then start under polder
+    Demo,
+    /// Measure waste and waits on a scenario or on your own job history
+    Simulate(Simulate),
+    /// Write a short commented config
+    Init {
+        /// Where to write it; `-` prints it [default: --config, or polder.toml]
+        file: Option<PathBuf>,
+        /// Replace a file that is already there
+        #[arg(long)]
+        force: bool,
+    },
+    /// Print config to install in the batch system
+    #[command(subcommand)]
+    Setup(Setup),
+    /// Turn another tool's config into polder's
+    #[command(subcommand)]
+    Import(Import),
+    /// Test the config, tools, rights and workers, and say how to mend each fault
+    Check,
+    /// Run the loop. It only observes unless given --act
+    Run {
+        /// Place and release holds, rather than only saying what would be done
+        #[arg(long)]
+        act: bool,
+        /// The time between cycles [default: 30s]
+        #[arg(long, value_name = "DURATION", value_parser = crate::config::parse_interval)]
+        interval: Option<Seconds>,
+    },
+    /// Show one cycle's actions and reasons, and change nothing
+    Plan(SavedOutput),
+    /// Show the farm, the holds and the waiting jobs
+    Status {
+        /// Instead, show for each node how soon N cores could be free, and at what cost
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        cores: Option<u32>,
+        #[command(flatten)]
+        saved: SavedOutput,
+    },
+    /// Explain why a job waits, or why a node is or is not held
+    Why {
+        /// A job (12.3, 12 or SCHEDD#12.3) or a node's name
+        #[arg(value_name = "JOB|NODE")]
+        subject: String,
+    },
+    /// Start nothing new, and let holds lapse
+    Pause,
+    /// Carry on after `pause` or `release`
+    Resume,
+    /// End every hold now, and pause
+    Release,
+}
+
+#[derive(Subcommand)]
+pub enum Setup {
+    /// The rule that lets polder hold a worker
+    Worker,
+    /// Separate accounting groups for wide jobs, so that narrow ones cannot use up their share
+    Schedd {
+        /// A group to split; may be repeated [default: every group]
+        #[arg(long = "group", value_name = "NAME")]
+        groups: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Import {
+    /// Read condor_defrag's settings, and print an equivalent polder.toml
+    Defrag {
+        /// An HTCondor config file, or the output of `condor_config_val -dump`
+        file: PathBuf,
+    },
+}
+
+/// Saved tool output to read instead of the live pool.
+#[derive(Args, Default)]
+pub struct SavedOutput {
+    /// Saved `condor_status` output (-long, -json or -xml), instead of the live pool
+    #[arg(long, value_name = "FILE", requires = "queue")]
+    pub nodes: Option<PathBuf>,
+    /// Saved `condor_q -allusers` output, to go with --nodes
+    #[arg(long, value_name = "FILE", requires = "nodes")]
+    pub queue: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("workload").required(true)))]
+pub struct Simulate {
+    /// grid-32, grid-8, mixed, demo, or a scenario file
+    #[arg(long, value_name = "NAME|FILE", group = "workload")]
+    pub scenario: Option<String>,
+    /// Job history: SWF, condor_history, sacct, jobcomp, PBS accounting or CSV, plain or gzipped
+    #[arg(long, value_name = "FILE", group = "workload", requires = "farm")]
+    pub trace: Option<PathBuf>,
+    /// The nodes: 96x32, a list such as 20x80:512GiB,48x12, or saved `condor_status` output
+    #[arg(long, value_name = "LIST|FILE")]
+    pub farm: Option<String>,
+    /// The same seed gives the same result
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// Also run condor_defrag, RAL's script and mcfloat, and sweep everyone's settings
+    #[arg(long)]
+    pub compare: bool,
+}

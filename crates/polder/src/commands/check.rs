@@ -1,0 +1,102 @@
+//! `polder check`: tests everything that `run --act` needs, and changes nothing.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use polder_batch::htcondor::{Finding, HtCondor, Severity};
+use polder_control::JournalError;
+use polder_journal::JournalReader;
+use polder_model::{Name, count};
+use rustix::fs::Access;
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::output::Output;
+
+#[derive(Serialize)]
+struct Verdict {
+    ok: bool,
+    findings: Vec<Finding>,
+}
+
+pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
+    let findings = match config {
+        Err(error) => vec![fault(
+            "config",
+            format!("{error:#}"),
+            Some("correct it, and run `polder check` again"),
+        )],
+        Ok(config) => {
+            let source = config.file.as_ref().map(|file| format!("{} is valid", file.display()));
+            let journal = JournalReader::open(&config.state_dir);
+            let owner = journal.and_then(|journal| journal.map(|it| it.verify()).transpose());
+            let mut findings = vec![
+                fine(
+                    "config",
+                    source.unwrap_or_else(|| "there is no file, so the defaults apply".to_owned()),
+                ),
+                check_state(&config.state_dir, &owner),
+            ];
+            let own_holds = owner.ok().flatten().map(|owner| format!("holds of {owner}"));
+            let mut of_pool = HtCondor::new(config.htcondor, Default::default()).check();
+            of_pool.retain(|finding| Some(&finding.subject) != own_holds.as_ref());
+            findings.extend(of_pool);
+            findings
+        }
+    };
+    let verdict =
+        Verdict { ok: findings.iter().all(|it| it.severity != Severity::Fault), findings };
+    output.print(&verdict, describe)?;
+    Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn check_state(folder: &Path, owner: &Result<Option<Name>, JournalError>) -> Finding {
+    let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."));
+    if !nearest.is_dir() || rustix::fs::access(nearest, Access::WRITE_OK).is_err() {
+        let mend = "run as the user who owns it, or choose another with state_dir or --state-dir";
+        return fault("state", format!("{} cannot be written", folder.display()), Some(mend));
+    }
+    match owner {
+        Ok(Some(owner)) => fine(
+            "state",
+            format!("the journal in {} is sound; its holds are named {owner}", folder.display()),
+        ),
+        Ok(None) => {
+            fine("state", format!("`polder run` will start a journal in {}", folder.display()))
+        }
+        Err(error) => fault("state", error.to_string(), None),
+    }
+}
+
+fn fine(subject: &str, found: String) -> Finding {
+    Finding { severity: Severity::Ok, subject: subject.to_owned(), found, mend: None }
+}
+
+fn fault(subject: &str, found: String, mend: Option<&str>) -> Finding {
+    Finding { severity: Severity::Fault, mend: mend.map(str::to_owned), ..fine(subject, found) }
+}
+
+fn describe(verdict: &Verdict) -> String {
+    let mut text = String::new();
+    for finding in &verdict.findings {
+        let mark = match finding.severity {
+            Severity::Ok => "ok",
+            Severity::Warning => "warning",
+            Severity::Fault => "FAULT",
+        };
+        let _ = writeln!(text, "{mark:8}{}: {}", finding.subject, finding.found);
+        if let Some(mend) = &finding.mend {
+            let _ = writeln!(text, "{:8}To mend: {mend}", "");
+        }
+    }
+    let number = |severity| verdict.findings.iter().filter(|it| it.severity == severity).count();
+    let _ = write!(
+        text,
+        "\n{}, {}.",
+        count(number(Severity::Fault), "fault"),
+        count(number(Severity::Warning), "warning")
+    );
+    text
+}

@@ -1,0 +1,52 @@
+//! One module for each command, or family of commands.
+
+mod check;
+mod demo;
+mod requests;
+mod run;
+mod setup;
+mod simulate;
+mod status;
+mod why;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::cli::{Cli, Command, Import, Setup};
+use crate::config::Config;
+use crate::look::Look;
+use crate::output::Output;
+use crate::show;
+use crate::socket::Request;
+pub use simulate::Simulation;
+pub use status::{FarmReadiness, Status};
+
+pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
+    let config = || Config::load(cli.config.as_deref(), cli.state_dir.as_deref());
+    match &cli.command {
+        Command::Demo => demo::run(output),
+        Command::Simulate(arguments) => simulate::run(arguments, &config()?, output),
+        Command::Init { file, force } => {
+            setup::init(file.as_deref().or(cli.config.as_deref()), *force, output)
+        }
+        Command::Setup(Setup::Worker) => setup::worker(output),
+        Command::Setup(Setup::Schedd { groups }) => setup::schedd(groups, &config()?, output),
+        Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
+        Command::Check => return check::run(config(), output),
+        Command::Run { act, interval } => run::run(config()?, *act, *interval),
+        Command::Plan(saved) => {
+            let look = Look::take(&config()?, saved, output)?;
+            output.print(look.controller.report(), show::plan)
+        }
+        Command::Status { cores: None, saved } => status::run(&config()?, saved, output),
+        Command::Status { cores: Some(cores), saved } => {
+            status::readiness(*cores, &config()?, saved, output)
+        }
+        Command::Why { subject } => why::run(subject, &config()?, output),
+        Command::Pause => requests::send(Request::Pause, &config()?, output),
+        Command::Resume => requests::send(Request::Resume, &config()?, output),
+        Command::Release => requests::send(Request::Release, &config()?, output),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,119 @@
+//! `polder run`: the daemon. It runs a cycle at each interval, and answers requests between them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use polder_batch::htcondor::HtCondor;
+use polder_control::{BatchErrorKind, Controller, CycleError, Mode, SystemClock};
+use polder_journal::{Lock, SqliteJournal};
+use polder_model::{Seconds, count};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tracing::{info, warn};
+
+use super::requests;
+use crate::config::Config;
+use crate::output::start_log;
+use crate::socket::{Call, Server};
+
+pub type Loop = Controller<HtCondor, SqliteJournal>;
+
+enum Event {
+    Call(Call),
+    Stop,
+}
+
+pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<()> {
+    config.interval = interval.unwrap_or(config.interval);
+    start_log();
+    let stop = Arc::new(AtomicBool::new(false));
+    let (sender, events) = mpsc::channel();
+    watch_signals(stop.clone(), sender.clone())?;
+    let mut controller =
+        open_loop(&config, if act { Mode::Act } else { Mode::Observe }, stop.clone())?;
+    let _server =
+        Server::start(&config.state_dir, move |call| drop(sender.send(Event::Call(call))))?;
+
+    let (owner, folder) = (&controller.policy().owner, config.state_dir.display());
+    if act {
+        info!("acting every {} as {owner}; the journal is in {folder}", config.interval);
+    } else {
+        info!(
+            "observing every {}; nothing changes without --act; the journal is in {folder}",
+            config.interval
+        );
+    }
+    let mut has_seen_pool = false;
+    while !stop.load(Ordering::Relaxed) {
+        let next_cycle = Instant::now() + config.interval.to_std();
+        match controller.cycle(&SystemClock) {
+            // Waiting mends a pool that is down, but not tools that were never there.
+            Err(CycleError::Batch(error))
+                if error.kind == BatchErrorKind::NotInstalled && !has_seen_pool =>
+            {
+                return Err(error.into());
+            }
+            Ok(_) if !has_seen_pool => {
+                has_seen_pool = true;
+                greet(&controller);
+            }
+            // The loop has logged it, and the next cycle tries again.
+            Ok(_) | Err(_) => {}
+        }
+        while let Ok(Event::Call(call)) =
+            events.recv_timeout(next_cycle.saturating_duration_since(Instant::now()))
+        {
+            let reply = requests::carry_out(&mut controller, call.request);
+            call.reply(&reply);
+        }
+    }
+
+    if let Err(error) = controller.save_forecasts() {
+        warn!("{error}");
+    }
+    match controller.report().holds.len() {
+        holds if act && holds > 0 => info!(
+            "stopped; {} will lapse within {} unless a restart adopts them",
+            count(holds, "hold"),
+            controller.policy().lease()
+        ),
+        _ => info!("stopped"),
+    }
+    Ok(())
+}
+
+/// Takes the state folder's lock, and recovers what the last run left there.
+pub fn open_loop(config: &Config, mode: Mode, stop: Arc<AtomicBool>) -> Result<Loop> {
+    let journal = SqliteJournal::open(Lock::acquire(&config.state_dir)?)?;
+    let pool = HtCondor::new(config.htcondor.clone(), stop);
+    Ok(Controller::start(pool, journal, config.loop_settings(mode))?)
+}
+
+fn watch_signals(stop: Arc<AtomicBool>, events: Sender<Event>) -> Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            // The flag also ends any tool that the loop is waiting for.
+            stop.store(true, Ordering::Relaxed);
+            let _ = events.send(Event::Stop);
+        }
+    });
+    Ok(())
+}
+
+fn greet(controller: &Loop) {
+    let report = controller.report();
+    let farm = &report.farm;
+    let waiting = count(farm.waiting_jobs, "job");
+    info!(
+        "the pool has {} with {}; {waiting} waiting",
+        count(farm.nodes, "node"),
+        count(farm.cores, "core")
+    );
+    if report.paused {
+        warn!("polder is paused; run `polder resume` to let it place holds");
+    }
+}

@@ -1,0 +1,91 @@
+//! `polder status`: the running loop's last cycle or, with no loop, a look of its own.
+
+use anyhow::{Result, ensure};
+use polder_control::{Clock, Report, SystemClock};
+use polder_journal::{JournalReader, LoggedAction};
+use polder_model::{Gap, Seconds};
+use polder_plan::Readiness;
+use serde::Serialize;
+
+use crate::cli::SavedOutput;
+use crate::config::Config;
+use crate::look::Look;
+use crate::output::Output;
+use crate::{show, socket};
+
+const RECENT_ACTIONS: u32 = 10;
+
+#[derive(Serialize)]
+pub struct Status {
+    /// Whether a loop is running with this state folder.
+    pub running: bool,
+    /// The time since the cycle that is shown.
+    pub age_s: Seconds,
+    #[serde(flatten)]
+    pub report: Report,
+    pub recent_actions: Vec<LoggedAction>,
+}
+
+pub fn run(config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
+    let is_live = saved.nodes.is_none();
+    let running = is_live && socket::is_listening(&config.state_dir);
+    let journal = if is_live { JournalReader::open(&config.state_dir)? } else { None };
+    let last = journal.as_ref().map(JournalReader::report).transpose()?.flatten();
+    let mut report = match last {
+        Some(last) if running => last,
+        last => match (Look::take(config, saved, output), last) {
+            (Ok(look), _) => without_loop(&look),
+            (Err(error), None) => return Err(error),
+            (Err(error), Some(last)) => {
+                let gap = Gap::NoAnswer { source: "the pool".into(), error: error.to_string() };
+                Report { stale: true, gaps: vec![gap], ..last }
+            }
+        },
+    };
+    let age_s = SystemClock.now() - report.at;
+    if running && age_s > (report.interval_s * 5).max(Seconds(30)) {
+        report.stale = true;
+        report.faults.push(format!("the loop has recorded no cycle for {age_s}; see its log"));
+    }
+    let recent_actions =
+        journal.map(|it| it.recent_actions(None, RECENT_ACTIONS)).transpose()?.unwrap_or_default();
+    output.print(&Status { running, age_s, report, recent_actions }, show::status)
+}
+
+/// With no loop, the holds that a plan would place do not exist, so only those in force are shown.
+fn without_loop(look: &Look) -> Report {
+    let mut report = look.controller.report().clone();
+    let (snapshot, owner) = (&look.cycle.snapshot, &look.controller.policy().owner);
+    report.holds.retain_mut(|status| {
+        let seen = snapshot.node(&status.node).and_then(|node| node.hold.as_ref());
+        let in_force = seen.filter(|hold| hold.owner == *owner && hold.until > look.cycle.now);
+        in_force.inspect(|hold| status.until = hold.until).is_some()
+    });
+    report.farm.held_idle_cores = report.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum();
+    report.actions.clear();
+    report
+}
+
+#[derive(Serialize)]
+pub struct FarmReadiness {
+    pub cores: u32,
+    pub nodes: Vec<Readiness>,
+}
+
+pub fn readiness(cores: u32, config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
+    let Look { controller, cycle } = Look::take(config, saved, output)?;
+    let nodes = polder_plan::readiness(
+        cores,
+        &cycle.snapshot,
+        controller.forecasts(),
+        controller.policy(),
+        cycle.now,
+    );
+    let slots = cycle.snapshot.nodes.iter().filter(|node| node.is_open());
+    let largest = slots.map(|node| node.fixed_slot.unwrap_or(node.total).cores).max().unwrap_or(0);
+    ensure!(
+        !nodes.is_empty(),
+        "no open node can run a job of {cores} cores; the largest takes {largest}"
+    );
+    output.print(&FarmReadiness { cores, nodes }, show::readiness)
+}

@@ -1,0 +1,133 @@
+//! Finds and reads `polder.toml`. Every key has a default, and an unknown key is an error.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use polder_batch::htcondor;
+use polder_control::{Mode, Settings};
+use polder_model::{HoldPolicy, Policy, Seconds};
+use serde::{Deserialize, Deserializer};
+
+use crate::files::{explain_toml_error, read_toml_text};
+
+pub const LOCAL_FILE: &str = "polder.toml";
+const SYSTEM_FILE: &str = "/etc/polder/polder.toml";
+const SYSTEM_STATE: &str = "/var/lib/polder";
+
+/// What `polder init` writes.
+pub const TEMPLATE: &str = include_str!("polder.toml");
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "interval")]
+    pub interval: Seconds,
+    pub state_dir: PathBuf,
+    pub holds: HoldPolicy,
+    pub htcondor: htcondor::Settings,
+    /// Where it was read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            interval: Policy::DEFAULT_INTERVAL,
+            state_dir: default_state_dir(),
+            holds: HoldPolicy::default(),
+            htcondor: htcondor::Settings::default(),
+            file: None,
+        }
+    }
+}
+
+impl Config {
+    /// Reads the named file, or else the first of the usual ones, and applies `--state-dir`.
+    pub fn load(named: Option<&Path>, state_dir: Option<&Path>) -> Result<Self> {
+        let file = match named {
+            Some(file) => Some(file),
+            None => usual_file()?,
+        };
+        let mut config = file.map_or_else(|| Ok(Self::default()), Self::read)?;
+        if let Some(state_dir) = state_dir {
+            state_dir.clone_into(&mut config.state_dir);
+        }
+        Ok(config)
+    }
+
+    fn read(file: &Path) -> Result<Self> {
+        let text = read_toml_text(file)?;
+        let mut config: Self = toml::from_str(&text)
+            .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
+        // Paths are relative to the file, so that every command finds the same journal.
+        let folder = file.parent().unwrap_or(Path::new(""));
+        config.state_dir = folder.join(&config.state_dir);
+        config.htcondor.tools_dir = config.htcondor.tools_dir.map(|tools| folder.join(tools));
+        config.file = Some(file.to_owned());
+        Ok(config)
+    }
+
+    pub fn loop_settings(&self, mode: Mode) -> Settings {
+        Settings { mode, interval: self.interval, holds: self.holds.clone() }
+    }
+}
+
+fn usual_file() -> Result<Option<&'static Path>> {
+    let Ok(local) = Path::new(LOCAL_FILE).metadata() else {
+        return Ok(Some(Path::new(SYSTEM_FILE)).filter(|file| file.exists()));
+    };
+    // A config names programs to run, so a stranger's must not be picked up by accident.
+    ensure!(
+        local.uid() == 0 || local.uid() == rustix::process::geteuid().as_raw(),
+        "{LOCAL_FILE} in this folder belongs to another user; to use it anyway, give --config {LOCAL_FILE}"
+    );
+    Ok(Some(Path::new(LOCAL_FILE)))
+}
+
+fn default_state_dir() -> PathBuf {
+    let system = PathBuf::from(SYSTEM_STATE);
+    if system.exists() || rustix::process::geteuid().is_root() {
+        return system;
+    }
+    let chosen =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    let own = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    own.map_or(system, |folder| folder.join("polder"))
+}
+
+pub fn parse_interval(text: &str) -> Result<Seconds, String> {
+    checked_interval(text.parse::<Seconds>().map_err(|error| error.to_string())?)
+}
+
+fn interval<'de, D: Deserializer<'de>>(source: D) -> Result<Seconds, D::Error> {
+    checked_interval(Seconds::deserialize(source)?).map_err(serde::de::Error::custom)
+}
+
+fn checked_interval(interval: Seconds) -> Result<Seconds, String> {
+    if (Seconds(1)..=Seconds::hours(1)).contains(&interval) {
+        Ok(interval)
+    } else {
+        Err("must be from 1s to 1h, since a hold outlives polder by up to 20 intervals".to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_of_the_template_is_accepted_once_uncommented() {
+        let uncommented: String = TEMPLATE
+            .lines()
+            .map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ")).unwrap_or(line))
+            .flat_map(|line| [line, "\n"])
+            .collect();
+        let config: Config = toml::from_str(&uncommented).unwrap();
+        assert_eq!(config.interval, Policy::DEFAULT_INTERVAL);
+        assert_eq!(config.holds.urgency, HoldPolicy::default().urgency);
+        assert_eq!(config.holds.max_wide_share, Some(HoldPolicy::DEFAULT_WIDE_SHARE));
+        assert!(config.holds.exclude.matches("gpu07"));
+    }
+}

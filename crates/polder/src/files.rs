@@ -1,0 +1,58 @@
+//! Reads the files that users name, within limits.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub const MAX_CONFIG_MIB: u64 = 4;
+/// `condor_status -long` takes about 20 kB a slot, so this is a pool of 100,000 slots.
+pub const MAX_SAVED_OUTPUT_MIB: u64 = 2048;
+
+pub fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>> {
+    let most = most_mib << 20;
+    let too_large =
+        || format!("{} is over {most_mib} MiB; check that it is the right file", path.display());
+    let cannot_read = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(cannot_read)?;
+    ensure!(file.metadata().with_context(cannot_read)?.len() <= most, too_large());
+    // A pipe has no length to ask for.
+    let mut bytes = Vec::new();
+    file.take(most + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+    ensure!(bytes.len() as u64 <= most, too_large());
+    Ok(bytes)
+}
+
+/// Reads a TOML file as UTF-8, or as what its byte-order mark says.
+pub fn read_toml_text(path: &Path) -> Result<String> {
+    let bytes = read_bytes(path, MAX_CONFIG_MIB)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// `FILE:LINE: KEY: what is wrong`, from an error that knows only its place in the text.
+pub fn explain_toml_error(path: &Path, text: &str, error: &toml::de::Error) -> String {
+    let (file, message) = (path.display(), error.message().trim());
+    let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
+        return format!("{file}: {message}");
+    };
+    let number = before.matches('\n').count() + 1;
+    let lines: Vec<&str> = text.lines().take(number).map(str::trim).collect();
+    let line = lines.get(number - 1).copied().unwrap_or_default();
+    let is_header = |line: &&&str| line.starts_with('[') && !line.contains('=');
+    let table = lines
+        .iter()
+        .rfind(is_header)
+        .and_then(|header| header.trim_start_matches('[').split(']').next());
+    // A value may span lines, so its key is the last since the table began.
+    let mut in_table = lines
+        .iter()
+        .rev()
+        .take_while(|line| !is_header(line))
+        .filter(|line| !line.starts_with('#'));
+    let key = in_table.find_map(|line| Some(line.split_once('=')?.0.trim()));
+    let key: Vec<&str> = table.into_iter().chain(key).collect();
+    let key = if key.is_empty() { String::new() } else { format!("{}: ", key.join(".")) };
+    let excerpt: String = line.chars().take(120).collect();
+    format!("{file}:{number}: {key}{message}\n  {number} | {}", polder_model::printable(&excerpt))
+}

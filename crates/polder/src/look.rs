@@ -1,0 +1,102 @@
+//! One cycle of the real loop with its writes thrown away, for the commands that only explain.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use polder_batch::htcondor::{HtCondor, SavedFile, snapshot_from_saved};
+use polder_control::{
+    Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Report, Saved, Settings,
+    SystemClock,
+};
+use polder_journal::JournalReader;
+use polder_model::{Action, FinishedJob, Snapshot, Timestamp};
+
+use crate::cli::SavedOutput;
+use crate::config::Config;
+use crate::files::{MAX_SAVED_OUTPUT_MIB, read_bytes};
+use crate::output::Output;
+use crate::socket;
+
+pub struct Look {
+    pub controller: Controller<Pool, MemoryJournal>,
+    pub cycle: Cycle,
+}
+
+/// What a look is taken at.
+pub enum Pool {
+    Live(Box<HtCondor>),
+    Saved(Snapshot),
+}
+
+impl Look {
+    pub fn take(config: &Config, saved: &SavedOutput, output: Output) -> Result<Self> {
+        let (past, last) = read_journal(&config.state_dir).unwrap_or_else(|error| {
+            output
+                .warn(format_args!("polder's own holds will look like another manager's: {error}"));
+            (None, None)
+        });
+        let mut settings: Settings = config.loop_settings(Mode::Observe);
+        if let Some(last) = last.filter(|_| socket::is_listening(&config.state_dir)) {
+            settings.interval = last.interval_s;
+            settings.mode = if last.acting { Mode::Preview } else { Mode::Observe };
+        }
+        let journal = MemoryJournal(past.unwrap_or_else(|| Saved::new("polder")));
+
+        let pool = match saved.nodes.as_deref().zip(saved.queue.as_deref()) {
+            Some((nodes, queue)) => Pool::Saved(read_saved(nodes, Some(queue))?),
+            None => Pool::Live(HtCondor::new(config.htcondor.clone(), Default::default()).into()),
+        };
+        let saved_at =
+            if let Pool::Saved(snapshot) = &pool { Some(snapshot.taken_at) } else { None };
+        let mut controller = Controller::start(pool, journal, settings)?;
+        let cycle = match saved_at {
+            Some(moment) => controller.cycle(&moment),
+            None => controller.cycle(&SystemClock),
+        }?;
+        Ok(Self { controller, cycle })
+    }
+}
+
+fn read_journal(folder: &Path) -> Result<(Option<Saved>, Option<Report>)> {
+    let Some(journal) = JournalReader::open(folder)? else { return Ok((None, None)) };
+    // Actions that the running loop is in the middle of are not ours to doubt.
+    let saved = Saved { unfinished: Vec::new(), ..journal.saved()? };
+    Ok((Some(saved), journal.report()?))
+}
+
+/// Reads saved `condor_status` and `condor_q` output. Errors name the file at fault.
+pub fn read_saved(nodes: &Path, queue: Option<&Path>) -> Result<Snapshot> {
+    let status = read_bytes(nodes, MAX_SAVED_OUTPUT_MIB)?;
+    let jobs = queue.map(|queue| read_bytes(queue, MAX_SAVED_OUTPUT_MIB)).transpose()?;
+    let mut snapshot =
+        snapshot_from_saved(&status, &jobs.unwrap_or_default(), None).map_err(|error| {
+            let file =
+                if error.file() == SavedFile::Queue { queue.unwrap_or(nodes) } else { nodes };
+            anyhow!("{}: {error}", file.display())
+        })?;
+    if snapshot.taken_at == Timestamp::default() {
+        snapshot.taken_at = SystemClock.now();
+    }
+    Ok(snapshot)
+}
+
+impl Batch for Pool {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+        match self {
+            Pool::Live(pool) => pool.observe(now),
+            Pool::Saved(snapshot) => Ok(snapshot.clone()),
+        }
+    }
+
+    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+        let kind = polder_control::BatchErrorKind::Failed;
+        vec![Err(BatchError { kind, message: "a look changes nothing".to_owned() }); actions.len()]
+    }
+
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        match self {
+            Pool::Live(pool) => pool.finished_jobs(since),
+            Pool::Saved(_) => Ok(Vec::new()),
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! A cycle of the loop as text, for `plan`, `status` and `why`.
+
+use std::fmt::Write;
+use std::mem::discriminant;
+
+use polder_control::{Report, Waiting};
+use polder_journal::LoggedAction;
+use polder_model::{Fate, Gap, count, printable};
+
+use super::{duration, table};
+use crate::commands::{FarmReadiness, Status};
+
+/// More than this would scroll the rest away; `--json` has everything.
+const MAX_ROWS: usize = 40;
+
+pub fn plan(report: &Report) -> String {
+    let mut text = farm(report);
+    if report.actions.is_empty() {
+        text += "\nNo action is needed.\n";
+    } else {
+        text += "\nActions (a plan changes nothing):\n";
+        for decision in &report.actions {
+            let _ = writeln!(text, "  {decision}");
+        }
+    }
+    let untouched = |node: &str| report.actions.iter().all(|it| **it.action.node() != *node);
+    text + &holds("Holds that stay as they are", report, untouched)
+        + &waiting("Waiting jobs", report)
+        + &trouble(report)
+}
+
+pub fn status(status: &Status) -> String {
+    let report = &status.report;
+    let paused = if report.paused { " It is paused; `polder resume` ends that." } else { "" };
+    let (state, waiting_title) = match (status.running, report.acting) {
+        (true, true) => {
+            (format!("polder is acting; its last cycle was {} ago.", status.age_s), "Waiting jobs")
+        }
+        (true, false) => (
+            format!(
+                "polder only observes, so the holds below are not real; its last cycle was {} ago.",
+                status.age_s
+            ),
+            "Waiting jobs, were polder acting",
+        ),
+        (false, _) => (
+            "polder is not running with this state folder.".to_owned(),
+            "Waiting jobs, were polder acting",
+        ),
+    };
+    format!("{state}{paused}\n")
+        + &farm(report)
+        + &holds("Holds", report, |_| true)
+        + &waiting(waiting_title, report)
+        + &recent_actions(&status.recent_actions)
+        + &trouble(report)
+}
+
+fn farm(report: &Report) -> String {
+    let farm = &report.farm;
+    format!(
+        "Farm: {}, {}: {} busy, {} free, of which {} held. Jobs: {} running, {} waiting.\n",
+        count(farm.nodes, "node"),
+        count(farm.cores, "core"),
+        farm.busy_cores,
+        farm.free_cores,
+        farm.held_idle_cores,
+        farm.running_jobs,
+        farm.waiting_jobs
+    )
+}
+
+fn holds(title: &str, report: &Report, is_shown: impl Fn(&str) -> bool) -> String {
+    let mut holds: Vec<_> = report.holds.iter().filter(|hold| is_shown(&hold.node)).collect();
+    holds.sort_by_key(|hold| std::cmp::Reverse(hold.idle_cores));
+    let rows = holds.iter().map(|hold| {
+        let backfill = if hold.backfill_classes > 0 { "; short jobs backfill" } else { "" };
+        let lapses = (hold.until - report.at).to_string();
+        [
+            printable(&hold.node).into(),
+            hold.idle_cores.to_string(),
+            lapses,
+            format!("{}{backfill}", hold.reason),
+        ]
+    });
+    section(title, ["Node", "Idle cores", "Lapses in", "Why"], 1..3, rows.collect())
+}
+
+fn waiting(title: &str, report: &Report) -> String {
+    let is_ordinary = |row: &Waiting| matches!(row.fate, Fate::OrdinaryTurn | Fate::FreeRoom);
+    let same_group =
+        |a: &Waiting, b: &Waiting| (&a.jobs, &a.class, a.request) == (&b.jobs, &b.class, b.request);
+    let mut groups: Vec<&[Waiting]> = report.waiting.chunk_by(same_group).collect();
+    groups.sort_by_key(|group| {
+        (group.iter().all(is_ordinary), std::cmp::Reverse(group[0].request.cores))
+    });
+    let rows = groups.into_iter().flat_map(|group| {
+        let first = &group[0];
+        let ids: String = printable(&first.jobs).chars().take(28).collect();
+        let row = move |(jobs, fate): (u64, String)| {
+            [
+                jobs.to_string(),
+                ids.clone(),
+                first.class.to_string(),
+                first.request.to_string(),
+                fate,
+            ]
+        };
+        fates(group).into_iter().map(row)
+    });
+    let mut text = section(
+        title,
+        ["Jobs", "Of", "Whose", "Each needs", "What becomes of them"],
+        0..1,
+        rows.collect(),
+    );
+    for jobs in &report.not_demand {
+        let _ = writeln!(text, "Not counted: {jobs}.");
+    }
+    text
+}
+
+/// The fates of one group, with those that differ only in their node put together.
+pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
+    let mut kinds: Vec<(u64, &Fate, usize)> = Vec::new();
+    for row in group {
+        let names_node = matches!(row.fate, Fate::Gathering { .. } | Fate::BlockReady { .. });
+        let is_alike = |fate: &Fate| {
+            *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
+        };
+        match kinds.iter_mut().find(|(_, fate, _)| is_alike(fate)) {
+            Some((jobs, _, others)) => {
+                (*jobs, *others) = (*jobs + row.count, *others + usize::from(names_node))
+            }
+            None => kinds.push((row.count, &row.fate, 0)),
+        }
+    }
+    let describe = |(jobs, fate, others): (u64, &Fate, usize)| match others {
+        0 => (jobs, fate.to_string()),
+        _ => (jobs, format!("{fate}; and others likewise")),
+    };
+    kinds.into_iter().map(describe).collect()
+}
+
+pub fn recent_actions(actions: &[LoggedAction]) -> String {
+    let rows = actions.iter().map(|logged| {
+        let error = logged
+            .error
+            .as_ref()
+            .map(|error| format!(" ({})", printable(error)))
+            .unwrap_or_default();
+        [
+            logged.at.to_string(),
+            logged.outcome.replace('_', " "),
+            format!("{}{error}", logged.decision),
+        ]
+    });
+    section("Recent actions", ["When", "Outcome", "What and why"], 0..0, rows.collect())
+}
+
+fn trouble(report: &Report) -> String {
+    let mut text = doubts(&report.gaps, &report.notices);
+    if let Some(fresh_at) = report.fresh_at.filter(|_| report.stale) {
+        let _ = writeln!(text, "The farm was last seen whole at {fresh_at}.");
+    }
+    for fault in &report.faults {
+        let _ = writeln!(text, "FAULT: {}", printable(fault));
+    }
+    if text.is_empty() { text } else { format!("\n{text}") }
+}
+
+pub fn doubts(gaps: &[Gap], notices: &[String]) -> String {
+    let gaps = gaps.iter().map(|gap| format!("The data is stale, so nothing is removed: {gap}\n"));
+    gaps.chain(notices.iter().map(|notice| format!("Note: {}\n", printable(notice)))).collect()
+}
+
+pub fn readiness(farm: &FarmReadiness) -> String {
+    let rows = farm.nodes.iter().map(|node| {
+        [
+            printable(&node.node).into(),
+            format!("{} of {}", node.free_cores, node.cores),
+            node.running_jobs.to_string(),
+            if node.ready_in_s.0 == 0 {
+                "now".to_owned()
+            } else {
+                duration(node.ready_in_s.0 as f64)
+            },
+            format!("{:.2}", node.idle_core_hours),
+            node.barrier
+                .as_ref()
+                .map(|barrier| format!("cannot be held: {barrier}"))
+                .unwrap_or_default(),
+        ]
+    });
+    let basis = if farm.nodes.iter().all(|node| node.from_history) {
+        "The forecasts rest on this pool's own jobs. Backfill would fill much of the idle time."
+    } else {
+        "Too few jobs have been seen to end, so each is assumed to run for about 8 more hours."
+    };
+    format!(
+        "If a node took no more jobs, when would {} be free on it?\n\n{}\n{basis}",
+        count(farm.cores, "core"),
+        table(["Node", "Free cores", "Jobs", "Ready in", "Idle core-hours", ""], 1..5, rows)
+    )
+}
+
+fn section<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    numeric: std::ops::Range<usize>,
+    mut rows: Vec<[String; N]>,
+) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let more = match rows.len().saturating_sub(MAX_ROWS) {
+        0 => String::new(),
+        hidden => format!("  ... and {hidden} more; --json lists them all.\n"),
+    };
+    rows.truncate(MAX_ROWS);
+    format!("\n{title}:\n{}{more}", table(header, numeric, rows))
+}

@@ -1,0 +1,7 @@
+//! The `polder` program as its users run it: offline, and on real HTCondor daemons.
+
+mod config;
+mod daemon;
+mod offline;
+mod pool;
+mod program;

@@ -1,0 +1,161 @@
+//! The commands that need no pool: `demo`, `simulate`, and `plan` on saved output.
+
+use polder_lab::corpus;
+
+use crate::program::{Site, assert_has};
+
+const SCENARIO: &str = r#"farm = "4x16"
+duration = "10h"
+sources = [
+  { backlog = "100%", classes = [{ owner = "small", median = "30m", sigma = 0.5 }] },
+  { load = "30%", starts = "2h", classes = [{ owner = "wide", cores = 8, median = "1h", sigma = 0.3 }] },
+]"#;
+
+/// A 16-core worker as `condor_status -long` prints it, running single-core jobs on `busy` cores.
+fn slot(name: &str, busy: usize) -> String {
+    let list = |value: &str| vec![value; busy].join(",");
+    format!(
+        "MyType = \"Machine\"\nName = \"slot1@{name}\"\nMachine = \"{name}\"\nSlotID = 1\n\
+         MyCurrentTime = 1800000000\nState = \"Unclaimed\"\nPartitionableSlot = true\n\
+         Requirements = TARGET.RequestCpus <= Cpus\nCpus = {}\nTotalSlotCpus = 16\n\
+         Memory = {}\nTotalSlotMemory = 32768\nDisk = 9000000\nTotalSlotDisk = 9000000\n\
+         ChildCpus = {{{}}}\nChildMemory = {{{}}}\n\n",
+        16 - busy,
+        (16 - busy) * 2048,
+        list("1"),
+        list("2048")
+    )
+}
+
+fn job(cluster: u32, cores: u32, status: u32) -> String {
+    format!(
+        "MyType = \"Job\"\nClusterId = {cluster}\nProcId = 0\nJobStatus = {status}\nJobUniverse = 5\nOwner = \"alice\"\n\
+         RequestCpus = {cores}\nRequestMemory = 2048\nRequestDisk = 1024\nRequirements = TARGET.Cpus >= RequestCpus\n\n"
+    )
+}
+
+fn saved_pool() -> Site {
+    let site = Site::new();
+    site.write("nodes", slot("n1.test", 16) + &slot("n2.test", 11));
+    site.write("queue", job(1, 8, 1) + &job(2, 8, 5) + &job(3, 64, 1));
+    site
+}
+
+#[test]
+fn plan_explains_saved_output() {
+    let site = saved_pool();
+    let text = site.ok("plan --nodes nodes --queue queue");
+    assert_has(
+        &text,
+        &["hold 8 cores on n2.test", "no node matches", "1 job on hold", "polder setup worker"],
+    );
+    let plan = site.json("plan --nodes nodes --queue queue");
+    assert_eq!(plan["actions"].as_array().unwrap().len(), 1);
+    assert_eq!(plan["actions"][0]["reason"]["gathering"], 1);
+    assert_eq!(plan["farm"]["free_cores"], 5);
+    assert_has(&site.error("plan --nodes queue --queue nodes"), &["swap"]);
+    assert!(!site.path("state").exists());
+}
+
+#[test]
+fn status_says_how_soon_each_node_could_free_some_cores() {
+    let site = saved_pool();
+    let nodes = &site.json("status --cores 8 --nodes nodes --queue queue")["nodes"];
+    assert_eq!(nodes[0]["node"], "n2.test");
+    // With no history a job has 8 h left, so 3 of 11 end in 8 x (1/11 + 1/10 + 1/9) = 2.4 h.
+    let hours = nodes[0]["ready_in_s"].as_f64().unwrap() / 3600.0;
+    assert!((2.2..2.7).contains(&hours), "{hours}");
+    assert_has(
+        &site.error("status --cores 17 --nodes nodes --queue queue"),
+        &["the largest takes 16"],
+    );
+}
+
+#[test]
+fn the_demo_shows_wide_jobs_starving_and_then_starting() {
+    let site = Site::new();
+    let demo = site.json("demo");
+    let never_started = |play: &str| {
+        demo[play]["wide_never_started"].as_f64().unwrap()
+            / demo[play]["wide_jobs"].as_f64().unwrap()
+    };
+    assert!(never_started("without_polder") > 0.95 && never_started("with_polder") < 0.1, "{demo}");
+    assert_has(&site.ok("demo"), &["Without polder", "hold 8 cores on"]);
+}
+
+#[test]
+fn compare_lists_every_policy_with_its_published_and_swept_settings() {
+    let site = Site::new();
+    site.write("small.toml", SCENARIO);
+    let result = site.json("simulate --scenario small.toml --seed 7 --compare");
+    let runs = result["runs"].as_array().unwrap();
+    for (policy, setting) in [
+        ("polder", "default"),
+        ("defrag", "published"),
+        ("ral", "published"),
+        ("mcfloat", "published"),
+    ] {
+        let theirs: Vec<_> = runs.iter().filter(|run| run["policy"] == policy).collect();
+        assert!(theirs.len() >= 3 && theirs[0]["setting"] == setting, "{policy}");
+        assert!(
+            theirs[0]["waste_pct"].as_f64().unwrap() > 0.0
+                && theirs[0]["wide_wait_mean_s"].is_number()
+        );
+    }
+    assert_eq!((&runs[0]["policy"], &runs[0]["waste_pct"]), (&"none".into(), &0.0.into()));
+    assert_has(
+        &site.ok("simulate --scenario small.toml --compare"),
+        &["Waits by width", "To match polder's mean wait"],
+    );
+}
+
+#[test]
+fn a_trace_is_played_on_a_listed_or_a_saved_farm() {
+    let site = saved_pool();
+    site.write(
+        "jobs.csv",
+        "submit,runtime,cores\n1700000000,600,1\n1700000010,600,16\n1700000020,600,40\n",
+    );
+    let listed = site.json("simulate --trace jobs.csv --farm 2x16");
+    assert_eq!((&listed["jobs_read"], &listed["jobs_skipped"]), (&2.into(), &1.into()));
+    assert_eq!(site.json("simulate --trace jobs.csv --farm nodes"), listed);
+}
+
+#[test]
+fn bad_input_to_simulate_names_its_cause() {
+    let site = Site::new();
+    site.write("wide.csv", "submit,runtime,cores\n1700000000,600,64\n");
+    site.write("notes.txt", "nothing like a trace\n");
+    site.write("bad.toml", SCENARIO.replace("duration", "length"));
+    assert_has(
+        &site.error("simulate --trace wide.csv --farm 2x16"),
+        &["wide.csv", "64 cores", "16 cores"],
+    );
+    assert_has(&site.error("simulate --trace notes.txt --farm 2x16"), &["notes.txt", "format"]);
+    assert_has(&site.error("simulate --trace wide.csv --farm lots"), &["--farm", "96x32"]);
+    assert_has(&site.error("simulate --scenario grid"), &["grid-32"]);
+    assert_has(&site.error("simulate --scenario bad.toml"), &["bad.toml:2: length: unknown field"]);
+    assert_has(&site.error("simulate --scenario grid-32 --farm 10x4"), &["fits no node"]);
+    assert_has(&site.run("simulate --scenario grid --json").stdout, &["{\n  \"error\": "]);
+}
+
+#[test]
+#[ignore = "needs POLDER_CORPUS"]
+fn corpus_traces_and_saved_pools_are_played_and_planned() {
+    let site = Site::new();
+    for (file, read) in
+        [("traces/torque-20130819.acct", 234), ("traces/lapis-htcondor-jobs.csv", 17)]
+    {
+        std::fs::copy(corpus(file), site.path("trace")).unwrap();
+        let result = site.json("simulate --trace trace --farm 8x80");
+        assert_eq!(result["jobs_read"], read);
+        assert_eq!(result["runs"][1]["wide_never_started"], 0);
+    }
+    std::fs::copy(corpus("ads/uw-8.2.6-pslot-status.long"), site.path("nodes")).unwrap();
+    std::fs::copy(corpus("ads/testpool-9.7.0-q.json"), site.path("queue")).unwrap();
+    let farm = &site.json("plan --nodes nodes --queue queue")["farm"];
+    assert_eq!(
+        (&farm["cores"], &farm["running_jobs"], &farm["waiting_jobs"]),
+        (&8.into(), &4.into(), &14.into())
+    );
+}

@@ -1,0 +1,145 @@
+//! Runs the built program in a folder of its own.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+
+use polder_lab::wait_for;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A working folder, with the state folder inside it.
+pub struct Site {
+    folder: TempDir,
+}
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        Self { folder: TempDir::new().expect("a temporary folder") }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), content).expect("the folder is writable");
+        self.path(name)
+    }
+
+    /// Arguments are separated by spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_polder"));
+        command.args(arguments.split(' ')).arg("--state-dir").arg(self.path("state"));
+        command
+            .current_dir(self.folder.path())
+            .env_remove("POLDER_CONFIG")
+            .env_remove("POLDER_LOG");
+        if !polder_lab::is_inside() {
+            // Whatever HTCondor this machine has, and whatever pool it points at, is out of reach.
+            command.env("PATH", self.path("bin"));
+        }
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        let output = self.command(arguments).output().expect("polder starts");
+        let text = |bytes| String::from_utf8(bytes).expect("polder prints UTF-8");
+        Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// What a command that must succeed prints.
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(0), "polder {arguments}:\n{}{}", ran.stdout, ran.stderr);
+        ran.stdout
+    }
+
+    /// The message of a command that must fail.
+    #[track_caller]
+    pub fn error(&self, arguments: &str) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(1), "polder {arguments}:\n{}{}", ran.stdout, ran.stderr);
+        ran.stderr
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --json"))).expect("it prints JSON")
+    }
+
+    /// Starts `polder run`, and waits for its first cycle.
+    #[track_caller]
+    pub fn start(&self, arguments: &str) -> Daemon {
+        let log = self.path("log");
+        let file = File::create(&log).expect("the folder is writable");
+        let child = self.command(arguments).stderr(file).spawn().expect("polder starts");
+        let daemon = Daemon { child, log };
+        wait_for("polder's first cycle", 90, || {
+            ["the pool has", "stale"].iter().any(|news| daemon.log().contains(news))
+        });
+        daemon
+    }
+}
+
+/// A running `polder run`. It is killed when dropped, and its log is shown if the test failed.
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Daemon {
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).expect("the log exists")
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().expect("the child can be waited for").is_none()
+    }
+
+    pub fn terminate(&mut self) -> ExitStatus {
+        signal("TERM", self.child.id());
+        wait_for("polder to stop", 20, || !self.is_running());
+        self.child.wait().expect("the child can be waited for")
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().expect("the child can be killed");
+        self.child.wait().expect("the child can be waited for");
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            println!("polder's log:\n{}", fs::read_to_string(&self.log).unwrap_or_default());
+        }
+    }
+}
+
+pub fn signal(name: &str, process: u32) {
+    let status = Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status();
+    assert!(status.is_ok_and(|status| status.success()));
+}
+
+pub fn write_script(path: &Path, body: &str) {
+    fs::create_dir_all(path.parent().expect("it is in a folder")).expect("the folder is writable");
+    // A child writes it, as a file that this process held open could not be run by another thread.
+    let write = r#"printf '#!/bin/sh\nPATH=/usr/bin:/bin\n%s\n' "$1" >"$0" && chmod +x "$0""#;
+    polder_lab::output_of(Command::new("sh").args(["-c", write]).arg(path).arg(body));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}

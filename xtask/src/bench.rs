@@ -1,0 +1,64 @@
+//! Builds and runs the benchmarks, each in a process of its own.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
+
+use crate::{cargo, lab_root, run_to_success, target_folder};
+
+/// `live` takes eight minutes of waiting, so it runs only when named.
+const USUAL: [&str; 6] = ["speed", "cycle", "match", "grid-32", "grid-8", "trace"];
+
+pub fn run(names: &[String]) -> Result<()> {
+    let names =
+        if names.is_empty() { USUAL.to_vec() } else { names.iter().map(String::as_str).collect() };
+    if let Some(unknown) = names.iter().find(|name| !USUAL.contains(name) && **name != "live") {
+        bail!("there is no benchmark {unknown:?}; choose from {}, live", USUAL.join(", "));
+    }
+    let examples = ["--example", "synthetic_pool", "--example", "bench_match"];
+    run_to_success(cargo().args(["build", "--release", "--locked", "--bins"]).args(examples))?;
+    for name in names {
+        println!("\n== {name}");
+        if let Some(cause) = run_one(name)? {
+            println!("SKIPPED: {cause}");
+        }
+    }
+    Ok(())
+}
+
+/// Returns why the benchmark was skipped, if it was.
+fn run_one(name: &str) -> Result<Option<String>> {
+    let built = |program: &str| target_folder().join("release").join(program);
+    let bench = || Command::new(built("polder-bench"));
+    let corpus =
+        std::env::var_os(CORPUS_VARIABLE).and_then(|it| PathBuf::from(it).canonicalize().ok());
+    if matches!(name, "match" | "trace") && corpus.is_none() {
+        return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
+    }
+    let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
+    if matches!(name, "match" | "live")
+        && let Err(cause) = prepare_root(&root)
+    {
+        return Ok(Some(cause.to_string()));
+    }
+    match name {
+        "cycle" => ["1000", "10000"].into_iter().try_for_each(|nodes| {
+            let folder = target_folder().join("bench-pool");
+            std::fs::create_dir_all(&folder)?;
+            run_to_success(Command::new(built("examples/synthetic_pool")).arg(nodes).arg(&folder))?;
+            run_to_success(bench().arg(name).arg(&folder))
+        }),
+        "match" => {
+            let slots = corpus.join("ads/ospool-2026-status-any.long.gz");
+            run_to_success(sandboxed(&root, &built("examples/bench_match")).arg(slots))
+        }
+        "trace" => {
+            run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
+        }
+        "live" => run_to_success(bench().arg(name).arg(&root)),
+        _ => run_to_success(bench().arg(name)),
+    }?;
+    Ok(None)
+}
