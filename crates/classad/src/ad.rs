@@ -41,7 +41,11 @@ impl Ad {
 
     /// Adds or replaces an attribute.
     pub fn insert(&mut self, name: &str, expr: Expr) {
-        Arc::make_mut(&mut self.0).insert(Name::new(name), expr);
+        let attributes = Arc::make_mut(&mut self.0);
+        match attributes.get_mut(&Key(name)) {
+            Some(old) => *old = expr,
+            None => drop(attributes.insert(Name::new(name), expr)),
+        }
     }
 
     /// Adds or replaces an attribute with a constant.
@@ -71,7 +75,7 @@ impl Ad {
 
     /// The functions, in lower case, that any attribute calls and this crate lacks.
     pub fn unknown_functions(&self) -> BTreeSet<String> {
-        self.0.values().flat_map(Expr::unknown_functions).collect()
+        self.0.values().flat_map(Expr::unknown_calls).cloned().collect()
     }
 
     pub(crate) fn from_attributes(attributes: Attributes) -> Self {

@@ -16,7 +16,12 @@ pub struct Expr(Arc<Tree>);
 struct Tree {
     root: Node,
     /// Kept, because thousands of ads share one tree and each is asked in every cycle.
-    unknown_functions: OnceLock<Box<[String]>>,
+    names: OnceLock<Box<Names>>,
+}
+
+struct Names {
+    references: Vec<Reference>,
+    unknown_functions: Vec<String>,
 }
 
 /// An attribute that an expression refers to.
@@ -55,24 +60,35 @@ impl Expr {
     /// The attributes that this expression itself names, each once. Names inside a constant
     /// string given to `eval` count; names that are computed while evaluating cannot.
     pub fn references(&self) -> Vec<Reference> {
-        references(self.node())
+        self.names().map_or_else(Vec::new, |it| it.references.clone())
     }
 
     /// The functions, in lower case, that this expression calls and this crate lacks.
     /// A call to one evaluates to error, as it does in HTCondor.
     pub fn unknown_functions(&self) -> BTreeSet<String> {
+        self.unknown_calls().cloned().collect()
+    }
+
+    pub(crate) fn unknown_calls(&self) -> impl Iterator<Item = &String> {
+        self.names().into_iter().flat_map(|it| &it.unknown_functions)
+    }
+
+    /// `None` for a constant that can name nothing.
+    fn names(&self) -> Option<&Names> {
         let find = || {
             let unknown = self.node().descendants().filter_map(|node| match node {
                 Node::Call(call) if call.function.is_none() => Some(call.name.to_lowercase()),
                 _ => None,
             });
-            unknown.collect()
+            let unknown_functions = unknown.collect();
+            Box::new(Names { references: references(self.node()), unknown_functions })
         };
-        self.0.unknown_functions.get_or_init(find).iter().cloned().collect()
+        let is_scalar = self.as_literal().is_some_and(|it| it.as_ad().is_none());
+        (!is_scalar).then(|| &**self.0.names.get_or_init(find))
     }
 
     pub(crate) fn from_node(root: Node) -> Self {
-        Self(Arc::new(Tree { root, unknown_functions: OnceLock::new() }))
+        Self(Arc::new(Tree { root, names: OnceLock::new() }))
     }
 
     pub(crate) fn node(&self) -> &Node {

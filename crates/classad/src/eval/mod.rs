@@ -21,9 +21,27 @@ const MAX_STEPS: usize = 1_000_000;
 const BYTES_PER_STEP: usize = 16;
 
 pub(crate) fn evaluate(node: &Node, my: &Ad, target: Option<&Ad>, now: i64) -> Value {
-    if let Node::Literal(value) = node {
-        return value.clone();
+    match node {
+        Node::Literal(value) => value.clone(),
+        Node::List(items) => constant_list(items).unwrap_or_else(|| walk(node, my, target, now)),
+        _ => walk(node, my, target, now),
     }
+}
+
+/// A list of constants that is well within the limit on work. Its strings are shared, not copied.
+fn constant_list(items: &[Node]) -> Option<Value> {
+    let steps = items.iter().map(|item| match item {
+        Node::Literal(Value::Str(text)) => Some(1 + text.len() / BYTES_PER_STEP),
+        Node::Literal(Value::Ad(_)) => None,
+        Node::Literal(_) => Some(1),
+        _ => None,
+    });
+    let value = |item: &Node| if let Node::Literal(it) = item { it.clone() } else { Value::Error };
+    let is_short = steps.sum::<Option<usize>>()? < MAX_STEPS / 2;
+    is_short.then(|| Value::List(items.iter().map(value).collect()))
+}
+
+fn walk(node: &Node, my: &Ad, target: Option<&Ad>, now: i64) -> Value {
     let arena = Arena::new(my, target);
     let mut evaluator = Evaluator::new(&arena, now);
     let result = evaluator.run(node, 0);
@@ -229,5 +247,28 @@ impl<'a> Evaluator<'a> {
             Val::AbsTime(seconds, offset) => Value::AbsTime { seconds, offset },
             Val::RelTime(it) => Value::RelTime(it),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Expr;
+
+    #[test]
+    fn the_short_cut_for_lists_agrees_with_the_walk() {
+        let ad = Ad::parse("[ A = 1 ]").unwrap();
+        let texts =
+            ["{}", r#"{ 1, -2.5, "a", undefined, error, true }"#, "{ 1, A }", "{ {1}, [] }"];
+        let text = Value::from(&*"x".repeat(999 * BYTES_PER_STEP));
+        let long =
+            [499, 999, 1000].map(|count| Value::List(vec![text.clone(); count].into()).into());
+        let mut errors = 0;
+        for list in texts.map(|it| Expr::parse(it).unwrap()).into_iter().chain(long) {
+            let value = evaluate(list.node(), &ad, None, 0);
+            assert!(value == walk(list.node(), &ad, None, 0));
+            errors += usize::from(value == Value::Error);
+        }
+        assert_eq!(errors, 1, "only the longest is past the limit");
     }
 }

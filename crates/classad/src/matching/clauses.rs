@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::REQUIREMENTS;
 use crate::Ad;
-use crate::name::Keyword;
+use crate::name::{Keyword, Name};
 use crate::syntax::{Binary, Node, Step};
 
 /// What lies deeper stays one clause.
@@ -53,19 +53,27 @@ impl<'a> Splitter<'a> {
     }
 
     fn definition(&self, reference: &Node) -> Option<&'a Node> {
-        let attributes = self.ad.attributes();
-        let name = match reference.without_parentheses() {
-            Node::Attribute(name) | Node::RootAttribute(name) => name,
-            Node::Path(base, steps) => match (&**base, &**steps) {
-                (Node::Attribute(scope), [Step::Select(name)])
-                    if scope.keyword() == Some(Keyword::My) && !attributes.contains_key(scope) =>
-                {
-                    name
-                }
-                _ => return None,
-            },
-            _ => return None,
-        };
-        attributes.get(name).map(|it| it.node())
+        own_definition(self.ad, reference).map(|(definition, _)| definition)
     }
+}
+
+/// The expression of `ad` that a reference stands for, and the names that decide so.
+pub(super) fn own_definition<'a, 'r>(
+    ad: &'a Ad,
+    reference: &'r Node,
+) -> Option<(&'a Node, impl Iterator<Item = &'r Name> + use<'r>)> {
+    let attributes = ad.attributes();
+    let (scope, name) = match reference.without_parentheses() {
+        Node::Attribute(name) | Node::RootAttribute(name) => (None, name),
+        Node::Path(base, steps) => match (&**base, &**steps) {
+            (Node::Attribute(scope), [Step::Select(name)])
+                if scope.keyword() == Some(Keyword::My) && !attributes.contains_key(scope) =>
+            {
+                (Some(scope), name)
+            }
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some((attributes.get(name)?.node(), scope.into_iter().chain([name])))
 }

@@ -2,13 +2,17 @@
 
 use fixedbitset::FixedBitSet;
 
+use super::clauses::own_definition;
 use super::outcomes::{Outcomes, Truth};
 use super::sieve::{Owner, Sieve};
+use crate::eval::Reads;
 use crate::eval::operators::binary;
 use crate::syntax::{Binary, Node, Unary};
 
 /// Deeper parts are evaluated whole, which bounds the recursion.
 const MAX_DEPTH: usize = 12;
+/// Further references are evaluated whole, or `A = B || B; B = C || C; ...` would multiply the work.
+const MAX_FOLLOWED: usize = 16;
 
 impl Sieve<'_, '_> {
     /// The outcomes for as many of `ads` as the node's form allows, which may be none.
@@ -42,9 +46,36 @@ impl Sieve<'_, '_> {
             {
                 self.choose(&call.arguments, ads, owner)
             }
-            _ => Outcomes::default(),
+            Node::Elvis(parts) => self.with_default(parts, ads, owner),
+            _ => self.follow(node, ads, owner),
         };
         owner.depth -= 1;
+        outcomes
+    }
+
+    /// Goes into the owner's attribute, if that is what `reference` names.
+    fn follow(&mut self, reference: &Node, ads: &FixedBitSet, owner: &mut Owner) -> Outcomes {
+        let owners = self.owners.ads;
+        let found = own_definition(&owners[owner.index], reference);
+        let Some((definition, names)) = found.filter(|_| owner.followed < MAX_FOLLOWED) else {
+            return Outcomes::default();
+        };
+        owner.followed += 1;
+        let reads = Reads { names: names.collect(), everything: false };
+        owner.reads.add(&self.owners.name_set(&reads));
+        self.outcomes(definition, ads.clone(), owner)
+    }
+
+    fn with_default(
+        &mut self,
+        [first, default]: &[Node; 2],
+        ads: &FixedBitSet,
+        owner: &mut Owner,
+    ) -> Outcomes {
+        let mut outcomes = Outcomes::default();
+        outcomes.add(&self.outcomes(first, ads.clone(), owner), ads);
+        let undefined = std::mem::take(&mut outcomes[Truth::Undefined]);
+        outcomes.add(&self.outcomes(default, undefined.clone(), owner), &undefined);
         outcomes
     }
 

@@ -44,6 +44,8 @@ pub(super) struct Owner {
     pub reads: NameSet,
     /// How far into the clause the sieve has gone.
     pub depth: usize,
+    /// How many of its attributes the sieve has gone into.
+    pub followed: usize,
 }
 
 /// Results that hold for every owner that agrees, on certain names, with the one that got them.
@@ -99,7 +101,7 @@ impl<'p, 'a> Sieve<'p, 'a> {
                 rows[row].owners.push(index);
                 continue;
             }
-            let mut owner = Owner { index, reads: NameSet::default(), depth: 0 };
+            let mut owner = Owner { index, reads: NameSet::default(), depth: 0, followed: 0 };
             let mut outcomes = self.outcomes(clause, self.others.everyone(), &mut owner);
             let mut accepted = std::mem::take(&mut outcomes[Truth::True]);
             accepted.grow(self.others.ads.len());

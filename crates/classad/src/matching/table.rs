@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::{panic, thread};
 
 use fixedbitset::{Block, FixedBitSet};
 use foldhash::HashMap;
@@ -11,6 +12,9 @@ use super::population::{Population, Texts, full_set, members_by_class, numbered}
 use super::sieve::{Row, Sieve};
 use crate::Ad;
 use crate::syntax::Node;
+
+/// From this size on, the two sides' clauses are sifted at the same time.
+const ADS_WORTH_A_THREAD: usize = 400;
 
 /// Which slots each job matches, as [`matches`](crate::matches) would say of each pair.
 ///
@@ -54,24 +58,36 @@ struct SlotRefusal {
 
 impl MatchTable {
     pub fn new(jobs: &[Ad], slots: &[Ad], now: i64) -> Self {
-        let (mut job_side, mut slot_side) = (Population::new(jobs), Population::new(slots));
         let mut texts = Texts::default();
-
-        let mut job_refusals = vec![Vec::new(); jobs.len()];
-        let by_job = sift(&mut job_side, &mut slot_side, now, &mut texts, |clause, row| {
-            let refused = row.accepted.count_zeroes(..);
-            row.owners.iter().for_each(|job| job_refusals[*job].push((clause, refused)));
-        });
+        let [of_jobs, of_slots] = [jobs, slots].map(|ads| shared_clauses(ads, &mut texts));
+        let sift_by_jobs = || {
+            let mut refusals = vec![Vec::new(); jobs.len()];
+            let by_job = sift(&of_jobs, jobs, slots, now, |clause, row| {
+                let refused = row.accepted.count_zeroes(..);
+                row.owners.iter().for_each(|job| refusals[*job].push((clause, refused)));
+            });
+            (transposed(&by_job, slots.len()), refusals)
+        };
         let mut alike = HashMap::default();
-        let mut by_slot = sift(&mut slot_side, &mut job_side, now, &mut texts, |clause, row| {
-            *alike.entry((clause, row.accepted)).or_default() += row.owners.len();
+        let ((wanted, job_refusals), mut by_slot) = thread::scope(|scope| {
+            let helper = (jobs.len() + slots.len() >= ADS_WORTH_A_THREAD)
+                .then(|| thread::Builder::new().spawn_scoped(scope, sift_by_jobs).ok())
+                .flatten();
+            let by_slot = sift(&of_slots, slots, jobs, now, |clause, row| {
+                *alike.entry((clause, row.accepted)).or_default() += row.owners.len();
+            });
+            let by_jobs = match helper {
+                Some(helper) => helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+                None => sift_by_jobs(),
+            };
+            (by_jobs, by_slot)
         });
         let slot_refusals = alike
             .into_iter()
             .map(|((clause, accepted_jobs), slots)| SlotRefusal { clause, accepted_jobs, slots })
             .collect();
 
-        for (column, wanted_by) in by_slot.iter_mut().zip(transposed(&by_job, slots.len())) {
+        for (column, wanted_by) in by_slot.iter_mut().zip(wanted) {
             column.intersect_with(&wanted_by);
         }
         let class_of_slot = numbered(by_slot.iter());
@@ -123,27 +139,35 @@ impl MatchTable {
     }
 }
 
-/// For each owner, the others that its `Requirements` accept. Reports each row that refuses any.
-fn sift<'a>(
-    owners: &mut Population<'a>,
-    others: &mut Population<'a>,
-    now: i64,
-    texts: &mut Texts,
-    mut refuses: impl FnMut(usize, Row),
-) -> Vec<FixedBitSet> {
-    let mut shared = BTreeMap::<usize, (&Node, Vec<usize>)>::new();
-    for (owner, ad) in owners.ads.iter().enumerate() {
+/// Each distinct clause by its number, with the ads that have it.
+type SharedClauses<'a> = BTreeMap<usize, (&'a Node, Vec<usize>)>;
+
+fn shared_clauses<'a>(ads: &'a [Ad], texts: &mut Texts) -> SharedClauses<'a> {
+    let mut shared = SharedClauses::new();
+    for (owner, ad) in ads.iter().enumerate() {
         for clause in clauses::of(ad) {
             let (_, owners) = shared.entry(texts.number(clause)).or_insert((clause, Vec::new()));
             owners.extend((owners.last() != Some(&owner)).then_some(owner));
         }
     }
-    let mut accepted = vec![full_set(others.ads.len()); owners.ads.len()];
-    let mut sieve = Sieve::new(owners, others, now);
-    for (number, (clause, owners)) in shared {
-        for row in sieve.rows(clause, &owners).into_iter().filter(|it| !it.accepted.is_full()) {
+    shared
+}
+
+/// For each owner, the others that its clauses accept. Reports each row that refuses any.
+fn sift(
+    clauses: &SharedClauses,
+    owners: &[Ad],
+    others: &[Ad],
+    now: i64,
+    mut refuses: impl FnMut(usize, Row),
+) -> Vec<FixedBitSet> {
+    let mut accepted = vec![full_set(others.len()); owners.len()];
+    let (mut owners, mut others) = (Population::new(owners), Population::new(others));
+    let mut sieve = Sieve::new(&mut owners, &mut others, now);
+    for (number, (clause, owners)) in clauses {
+        for row in sieve.rows(clause, owners).into_iter().filter(|it| !it.accepted.is_full()) {
             row.owners.iter().for_each(|owner| accepted[*owner].intersect_with(&row.accepted));
-            refuses(number, row);
+            refuses(*number, row);
         }
     }
     accepted

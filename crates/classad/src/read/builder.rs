@@ -1,9 +1,12 @@
 //! Assembles ads, sharing each name and expression among all the ads that spell it alike.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::Problem;
+use super::plain::PlainLists;
 use crate::ad::Attributes;
 use crate::name::{Key, Name};
 use crate::syntax::{Node, ParseError};
@@ -21,6 +24,9 @@ pub(super) struct Builder {
     /// Holds `None` for a name that is not wanted.
     names: HashMap<Box<[u8]>, Option<Name>>,
     expressions: HashMap<Box<[u8]>, Expr>,
+    /// The hashes of the plain lists met so far. Most are met once, and are not worth keeping.
+    seen_lists: HashSet<u64>,
+    plain_lists: PlainLists,
     shared_bytes: usize,
     attributes: Vec<(Name, Expr)>,
     finished: usize,
@@ -63,18 +69,28 @@ impl Builder {
             return self.attributes.push((name, known.clone()));
         }
         let expr = match parse(&String::from_utf8_lossy(text)) {
-            Ok(node) => {
-                let expr = Expr::from_node(node);
-                self.make_room(text.len());
-                self.expressions.insert(text.into(), expr.clone());
-                expr
-            }
+            Ok(node) => self.share(text, node),
             Err(error) => {
                 self.report(line(), &name, format!("{error}, so it evaluates to error"));
                 Expr::from(Value::Error)
             }
         };
         self.attributes.push((name, expr));
+    }
+
+    /// Adds an attribute if `json` is an array that [`PlainLists`] reads, and says whether it is.
+    pub fn add_plain_list(&mut self, name: &Name, json: &str) -> bool {
+        let text = json.as_bytes();
+        let expr = if let Some(known) = self.expressions.get(text) {
+            known.clone()
+        } else {
+            let Some(node) = self.plain_lists.read(json) else { return false };
+            self.make_room(0);
+            let is_new = self.seen_lists.insert(self.expressions.hasher().hash_one(text));
+            if is_new { Expr::from_node(node) } else { self.share(text, node) }
+        };
+        self.attributes.push((name.clone(), expr));
+        true
     }
 
     pub fn report(&mut self, line: usize, name: &Name, cause: String) {
@@ -97,10 +113,18 @@ impl Builder {
         std::mem::take(&mut self.problems)
     }
 
+    fn share(&mut self, text: &[u8], node: Node) -> Expr {
+        let expr = Expr::from_node(node);
+        self.make_room(text.len());
+        self.expressions.insert(text.into(), expr.clone());
+        expr
+    }
+
     fn make_room(&mut self, bytes: usize) {
         if self.shared_bytes > MAX_SHARED_BYTES {
             self.names.clear();
             self.expressions.clear();
+            self.seen_lists.clear();
             self.shared_bytes = 0;
         }
         self.shared_bytes += bytes + ENTRY_BYTES;

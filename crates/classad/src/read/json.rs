@@ -43,26 +43,42 @@ pub(super) fn read_ad(
 
 fn read_object(source: &mut Source<impl Read>, builder: &mut Builder) -> Result<Ad, ReadError> {
     let first_line = source.line();
+    // Most objects are valid and lie whole in the buffer, where they are read without a copy.
+    let available = source.available()?;
+    let mut objects = serde_json::Deserializer::from_slice(available).into_iter();
+    if let Some(Ok(members)) = objects.next() {
+        let (ad, length) = (build(builder, members, available, first_line), objects.byte_offset());
+        source.consume(length);
+        return Ok(ad);
+    }
     let bytes = object_bytes(source)?;
     let text = String::from_utf8_lossy(&bytes);
-    let Members(members) = serde_json::from_str(&text).map_err(|error| {
+    let members = serde_json::from_str(&text).map_err(|error| {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
         let line = first_line + error.line().saturating_sub(1);
         ReadError::Malformed { line, cause: format!("invalid JSON ({cause})") }
     })?;
+    Ok(build(builder, members, text.as_bytes(), first_line))
+}
+
+/// The members borrow from `text`.
+fn build(builder: &mut Builder, Members(members): Members, text: &[u8], first_line: usize) -> Ad {
     builder.begin(first_line);
     // Lines are counted only up to a problem, and from where the last count ended.
     let (mut line, mut counted) = (first_line, 0);
     let mut line_of = |part: &str| {
         let offset = part.as_ptr().addr() - text.as_ptr().addr();
-        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count();
+        line += memchr::memchr_iter(b'\n', &text[counted..offset]).count();
         counted = offset;
         line
     };
     for (Text(name), value) in members {
         let Some(name) = builder.name(name.as_bytes()) else { continue };
         let value = value.get();
+        if value.starts_with('[') && builder.add_plain_list(&name, value) {
+            continue;
+        }
         if value.starts_with("\"/Expr(") {
             let cause = "it is read as text, since HTCondor starts an expression with `\\/Expr(`; \
                          if another program rewrote this JSON, use HTCondor's own output";
@@ -70,7 +86,7 @@ fn read_object(source: &mut Source<impl Read>, builder: &mut Builder) -> Result<
         }
         builder.add(|| line_of(value), name, value.as_bytes(), |it| node(it, 0));
     }
-    Ok(builder.finish())
+    builder.finish()
 }
 
 /// Takes one object's bytes, so that serde_json can borrow from them without holding the file.
@@ -160,5 +176,37 @@ impl<'j> Visitor<'j> for Members<'j> {
             self.0.push(member);
         }
         Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::read::plain::PlainLists;
+
+    const PLAIN: &str = r#"null|0|-0|-?[1-9][0-9]{0,17}|"[a-c,é\] ]{0,3}"|"/Expr\(1\)/""#;
+    const OTHER: &str =
+        r#"true|-?[1-9][0-9]{18,20}|1\.5|-2[eE]3|\[1\]|\[\]|\{\}|"a\\["n]"|"\\/Expr\(1\)\\/""#;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_short_cut_for_lists_agrees_or_declines(
+            mut items in prop::collection::vec(PLAIN, 0..8),
+            other in prop::option::of((OTHER, any::<usize>())),
+            gap in "[ \t\r\n]{0,2}",
+        ) {
+            if let Some((item, place)) = &other {
+                items.insert(place % (items.len() + 1), item.clone());
+            }
+            let json = format!("[{gap}{}{gap}]", items.join(&format!("{gap},{gap}")));
+            let general = node(&json, 0).unwrap().to_string();
+            let short = PlainLists::default().read(&json).map(|it| it.to_string());
+            prop_assert_eq!(short, other.is_none().then_some(general));
+        }
     }
 }

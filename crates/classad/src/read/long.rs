@@ -14,7 +14,7 @@ pub(super) fn read_ad(
     let mut begun = false;
     loop {
         let line = source.line();
-        let more = source.next_line(&mut buffer)?;
+        let more = next_line(source, &mut buffer)?;
         let text = buffer.trim_ascii();
         if text.is_empty() || text.starts_with(b"***") || is_title(text) {
             if begun || !more {
@@ -39,7 +39,7 @@ pub(super) fn skip_titles(source: &mut Source<impl Read>) -> Result<Option<u8>, 
         match source.peek_past_blanks()? {
             Some(b'-' | b'#') => {
                 let (line, mut text) = (source.line(), Vec::new());
-                source.next_line(&mut text)?;
+                next_line(source, &mut text)?;
                 if text.starts_with(b"-") && !is_title(&text) {
                     return Err(stray(line, &text));
                 }
@@ -47,6 +47,27 @@ pub(super) fn skip_titles(source: &mut Source<impl Read>) -> Result<Option<u8>, 
             next => return Ok(next),
         }
     }
+}
+
+/// Refuses lines that end in a bare CR. To split at each would cut up a string that holds one.
+fn next_line(source: &mut Source<impl Read>, text: &mut Vec<u8>) -> Result<bool, ReadError> {
+    let line = source.line();
+    let more = source.next_line(text)?;
+    let inner = text.trim_ascii();
+    if memchr::memchr(b'\r', inner).is_some() && (!text.ends_with(b"\n") || has_unquoted_cr(inner))
+    {
+        let cause = r"the lines end in CR alone, which `tr '\r' '\n'` mends";
+        return Err(ReadError::Malformed { line, cause: cause.into() });
+    }
+    Ok(more)
+}
+
+fn has_unquoted_cr(text: &[u8]) -> bool {
+    let mut in_string = false;
+    text.windows(2).any(|pair| {
+        in_string ^= pair[1] == b'"' && pair[0] != b'\\';
+        pair[1] == b'\r' && !in_string
+    })
 }
 
 /// condor_q's `-- Failed to fetch ads` is no title: it means that the list is incomplete.

@@ -3,6 +3,7 @@
 mod builder;
 mod json;
 mod long;
+mod plain;
 mod source;
 mod xml;
 

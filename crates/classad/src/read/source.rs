@@ -6,6 +6,9 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::{MAX_AD_BYTES, ReadError};
 
+/// Room for many ads, since one that lies across the end is slower to read.
+const BUFFER_BYTES: usize = 256 << 10;
+
 pub(super) struct Source<R> {
     input: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     line: usize,
@@ -16,7 +19,7 @@ impl<R: Read> Source<R> {
     pub fn new(input: R) -> Self {
         let decoded =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-        Self { input: BufReader::with_capacity(1 << 16, decoded), line: 1, ad_bytes: 0 }
+        Self { input: BufReader::with_capacity(BUFFER_BYTES, decoded), line: 1, ad_bytes: 0 }
     }
 
     /// The line of the next byte.

@@ -26,7 +26,7 @@ const VALUES: [&str; 16] = [
     "TARGET.@",
     "[ A = @ ].A",
 ];
-const CLAUSES: [&str; 28] = [
+const CLAUSES: [&str; 31] = [
     "ifThenElse(TARGET.A < #, MY.A =!= #, TARGET.B >= @ && TARGET.A + 9 > MY.A)",
     "!(TARGET.B > # && TARGET.C && TARGET.A < @)",
     "(TARGET.A > # ? TARGET.@ : !(TARGET.B < # || @))",
@@ -50,6 +50,9 @@ const CLAUSES: [&str; 28] = [
     "Start",
     "MY.Start",
     "(TARGET.Start ?: true)",
+    "(Start ?: TARGET.A > #)",
+    "((TARGET.@ > MY.A) ?: (TARGET.A < #))",
+    "!MY.Start",
     "size(TARGET) > 4",
     "eval(\"@\") =!= #",
     "TARGET[\"@\"] =!= error",
@@ -116,6 +119,39 @@ fn the_table_agrees_with_single_matches() {
         }
     }
     assert!(matching > pairs / 5 && matching < pairs * 4 / 5, "{matching} of {pairs} match");
+}
+
+/// Each job has a number of its own, so that a slot's clause has to be taken apart.
+#[test]
+fn references_and_defaults_inside_a_clause_agree_with_single_matches() {
+    let job = |it: usize| match it % 7 {
+        0 => ad("Requirements = true"),
+        1 => ad(&format!("A = \"n{it}\"; B = {it}; Requirements = true")),
+        _ => ad(&format!("A = {it}; B = {}; Requirements = true", it * 3 % 40)),
+    };
+    let jobs: Vec<_> = (0..40).map(job).collect();
+    let doubling =
+        |level| format!("L{level} = {};", vec![format!("L{}", level + 1); 60].join("||"));
+    let doubling: String = (0..6).map(doubling).collect();
+    let owners = [
+        "Site = TARGET.A > 20",
+        "Site = TARGET.A > Least; Least = 10",
+        "Site = TARGET.A > Least; Least = 30",
+        "Site = TARGET.A > 20; MY = [ Site = TARGET.B < 9 ]",
+        "Site = TARGET.A > 20 || Site",
+        "Site = { TARGET.A }",
+        "Other = 1",
+        &format!("Site = L0; {doubling} L6 = TARGET.A > 35"),
+    ];
+    for clause in ["Site ?: true", "MY.Site ?: (TARGET.B > 20)", "!.Site", "TARGET.B < 5 || Site"] {
+        let slots = owners.map(|it| ad(&format!("Requirements = {clause}; {it}")));
+        let table = MatchTable::new(&jobs, &slots, NOW);
+        for (j, job) in jobs.iter().enumerate() {
+            for (s, slot) in slots.iter().enumerate() {
+                assert_eq!(table.matches(j, s), matches(job, slot, NOW), "{clause}: {job} {s}");
+            }
+        }
+    }
 }
 
 fn small_pool() -> Vec<Ad> {

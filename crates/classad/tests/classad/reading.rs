@@ -68,6 +68,20 @@ fn every_form_gives_the_same_ads_however_it_was_saved() {
 }
 
 #[test]
+fn long_lines_that_end_in_cr_alone_are_refused() {
+    let path_first = "Path = \"C:\\\"\nCpus = 1\n";
+    for text in [LONG, path_first, &format!("-- Schedd: a\n{JSON}"), &format!("# a\n{LONG}")] {
+        let message = read_ads(text.replace('\n', "\r").as_bytes()).unwrap_err().to_string();
+        assert!(message.starts_with("line 1: the lines end in CR alone"), "{message}");
+    }
+    let mixed = read_ads(b"A = 1\nB = \"b\"\rC = 3\n").unwrap_err().to_string();
+    assert!(mixed.starts_with("line 2: the lines end in CR alone"), "{mixed}");
+    assert_eq!(clean("A = \"a\\\"\rB = 2\"\n"), [ad(r#"A = "a\"\rB = 2""#)]);
+    assert_eq!(clean(JSON.replace('\n', "\r")), expected());
+    assert_eq!(clean(XML.replace('\n', "\r")), expected());
+}
+
+#[test]
 fn history_banners_and_json_lines_separate_ads() {
     let both = [ad("A = 1"), ad("A = 2")];
     assert_eq!(clean("A = 1\n*** Offset = 0 ClusterId = 1\nA = 2\n*** Offset = 9\n"), both);
@@ -162,8 +176,32 @@ fn equal_texts_share_one_expression() {
     assert!(std::ptr::eq(a, b));
 }
 
+/// Gives one byte at a time.
+struct Drips<'a>(&'a [u8]);
+
+impl Read for Drips<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0.by_ref().take(1).read(buffer)
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
+
+    /// Only an object that arrives whole is read in place.
+    #[test]
+    fn json_reads_alike_whole_and_in_drips(damage in prop::option::of(any::<(usize, u8)>())) {
+        let mut bytes = JSON.replace("null", "null], \"L\": [1, \"é\"], \"M\": [2").into_bytes();
+        if let Some((place, byte)) = damage {
+            let place = place % bytes.len();
+            bytes[place] = byte;
+        }
+        let outcome = |input: &mut dyn Read| {
+            let mut reader = AdReader::new(BufReader::new(input));
+            format!("{:?} {:?}", reader.by_ref().collect::<Vec<_>>(), reader.take_problems())
+        };
+        prop_assert_eq!(outcome(&mut &bytes[..]), outcome(&mut Drips(&bytes)));
+    }
 
     #[test]
     fn one_damaged_byte_loses_no_ad_silently(form in 0..2_usize, place: usize, byte: u8) {
