@@ -2,7 +2,7 @@
 //! [`Hold::admits`].
 
 use polder_classad::Ad;
-use polder_model::{Backfill, Hold, Resources};
+use polder_model::{Backfill, Hold, Resources, Threshold};
 
 use super::ads::Fields;
 use super::attributes::reaches;
@@ -33,18 +33,17 @@ pub(super) const RELEASE: [&str; 3] =
 /// Every setting of a hold, since a startd forgets them when it restarts. The deadline comes last,
 /// so that a hold that is cut short is never in force. `None` if `owner` is not safe to send.
 pub(super) fn settings(owner: &str, slot_id: i64, hold: &Hold) -> Option<[String; 5]> {
-    let wide = hold.wide;
     Some([
         format!("PolderOwner = {}", literal(owner)?),
         format!("PolderSlotId = {slot_id}"),
-        format!("PolderInBlock = MY.Cpus >= {} && MY.Memory >= {}", wide.cores, wide.memory_mib),
+        format!("PolderInBlock = {}", is_wide(hold.wide, "MY.Cpus", "MY.Memory")),
         format!("PolderAdmit = {}", admit(hold)),
         format!("PolderHoldUntil = {}", hold.until.0),
     ])
 }
 
 fn admit(hold: &Hold) -> String {
-    let wide = format!("{CORES} >= {} && {MEMORY} >= {}", hold.wide.cores, hold.wide.memory_mib);
+    let wide = is_wide(hold.wide, CORES, MEMORY);
     let (block_is_free, leaves_reserve) = (is_free(hold.block), leaves(hold.reserve));
     let mut fillers = Vec::new();
     if hold.fill_with_preemptable {
@@ -56,32 +55,54 @@ fn admit(hold: &Hold) -> String {
         room = room.saturating_sub(clause.len() + " || ".len());
         room > 0
     }));
-    let fills = if fillers.is_empty() { "false".to_owned() } else { fillers.join(" || ") };
-    let others = if hold.exclusive {
-        format!("!({block_is_free}) && ({leaves_reserve} || {fills})")
-    } else {
-        format!("{leaves_reserve} || !({block_is_free}) && ({fills})")
+    let others = match (hold.exclusive, fillers.join(" || ").as_str()) {
+        (true, "") => format!("!({block_is_free}) && {leaves_reserve}"),
+        (true, fills) => format!("!({block_is_free}) && ({leaves_reserve} || {fills})"),
+        (false, "") => leaves_reserve,
+        (false, fills) => format!("{leaves_reserve} || !({block_is_free}) && ({fills})"),
     };
     // Without a job this is undefined. Were it false, a site's IS_OWNER could close the slot.
     format!("ifThenElse(TARGET.RequestCpus >= 0, {wide} || {others}, false)")
 }
 
+/// Whether a job or slot of this many `cores` and this much `memory` is wide.
+fn is_wide(wide: Threshold, cores: &str, memory: &str) -> String {
+    // Every job gets a core.
+    let least_cores = if wide.cores > 1 { wide.cores } else { 0 };
+    at_least(&[(cores, least_cores.into()), (memory, wide.memory_mib.into())])
+}
+
 fn is_free(block: Resources) -> String {
-    let Resources { cores, memory_mib, gpus, .. } = block;
-    let disk = kibibytes(block);
-    format!(
-        "MY.Cpus >= {cores} && MY.Memory >= {memory_mib} && MY.Disk >= {disk} \
-         && {FREE_GPUS} >= {gpus}"
-    )
+    at_least(&[
+        ("MY.Cpus", block.cores.into()),
+        ("MY.Memory", block.memory_mib.into()),
+        ("MY.Disk", kibibytes(block)),
+        (FREE_GPUS, block.gpus.into()),
+    ])
+}
+
+/// Bounds of zero are left out, so that an administrator can read the rest.
+fn at_least(bounds: &[(&str, u64)]) -> String {
+    let bounds = bounds.iter().filter(|(_, least)| *least > 0);
+    let conditions: Vec<_> = bounds.map(|(amount, least)| format!("{amount} >= {least}")).collect();
+    if conditions.is_empty() { "true".to_owned() } else { conditions.join(" && ") }
 }
 
 fn leaves(reserve: Resources) -> String {
-    let Resources { cores, memory_mib, gpus, .. } = reserve;
-    let disk = kibibytes(reserve);
+    let plus = |request: &str, kept: u64| match kept {
+        0 => request.to_owned(),
+        _ => format!("{request} + {kept}"),
+    };
+    let gpus = match reserve.gpus {
+        0 => format!("{GPUS} <= {FREE_GPUS}"),
+        kept => format!("({GPUS} <= 0 || {GPUS} + {kept} <= {FREE_GPUS})"),
+    };
     format!(
-        "{CORES} + {cores} <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
-         && {MEMORY} + {memory_mib} <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) \
-         && {DISK} + {disk} <= MY.Disk && ({GPUS} <= 0 || {GPUS} + {gpus} <= {FREE_GPUS})"
+        "{} <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
+         && {} <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) && {} <= MY.Disk && {gpus}",
+        plus(CORES, reserve.cores.into()),
+        plus(MEMORY, reserve.memory_mib.into()),
+        plus(DISK, kibibytes(reserve)),
     )
 }
 
@@ -150,7 +171,7 @@ pub(super) fn is_in_claim_worklife(slot: &Ad) -> bool {
 #[cfg(test)]
 mod tests {
     use polder_classad::{Expr, Value};
-    use polder_model::{JobClass, Threshold};
+    use polder_model::JobClass;
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::select;
@@ -159,10 +180,14 @@ mod tests {
     use super::*;
     use crate::htcondor::request;
 
+    fn often_zero(end: u32) -> impl Strategy<Value = u32> {
+        prop_oneof![1 => Just(0), 4 => 0..end]
+    }
+
     fn size(cores: std::ops::Range<u32>) -> impl Strategy<Value = Resources> {
-        (cores, 0..8 * 128u32, 0..6u32, 0..3u32).prop_map(|(cores, memory_mib, disk_mib, gpus)| {
-            Resources { cores, memory_mib, disk_mib, gpus }
-        })
+        (cores, often_zero(8 * 128), 0..6u32, 0..3u32).prop_map(
+            |(cores, memory_mib, disk_mib, gpus)| Resources { cores, memory_mib, disk_mib, gpus },
+        )
     }
 
     /// A job as users submit it: not rounded, and with attributes left out.
@@ -198,8 +223,9 @@ mod tests {
     fn hold() -> impl Strategy<Value = Hold> {
         let backfill = (job(), 0..4u32)
             .prop_map(|(job, leave_cores)| Backfill { class: read(&job).1, leave_cores });
+        let backfill = prop_oneof![1 => Just(Vec::new()), 3 => vec(backfill, 0..25)];
         let flags = any::<(bool, bool)>();
-        ((0..6u32, 0..600u32), size(1..8), size(0..9), flags, vec(backfill, 0..25)).prop_map(
+        ((0..6u32, often_zero(600)), size(0..8), size(0..9), flags, backfill).prop_map(
             |((cores, memory_mib), block, reserve, (exclusive, fill), backfill)| Hold {
                 wide: Threshold { cores, memory_mib },
                 block,
@@ -270,6 +296,26 @@ mod tests {
             prop_assert!(text.is_ascii() && !text.contains(['$', '\\', '\n', '#']), "{}", text);
             prop_assert!(Expr::parse(&text).is_ok());
         }
+    }
+
+    #[test]
+    fn a_hold_of_cores_alone_has_no_idle_conditions() {
+        let (wide, cores) = (Threshold { cores: 8, memory_mib: 0 }, Resources::new(8, 0));
+        let hold =
+            Hold { wide, block: cores, reserve: cores, exclusive: true, ..Default::default() };
+        let [_, _, in_block, admit, _] = settings("polder", 1, &hold).unwrap();
+        assert_eq!(in_block, "PolderInBlock = MY.Cpus >= 8");
+        assert_eq!(
+            admit,
+            "PolderAdmit = ifThenElse(TARGET.RequestCpus >= 0, \
+             quantize(TARGET.RequestCpus, {1}) >= 8 || !(MY.Cpus >= 8) \
+             && quantize(TARGET.RequestCpus, {1}) + 8 \
+             <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
+             && quantize(TARGET.RequestMemory, {128}) \
+             <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) \
+             && quantize(TARGET.RequestDisk, {1024}) <= MY.Disk \
+             && (TARGET.RequestGPUs ?: 0) <= (MY.GPUs ?: 0), false)"
+        );
     }
 
     #[test]
