@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use polder_control::{Clock, Report, SystemClock};
 use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Gap, Seconds};
-use polder_plan::Readiness;
+use polder_model::{Gap, Reason, Seconds};
+use polder_plan::{HoldStatus, Readiness};
 use serde::Serialize;
 
 use crate::cli::SavedOutput;
@@ -56,11 +56,18 @@ pub fn run(config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
 fn without_loop(look: &Look) -> Report {
     let mut report = look.controller.report().clone();
     let (snapshot, owner) = (&look.cycle.snapshot, &look.controller.policy().owner);
-    report.holds.retain_mut(|status| {
-        let seen = snapshot.node(&status.node).and_then(|node| node.hold.as_ref());
-        let in_force = seen.filter(|hold| hold.owner == *owner && hold.until > look.cycle.now);
-        in_force.inspect(|hold| status.until = hold.until).is_some()
+    let in_force = snapshot.nodes.iter().filter(|node| node.holder(look.cycle.now) == Some(owner));
+    let holds = in_force.filter_map(|node| {
+        let planned = report.holds.iter().find(|status| status.node == node.name);
+        Some(HoldStatus {
+            node: node.name.clone(),
+            reason: Reason::LeftToLapse,
+            idle_cores: planned.map_or(node.free.cores, |status| status.idle_cores),
+            backfill_classes: 0,
+            until: node.hold.as_ref()?.until,
+        })
     });
+    report.holds = holds.collect();
     report.farm.held_idle_cores = report.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum();
     report.actions.clear();
     report
