@@ -233,7 +233,8 @@ fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
             "-allusers",
             "-constraint",
             &format!("regexp(\"@{best}$\", RemoteHost)"),
-            "-af:j",
+            "-af",
+            r#"strcat(ClusterId, ".", ProcId)"#,
         ]);
         jobs[..3].iter().for_each(|job| drop(pool.run(&["condor_rm", job.trim()])));
         wait_for("three free cores", 60, || site.json("status")["farm"]["held_idle_cores"] == 3);
