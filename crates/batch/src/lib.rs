@@ -1,4 +1,3 @@
 //! polder's adapters for batch systems, a module for each.
 
 pub mod htcondor;
-mod process;

@@ -21,6 +21,7 @@ pub fn run(folder: &Path) -> Result<()> {
         owner: "bench".into(),
         interval: Policy::DEFAULT_INTERVAL,
         holds: HoldPolicy::default(),
+        power: Default::default(),
     };
 
     let mut memory = Memory::default();

@@ -1,6 +1,6 @@
 //! What the loop needs from a batch system.
 
-use polder_model::{Action, FinishedJob, Snapshot, Timestamp};
+use polder_model::{Action, FinishedJob, Name, Snapshot, Timestamp};
 
 /// A batch system. Every call has a deadline, so one dead host stalls nothing for long.
 pub trait Batch {
@@ -14,10 +14,33 @@ pub trait Batch {
     ///
     /// Actions on one node happen in order, and stop at its first failure. Any action may be
     /// repeated. After a failure the action may or may not have taken effect.
+    ///
+    /// For `Sleep` and `Switch`, the batch system's part is the second look: it asks the machine
+    /// itself, and fails unless that is closed by `owner`, empty and unattended. Where the batch
+    /// system does the sleeping, it then starts that too. It is never given a `Wake`.
     fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>>;
 
     /// Recent jobs that ended after `since`, in any order. It may leave out the older ones.
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError>;
+
+    /// Takes back what [`Self::inventory_news`] gave in earlier runs, oldest first.
+    fn restore_inventory(&mut self, _records: Vec<Remembered>) {}
+
+    /// What has been learned of machines since the last call, for the journal to keep.
+    fn inventory_news(&mut self) -> Vec<Remembered> {
+        Vec::new()
+    }
+}
+
+/// What an adapter needs to match jobs against a machine that is asleep. A later record replaces
+/// an earlier one of the same machine and personality.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remembered {
+    pub machine: Name,
+    /// Empty if the machine's group lists no personalities.
+    pub personality: Name,
+    /// In the adapter's own format, which says its version.
+    pub record: String,
 }
 
 /// A call to the batch system that did not succeed.

@@ -1,7 +1,8 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Action, Barrier, Decision, Gap, HoldPolicy, Policy, Reason, Seconds, Snapshot, Timestamp,
+    Action, Barrier, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds, Snapshot,
+    Timestamp,
 };
 use polder_plan::{Forecasts, Plan, Violation, check, plan, release_all};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,9 @@ use tracing::{info, warn};
 
 use crate::announce::Announcer;
 use crate::freshness::mark_doubts;
-use crate::{Batch, BatchError, BatchErrorKind, Clock, Journal, JournalError, Report, State};
+use crate::{
+    Batch, BatchError, BatchErrorKind, Clock, Journal, JournalError, Power, Report, State,
+};
 
 /// With no forecasts yet, this much of the batch system's history is read.
 const FIRST_HISTORY: Seconds = Seconds::days(14);
@@ -30,6 +33,7 @@ pub struct Settings {
     pub mode: Mode,
     pub interval: Seconds,
     pub holds: HoldPolicy,
+    pub power: PowerPolicy,
 }
 
 /// What a cycle saw and decided.
@@ -61,6 +65,7 @@ pub struct Released {
 pub struct Controller<B, J> {
     batch: B,
     journal: J,
+    power: Option<Box<dyn Power>>,
     mode: Mode,
     policy: Policy,
     /// What the journal holds.
@@ -76,7 +81,7 @@ pub struct Controller<B, J> {
 impl<B: Batch, J: Journal> Controller<B, J> {
     /// Takes up whatever an earlier run left in the journal.
     pub fn start(batch: B, mut journal: J, settings: Settings) -> Result<Self, JournalError> {
-        let Settings { mode, interval, holds } = settings;
+        let Settings { mode, interval, holds, power } = settings;
         let mut saved = journal.recover()?;
         for action in &saved.unfinished {
             info!("the last run stopped while it was to {action}; that will be looked at again");
@@ -86,7 +91,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             batch,
             journal,
             mode,
-            policy: Policy { owner: saved.owner, interval, holds },
+            policy: Policy { owner: saved.owner, interval, holds, power },
+            power: None,
             supposed: (mode != Mode::Act).then(|| saved.state.clone()),
             state: saved.state,
             forecasts: saved.forecasts,
@@ -94,6 +100,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             announcer: Announcer::default(),
             cycles_seen: 0,
         })
+    }
+
+    /// Gives the loop its drivers. Without them, every order to a machine fails.
+    pub fn with_power(self, power: impl Power + 'static) -> Self {
+        Self { power: Some(Box::new(power)), ..self }
     }
 
     /// Runs one cycle. Whatever happens, [`Self::report`] then describes it.

@@ -10,10 +10,12 @@ mod clock;
 mod controller;
 mod freshness;
 mod journal;
+mod power;
 mod report;
 
-pub use batch::{Batch, BatchError, BatchErrorKind};
+pub use batch::{Batch, BatchError, BatchErrorKind, Remembered};
 pub use clock::{Clock, SystemClock};
 pub use controller::{Controller, Cycle, CycleError, Mode, Released, Settings};
 pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
+pub use power::Power;
 pub use report::{FarmSummary, Report, Waiting};

@@ -48,7 +48,12 @@ impl Fake {
     }
 
     fn start(&self, mode: Mode) -> Controller<Fake, Fake> {
-        let settings = Settings { mode, interval: Seconds(30), holds: HoldPolicy::default() };
+        let settings = Settings {
+            mode,
+            interval: Seconds(30),
+            holds: HoldPolicy::default(),
+            power: Default::default(),
+        };
         Controller::start(self.clone(), self.clone(), settings).expect("recovery succeeds")
     }
 }

@@ -4,26 +4,60 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hold, Name, Reason, count, printable};
+use crate::{Hold, Name, Reach, Reason, count, printable};
 
 /// One change. It names everything, so an adapter makes no choice, and it is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
     /// Places a hold, or replaces ours.
-    Hold { node: Name, hold: Hold },
+    Hold {
+        node: Name,
+        hold: Hold,
+    },
     /// Ends our hold now.
-    Release { node: Name },
+    Release {
+        node: Name,
+    },
     /// Sends jobs that declared themselves preemptable back to the queue.
-    Vacate { node: Name, jobs: Vec<Name> },
+    Vacate {
+        node: Name,
+        jobs: Vec<Name>,
+    },
+    /// Stops a machine taking jobs. It fails, and changes nothing, unless the machine is empty.
+    Close {
+        machine: Name,
+    },
+    /// Ends our own `Close`, and nobody else's drain.
+    Reopen {
+        machine: Name,
+    },
+    /// Suspends or powers off a machine, once a second look shows it closed, empty and unattended.
+    Sleep(PowerOrder),
+    Wake(PowerOrder),
+    /// Moves a machine to the order's personality, after the same second look as `Sleep`.
+    Switch(PowerOrder),
+}
+
+/// What a driver is told of a machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PowerOrder {
+    pub machine: Name,
+    #[serde(flatten)]
+    pub reach: Reach,
+    /// The personality that is wanted or, for `Sleep`, the one that it has.
+    pub personality: Option<Name>,
 }
 
 impl Action {
+    /// The node or machine that is acted on.
     pub fn node(&self) -> &Name {
         match self {
             Action::Hold { node, .. } | Action::Release { node } | Action::Vacate { node, .. } => {
                 node
             }
+            Action::Close { machine } | Action::Reopen { machine } => machine,
+            Action::Sleep(order) | Action::Wake(order) | Action::Switch(order) => &order.machine,
         }
     }
 }
@@ -38,6 +72,14 @@ impl fmt::Display for Action {
             Action::Release { .. } => write!(f, "release {node}"),
             Action::Vacate { jobs, .. } => {
                 write!(f, "vacate {} on {node}", count(jobs.len(), "preemptable job"))
+            }
+            Action::Close { .. } => write!(f, "close {node}"),
+            Action::Reopen { .. } => write!(f, "reopen {node}"),
+            Action::Sleep(_) => write!(f, "put {node} to sleep"),
+            Action::Wake(_) => write!(f, "wake {node}"),
+            Action::Switch(order) => {
+                let personality = order.personality.as_deref().unwrap_or_default();
+                write!(f, "switch {node} to {}", printable(personality))
             }
         }
     }

@@ -5,6 +5,7 @@
 mod action;
 mod hold;
 mod policy;
+mod power;
 mod reason;
 mod resources;
 mod snapshot;
@@ -12,14 +13,15 @@ mod text;
 mod time;
 mod units;
 
-pub use action::{Action, Decision};
+pub use action::{Action, Decision, PowerOrder};
 pub use hold::{Backfill, Hold, Threshold};
 pub use policy::{FloatPolicy, HoldPolicy, NodePatterns, Policy, Strategy};
+pub use power::*;
 pub use reason::{Barrier, Blocks, Fate, Gap, LimitKind, Reason};
 pub use resources::Resources;
 pub use snapshot::{
     Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
-    NotDemandCause, RunningJob, SeenHold, Snapshot,
+    NotDemandCause, RunningJob, SeenHold, Snapshot, Standing,
 };
 pub use text::{count, printable};
 pub use time::{Seconds, Timestamp};

@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer};
 
-use crate::{Limit, Megabytes, Name, Resources, Seconds, Share};
+use crate::{Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share};
 
 /// Everything that the planner is told, apart from what it sees and remembers.
 #[derive(Clone, Debug)]
@@ -13,6 +13,7 @@ pub struct Policy {
     /// The time between cycles.
     pub interval: Seconds,
     pub holds: HoldPolicy,
+    pub power: PowerPolicy,
 }
 
 impl Policy {

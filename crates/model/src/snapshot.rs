@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Barrier, Gap, Name, Resources, Seconds, Timestamp, count, printable};
+use crate::{Barrier, Gap, Machine, Name, Resources, Seconds, Timestamp, count, printable};
 
 /// What one observation found.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Snapshot {
     pub taken_at: Timestamp,
     /// Sorted by name, each name once.
     pub nodes: Vec<Node>,
+    /// The machines whose power is managed, awake or not, sorted by name.
+    pub machines: Vec<Machine>,
     pub demand: Vec<Demand>,
     /// The classes that running and waiting jobs refer to by position.
     pub job_classes: Vec<JobClass>,
@@ -35,6 +37,11 @@ impl Snapshot {
 
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.node_index(name).map(|index| &self.nodes[index])
+    }
+
+    pub fn machine(&self, name: &str) -> Option<&Machine> {
+        let index = self.machines.binary_search_by(|machine| (*machine.name).cmp(name));
+        index.ok().map(|index| &self.machines[index])
     }
 
     pub fn total_cores(&self) -> u64 {
@@ -128,6 +135,18 @@ pub struct Demand {
     pub fits: NodeClasses,
     pub charges: Vec<Charge>,
     pub preemptable: bool,
+    pub standing: Standing,
+}
+
+/// What bears on whether some jobs are worth waking a machine for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Standing {
+    /// Larger is sooner. It is read only where the policy sets a least one.
+    pub job_priority: i64,
+    /// Smaller is sooner. `None` where it is not known.
+    pub user_priority: Option<f64>,
+    /// Whether their queue also offers them to another pool.
+    pub can_flock: bool,
 }
 
 impl Demand {

@@ -88,6 +88,11 @@ impl Review<'_> {
                     Violation::RemovesOnStaleData,
                 )
             }
+            Action::Close { .. }
+            | Action::Reopen { .. }
+            | Action::Sleep(_)
+            | Action::Wake(_)
+            | Action::Switch(_) => Err(Violation::TouchesWhatIsNotOurs(name.clone())),
             Action::Vacate { jobs, .. } => {
                 let running = node.into_iter().flat_map(|node| &node.running);
                 let willing: BTreeSet<_> =

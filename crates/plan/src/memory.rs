@@ -52,7 +52,7 @@ impl Memory {
                     self.nodes_set_aside.entry(node.clone()).or_default().strike(back_off, now);
                 }
             }
-            Action::Release { .. } | Action::Vacate { .. } => {}
+            _ => {}
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use polder_batch::htcondor;
 use polder_control::{Mode, Settings};
-use polder_model::{HoldPolicy, Policy, Seconds};
+use polder_model::{HoldPolicy, Policy, PowerPolicy, Seconds};
 use serde::{Deserialize, Deserializer};
 
 use crate::files::{explain_toml_error, read_toml_text};
@@ -25,6 +25,7 @@ pub struct Config {
     pub interval: Seconds,
     pub state_dir: PathBuf,
     pub holds: HoldPolicy,
+    pub power: PowerPolicy,
     pub htcondor: htcondor::Settings,
     /// Where it was read from.
     #[serde(skip)]
@@ -37,6 +38,7 @@ impl Default for Config {
             interval: Policy::DEFAULT_INTERVAL,
             state_dir: default_state_dir(),
             holds: HoldPolicy::default(),
+            power: PowerPolicy::default(),
             htcondor: htcondor::Settings::default(),
             file: None,
         }
@@ -70,7 +72,12 @@ impl Config {
     }
 
     pub fn loop_settings(&self, mode: Mode) -> Settings {
-        Settings { mode, interval: self.interval, holds: self.holds.clone() }
+        Settings {
+            mode,
+            interval: self.interval,
+            holds: self.holds.clone(),
+            power: self.power.clone(),
+        }
     }
 }
 

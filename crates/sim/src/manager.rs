@@ -36,8 +36,12 @@ impl<'a> Managed<'a> {
             }
             Manager::Ral(settings) => Self::Ral(farm, RalState::new(*settings)),
             Manager::Polder(holds) => {
-                let settings =
-                    Settings { mode: Mode::Act, interval, holds: HoldPolicy::clone(holds) };
+                let settings = Settings {
+                    mode: Mode::Act,
+                    interval,
+                    holds: HoldPolicy::clone(holds),
+                    power: Default::default(),
+                };
                 Self::Dead(farm, MemoryJournal(Saved::new("polder")).into(), settings)
             }
         }

@@ -5,7 +5,7 @@ use std::io::Read;
 use polder_classad::{Ad, AdReader, Ads, ReadError, Value, read_ads};
 use polder_model::{Name, Timestamp};
 
-use crate::process::{in_parallel, shares};
+use polder_process::{in_parallel, shares};
 
 /// How the tools print the end of one ad and the start of the next. No JSON string can hold it.
 const BETWEEN_ADS: &[u8] = b"\n}\n,\n{";

@@ -9,7 +9,7 @@ use polder_model::{Action, Hold, Name, SeenHold};
 use super::slots::{self, Contact};
 use super::tools::{Daemon, Tools, failed};
 use super::{HtCondor, attributes, rule, schedds};
-use crate::process::in_parallel;
+use polder_process::in_parallel;
 
 type Outcome = Result<(), BatchError>;
 
@@ -71,6 +71,14 @@ fn carry_out(pool: &HtCondor, owner: &str, action: &Action) -> Outcome {
         (Action::Hold { hold, .. }, _) => place(&pool.tools, contact, owner, hold),
         (Action::Release { .. }, Some(hold)) if hold.until > pool.last_seen => Ok(()),
         (Action::Release { .. }, _) => set(&pool.tools, &contact.startd, &rule::RELEASE),
+        (
+            Action::Close { .. }
+            | Action::Reopen { .. }
+            | Action::Sleep(_)
+            | Action::Wake(_)
+            | Action::Switch(_),
+            _,
+        ) => Err(failed(format!("{node:?} is not a managed machine"))),
         (Action::Vacate { jobs, .. }, _) => {
             let schedds = schedds::list(&pool.tools)?;
             jobs.iter().try_for_each(|job| vacate(&pool.tools, &schedds, &contact.startd, job))

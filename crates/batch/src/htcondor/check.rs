@@ -15,7 +15,7 @@ use super::rule::Flaw;
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
 use super::tools::Tools;
 use super::{observe, schedds};
-use crate::process::in_parallel;
+use polder_process::in_parallel;
 
 const TOOLS: [&str; 7] = [
     "condor_status",

@@ -12,7 +12,7 @@ use super::notices::short;
 use super::tools::{Daemon, Tools, failed};
 use super::view::Evidence;
 use super::{HtCondor, jobs, request, schedds};
-use crate::process::in_parallel;
+use polder_process::in_parallel;
 
 const MAX_CLAUSES: usize = 20;
 

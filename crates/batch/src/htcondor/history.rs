@@ -7,7 +7,7 @@ use polder_model::{FinishedJob, Seconds, Timestamp, printable};
 use super::ads::{Fields, clamped};
 use super::tools::Daemon;
 use super::{HtCondor, class, jobs, request, schedds};
-use crate::process::in_parallel;
+use polder_process::in_parallel;
 
 /// For each schedd. A history file holds millions, and reading it takes the schedd's disk.
 const MAX_JOBS: &str = "10000";

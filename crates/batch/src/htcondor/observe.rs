@@ -13,7 +13,7 @@ use super::notices::Notices;
 use super::schedds::{self, Schedd};
 use super::tools::Tools;
 use super::{HtCondor, allowances, running, slots, view};
-use crate::process::in_parallel;
+use polder_process::in_parallel;
 
 /// Each round follows one more step of attributes that name others. The next cycle goes on.
 const MAX_ROUNDS: usize = 8;

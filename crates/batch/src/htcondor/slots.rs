@@ -11,7 +11,7 @@ use super::class::Classes;
 use super::rule::{self, Flaw};
 use super::running;
 use super::tools::Daemon;
-use crate::process::{in_parallel, shares};
+use polder_process::{in_parallel, shares};
 
 pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
 

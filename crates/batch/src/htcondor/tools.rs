@@ -12,7 +12,7 @@ use polder_model::{Name, printable};
 
 use super::Settings;
 use super::ads::{self, Fields};
-use crate::process::{MAX_OUTPUT_BYTES, Output, Runner};
+use polder_process::{MAX_OUTPUT_BYTES, Output, Runner};
 
 const MAX_COMPLAINT_CHARS: usize = 300;
 

@@ -100,6 +100,7 @@ pub(super) fn build(
             fits: fits.into_iter().map(|class| class as u32).collect(),
             charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
             preemptable: group.ad.value("PolderPreemptable") == true.into(),
+            standing: Default::default(),
         });
         waiting.push(group);
     }

@@ -32,6 +32,7 @@ impl World {
                 owner: "us".into(),
                 interval: Seconds(30),
                 holds: HoldPolicy::default(),
+                power: Default::default(),
             },
             now,
         };
@@ -139,7 +140,7 @@ impl World {
                     *seen = Some(SeenHold { owner: "us".into(), until: hold.until })
                 }
                 Action::Release { .. } => *seen = None,
-                Action::Vacate { .. } => {}
+                _ => {}
             }
         }
         self.memory = plan.memory.clone();

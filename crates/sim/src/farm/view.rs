@@ -111,6 +111,7 @@ impl Farm<'_> {
                     .collect(),
                 charges: self.quotas[facts.source].map(|_| charge).into_iter().collect(),
                 preemptable: facts.preemptable,
+                standing: Default::default(),
             }
         });
         demand.collect()
@@ -133,6 +134,7 @@ impl Farm<'_> {
                     .filter_map(|job| job.parse().ok())
                     .for_each(|id| self.vacate(index, id));
             }
+            _ => return Err(failure("this farm's power is not managed")),
         }
         Ok(())
     }

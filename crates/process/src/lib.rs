@@ -1,4 +1,4 @@
-//! Runs a batch system's tools: without a shell, within a deadline, and a few at a time.
+//! Runs other programs: without a shell, within a deadline, and a few at a time.
 
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
@@ -13,21 +13,21 @@ use polder_model::Seconds;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 /// Several times the projected answer of a pool of 400,000 cores.
-pub(crate) const MAX_OUTPUT_BYTES: usize = 512 << 20;
+pub const MAX_OUTPUT_BYTES: usize = 512 << 20;
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 /// The tools mostly wait on the network, but each is a process and a login to a daemon.
 const MAX_PARALLEL: usize = 16;
 const STOP_POLL: Duration = Duration::from_millis(50);
 const EXIT_POLL: Duration = Duration::from_millis(1);
 
-pub(crate) struct Runner {
+pub struct Runner {
     pub timeout: Seconds,
     pub max_output_bytes: usize,
     pub stop: Arc<AtomicBool>,
 }
 
 /// What a tool printed before it ended by itself.
-pub(crate) struct Output {
+pub struct Output {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: String,
@@ -132,7 +132,7 @@ fn read_up_to(pipe: &mut impl Read, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 /// Does `work` on every item, several at once, and gives the results in the items' order.
-pub(crate) fn in_parallel<'a, T: Sync, R: Send>(
+pub fn in_parallel<'a, T: Sync, R: Send>(
     items: &'a [T],
     work: impl Fn(&'a T) -> R + Sync,
 ) -> Vec<R> {
@@ -156,7 +156,7 @@ pub(crate) fn in_parallel<'a, T: Sync, R: Send>(
 }
 
 /// Among how many cores to share `amount` of computing, of which `least` is worth a thread.
-pub(crate) fn shares(amount: usize, least: usize) -> usize {
+pub fn shares(amount: usize, least: usize) -> usize {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     (amount / least).clamp(1, cores.min(MAX_PARALLEL))
 }

@@ -1,0 +1,13 @@
+//! The vocabulary of the power lever.
+
+mod calendar;
+mod drivers;
+mod machine;
+mod policy;
+
+pub use calendar::Calendar;
+pub use drivers::{Bmc, SiteCommand, SleepDriver, Subnet, WakeDriver};
+pub use machine::{ListedMachine, Mac, Machine, Offer, Personality, Presence, Reach};
+pub use policy::{
+    AttributeValue, MachineGroup, PersonalityPolicy, PowerPolicy, Tariff, WakePolicy, Watts,
+};
