@@ -9,7 +9,7 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// `live` takes eight minutes of waiting, so it runs only when named.
-const USUAL: [&str; 6] = ["speed", "cycle", "match", "grid-32", "grid-8", "trace"];
+const USUAL: [&str; 7] = ["speed", "cycle", "match", "grid-32", "grid-8", "trace", "campus"];
 
 pub fn run(names: &[String]) -> Result<()> {
     let names =

@@ -1,6 +1,7 @@
 //! The benchmarks behind docs/benchmarks.md. Run them with `cargo xtask bench`.
 
 mod cycle;
+mod energy;
 mod live;
 mod waste;
 
@@ -17,6 +18,7 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["grid-32"] => waste::scenario("grid-32", 3600.0, 1.0 / 3.0),
         ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0, 2.0 / 3.0),
+        ["campus"] => energy::campus(),
         ["trace", file] => waste::trace(Path::new(file)),
         ["speed"] => waste::speed(),
         ["cycle", folder] => cycle::run(Path::new(folder)),

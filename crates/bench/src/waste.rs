@@ -10,7 +10,7 @@ use polder_sim::{
 };
 
 /// The planner was tuned on seeds 1 and 2. These must never be used for that.
-const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
+pub const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
 const BASELINES: [&str; 3] = ["defrag", "ral", "mcfloat"];
 const MAX_P95_RATIO: f64 = 1.25;
 

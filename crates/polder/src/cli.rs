@@ -129,7 +129,7 @@ pub struct SavedOutput {
 #[derive(Args)]
 #[command(group(ArgGroup::new("workload").required(true)))]
 pub struct Simulate {
-    /// grid-32, grid-8, mixed, demo, or a scenario file
+    /// grid-32, grid-8, mixed, demo, campus, or a scenario file
     #[arg(long, value_name = "NAME|FILE", group = "workload")]
     pub scenario: Option<String>,
     /// Job history: SWF, condor_history, sacct, jobcomp, PBS accounting or CSV, plain or gzipped
@@ -141,7 +141,7 @@ pub struct Simulate {
     /// The same seed gives the same result
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
-    /// Also run condor_defrag, RAL's script and mcfloat, and sweep everyone's settings
+    /// Also run the tools that polder replaces, and sweep everyone's settings
     #[arg(long)]
     pub compare: bool,
 }

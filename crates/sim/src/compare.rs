@@ -9,10 +9,22 @@ use crate::{Manager, Measures, Setup, SimError, simulate};
 
 /// A manager with one choice of settings.
 #[derive(Clone, Debug)]
-pub struct Entrant {
+pub struct Entrant<M = Manager> {
     pub policy: &'static str,
     pub setting: String,
-    pub manager: Manager,
+    pub manager: M,
+}
+
+impl<M> Entrant<M> {
+    /// One for each setting of each policy.
+    pub(crate) fn all<const N: usize>(
+        policies: [(&'static str, Vec<(String, M)>); N],
+    ) -> Vec<Self> {
+        let entrants = policies.into_iter().flat_map(|(policy, settings)| {
+            settings.into_iter().map(move |(setting, manager)| Entrant { policy, setting, manager })
+        });
+        entrants.collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -36,27 +48,9 @@ pub fn compare(
 ) -> Result<Vec<Run>, SimError> {
     let none = Entrant { policy: "none", setting: "default".into(), manager: Manager::None };
     let entrants: Vec<&Entrant> = std::iter::once(&none).chain(entrants).collect();
-    let next = AtomicUsize::new(0);
-    let play_some = || {
-        // From the end, where the slowest are, so that no core is left with a long run alone.
-        let taken = std::iter::from_fn(|| {
-            entrants.len().checked_sub(next.fetch_add(1, Ordering::Relaxed) + 1)
-        });
-        taken
-            .map(|index| (index, play(setup, &entrants[index].manager, seed, progress)))
-            .collect::<Vec<_>>()
-    };
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(entrants.len());
-    let mut played: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(play_some)).collect();
-        workers
-            .into_iter()
-            .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
-    played.sort_by_key(|(index, _)| *index);
-    let measures =
-        played.into_iter().map(|(_, measures)| measures).collect::<Result<Vec<_>, _>>()?;
+    let measures = on_every_core(&entrants, progress, |entrant, reached| {
+        simulate(setup, &entrant.manager, seed, &mut |moment| reached(moment.progress()))
+    })?;
 
     let idle = |measures: &Measures| {
         if setup.is_trace() { measures.kept_idle_pct } else { measures.idle_pct }
@@ -71,21 +65,46 @@ pub fn compare(
     Ok(runs.collect())
 }
 
-fn play(
-    setup: &Setup,
-    manager: &Manager,
-    seed: u64,
+/// Plays each entrant, and gives the results in order. `play` says how far it has got, from 0 to 1.
+pub(crate) fn on_every_core<E: Sync, R: Send>(
+    entrants: &[E],
     progress: &(dyn Fn(f64) + Sync),
-) -> Result<Measures, SimError> {
-    let mut reported = 0.0;
-    let measures = simulate(setup, manager, seed, &mut |moment| {
-        if moment.progress() >= reported + 0.02 {
-            progress(moment.progress() - reported);
-            reported = moment.progress();
-        }
+    play: impl Fn(&E, &mut dyn FnMut(f64)) -> Result<R, SimError> + Sync,
+) -> Result<Vec<R>, SimError> {
+    let play_one = |entrant: &E| {
+        let mut reported = 0.0;
+        let result = play(entrant, &mut |reached| {
+            if reached >= reported + 0.02 {
+                progress(reached - reported);
+                reported = reached;
+            }
+        });
+        progress(1.0 - reported);
+        result
+    };
+    let next = AtomicUsize::new(0);
+    let play_some = || {
+        // From the end, where the slowest are, so that no core is left with a long run alone.
+        let taken = std::iter::from_fn(|| {
+            entrants.len().checked_sub(next.fetch_add(1, Ordering::Relaxed) + 1)
+        });
+        taken.map(|index| (index, play_one(&entrants[index]))).collect::<Vec<_>>()
+    };
+    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(entrants.len());
+    let mut played: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(play_some)).collect();
+        workers
+            .into_iter()
+            .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
     });
-    progress(1.0 - reported);
-    measures
+    played.sort_by_key(|(index, _)| *index);
+    played.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Whether one of the `rivals` is no worse than a point in waste or wait, and better in one.
+pub fn is_outdone(point: (f64, f64), mut rivals: impl Iterator<Item = (f64, f64)>) -> bool {
+    rivals.any(|rival| rival.0 <= point.0 && rival.1 <= point.1 && rival != point)
 }
 
 /// The least waste that a policy reaches at a mean wait of at most `wait_s`, and the 95th

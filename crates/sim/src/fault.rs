@@ -1,5 +1,6 @@
 //! Things that go wrong on a farm, for a scenario to inject.
 
+use polder_control::{BatchError, BatchErrorKind};
 use polder_model::Seconds;
 use serde::Deserialize;
 
@@ -19,6 +20,8 @@ pub struct Fault {
 pub enum FaultKind {
     /// Listing the nodes fails.
     CollectorDown,
+    /// The collector repeats an old list, and no error says so. Only a campus has it.
+    CollectorStale,
     /// The node is left out of the list, and no error says so.
     NodeUnlisted,
     /// The queue cannot be read.
@@ -54,4 +57,8 @@ impl ActiveFaults {
     pub fn strikes(&self, kind: FaultKind, node: usize) -> bool {
         self.0.iter().any(|fault| fault.kind == kind && fault.node.is_none_or(|it| it == node + 1))
     }
+}
+
+pub(crate) fn failure(message: &str) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message: message.to_owned() }
 }

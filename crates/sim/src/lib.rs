@@ -5,6 +5,7 @@
 //! only what a real pool would: never how long a job will run.
 
 mod baseline;
+pub mod campus;
 mod compare;
 mod farm;
 mod fault;
@@ -17,7 +18,7 @@ mod tally;
 mod workload;
 
 pub use baseline::{Defrag, RalScript};
-pub use compare::{Entrant, Run, compare, waste_at_wait};
+pub use compare::{Entrant, Run, compare, is_outdone, waste_at_wait};
 pub use fault::{Fault, FaultKind};
 pub use layout::Layout;
 pub use manager::Manager;

@@ -11,7 +11,7 @@ use crate::workload::Workload;
 use crate::{Fault, Layout, Manager, Measures, Scenario, Scheduler};
 
 /// Scenarios begin at a midnight, as condor_defrag's daily allowance does.
-const SCENARIO_START: Timestamp = Timestamp(1_767_225_600);
+pub(crate) const SCENARIO_START: Timestamp = Timestamp(1_767_225_600);
 /// A trace's last jobs get this long to start.
 const TRACE_RUN_OUT: Seconds = Seconds::days(2);
 /// A stretch of a trace with no job at all is skipped, but for this much at either end.

@@ -3,7 +3,7 @@
 use polder_model::{Megabytes, Resources, Seconds, Share};
 use serde::Deserialize;
 
-use crate::{Fault, Layout};
+use crate::{Fault, FaultKind, Layout};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("grid-32", include_str!("../scenarios/grid-32.toml")),
@@ -179,22 +179,9 @@ impl Scenario {
     }
 
     fn validate(&self) -> Result<(), ScenarioError> {
-        let cycle = self.scheduler.cycle.0;
-        require(cycle > 0, "scheduler.cycle", "must be at least 1s")?;
-        require(self.warm_up < self.duration, "warm_up", "must be shorter than the duration")?;
-        let is_bounded =
-            self.duration <= Seconds::days(3653) && self.duration.0 / cycle <= MAX_CYCLES;
-        require(is_bounded, "duration", "must be at most ten years, and five million cycles")?;
+        validate_length(&self.scheduler, self.warm_up, self.duration)?;
         require(!self.sources.is_empty(), "sources", "must list at least one source of jobs")?;
-        for (number, fault) in (1..).zip(&self.faults) {
-            let exists =
-                fault.node.is_none_or(|node| (1..=self.farm.nodes().len()).contains(&node));
-            require(
-                exists,
-                &format!("fault {number}, node"),
-                "is not a node of the farm; they count from 1",
-            )?;
-        }
+        validate_faults(&self.faults, &self.farm, &[FaultKind::CollectorStale])?;
         (1..).zip(&self.sources).try_for_each(|(number, source)| {
             self.validate_source(&format!("source {number}"), source)
         })
@@ -249,6 +236,36 @@ impl Scenario {
     }
 }
 
-fn require(holds: bool, key: &str, problem: &'static str) -> Result<(), ScenarioError> {
+pub(crate) fn validate_length(
+    scheduler: &Scheduler,
+    warm_up: Seconds,
+    duration: Seconds,
+) -> Result<(), ScenarioError> {
+    let cycle = scheduler.cycle.0;
+    require(cycle > 0, "scheduler.cycle", "must be at least 1s")?;
+    require(warm_up < duration, "warm_up", "must be shorter than the duration")?;
+    let is_bounded = duration <= Seconds::days(3653) && duration.0 / cycle <= MAX_CYCLES;
+    require(is_bounded, "duration", "must be at most ten years, and five million cycles")
+}
+
+/// `foreign` are the faults that this kind of scenario cannot play.
+pub(crate) fn validate_faults(
+    faults: &[Fault],
+    farm: &Layout,
+    foreign: &[FaultKind],
+) -> Result<(), ScenarioError> {
+    (1..).zip(faults).try_for_each(|(number, fault)| {
+        let key = |key: &str| format!("fault {number}, {key}");
+        let exists = fault.node.is_none_or(|node| (1..=farm.nodes().len()).contains(&node));
+        require(exists, &key("node"), "is not a node of the farm; they count from 1")?;
+        require(
+            !foreign.contains(&fault.kind),
+            &key("kind"),
+            "does not apply to this kind of scenario; docs/simulator.md lists those that do",
+        )
+    })
+}
+
+pub(crate) fn require(holds: bool, key: &str, problem: &'static str) -> Result<(), ScenarioError> {
     if holds { Ok(()) } else { Err(ScenarioError::Invalid { key: key.to_owned(), problem }) }
 }

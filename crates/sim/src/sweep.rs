@@ -9,16 +9,12 @@ use crate::{Defrag, Entrant, Manager, RalScript, Setup};
 /// polder's sweep starts from `holds`.
 pub fn entrants(setup: &Setup, holds: &HoldPolicy) -> Vec<Entrant> {
     let widths = common_widths(setup);
-    let policies = [
+    Entrant::all([
         ("defrag", defrag(setup, &widths)),
         ("ral", ral(setup, &widths)),
         ("mcfloat", float(setup, &widths)),
         ("polder", polder(setup, holds)),
-    ];
-    let entrants = policies.into_iter().flat_map(|(policy, settings)| {
-        settings.into_iter().map(move |(setting, manager)| Entrant { policy, setting, manager })
-    });
-    entrants.collect()
+    ])
 }
 
 type Sweep = Vec<(String, Manager)>;

@@ -128,7 +128,7 @@ impl Tally {
     }
 }
 
-fn mean_and_p95(waits: &mut [u32]) -> (f64, f64) {
+pub(crate) fn mean_and_p95(waits: &mut [u32]) -> (f64, f64) {
     if waits.is_empty() {
         return (0.0, 0.0);
     }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use polder_history::{Format, Skip, read_trace};
 use polder_model::{Resources, Seconds};
+use polder_sim::campus::{self, Campus};
 use polder_sim::{
-    Entrant, Layout, Manager, Run, Scenario, ScenarioError, Setup, compare, entrants,
+    Entrant, Layout, Manager, Run, Scenario, ScenarioError, Setup, SimError, compare, entrants,
 };
 use serde::Serialize;
 
@@ -22,14 +23,25 @@ use crate::show;
 const STEPS_PER_RUN: f64 = 10_000.0;
 
 #[derive(Serialize)]
-pub struct Simulation {
+pub struct Simulation<R = Run> {
     pub seed: u64,
     pub nodes: usize,
     pub cores: u64,
     pub counted_s: Seconds,
     #[serde(flatten)]
     pub trace: Option<TraceFacts>,
-    pub runs: Vec<Run>,
+    pub runs: Vec<R>,
+}
+
+impl<R> Simulation<R> {
+    fn new(seed: u64, farm: &Layout, counted_s: Seconds, runs: Vec<R>) -> Self {
+        Self { seed, nodes: farm.nodes().len(), cores: farm.cores(), counted_s, trace: None, runs }
+    }
+}
+
+enum AnyScenario {
+    Farm(Scenario),
+    Campus(Box<Campus>),
 }
 
 #[derive(Serialize)]
@@ -45,7 +57,10 @@ pub struct TraceFacts {
 pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> {
     let farm = arguments.farm.as_deref().map(read_farm).transpose()?;
     let (setup, trace) = match (&arguments.scenario, &arguments.trace, farm) {
-        (Some(scenario), _, farm) => (Setup::from_scenario(read_scenario(scenario, farm)?), None),
+        (Some(scenario), _, farm) => match read_scenario(scenario, farm)? {
+            AnyScenario::Farm(scenario) => (Setup::from_scenario(scenario), None),
+            AnyScenario::Campus(campus) => return run_campus(&campus, arguments, config, output),
+        },
         (None, Some(file), Some(farm)) => {
             replay(file, farm).map(|(setup, facts)| (setup, Some(facts)))?
         }
@@ -61,22 +76,43 @@ pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> 
         }]
     };
 
-    // It draws itself only on a terminal.
-    let bar = ProgressBar::new(((entrants.len() + 1) as f64 * STEPS_PER_RUN) as u64)
-        .with_style(ProgressStyle::with_template("simulating {wide_bar} {percent}% {elapsed}")?);
-    let runs =
-        compare(&setup, &entrants, arguments.seed, &|part| bar.inc((part * STEPS_PER_RUN) as u64));
-    bar.finish_and_clear();
     let (farm, seed) = (setup.farm(), arguments.seed);
-    let simulation = Simulation {
-        seed,
-        nodes: farm.nodes().len(),
-        cores: farm.cores(),
-        counted_s: setup.counted(),
-        trace,
-        runs: runs?,
+    let runs =
+        with_progress(entrants.len() + 1, |progress| compare(&setup, &entrants, seed, progress))?;
+    output.print(
+        &Simulation { trace, ..Simulation::new(seed, farm, setup.counted(), runs) },
+        show::simulation,
+    )
+}
+
+fn run_campus(
+    campus: &Campus,
+    arguments: &Simulate,
+    config: &Config,
+    output: Output,
+) -> Result<()> {
+    let entrants = if arguments.compare {
+        campus::entrants(campus, &config.power)
+    } else {
+        campus::standard_entrants(&config.power)
     };
-    output.print(&simulation, show::simulation)
+    let seed = arguments.seed;
+    let runs = with_progress(entrants.len(), |progress| {
+        campus::compare(campus, &entrants, seed, progress)
+    })?;
+    output.print(&Simulation::new(seed, campus.farm(), campus.counted(), runs), show::campus)
+}
+
+fn with_progress<R>(
+    runs: usize,
+    play: impl FnOnce(&(dyn Fn(f64) + Sync)) -> Result<R, SimError>,
+) -> Result<R> {
+    // It draws itself only on a terminal.
+    let bar = ProgressBar::new((runs as f64 * STEPS_PER_RUN) as u64)
+        .with_style(ProgressStyle::with_template("simulating {wide_bar} {percent}% {elapsed}")?);
+    let played = play(&|part| bar.inc((part * STEPS_PER_RUN) as u64));
+    bar.finish_and_clear();
+    Ok(played?)
 }
 
 fn read_farm(farm: &str) -> Result<Layout> {
@@ -97,30 +133,38 @@ fn read_farm(farm: &str) -> Result<Layout> {
     Layout::new(sizes.collect()).map_err(|error| anyhow!("{farm}: {error}"))
 }
 
-fn read_scenario(name: &str, farm: Option<Layout>) -> Result<Scenario> {
+fn read_scenario(name: &str, farm: Option<Layout>) -> Result<AnyScenario> {
     let scenario = match Scenario::built_in(name) {
-        Some(scenario) => scenario,
-        None => {
-            let text = read_toml_text(Path::new(name)).with_context(|| {
-                format!(
-                    "--scenario takes a file or one of {}",
-                    Scenario::names().collect::<Vec<_>>().join(", ")
-                )
-            })?;
-            Scenario::parse(&text).map_err(|error| match error {
-                ScenarioError::Syntax(error) => {
-                    anyhow!(explain_toml_error(Path::new(name), &text, &error))
-                }
-                invalid @ ScenarioError::Invalid { .. } => anyhow!("{name}: {invalid}"),
-            })?
+        Some(scenario) => AnyScenario::Farm(scenario),
+        None if name.eq_ignore_ascii_case(Campus::NAME) => {
+            AnyScenario::Campus(Campus::built_in().into())
         }
+        None => read_scenario_file(name)?,
     };
-    match farm {
-        Some(farm) => {
-            scenario.on_farm(farm).with_context(|| format!("{name} does not suit that --farm"))
+    let Some(farm) = farm else { return Ok(scenario) };
+    match scenario {
+        AnyScenario::Farm(scenario) => scenario.on_farm(farm).map(AnyScenario::Farm),
+        AnyScenario::Campus(campus) => {
+            campus.on_farm(farm).map(|it| AnyScenario::Campus(it.into()))
         }
-        None => Ok(scenario),
     }
+    .with_context(|| format!("{name} does not suit that --farm"))
+}
+
+fn read_scenario_file(name: &str) -> Result<AnyScenario> {
+    let text = read_toml_text(Path::new(name)).with_context(|| {
+        let names: Vec<_> = Scenario::names().chain([Campus::NAME]).collect();
+        format!("--scenario takes a file or one of {}", names.join(", "))
+    })?;
+    let scenario = if Campus::is_described_by(&text) {
+        Campus::parse(&text).map(|it| AnyScenario::Campus(it.into()))
+    } else {
+        Scenario::parse(&text).map(AnyScenario::Farm)
+    };
+    scenario.map_err(|error| match error {
+        ScenarioError::Syntax(error) => anyhow!(explain_toml_error(Path::new(name), &text, &error)),
+        invalid @ ScenarioError::Invalid { .. } => anyhow!("{name}: {invalid}"),
+    })
 }
 
 fn replay(file: &Path, farm: Layout) -> Result<(Setup, TraceFacts)> {

@@ -9,7 +9,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use polder_model::Seconds;
 
 pub use cycle::{doubts, fates, plan, readiness, recent_actions, status};
-pub use simulation::simulation;
+pub use simulation::{campus, simulation};
 
 /// Columns without borders. Those in `numeric` are set to the right.
 pub fn table<const N: usize>(

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use polder_model::count;
-use polder_sim::{Run, waste_at_wait};
+use polder_sim::{Run, campus, is_outdone, waste_at_wait};
 
 use super::{duration, table};
 use crate::commands::Simulation;
@@ -21,33 +21,17 @@ pub fn simulation(simulation: &Simulation) -> String {
         text.extend(trace.skipped.iter().map(|skip| format!("  {skip}\n")));
         text.extend(trace.notes.iter().map(|note| format!("  Note: {note}\n")));
     }
-    let (nodes, cores) = (count(simulation.nodes, "node"), count(simulation.cores, "core"));
-    let _ = writeln!(
-        text,
-        "{nodes}, {cores}, {} counted, seed {}.\n",
-        simulation.counted_s, simulation.seed
-    );
-
+    text += &heading(simulation);
     let runs = &simulation.runs;
-    let mut shown: Vec<&Run> =
-        runs.iter().filter(|run| is_standard(run) || !is_outdone(run, runs)).collect();
-    let first_of_policy = |run: &Run| runs.iter().position(|it| it.policy == run.policy);
-    shown.sort_by(|a, b| {
-        let by_wait = b.measures.wide_wait_mean_s.total_cmp(&a.measures.wide_wait_mean_s);
-        (first_of_policy(a), !is_standard(a))
-            .cmp(&(first_of_policy(b), !is_standard(b)))
-            .then(by_wait)
-    });
     let header =
         ["Policy", "Setting", "Waste", "Wide wait: mean", "95%", "Never started", "Jobs a day"];
-    text += &table(header, 2.., shown.iter().map(|run| row(run)));
-    if shown.len() < runs.len() {
-        let hidden = runs.len() - shown.len();
-        let _ = writeln!(
-            text,
-            "  {hidden} settings that another of the same policy beats are left out; --json has them."
-        );
-    }
+    text += &best_runs(
+        header,
+        runs.iter().map(|run| Row {
+            point: (run.waste_pct, run.measures.wide_wait_mean_s),
+            cells: row(run),
+        }),
+    );
     text += match simulation.trace {
         Some(_) => {
             "\nWaste is the share of the farm kept idle while a job that fits it waits, above that with no manager.\n"
@@ -64,16 +48,84 @@ pub fn simulation(simulation: &Simulation) -> String {
     text
 }
 
-fn is_standard(run: &Run) -> bool {
-    matches!(run.setting.as_str(), "default" | "published")
+pub fn campus(simulation: &Simulation<campus::Run>) -> String {
+    let runs = &simulation.runs;
+    let header = [
+        "Policy",
+        "Setting",
+        "Wasted kWh",
+        "Total kWh",
+        "Wait: mean",
+        "95%",
+        "Never started",
+        "Wakes",
+        "Switches",
+        "Evictions",
+        "Killed",
+    ];
+    let rows = runs.iter().map(|run| {
+        let measures = &run.measures;
+        let cells = [
+            run.policy.to_owned(),
+            run.setting.clone(),
+            format!("{:.1}", measures.wasted_kwh),
+            format!("{:.1}", measures.total_kwh),
+            duration(measures.wait_mean_s),
+            duration(measures.wait_p95_s),
+            format!("{} of {}", measures.never_started, measures.jobs),
+            measures.wakes.to_string(),
+            measures.switches.to_string(),
+            measures.evictions.to_string(),
+            measures.jobs_killed.to_string(),
+        ];
+        Row { point: run.point(), cells }
+    });
+    let mut text = heading(simulation) + &best_runs(header, rows);
+    text += "\nWaste is the energy spent booting or switching, or awake with neither a job nor an owner.\n\
+             Owners evict jobs when they arrive; a job is killed if the manager takes its machine away.\n";
+    if runs.iter().all(|run| run.policy != "rooster") {
+        text +=
+            "\nAdd --compare to see Huddersfield's script and condor_rooster, each at its best.";
+    }
+    text
 }
 
-/// Whether another setting of the same policy is no worse in waste or wait, and better in one.
-fn is_outdone(run: &Run, runs: &[Run]) -> bool {
-    let point = |run: &Run| (run.waste_pct, run.measures.wide_wait_mean_s);
-    let (waste, wait) = point(run);
-    let mut rivals = runs.iter().filter(|other| other.policy == run.policy).map(point);
-    rivals.any(|other| other.0 <= waste && other.1 <= wait && other != (waste, wait))
+fn heading<R>(simulation: &Simulation<R>) -> String {
+    let (nodes, cores) = (count(simulation.nodes, "node"), count(simulation.cores, "core"));
+    format!("{nodes}, {cores}, {} counted, seed {}.\n\n", simulation.counted_s, simulation.seed)
+}
+
+/// A run's waste and mean wait, and its cells, which begin with its policy and its setting.
+struct Row<const N: usize> {
+    point: (f64, f64),
+    cells: [String; N],
+}
+
+/// A table of each policy's standard settings, and of those that no other of its own beats.
+fn best_runs<const N: usize>(header: [&str; N], rows: impl Iterator<Item = Row<N>>) -> String {
+    let rows: Vec<Row<N>> = rows.collect();
+    let is_standard = |row: &Row<N>| matches!(row.cells[1].as_str(), "default" | "published");
+    let mut shown: Vec<&Row<N>> = Vec::new();
+    for policy in rows.chunk_by(|a, b| a.cells[0] == b.cells[0]) {
+        let points = || policy.iter().map(|row| row.point);
+        let mut best: Vec<_> = policy
+            .iter()
+            .filter(|row| is_standard(row) || !is_outdone(row.point, points()))
+            .collect();
+        best.sort_by(|a, b| {
+            is_standard(b).cmp(&is_standard(a)).then(b.point.1.total_cmp(&a.point.1))
+        });
+        shown.extend(best);
+    }
+    let mut text = table(header, 2.., shown.iter().map(|row| row.cells.clone()));
+    if shown.len() < rows.len() {
+        let hidden = rows.len() - shown.len();
+        let _ = writeln!(
+            text,
+            "  {hidden} settings that another of the same policy beats are left out; --json has them."
+        );
+    }
+    text
 }
 
 fn row(run: &Run) -> [String; 7] {

@@ -1,13 +1,13 @@
 //! The farm as polder's loop meets it: the same trait as a real batch system.
 
-use polder_control::{Batch, BatchError, BatchErrorKind};
+use polder_control::{Batch, BatchError};
 use polder_model::{
     Action, Allowance, AllowanceKind, Barrier, Charge, Demand, FinishedJob, Gap, JobClass, Node,
     Resources, RunningJob, SeenHold, Snapshot, Timestamp,
 };
 
 use super::Farm;
-use crate::fault::FaultKind;
+use crate::fault::{FaultKind, failure};
 
 impl Batch for Farm<'_> {
     fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
@@ -155,8 +155,4 @@ impl SeenClasses<'_> {
             self.seen.len() as u32 - 1
         })
     }
-}
-
-fn failure(message: &str) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message: message.to_owned() }
 }

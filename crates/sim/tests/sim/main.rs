@@ -1,5 +1,6 @@
 //! The simulator, and polder's real loop on it.
 
+mod campus;
 mod faults;
 mod model;
 mod scenarios;

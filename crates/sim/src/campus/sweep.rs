@@ -1,0 +1,135 @@
+//! The settings over which each policy is tried on a campus, so that each is seen at its best.
+
+use polder_model::{Limit, MachineGroup, PowerPolicy, Seconds, WakePolicy};
+
+use super::{Campus, Huddersfield, Manager, Rooster, Ties};
+use crate::Entrant;
+
+type Sweep = Vec<(String, Manager)>;
+
+/// No power management, and polder as `power` sets it up.
+pub fn standard_entrants(power: &PowerPolicy) -> Vec<Entrant<Manager>> {
+    let polder = Manager::Polder { power: power.clone().into(), site_idle_time: None };
+    let entrant = |(policy, manager)| Entrant { policy, setting: "default".into(), manager };
+    [("always-on", Manager::AlwaysOn), ("polder", polder)].map(entrant).into()
+}
+
+/// Every baseline and polder, each at its published or default settings and over a sweep.
+/// polder's sweep starts from `power`.
+pub fn entrants(campus: &Campus, power: &PowerPolicy) -> Vec<Entrant<Manager>> {
+    let cycle = campus.scheduler.cycle;
+    Entrant::all([
+        ("always-on", vec![("default".into(), Manager::AlwaysOn)]),
+        ("huddersfield", huddersfield(cycle)),
+        ("rooster", rooster(cycle, campus.farm.nodes().len())),
+        ("polder", polder(cycle, power)),
+    ])
+}
+
+/// The shortest lets a PC sleep as soon as one negotiation has passed it over.
+fn idle_times(cycle: Seconds) -> Vec<Seconds> {
+    let mut times = Vec::from([2, 5, 15, 30, 60, 120].map(Seconds::minutes));
+    times.retain(|time| *time > cycle);
+    times.insert(0, Seconds((cycle.0 / 2).max(1)));
+    times
+}
+
+fn polls(cycle: Seconds, slower: &[i64]) -> Vec<Seconds> {
+    let slower = slower.iter().copied().map(Seconds::minutes).filter(|poll| *poll > cycle);
+    std::iter::once(cycle).chain(slower).collect()
+}
+
+fn huddersfield(cycle: Seconds) -> Sweep {
+    let published = Huddersfield::PUBLISHED;
+    let prompt = Huddersfield { start_delay: Seconds(0), ..published };
+    let mut sweep =
+        vec![("published".to_owned(), published), ("published, no start delay".into(), prompt)];
+    for poll in polls(cycle, &[5, 15]) {
+        for idle_time in idle_times(cycle) {
+            for switch_above in [0, published.switch_above] {
+                let label = format!("poll {poll}, idle {idle_time}, switch above {switch_above}");
+                sweep.push((label, Huddersfield { poll, idle_time, switch_above, ..prompt }));
+            }
+        }
+    }
+    sweep.into_iter().map(|(label, it)| (label, Manager::Huddersfield(it))).collect()
+}
+
+fn rooster(cycle: Seconds, pcs: usize) -> Sweep {
+    let published = Rooster::PUBLISHED;
+    let mut sweep = Vec::new();
+    for (depth_first, depth) in [(false, ""), (true, ", depth-first")] {
+        let base = Rooster { depth_first, ..published };
+        sweep.push((format!("published{depth}"), base));
+        let for_an_hour = Rooster { min_uptime: Seconds::hours(1), ..base };
+        sweep.push((format!("published{depth}, up for 1h"), for_an_hour));
+        for poll in polls(cycle, &[5]) {
+            for idle_time in idle_times(cycle) {
+                let label = format!("poll {poll}, idle {idle_time}{depth}");
+                let plain = Rooster { poll, idle_time, ..base };
+                sweep.push((label.clone(), plain));
+                if poll == cycle {
+                    for (ties, name) in [(Ties::Random, "random"), (Ties::LatestFirst, "latest")] {
+                        sweep.push((format!("{label}, {name} first"), Rooster { ties, ..plain }));
+                    }
+                }
+                if poll == cycle && idle_time <= Seconds::minutes(15) {
+                    sweep.push((
+                        format!("{label}, up for 1h"),
+                        Rooster { poll, idle_time, ..for_an_hour },
+                    ));
+                }
+                if idle_time <= Seconds::minutes(2).max(cycle) {
+                    let mut limits = [50, 20, 5].map(|part| pcs.div_ceil(part)).to_vec();
+                    limits.dedup();
+                    sweep.extend(limits.into_iter().map(|most| {
+                        (
+                            format!("{label}, {most} a poll"),
+                            Rooster { max_wakes: Some(most), ..plain },
+                        )
+                    }));
+                }
+            }
+        }
+    }
+    sweep.into_iter().map(|(label, it)| (label, Manager::Rooster(it))).collect()
+}
+
+fn polder(cycle: Seconds, power: &PowerPolicy) -> Sweep {
+    let base = power.machines.first().cloned().unwrap_or_default();
+    let with = |group: MachineGroup, after: Seconds| {
+        let wake = WakePolicy { after, ..power.wake.clone() };
+        let power = PowerPolicy { machines: vec![group], wake, ..power.clone() }.into();
+        Manager::Polder { power, site_idle_time: None }
+    };
+    // The baselines have one timer, which runs from a job or an owner alike, and no other delay.
+    let bare = |idle_time| MachineGroup {
+        idle_time,
+        min_uptime: Seconds(0),
+        keyboard_idle: Seconds(0),
+        shutdown_time: Seconds(0),
+        min_personality_time: Seconds(0),
+        ..base.clone()
+    };
+    let (after, shortest) = (power.wake.after, idle_times(cycle)[0]);
+    let site_idle_time = Huddersfield::PUBLISHED.idle_time;
+    let mut sweep = vec![
+        ("default".to_owned(), with(base.clone(), after)),
+        (
+            format!("the site sleeps after {site_idle_time}"),
+            Manager::Polder { power: power.clone().into(), site_idle_time: Some(site_idle_time) },
+        ),
+    ];
+    for idle_time in [shortest, Seconds::minutes(5), Seconds::minutes(30)] {
+        sweep.push((format!("idle {idle_time} alone"), with(bare(idle_time), after)));
+    }
+    let (label, patience) = (format!("idle {shortest}"), Seconds::minutes(10));
+    let spare = MachineGroup { spares: Limit::Count(10), ..bare(shortest) };
+    let steady = MachineGroup { min_personality_time: Seconds::hours(2), ..bare(shortest) };
+    sweep.extend([
+        (format!("{label}, 10 spares"), with(spare, after)),
+        (format!("{label}, 2h in a system"), with(steady, after)),
+        (format!("{label}, wake after {patience}"), with(bare(shortest), patience)),
+    ]);
+    sweep
+}

@@ -1,0 +1,200 @@
+//! The campus: its model, its baselines, and polder's real loop on it.
+
+use polder_model::{PowerPolicy, Seconds};
+use polder_sim::campus::{Campus, Huddersfield, Manager, Measures, Moment, Rooster, simulate};
+
+/// PCs in Linux, with no owners and no jobs but those that a test plans, each of an hour.
+const QUIET: &str = r#"
+farm = "20x4:8GiB"
+duration = "6h"
+
+[machines]
+watts = { asleep = 3, idle = 55, per_busy_core = 15, booting = 70 }
+boot = "3m"
+switch = "4m"
+never_wake = "0%"
+linux = "100%"
+
+[jobs]
+bursts_a_day = 0
+burst = { median = 10, sigma = 0 }
+run_time = { median = "1h", sigma = 0 }
+memory = "2GiB"
+linux = "100%"
+planned = []
+"#;
+
+const OWNERS: &str = r#"
+[owners]
+days_a_week = 5
+hours = "09:00-18:00"
+in_use = "40%"
+mean_visit = "90m"
+"#;
+
+fn edited(text: &str, edits: &[(&str, &str)]) -> String {
+    edits.iter().fold(text.to_owned(), |text, (from, to)| {
+        assert!(text.contains(from), "{from}");
+        text.replacen(from, to, 1)
+    })
+}
+
+fn campus(text: &str, edits: &[(&str, &str)]) -> Campus {
+    Campus::parse(&edited(text, edits)).expect("the scenario is valid")
+}
+
+fn planned(bursts: &str, edits: &[(&str, &str)]) -> Campus {
+    campus(&QUIET.replace("[]", &format!("[{bursts}]")), edits)
+}
+
+/// The built-in campus, cut to 30 PCs and a Thursday and a Friday, with smaller and more bursts.
+fn small_campus(faults: &str) -> Campus {
+    let edits = [
+        ("500x4", "30x4"),
+        ("\"16d\"", "\"2d\""),
+        ("warm_up = \"2d\"", &format!("faults = [{faults}]")),
+        ("\"2%\"", "\"10%\""),
+        ("bursts_a_day = 4", "bursts_a_day = 8"),
+        ("median = 200", "median = 15"),
+        ("\"5%\"", "\"20%\""),
+    ];
+    campus(include_str!("../../scenarios/campus.toml"), &edits)
+}
+
+fn polder() -> Manager {
+    Manager::Polder { power: PowerPolicy::default().into(), site_idle_time: None }
+}
+
+fn watch(campus: &Campus, manager: &Manager, mut watcher: impl FnMut(&Moment)) -> Measures {
+    simulate(campus, manager, 1, &mut watcher).expect("no plan breaks a promise")
+}
+
+fn run(campus: &Campus, manager: &Manager) -> Measures {
+    watch(campus, manager, |_| {})
+}
+
+#[track_caller]
+fn assert_watt_minutes(kwh: f64, expected: f64) {
+    assert!((kwh * 60_000.0 - expected).abs() < 1e-6, "{} is not {expected}", kwh * 60_000.0);
+}
+
+#[test]
+fn energy_and_wait_are_those_worked_out_by_hand() {
+    let campus = planned(r#"{ at = "61m", jobs = 2, os = "linux" }"#, &[("20x4", "1x4")]);
+    let measures = run(&campus, &Manager::Rooster(Rooster::PUBLISHED));
+    // In minutes: idle until 15, asleep until the poll at 65, booting until 68, idle until the
+    // negotiation at 68.5, two jobs until 128.5, idle until 144, and asleep until 360.
+    let (idle, booting) = ((15.0 + 0.5 + 15.5) * 55.0, 3.0 * 70.0);
+    let (busy, asleep) = (60.0 * (55.0 + 2.0 * 15.0), (50.0 + 216.0) * 3.0);
+    assert_watt_minutes(measures.wasted_kwh, idle + booting);
+    assert_watt_minutes(measures.total_kwh, idle + booting + busy + asleep);
+    assert_eq!((measures.wait_mean_s, measures.wakes, measures.sleeps), (450.0, 1, 2));
+}
+
+#[test]
+fn an_owner_evicts_a_whole_machine_job_which_waits_again_and_reruns() {
+    let burst = r#"{ at = "510m", jobs = 1, os = "linux", whole_machine = true }"#;
+    let text = QUIET.replace("[]", &format!("[{burst}]")) + OWNERS;
+    let campus = campus(&text, &[("20x4", "1x4"), ("6h", "1d"), ("40%", "100%")]);
+    let measures = run(&campus, &Manager::AlwaysOn);
+    // It runs from 08:30:30 until 09:00, and for its whole hour from 18:00:30.
+    assert_eq!((measures.evictions, measures.wait_mean_s), (1, 9.0 * 3600.0 + 60.0));
+    assert_watt_minutes(measures.wasted_kwh, (15.0 * 60.0 - 89.5) * 55.0);
+    assert_watt_minutes(measures.total_kwh, 1440.0 * 55.0 + 89.5 * 60.0);
+}
+
+#[test]
+fn the_built_in_owners_use_the_pcs_for_their_share_of_ten_working_days() {
+    let measures = run(&Campus::built_in(), &Manager::AlwaysOn);
+    let share = measures.owner_hours / (500.0 * 10.0 * 9.0);
+    assert!((0.39..0.41).contains(&share), "{share}");
+}
+
+#[test]
+fn huddersfield_wakes_a_pc_for_each_job_less_the_idle_pcs() {
+    let script = Manager::Huddersfield(Huddersfield::PUBLISHED);
+    let first = r#"{ at = "1h", jobs = 8, os = "linux" }"#;
+    assert_eq!(run(&planned(first, &[]), &script).wakes, 8);
+    // Two of those eight run the jobs, so six are idle at the next poll.
+    let both = format!(r#"{first}, {{ at = "75m", jobs = 10, os = "linux" }}"#);
+    assert_eq!(run(&planned(&both, &[]), &script).wakes, 8 + (10 - 6));
+}
+
+#[test]
+fn huddersfield_switches_only_with_over_twelve_idle_cores() {
+    let script = Manager::Huddersfield(Huddersfield::PUBLISHED);
+    let outcomes = [3, 4].map(|jobs| {
+        let campus = planned(&format!(r#"{{ at = "1h", jobs = {jobs}, os = "windows" }}"#), &[]);
+        let measures = run(&campus, &script);
+        (measures.switches, measures.never_started)
+    });
+    assert_eq!(outcomes, [(0, 3), (4, 0)]);
+}
+
+#[test]
+fn rooster_packs_its_wakes_only_when_depth_first() {
+    let campus = planned(r#"{ at = "1h", jobs = 12, os = "linux" }"#, &[]);
+    let wakes = [false, true].map(|depth_first| {
+        run(&campus, &Manager::Rooster(Rooster { depth_first, ..Rooster::PUBLISHED })).wakes
+    });
+    assert_eq!(wakes, [12, 3]);
+}
+
+#[test]
+fn rooster_calls_a_dead_pc_at_every_poll_and_its_job_is_charged_to_the_end() {
+    let campus = planned(r#"{ at = "1h", jobs = 1, os = "linux" }"#, &[("\"0%\"", "\"100%\"")]);
+    let measures = run(&campus, &Manager::Rooster(Rooster::PUBLISHED));
+    assert_eq!((measures.wake_calls, measures.wakes), (5 * 12 - 1, 0));
+    assert_eq!((measures.never_started, measures.wait_mean_s), (1, 5.0 * 3600.0));
+}
+
+#[test]
+fn a_seed_fixes_the_result_and_every_policy_meets_the_same_jobs_and_owners() {
+    let campus = small_campus("");
+    let capped = Rooster { max_wakes: Some(2), ..Rooster::PUBLISHED };
+    let first = run(&campus, &Manager::AlwaysOn);
+    for manager in
+        [Manager::Huddersfield(Huddersfield::PUBLISHED), Manager::Rooster(capped), polder()]
+    {
+        let measures = run(&campus, &manager);
+        assert_eq!(measures, run(&campus, &manager));
+        assert_eq!((measures.jobs, measures.owner_hours), (first.jobs, first.owner_hours));
+    }
+    assert_ne!(simulate(&campus, &Manager::AlwaysOn, 2, &mut |_| {}).unwrap().jobs, first.jobs);
+}
+
+#[test]
+fn a_bad_campus_names_its_key() {
+    let valid = format!("{QUIET}{OWNERS}");
+    assert!(Campus::is_described_by(&valid));
+    assert!(!Campus::is_described_by(include_str!("../../scenarios/mixed.toml")));
+    let fault = "faults = [{ kind = \"holds_forgotten\", at = 0, lasts = 1 }]\nfarm";
+    for (from, to, expected) in [
+        ("\"3m\"", "\"0s\"", "machines.boot"),
+        ("asleep = 3", "asleep = 300", "machines.watts"),
+        ("09:00-18:00", "18:00-09:00", "a part of one day"),
+        ("09:00-18:00", "9-5", "a part of one day"),
+        ("days_a_week = 5", "days_a_week = 8", "owners.days_a_week"),
+        ("\"90m\"", "0", "owners.mean_visit"),
+        ("bursts_a_day = 0", "bursts_a_day = nan", "jobs.bursts_a_day"),
+        ("0\nburst = { median = 10,", "1000\nburst = { median = 99999,", "5 million jobs"),
+        ("20x4:8GiB\"\nduration = \"6h", "90000x4\"\nduration = \"99d", "5 million visits"),
+        ("sigma = 0", "sigma = -1", "jobs.burst"),
+        ("\"2GiB\"", "\"9GiB\"", "jobs.memory"),
+        ("[]", "[{ at = \"7h\", jobs = 1, os = \"linux\" }]", "burst 1"),
+        ("farm", fault, "fault 1, kind"),
+        ("switch =", "swap =", "unknown field"),
+    ] {
+        let error = Campus::parse(&edited(&valid, &[(from, to)])).unwrap_err().to_string();
+        assert!(error.contains(expected), "{to}: {error}");
+    }
+}
+
+#[test]
+fn a_pc_that_is_up_for_an_hour_sleeps_no_sooner() {
+    let campus = planned(r#"{ at = "59m", jobs = 8, os = "linux" }"#, &[]);
+    let rooster = Rooster { min_uptime: Seconds::hours(1), ..Rooster::PUBLISHED };
+    let mut powered = Vec::new();
+    watch(&campus, &Manager::Rooster(rooster), |moment| powered.push(moment.powered()));
+    assert_eq!([59, 60, 119, 120].map(|minute| powered[minute]), [0, 8, 8, 2]);
+}
