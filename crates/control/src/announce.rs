@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
 
-use polder_model::{Fate, Reason, count, printable};
+use polder_model::{Action, Fate, MachineState, Name, Reason, StaysAsleep, count, printable};
 use tracing::{Level, debug, error, info, warn};
 
 use crate::Report;
@@ -17,6 +17,8 @@ pub(crate) struct Announcer {
     gaps: BTreeSet<String>,
     faults: BTreeSet<String>,
     obstacles: Vec<Discriminant<Fate>>,
+    set_aside: BTreeSet<Name>,
+    supposed_orders: Supposed,
 }
 
 impl Announcer {
@@ -40,17 +42,38 @@ impl Announcer {
         self.gaps = gaps;
 
         let would = if report.acting { "" } else { "would " };
+        let is_repeat = self.supposed_orders.repeats(report);
         for decision in &report.actions {
-            match decision.reason {
-                Reason::Renewal => debug!("{would}{decision}"),
-                _ => info!("{would}{decision}"),
+            if decision.reason == Reason::Renewal || is_repeat(&decision.action) {
+                debug!("{would}{decision}");
+            } else {
+                info!("{would}{decision}");
             }
         }
+        self.announce_set_aside(report);
 
         let faults: BTreeSet<String> = report.faults.iter().cloned().collect();
         faults.difference(&self.faults).for_each(|fault| error!("{}", printable(fault)));
         self.faults = faults;
         self.announce_obstacles(report);
+    }
+
+    fn announce_set_aside(&mut self, report: &Report) {
+        let mut set_aside = BTreeSet::new();
+        for status in &report.machines {
+            if let MachineState::Asleep { why: Some(why @ StaysAsleep::SetAside { .. }) } =
+                &status.state
+            {
+                if !self.set_aside.contains(&status.machine) {
+                    warn!(
+                        "{}: {why}; check its power, its network and its firmware's wake setting",
+                        printable(&status.machine)
+                    );
+                }
+                set_aside.insert(status.machine.clone());
+            }
+        }
+        self.set_aside = set_aside;
     }
 
     /// Says when jobs begin to wait for a reason that an administrator could mend.
@@ -74,5 +97,20 @@ impl Announcer {
             }
         }
         self.obstacles = obstacles;
+    }
+}
+
+/// The orders to machines in the last plan that was only supposed. Nothing came of them, so the
+/// next plan has them again, and they are not news.
+#[derive(Default)]
+pub(crate) struct Supposed(BTreeSet<String>);
+
+impl Supposed {
+    /// Takes note of this cycle's orders, and gives a test for those of the cycle before.
+    pub fn repeats(&mut self, report: &Report) -> impl Fn(&Action) -> bool + use<> {
+        let actions = report.actions.iter().map(|decision| &decision.action);
+        let orders = actions.filter(|action| !report.acting && action.is_of_power());
+        let earlier = std::mem::replace(&mut self.0, orders.map(ToString::to_string).collect());
+        move |action| action.is_of_power() && earlier.contains(&action.to_string())
     }
 }

@@ -1,17 +1,18 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Action, Barrier, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds, Snapshot,
-    Timestamp,
+    Barrier, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds, Snapshot, Timestamp,
 };
 use polder_plan::{Forecasts, Plan, Violation, check, plan, release_all};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
-use crate::announce::Announcer;
+use crate::act::Hands;
+use crate::announce::{Announcer, Supposed};
 use crate::freshness::mark_doubts;
 use crate::{
-    Batch, BatchError, BatchErrorKind, Clock, Journal, JournalError, Power, Report, State,
+    Batch, BatchError, BatchErrorKind, Clock, Intent, Journal, JournalError, Power, Remembered,
+    Report, State,
 };
 
 /// With no forecasts yet, this much of the batch system's history is read.
@@ -52,6 +53,10 @@ pub enum CycleError {
     Journal(#[from] JournalError),
     #[error("a plan was thrown away because {0}; this is a fault in polder, please report it")]
     Promise(#[from] Violation),
+    #[error(
+        "{released} holds were released and polder is paused, but a restart would forget the pause: {cause}"
+    )]
+    ReleaseUnrecorded { released: usize, cause: JournalError },
 }
 
 /// The outcome of [`Controller::release`].
@@ -60,6 +65,9 @@ pub struct Released {
     pub released: usize,
     /// For each hold that could not be released, and so must lapse, why.
     pub failures: Vec<String>,
+    /// Whether the next cycles have machines to wake or reopen.
+    #[serde(default)]
+    pub restoring: bool,
 }
 
 pub struct Controller<B, J> {
@@ -72,7 +80,10 @@ pub struct Controller<B, J> {
     state: State,
     /// When only observing, the state in which every earlier plan is supposed to have been done.
     supposed: Option<State>,
+    supposed_orders: Supposed,
     forecasts: Forecasts,
+    /// What the adapter has learned of machines, and the journal does not hold yet.
+    unsaved_inventory: Vec<Remembered>,
     report: Report,
     announcer: Announcer,
     cycles_seen: u64,
@@ -80,13 +91,14 @@ pub struct Controller<B, J> {
 
 impl<B: Batch, J: Journal> Controller<B, J> {
     /// Takes up whatever an earlier run left in the journal.
-    pub fn start(batch: B, mut journal: J, settings: Settings) -> Result<Self, JournalError> {
+    pub fn start(mut batch: B, mut journal: J, settings: Settings) -> Result<Self, JournalError> {
         let Settings { mode, interval, holds, power } = settings;
         let mut saved = journal.recover()?;
         for action in &saved.unfinished {
             info!("the last run stopped while it was to {action}; that will be looked at again");
             saved.state.memory.doubt(action);
         }
+        batch.restore_inventory(saved.inventory);
         Ok(Self {
             batch,
             journal,
@@ -95,7 +107,9 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             power: None,
             supposed: (mode != Mode::Act).then(|| saved.state.clone()),
             state: saved.state,
+            supposed_orders: Supposed::default(),
             forecasts: saved.forecasts,
+            unsaved_inventory: Vec::new(),
             report: Report { interval_s: interval, acting: mode == Mode::Act, ..Report::default() },
             announcer: Announcer::default(),
             cycles_seen: 0,
@@ -113,10 +127,10 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         self.report.paused = self.state.memory.paused;
         self.report.faults.clear();
         self.report.actions.clear();
-        let outcome = self
-            .observe(clock)
-            .map_err(CycleError::from)
-            .and_then(|it| self.decide(it, clock.now()));
+        self.report.acting = self.is_acting();
+        self.collect_orders(clock);
+        let outcome =
+            self.observe(clock).map_err(CycleError::from).and_then(|it| self.decide(it, clock));
         match &outcome {
             Ok(_) => {}
             Err(CycleError::Batch(error)) if error.kind == BatchErrorKind::Cancelled => {
@@ -140,8 +154,10 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
     fn observe(&mut self, clock: &impl Clock) -> Result<Snapshot, BatchError> {
         let mut snapshot = self.batch.observe(clock.now())?;
-        let state = self.supposed.as_mut().unwrap_or(&mut self.state);
-        mark_doubts(&mut snapshot, &mut state.farm_size, &self.policy, clock.now());
+        self.unsaved_inventory.extend(self.batch.inventory_news());
+        let is_acting = self.is_acting();
+        let state = self.supposed.as_mut().filter(|_| !is_acting).unwrap_or(&mut self.state);
+        mark_doubts(&mut snapshot, state, &self.policy, clock.now());
         if self.mode == Mode::Observe {
             suppose_set_up(&mut snapshot);
         }
@@ -159,51 +175,88 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         Ok(snapshot)
     }
 
-    fn decide(&mut self, snapshot: Snapshot, now: Timestamp) -> Result<Cycle, CycleError> {
-        let memory = &self.supposed.as_ref().unwrap_or(&self.state).memory;
+    /// `release` is an administrator's order, so even a loop that only observes sees it through.
+    fn is_acting(&self) -> bool {
+        self.mode == Mode::Act || (self.power.is_some() && self.state.memory.is_restoring())
+    }
+
+    /// Takes the outcomes of the orders that drivers were given in earlier cycles.
+    fn collect_orders(&mut self, clock: &impl Clock) {
+        for (order, outcome) in self.power.as_mut().map(|it| it.ended()).unwrap_or_default() {
+            let Err(error) = outcome else { continue };
+            self.state.memory.record(&order, false, self.policy.lease(), clock.now());
+            self.report.faults.push(format!("could not {order}: {error}"));
+            // A journal that cannot be written stops this cycle anyway, and is reported then.
+            let _ = self.journal.note_failure(&order, &error);
+        }
+    }
+
+    fn decide(&mut self, snapshot: Snapshot, clock: &impl Clock) -> Result<Cycle, CycleError> {
+        let (now, is_acting) = (clock.now(), self.is_acting());
+        let memory = &self.supposed.as_ref().filter(|_| !is_acting).unwrap_or(&self.state).memory;
         let plan = plan(&snapshot, memory, &self.forecasts, &self.policy, now);
         let violation = check(&snapshot, memory, &plan, &self.policy, now).into_iter().next();
         self.report.describe(&snapshot, &plan);
+        if !snapshot.machines.is_empty() {
+            self.state.energy.advance(&snapshot, &plan, &self.policy, now);
+            self.report.energy = Some(self.state.energy.clone());
+        }
         if let Some(violation) = violation {
             return Err(violation.into());
         }
-        match &mut self.supposed {
-            Some(supposed) => {
-                supposed.memory.clone_from(&plan.memory);
-                let news = plan.decisions.iter().filter(|it| it.reason != Reason::Renewal);
-                self.journal.note_dry_run(now, &news.cloned().collect::<Vec<_>>())?;
-            }
-            None => self.report.faults = self.carry_out(&plan, now)?,
+        // A machine that slept before this was stored could not be matched after a restart.
+        if !self.unsaved_inventory.is_empty() {
+            self.journal.save_inventory(&self.unsaved_inventory)?;
+            self.unsaved_inventory.clear();
+        }
+        if is_acting {
+            let next = State {
+                memory: plan.memory.clone(),
+                farm_size: self.state.farm_size,
+                energy: self.state.energy.clone(),
+            };
+            let intent = self.journal.intend(now, &plan.decisions, &next)?;
+            self.state = next;
+            let failures = self.carry_out(&plan.decisions, Some(intent), clock);
+            self.report.faults.extend(failures);
+        } else if let Some(supposed) = &mut self.supposed {
+            supposed.memory.clone_from(&plan.memory);
+            supposed.memory.take_back_all(plan.decisions.iter().map(|it| &it.action));
+            let is_repeat = self.supposed_orders.repeats(&self.report);
+            let is_news = |it: &&Decision| it.reason != Reason::Renewal && !is_repeat(&it.action);
+            let news: Vec<_> = plan.decisions.iter().filter(is_news).cloned().collect();
+            self.journal.note_dry_run(now, &news, &self.state)?;
         }
         Ok(Cycle { snapshot, plan, now })
     }
 
-    /// Journals a plan, does it, and returns what failed.
-    fn carry_out(&mut self, plan: &Plan, now: Timestamp) -> Result<Vec<String>, JournalError> {
-        let next = State { memory: plan.memory.clone(), farm_size: self.state.farm_size };
-        let intent = self.journal.intend(now, &plan.decisions, &next)?;
-        self.state = next;
-        if plan.decisions.is_empty() {
-            return Ok(Vec::new());
-        }
-
-        let actions: Vec<Action> = plan.decisions.iter().map(|it| it.action.clone()).collect();
-        let outcomes = self.batch.apply(&self.policy.owner, &actions);
-        let mut failures = Vec::new();
-        for (Decision { action, .. }, outcome) in plan.decisions.iter().zip(&outcomes) {
-            match outcome {
-                Err(error) if error.kind == BatchErrorKind::Cancelled => {
-                    self.state.memory.doubt(action)
-                }
-                _ => self.state.memory.record(action, outcome.is_ok(), self.policy.lease(), now),
-            }
-            failures
-                .extend(outcome.as_ref().err().map(|error| format!("could not {action}: {error}")));
-        }
-        if let Err(error) = self.journal.settle(intent, &outcomes, &self.state) {
+    /// Does what was decided, settles its intent, and returns what failed.
+    fn carry_out(
+        &mut self,
+        decisions: &[Decision],
+        intent: Option<Intent>,
+        clock: &impl Clock,
+    ) -> Vec<String> {
+        let mut hands = Hands {
+            batch: &mut self.batch,
+            power: self.power.as_deref_mut(),
+            policy: &self.policy,
+            memory: &mut self.state.memory,
+        };
+        let outcomes = hands.act(decisions, clock);
+        let failure = |(decision, outcome): (&Decision, &Result<(), BatchError>)| {
+            Some(format!("could not {}: {}", decision.action, outcome.as_ref().err()?))
+        };
+        let mut failures: Vec<_> = decisions.iter().zip(&outcomes).filter_map(failure).collect();
+        if let Some(intent) = intent.filter(|_| !decisions.is_empty())
+            && let Err(error) = self.journal.settle(intent, &outcomes, &self.state)
+        {
             failures.push(CycleError::from(error).to_string());
         }
-        Ok(failures)
+        if let Some(supposed) = &mut self.supposed {
+            supposed.clone_from(&self.state);
+        }
+        failures
     }
 
     fn save(&mut self) -> Result<(), JournalError> {
@@ -223,9 +276,10 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     }
 
     /// Ends every hold of this installation now, and pauses so that none comes back. It is an
-    /// administrator's order, so it is carried out in any mode, and even if the pool cannot be seen.
+    /// administrator's order, so it is carried out in any mode, and even if the pool cannot be seen
+    /// or the journal written. The next cycles wake the machines that polder put to sleep.
     pub fn release(&mut self, clock: &impl Clock) -> Result<Released, CycleError> {
-        self.set_paused(true, clock)?;
+        let _ = self.set_paused(true, clock);
         let snapshot = self.batch.observe(clock.now()).unwrap_or_default();
         let now = clock.now();
         let plan = release_all(&snapshot, &self.state.memory, &self.policy, now);
@@ -234,14 +288,21 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         {
             return Err(violation.into());
         }
-        let failures = self.carry_out(&plan, now)?;
+        self.state.memory = plan.memory;
+        let intent = self.journal.intend(now, &plan.decisions, &self.state);
+        let failures = self.carry_out(&plan.decisions, intent.clone().ok(), clock);
         plan.decisions.iter().for_each(|decision| info!("{decision}"));
-        if let Some(supposed) = &mut self.supposed {
-            supposed.clone_from(&self.state);
-        }
         (self.report.paused, self.report.holds) = (true, Vec::new());
-        self.journal.save_report(&self.report)?;
-        Ok(Released { released: plan.decisions.len().saturating_sub(failures.len()), failures })
+        let released = plan.decisions.len().saturating_sub(failures.len());
+        intent
+            .and_then(|_| self.journal.save_report(&self.report))
+            .map_err(|cause| CycleError::ReleaseUnrecorded { released, cause })?;
+        Ok(Released { released, failures, restoring: self.is_restoring() })
+    }
+
+    /// Whether [`Self::release`] has machines left to wake or reopen.
+    pub fn is_restoring(&self) -> bool {
+        self.state.memory.is_restoring()
     }
 
     /// Saves what has been learned, before a clean stop. Holds stay, for a restart to adopt.

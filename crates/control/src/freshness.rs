@@ -3,6 +3,8 @@
 use polder_model::{Gap, Policy, Seconds, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::State;
+
 /// A restarted collector has been seen to take an hour to list every worker again.
 const SHRINKING_IS_BELIEVED_AFTER: Seconds = Seconds::hours(1);
 
@@ -16,11 +18,12 @@ pub(crate) struct FarmSize {
 /// Adds a gap to a snapshot that lists under half of the farm, or took too long to make.
 pub(crate) fn mark_doubts(
     snapshot: &mut Snapshot,
-    size: &mut Option<FarmSize>,
+    state: &mut State,
     policy: &Policy,
     now: Timestamp,
 ) {
-    let nodes = snapshot.nodes.len() as u64;
+    let nodes = (snapshot.nodes.len() + state.memory.nodes_at_rest(snapshot)) as u64;
+    let size = &mut state.farm_size;
     match *size {
         Some(last) if nodes * 2 < last.nodes && now - last.at < SHRINKING_IS_BELIEVED_AFTER => {
             snapshot.gaps.push(Gap::FarmShrank { nodes, expected: last.nodes });

@@ -1,11 +1,11 @@
 //! What the loop needs from durable storage.
 
 use polder_model::{Action, Decision, Name, Timestamp};
-use polder_plan::{Forecasts, Memory};
+use polder_plan::{Energy, Forecasts, Memory};
 use serde::{Deserialize, Serialize};
 
 use crate::freshness::FarmSize;
-use crate::{BatchError, Report};
+use crate::{BatchError, Remembered, Report};
 
 /// The loop's durable record. Each call either happens whole or not at all.
 pub trait Journal {
@@ -29,8 +29,18 @@ pub trait Journal {
         state: &State,
     ) -> Result<(), JournalError>;
 
-    /// Records what would have been done, had polder been told to act.
-    fn note_dry_run(&mut self, now: Timestamp, decisions: &[Decision]) -> Result<(), JournalError>;
+    /// Records what would have been done, had polder been told to act, and the true state.
+    fn note_dry_run(
+        &mut self,
+        now: Timestamp,
+        decisions: &[Decision],
+        state: &State,
+    ) -> Result<(), JournalError>;
+
+    /// Records that the latest such order, which was begun, has failed since.
+    fn note_failure(&mut self, order: &Action, error: &str) -> Result<(), JournalError>;
+
+    fn save_inventory(&mut self, news: &[Remembered]) -> Result<(), JournalError>;
 
     fn save_report(&mut self, report: &Report) -> Result<(), JournalError>;
 
@@ -47,6 +57,7 @@ pub struct Intent(pub i64);
 pub struct State {
     pub memory: Memory,
     pub(crate) farm_size: Option<FarmSize>,
+    pub energy: Energy,
 }
 
 /// What a journal holds for the start of a run.
@@ -56,6 +67,8 @@ pub struct Saved {
     pub owner: Name,
     pub state: State,
     pub forecasts: Forecasts,
+    /// Oldest first.
+    pub inventory: Vec<Remembered>,
     /// Actions that were intended, but whose outcome was never recorded.
     pub unfinished: Vec<Action>,
 }
@@ -67,6 +80,7 @@ impl Saved {
             owner: owner.into(),
             state: State::default(),
             forecasts: Forecasts::default(),
+            inventory: Vec::new(),
             unfinished: Vec::new(),
         }
     }
@@ -110,7 +124,22 @@ impl Journal for MemoryJournal {
         Ok(())
     }
 
-    fn note_dry_run(&mut self, _: Timestamp, _: &[Decision]) -> Result<(), JournalError> {
+    fn note_dry_run(
+        &mut self,
+        _: Timestamp,
+        _: &[Decision],
+        state: &State,
+    ) -> Result<(), JournalError> {
+        self.0.state.clone_from(state);
+        Ok(())
+    }
+
+    fn note_failure(&mut self, _: &Action, _: &str) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    fn save_inventory(&mut self, news: &[Remembered]) -> Result<(), JournalError> {
+        self.0.inventory.extend_from_slice(news);
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 //! daemon, `polder plan` and the simulator all run that same cycle; only what is behind the traits
 //! differs.
 
+mod act;
 mod announce;
 mod batch;
 mod clock;

@@ -3,7 +3,7 @@
 use polder_model::{
     Decision, Fate, Gap, JobClass, Name, NotDemand, Resources, Seconds, Snapshot, Timestamp,
 };
-use polder_plan::{HoldStatus, Plan};
+use polder_plan::{Energy, HoldStatus, MachineStatus, Plan};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Report {
     pub farm: FarmSummary,
     pub actions: Vec<Decision>,
     pub holds: Vec<HoldStatus>,
+    pub machines: Vec<MachineStatus>,
+    /// Absent where no machine is managed.
+    pub energy: Option<Energy>,
     pub waiting: Vec<Waiting>,
     pub not_demand: Vec<NotDemand>,
 }
@@ -80,6 +83,7 @@ impl Report {
         self.waiting = waiting.collect();
         self.actions.clone_from(&plan.decisions);
         self.holds.clone_from(&plan.holds);
+        self.machines.clone_from(&plan.machines);
         self.not_demand.clone_from(&snapshot.not_demand);
         self.notices.clone_from(&snapshot.notices);
         self.set_gaps(snapshot.gaps.clone());

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use polder_control::{
     Batch, BatchError, BatchErrorKind, Controller, CycleError, Intent, Journal, JournalError,
-    MemoryJournal, Mode, Report, Saved, Settings, State,
+    MemoryJournal, Mode, Remembered, Report, Saved, Settings, State,
 };
 use polder_model::{
     Action, Barrier, Decision, Demand, FinishedJob, Gap, HoldPolicy, Node, Resources, RunningJob,
@@ -129,8 +129,22 @@ impl Journal for Fake {
         self.1.settle(intent, outcomes, state)
     }
 
-    fn note_dry_run(&mut self, _: Timestamp, _: &[Decision]) -> Result<(), JournalError> {
+    fn note_dry_run(
+        &mut self,
+        _: Timestamp,
+        _: &[Decision],
+        _: &State,
+    ) -> Result<(), JournalError> {
         self.call("dry run")
+    }
+
+    fn note_failure(&mut self, _: &Action, _: &str) -> Result<(), JournalError> {
+        self.call("note failure")
+    }
+
+    fn save_inventory(&mut self, news: &[Remembered]) -> Result<(), JournalError> {
+        self.call("save inventory")?;
+        self.1.save_inventory(news)
     }
 
     fn save_report(&mut self, _: &Report) -> Result<(), JournalError> {
@@ -226,4 +240,16 @@ fn workers_are_supposed_to_be_set_up_only_when_observing() {
         assert_eq!(controller.cycle(&NOW).unwrap().plan.holds.len(), holds);
         assert_eq!(controller.report().notices.len(), holds);
     }
+}
+
+#[test]
+fn release_works_on_a_full_disk_and_says_what_is_not_kept() {
+    let fake = Fake::new();
+    let mut controller = fake.start(Mode::Act);
+    controller.cycle(&NOW).unwrap();
+    fake.calls();
+    fake.0.borrow_mut().failing = Some("intend");
+    let error = controller.release(&NOW).unwrap_err();
+    assert!(matches!(error, CycleError::ReleaseUnrecorded { released: 1, .. }), "{error}");
+    assert!(fake.calls().contains(&"apply"));
 }

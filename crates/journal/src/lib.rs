@@ -21,7 +21,10 @@ pub use reader::{JournalReader, LoggedAction};
 pub use writer::SqliteJournal;
 
 const FILE_NAME: &str = "journal.sqlite";
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1_start.sql"))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(include_str!("migrations/1_start.sql")),
+    M::up(include_str!("migrations/2_inventory.sql")),
+];
 
 /// An open journal, for reading or for writing.
 struct Database {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use polder_control::{JournalError, Report, Saved};
+use polder_control::{JournalError, Remembered, Report, Saved};
 use polder_model::{Decision, Name, Timestamp};
 use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
@@ -79,8 +79,26 @@ pub(crate) fn saved(connection: &Connection) -> Result<Saved, Fault> {
             .ok_or_else(|| Fault::Damaged("it names no owner".into()))?,
         state: document(connection, "state")?.unwrap_or_default(),
         forecasts: document(connection, "forecasts")?.unwrap_or_default(),
+        inventory: inventory(connection)?,
         unfinished: unfinished.into_iter().map(|logged| logged.decision.action).collect(),
     })
+}
+
+fn inventory(connection: &Connection) -> Result<Vec<Remembered>, Fault> {
+    // A reader does not migrate, so it may meet a journal from before there was one.
+    if version(connection)? < 2 {
+        return Ok(Vec::new());
+    }
+    let mut query =
+        connection.prepare("SELECT machine, personality, record FROM inventory ORDER BY rowid")?;
+    let rows = query.query_and_then([], |row| {
+        Ok(Remembered {
+            machine: row.get::<_, String>(0)?.into(),
+            personality: row.get::<_, String>(1)?.into(),
+            record: row.get(2)?,
+        })
+    })?;
+    rows.collect()
 }
 
 fn actions(

@@ -1,7 +1,7 @@
 //! The journal as the loop writes it.
 
-use polder_control::{BatchError, Intent, Journal, JournalError, Report, Saved, State};
-use polder_model::{Decision, Seconds, Timestamp};
+use polder_control::{BatchError, Intent, Journal, JournalError, Remembered, Report, Saved, State};
+use polder_model::{Action, Decision, Seconds, Timestamp};
 use polder_plan::Forecasts;
 use rusqlite::{Connection, OpenFlags, params};
 use rusqlite_migration::Migrations;
@@ -91,8 +91,40 @@ impl Journal for SqliteJournal {
         })
     }
 
-    fn note_dry_run(&mut self, now: Timestamp, decisions: &[Decision]) -> Result<(), JournalError> {
-        self.database.transact(|connection| log(connection, now, decisions, "dry_run").map(|_| ()))
+    fn note_dry_run(
+        &mut self,
+        now: Timestamp,
+        decisions: &[Decision],
+        state: &State,
+    ) -> Result<(), JournalError> {
+        self.database.transact(|connection| {
+            put(connection, "state", state)?;
+            log(connection, now, decisions, "dry_run").map(|_| ())
+        })
+    }
+
+    fn note_failure(&mut self, order: &Action, error: &str) -> Result<(), JournalError> {
+        self.database.transact(|connection| {
+            connection.execute(
+                "UPDATE actions SET outcome = 'failed', error = ?1 WHERE id = (
+                    SELECT max(id) FROM actions WHERE node = ?2 AND outcome = 'done'
+                    AND decision ->> '$.action' = ?3 ->> '$.action')",
+                [error, order.node(), &serde_json::to_string(order)?],
+            )?;
+            Ok(())
+        })
+    }
+
+    fn save_inventory(&mut self, news: &[Remembered]) -> Result<(), JournalError> {
+        self.database.transact(|connection| {
+            // A replaced row gets a new rowid, so rowids give the order in which they were learned.
+            let mut insert =
+                connection.prepare_cached("INSERT OR REPLACE INTO inventory VALUES (?, ?, ?)")?;
+            for Remembered { machine, personality, record } in news {
+                insert.execute([&**machine, personality, record])?;
+            }
+            Ok(())
+        })
     }
 
     fn save_report(&mut self, report: &Report) -> Result<(), JournalError> {

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use polder_control::{BatchError, BatchErrorKind, Journal, State};
+use polder_control::{BatchError, BatchErrorKind, Journal, Remembered, State};
 use polder_journal::{JournalReader, Lock, LockError, SqliteJournal};
-use polder_model::{Action, Decision, JobClass, Reason, Seconds, Timestamp};
+use polder_model::{Action, Decision, JobClass, PowerOrder, Reason, Seconds, Timestamp};
 use tempfile::TempDir;
 
 const NOW: Timestamp = Timestamp(1_800_000_000);
@@ -47,6 +47,33 @@ fn an_intent_without_an_outcome_is_handed_to_the_next_run_once() {
 }
 
 #[test]
+fn an_order_that_fails_after_it_was_begun_is_logged_as_failed() {
+    let folder = TempDir::new().unwrap();
+    let mut journal = open(folder.path());
+    let order = PowerOrder { machine: "a".into(), ..PowerOrder::default() };
+    let actions =
+        [Action::Wake(order.clone()), Action::Wake(order), Action::Reopen { machine: "a".into() }];
+    let decisions = actions.clone().map(|action| Decision { action, reason: Reason::Spare });
+    let intent = journal.intend(NOW, &decisions, &State::default()).unwrap();
+    journal.settle(intent, &[Ok(()), Ok(()), Ok(())], &State::default()).unwrap();
+    journal.note_failure(&actions[0], "the BMC hangs").unwrap();
+    assert_eq!(outcomes(folder.path()), ["a done", "a failed", "a done"]);
+}
+
+#[test]
+fn the_inventory_keeps_the_latest_record_of_each_personality_in_the_order_learned() {
+    let folder = TempDir::new().unwrap();
+    let record = |personality: &str, record: &str| Remembered {
+        machine: "pc1".into(),
+        personality: personality.into(),
+        record: record.into(),
+    };
+    let news = [record("linux", "old"), record("windows", "only"), record("linux", "new")];
+    open(folder.path()).save_inventory(&news).unwrap();
+    assert_eq!(open(folder.path()).recover().unwrap().inventory, news[1..]);
+}
+
+#[test]
 fn each_journal_has_its_own_owner_and_one_writer() {
     let (first, second) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let mut journal = open(first.path());
@@ -59,7 +86,9 @@ fn the_audit_log_keeps_thirty_days() {
     let folder = TempDir::new().unwrap();
     let mut journal = open(folder.path());
     for (day, node) in [(0, "old"), (2, "recent"), (31, "new")] {
-        journal.note_dry_run(NOW + Seconds::days(day), &[release(node)]).unwrap();
+        journal
+            .note_dry_run(NOW + Seconds::days(day), &[release(node)], &State::default())
+            .unwrap();
     }
     assert_eq!(outcomes(folder.path()), ["recent dry_run", "new dry_run"]);
 }

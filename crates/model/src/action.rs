@@ -60,6 +60,19 @@ impl Action {
             Action::Sleep(order) | Action::Wake(order) | Action::Switch(order) => &order.machine,
         }
     }
+
+    /// Whether it belongs to the power lever.
+    pub fn is_of_power(&self) -> bool {
+        !matches!(self, Action::Hold { .. } | Action::Release { .. } | Action::Vacate { .. })
+    }
+
+    /// What a driver is to do, if one takes part.
+    pub fn order(&self) -> Option<&PowerOrder> {
+        match self {
+            Action::Sleep(order) | Action::Wake(order) | Action::Switch(order) => Some(order),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Action {

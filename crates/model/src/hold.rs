@@ -55,11 +55,15 @@ impl Hold {
     }
 
     /// The free cores of `node` that this hold keeps from narrow jobs, when its wide jobs use
-    /// `in_blocks`. Narrow jobs need memory too, so keeping all of that keeps every core.
+    /// `in_blocks`. Narrow jobs need memory and disk too, so keeping all of either keeps every core.
     pub fn idle_cores(&self, node: &Node, in_blocks: Resources) -> u32 {
         let kept = self.reserve - Resources::new(in_blocks.cores, in_blocks.memory_mib);
         let closed = self.exclusive && self.block.fits_in(node.free);
-        if closed || (kept.memory_mib > 0 && kept.memory_mib >= node.free.memory_mib) {
+        let keeps_all = |kept: u32, free: u32| kept > 0 && kept >= free;
+        if closed
+            || keeps_all(kept.memory_mib, node.free.memory_mib)
+            || keeps_all(kept.disk_mib, node.free.disk_mib)
+        {
             node.free.cores
         } else {
             node.free.cores.min(kept.cores)
@@ -67,17 +71,29 @@ impl Hold {
     }
 }
 
-/// The least that a job must ask for to count as wide.
+/// What a job must ask for to count as wide.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Threshold {
     pub cores: u32,
     pub memory_mib: u32,
+    #[serde(default)]
+    pub gpus: u32,
+    /// Much wider jobs would take the blocks of these, and so get past their own share.
+    #[serde(default)]
+    pub max_cores: Option<u32>,
 }
 
 impl Threshold {
+    /// Every job of so many cores or more.
+    pub const fn from_cores(cores: u32) -> Self {
+        Self { cores, memory_mib: 0, gpus: 0, max_cores: None }
+    }
+
     #[inline]
     pub fn is_met_by(self, size: Resources) -> bool {
-        size.cores >= self.cores && size.memory_mib >= self.memory_mib
+        (self.cores..=self.max_cores.unwrap_or(u32::MAX)).contains(&size.cores)
+            && size.memory_mib >= self.memory_mib
+            && size.gpus >= self.gpus
     }
 }
 

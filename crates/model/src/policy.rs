@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer};
 
-use crate::{Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share};
+use crate::{Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share, Timestamp};
 
 /// Everything that the planner is told, apart from what it sees and remembers.
 #[derive(Clone, Debug)]
@@ -22,6 +22,11 @@ impl Policy {
     /// How long a hold lasts unless it is renewed.
     pub fn lease(&self) -> Seconds {
         self.interval * 20
+    }
+
+    /// Whether a hold is at its end anyway, so that to replace it takes nothing away.
+    pub fn lapses_soon(&self, hold: &Hold, now: Timestamp) -> bool {
+        hold.until - now <= self.interval * 2
     }
 
     pub fn linger(&self) -> Seconds {

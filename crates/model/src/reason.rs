@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllowanceKind, Name, Resources, Seconds, count, printable};
+use crate::{AllowanceKind, Name, Resources, Seconds, StaysAsleep, count, printable};
 
 /// Why an action is taken, or a hold is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,23 @@ pub enum Reason {
     },
     /// An administrator ran `polder release`.
     Requested,
+    /// So many waiting jobs fit the machine, and nothing that is awake or on its way.
+    JobsWait {
+        jobs: u64,
+    },
+    /// The machine has not joined the pool.
+    NoAnswer {
+        tries: u32,
+    },
+    Spare,
+    Calendar {
+        name: Name,
+    },
+    Idle {
+        for_s: Seconds,
+    },
+    /// The machine is awake, and still closed from before it slept.
+    IsAwake,
 }
 
 impl fmt::Display for Reason {
@@ -57,6 +74,14 @@ impl fmt::Display for Reason {
             Self::OverLimit { limit, allowed } => limit.describe(*allowed, f),
             Self::CannotHold { barrier } => barrier.fmt(f),
             Self::Requested => f.write_str("`polder release` was run"),
+            Self::JobsWait { jobs } => write!(f, "it has room for {}", count(*jobs, "waiting job")),
+            Self::NoAnswer { tries } => {
+                write!(f, "it has not joined the pool after {}", count(*tries, "call"))
+            }
+            Self::Spare => f.write_str("its group is short of warm spares"),
+            Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
+            Self::Idle { for_s } => write!(f, "idle for {for_s}, and no waiting job needs it"),
+            Self::IsAwake => f.write_str("it is awake, and still closed by polder"),
         }
     }
 }
@@ -114,6 +139,15 @@ pub enum Fate {
     Inherits {
         within_s: Seconds,
     },
+    /// A machine is on its way.
+    Booting {
+        machine: Name,
+        switch_to: Option<Name>,
+    },
+    /// The jobs fit a machine that is asleep, or in another personality.
+    NotWoken {
+        why: StaysAsleep,
+    },
     /// The jobs are not wide, so they start as others end.
     OrdinaryTurn,
     /// The float's pool serves wide jobs without counting them.
@@ -155,6 +189,15 @@ impl fmt::Display for Fate {
             }
             Self::Inherits { within_s } => {
                 write!(f, "a running wide job should pass on its block within {within_s}")
+            }
+            Self::Booting { machine, switch_to: None } => {
+                write!(f, "{} is waking up for them", printable(machine))
+            }
+            Self::Booting { machine, switch_to: Some(personality) } => {
+                write!(f, "{} is on its way to {}", printable(machine), printable(personality))
+            }
+            Self::NotWoken { why } => {
+                write!(f, "a machine would fit, but is not woken or switched: {why}")
             }
             Self::OrdinaryTurn => f.write_str("not wide, so no hold is needed; the farm is full"),
             Self::FloatPool => f.write_str("left to the float's multi-core pool"),

@@ -56,7 +56,9 @@ pub fn explain_node(
     if let Some(status) = plan.holds.iter().find(|status| status.node == node.name) {
         return NodeVerdict::Held(status.clone());
     }
-    if let Some(decision) = plan.decisions.iter().find(|it| *it.action.node() == node.name) {
+    if let Some(decision) =
+        plan.decisions.iter().find(|it| *it.action.node() == node.name && !it.action.is_of_power())
+    {
         return NodeVerdict::Released { reason: decision.reason.clone() };
     }
     if let Some(barrier) = barrier(node, &plan.memory, policy, now) {
@@ -99,7 +101,7 @@ pub fn readiness(
     let goal = Goal {
         block: Resources::new(cores, 0),
         ahead: Resources::default(),
-        wide: Threshold { cores: u32::MAX, memory_mib: u32::MAX },
+        wide: Threshold::from_cores(u32::MAX),
         filler: None,
     };
     let is_large_enough = |node: &&Node| node.fixed_slot.unwrap_or(node.total).cores >= cores;

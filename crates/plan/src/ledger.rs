@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use polder_model::{Demand, Fate, Node, NodeClasses, Resources};
+use polder_model::{Allowance, Demand, Fate, Node, NodeClasses, Resources};
 
-use crate::Outcome;
 use crate::scene::Scene;
+use crate::{Memory, Outcome};
 
 pub(crate) struct Ledger<'a> {
-    demand: &'a [Demand],
+    pub demand: &'a [Demand],
     unmet: Vec<u64>,
     outcomes: Vec<Outcome>,
     /// Wide demand, in the order in which it is served.
@@ -17,11 +17,15 @@ pub(crate) struct Ledger<'a> {
     pub narrow: Queue,
     /// For each node, the free resources that no waiting job has been counted against.
     pub room: Vec<Resources>,
+    /// For each node, the first group that was counted against its free room.
+    pub offered: Vec<Option<usize>>,
+    /// Why a lever passed over a group, for when no later one serves it either.
+    notes: BTreeMap<usize, Fate>,
 }
 
 impl<'a> Ledger<'a> {
     /// Opens the ledger, and strikes out the jobs that capacity cannot help.
-    pub fn open(scene: &Scene<'a>) -> Self {
+    pub fn open(scene: &Scene<'a>, memory: &Memory) -> Self {
         let snapshot = scene.snapshot;
         let demand = &snapshot.demand[..];
         let waiting = (0..demand.len()).filter(|index| demand[*index].count > 0);
@@ -35,29 +39,61 @@ impl<'a> Ledger<'a> {
             wide: Queue::new(in_turns(wide, scene)),
             narrow: Queue::new(narrow),
             room: snapshot.nodes.iter().map(room).collect(),
+            offered: vec![None; snapshot.nodes.len()],
+            notes: BTreeMap::new(),
         };
+        for index in (0..demand.len()).filter(|index| demand[*index].fits.is_empty()) {
+            ledger.strike_rest(index, Fate::NoMatch);
+        }
+        let backed_off: BTreeMap<_, _> = memory
+            .demand_backed_off
+            .iter()
+            .filter_map(|it| Some((&it.class, it.back_off.remaining(scene.now)?)))
+            .collect();
+        for index in ledger.wide.order.clone() {
+            let class = snapshot.job_classes.get(demand[index].class as usize);
+            if let Some(&remaining_s) = class.and_then(|class| backed_off.get(class)) {
+                ledger.strike_rest(index, Fate::BackedOff { remaining_s });
+            }
+        }
 
         // Wide jobs draw on a shared quota first, or narrow ones would always use it up.
         let mut left: Vec<f64> = snapshot.allowances.iter().map(|it| it.remaining).collect();
-        for index in [ledger.wide.order.clone(), ledger.narrow.order.clone()].concat() {
-            if demand[index].fits.is_empty() {
-                ledger.strike_rest(index, Fate::NoMatch);
-            }
-            let charges = || {
-                let known = demand[index].charges.iter().filter(|charge| charge.amount > 0.0);
-                known.filter_map(|it| Some((it, snapshot.allowances.get(it.allowance as usize)?)))
-            };
-            for (charge, allowance) in charges() {
-                let allowed = (left[charge.allowance as usize] / charge.amount + 1e-6) as u64;
-                let fate =
-                    Fate::PastAllowance { allowance: allowance.kind, name: allowance.name.clone() };
-                ledger.strike(index, ledger.unmet[index].saturating_sub(allowed), fate);
-            }
-            for (charge, _) in charges() {
-                left[charge.allowance as usize] -= charge.amount * ledger.unmet[index] as f64;
-            }
+        for groups in [ledger.wide.order.clone(), ledger.narrow.order.clone()] {
+            ledger.share_out(groups, &snapshot.allowances, &mut left);
         }
         ledger
+    }
+
+    /// Strikes out the jobs past an allowance. Groups take turns, with ever larger helpings, so
+    /// that the first cannot have it all.
+    fn share_out(&mut self, groups: Vec<usize>, allowances: &[Allowance], left: &mut [f64]) {
+        let demand = self.demand;
+        let charged = groups.into_iter().filter(|index| !demand[*index].charges.is_empty());
+        let mut granted: Vec<(usize, u64)> = charged.map(|index| (index, 0)).collect();
+        while !granted.is_empty() {
+            granted.retain_mut(|(index, granted)| {
+                let charges = demand[*index].charges.iter();
+                let charges = charges
+                    .filter(|it| it.amount > 0.0 && (it.allowance as usize) < allowances.len());
+                let covered = charges.clone().map(|charge| {
+                    let position = charge.allowance as usize;
+                    ((left[position] / charge.amount + 1e-6) as u64, position)
+                });
+                let Some((covered, tightest)) = covered.min() else { return false };
+                let wanted = (self.unmet[*index] - *granted).min(granted.saturating_add(1));
+                for charge in charges {
+                    left[charge.allowance as usize] -= charge.amount * wanted.min(covered) as f64;
+                }
+                *granted += wanted.min(covered);
+                if covered < wanted {
+                    let Allowance { kind, name, .. } = &allowances[tightest];
+                    let fate = Fate::PastAllowance { allowance: *kind, name: name.clone() };
+                    self.strike(*index, self.unmet[*index] - *granted, fate);
+                }
+                *granted < self.unmet[*index]
+            });
+        }
     }
 
     #[inline]
@@ -85,8 +121,16 @@ impl<'a> Ledger<'a> {
         self.strike(demand, u64::MAX, fate);
     }
 
+    pub fn note(&mut self, demand: usize, fate: Fate) {
+        self.notes.insert(demand, fate);
+    }
+
+    pub fn noted(&self, demand: usize) -> Option<Fate> {
+        self.notes.get(&demand).cloned()
+    }
+
     /// Strikes out as many of these jobs as the node has room for.
-    pub fn fill_room(&mut self, demand: usize, node_index: usize, node: &Node) {
+    fn fill_room(&mut self, demand: usize, node_index: usize, node: &Node) {
         let request = self.demand[demand].request_on(node);
         let taken_by_each = node.fixed_slot.unwrap_or(request);
         if self.unmet[demand] == 0 || !request.fits_in(taken_by_each) {
@@ -94,28 +138,61 @@ impl<'a> Ledger<'a> {
         }
         let count =
             u64::from(taken_by_each.times_in(self.room[node_index])).min(self.unmet[demand]);
-        self.room[node_index] -= taken_by_each * count as u32;
-        self.strike(demand, count, Fate::FreeRoom);
+        if count > 0 {
+            self.room[node_index] -= taken_by_each * count as u32;
+            self.offered[node_index].get_or_insert(demand);
+            self.strike(demand, count, Fate::FreeRoom);
+        }
     }
 
-    /// Serves narrow jobs from the room that wide ones have left.
+    /// Counts the wide jobs that `accepts` takes against a node's free room, without holding it.
+    pub fn fill_room_with_wide(
+        &mut self,
+        index: usize,
+        node: &Node,
+        accepts: impl Fn(usize) -> bool,
+    ) {
+        if self.room[index].cores > 0 {
+            let fitting = self.wide.fitting(node.class, self.demand);
+            self.fill_room_from(&fitting, index, node, accepts);
+        }
+    }
+
+    /// Serves narrow jobs from the room that wide ones have left. Empty nodes come last, so that
+    /// they may sleep.
     pub fn fill_room_with_narrow(&mut self, nodes: &[Node]) {
-        for (node_index, node) in nodes.iter().enumerate() {
-            if self.room[node_index].cores == 0 {
-                continue;
-            }
-            let fitting = self.narrow.fitting(node.class, self.demand);
-            for demand in fitting.unmet(self) {
-                if !fitting.smallest.fits_in(self.room[node_index]) {
-                    break;
+        for are_empty in [false, true] {
+            for (index, node) in nodes.iter().enumerate() {
+                if node.running.is_empty() == are_empty && self.room[index].cores > 0 {
+                    let fitting = self.narrow.fitting(node.class, self.demand);
+                    self.fill_room_from(&fitting, index, node, |_| true);
                 }
-                self.fill_room(demand, node_index, node);
+            }
+        }
+    }
+
+    fn fill_room_from(
+        &mut self,
+        fitting: &Fitting,
+        index: usize,
+        node: &Node,
+        accepts: impl Fn(usize) -> bool,
+    ) {
+        for demand in fitting.unmet(self) {
+            if !fitting.smallest.fits_in(self.room[index]) {
+                break;
+            }
+            if accepts(demand) {
+                self.fill_room(demand, index, node);
             }
         }
     }
 
     /// Gives every job that is still unmet its fate.
     pub fn close(mut self, wide_fate: Fate) -> Vec<Outcome> {
+        for (demand, fate) in std::mem::take(&mut self.notes) {
+            self.strike_rest(demand, fate);
+        }
         for demand in std::mem::take(&mut self.wide.order) {
             self.strike_rest(demand, wide_fate.clone());
         }
@@ -170,7 +247,7 @@ pub(crate) struct Fitting {
 }
 
 impl Queue {
-    fn new(order: Vec<usize>) -> Self {
+    pub fn new(order: Vec<usize>) -> Self {
         Self { order, by_class: BTreeMap::new() }
     }
 

@@ -10,9 +10,10 @@ mod forecast;
 mod holds;
 mod ledger;
 mod memory;
+mod power;
 mod scene;
 
-use polder_model::{Decision, Fate, Name, Policy, Reason, Snapshot, Timestamp};
+use polder_model::{Decision, Fate, MachineState, Name, Policy, Reason, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use check::{Violation, check};
@@ -21,6 +22,8 @@ pub use forecast::Forecasts;
 pub use holds::release_all;
 use ledger::Ledger;
 pub use memory::Memory;
+use power::Fleet;
+pub use power::{Energy, EnergyUse};
 use scene::Scene;
 
 /// Plans one cycle.
@@ -32,10 +35,16 @@ pub fn plan(
     now: Timestamp,
 ) -> Plan {
     let scene = Scene::new(snapshot, forecasts, policy, now);
-    let mut ledger = Ledger::open(&scene);
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
-    let unserved = holds::plan(&scene, &mut ledger, &mut plan);
+    let unused = holds::review(&scene, &mut plan.memory);
+    let mut ledger = Ledger::open(&scene, &plan.memory);
+    let mut fleet = Fleet::new(&scene, &mut plan.memory);
+    fleet.withhold_room(&mut ledger);
+    let unserved =
+        holds::plan(&scene, unused, &mut ledger, &mut plan, |ledger| fleet.serve_wide(ledger));
     ledger.fill_room_with_narrow(&snapshot.nodes);
+    fleet.serve_narrow(&mut ledger);
+    fleet.finish(&ledger, &mut plan);
     plan.outcomes = ledger.close(unserved);
     plan
 }
@@ -46,6 +55,8 @@ pub struct Plan {
     pub decisions: Vec<Decision>,
     /// Every hold that is in force once the decisions are carried out, sorted by node.
     pub holds: Vec<HoldStatus>,
+    /// Every managed machine once they are, in the snapshot's order.
+    pub machines: Vec<MachineStatus>,
     /// The fate of every waiting job, sorted by demand.
     pub outcomes: Vec<Outcome>,
     /// What to remember once the decisions are carried out.
@@ -62,6 +73,14 @@ pub struct HoldStatus {
     /// How many classes of short job may use the held cores meanwhile.
     pub backfill_classes: usize,
     pub until: Timestamp,
+}
+
+/// A managed machine and what it is doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MachineStatus {
+    pub machine: Name,
+    pub personality: Option<Name>,
+    pub state: MachineState,
 }
 
 /// What becomes of some jobs of one group.

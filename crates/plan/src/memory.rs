@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Action, Hold, JobClass, Name, Seconds, Timestamp};
+use polder_model::{Action, Hold, JobClass, Name, Seconds, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use crate::power::PowerMemory;
 
 /// A command may fail once by bad luck; a second failure in a row sets the node aside.
 const FAILURES_TO_SET_ASIDE: u32 = 2;
@@ -21,7 +23,10 @@ pub struct Memory {
     pub(crate) released: BTreeMap<Name, Timestamp>,
     pub(crate) nodes_set_aside: BTreeMap<Name, BackOff>,
     pub(crate) demand_backed_off: Vec<DemandBackOff>,
+    /// Since when each class of wide job has had free room, and not started.
+    pub(crate) free_room_since: Vec<(JobClass, Timestamp)>,
     pub(crate) float_ran_at: Option<Timestamp>,
+    pub(crate) power: PowerMemory,
 }
 
 impl Memory {
@@ -33,14 +38,55 @@ impl Memory {
     /// Notes that an action may not have taken effect, so that the next plan repeats it if it is
     /// still wanted.
     pub fn doubt(&mut self, action: &Action) {
+        // An order to a machine is followed up by what the pool shows of it.
+        if action.is_of_power() {
+            return;
+        }
         self.released.remove(action.node());
         if let Some(held) = self.holds.get_mut(action.node()) {
             held.in_doubt = true;
         }
     }
 
+    /// Notes that an action on a machine never reached a driver, so that the machine is as it was.
+    pub fn take_back(&mut self, action: &Action) {
+        self.power.take_back(action);
+    }
+
+    /// The same for a plan that was only supposed. A machine cannot be supposed asleep or awake, as
+    /// the next look would show otherwise.
+    pub fn take_back_all<'a>(&mut self, actions: impl Iterator<Item = &'a Action>) {
+        actions.for_each(|action| self.power.take_back(action));
+        (self.power.wakes, self.power.sleeps, self.power.switches) = Default::default();
+    }
+
+    /// Notes that a driver has been given an order.
+    pub fn note_begun(&mut self, action: &Action, now: Timestamp) {
+        self.power.note_begun(action, now);
+    }
+
+    /// Whether `polder release` has machines left to wake or reopen.
+    pub fn is_restoring(&self) -> bool {
+        self.paused && self.power.restoring
+    }
+
+    /// How many nodes are not listed for a good reason: their machines had no job, and may sleep.
+    pub fn nodes_at_rest(&self, snapshot: &Snapshot) -> usize {
+        let unlisted = snapshot.machines.iter().filter(|machine| machine.presence.is_none());
+        unlisted
+            .filter(|machine| self.power.machines.get(&machine.name).is_none_or(|it| !it.had_jobs))
+            .map(|machine| machine.personalities[machine.personality].offers.len())
+            .sum()
+    }
+
     /// Notes the outcome of an action. `back_off` is the first wait for a node that keeps failing.
     pub fn record(&mut self, action: &Action, succeeded: bool, back_off: Seconds, now: Timestamp) {
+        if action.is_of_power() {
+            if !succeeded {
+                self.power.record_failure(action, back_off, now);
+            }
+            return;
+        }
         // A failed release needs no note: it is repeated while the node shows the hold.
         let Some(held) = self.holds.get_mut(action.node()) else { return };
         match action {
@@ -99,6 +145,15 @@ pub(crate) struct BackOff {
 }
 
 impl BackOff {
+    /// A first failure that costs no wait.
+    pub fn warning(now: Timestamp) -> Self {
+        Self { until: now, strikes: 0 }
+    }
+
+    pub fn has_struck(&self) -> bool {
+        self.strikes > 0
+    }
+
     pub fn strike(&mut self, first_wait: Seconds, now: Timestamp) {
         let wait = first_wait * (1 << self.strikes.min(16));
         self.until = now + wait.min(LONGEST_BACK_OFF.max(first_wait));

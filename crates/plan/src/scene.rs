@@ -16,6 +16,9 @@ pub(crate) struct Scene<'a> {
     pub outlook: Outlook<'a>,
     /// For each node, the wide jobs that run there.
     pub wide_jobs: Vec<Vec<&'a RunningJob>>,
+    /// For each node, what would be free once every job had ended. A node's disk can fill up, or a
+    /// GPU fail, with no job to blame.
+    pub attainable: Vec<Resources>,
     /// The cores of running wide jobs, by width.
     pub wide_cores: BTreeMap<u32, u64>,
     /// For each job class, when one of its running wide jobs last started.
@@ -33,9 +36,16 @@ impl<'a> Scene<'a> {
     ) -> Self {
         let waiting = snapshot.demand.iter().map(|demand| demand.request);
         let mut smallest = waiting.fold(Resources::new(u32::MAX, u32::MAX), Resources::least);
+        let mut attainable = Vec::with_capacity(snapshot.nodes.len());
         let large_jobs = snapshot.nodes.iter().map(|node| {
-            let jobs = node.running.iter().inspect(|job| smallest = smallest.least(job.size));
-            jobs.filter(|job| policy.holds.is_wide(job.size)).collect()
+            let mut all = node.free;
+            let jobs = node.running.iter().inspect(|job| {
+                smallest = smallest.least(job.size);
+                all += job.size;
+            });
+            let large = jobs.filter(|job| policy.holds.is_wide(job.size)).collect();
+            attainable.push(all.least(node.total));
+            large
         });
         let mut wide_jobs: Vec<Vec<&RunningJob>> = large_jobs.collect();
         let mut scene = Scene {
@@ -44,6 +54,7 @@ impl<'a> Scene<'a> {
             now,
             outlook: forecasts.outlook(snapshot, now),
             wide_jobs: Vec::new(),
+            attainable,
             wide_cores: BTreeMap::new(),
             last_wide_start: vec![Timestamp::default(); snapshot.job_classes.len()],
             smallest,
@@ -96,6 +107,8 @@ impl<'a> Scene<'a> {
         Threshold {
             cores: request.cores,
             memory_mib: if by_memory { request.memory_mib } else { 0 },
+            gpus: request.gpus,
+            max_cores: Some(request.cores.saturating_mul(2).saturating_sub(1).max(1)),
         }
     }
 

@@ -36,14 +36,14 @@ pub(super) fn settings(owner: &str, slot_id: i64, hold: &Hold) -> Option<[String
     Some([
         format!("PolderOwner = {}", literal(owner)?),
         format!("PolderSlotId = {slot_id}"),
-        format!("PolderInBlock = {}", is_wide(hold.wide, "MY.Cpus", "MY.Memory")),
+        format!("PolderInBlock = {}", is_wide(hold.wide, ["MY.Cpus", "MY.Memory", FREE_GPUS])),
         format!("PolderAdmit = {}", admit(hold)),
         format!("PolderHoldUntil = {}", hold.until.0),
     ])
 }
 
 fn admit(hold: &Hold) -> String {
-    let wide = is_wide(hold.wide, CORES, MEMORY);
+    let wide = is_wide(hold.wide, [CORES, MEMORY, GPUS]);
     let (block_is_free, leaves_reserve) = (is_free(hold.block), leaves(hold.reserve));
     let mut fillers = Vec::new();
     if hold.fill_with_preemptable {
@@ -65,11 +65,19 @@ fn admit(hold: &Hold) -> String {
     format!("ifThenElse(TARGET.RequestCpus >= 0, {wide} || {others}, false)")
 }
 
-/// Whether a job or slot of this many `cores` and this much `memory` is wide.
-fn is_wide(wide: Threshold, cores: &str, memory: &str) -> String {
+/// Whether a job or slot of this size is wide.
+fn is_wide(wide: Threshold, [cores, memory, gpus]: [&str; 3]) -> String {
     // Every job gets a core.
     let least_cores = if wide.cores > 1 { wide.cores } else { 0 };
-    at_least(&[(cores, least_cores.into()), (memory, wide.memory_mib.into())])
+    let least = at_least(&[
+        (cores, least_cores.into()),
+        (memory, wide.memory_mib.into()),
+        (gpus, wide.gpus.into()),
+    ]);
+    match wide.max_cores {
+        Some(most) => format!("{least} && {cores} <= {most}"),
+        None => least,
+    }
 }
 
 fn is_free(block: Resources) -> String {
@@ -225,17 +233,30 @@ mod tests {
             .prop_map(|(job, leave_cores)| Backfill { class: read(&job).1, leave_cores });
         let backfill = prop_oneof![1 => Just(Vec::new()), 3 => vec(backfill, 0..25)];
         let flags = any::<(bool, bool)>();
-        ((0..6u32, often_zero(600)), size(0..8), size(0..9), flags, backfill).prop_map(
-            |((cores, memory_mib), block, reserve, (exclusive, fill), backfill)| Hold {
-                wide: Threshold { cores, memory_mib },
-                block,
-                reserve,
-                exclusive,
-                backfill,
-                fill_with_preemptable: fill,
-                until: Default::default(),
-            },
+        (
+            (0..6u32, often_zero(600), 0..2u32, prop::option::of(1..6u32)),
+            size(0..8),
+            size(0..9),
+            flags,
+            backfill,
         )
+            .prop_map(
+                |(
+                    (cores, memory_mib, gpus, max_cores),
+                    block,
+                    reserve,
+                    (exclusive, fill),
+                    backfill,
+                )| Hold {
+                    wide: Threshold { cores, memory_mib, gpus, max_cores },
+                    block,
+                    reserve,
+                    exclusive,
+                    backfill,
+                    fill_with_preemptable: fill,
+                    until: Default::default(),
+                },
+            )
     }
 
     /// The slot that a startd makes from the shipped config, these settings and its children.
@@ -300,7 +321,7 @@ mod tests {
 
     #[test]
     fn a_hold_of_cores_alone_has_no_idle_conditions() {
-        let (wide, cores) = (Threshold { cores: 8, memory_mib: 0 }, Resources::new(8, 0));
+        let (wide, cores) = (Threshold::from_cores(8), Resources::new(8, 0));
         let hold =
             Hold { wide, block: cores, reserve: cores, exclusive: true, ..Default::default() };
         let [_, _, in_block, admit, _] = settings("polder", 1, &hold).unwrap();

@@ -4,6 +4,7 @@ mod calendar;
 mod drivers;
 mod machine;
 mod policy;
+mod state;
 
 pub use calendar::Calendar;
 pub use drivers::{Bmc, SiteCommand, SleepDriver, Subnet, WakeDriver};
@@ -11,3 +12,4 @@ pub use machine::{ListedMachine, Mac, Machine, Offer, Personality, Presence, Rea
 pub use policy::{
     AttributeValue, MachineGroup, PersonalityPolicy, PowerPolicy, Tariff, WakePolicy, Watts,
 };
+pub use state::{MachineState, StaysAsleep, StaysAwake};

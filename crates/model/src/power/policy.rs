@@ -113,8 +113,9 @@ pub struct MachineGroup {
     pub boot_timeout: Seconds,
     /// How long it may take to go down. Until then it is neither woken nor given jobs.
     pub shutdown_time: Seconds,
-    /// Calendars during which none is put to sleep, and during which none is woken.
+    /// Calendars during which all are kept awake, none is put to sleep, and none is woken.
     pub stay_awake: Vec<Name>,
+    pub no_sleep: Vec<Name>,
     pub no_wake: Vec<Name>,
     pub watts: Option<Watts>,
     pub personalities: Vec<PersonalityPolicy>,
@@ -138,6 +139,7 @@ impl Default for MachineGroup {
             boot_timeout: Seconds::minutes(10),
             shutdown_time: Seconds::minutes(2),
             stay_awake: Vec::new(),
+            no_sleep: Vec::new(),
             no_wake: Vec::new(),
             watts: None,
             personalities: Vec::new(),
@@ -163,6 +165,9 @@ pub struct PersonalityPolicy {
     /// This many machines are never switched away from it.
     #[serde(default)]
     pub reserve: u32,
+    /// Calendars during which idle machines are moved to it, and none away from it.
+    #[serde(default)]
+    pub required_during: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -174,7 +179,7 @@ pub enum AttributeValue {
 }
 
 /// What one machine draws.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Watts {
     #[serde(default, deserialize_with = "amount")]

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Barrier, Blocks, Demand, Hold, Name, Node, Reason, Resources, Seconds, Threshold, Timestamp,
+    Barrier, Blocks, Demand, Fate, Hold, Name, Node, Reason, Resources, Seconds, Threshold,
+    Timestamp,
 };
 
 use super::budget::{Budget, Expense, Refusal};
 use crate::drain::Goal;
+use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Held, Memory};
 use crate::scene::{Scene, barrier};
 
@@ -30,6 +32,8 @@ pub(super) struct Board<'a> {
     settled: Vec<bool>,
     /// For each job class, its back-off, past or present.
     back_offs: Vec<Option<&'a DemandBackOff>>,
+    /// For each group of demand, whether machines are woken for all of it.
+    served_elsewhere: Vec<bool>,
     new_nodes: u32,
 }
 
@@ -97,6 +101,7 @@ impl<'a> Board<'a> {
                 .iter()
                 .map(|it| back_offs.get(it).copied())
                 .collect(),
+            served_elsewhere: Vec::new(),
             new_nodes: 0,
         };
         for (name, held) in &memory.holds {
@@ -150,6 +155,22 @@ impl<'a> Board<'a> {
         self.back_off(demand)?.back_off.remaining(self.scene.now)
     }
 
+    /// Notes the groups that have been left to the power lever, so that nothing is kept for them.
+    pub fn note_served_elsewhere(&mut self, ledger: &Ledger) {
+        let mut jobs = vec![0; ledger.demand.len()];
+        for outcome in ledger.outcomes() {
+            if matches!(outcome.fate, Fate::Booting { .. } | Fate::NotWoken { .. }) {
+                jobs[outcome.demand] += outcome.count;
+            }
+        }
+        self.served_elsewhere =
+            ledger.demand.iter().zip(jobs).map(|it| it.1 >= it.0.count).collect();
+    }
+
+    pub fn is_served_elsewhere(&self, group: usize) -> bool {
+        self.served_elsewhere.get(group) == Some(&true)
+    }
+
     pub fn may_hold_more_nodes(&self) -> bool {
         self.new_nodes < MAX_NEW_NODES
     }
@@ -194,7 +215,7 @@ impl<'a> Board<'a> {
         };
         self.is_holdable(index)
             && kind.is_none_or(|it| it == wide)
-            && (taken + size).fits_in(self.node(index).total)
+            && (taken + size).fits_in(self.scene.attainable[index])
     }
 
     /// The next block of this size on a node.
@@ -220,7 +241,7 @@ impl<'a> Board<'a> {
         let idle = draft.hold.idle_cores(node, draft.in_blocks).saturating_sub(idle_before);
         let expense =
             Expense {
-                cores: block.size.cores,
+                cores: block.wide.cores,
                 width: self.scene.width(block.size, node),
                 idle: (!awaits_match || block.state != BlockState::Ready)
                     .then_some(if awaits_match { 0 } else { idle.into() }),
@@ -288,10 +309,18 @@ impl<'a> Board<'a> {
         for index in 0..self.held.len() {
             let Some(held) = self.held[index] else { continue };
             let cores = self.cores_carried_over(index).saturating_sub(self.pending(index).cores);
-            if cores > 0 {
-                let idle =
-                    held.hold.idle_cores(self.node(index), self.in_blocks(index, held.hold.wide).0);
+            let idle =
+                held.hold.idle_cores(self.node(index), self.in_blocks(index, held.hold.wide).0);
+            let is_partly_justified = self.layout.drafts.contains_key(&index);
+            if is_partly_justified
+                && (cores == 0 || self.scene.policy.lapses_soon(&held.hold, self.scene.now))
+            {
+                continue;
+            }
+            if cores > 0 || idle > 0 {
                 self.spend_unchanged(&held.hold, cores, idle);
+            }
+            if cores > 0 {
                 self.layout.drafts.remove(&index);
                 self.drop_hold(index, Reason::LeftToLapse);
             }
@@ -300,7 +329,7 @@ impl<'a> Board<'a> {
 
     fn spend_unchanged(&mut self, hold: &Hold, cores: u32, idle: u32) {
         self.budget.spend(Expense {
-            cores: hold.block.cores,
+            cores: hold.wide.cores,
             width: cores.into(),
             idle: Some(idle.into()),
             is_new_block: false,

@@ -54,9 +54,9 @@ pub(super) struct Budget {
     wide: u64,
     wide_by_cores: BTreeMap<u32, u64>,
     wide_limit_is_default: bool,
-    /// When the share is used up, one block at a time may still go to a width that has less than
+    /// When the share is used up, one block at a time may still go to each width that has less than
     /// its part. Otherwise a flood of 8-core jobs would shut out every whole-node job.
-    may_even_out: bool,
+    widths_past_share: BTreeSet<u32>,
     widths: u64,
 }
 
@@ -83,7 +83,7 @@ impl Budget {
             wide: scene.wide_cores.values().sum(),
             wide_by_cores: scene.wide_cores.clone(),
             wide_limit_is_default: policy.max_wide_share.is_none(),
-            may_even_out: true,
+            widths_past_share: BTreeSet::new(),
             widths: widths.len().max(1) as u64,
         }
     }
@@ -126,13 +126,16 @@ impl Budget {
         let has: u64 =
             self.wide_by_cores.range(expense.cores..=widest).map(|(_, cores)| cores).sum();
         let is_first = has == 0 && (self.wide_limit_is_default || expense.width <= self.max_wide);
-        self.may_even_out && (is_first || has + expense.width <= self.max_wide / self.widths)
+        !self.widths_past_share.contains(&expense.cores)
+            && (is_first || has + expense.width <= self.max_wide / self.widths)
     }
 
     pub fn spend(&mut self, expense: Expense) {
         self.wide += expense.width;
         *self.wide_by_cores.entry(expense.cores).or_default() += expense.width;
-        self.may_even_out &= self.wide <= self.max_wide;
+        if self.wide > self.max_wide && expense.width > 0 {
+            self.widths_past_share.insert(expense.cores);
+        }
         self.nodes += u64::from(expense.is_new_node);
         if let Some(idle) = expense.idle {
             self.idle += idle;

@@ -19,7 +19,9 @@ pub(super) fn emit(scene: &Scene, mut layout: Layout, plan: &mut Plan) {
         let held = plan.memory.holds.get(&node.name);
         let takes_away = |draft: &Draft| {
             held.is_some_and(|it| {
-                draft.hold.wide != it.hold.wide || draft.hold.reserve.cores < it.hold.reserve.cores
+                draft.hold.wide != it.hold.wide
+                    || (draft.hold.reserve.cores < it.hold.reserve.cores
+                        && !scene.policy.lapses_soon(&it.hold, scene.now))
             })
         };
         match (draft.filter(|draft| may_remove || !takes_away(draft)), held) {
@@ -108,7 +110,8 @@ fn release(node: &Name, reason: Reason, now: Timestamp, plan: &mut Plan) {
 }
 
 /// Plans the end of every hold of ours, and a pause so that none comes back. An administrator has
-/// asked for it, so it needs no fresh data: what is remembered is released too.
+/// asked for it, so it needs no fresh data: what is remembered is released too. The cycles that
+/// follow wake the machines that polder put to sleep.
 pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: Timestamp) -> Plan {
     let mut plan = Plan { memory: Memory { paused: true, ..memory.clone() }, ..Plan::default() };
     let holder = |name: &Name| snapshot.node(name).and_then(|node| node.holder(now));
@@ -120,5 +123,6 @@ pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: T
         release(node, Reason::Requested, now, &mut plan);
     }
     plan.memory.holds.clear();
+    plan.memory.power.restoring = !plan.memory.power.machines.is_empty();
     plan
 }

@@ -20,7 +20,7 @@ struct Member {
 pub(super) fn run(board: &mut Board, ledger: &mut Ledger) {
     let scene = board.scene;
     let float = &scene.policy.holds.float;
-    let wide = Threshold { cores: float.width, memory_mib: 0 };
+    let wide = Threshold::from_cores(float.width);
     let waiting = ledger.wide.order.iter().filter(|group| ledger.unmet(**group) > 0);
     let waiting: Vec<&Demand> = waiting
         .map(|group| &scene.snapshot.demand[*group])

@@ -26,7 +26,9 @@ pub(super) fn new_blocks(board: &mut Board, ledger: &mut Ledger, search: &mut Se
                 return false;
             }
             let fate = if !search.has_holdable_node(demand) {
-                commonest_barrier(barriers.get_or_insert_with(|| count_barriers(board)), demand)
+                ledger.noted(group).unwrap_or_else(|| {
+                    commonest_barrier(barriers.get_or_insert_with(|| count_barriers(board)), demand)
+                })
             } else if let Err(refusal) = board.budget.allows(least_expense(demand)) {
                 refusal.into()
             } else if searches >= MAX_SEARCHES || !board.may_hold_more_nodes() {

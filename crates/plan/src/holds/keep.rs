@@ -1,39 +1,20 @@
 //! Serves wide jobs from what is there already: free room, and blocks that are under way.
 
+use std::collections::BTreeMap;
+
 use polder_model::{Demand, Fate, Node, Reason, Resources, Threshold};
 
 use super::board::{Block, BlockState, Board, MAX_BLOCKS_PER_NODE};
+use super::review;
 use super::search::Search;
 use crate::drain::{Drain, Estimate};
 use crate::ledger::Ledger;
-use crate::scene::Scene;
 
 /// A block moves to a node that costs less than this part of what is left to pay where it is.
 const MUCH_BETTER: f32 = 0.4;
 
-/// Counts wide jobs against the free room of the nodes that `is_safe` picks, without holding it.
-pub(super) fn fill_free_room(ledger: &mut Ledger, scene: &Scene, is_safe: impl Fn(usize) -> bool) {
-    for (index, node) in scene.snapshot.nodes.iter().enumerate() {
-        if ledger.room[index].cores == 0 || !is_safe(index) {
-            continue;
-        }
-        let fitting = ledger.wide.fitting(node.class, &scene.snapshot.demand);
-        for demand in fitting.unmet(ledger) {
-            if !fitting.smallest.fits_in(ledger.room[index]) {
-                break;
-            }
-            ledger.fill_room(demand, index, node);
-        }
-    }
-}
-
 /// Gives waiting jobs the free blocks on held nodes, then the room that no narrow job wants.
 pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
-    for demand in ledger.wide.order.clone() {
-        if let Some(remaining_s) = board.backed_off_for(&board.scene.snapshot.demand[demand]) {
-            ledger.strike_rest(demand, Fate::BackedOff { remaining_s });
-        }
-    }
     for (index, held) in board.held_nodes() {
         let most_cores = if board.is_stale() { board.cores_carried_over(index) } else { u32::MAX };
         loop {
@@ -52,11 +33,14 @@ pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
         }
     }
     let contested = ledger.contested_classes();
-    fill_free_room(ledger, board.scene, |index| {
-        let node = board.node(index);
+    let passed_over = review::passed_over(board.scene, board.memory);
+    let demand = ledger.demand;
+    for (index, node) in board.scene.snapshot.nodes.iter().enumerate() {
         let is_unheld = board.held[index].is_none() && node.holder(board.scene.now).is_none();
-        is_unheld && (node.fixed_slot.is_some() || !contested.contains(node.class))
-    });
+        if is_unheld && (node.fixed_slot.is_some() || !contested.contains(node.class)) {
+            ledger.fill_room_with_wide(index, node, |it| !passed_over.contains(&demand[it].class));
+        }
+    }
 }
 
 /// Holds free room that narrow jobs would otherwise take first.
@@ -67,7 +51,7 @@ pub(super) fn hold_free_room(board: &mut Board, ledger: &mut Ledger) {
             && board.is_holdable(index)
             && board.may_hold_more_nodes()
         {
-            let room = node.free - board.pending(index);
+            let room = ledger.room[index].least(node.free - board.pending(index));
             let fits = |demand: &Demand, request: Resources| {
                 request.fits_in(room)
                     && board.is_untried(demand, index)
@@ -132,7 +116,7 @@ struct UnderWay {
 pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &mut Search) {
     let mut under_way = list_under_way(board);
     under_way.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-    let worst = under_way.len().saturating_sub(1);
+    let worst: BTreeMap<_, _> = under_way.iter().map(|it| it.wide).zip(0..).collect();
     for (rank, block) in under_way.into_iter().enumerate() {
         let (scene, node) = (board.scene, board.node(block.node));
         let fits = |_: &Demand, request: Resources| {
@@ -142,7 +126,7 @@ pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &
         let Some(demand) = first_unmet(board, ledger, block.node, node.total, fits) else {
             continue;
         };
-        if rank == worst
+        if worst.get(&block.wide) == Some(&rank)
             && let Some(better) = much_better_node(board, search, demand, &block)
         {
             board.drop_hold(block.node, Reason::BetterElsewhere { node: better.name.clone() });

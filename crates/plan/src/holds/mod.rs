@@ -16,44 +16,68 @@ mod review;
 mod search;
 mod sticky;
 
-use polder_model::{Fate, Strategy};
+use polder_model::{Fate, Reason, Strategy};
 
-use crate::Plan;
 use crate::ledger::Ledger;
 use crate::scene::Scene;
+use crate::{Memory, Plan};
 use board::Board;
 pub use emit::release_all;
 use search::Search;
 
+/// Brings the memory up to date, and returns the nodes whose free blocks went unused.
+pub(crate) fn review(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Reason)> {
+    review::forget_the_past(scene, memory);
+    if is_active(scene, memory) { review::find_unused(scene, memory) } else { Vec::new() }
+}
+
+fn is_active(scene: &Scene, memory: &Memory) -> bool {
+    scene.policy.holds.enabled && !memory.paused
+}
+
 /// Adds holds to the plan, and returns the fate of the wide jobs that it says nothing else of.
-pub(crate) fn plan(scene: &Scene, ledger: &mut Ledger, plan: &mut Plan) -> Fate {
-    review::forget_the_past(scene, &mut plan.memory);
-    let is_active = scene.policy.holds.enabled && !plan.memory.paused;
-    let unused = if is_active { review::find_unused(scene, &mut plan.memory) } else { Vec::new() };
+/// `wake` serves wide jobs from sleeping machines, which is better than beginning a block.
+pub(crate) fn plan(
+    scene: &Scene,
+    unused: Vec<(usize, Reason)>,
+    ledger: &mut Ledger,
+    plan: &mut Plan,
+    wake: impl FnOnce(&mut Ledger),
+) -> Fate {
+    let is_active = is_active(scene, &plan.memory);
     let mut board = Board::new(scene, &plan.memory, unused);
 
-    let unserved = if !is_active {
-        keep::fill_free_room(ledger, scene, |_| true);
-        if plan.memory.paused { Fate::Paused } else { Fate::HoldsDisabled }
-    } else if scene.policy.holds.strategy == Strategy::Float {
-        keep::fill_free_room(ledger, scene, |_| true);
-        float::run(&mut board, ledger);
-        Fate::FloatPool
-    } else {
-        follow_demand(&mut board, ledger);
+    let unserved = if is_active && scene.policy.holds.strategy == Strategy::Forecast {
+        follow_demand(&mut board, ledger, wake);
         Fate::NextCycle
+    } else {
+        for (index, node) in scene.snapshot.nodes.iter().enumerate() {
+            ledger.fill_room_with_wide(index, node, |_| true);
+        }
+        wake(ledger);
+        if is_active {
+            float::run(&mut board, ledger);
+            Fate::FloatPool
+        } else if plan.memory.paused {
+            Fate::Paused
+        } else {
+            Fate::HoldsDisabled
+        }
     };
     let layout = board.finish();
+    review::note_free_room(scene, ledger, &mut plan.memory);
     emit::emit(scene, layout, plan);
     unserved
 }
 
-fn follow_demand(board: &mut Board, ledger: &mut Ledger) {
+fn follow_demand(board: &mut Board, ledger: &mut Ledger, wake: impl FnOnce(&mut Ledger)) {
     let mut search = Search::new(board);
     keep::free_blocks(board, ledger);
     keep::blocks_under_way(board, ledger, &mut search);
     board.freeze_unjustified();
     keep::hold_free_room(board, ledger);
+    wake(ledger);
+    board.note_served_elsewhere(ledger);
     gather::new_blocks(board, ledger, &mut search);
     sticky::linger(board, ledger);
     sticky::keep_occupied(board, ledger);

@@ -1,7 +1,10 @@
 //! Brings the memory up to date before planning: what has lapsed, and what went unused.
 
-use polder_model::{Demand, Node, Reason, Threshold, Timestamp};
+use std::collections::{BTreeMap, BTreeSet};
 
+use polder_model::{Demand, Fate, Node, Reason, Threshold, Timestamp};
+
+use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Memory};
 use crate::scene::Scene;
 
@@ -88,6 +91,35 @@ pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Rea
         unused.push((index, Reason::Unused { for_s: scene.now - since }));
     }
     unused
+}
+
+/// Notes since when each class of wide job has had free room without starting.
+pub(super) fn note_free_room(scene: &Scene, ledger: &Ledger, memory: &mut Memory) {
+    let snapshot = scene.snapshot;
+    let passed_over = passed_over(scene, memory);
+    let earlier: BTreeMap<_, _> = std::mem::take(&mut memory.free_room_since).into_iter().collect();
+    let with_room = ledger.outcomes().iter().filter(|it| it.fate == Fate::FreeRoom);
+    let with_room = with_room.map(|outcome| &snapshot.demand[outcome.demand]);
+    let still_waiting = snapshot.demand.iter().filter(|it| passed_over.contains(&it.class));
+    let classes: BTreeSet<u32> = with_room.chain(still_waiting).map(|it| it.class).collect();
+    for position in classes.into_iter().map(|class| class as usize) {
+        let Some(class) = snapshot.job_classes.get(position) else { continue };
+        let since = earlier.get(class).filter(|since| scene.last_wide_start[position] < **since);
+        memory.free_room_since.push((class.clone(), since.copied().unwrap_or(scene.now)));
+    }
+}
+
+/// The classes of job that have had free room for so long that the scheduler must see it otherwise.
+/// Their room is held from then on, so that a node which leaves it unused is set aside.
+pub(super) fn passed_over(scene: &Scene, memory: &Memory) -> BTreeSet<u32> {
+    let patience = scene.policy.unused_after(scene.snapshot.match_period);
+    let overdue = memory.free_room_since.iter().filter(|(_, since)| scene.now - *since >= patience);
+    let overdue: BTreeMap<_, _> = overdue.map(|(class, since)| (class, *since)).collect();
+    let classes = scene.snapshot.job_classes.iter().zip(&scene.last_wide_start).zip(0..);
+    classes
+        .filter(|((class, last_start), _)| overdue.get(class).is_some_and(|it| *last_start < it))
+        .map(|(_, position)| position)
+        .collect()
 }
 
 fn could_start(demand: &Demand, node: &Node, wide: Threshold) -> bool {

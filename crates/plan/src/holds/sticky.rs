@@ -118,7 +118,8 @@ fn waiting_request(
 ) -> Option<Resources> {
     let (node, demand) = (board.node(index), &board.scene.snapshot.demand);
     let fitting = ledger.wide.fitting(node.class, demand);
-    let groups = fitting.all.iter().map(|group| &demand[*group]);
+    let groups =
+        fitting.all.iter().filter(|it| !board.is_served_elsewhere(**it)).map(|it| &demand[*it]);
     groups.filter(|it| it.whole_node || it.request.cores == wide.cores).find_map(|demand| {
         let request = demand.request_on(node);
         let is_served =

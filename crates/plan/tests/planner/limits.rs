@@ -1,6 +1,8 @@
 //! What counts as demand, and how far holds may go.
 
-use polder_model::{Allowance, AllowanceKind, Barrier, Charge, Fate, LimitKind, NodeClasses};
+use polder_model::{
+    Allowance, AllowanceKind, Barrier, Charge, Fate, Gap, LimitKind, NodeClasses, Resources,
+};
 
 use crate::world::{NOTHING, World, cores};
 
@@ -118,4 +120,78 @@ fn a_farms_smallest_jobs_are_never_wide() {
     world.queue("wide", cores(8), 2);
     world.cycle();
     assert_eq!(reserved(&world), 16);
+}
+
+#[test]
+fn each_width_may_pass_the_share_by_one_block() {
+    let mut world = World::new(16, &[16, 16, 0, 0]);
+    world.policy.holds.max_idle_cores = "100%".parse().ok();
+    (0..4).for_each(|job| world.start(job % 2, "wide", cores(8)));
+    world.queue("pair", cores(2), 100);
+    world.queue("whole", cores(16), 1);
+    for _ in 0..3 {
+        let plan = world.cycle();
+        assert!(matches!(world.fates(&plan, "whole")[..], [(1, Fate::Gathering { .. })]));
+        assert!(matches!(world.fates(&plan, "pair")[..], [(1, Fate::Gathering { .. }), (99, _)]));
+    }
+}
+
+#[test]
+fn groups_take_turns_at_a_shared_quota() {
+    let mut world = World::new(16, &[0; 4]).without_limits();
+    let quota = Allowance { kind: AllowanceKind::GroupQuota, name: "lab".into(), remaining: 24.0 };
+    world.snapshot.allowances.push(quota);
+    for (owner, count) in [("flood", 1000), ("single", 1)] {
+        world.queue(owner, cores(8), count).charges.push(Charge { allowance: 0, amount: 8.0 });
+    }
+    let plan = world.cycle();
+    assert!(matches!(world.fates(&plan, "single")[..], [(1, Fate::Gathering { .. })]));
+    assert!(matches!(world.fates(&plan, "flood")[0], (998, Fate::PastAllowance { .. })));
+}
+
+#[test]
+fn a_node_that_no_ending_job_would_make_ready_is_not_held() {
+    let mut world = World::new(16, &[7, 0]);
+    for (node, free_disk) in world.snapshot.nodes.iter_mut().zip([10, 1000]) {
+        (node.total.disk_mib, node.free.disk_mib) = (1000, free_disk);
+    }
+    world.queue("wide", Resources { disk_mib: 500, ..cores(8) }, 1);
+    world.cycle();
+    assert_eq!(world.held(), ["n1:8"]);
+    assert_eq!(world.hold("n1").idle_cores(&world.snapshot.nodes[0], Resources::default()), 7);
+}
+
+#[test]
+fn a_hold_lets_in_neither_much_wider_jobs_nor_those_without_its_gpus() {
+    let mut world = World::new(16, &[0]).without_limits();
+    (world.snapshot.nodes[0].total.gpus, world.snapshot.nodes[0].free.gpus) = (2, 2);
+    let with_gpu = |width| Resources { gpus: 1, ..cores(width) };
+    world.queue("gpu", with_gpu(4), 1);
+    world.cycle();
+    let admitted = [with_gpu(4), with_gpu(6), with_gpu(8), cores(4)];
+    assert_eq!(admitted.map(|it| world.hold("n0").wide.is_met_by(it)), [true, true, false, false]);
+}
+
+#[test]
+fn free_room_that_the_scheduler_never_uses_is_not_believed_for_ever() {
+    let mut world = World::new(16, &[8, 0]);
+    world.withdraw("narrow");
+    world.queue("wide", cores(8), 1);
+    assert_eq!(world.cycles(20), NOTHING);
+    let actions = world.cycles(70);
+    assert!(actions.contains(&"hold 8 cores on n1".to_owned()), "{actions:?}");
+}
+
+#[test]
+fn on_stale_data_a_hold_that_is_partly_needed_shrinks_rather_than_lapses() {
+    let mut world = World::new(16, &[0]).without_limits();
+    world.queue("wide", cores(8), 2);
+    world.cycle();
+    world.snapshot.gaps.push(Gap::QueueMissing { source: "ce2".into() });
+    world.queue("wide", cores(8), 1);
+    for _ in 0..40 {
+        world.cycle();
+        assert!(world.hold("n0").until > world.now);
+    }
+    assert_eq!(world.held(), ["n0:8"]);
 }

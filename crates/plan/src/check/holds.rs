@@ -1,62 +1,13 @@
-//! polder's promises, restated as checks on a finished plan.
-//!
-//! This file shares no logic with the passes, so a fault in one of them is caught here before
-//! anything is done. The loop runs it on every plan, in production as in the simulator.
+//! The promises, for holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{
-    Action, Hold, HoldPolicy, LimitKind, Name, Node, Policy, Reason, Resources, Snapshot, Timestamp,
-};
+use polder_model::{Action, Hold, HoldPolicy, LimitKind, Name, Node, Resources};
 
-use crate::{Memory, Plan};
-
-/// A way in which a plan would break a promise.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Violation {
-    #[error("it would act on {0} while paused")]
-    ActsWhilePaused(Name),
-    #[error("it would vacate a job on {0} that may not be preempted")]
-    KillsJob(Name),
-    #[error("it would take something away on {0} although the data is stale")]
-    RemovesOnStaleData(Name),
-    #[error("it would touch {0}, which is not polder's to touch")]
-    TouchesWhatIsNotOurs(Name),
-    #[error("its hold on {0} would not lapse in time")]
-    OutlivesPolder(Name),
-    #[error("its hold on {0} would not be remembered after a restart")]
-    Unrecorded(Name),
-    #[error("it would use {used} where the limit on {limit:?} is {allowed}")]
-    OverLimit { limit: LimitKind, used: u64, allowed: u64 },
-}
-
-/// Every promise that `plan` would break, given the memory from `before` it was made.
-pub fn check(
-    snapshot: &Snapshot,
-    before: &Memory,
-    plan: &Plan,
-    policy: &Policy,
-    now: Timestamp,
-) -> Vec<Violation> {
-    let review = Review { snapshot, before, plan, policy, now };
-    let decisions = plan.decisions.iter();
-    let mut violations: Vec<_> = decisions
-        .filter_map(|it| review.action(&it.action, it.reason == Reason::Requested).err())
-        .collect();
-    violations.extend(review.limits());
-    violations
-}
-
-struct Review<'a> {
-    snapshot: &'a Snapshot,
-    before: &'a Memory,
-    plan: &'a Plan,
-    policy: &'a Policy,
-    now: Timestamp,
-}
+use super::{Review, Violation};
 
 impl Review<'_> {
-    fn action(&self, action: &Action, is_requested: bool) -> Result<(), Violation> {
+    pub(super) fn hold_action(&self, action: &Action, is_requested: bool) -> Result<(), Violation> {
         let name = action.node();
         let require = |holds: bool, violation: fn(Name) -> Violation| {
             if holds { Ok(()) } else { Err(violation(name.clone())) }
@@ -81,18 +32,16 @@ impl Review<'_> {
                 require(is_open_to_us, Violation::TouchesWhatIsNotOurs)?;
                 require(hold.until <= self.now + self.policy.lease(), Violation::OutlivesPolder)?;
                 require(after == Some(hold), Violation::Unrecorded)?;
-                let keeps_all =
-                    |old: &Hold| old.wide == hold.wide && old.reserve.cores <= hold.reserve.cores;
+                let keeps_all = |old: &Hold| {
+                    old.wide == hold.wide
+                        && (old.reserve.cores <= hold.reserve.cores
+                            || self.policy.lapses_soon(old, self.now))
+                };
                 require(
                     is_fresh || self.earlier(name).is_none_or(keeps_all),
                     Violation::RemovesOnStaleData,
                 )
             }
-            Action::Close { .. }
-            | Action::Reopen { .. }
-            | Action::Sleep(_)
-            | Action::Wake(_)
-            | Action::Switch(_) => Err(Violation::TouchesWhatIsNotOurs(name.clone())),
             Action::Vacate { jobs, .. } => {
                 let running = node.into_iter().flat_map(|node| &node.running);
                 let willing: BTreeSet<_> =
@@ -105,6 +54,7 @@ impl Review<'_> {
                 require(after.is_some(), Violation::TouchesWhatIsNotOurs)?;
                 require(is_fresh, Violation::RemovesOnStaleData)
             }
+            _ => Ok(()),
         }
     }
 
@@ -114,11 +64,11 @@ impl Review<'_> {
 
     /// Holds that may not be removed can be over a limit through no fault of this plan, so on
     /// stale data or in a pause only a plan that adds to them is at fault.
-    fn limits(&self) -> Vec<Violation> {
+    pub(super) fn hold_limits(&self) -> Vec<Violation> {
         let policy = &self.policy.holds;
         let grace = self.policy.match_grace(self.snapshot.match_period);
-        let (mut nodes, mut idle, mut nodes_with_idle, mut unoccupied, mut widest) =
-            (0, 0, 0, 0, 0);
+        let (mut nodes, mut idle, mut nodes_with_idle, mut unoccupied) = (0, 0, 0, 0);
+        let mut most_by_width = BTreeMap::<u32, u64>::new();
         let (mut adds_nodes, mut adds_cores) = (false, false);
         for (name, held) in &self.plan.memory.holds {
             let Some(node) = self.snapshot.node(name) else { continue };
@@ -130,7 +80,8 @@ impl Review<'_> {
             idle += u64::from(idle_here);
             nodes_with_idle += u32::from(idle_here > 0);
             unoccupied += to_free;
-            widest = widest.max(to_free);
+            let most = most_by_width.entry(held.hold.wide.cores).or_default();
+            *most = to_free.max(*most);
             let earlier = self.earlier(name);
             adds_nodes |= earlier.is_none();
             adds_cores |=
@@ -146,11 +97,12 @@ impl Review<'_> {
         let max_nodes =
             policy.max_nodes.map_or(u64::MAX, |it| it.of(self.snapshot.nodes.len() as u64));
         let share = policy.max_wide_share.unwrap_or(HoldPolicy::DEFAULT_WIDE_SHARE).of(cores);
-        // One block may go past the share, to a width that has less than its part.
-        let max_unoccupied = if unoccupied > widest {
-            share.saturating_sub(self.wide_cores()) + widest
+        // One block of each width may go past the share.
+        let past_share: u64 = most_by_width.values().sum();
+        let max_unoccupied = if unoccupied > past_share {
+            share.saturating_sub(self.wide_cores()) + past_share
         } else {
-            widest
+            past_share
         };
 
         let may_remove = self.snapshot.gaps.is_empty() && !self.before.paused;

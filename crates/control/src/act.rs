@@ -1,0 +1,83 @@
+//! Carries out a plan whose intent is in the journal.
+
+use std::collections::BTreeSet;
+
+use polder_model::{Action, Decision, Policy};
+use polder_plan::Memory;
+
+use crate::{Batch, BatchError, BatchErrorKind, Clock, Power};
+
+pub(crate) struct Hands<'a, B> {
+    pub batch: &'a mut B,
+    pub power: Option<&'a mut (dyn Power + 'static)>,
+    pub policy: &'a Policy,
+    pub memory: &'a mut Memory,
+}
+
+type Outcome = Result<(), BatchError>;
+
+impl<B: Batch> Hands<'_, B> {
+    /// Gives an outcome for each decision. For an order to a driver, that is whether it was begun.
+    pub fn act(&mut self, decisions: &[Decision], clock: &impl Clock) -> Vec<Outcome> {
+        let actions: Vec<&Action> = decisions.iter().map(|decision| &decision.action).collect();
+        let mut outcomes = vec![Ok(()); actions.len()];
+        let select = |is_chosen: &dyn Fn(&Action) -> bool| -> Vec<usize> {
+            (0..actions.len()).filter(|position| is_chosen(actions[*position])).collect()
+        };
+
+        // Wakes need nothing of the batch system, and so never wait for it.
+        for position in select(&|action| matches!(action, Action::Wake(_))) {
+            outcomes[position] = self.begin(actions[position], clock);
+        }
+        self.apply(&select(&|action| action.order().is_none()), &actions, &mut outcomes);
+
+        // The second looks come last and together, so that no dead host makes them out of date.
+        let failed = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
+        let still_open: BTreeSet<_> = failed.map(|(action, _)| action.node()).collect();
+        let going_down = select(&|action| matches!(action, Action::Sleep(_) | Action::Switch(_)));
+        let (open, closed): (Vec<usize>, Vec<usize>) =
+            going_down.iter().partition(|position| still_open.contains(actions[**position].node()));
+        for position in open {
+            outcomes[position] = Err(failure("it was not closed, and stays as it is"));
+        }
+        self.apply(&closed, &actions, &mut outcomes);
+        for position in going_down {
+            if outcomes[position].is_ok() {
+                outcomes[position] = self.begin(actions[position], clock);
+            }
+            if outcomes[position].is_err() {
+                self.memory.take_back(actions[position]);
+            }
+        }
+
+        let now = clock.now();
+        for (action, outcome) in actions.into_iter().zip(&outcomes) {
+            match outcome {
+                Err(error) if error.kind == BatchErrorKind::Cancelled => self.memory.doubt(action),
+                _ => self.memory.record(action, outcome.is_ok(), self.policy.lease(), now),
+            }
+        }
+        outcomes
+    }
+
+    fn apply(&mut self, positions: &[usize], actions: &[&Action], outcomes: &mut [Outcome]) {
+        if positions.is_empty() {
+            return;
+        }
+        let chosen: Vec<Action> = positions.iter().map(|it| actions[*it].clone()).collect();
+        let mut results = self.batch.apply(&self.policy.owner, &chosen).into_iter();
+        for position in positions {
+            outcomes[*position] = results.next().unwrap_or_else(|| Err(failure("no outcome")));
+        }
+    }
+
+    fn begin(&mut self, action: &Action, clock: &impl Clock) -> Outcome {
+        self.power.as_mut().ok_or_else(|| failure("this loop has no power drivers"))?.begin(action);
+        self.memory.note_begun(action, clock.now());
+        Ok(())
+    }
+}
+
+fn failure(message: &str) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message: message.to_owned() }
+}

@@ -1,0 +1,196 @@
+//! What a managed machine is doing, and why it is not woken or put to sleep.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Seconds, printable};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum MachineState {
+    Busy,
+    /// A person is using it.
+    InUse,
+    Idle {
+        why: StaysAwake,
+    },
+    /// It is closed, and has been told to sleep.
+    Stopping,
+    /// `why` is absent when no job needs it.
+    Asleep {
+        why: Option<StaysAsleep>,
+    },
+    Booting {
+        for_s: Seconds,
+        tries: u32,
+    },
+    /// It has joined the pool, but does not yet take the jobs that it was woken for.
+    Opening,
+    Switching {
+        to: Name,
+    },
+    /// It was awake, and the pool's list of nodes is in doubt.
+    Unknown,
+}
+
+impl fmt::Display for MachineState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Busy => f.write_str("awake, and running jobs"),
+            Self::InUse => f.write_str("awake, and a person is using it"),
+            Self::Idle { why } => write!(f, "idle, and stays awake: {why}"),
+            Self::Stopping => f.write_str("going to sleep"),
+            Self::Asleep { why: None } => f.write_str("asleep; no waiting job needs it"),
+            Self::Asleep { why: Some(why) } => write!(f, "asleep, and not woken: {why}"),
+            Self::Booting { for_s, tries: ..=1 } => write!(f, "booting for {for_s}"),
+            Self::Booting { for_s, tries } => write!(f, "called {for_s} ago, in try {tries}"),
+            Self::Opening => f.write_str("awake, and about to take jobs"),
+            Self::Switching { to } => write!(f, "switching to {}", printable(to)),
+            Self::Unknown => f.write_str("not listed, while the data is stale"),
+        }
+    }
+}
+
+/// Why an idle machine is not put to sleep.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum StaysAwake {
+    SiteSleeps,
+    /// Waiting jobs fit it.
+    Wanted,
+    /// It is drained, held or closed, and not by the power lever.
+    Spoken,
+    CannotWake {
+        cause: StaysAsleep,
+    },
+    Calendar {
+        name: Name,
+    },
+    IdleTime {
+        for_s: Seconds,
+        of_s: Seconds,
+    },
+    Uptime {
+        for_s: Seconds,
+        of_s: Seconds,
+    },
+    Spare,
+    /// Its last order failed.
+    BackedOff {
+        remaining_s: Seconds,
+    },
+    RateLimit,
+    StaleData,
+    Paused,
+}
+
+impl fmt::Display for StaysAwake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SiteSleeps => f.write_str("sleeping is left to the site's own tool"),
+            Self::Wanted => f.write_str("waiting jobs fit it"),
+            Self::Spoken => f.write_str("it is drained, held or closed"),
+            Self::CannotWake { cause } => write!(f, "it could not be woken again, as {cause}"),
+            Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
+            Self::IdleTime { for_s, of_s } => write!(f, "idle for {for_s} of {of_s}"),
+            Self::Uptime { for_s, of_s } => write!(f, "up for {for_s} of {of_s}"),
+            Self::Spare => f.write_str("it is a warm spare"),
+            Self::BackedOff { remaining_s } => {
+                write!(f, "its last order failed; the next try is in {remaining_s}")
+            }
+            Self::RateLimit => f.write_str("power.max_sleeps_per_minute is reached"),
+            Self::StaleData => f.write_str("the data is stale"),
+            Self::Paused => f.write_str("polder is paused"),
+        }
+    }
+}
+
+/// Why a machine is not woken or switched, though jobs may wait for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum StaysAsleep {
+    /// It did not join the pool when called.
+    SetAside {
+        remaining_s: Seconds,
+    },
+    NoMac,
+    NothingKnown,
+    /// Someone else was draining it when it was last seen.
+    WasDrained,
+    StillStopping,
+    Calendar {
+        name: Name,
+    },
+    /// The jobs need another personality, and the machines that have to keep theirs.
+    Reserve {
+        personality: Name,
+    },
+    JustSwitched {
+        remaining_s: Seconds,
+    },
+    JobPriority {
+        priority: i64,
+        least: i64,
+    },
+    UserPriority {
+        priority: f64,
+        most: f64,
+    },
+    NotWaitedEnough {
+        remaining_s: Seconds,
+        can_flock: bool,
+    },
+    /// Machines stood idle for these jobs, and the scheduler did not use them.
+    Unused {
+        remaining_s: Seconds,
+    },
+    RateLimit,
+    StaleData,
+    Paused,
+}
+
+impl fmt::Display for StaysAsleep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SetAside { remaining_s } => {
+                write!(f, "it did not come up when called, and is set aside for {remaining_s}")
+            }
+            Self::NoMac => f.write_str("its MAC address is not known; list it in power.inventory"),
+            Self::NothingKnown => f.write_str(
+                "what it offers is not known; start it once, or list its cores in power.inventory",
+            ),
+            Self::WasDrained => f.write_str("someone else was draining it when it was last seen"),
+            Self::StillStopping => f.write_str("it has only just been told to sleep"),
+            Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
+            Self::Reserve { personality } => {
+                write!(f, "{} is down to its reserve of machines", printable(personality))
+            }
+            Self::JustSwitched { remaining_s } => {
+                write!(f, "it keeps its personality for another {remaining_s}")
+            }
+            Self::JobPriority { priority, least } => {
+                write!(f, "job priority {priority} is under power.wake.min_job_priority, {least}")
+            }
+            Self::UserPriority { priority, most } => {
+                write!(
+                    f,
+                    "user priority {priority:.0} is past power.wake.max_user_priority, {most}"
+                )
+            }
+            Self::NotWaitedEnough { remaining_s, can_flock: true } => {
+                write!(f, "flocking has another {remaining_s} to serve these jobs")
+            }
+            Self::NotWaitedEnough { remaining_s, .. } => {
+                write!(f, "power.wake.after has another {remaining_s} to run")
+            }
+            Self::Unused { remaining_s } => write!(
+                f,
+                "the scheduler left machines unused that were free for these jobs; the next try is in {remaining_s}"
+            ),
+            Self::RateLimit => f.write_str("the limit on wakes or switches in a minute is reached"),
+            Self::StaleData => f.write_str("no machine is switched while the data is stale"),
+            Self::Paused => f.write_str("polder is paused; run `polder resume`"),
+        }
+    }
+}

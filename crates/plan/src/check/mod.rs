@@ -1,0 +1,62 @@
+//! polder's promises, restated as checks on a finished plan.
+//!
+//! This module shares no logic with the passes, so a fault in one of them is caught here before
+//! anything is done. The loop runs it on every plan, in production as in the simulator.
+
+mod holds;
+mod power;
+
+use polder_model::{LimitKind, Name, Policy, Reason, Snapshot, Timestamp};
+
+use crate::{Memory, Plan};
+
+/// A way in which a plan would break a promise.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Violation {
+    #[error("it would act on {0} while paused")]
+    ActsWhilePaused(Name),
+    #[error("it would vacate a job on {0} that may not be preempted")]
+    KillsJob(Name),
+    #[error("it would take something away on {0} although the data is stale")]
+    RemovesOnStaleData(Name),
+    #[error("it would touch {0}, which is not polder's to touch")]
+    TouchesWhatIsNotOurs(Name),
+    #[error("its hold on {0} would not lapse in time")]
+    OutlivesPolder(Name),
+    #[error("what it does to {0} would not be remembered after a restart")]
+    Unrecorded(Name),
+    #[error("it would use {used} where the limit on {limit:?} is {allowed}")]
+    OverLimit { limit: LimitKind, used: u64, allowed: u64 },
+    #[error("it would close {0}, which a job or a person is using")]
+    ClosesMachineInUse(Name),
+    #[error("it would let {0} go down while it is open to jobs")]
+    DoesNotLookAgain(Name),
+    #[error("it would give {used} orders to machines where the rate allows {allowed}")]
+    TooFast { used: u64, allowed: u64 },
+}
+
+/// Every promise that `plan` would break, given the memory from `before` it was made.
+pub fn check(
+    snapshot: &Snapshot,
+    before: &Memory,
+    plan: &Plan,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<Violation> {
+    let review = Review { snapshot, before, plan, policy, now };
+    let decisions = plan.decisions.iter().filter(|it| !it.action.is_of_power());
+    let mut violations: Vec<_> = decisions
+        .filter_map(|it| review.hold_action(&it.action, it.reason == Reason::Requested).err())
+        .collect();
+    violations.extend(review.hold_limits());
+    violations.extend(review.power());
+    violations
+}
+
+struct Review<'a> {
+    snapshot: &'a Snapshot,
+    before: &'a Memory,
+    plan: &'a Plan,
+    policy: &'a Policy,
+    now: Timestamp,
+}

@@ -1,0 +1,88 @@
+//! Energy accounts: what the managed machines drew, against leaving them all on.
+//!
+//! The figures follow from the configured watts and each machine's state. Nothing is metered, and
+//! what a person's own work draws is left out of both sides.
+
+use polder_model::{MachineState, Name, Policy, Seconds, Snapshot, Timestamp, Watts};
+use serde::{Deserialize, Serialize};
+
+use crate::Plan;
+
+const WATT_SECONDS_PER_KWH: f64 = 3.6e6;
+
+/// Running totals.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Energy {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    /// The part of that time in which the machines were watched.
+    pub counted_s: Seconds,
+    pub used: EnergyUse,
+    pub always_on: EnergyUse,
+    pub currency: Name,
+    /// The draw at `until`, and what it would be with every machine on.
+    pub watts: f64,
+    pub always_on_watts: f64,
+    /// The machines that are left out, since no watts are configured for them.
+    pub machines_not_counted: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EnergyUse {
+    pub kwh: f64,
+    pub cost: f64,
+    pub co2_kg: f64,
+}
+
+impl Energy {
+    /// Charges the time since the last cycle at that cycle's draw, and takes the draw from this one.
+    pub fn advance(&mut self, snapshot: &Snapshot, plan: &Plan, policy: &Policy, now: Timestamp) {
+        let (power, elapsed) = (&policy.power, now - self.until);
+        if self.until == Timestamp::default() {
+            self.since = now;
+        } else if (Seconds(0)..=policy.lease()).contains(&elapsed) {
+            let tariff = power.tariffs.iter().find(|tariff| {
+                tariff.during.is_empty() || power.in_force(&tariff.during, self.until).is_some()
+            });
+            for (total, watts) in
+                [(&mut self.used, self.watts), (&mut self.always_on, self.always_on_watts)]
+            {
+                let kwh = watts * elapsed.0 as f64 / WATT_SECONDS_PER_KWH;
+                total.kwh += kwh;
+                total.cost += tariff.map_or(0.0, |it| kwh * it.price_per_kwh);
+                total.co2_kg += tariff.map_or(0.0, |it| kwh * it.co2_kg_per_kwh);
+            }
+            self.counted_s = Seconds(self.counted_s.0 + elapsed.0);
+        }
+
+        (self.until, self.currency) = (now, power.currency.clone());
+        (self.watts, self.always_on_watts, self.machines_not_counted) = (0.0, 0.0, 0);
+        for (machine, status) in snapshot.machines.iter().zip(&plan.machines) {
+            let of_group = power.machines[machine.group].watts;
+            let Some(idle) = machine.idle_watts.or(of_group.map(|it| it.idle)) else {
+                self.machines_not_counted += 1;
+                continue;
+            };
+            let Watts { asleep, per_busy_core, booting, .. } = of_group.unwrap_or_default();
+            let nodes = machine.presence.iter().flat_map(|it| &it.nodes);
+            let jobs = nodes.flat_map(|node| &snapshot.nodes[*node].running);
+            let on = idle + per_busy_core * jobs.map(|job| f64::from(job.size.cores)).sum::<f64>();
+            self.always_on_watts += on;
+            self.watts += match status.state {
+                MachineState::Asleep { .. } => asleep,
+                MachineState::Booting { .. } | MachineState::Switching { .. } => booting.max(idle),
+                _ => on,
+            };
+        }
+    }
+
+    pub fn saved(&self) -> EnergyUse {
+        EnergyUse {
+            kwh: self.always_on.kwh - self.used.kwh,
+            cost: self.always_on.cost - self.used.cost,
+            co2_kg: self.always_on.co2_kg - self.used.co2_kg,
+        }
+    }
+}

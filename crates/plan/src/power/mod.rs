@@ -1,0 +1,15 @@
+//! The power lever: wakes or switches machines for the jobs in the ledger, and puts idle ones to
+//! sleep.
+
+mod energy;
+mod fleet;
+mod memory;
+mod pack;
+mod rest;
+mod review;
+mod supply;
+mod worth;
+
+pub use energy::{Energy, EnergyUse};
+pub(crate) use fleet::Fleet;
+pub(crate) use memory::{Phase, PowerMemory};
