@@ -88,10 +88,32 @@ impl FromStr for Mac {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Self, UnitError> {
-        let bytes = text.split([':', '-']).map(|part| u8::from_str_radix(part, 16).ok());
-        let bytes = bytes.collect::<Option<Vec<u8>>>().and_then(|it| it.try_into().ok());
-        let usable = bytes.filter(|bytes| *bytes != [0; 6]).map(Mac);
-        usable.ok_or_else(|| UnitError::new(text, "a MAC address such as 52:54:00:12:34:56"))
+        let written = text.trim();
+        let groups = |separator, count, lengths: &[usize]| {
+            let groups: Vec<_> = written.split(separator).collect();
+            let fits = |group: &&str| {
+                lengths.contains(&group.len()) && group.bytes().all(|it| it.is_ascii_hexdigit())
+            };
+            let digits = || groups.iter().map(|group| format!("{group:0>2}")).collect::<String>();
+            (groups.len() == count && groups.iter().all(fits)).then(digits)
+        };
+        let digits = [':', '-'].into_iter().find_map(|separator| groups(separator, 6, &[1, 2]));
+        let digits = digits.or_else(|| groups('.', 3, &[4])).or_else(|| groups(':', 1, &[12]));
+        match digits.and_then(|digits| u64::from_str_radix(&digits, 16).ok()) {
+            Some(0 | 0xffff_ffff_ffff) => Err(UnitError::new(text, "the MAC address of one card")),
+            Some(number) => {
+                let [_, _, bytes @ ..] = number.to_be_bytes();
+                Ok(Mac(bytes))
+            }
+            None if written.replace(',', ".").parse::<f64>().is_ok_and(|it| it >= 1e6) => {
+                Err(UnitError::new(
+                    text,
+                    "a MAC address: a spreadsheet seems to have turned it into a number and lost \
+                     digits; format the column as text and enter it again",
+                ))
+            }
+            None => Err(UnitError::new(text, "a MAC address such as 52:54:00:12:34:56")),
+        }
     }
 }
 

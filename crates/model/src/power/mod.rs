@@ -5,11 +5,15 @@ mod drivers;
 mod machine;
 mod policy;
 mod state;
+mod template;
 
 pub use calendar::Calendar;
-pub use drivers::{Bmc, SiteCommand, SleepDriver, Subnet, WakeDriver};
+pub use drivers::{
+    Bmc, Endpoint, IpmiPrivilege, Route, SleepDriver, Subnet, Tls, WakeDriver, is_host_name,
+};
 pub use machine::{ListedMachine, Mac, Machine, Offer, Personality, Presence, Reach};
 pub use policy::{
     AttributeValue, MachineGroup, PersonalityPolicy, PowerPolicy, Tariff, WakePolicy, Watts,
 };
 pub use state::{MachineState, StaysAsleep, StaysAwake};
+pub use template::{Placeholder, SiteCommand, Template};
