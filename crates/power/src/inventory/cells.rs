@@ -79,9 +79,13 @@ fn split_unit(cell: &str) -> (&str, String) {
     (figure.trim_end(), cell[figure.len()..].to_lowercase())
 }
 
-/// With a decimal point or comma, and with its thousands marked or not.
+/// With a decimal point or comma, and with its thousands marked or an exponent.
 fn number(cell: &str) -> Result<f64, String> {
     let text = cell.strip_prefix('+').unwrap_or(cell);
+    if text.contains(['e', 'E']) {
+        let number = text.replace(',', ".").parse().ok().filter(|number| *number >= 0.0);
+        return number.ok_or_else(|| format!("{cell:?} is not a number"));
+    }
     let (whole, fraction) = match text.rfind(['.', ',']).map(|at| text.split_at(at)) {
         Some((whole, rest)) if !whole.contains(&rest[..1]) => (whole, &rest[1..]),
         _ => (text, ""),

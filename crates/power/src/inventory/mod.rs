@@ -42,6 +42,11 @@ fn read_file(file: &Path) -> Result<Vec<Entry<'_>>, InventoryError> {
     if text.contains('\0') {
         return Err(error("this is not text; in a spreadsheet, save it as CSV".into()));
     }
+    if text.trim().is_empty() {
+        return Err(error(
+            "this file is empty; save it again, or take it out of the config".into(),
+        ));
+    }
     // A comment in an ethers file can look like a header, so its first entry decides.
     let looks: Vec<_> = ethers::lines(&text).map(|(_, line)| ethers::is_entry(line)).collect();
     if looks.first() != Some(&true)
