@@ -1,10 +1,16 @@
-//! Builds the Debian 13 root that holds HTCondor's daemons, which older releases do not package.
+//! Builds the Debian 13 root that holds HTCondor's daemons, which older releases do not package,
+//! and emulators of management controllers.
 
 use std::fmt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-const PACKAGES: &str = "condor,iproute2,mount,procps";
+const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bcrypt,\
+    python3-cryptography,python3-dateutil,python3-flask,python3-requests,python3-tenacity,\
+    python3-webob";
+/// From PyPI. They are pure Python and Debian supplies what they import, so the pip outside the
+/// root can unpack them, with whatever index and certificates it has been told to use.
+const EMULATORS: [&str; 2] = ["pyghmi==1.6.19", "sushy-tools==2.2.0"];
 const ADD_USERS: &str =
     r#"--customize-hook=chroot "$1" sh -c "useradd -m alice && useradd -m bob""#;
 /// Written last, so that an interrupted build is never taken for a whole one.
@@ -22,7 +28,7 @@ impl fmt::Display for Unavailable {
 
 impl std::error::Error for Unavailable {}
 
-/// Makes sure that `root` holds HTCondor and that this process may enter it.
+/// Makes sure that `root` holds HTCondor and the emulators, and that this process may enter it.
 pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
     if !succeeds(Command::new("unshare").args(["--mount", "--net", "--pid", "--fork", "true"])) {
         return Err(Unavailable(
@@ -30,8 +36,9 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
         ));
     }
     let stamp = root.join(STAMP);
+    let contents = format!("{PACKAGES} {}", EMULATORS.join(" "));
     match std::fs::read_to_string(&stamp) {
-        Ok(packages) if packages == PACKAGES => return Ok(()),
+        Ok(found) if found == contents => return Ok(()),
         Err(_) if !root.exists() => {}
         _ => {
             return Err(Unavailable(format!(
@@ -45,7 +52,13 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
             "mmdebstrap is not installed; run `apt-get install mmdebstrap`".into(),
         ));
     }
-    eprintln!("Installing HTCondor in {} (once, about a minute)", root.display());
+    if !succeeds(pip().arg("--version")) {
+        return Err(Unavailable("pip is not installed; run `apt-get install python3-pip`".into()));
+    }
+    eprintln!(
+        "Installing HTCondor and BMC emulators in {} (once, a minute or two)",
+        root.display()
+    );
     let built = Command::new("mmdebstrap")
         .args(["--quiet", "--variant=apt", &format!("--include={PACKAGES}"), ADD_USERS, "trixie"])
         .arg(root)
@@ -54,8 +67,24 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
     if !built {
         return Err(Unavailable("mmdebstrap failed; its messages are above".into()));
     }
-    std::fs::write(&stamp, PACKAGES)
+    let unpacked = pip()
+        .args(["install", "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:"])
+        .args(["--python-version=3.13", "--target"])
+        .arg(root.join("usr/local/lib/python3.13/dist-packages"))
+        .args(EMULATORS)
+        .status()
+        .is_ok_and(|status| status.success());
+    if !unpacked {
+        return Err(Unavailable("pip failed; its messages are above".into()));
+    }
+    std::fs::write(&stamp, contents)
         .map_err(|error| Unavailable(format!("cannot write {}: {error}", stamp.display())))
+}
+
+fn pip() -> Command {
+    let mut command = Command::new("python3");
+    command.args(["-m", "pip"]).env("PIP_ROOT_USER_ACTION", "ignore");
+    command
 }
 
 fn succeeds(command: &mut Command) -> bool {
