@@ -43,6 +43,8 @@ EVENT_LOG = $(LOG)/events
 EVENT_LOG_MAX_SIZE = 0
 ";
 
+const THIS_BOOT: &str = "include : $(LOCAL_DIR)/this_boot\n";
+
 const CENTRAL: &str = "\
 DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD
 NEGOTIATOR_INTERVAL = 2
@@ -56,18 +58,44 @@ DAEMON_LIST = MASTER STARTD
 STARTER_LIST = STARTER
 RUNBENCHMARKS = false
 POLLING_INTERVAL = 1
+# The real console is outside the sandbox. A device's name is taken to lie in /dev.
+CONSOLE_DEVICES = ..$(LOCAL_DIR)/keyboard
 ";
+
+/// The first argument of these scripts is the host's folder. A master takes its daemons with it.
+const STOP: &str = r#"
+master=$(cat "$1/run/master.pid" 2>/dev/null) || exit 0
+kill -TERM "$master" 2>/dev/null
+while kill -0 "$master" 2>/dev/null; do sleep 0.1; done
+rm -f "$1/run/master.pid"
+"#;
+const CUT_POWER: &str = r#"
+master=$(cat "$1/run/master.pid" 2>/dev/null) || exit 0
+kill -STOP "$master"
+kill -KILL $(pgrep -P "$master") "$master"
+while kill -0 "$master" 2>/dev/null; do sleep 0.1; done
+rm -f "$1/run/master.pid"
+"#;
+/// The second argument is config for this run alone.
+const START: &str = r#"
+kill -0 "$(cat "$1/run/master.pid" 2>/dev/null)" 2>/dev/null && exit 0
+printf '%s\n' "$2" >"$1/this_boot"
+export CONDOR_CONFIG="$1/condor_config"
+setsid condor_master -pidfile "$1/run/master.pid" </dev/null >/dev/null 2>&1 || exit
+until [ -s "$1/run/master.pid" ]; do sleep 0.1; done
+"#;
 
 /// A running pool. It ends with the sandbox.
 pub struct Pool {
     submissions: AtomicU32,
+    cards: AtomicU32,
 }
 
 impl Pool {
     /// Starts a collector, a negotiator with a 2 s cycle and a schedd, on the host `central`.
     pub fn start(extra_config: &str) -> Pool {
         assert!(crate::is_inside(), "a pool may only run inside polder_lab::live");
-        let pool = Pool { submissions: AtomicU32::new(0) };
+        let pool = Pool { submissions: AtomicU32::new(0), cards: AtomicU32::new(0) };
         pool.add_host("central", &format!("{CENTRAL}{extra_config}"));
         wait_for("the schedd to register", 90, || {
             !pool.lines(&["condor_status", "-schedd", "-af", "Name"]).is_empty()
@@ -86,6 +114,58 @@ impl Pool {
         let memory = cores * 2048;
         let size = format!("NUM_CPUS = {cores}\nMEMORY = {memory}");
         self.add_host(name, &format!("{WORKER}NETWORK_HOSTNAME = {name}.test\n{size}\n{config}"));
+    }
+
+    /// Makes a network card with a loopback address, and returns the config that puts a worker on
+    /// it. A startd advertises the MAC of its card, whatever its config says.
+    pub fn network_card(&self, mac: &str) -> String {
+        let number = self.cards.fetch_add(1, Ordering::Relaxed) + 1;
+        let (card, address) = (format!("card{number}"), format!("127.0.1.{number}"));
+        self.run(&["ip", "link", "add", &card, "address", mac, "type", "veth"]);
+        self.run(&["ip", "address", "add", &format!("{address}/32"), "dev", &card]);
+        self.run(&["ip", "link", "set", &card, "up"]);
+        format!("NETWORK_INTERFACE = {address}\n")
+    }
+
+    /// Makes a worker see a key pressed now.
+    pub fn press_key(&self, name: &str) {
+        output_of(Command::new("touch").arg(self.host_folder(name).join("keyboard")));
+    }
+
+    /// Shuts a host's daemons down, which withdraws their ads. It waits until they have gone.
+    pub fn stop(&self, name: &str) {
+        run_script(&self.stop_command(name));
+    }
+
+    /// Kills a host's daemons, so that their ads linger in the collector.
+    pub fn cut_power(&self, name: &str) {
+        run_script(&self.script(CUT_POWER, name));
+    }
+
+    /// Starts a stopped host, with config that lasts until it next stops. It leaves a running
+    /// one alone.
+    pub fn start_again(&self, name: &str, extra_config: &str) {
+        run_script(&self.start_command(name, extra_config));
+    }
+
+    /// The program and arguments that do what [`Self::stop`] does. They hold no braces.
+    pub fn stop_command(&self, name: &str) -> Vec<String> {
+        self.script(STOP, name)
+    }
+
+    /// The program and arguments that do what [`Self::start_again`] does.
+    pub fn start_command(&self, name: &str, extra_config: &str) -> Vec<String> {
+        [self.script(START, name), vec![extra_config.to_owned()]].concat()
+    }
+
+    /// The program and arguments that stop a host and start it again with other config.
+    pub fn reboot_command(&self, name: &str, extra_config: &str) -> Vec<String> {
+        [self.script(&format!("({STOP}){START}"), name), vec![extra_config.to_owned()]].concat()
+    }
+
+    fn script(&self, text: &str, host: &str) -> Vec<String> {
+        let folder = self.host_folder(host).display().to_string();
+        ["/bin/sh", "-c", text, "lab", &folder].map(str::to_owned).into()
     }
 
     /// Starts a further schedd, named `NAME.test`.
@@ -188,16 +268,16 @@ impl Pool {
         let folder = self.host_folder(name);
         let parts = ["log", "spool", "execute", "lock", "run"].map(|part| folder.join(part));
         output_of(Command::new("install").args(["-d", "-o", "condor"]).args(parts));
+        output_of(Command::new("touch").args(["-d", "1 day ago"]).arg(folder.join("keyboard")));
         let file = folder.join("condor_config");
-        let text = format!("LOCAL_DIR = {}\n{EVERY_HOST}{config}\n", folder.display());
+        let text = format!("LOCAL_DIR = {}\n{EVERY_HOST}{config}\n{THIS_BOOT}", folder.display());
         fs::write(&file, text).expect("the host's folder is writable");
-        let status = Command::new("condor_master")
-            .arg("-pidfile")
-            .arg(folder.join("run/master.pid"))
-            .env("CONDOR_CONFIG", file)
-            .status();
-        assert!(status.is_ok_and(|it| it.success()), "the master of {name} did not start");
+        self.start_again(name, "");
     }
+}
+
+fn run_script(arguments: &[String]) {
+    output_of(Command::new(&arguments[0]).args(&arguments[1..]));
 }
 
 /// Runs a command that must succeed, and returns what it printed.
