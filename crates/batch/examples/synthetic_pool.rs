@@ -1,7 +1,8 @@
-//! Writes a large pool as polder's own queries would return it: `synthetic_pool NODES DIR`.
+//! Writes a large pool as polder's own queries would return it: `synthetic_pool NODES DIR [asleep]`.
 //!
 //! The farm has 200 kinds of 40-core node, is nearly full of single-core jobs, and has polder's
-//! rule. A hundred jobs wait for each node, in half as many groups as there are nodes.
+//! rule. A hundred jobs wait for each node, in half as many groups as there are nodes. With
+//! `asleep`, the nodes are empty, and their ads are offline ones with MAC addresses.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -43,12 +44,16 @@ const ROOM_BESIDE_GPUS: &str = "(GPUs is undefined) || (GPUs == 0) || (Partition
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [nodes, folder] = &arguments[..] else { bail!("usage: synthetic_pool NODES DIR") };
+    let (nodes, folder, is_asleep) = match &arguments[..] {
+        [nodes, folder] => (nodes, folder, false),
+        [nodes, folder, word] if word == "asleep" => (nodes, folder, true),
+        _ => bail!("usage: synthetic_pool NODES DIR [asleep]"),
+    };
     let nodes: usize = nodes.parse().context("NODES must be a whole number")?;
     let folder = Path::new(folder);
     fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     let random = &mut ChaCha8Rng::seed_from_u64(1);
-    write(&folder.join("status.json"), (0..nodes).map(|number| slot(number, random)))?;
+    write(&folder.join("status.json"), (0..nodes).map(|number| slot(number, is_asleep, random)))?;
     write(&folder.join("queue.json"), (0..nodes / 2).map(|number| group(number, nodes, random)))
 }
 
@@ -77,12 +82,13 @@ fn class(number: usize) -> [String; 3] {
     [owner, group, format!("campaign-{number}")]
 }
 
-fn slot(number: usize, random: &mut ChaCha8Rng) -> Value {
+fn slot(number: usize, is_asleep: bool, random: &mut ChaCha8Rng) -> Value {
     let kind = number % KINDS;
     let memory = CORES * [2048, 3072, 4096, 8192][kind % 4];
     let disk: usize = 800_000_000 + random.random_range(0..100_000_000);
     let gpus = if kind.is_multiple_of(25) { 2 } else { 0 };
     let jobs = CORES - [0, 0, 0, 0, 0, 0, 1, 2].choose(random).unwrap_or(&0);
+    let jobs = if is_asleep { 0 } else { jobs };
     let classes: Vec<_> = (0..jobs).map(|_| class(random.random_range(0..CLASSES))).collect();
     let each = |part: usize, suffix: &str| -> Vec<_> {
         classes.iter().map(|class| format!("{}{suffix}", class[part])).collect()
@@ -126,7 +132,14 @@ fn slot(number: usize, random: &mut ChaCha8Rng) -> Value {
         "ChildJobBatchName": each(2, ""), "ChildJobStart": starts,
         "ChildPolderFillerId": vec![Value::Null; jobs],
     });
-    let parts = [identity, policy, polder].into_iter();
+    let [.., high, middle, low] = number.to_be_bytes();
+    let offline = is_asleep.then(|| {
+        json!({
+            "Offline": true, "KeyboardIdle": i32::MAX, "ConsoleIdle": i32::MAX,
+            "HardwareAddress": format!("52:54:00:{high:02x}:{middle:02x}:{low:02x}"),
+        })
+    });
+    let parts = [identity, policy, polder, offline.unwrap_or_default()].into_iter();
     parts.filter_map(|part| part.as_object().cloned()).flatten().collect()
 }
 

@@ -84,8 +84,10 @@ fn charge_quotas(quotas: &Quotas, view: &mut View) {
     let lineages: Vec<_> = classes.map(|it| lineage(quotas, &it.group.to_lowercase())).collect();
     let mut used_by_class = vec![0.0; lineages.len()];
     let mut example_of_class = BTreeMap::new();
+    for (class, slot) in evidence.classes.iter().zip(&evidence.slots) {
+        example_of_class.entry(*class).or_insert(slot);
+    }
     for (node, slot) in snapshot.nodes.iter().zip(&evidence.slots) {
-        example_of_class.entry(node.class).or_insert(slot);
         let mut weights = Weights::new(slot);
         for (job, class) in node.running.iter().filter_map(|job| Some((job, job.class? as usize))) {
             if !lineages[class].is_empty() {

@@ -6,6 +6,7 @@ use polder_classad::quote;
 use polder_control::BatchError;
 use polder_model::{Action, Hold, Name, SeenHold};
 
+use super::power::{self, Levers};
 use super::slots::{self, Contact};
 use super::tools::{Daemon, Tools, failed};
 use super::{HtCondor, attributes, rule, schedds};
@@ -17,12 +18,17 @@ pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec
     if let Err(error) = find_strangers(pool, actions) {
         return vec![Err(error); actions.len()];
     }
+    if let Some(power) = &mut pool.power {
+        power.prepare(&pool.tools, actions, &mut pool.pending_notices);
+    }
     let pool = &*pool;
+    let levers = pool.power.as_ref().map(|power| Levers::new(power, &pool.tools, owner));
     // The nodes of one machine share its settings, so they take turns.
     let mut by_startd = BTreeMap::<_, Vec<_>>::new();
     for (position, action) in actions.iter().enumerate() {
         let startd = pool.contacts.get(action.node()).map(|contact| &contact.startd);
-        by_startd.entry(startd).or_default().push((position, action));
+        let machine = (startd.is_none() && power::is_for_machine(action)).then(|| action.node());
+        by_startd.entry((startd, machine)).or_default().push((position, action));
     }
     let queues: Vec<_> = by_startd.into_values().collect();
     let outcomes = in_parallel(&queues, |queue| {
@@ -33,7 +39,7 @@ pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec
                     kind: *kind,
                     message: format!("not tried, after an earlier failure: {message}"),
                 }),
-                None => carry_out(pool, owner, action).inspect_err(|error| {
+                None => carry_out(pool, levers.as_ref(), owner, action).inspect_err(|error| {
                     failures.insert(action.node(), error.clone());
                 }),
             };
@@ -47,7 +53,8 @@ pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec
 /// Asks the collector, where actions come before any observation or name a node that it lacked.
 fn find_strangers(pool: &mut HtCondor, actions: &[Action]) -> Outcome {
     let is_first_look = pool.contacts.is_empty();
-    if actions.iter().any(|action| !pool.contacts.contains_key(action.node())) {
+    let mut on_nodes = actions.iter().filter(|action| !power::is_for_machine(action));
+    if on_nodes.any(|action| !pool.contacts.contains_key(action.node())) {
         let query = pool.tools.status(["-constraint", slots::NOT_DYNAMIC]);
         match query.only(attributes::SLOT_IDENTITY).ads() {
             Ok(answer) => pool.contacts.extend(slots::contacts(answer.ads)),
@@ -58,8 +65,11 @@ fn find_strangers(pool: &mut HtCondor, actions: &[Action]) -> Outcome {
     Ok(())
 }
 
-fn carry_out(pool: &HtCondor, owner: &str, action: &Action) -> Outcome {
+fn carry_out(pool: &HtCondor, levers: Option<&Levers>, owner: &str, action: &Action) -> Outcome {
     let node = action.node();
+    if let Some(levers) = levers.filter(|_| power::is_for_machine(action)) {
+        return levers.carry_out(action);
+    }
     let contact = pool.contacts.get(node).ok_or_else(|| {
         failed(format!("the collector does not list {node:?}; any hold on it lapses by itself"))
     })?;
@@ -95,7 +105,7 @@ fn place(tools: &Tools, contact: &Contact, owner: &str, hold: &Hold) -> Outcome 
     set(tools, &contact.startd, &settings.each_ref().map(String::as_str))
 }
 
-fn set(tools: &Tools, startd: &Daemon, settings: &[&str]) -> Outcome {
+pub(super) fn set(tools: &Tools, startd: &Daemon, settings: &[&str]) -> Outcome {
     // The tool sends the settings in order, and stops at the first that is refused.
     let call = tools.at(startd, "condor_config_val")?.args(["-startd", "-rset"]);
     call.args(settings.iter().copied())

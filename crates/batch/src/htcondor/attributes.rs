@@ -106,6 +106,8 @@ const FACTORY: [&str; 8] = [
 pub(super) struct Wanted {
     slots: Named,
     jobs: Named,
+    /// What polder itself reads beyond the fixed lists, as if a slot had named it.
+    always: Named,
     /// Whether names were dropped to keep the projections within bounds.
     pub is_cut: bool,
 }
@@ -119,10 +121,18 @@ struct Named {
 }
 
 impl Wanted {
+    /// Asks for these attributes too, whatever any expression names.
+    pub fn always(of_slots: &[&str], of_jobs: &[&str]) -> Wanted {
+        let lower = |names: &[&str]| names.iter().map(|name| name.to_ascii_lowercase()).collect();
+        let always = Named { own: lower(of_slots), other: lower(of_jobs) };
+        Wanted { slots: always.clone(), always, ..Wanted::default() }
+    }
+
     /// What these ads name, starting from the attributes that were wanted of them.
-    pub fn revised(&self, slots: &[Ad], jobs: &[&Ad]) -> Wanted {
-        let mut next = Wanted::default();
-        for slot in slots {
+    pub fn revised(&self, slots: &[Ad], sleepers: &[Ad], jobs: &[&Ad]) -> Wanted {
+        let always = self.always.clone();
+        let mut next = Wanted { slots: always.clone(), always, ..Wanted::default() };
+        for slot in slots.iter().chain(sleepers) {
             follow(slot, slot_roots(&self.jobs.other), &mut next.slots);
         }
         let lacks_starts =
@@ -177,6 +187,11 @@ impl Wanted {
         projection(fixed, named.map(String::as_str).filter(|name| *name != "polderadmit"))
     }
 
+    /// The attributes of a slot from which matching starts.
+    pub fn slot_roots(&self) -> impl Iterator<Item = &str> {
+        slot_roots(&self.jobs.other)
+    }
+
     pub fn of_job_groups(&self) -> BTreeSet<&str> {
         let named = self.slots.other.iter().map(String::as_str);
         projection(JOB.to_vec(), named.filter(|name| !is_among(name, &OF_ONE_JOB)))
@@ -219,18 +234,20 @@ fn job_roots(named_by_slots: &Names) -> impl Iterator<Item = &str> {
 }
 
 fn projection<'a>(fixed: Vec<&'a str>, named: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
-    let is_plain = |name: &&str| {
-        name.len() <= MAX_NAME_BYTES
-            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    let named = named.filter(is_plain).filter(|name| !is_among(name, &fixed));
+    let named = named.filter(|name| is_plain(name) && !is_among(name, &fixed));
     let mut names: BTreeSet<_> = named.take(MAX_NAMES + MAX_NAMES / 5).collect();
     names.extend(fixed);
     names
 }
 
-fn is_among(name: &str, names: &[&str]) -> bool {
+/// Whether a name can stand unquoted in a projection or an ad.
+pub(super) fn is_plain(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+pub(super) fn is_among(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::ads::Fields;
 use super::attributes::Wanted;
 use super::class::Classes;
+use super::power::Power;
 use super::rule::Flaw;
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
 use super::tools::Tools;
@@ -29,7 +30,7 @@ const TOOLS: [&str; 7] = [
 /// The oldest series that polder has been tested against.
 const OLDEST_MAJOR_VERSION: u32 = 23;
 /// Workers share their config, so a few stand for all, and each costs two logins.
-const SAMPLE: usize = 16;
+pub(super) const SAMPLE: usize = 16;
 const NAMES_SHOWN: usize = 3;
 /// A collector drops an ad after 15 minutes by default.
 const OLDEST_AD: Seconds = Seconds::minutes(20);
@@ -60,8 +61,8 @@ pub enum Severity {
     Fault,
 }
 
-pub(super) fn check(tools: &Tools) -> Vec<Finding> {
-    let mut report = Report { tools, findings: Vec::new() };
+pub(super) fn check(tools: &Tools, power: Option<&Power>) -> Vec<Finding> {
+    let mut report = Report { tools, power, findings: Vec::new() };
     report.tools();
     let can_ask = tools.local("condor_status").is_installed();
     if can_ask && let Err(error) = report.pool() {
@@ -72,8 +73,9 @@ pub(super) fn check(tools: &Tools) -> Vec<Finding> {
     report.findings
 }
 
-struct Report<'a> {
-    tools: &'a Tools,
+pub(super) struct Report<'a> {
+    pub tools: &'a Tools,
+    power: Option<&'a Power>,
     findings: Vec<Finding>,
 }
 
@@ -111,15 +113,23 @@ impl Report<'_> {
     }
 
     fn pool(&mut self) -> Result<(), BatchError> {
-        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let now = Timestamp(since_epoch.as_secs() as i64);
-        let (mut wanted, mut notices) = Default::default();
-        let mut ads = observe::read_both_sides(self.tools, &[], &mut wanted, &mut notices)?.0.ads;
+        let now = wall_clock();
+        let mut wanted = self.power.map(Power::wanted).unwrap_or_default();
+        let mut notices = Default::default();
+        let mut ads =
+            observe::read_both_sides(self.tools, &[], self.power, &mut wanted, &mut notices)?.0.ads;
         ads.retain(|slot| slots::missing_attribute(slot).is_none());
+        // A copy, so that what is learned here is not taken for news that the journal has had.
+        let mut power = self.power.cloned();
+        if let Some(power) = &mut power {
+            power.survey(&mut ads, None, now, &mut notices);
+        }
         let newest = ads.iter().filter_map(|slot| slot.time("LastHeardFrom")).max();
         let workers = slots::workers(ads, &mut Classes::default(), now);
         let cores: u64 = workers.iter().map(|it| u64::from(it.node.total.cores)).sum();
-        if workers.is_empty() {
+        if workers.is_empty() && power.as_ref().is_some_and(Power::has_machines) {
+            self.ok("collector", "it lists no worker that is awake".into());
+        } else if workers.is_empty() {
             let mend = "check that this is the right pool, and that its startds run";
             self.add(Severity::Fault, "collector", "it lists no worker".into(), mend);
         } else {
@@ -132,7 +142,8 @@ impl Report<'_> {
         self.rights(&workers);
         self.clocks(&workers, newest.map(|newest| newest - now));
         self.holds(&workers, now);
-        self.defrag(&workers)
+        self.defrag(&workers)?;
+        power.map_or(Ok(()), |power| power.check(self))
     }
 
     fn schedds(&mut self, wanted: &Wanted) -> Result<(), BatchError> {
@@ -175,9 +186,11 @@ impl Report<'_> {
         for worker in workers.iter().filter(|worker| worker.node.fixed_slot.is_none()) {
             by_flaw.entry(worker.flaw).or_default().push(worker.node.name.clone());
         }
-        let is_any_ready = by_flaw.contains_key(&None);
-        let severity = if is_any_ready { Severity::Warning } else { Severity::Fault };
-        let static_severity = if by_flaw.is_empty() { Severity::Fault } else { Severity::Warning };
+        // Machines are put to sleep and woken without the rule.
+        let has_work = by_flaw.contains_key(&None) || self.power.is_some();
+        let severity = if has_work { Severity::Warning } else { Severity::Fault };
+        let is_useless = by_flaw.is_empty() && self.power.is_none();
+        let static_severity = if is_useless { Severity::Fault } else { Severity::Warning };
         for (flaw, names) in by_flaw {
             let nodes = nodes(&names);
             let (found, mend) = match flaw {
@@ -305,15 +318,21 @@ impl Report<'_> {
         Ok(ads.iter().filter_map(|ad: &Ad| ad.text("Name")).collect())
     }
 
-    fn ok(&mut self, subject: &str, found: String) {
+    pub fn ok(&mut self, subject: &str, found: String) {
         let subject = subject.to_owned();
         self.findings.push(Finding { severity: Severity::Ok, subject, found, mend: None });
     }
 
-    fn add(&mut self, severity: Severity, subject: &str, found: String, mend: &str) {
+    pub fn add(&mut self, severity: Severity, subject: &str, found: String, mend: &str) {
         let (subject, mend) = (subject.to_owned(), Some(mend.to_owned()));
         self.findings.push(Finding { severity, subject, found, mend });
     }
+}
+
+/// For the calls that the loop gives no time.
+pub(super) fn wall_clock() -> Timestamp {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Timestamp(since_epoch.as_secs() as i64)
 }
 
 /// What was refused, and how to mend that.
@@ -353,7 +372,7 @@ fn nodes(names: &[Name]) -> String {
     format!("{} ({})", count(names.len(), "node"), a_few(names))
 }
 
-fn a_few(names: &[Name]) -> String {
+pub(super) fn a_few(names: &[Name]) -> String {
     let shown = names.iter().take(NAMES_SHOWN).map(|name| printable(name));
     shown.chain((names.len() > NAMES_SHOWN).then_some("...".into())).collect::<Vec<_>>().join(", ")
 }

@@ -10,7 +10,6 @@ use serde::Serialize;
 use super::ads::Fields;
 use super::notices::short;
 use super::tools::{Daemon, Tools, failed};
-use super::view::Evidence;
 use super::{HtCondor, jobs, request, schedds};
 use polder_process::in_parallel;
 
@@ -47,6 +46,11 @@ pub enum JobState {
         nodes: usize,
         /// How many of those would take the job if they were empty and not held.
         matching_nodes: usize,
+        /// The managed machines that are asleep, and how many of them would take it.
+        #[serde(skip_serializing_if = "is_zero")]
+        sleepers: usize,
+        #[serde(skip_serializing_if = "is_zero")]
+        matching_sleepers: usize,
         ruled_out: Vec<RuledOut>,
     },
 }
@@ -55,7 +59,14 @@ pub enum JobState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RuledOut {
     pub nodes: usize,
+    /// Whether `nodes` counts sleeping machines.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub asleep: bool,
     pub why: String,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl fmt::Display for JobFacts {
@@ -79,14 +90,26 @@ impl fmt::Display for JobFacts {
                 write!(f, "job {id} is not demand, being a job {cause}")?;
                 detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {}", printable(detail)))
             }
-            JobState::Waiting { nodes, matching_nodes, ruled_out, .. } => {
+            JobState::Waiting {
+                nodes,
+                matching_nodes,
+                sleepers,
+                matching_sleepers,
+                ruled_out,
+                ..
+            } => {
                 let nodes = count(*nodes, "node");
                 write!(
                     f,
                     "job {id} is waiting; {matching_nodes} of {nodes} would take it if empty"
                 )?;
-                ruled_out.iter().try_for_each(|RuledOut { nodes, why }| {
-                    write!(f, "\n  {} ruled out by {why}", count(*nodes, "node"))
+                if *sleepers > 0 {
+                    let sleepers = count(*sleepers, "sleeping machine");
+                    write!(f, ", and {matching_sleepers} of {sleepers} if woken")?;
+                }
+                ruled_out.iter().try_for_each(|RuledOut { nodes, asleep, why }| {
+                    let noun = if *asleep { "sleeping machine" } else { "node" };
+                    write!(f, "\n  {} ruled out by {why}", count(*nodes, noun))
                 })
             }
         }
@@ -189,8 +212,11 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
         };
         return JobState::NotDemand { cause, detail };
     }
+    let (nodes, sizes) = (&evidence.slots[..evidence.nodes], &evidence.sizes[..evidence.nodes]);
+    let sleepers = pool.power.as_ref().map(|power| power.sleepers_for(job, &pool.wanted, now));
+    let (sleepers, sleeper_sizes) = sleepers.unwrap_or_default();
     let requests: Vec<_> =
-        evidence.slots.iter().map(|it| request::of(job, Some(it), now.0)).collect();
+        nodes.iter().chain(&sleepers).map(|it| request::of(job, Some(it), now.0)).collect();
     if let Some(Err(name)) = requests.first().filter(|_| requests.iter().all(Result::is_err)) {
         let detail = job.get(name).map(|expr| format!("{name} = {}", short(&expr.to_string())));
         return JobState::NotDemand { cause: NotDemandCause::BadRequest, detail };
@@ -205,24 +231,28 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
             }
     });
     let requests: Vec<_> = requests.into_iter().map(Result::unwrap_or_default).collect();
-    let (matching_nodes, ruled_out) = judge(job, &requests, evidence, now);
-    JobState::Waiting { demand, nodes: evidence.slots.len(), matching_nodes, ruled_out }
+    let (of_nodes, of_sleepers) = requests.split_at(nodes.len());
+    let (matching_nodes, mut ruled_out) = judge(job, of_nodes, nodes, sizes, now);
+    let (matching_sleepers, causes) = judge(job, of_sleepers, &sleepers, &sleeper_sizes, now);
+    ruled_out.extend(causes.into_iter().map(|cause| RuledOut { asleep: true, ..cause }));
+    let (nodes, sleepers) = (nodes.len(), sleepers.len());
+    JobState::Waiting { demand, nodes, matching_nodes, sleepers, matching_sleepers, ruled_out }
 }
 
 fn judge(
     job: &Ad,
     requests: &[Resources],
-    farm: &Evidence,
+    slots: &[Ad],
+    sizes: &[Resources],
     now: Timestamp,
 ) -> (usize, Vec<RuledOut>) {
-    let table = MatchTable::new(std::slice::from_ref(job), &farm.slots, now.0);
-    let takes =
-        |node: &usize| table.matches(0, *node) && requests[*node].fits_in(farm.sizes[*node]);
-    let matching = (0..farm.slots.len()).filter(takes).count();
+    let table = MatchTable::new(std::slice::from_ref(job), slots, now.0);
+    let takes = |node: &usize| table.matches(0, *node) && requests[*node].fits_in(sizes[*node]);
+    let matching = (0..slots.len()).filter(takes).count();
     let mut refusals = table.refusals(0);
     let mut ruled_out = Vec::new();
     for (resource, attribute) in request::ATTRIBUTES.into_iter().enumerate() {
-        if let Some(shortage) = shortage(resource, requests, &farm.sizes) {
+        if let Some(shortage) = shortage(resource, requests, sizes) {
             // Both sides have a clause that says the same without the figures.
             refusals.retain(|it| !(it.slots <= shortage.nodes && it.clause.contains(attribute)));
             ruled_out.push(shortage);
@@ -230,7 +260,8 @@ fn judge(
     }
     ruled_out.extend(refusals.into_iter().take(MAX_CLAUSES).map(|refusal| {
         let whose = if refusal.side == Side::Job { "the job's" } else { "the node's" };
-        RuledOut { nodes: refusal.slots, why: format!("{whose} clause {}", short(&refusal.clause)) }
+        let why = format!("{whose} clause {}", short(&refusal.clause));
+        RuledOut { nodes: refusal.slots, asleep: false, why }
     }));
     ruled_out.sort_by_key(|cause| std::cmp::Reverse(cause.nodes));
     (matching, ruled_out)
@@ -248,5 +279,5 @@ fn shortage(resource: usize, requests: &[Resources], sizes: &[Resources]) -> Opt
     });
     let name = ["cores", "memory", "disk", "GPUs"][resource];
     let why = format!("{name}: the job asks for {asks}, and the largest of them has {has}");
-    Some(RuledOut { nodes: too_small.len(), why })
+    Some(RuledOut { nodes: too_small.len(), asleep: false, why })
 }

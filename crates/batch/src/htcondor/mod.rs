@@ -12,6 +12,7 @@ mod history;
 mod jobs;
 mod notices;
 mod observe;
+mod power;
 mod request;
 mod rule;
 mod running;
@@ -27,14 +28,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_control::{Batch, BatchError};
-use polder_model::{Action, FinishedJob, Name, Snapshot, Timestamp};
+use polder_control::{Batch, BatchError, Remembered};
+use polder_model::{Action, FinishedJob, ListedMachine, Name, PowerPolicy, Snapshot, Timestamp};
 
 pub use self::check::{Finding, Severity};
 pub use self::defrag::{ImportError, Imported, import_defrag};
 pub use self::explain::{JobFacts, JobState, RuledOut};
+pub use self::power::{PowerError, hibernation_config, negotiator_config};
 pub use self::rule::worker_config;
-pub use self::saved::{SavedError, SavedFile, snapshot_from_saved};
+pub use self::saved::{
+    SavedError, SavedFile, SavedPower, snapshot_from_saved, snapshot_from_saved_with_power,
+};
 pub use self::schedd_config::{ScheddConfigError, schedd_config};
 pub use self::settings::Settings;
 
@@ -50,6 +54,8 @@ pub struct HtCondor {
     last_seen: Timestamp,
     contacts: HashMap<Name, slots::Contact>,
     evidence: view::Evidence,
+    /// Only if the config has a group of machines.
+    power: Option<power::Power>,
 }
 
 impl HtCondor {
@@ -65,7 +71,19 @@ impl HtCondor {
             last_seen: Default::default(),
             contacts: Default::default(),
             evidence: Default::default(),
+            power: None,
         }
+    }
+
+    /// Also manages the machines that the policy selects. `listed` are those of its inventory files.
+    pub fn with_power(
+        mut self,
+        policy: &PowerPolicy,
+        listed: Vec<ListedMachine>,
+    ) -> Result<Self, PowerError> {
+        self.power = power::Power::new(policy, listed)?;
+        self.wanted = self.power.as_ref().map(power::Power::wanted).unwrap_or_default();
+        Ok(self)
     }
 
     /// What is known of the job `12.3`, `12` or `schedd#12.3`, in terms of the last observation.
@@ -75,7 +93,7 @@ impl HtCondor {
 
     /// Tests the tools, the daemons, polder's rights and the workers' rule. It changes nothing.
     pub fn check(&mut self) -> Vec<Finding> {
-        check::check(&self.tools)
+        check::check(&self.tools, self.power.as_ref())
     }
 }
 
@@ -90,5 +108,15 @@ impl Batch for HtCondor {
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
         history::finished_jobs(self, since)
+    }
+
+    fn restore_inventory(&mut self, records: Vec<Remembered>) {
+        if let Some(power) = &mut self.power {
+            power.restore(records, &mut self.pending_notices);
+        }
+    }
+
+    fn inventory_news(&mut self) -> Vec<Remembered> {
+        self.power.as_mut().map(power::Power::news).unwrap_or_default()
     }
 }

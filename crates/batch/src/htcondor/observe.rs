@@ -10,6 +10,7 @@ use super::ads::Fields;
 use super::attributes::Wanted;
 use super::jobs::Queue;
 use super::notices::Notices;
+use super::power::Power;
 use super::schedds::{self, Schedd};
 use super::tools::Tools;
 use super::{HtCondor, allowances, running, slots, view};
@@ -23,11 +24,15 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
     let tools = &pool.tools;
     let listed = schedds::list(tools)?;
     let mut gaps = pool.roster.missing(tools, &listed, now);
-    let (slots, answers) = read_both_sides(tools, &listed, &mut pool.wanted, &mut notices)?;
+    let (slots, answers) =
+        read_both_sides(tools, &listed, pool.power.as_ref(), &mut pool.wanted, &mut notices)?;
     notices.unreadable("slot", &slots.problems);
     let mut slots = slots.ads;
-    add_dynamic_slots(tools, &mut slots)?;
     add_gpu_properties(tools, &pool.wanted, &mut slots)?;
+    if let Some(power) = &mut pool.power {
+        power.survey(&mut slots, Some(tools), now, &mut notices);
+    }
+    add_dynamic_slots(tools, &mut slots)?;
 
     let mut queue = Queue::default();
     for (schedd, answer) in listed.iter().zip(&answers) {
@@ -38,7 +43,12 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
         }
     }
     pool.first_seen.date(&mut queue.groups, gaps.is_empty(), now);
-    let mut view = view::build(slots, queue, now, &mut notices);
+    let offered = pool.power.as_ref().map(|power| power.offered(&pool.wanted));
+    let mut view = view::build(slots, offered.unwrap_or_default(), queue, now, &mut notices);
+    if let Some(power) = &mut pool.power {
+        power.complete(&mut view);
+        gaps.extend(power.ask_standing(tools, &listed, &mut view));
+    }
     if let Err(error) = allowances::charge(tools, &mut pool.limits, &mut view, &mut notices) {
         gaps.push(Gap::NoAnswer { source: "the collector".into(), error: error.message });
     }
@@ -55,6 +65,7 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
 pub(super) fn read_both_sides(
     tools: &Tools,
     listed: &[Schedd],
+    power: Option<&Power>,
     wanted: &mut Wanted,
     notices: &mut Notices,
 ) -> Result<(Ads, Vec<Result<Ads, BatchError>>), BatchError> {
@@ -66,7 +77,8 @@ pub(super) fn read_both_sides(
     let mut answers = in_parallel(listed, |schedd| schedd.read(tools, &asked));
     for round in 1.. {
         let jobs: Vec<_> = answers.iter().flatten().flat_map(|answer| &answer.ads).collect();
-        *wanted = asked.revised(&slots.ads, &jobs);
+        let sleepers = power.map(|power| power.examples(&asked)).unwrap_or_default();
+        *wanted = asked.revised(&slots.ads, &sleepers, &jobs);
         let next = wanted.together_with(&asked);
         let slots_lack = !next.of_slots().is_subset(&asked.of_slots());
         let jobs_lack = !next.of_job_groups().is_subset(&asked.of_job_groups())

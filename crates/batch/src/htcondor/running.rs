@@ -49,13 +49,18 @@ pub(super) fn from_slot(slot: &Ad, classes: &mut Classes, now: Timestamp) -> Run
 
 /// Cores, memory, disk and GPUs in a slot's units. What is not a number counts as none.
 pub(super) fn size([cores, memory, disk, gpus]: [&Value; 4]) -> Resources {
-    let amount = |value: &Value, unit: i64| clamped(value.as_int().unwrap_or(0) / unit);
+    let amount = |value: &Value, unit: i64| clamped(number(value).unwrap_or(0) / unit);
     Resources {
         cores: amount(cores, 1),
         memory_mib: amount(memory, 1),
         disk_mib: amount(disk, 1024),
         gpus: amount(gpus, 1),
     }
+}
+
+/// A pass through a spreadsheet or a script can leave a figure as text.
+pub(super) fn number(value: &Value) -> Option<i64> {
+    value.as_int().or_else(|| Value::Real(value.as_str()?.trim().parse().ok()?).as_int())
 }
 
 fn job(fields: [&Value; FIELDS.len()], classes: &mut Classes, now: Timestamp) -> RunningJob {

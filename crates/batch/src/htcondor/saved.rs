@@ -5,12 +5,14 @@ use std::fmt;
 
 use memchr::memmem;
 use polder_classad::{Ad, ReadError};
-use polder_model::{Snapshot, Timestamp};
+use polder_control::Remembered;
+use polder_model::{ListedMachine, PowerPolicy, Snapshot, Timestamp};
 
 use super::ads::{self, Fields};
 use super::attributes::Wanted;
 use super::jobs::{self, Queue};
 use super::notices::Notices;
+use super::power::{Power, PowerError};
 use super::{allowances, slots, view};
 
 /// One of the two inputs of [`snapshot_from_saved`].
@@ -55,6 +57,28 @@ impl fmt::Display for SavedFile {
     }
 }
 
+/// What a running adapter would know of the managed machines, for
+/// [`snapshot_from_saved_with_power`].
+pub struct SavedPower {
+    power: Option<Power>,
+    notices: Notices,
+}
+
+impl SavedPower {
+    /// `listed` are the machines of the inventory files, and `remembered` the journal's records.
+    pub fn new(
+        policy: &PowerPolicy,
+        listed: Vec<ListedMachine>,
+        remembered: Vec<Remembered>,
+    ) -> Result<Self, PowerError> {
+        let (mut power, mut notices) = (Power::new(policy, listed)?, Notices::default());
+        if let Some(power) = &mut power {
+            power.restore(remembered, &mut notices);
+        }
+        Ok(Self { power, notices })
+    }
+}
+
 /// Reads `-long`, `-json` or `-xml` output. The queue may hold whole jobs or the answers to
 /// `-group-by`, `-autocluster` and `-factory`. By default `now` is the time of the newest slot ad.
 pub fn snapshot_from_saved(
@@ -62,12 +86,22 @@ pub fn snapshot_from_saved(
     queue: &[u8],
     now: Option<Timestamp>,
 ) -> Result<Snapshot, SavedError> {
+    let no_power = SavedPower { power: None, notices: Notices::default() };
+    snapshot_from_saved_with_power(status, queue, now, no_power)
+}
+
+/// The same, with the managed machines. Offline and silent ads count as asleep.
+pub fn snapshot_from_saved_with_power(
+    status: &[u8],
+    queue: &[u8],
+    now: Option<Timestamp>,
+    SavedPower { mut power, mut notices }: SavedPower,
+) -> Result<Snapshot, SavedError> {
     let read = |file, bytes| {
         ads::read(&with_expressions_marked(bytes))
             .map_err(|error| SavedError::Unreadable { file, error })
     };
     let (status, queue) = (read(SavedFile::Status, status)?, read(SavedFile::Queue, queue)?);
-    let mut notices = Notices::default();
     notices.unreadable("slot", &status.problems);
     notices.unreadable("job", &queue.problems);
     // condor_q prints nothing at all for an empty queue, and so does a failed one.
@@ -76,15 +110,15 @@ pub fn snapshot_from_saved(
     } else if !queue.ads.iter().all(is_job) {
         notices.add("the saved queue has ads that are not of jobs; they are left out".to_owned());
     }
-    let (slots, jobs) = slots_and_jobs(status.ads, queue.ads)?;
+    // With every machine asleep, condor_status prints nothing.
+    let may_be_empty = power.is_some() && status.ads.is_empty();
+    let (mut slots, jobs) = slots_and_jobs(status.ads, queue.ads, may_be_empty)?;
     let now = now.unwrap_or_else(|| time_of(&slots, &jobs, &mut notices));
 
-    // Only single jobs have to be grouped here.
-    let mut wanted = Wanted::default();
-    if !jobs.iter().all(jobs::is_group) {
-        let jobs: Vec<_> = jobs.iter().collect();
-        wanted = wanted.revised(&[], &jobs).revised(&slots, &[]);
+    if let Some(power) = &mut power {
+        power.survey(&mut slots, None, now, &mut notices);
     }
+    let wanted = wanted(&slots, &jobs, power.as_ref());
     let mut queue = Queue::default();
     queue.add(&"".into(), &jobs, &wanted, now);
     if jobs.iter().any(|job| jobs::is_group(job) && job.get("JobStatus").is_none()) {
@@ -98,11 +132,31 @@ pub fn snapshot_from_saved(
     if queue.groups.iter().any(|group| allowances::may_apply(&group.ad)) {
         notices.add("saved output has no group quotas or concurrency limits, so none apply".into());
     }
-    let snapshot = view::build(slots, queue, now, &mut notices).snapshot;
-    if snapshot.nodes.is_empty() {
+    let offered = power.as_ref().map(|power| power.offered(&wanted));
+    let mut view = view::build(slots, offered.unwrap_or_default(), queue, now, &mut notices);
+    if let Some(power) = &power {
+        power.complete(&mut view);
+    }
+    if view.snapshot.nodes.is_empty() && view.snapshot.machines.is_empty() {
         return Err(SavedError::NoSlots);
     }
-    Ok(Snapshot { notices: notices.into_list(), ..snapshot })
+    Ok(Snapshot { notices: notices.into_list(), ..view.snapshot })
+}
+
+/// What single jobs are grouped by, and what jobs name of sleepers.
+fn wanted(slots: &[Ad], jobs: &[Ad], power: Option<&Power>) -> Wanted {
+    let are_grouped = jobs.iter().all(jobs::is_group);
+    let jobs: Vec<_> = jobs.iter().collect();
+    let Some(power) = power else {
+        let none = Wanted::default();
+        return if are_grouped {
+            none
+        } else {
+            none.revised(&[], &[], &jobs).revised(slots, &[], &[])
+        };
+    };
+    let first = power.wanted().revised(&[], &[], &jobs);
+    first.revised(if are_grouped { &[] } else { slots }, &power.examples(&first), &jobs)
 }
 
 /// Only an escaped slash tells an expression from a string in the tools' JSON, and a pass through
@@ -125,8 +179,9 @@ fn with_expressions_marked(bytes: &[u8]) -> Cow<'_, [u8]> {
 fn slots_and_jobs(
     mut status: Vec<Ad>,
     mut queue: Vec<Ad>,
+    may_be_empty: bool,
 ) -> Result<(Vec<Ad>, Vec<Ad>), SavedError> {
-    if !status.iter().any(is_slot) {
+    if !may_be_empty && !status.iter().any(is_slot) {
         let is_swapped = queue.iter().any(is_slot) && status.iter().all(is_job);
         return Err(if is_swapped { SavedError::Swapped } else { SavedError::NoSlots });
     }
@@ -150,8 +205,10 @@ fn slots_and_jobs(
     }
     let file = SavedFile::Status;
     match status.iter().map(slots::missing_attribute).collect::<Option<Vec<_>>>() {
-        Some(missing) => Err(SavedError::MissingAttribute { file, attribute: missing[0] }),
-        None => Ok((status, queue)),
+        Some(missing) if !may_be_empty => {
+            Err(SavedError::MissingAttribute { file, attribute: missing[0] })
+        }
+        _ => Ok((status, queue)),
     }
 }
 

@@ -21,18 +21,22 @@ const WAITING_OR_HELD: &str = "JobStatus == 1 || JobStatus == 5";
 pub(super) struct Schedd {
     pub daemon: Daemon,
     pub advertised_idle: u64,
+    /// Whether it is offering jobs to another pool just now.
+    pub is_flocking: bool,
 }
 
 /// The schedds that the collector lists and the config allows, by name.
 pub(super) fn list(tools: &Tools) -> Result<Vec<Schedd>, BatchError> {
-    let ads = tools.status(["-schedd"]).only(["Name", "MyAddress", "TotalIdleJobs"]).ads()?.ads;
+    let names = ["Name", "MyAddress", "TotalIdleJobs", "EffectiveFlockList"];
+    let ads = tools.status(["-schedd"]).only(names).ads()?.ads;
     let chosen = &tools.settings.schedds;
     let is_chosen =
         |name: &Name| chosen.is_empty() || chosen.iter().any(|it| it.eq_ignore_ascii_case(name));
     let by_name = ads.iter().filter_map(|ad| {
         let name = ad.text("Name").filter(is_chosen)?;
         let daemon = Daemon::new(name.clone(), ad);
-        Some((name, Schedd { daemon, advertised_idle: ad.amount("TotalIdleJobs") }))
+        let is_flocking = ad.get("EffectiveFlockList").is_some();
+        Some((name, Schedd { daemon, advertised_idle: ad.amount("TotalIdleJobs"), is_flocking }))
     });
     Ok(by_name.collect::<BTreeMap<_, _>>().into_values().collect())
 }

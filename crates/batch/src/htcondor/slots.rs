@@ -120,7 +120,7 @@ fn into_nodes(ads: Vec<Ad>) -> Vec<Parts> {
 }
 
 /// `n1.test` for `slot1@n1.test` or `slot1_4@n1.test`, whatever the site calls its slots.
-fn startd_name(slot: &Ad) -> Option<Name> {
+pub(super) fn startd_name(slot: &Ad) -> Option<Name> {
     let name = slot.text("Name")?;
     let is_of_slot = |prefix: &str| {
         let id = slot.int("SlotID").unwrap_or(1).to_string();
@@ -134,7 +134,7 @@ fn startd_name(slot: &Ad) -> Option<Name> {
     })
 }
 
-fn is_dynamic(slot: &Ad) -> bool {
+pub(super) fn is_dynamic(slot: &Ad) -> bool {
     slot.is_true("DynamicSlot")
 }
 
@@ -260,7 +260,7 @@ fn closure(slots: &[Ad]) -> Option<Barrier> {
     }
 }
 
-fn refuses_all(slot: &Ad) -> bool {
+pub(super) fn refuses_all(slot: &Ad) -> bool {
     slot.get("Requirements").and_then(Expr::as_literal) == Some(&Value::Bool(false))
 }
 
@@ -300,7 +300,8 @@ fn emptied(mut slot: Ad, size: Resources) -> Ad {
         } else if let Some(empty) = WHEN_EMPTY.get(name) {
             changes.push((name.to_owned(), empty.clone()));
         } else if let Some(resource) = after("TotalSlot").filter(|it| slot.get(it).is_some()) {
-            let whole = slot.int(name).map_or_else(|| expr.clone(), |it| Value::Int(it).into());
+            let whole = running::number(&slot.value(name));
+            let whole = whole.map_or_else(|| expr.clone(), |it| Value::Int(it).into());
             changes.push((resource.to_owned(), whole));
         }
     }

@@ -8,13 +8,15 @@ use std::sync::atomic::AtomicBool;
 
 use polder_classad::{Ad, Ads};
 use polder_control::{BatchError, BatchErrorKind};
-use polder_model::{Name, printable};
+use polder_model::{Name, Seconds, printable};
 
 use super::Settings;
 use super::ads::{self, Fields};
 use polder_process::{MAX_OUTPUT_BYTES, Output, Runner};
 
 const MAX_COMPLAINT_CHARS: usize = 300;
+/// A host that is off refuses no connection; it just never answers.
+const SHORT_TIMEOUT: Seconds = Seconds(10);
 
 pub(super) struct Tools {
     pub settings: Settings,
@@ -42,6 +44,12 @@ impl Tools {
         Self { settings, runner }
     }
 
+    /// The same tools, for daemons that may well be dead.
+    pub fn impatient(&self) -> Self {
+        let timeout = self.settings.timeout.min(SHORT_TIMEOUT);
+        Self::new(Settings { timeout, ..self.settings.clone() }, self.runner.stop.clone())
+    }
+
     /// A call that names no pool and no daemon.
     pub fn local(&self, tool: &'static str) -> Call<'_> {
         let folder = self.settings.tools_dir.as_ref();
@@ -65,12 +73,22 @@ impl Tools {
         };
         match &daemon.address {
             Some(address) => Ok(self.local(tool).args([address_option, address])),
-            None if daemon.name.is_empty() || daemon.name.starts_with('-') => Err(failed(format!(
-                "{:?} advertises no address, and {tool} would not take that for a name",
-                daemon.name
-            ))),
-            None => Ok(self.in_pool(tool).args(["-name", &daemon.name])),
+            None => Ok(self.in_pool(tool).args(["-name", name_for(daemon, tool)?])),
         }
+    }
+
+    /// A call to a tool that takes a startd's address or name as its last argument.
+    pub fn ending_in(
+        &self,
+        startd: &Daemon,
+        tool: &'static str,
+        arguments: &[&str],
+    ) -> Result<Call<'_>, BatchError> {
+        let (call, target) = match &startd.address {
+            Some(address) => (self.local(tool), &**address),
+            None => (self.in_pool(tool), name_for(startd, tool)?),
+        };
+        Ok(call.args(arguments.iter().copied()).args([target]))
     }
 
     /// A query to the collector.
@@ -82,6 +100,16 @@ impl Tools {
     pub fn queue(&self, schedd: &Daemon) -> Result<Call<'_>, BatchError> {
         Ok(self.at(schedd, "condor_q")?.args(["-allusers"]))
     }
+}
+
+fn name_for<'a>(daemon: &'a Daemon, tool: &str) -> Result<&'a str, BatchError> {
+    if daemon.name.is_empty() || daemon.name.starts_with('-') {
+        return Err(failed(format!(
+            "{:?} advertises no address, and {tool} would not take that for a name",
+            daemon.name
+        )));
+    }
+    Ok(&daemon.name)
 }
 
 pub(super) struct Call<'a> {

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
-    Allowance, AllowanceKind, Charge, Demand, JobClass, Name, NotDemand, NotDemandCause, Resources,
-    Snapshot, Timestamp,
+    Allowance, AllowanceKind, Charge, Demand, JobClass, Machine, Name, NotDemand, NotDemandCause,
+    Resources, Snapshot, Timestamp,
 };
 
 use super::ads::Fields;
@@ -25,11 +25,23 @@ pub(super) struct View {
 /// The ads behind a snapshot.
 #[derive(Default)]
 pub(super) struct Evidence {
-    /// For each node, its ad when empty and the most that one job can have of it.
+    /// For each node and then each kind of offer: its ad when empty, the most that one job can
+    /// have of it, and its class.
     pub slots: Vec<Ad>,
     pub sizes: Vec<Resources>,
+    pub classes: Vec<u32>,
+    pub nodes: usize,
     /// For each entry of demand.
     pub groups: Vec<Group>,
+}
+
+/// The managed machines, with the ads of what they offer.
+#[derive(Default)]
+pub(super) struct Offered {
+    /// So far, the class of each offer is a position in `ads` and `sizes`.
+    pub machines: Vec<Machine>,
+    pub ads: Vec<Ad>,
+    pub sizes: Vec<Resources>,
 }
 
 /// When each kind of job was first seen waiting, since a schedd's groups carry no date.
@@ -55,6 +67,7 @@ impl FirstSeen {
 
 pub(super) fn build(
     mut slot_ads: Vec<Ad>,
+    offered: Offered,
     mut queue: Queue,
     now: Timestamp,
     notices: &mut Notices,
@@ -72,13 +85,22 @@ pub(super) fn build(
         evidence.sizes.push(worker.node.fixed_slot.unwrap_or(worker.node.total));
         snapshot.nodes.push(worker.node);
     }
+    evidence.nodes = snapshot.nodes.len();
+    evidence.slots.extend(offered.ads);
+    evidence.sizes.extend(offered.sizes);
+    snapshot.machines = offered.machines;
 
     let groups = std::mem::take(&mut queue.groups);
     let job_ads: Vec<_> = groups.iter().map(|group| bound_by_size(with_stand_ins(group))).collect();
     notices.unknown_functions(evidence.slots.iter().chain(&job_ads));
     let table = MatchTable::new(&job_ads, &evidence.slots, now.0);
-    for (position, node) in snapshot.nodes.iter_mut().enumerate() {
-        node.class = table.class_of(position) as u32;
+    evidence.classes = (0..evidence.slots.len()).map(|slot| table.class_of(slot) as u32).collect();
+    for (node, class) in snapshot.nodes.iter_mut().zip(&evidence.classes) {
+        node.class = *class;
+    }
+    let personalities = snapshot.machines.iter_mut().flat_map(|it| &mut it.personalities);
+    for offer in personalities.flat_map(|personality| &mut personality.offers) {
+        offer.class = evidence.classes[evidence.nodes + offer.class as usize];
     }
     let shapes = Shapes::new(&table, &evidence);
     let has_several_schedds = groups.iter().any(|group| group.schedd != groups[0].schedd);

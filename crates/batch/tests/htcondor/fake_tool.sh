@@ -5,6 +5,8 @@ printf '%s\n' "$tool $words" >>"$folder/calls"
 daemon=${words#*-name } daemon=${daemon%% *}
 case "$tool $words" in
 "status "*-schedd*) query=schedds ;;
+"status "*-direct*) query=direct ;;
+"status "*"member(Machine"*) query=whole ;;
 "status "*"DynamicSlot =!= true"*) query=slots ;;
 "q "*-group-by*) query=groups-$daemon ;;
 "q "*-factory*) query=factories-$daemon ;;

@@ -13,14 +13,16 @@ use crate::saved::{jobs, slot};
 use crate::{OWNER, adapter, fitting};
 
 /// Each tool logs its arguments, then runs the file that stands for its query, if there is one.
-struct Fake(TempDir);
+pub struct Fake(pub TempDir);
 
 impl Fake {
     /// One node, and the schedds `a` and `b` with three jobs each.
-    fn new() -> Self {
+    pub fn new() -> Self {
         let fake = Self(TempDir::new().expect("a temporary folder"));
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/htcondor/fake_tool.sh");
-        for tool in ["status", "q", "config_val", "reconfig", "vacate_job", "history"] {
+        for tool in
+            ["status", "q", "config_val", "reconfig", "vacate_job", "history", "drain", "userprio"]
+        {
             symlink(&script, fake.0.path().join(format!("condor_{tool}"))).expect("a link");
         }
         fake.answers("slots", &slot("slot1@n1", ""));
@@ -32,24 +34,24 @@ impl Fake {
         fake
     }
 
-    fn does(&self, query: &str, script: &str) {
+    pub fn does(&self, query: &str, script: &str) {
         fs::write(self.0.path().join(query), script).expect("the folder is writable");
     }
 
-    fn answers(&self, query: &str, text: &str) {
+    pub fn answers(&self, query: &str, text: &str) {
         self.does(query, &format!("cat <<'END'\n{text}\nEND"));
     }
 
-    fn adapter(&self) -> HtCondor {
+    pub fn adapter(&self) -> HtCondor {
         adapter(self.settings())
     }
 
-    fn settings(&self) -> Settings {
+    pub fn settings(&self) -> Settings {
         Settings { tools_dir: Some(self.0.path().into()), ..Settings::default() }
     }
 
     /// The calls since the last look that mention `text`.
-    fn calls(&self, text: &str) -> Vec<String> {
+    pub fn calls(&self, text: &str) -> Vec<String> {
         let file = self.0.path().join("calls");
         let calls = fs::read_to_string(&file).unwrap_or_default();
         fs::write(file, "").expect("the folder is writable");
@@ -57,7 +59,7 @@ impl Fake {
     }
 }
 
-fn look(condor: &mut HtCondor, time: i64) -> Snapshot {
+pub fn look(condor: &mut HtCondor, time: i64) -> Snapshot {
     condor.observe(Timestamp(time)).expect("the collector answers")
 }
 

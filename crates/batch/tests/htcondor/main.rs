@@ -3,21 +3,61 @@
 mod defrag;
 mod fake_tools;
 mod holding;
+mod machines;
 mod observing;
 mod saved;
 mod setup;
+mod sleeping;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use polder_batch::htcondor::{HtCondor, Settings};
 use polder_control::Batch;
-use polder_model::{Demand, NotDemandCause, Snapshot, Timestamp};
+use polder_model::{
+    Action, Demand, NotDemandCause, Offer, PowerOrder, PowerPolicy, Snapshot, Timestamp,
+};
 
 const OWNER: &str = "polder@test";
 
 fn now() -> Timestamp {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).expect("it is after 1970");
     Timestamp(since_epoch.as_secs() as i64)
+}
+
+/// The `[power]` table.
+fn policy(text: &str) -> PowerPolicy {
+    toml::from_str(text).expect("the policy is valid")
+}
+
+/// The names of the machines that this demand fits in a personality.
+fn fitting_machines<'a>(snapshot: &'a Snapshot, batch: &str, personality: usize) -> Vec<&'a str> {
+    let fits =
+        |offer: &Offer| demand_of(snapshot, batch).iter().any(|it| it.fits.contains(offer.class));
+    let machines = snapshot.machines.iter();
+    machines
+        .filter(|it| it.personalities[personality].offers.iter().any(fits))
+        .map(|it| &*it.name)
+        .collect()
+}
+
+fn close(machine: &str) -> Action {
+    Action::Close { machine: machine.into() }
+}
+
+fn reopen(machine: &str) -> Action {
+    Action::Reopen { machine: machine.into() }
+}
+
+fn sleep(machine: &str) -> Action {
+    Action::Sleep(PowerOrder { machine: machine.into(), ..PowerOrder::default() })
+}
+
+/// The message of each action that fails, and an empty one for each that succeeds.
+fn outcomes<const N: usize>(condor: &mut HtCondor, actions: [Action; N]) -> [String; N] {
+    let outcomes = condor.apply(OWNER, &actions).into_iter();
+    let messages: Vec<_> =
+        outcomes.map(|it| it.err().map(|it| it.message).unwrap_or_default()).collect();
+    messages.try_into().expect("there is an outcome for each action")
 }
 
 fn adapter(settings: Settings) -> HtCondor {

@@ -286,3 +286,18 @@ fn corpus_forms_of_one_pool_agree() {
     assert_eq!(not_demand(&grouped, NotDemandCause::Held), 4);
     assert!(grouped.demand.iter().any(|it| fitting(&grouped, it) == ["n1.test"]));
 }
+
+#[test]
+fn a_size_may_be_a_real_or_text() {
+    for disk in ["2048000", "2.048E+06", "\"2048000\"", "\" 2.048e6\""] {
+        let seen = read(
+            &[slot("slot1@n1", &format!("TotalSlotDisk = {disk}"))],
+            &[jobs("a", "RequestDisk = 2000000")],
+        );
+        assert_eq!(
+            (seen.nodes[0].total.disk_mib, fitting(&seen, &seen.demand[0])),
+            (2000, vec!["n1"]),
+            "{disk}"
+        );
+    }
+}

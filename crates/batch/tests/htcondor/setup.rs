@@ -26,7 +26,7 @@ fn tell_startd(pool: &Pool, name: &str, command: &[&str]) {
 }
 
 #[track_caller]
-fn assert_found(findings: &[Finding], severity: Severity, text: &str) {
+pub fn assert_found(findings: &[Finding], severity: Severity, text: &str) {
     let is_it = |it: &Finding| it.severity == severity && it.found.contains(text);
     assert!(findings.iter().any(is_it), "no {text:?} in {findings:#?}");
 }
