@@ -21,7 +21,7 @@ impl Power {
         let reachable = self.store.reachable(wanted.slot_roots());
         let memories = self.hosts.values().flat_map(|host| host.memories.values());
         let templates = memories.map(|memory| &memory.templates).chain(self.files.values());
-        let mut shapes = HashSet::default();
+        let mut shapes = HashSet::new();
         let distinct =
             templates.flat_map(|it| it.iter()).filter(|it| shapes.insert(shape(&reachable, it)));
         distinct.map(|template| self.store.ad(reachable.of(template))).collect()

@@ -33,7 +33,7 @@ impl Power {
     ) {
         let mut by_host = self.note_hosts(slots);
         let mut machines = roll::call(&self.policy, &self.listed, &mut self.hosts, notices);
-        let (mut latest, mut left_out) = (Vec::new(), HashSet::default());
+        let (mut latest, mut left_out) = (Vec::new(), HashSet::new());
         for (position, machine) in machines.iter_mut().enumerate() {
             let mut seen = Vec::new();
             for host in &machine.hosts {
