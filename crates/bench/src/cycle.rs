@@ -57,14 +57,14 @@ pub fn run(folder: &Path) -> Result<()> {
         memory.holds().count()
     );
     println!(
-        "  parse and match   {reading:8.0?}   (serde_json alone takes {baseline:.0?} to parse it)"
+        "  parse and match   {reading:8.2?}   (serde_json alone takes {baseline:.2?} to parse it)"
     );
     println!(
         "  plan              {median:8.1?}   (median of {CYCLES} cycles; the slowest took {slowest:.1?})"
     );
     println!("  learn and check   {:8.1?}", rest[CYCLES / 2]);
     println!(
-        "  one cycle         {:8.0?}   peak memory {peak}",
+        "  one cycle         {:8.2?}   peak memory {peak}",
         reading + median + rest[CYCLES / 2]
     );
     Ok(())

@@ -134,6 +134,10 @@ impl Default for FloatPolicy {
 pub struct NodePatterns(GlobSet);
 
 impl NodePatterns {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether a pattern matches the name, its host (after any `slot1@`), or the host's first label.
     pub fn matches(&self, name: &str) -> bool {
         if self.0.is_empty() {

@@ -18,6 +18,9 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub const MOST: Self =
+        Self { cores: u32::MAX, memory_mib: u32::MAX, disk_mib: u32::MAX, gpus: u32::MAX };
+
     /// Cores and memory, with no disk or GPU.
     pub const fn new(cores: u32, memory_mib: u32) -> Self {
         Self { cores, memory_mib, disk_mib: 0, gpus: 0 }

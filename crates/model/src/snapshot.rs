@@ -168,7 +168,13 @@ pub struct NodeClasses(Vec<u64>);
 impl NodeClasses {
     #[inline]
     pub fn contains(&self, class: u32) -> bool {
-        self.0.get(class as usize / 64).is_some_and(|word| word >> (class % 64) & 1 == 1)
+        self.word(class / 64) >> (class % 64) & 1 == 1
+    }
+
+    /// A bit for each of the 64 classes from `64 * number` on.
+    #[inline]
+    pub fn word(&self, number: u32) -> u64 {
+        self.0.get(number as usize).copied().unwrap_or(0)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,10 +1,10 @@
 //! The one ledger of unmet demand. Each pass strikes out what it serves, so no job is served twice.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use polder_model::{Allowance, Demand, Fate, Node, NodeClasses, Resources};
 
+use crate::queue::{Fitting, Queue};
 use crate::scene::Scene;
 use crate::{Memory, Outcome};
 
@@ -229,46 +229,4 @@ fn in_turns(mut wide: Vec<usize>, scene: &Scene) -> Vec<usize> {
     let mut wide: Vec<_> = wide.into_iter().map(|index| (turn_of(index), index)).collect();
     wide.sort_by_key(|(turn, _)| *turn);
     wide.into_iter().map(|(_, index)| index).collect()
-}
-
-/// Groups of demand in order, with a look-up by node class.
-pub(crate) struct Queue {
-    pub order: Vec<usize>,
-    by_class: BTreeMap<u32, Rc<Fitting>>,
-}
-
-/// The groups of a queue that fit one class of node.
-pub(crate) struct Fitting {
-    pub all: Vec<usize>,
-    /// No job of these groups asks for less of anything.
-    pub smallest: Resources,
-    /// The groups before this position are wholly served.
-    served: std::cell::Cell<usize>,
-}
-
-impl Queue {
-    pub fn new(order: Vec<usize>) -> Self {
-        Self { order, by_class: BTreeMap::new() }
-    }
-
-    pub fn fitting(&mut self, class: u32, demand: &[Demand]) -> Rc<Fitting> {
-        let find = || {
-            let fits = |index: &usize| demand[*index].fits.contains(class);
-            let all: Vec<usize> = self.order.iter().copied().filter(fits).collect();
-            let requests = all.iter().map(|index| demand[*index].request);
-            let smallest = requests.reduce(Resources::least).unwrap_or_default();
-            Rc::new(Fitting { all, smallest, served: 0.into() })
-        };
-        self.by_class.entry(class).or_insert_with(find).clone()
-    }
-}
-
-impl Fitting {
-    /// The groups from the first that has unmet jobs.
-    pub fn unmet<'a>(&'a self, ledger: &Ledger) -> impl Iterator<Item = usize> + use<'a> {
-        let rest = &self.all[self.served.get()..];
-        let served = rest.iter().take_while(|demand| ledger.unmet(**demand) == 0).count();
-        self.served.set(self.served.get() + served);
-        rest[served..].iter().copied()
-    }
 }

@@ -11,6 +11,7 @@ mod holds;
 mod ledger;
 mod memory;
 mod power;
+mod queue;
 mod scene;
 
 use polder_model::{Decision, Fate, MachineState, Name, Policy, Reason, Snapshot, Timestamp};

@@ -121,6 +121,8 @@ pub(crate) struct Held {
     /// When the block that is being freed was begun, and when its backfill must stop.
     pub gathering_since: Option<Timestamp>,
     pub backfill_until: Option<Timestamp>,
+    /// When its backfill was last chosen afresh.
+    pub backfill_weighed_at: Option<Timestamp>,
     /// When its preemptable jobs were last told to go.
     pub vacated_at: Option<Timestamp>,
     /// For the float: in how many runs in a row it had a block free and no job waited.

@@ -83,6 +83,7 @@ pub enum StaysAwake {
     RateLimit,
     StaleData,
     Paused,
+    NoLoop,
 }
 
 impl fmt::Display for StaysAwake {
@@ -102,6 +103,7 @@ impl fmt::Display for StaysAwake {
             Self::RateLimit => f.write_str("power.max_sleeps_per_minute is reached"),
             Self::StaleData => f.write_str("the data is stale"),
             Self::Paused => f.write_str("polder is paused"),
+            Self::NoLoop => f.write_str("polder is not running"),
         }
     }
 }
@@ -148,6 +150,7 @@ pub enum StaysAsleep {
     RateLimit,
     StaleData,
     Paused,
+    NoLoop,
 }
 
 impl fmt::Display for StaysAsleep {
@@ -191,6 +194,7 @@ impl fmt::Display for StaysAsleep {
             Self::RateLimit => f.write_str("the limit on wakes or switches in a minute is reached"),
             Self::StaleData => f.write_str("no machine is switched while the data is stale"),
             Self::Paused => f.write_str("polder is paused; run `polder resume`"),
+            Self::NoLoop => f.write_str("it is needed, but polder is not running"),
         }
     }
 }

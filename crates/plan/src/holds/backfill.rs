@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Backfill, Resources, Seconds};
+use polder_model::{Backfill, NodeClasses, Resources, Seconds};
 
 use super::board::{Board, Draft};
 use crate::drain::{Drain, Goal};
@@ -17,6 +17,9 @@ use crate::ledger::Ledger;
 const MAX_CLASSES: usize = 8;
 /// Bounds the work for one node. Any further cores are filled in the next cycle.
 const MAX_JOBS_WEIGHED: u64 = 256;
+/// Bounds a cycle's work, and the commands that changed rules cost. Nodes take turns, and keep
+/// their rules meanwhile.
+const MAX_NODES_WEIGHED: usize = 500;
 /// A job is weighed against leaving its core idle. Where shorter jobs could take that core, it
 /// must do clearly better than that.
 const LEAST_GAIN_OF_LONGER_JOBS: f32 = 0.3;
@@ -26,78 +29,92 @@ const LEAST_GAIN_OF_LONGER_JOBS: f32 = 0.3;
 struct Class<'a> {
     class: u32,
     cores: u32,
+    fits: &'a NodeClasses,
     curve: &'a Curve,
 }
 
-pub(super) fn admit_short_jobs(board: &mut Board, ledger: &mut Ledger) {
+pub(super) fn admit_short_jobs(board: &mut Board, ledger: &Ledger) {
     if !board.scene.policy.holds.backfill {
         return;
     }
-    let mut fillers = BTreeMap::new();
-    let mut supply = BTreeMap::new();
-    for group in &ledger.narrow.order {
-        let class = board.scene.snapshot.demand[*group].class;
-        *supply.entry(class).or_default() += ledger.unmet(*group);
-    }
+    let scene = board.scene;
     let mut drafts = std::mem::take(&mut board.layout.drafts);
-    for (index, draft) in &mut drafts {
-        let node = board.node(*index);
-        if draft.pending.cores == 0
-            || draft.hold.block.fits_in(node.free)
-            || !draft.vacate.is_empty()
-        {
-            continue;
+    let is_open_to_backfill = |(index, draft): &(usize, &mut Draft)| {
+        let deadline = board.held[*index].and_then(|held| held.backfill_until);
+        draft.pending.cores > 0
+            && !draft.hold.block.fits_in(board.node(*index).free)
+            && draft.vacate.is_empty()
+            && deadline.is_none_or(|deadline| scene.now < deadline)
+    };
+    let mut open: Vec<_> = drafts.iter_mut().filter(is_open_to_backfill).collect();
+    if open.len() > MAX_NODES_WEIGHED {
+        open.sort_by_cached_key(|(index, _)| {
+            board.held[*index].and_then(|it| it.backfill_weighed_at)
+        });
+        for (index, draft) in open.drain(MAX_NODES_WEIGHED..) {
+            let earlier = board.held[index].filter(|held| {
+                held.backfill_until.is_some() && held.hold.block == draft.hold.block
+            });
+            draft.hold.backfill = earlier.map(|it| it.hold.backfill.clone()).unwrap_or_default();
         }
-        let fillers =
-            fillers.entry(node.class).or_insert_with(|| shortest(board, ledger, node.class));
+    }
+
+    let mut supply = vec![0_u64; scene.snapshot.job_classes.len()];
+    let waiting =
+        if open.is_empty() { Vec::new() } else { shortest_first(board, ledger, &mut supply) };
+    let mut fillers = BTreeMap::new();
+    for (index, draft) in open {
+        let class = board.node(index).class;
+        let fillers = fillers.entry(class).or_insert_with(|| first_classes(&waiting, class));
+        draft.backfill_was_weighed = true;
         if !fillers.is_empty() {
-            admit(board, *index, draft, fillers, &mut supply);
+            admit(board, index, draft, fillers, &mut supply);
         }
     }
     board.layout.drafts = drafts;
 }
 
-fn shortest<'a>(board: &Board<'a>, ledger: &mut Ledger, node_class: u32) -> Vec<Class<'a>> {
-    let scene = board.scene;
-    let mut by_class = BTreeMap::new();
-    for group in &ledger.narrow.fitting(node_class, &scene.snapshot.demand).all {
-        let demand = &scene.snapshot.demand[*group];
-        let forecast = scene.outlook.of_class(Some(demand.class));
-        if forecast.trusted && ledger.unmet(*group) > 0 {
-            let filler =
-                Class { class: demand.class, cores: demand.request.cores, curve: forecast.curve };
-            by_class.entry(demand.class).or_insert(filler);
+/// The waiting narrow jobs whose run times are known. Adds up how many there are of each class.
+fn shortest_first<'a>(board: &Board<'a>, ledger: &Ledger, supply: &mut [u64]) -> Vec<Class<'a>> {
+    let mut waiting = Vec::new();
+    for &group in ledger.narrow.order.iter().filter(|group| ledger.unmet(**group) > 0) {
+        let demand = &board.scene.snapshot.demand[group];
+        let forecast = board.scene.outlook.of_class(Some(demand.class));
+        if let Some(supply) = supply.get_mut(demand.class as usize).filter(|_| forecast.trusted) {
+            *supply = supply.saturating_add(ledger.unmet(group));
+            let (class, cores) = (demand.class, demand.request.cores);
+            waiting.push(Class { class, cores, fits: &demand.fits, curve: forecast.curve });
         }
     }
-    let mut fillers: Vec<_> = by_class.into_values().collect();
-    fillers.sort_by(|a, b| a.curve.mean_run_time().total_cmp(&b.curve.mean_run_time()));
-    fillers.truncate(MAX_CLASSES);
-    fillers
+    waiting.sort_by(|a, b| {
+        a.curve.mean_run_time().total_cmp(&b.curve.mean_run_time()).then(a.class.cmp(&b.class))
+    });
+    waiting
 }
 
-fn admit(
-    board: &Board,
-    index: usize,
-    draft: &mut Draft,
-    fillers: &[Class],
-    supply: &mut BTreeMap<u32, u64>,
-) {
+fn first_classes<'a>(waiting: &[Class<'a>], node_class: u32) -> Vec<Class<'a>> {
+    let mut last = None;
+    let fitting = waiting.iter().filter(|it| it.fits.contains(node_class));
+    fitting
+        .filter(|it| last.replace(it.class) != Some(it.class))
+        .take(MAX_CLASSES)
+        .copied()
+        .collect()
+}
+
+fn admit(board: &Board, index: usize, draft: &mut Draft, fillers: &[Class], supply: &mut [u64]) {
     let (scene, node, hold) = (board.scene, board.node(index), &mut draft.hold);
-    if board.held[index].and_then(|held| held.backfill_until).is_some_and(|it| scene.now >= it) {
-        return;
-    }
     let goal = Goal { ahead: Resources::default(), ..board.goal(index, hold.wide, hold.block) };
     let drain = Drain::new(node, goal, &scene.outlook, node.free.cores);
     let price = scene.wait_price(hold.block, node) * draft.blocks.gathering.max(1) as f32;
 
     let mut least_gain = 0.0;
     for filler in fillers.iter().filter(|it| (1..hold.block.cores.max(2)).contains(&it.cores)) {
-        let waiting = supply.entry(filler.class).or_default();
-        let Some(class) =
-            scene.snapshot.job_classes.get(filler.class as usize).filter(|_| *waiting > 0)
-        else {
+        let class = &scene.snapshot.job_classes[filler.class as usize];
+        let waiting = &mut supply[filler.class as usize];
+        if *waiting == 0 {
             continue;
-        };
+        }
         let (jobs, leave_cores) =
             worth_starting(drain.clone(), node.free.cores, filler, price, least_gain);
         if jobs > 0 {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Barrier, Blocks, Demand, Fate, Hold, Name, Node, Reason, Resources, Seconds, Threshold,
-    Timestamp,
+    Barrier, Blocks, Demand, Fate, Hold, Name, Node, Reason, Resources, RunningJob, Seconds,
+    Threshold, Timestamp,
 };
 
 use super::budget::{Budget, Expense, Refusal};
+use super::by_node::ByNode;
 use crate::drain::Goal;
 use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Held, Memory};
@@ -40,7 +41,7 @@ pub(super) struct Board<'a> {
 /// The holds that should be in force, and why others should not, by node position.
 #[derive(Default)]
 pub(super) struct Layout {
-    pub drafts: BTreeMap<usize, Draft>,
+    pub drafts: ByNode<Draft>,
     pub dropped: BTreeMap<usize, Reason>,
     pub float_ran: bool,
 }
@@ -58,6 +59,7 @@ pub(super) struct Draft {
     pub is_wanted: bool,
     pub vacate: Vec<Name>,
     pub backfill_until: Option<Timestamp>,
+    pub backfill_was_weighed: bool,
     pub float_runs_unneeded: Option<u32>,
 }
 
@@ -182,13 +184,19 @@ impl<'a> Board<'a> {
 
     /// What the node's jobs that meet the threshold use, and how many they are.
     pub fn in_blocks(&self, index: usize, wide: Threshold) -> (Resources, u32) {
-        // The float's width may be below what otherwise counts as wide, so look at every job.
-        let jobs = self.node(index).running.iter().filter(|job| wide.is_met_by(job.size));
-        jobs.fold((Resources::default(), 0), |(sum, count), job| (sum + job.size, count + 1))
+        let add = |(sum, count): (Resources, u32), job: &RunningJob| {
+            if wide.is_met_by(job.size) { (sum + job.size, count + 1) } else { (sum, count) }
+        };
+        // The float's width, or that of an old hold, may be below what now counts as wide.
+        if self.scene.is_wide(Resources::new(wide.cores, wide.memory_mib)) {
+            self.scene.wide_jobs[index].iter().copied().fold(Default::default(), add)
+        } else {
+            self.node(index).running.iter().fold(Default::default(), add)
+        }
     }
 
     pub fn pending(&self, index: usize) -> Resources {
-        self.layout.drafts.get(&index).map_or_else(Resources::default, |draft| draft.pending)
+        self.layout.drafts.get(index).map_or_else(Resources::default, |draft| draft.pending)
     }
 
     /// The cores of the blocks that the last plan left unoccupied, less those taken since.
@@ -199,7 +207,7 @@ impl<'a> Board<'a> {
 
     /// Whether a node can take one more such block, limits aside.
     pub fn has_space(&self, index: usize, wide: Threshold, size: Resources) -> bool {
-        let (kind, taken) = match self.layout.drafts.get(&index) {
+        let (kind, taken) = match self.layout.drafts.get(index) {
             Some(draft)
                 if draft.blocks.ready + draft.blocks.gathering + draft.blocks.lingering
                     >= MAX_BLOCKS_PER_NODE =>
@@ -227,7 +235,7 @@ impl<'a> Board<'a> {
     /// Adds a block, unless that would overstep a limit.
     pub fn add(&mut self, block: Block) -> Result<(), Refusal> {
         let node = self.node(block.node);
-        let before = self.layout.drafts.get(&block.node);
+        let before = self.layout.drafts.get(block.node);
         let idle_before = before.map_or(0, |draft| draft.hold.idle_cores(node, draft.in_blocks));
         let is_new_node = before.is_none() && self.counts_as_new_node(block.node);
         let mut draft =
@@ -291,7 +299,8 @@ impl<'a> Board<'a> {
     }
 
     fn put(&mut self, index: usize, draft: Draft) {
-        let is_first = self.layout.drafts.insert(index, draft).is_none();
+        let is_first = !self.layout.drafts.contains(index);
+        self.layout.drafts.insert(index, draft);
         self.new_nodes += u32::from(is_first && self.held[index].is_none());
     }
 
@@ -311,7 +320,7 @@ impl<'a> Board<'a> {
             let cores = self.cores_carried_over(index).saturating_sub(self.pending(index).cores);
             let idle =
                 held.hold.idle_cores(self.node(index), self.in_blocks(index, held.hold.wide).0);
-            let is_partly_justified = self.layout.drafts.contains_key(&index);
+            let is_partly_justified = self.layout.drafts.contains(index);
             if is_partly_justified
                 && (cores == 0 || self.scene.policy.lapses_soon(&held.hold, self.scene.now))
             {
@@ -321,7 +330,7 @@ impl<'a> Board<'a> {
                 self.spend_unchanged(&held.hold, cores, idle);
             }
             if cores > 0 {
-                self.layout.drafts.remove(&index);
+                self.layout.drafts.remove(index);
                 self.drop_hold(index, Reason::LeftToLapse);
             }
         }

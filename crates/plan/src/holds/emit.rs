@@ -15,7 +15,7 @@ pub(super) fn emit(scene: &Scene, mut layout: Layout, plan: &mut Plan) {
         plan.memory.float_ran_at = Some(scene.now);
     }
     for (index, node) in scene.snapshot.nodes.iter().enumerate() {
-        let draft = layout.drafts.remove(&index);
+        let draft = layout.drafts.remove(index);
         let held = plan.memory.holds.get(&node.name);
         let takes_away = |draft: &Draft| {
             held.is_some_and(|it| {
@@ -90,6 +90,11 @@ fn remember(held: &mut Held, draft: &Draft, node: &Node, now: Timestamp) {
     held.offered_since = since(held.offered_since, draft.blocks.ready > 0);
     held.gathering_since = since(held.gathering_since, is_gathering);
     held.backfill_until = held.backfill_until.or(draft.backfill_until).filter(|_| is_gathering);
+    held.backfill_weighed_at = if draft.backfill_was_weighed {
+        Some(now)
+    } else {
+        held.backfill_weighed_at.filter(|_| is_gathering)
+    };
     held.runs_unneeded = draft.float_runs_unneeded.unwrap_or(0);
 }
 

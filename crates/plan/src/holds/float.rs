@@ -61,7 +61,7 @@ pub(super) fn run(board: &mut Board, ledger: &mut Ledger) {
             .saturating_sub(board.in_blocks(member.node, wide).0.cores);
         let (size, state) = (Resources::new(rest, 0), BlockState::Lingering);
         if board.add(Block { node: member.node, wide, size, state, is_new: member.is_new }).is_ok()
-            && let Some(draft) = board.layout.drafts.get_mut(&member.node)
+            && let Some(draft) = board.layout.drafts.get_mut(member.node)
         {
             draft.hold.block = Resources::new(float.width, 0);
             draft.hold.reserve = Resources::new(draft.hold.reserve.cores, 0);

@@ -61,9 +61,8 @@ fn serve_one(
 ) -> Result<(), Fate> {
     let scene = board.scene;
     let demand = &scene.snapshot.demand[group];
-    let has_allowance = |index: usize| {
-        board.budget.allows_node().is_ok() || board.layout.drafts.contains_key(&index)
-    };
+    let has_allowance =
+        |index: usize| board.budget.allows_node().is_ok() || board.layout.drafts.contains(index);
     let best = search
         .best(board, demand, |index| has_allowance(index) && board.is_untried(demand, index))
         .or_else(|| search.best(board, demand, |_| true))

@@ -9,9 +9,12 @@ use super::review;
 use super::search::Search;
 use crate::drain::{Drain, Estimate};
 use crate::ledger::Ledger;
+use crate::queue::Fitting;
 
 /// A block moves to a node that costs less than this part of what is left to pay where it is.
 const MUCH_BETTER: f32 = 0.4;
+/// With more holds than this, their order matters little, and rough estimates save much time.
+const MAX_NODES_ESTIMATED_EXACTLY: usize = 500;
 
 /// Gives waiting jobs the free blocks on held nodes, then the room that no narrow job wants.
 pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
@@ -20,6 +23,9 @@ pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
         loop {
             let mut room = ledger.room[index];
             room.cores = room.cores.min(most_cores.saturating_sub(board.pending(index).cores));
+            if room.cores < held.hold.wide.cores {
+                break;
+            }
             let fits = |_: &Demand, request: Resources| {
                 let wide = held.hold.wide;
                 wide.is_met_by(request)
@@ -98,7 +104,16 @@ fn first_unmet(
     if !fitting.smallest.fits_in(room) {
         return None;
     }
-    let mut groups = fitting.unmet(ledger);
+    first_of(&fitting, ledger, node, accepts)
+}
+
+fn first_of(
+    fitting: &Fitting,
+    ledger: &Ledger,
+    node: &Node,
+    accepts: impl Fn(&Demand, Resources) -> bool,
+) -> Option<usize> {
+    let (demand, mut groups) = (ledger.demand, fitting.unmet(ledger));
     groups.find(|it| ledger.unmet(*it) > 0 && accepts(&demand[*it], demand[*it].request_on(node)))
 }
 
@@ -114,7 +129,7 @@ struct UnderWay {
 /// They are never ranked against new nodes on equal terms: forecasts are noisy, and every change
 /// of mind throws away the cores gathered so far.
 pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &mut Search) {
-    let mut under_way = list_under_way(board);
+    let mut under_way = list_under_way(board, search);
     under_way.sort_by(|a, b| a.cost.total_cmp(&b.cost));
     let worst: BTreeMap<_, _> = under_way.iter().map(|it| it.wide).zip(0..).collect();
     for (rank, block) in under_way.into_iter().enumerate() {
@@ -123,7 +138,11 @@ pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &
             scene.threshold(request, node) == block.wide
                 && board.has_space(block.node, block.wide, request)
         };
-        let Some(demand) = first_unmet(board, ledger, block.node, node.total, fits) else {
+        let fitting = ledger
+            .wide
+            .of_width(block.wide.cores, ledger.demand)
+            .fitting(node.class, ledger.demand);
+        let Some(demand) = first_of(&fitting, ledger, node, fits) else {
             continue;
         };
         if worst.get(&block.wide) == Some(&rank)
@@ -149,16 +168,21 @@ pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &
     }
 }
 
-fn list_under_way(board: &Board) -> Vec<UnderWay> {
-    let mut under_way = Vec::new();
-    for (index, held) in board.held_nodes() {
+fn list_under_way(board: &Board, search: &mut Search) -> Vec<UnderWay> {
+    let (mut under_way, held_nodes) = (Vec::new(), board.held_nodes());
+    let is_exact = held_nodes.len() <= MAX_NODES_ESTIMATED_EXACTLY;
+    for (index, held) in held_nodes {
         let (node, hold) = (board.node(index), &held.hold);
         let mut goal = board.goal(index, hold.wide, hold.block);
         let cores =
             board.cores_carried_over(index).min(node.total.cores).saturating_sub(goal.ahead.cores);
         let mut cost = 0.0_f32;
         for _ in 0..(cores / hold.block.cores.max(1)).min(MAX_BLOCKS_PER_NODE) {
-            let estimate = Drain::new(node, goal, &board.scene.outlook, 0).estimate();
+            let estimate = if is_exact {
+                Drain::new(node, goal, &board.scene.outlook, 0).estimate()
+            } else {
+                search.rough_estimate(board, index, goal)
+            };
             // A node's second block is no use without its first.
             cost = cost.max(estimate.cost(board.scene.wait_price(hold.block, node)));
             under_way.push(UnderWay { node: index, wide: hold.wide, estimate, cost });

@@ -6,6 +6,7 @@
 mod backfill;
 mod board;
 mod budget;
+mod by_node;
 mod emit;
 mod float;
 mod gather;

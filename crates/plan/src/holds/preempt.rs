@@ -15,8 +15,8 @@ pub(super) fn fill_or_vacate(board: &mut Board) {
     for (index, draft) in
         drafts.iter_mut().filter(|(_, it)| it.blocks.ready == 0 && it.pending.cores > 0)
     {
-        let goal = board.goal(*index, draft.hold.wide, draft.hold.block);
-        match in_the_way(board.node(*index), goal) {
+        let goal = board.goal(index, draft.hold.wide, draft.hold.block);
+        match in_the_way(board.node(index), goal) {
             Some(jobs) if draft.blocks.gathering > 0 && !board.is_stale() => draft.vacate = jobs,
             _ => draft.hold.fill_with_preemptable = true,
         }

@@ -1,11 +1,11 @@
 //! Finds the node on which one more block costs least.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use polder_model::{Demand, NodeClasses, Resources, Threshold};
 
 use super::board::Board;
-use crate::drain::{Drain, Estimate, Sketch};
+use crate::drain::{Drain, Estimate, Goal, Sketch};
 
 /// How many of the nodes that look cheapest get an exact estimate.
 const SHORTLIST: usize = 4;
@@ -23,7 +23,7 @@ pub(super) struct Candidate {
 type Shape = (Option<u32>, u32);
 
 /// Nodes by rough cost. The bits of a positive float sort as the float does.
-type Ranking = BTreeSet<(u32, usize)>;
+type Ranking = Vec<(u32, usize)>;
 
 pub(super) struct Search {
     sketches: Vec<Option<Sketch>>,
@@ -77,19 +77,26 @@ impl Search {
     pub fn rerank(&mut self, board: &Board, demand: &Demand, index: usize) {
         let cost = self.rough_cost(board, demand, index);
         if let Some(ranking) = self.rankings.get_mut(&shape(board, demand)) {
-            if let Some(old) = ranking.iter().find(|(_, node)| *node == index).copied() {
-                ranking.remove(&old);
+            if let Some(old) = ranking.iter().position(|(_, node)| *node == index) {
+                ranking.remove(old);
             }
-            ranking.insert((cost, index));
+            ranking.insert(ranking.partition_point(|it| *it < (cost, index)), (cost, index));
         }
     }
 
     fn ranking(&mut self, board: &Board, demand: &Demand) -> &Ranking {
         let shape = shape(board, demand);
         if !self.rankings.contains_key(&shape) {
-            let holdable = (0..board.held.len()).filter(|index| board.is_holdable(*index));
-            let ranking =
-                holdable.map(|index| (self.rough_cost(board, demand, index), index)).collect();
+            // A node's blocks are all of one width.
+            let may_take = |index: &usize| {
+                let cores = demand.request_on(board.node(*index)).cores;
+                let draft = board.layout.drafts.get(*index);
+                board.is_holdable(*index) && draft.is_none_or(|it| it.hold.wide.cores == cores)
+            };
+            let nodes = (0..board.held.len()).filter(may_take);
+            let mut ranking: Ranking =
+                nodes.map(|index| (self.rough_cost(board, demand, index), index)).collect();
+            ranking.sort_unstable();
             self.rankings.insert(shape, ranking);
         }
         &self.rankings[&shape]
@@ -100,20 +107,25 @@ impl Search {
         let request = demand.request_on(node);
         let size = Resources::new(request.cores, request.memory_mib);
         let goal = board.goal(index, scene.threshold(size, node), size);
+        let estimate = self.rough_estimate(board, index, goal);
+        estimate.cost(scene.wait_price(demand.request, node)).max(0.0).to_bits()
+    }
+
+    pub fn rough_estimate(&mut self, board: &Board, index: usize, goal: Goal) -> Estimate {
+        let (scene, node) = (board.scene, board.node(index));
         self.sketches.resize(board.held.len(), None);
         let narrow_jobs = node.running.iter().filter(|job| !scene.is_wide(job.size));
         let sketch =
             self.sketches[index].get_or_insert_with(|| Sketch::new(narrow_jobs, &scene.outlook));
         let mut less_wide =
             scene.wide_jobs[index].iter().filter(|job| !goal.wide.is_met_by(job.size)).peekable();
-        let estimate = if less_wide.peek().is_some() {
+        if less_wide.peek().is_some() {
             let mut sketch = sketch.clone();
             less_wide.for_each(|job| sketch.add(job, &scene.outlook));
             sketch.estimate(node, goal)
         } else {
             sketch.estimate(node, goal)
-        };
-        estimate.cost(scene.wait_price(demand.request, node)).max(0.0).to_bits()
+        }
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) fn linger(board: &mut Board, ledger: &mut Ledger) {
             }
             ledger.room[index] -= size;
         }
-        if let Some(draft) = board.layout.drafts.get_mut(&index) {
+        if let Some(draft) = board.layout.drafts.get_mut(index) {
             draft.is_wanted |= is_wanted;
         }
     }
@@ -45,7 +45,7 @@ pub(super) fn linger(board: &mut Board, ledger: &mut Ledger) {
 pub(super) fn keep_occupied(board: &mut Board, ledger: &mut Ledger) {
     let mut drafts: Vec<(usize, Draft)> = (0..board.held.len())
         .filter(|index| !board.scene.wide_jobs[*index].is_empty())
-        .filter(|index| board.is_holdable(*index) && !board.layout.drafts.contains_key(index))
+        .filter(|index| board.is_holdable(*index) && !board.layout.drafts.contains(*index))
         .filter_map(|index| Some((index, sticky_draft(board, ledger, index)?)))
         .collect();
     // The width with the most gives way first. Among equals, the holds in force stay.
@@ -55,9 +55,9 @@ pub(super) fn keep_occupied(board: &mut Board, ledger: &mut Ledger) {
             board.held[*index].is_some(),
         )
     });
-    let all = drafts.iter().map(|(index, draft)| (index, draft)).chain(&board.layout.drafts);
+    let all = drafts.iter().map(|(index, draft)| (*index, draft)).chain(board.layout.drafts.iter());
     let reserved = all.map(|(index, draft)| {
-        board.scene.width(draft.in_blocks + draft.pending, board.node(*index))
+        board.scene.width(draft.in_blocks + draft.pending, board.node(index))
     });
     let mut excess = reserved.sum::<u64>().saturating_sub(board.budget.max_wide());
     let mut kept = Vec::new();
@@ -117,10 +117,10 @@ fn waiting_request(
     wide: Threshold,
 ) -> Option<Resources> {
     let (node, demand) = (board.node(index), &board.scene.snapshot.demand);
-    let fitting = ledger.wide.fitting(node.class, demand);
-    let groups =
+    let fitting = ledger.wide.of_width(wide.cores, demand).fitting(node.class, demand);
+    let mut groups =
         fitting.all.iter().filter(|it| !board.is_served_elsewhere(**it)).map(|it| &demand[*it]);
-    groups.filter(|it| it.whole_node || it.request.cores == wide.cores).find_map(|demand| {
+    groups.find_map(|demand| {
         let request = demand.request_on(node);
         let is_served =
             board.scene.threshold(request, node) == wide && board.backed_off_for(demand).is_none();

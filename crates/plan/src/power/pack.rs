@@ -2,7 +2,8 @@
 
 use polder_model::{Demand, Machine, Offer, Resources};
 
-use crate::ledger::{Ledger, Queue};
+use crate::ledger::Ledger;
+use crate::queue::Queue;
 
 /// Bounds the work for one machine when thousands of groups wait.
 const MAX_GROUPS_TRIED: usize = 256;

@@ -8,7 +8,8 @@ use polder_model::{Demand, Fate, Offer, Reason, Resources, StaysAsleep};
 use super::fleet::Fleet;
 use super::memory::Phase;
 use super::pack::{Berth, taken_by_each};
-use crate::ledger::{Ledger, Queue};
+use crate::ledger::Ledger;
+use crate::queue::Queue;
 
 /// Where no figure is given all machines count alike, so that the fewest are woken.
 const ASSUMED_WATTS: f64 = 100.0;

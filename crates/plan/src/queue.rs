@@ -1,0 +1,74 @@
+//! Groups of demand in order, with look-ups by node class and by width.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use polder_model::{Demand, Resources};
+
+use crate::ledger::Ledger;
+
+pub(crate) struct Queue {
+    pub order: Vec<usize>,
+    by_class: BTreeMap<u32, Rc<Fitting>>,
+    by_cores: BTreeMap<u32, Queue>,
+    /// For each run of 64 classes, which of them each group fits, and its request. Side by side,
+    /// these are read many times faster than the groups themselves.
+    tables: BTreeMap<u32, Vec<(u64, Resources)>>,
+}
+
+/// The groups of a queue that fit one class of node.
+pub(crate) struct Fitting {
+    pub all: Vec<usize>,
+    /// No job of these groups asks for less of anything.
+    pub smallest: Resources,
+    /// The groups before this position are wholly served.
+    served: std::cell::Cell<usize>,
+}
+
+impl Queue {
+    pub fn new(order: Vec<usize>) -> Self {
+        Self {
+            order,
+            by_class: BTreeMap::new(),
+            by_cores: BTreeMap::new(),
+            tables: BTreeMap::new(),
+        }
+    }
+
+    /// The groups whose jobs may take so many cores of a node.
+    pub fn of_width(&mut self, cores: u32, demand: &[Demand]) -> &mut Queue {
+        let has_width = |it: &usize| demand[*it].whole_node || demand[*it].request.cores == cores;
+        let find = || Queue::new(self.order.iter().copied().filter(has_width).collect());
+        self.by_cores.entry(cores).or_insert_with(find)
+    }
+
+    pub fn fitting(&mut self, class: u32, demand: &[Demand]) -> Rc<Fitting> {
+        let find = || {
+            let row =
+                |group: &usize| (demand[*group].fits.word(class / 64), demand[*group].request);
+            let table = self
+                .tables
+                .entry(class / 64)
+                .or_insert_with(|| self.order.iter().map(row).collect());
+            let (mut all, mut smallest) = (Vec::with_capacity(table.len()), Resources::MOST);
+            for (group, (word, request)) in self.order.iter().zip(table) {
+                if *word >> (class % 64) & 1 == 1 {
+                    all.push(*group);
+                    smallest = smallest.least(*request);
+                }
+            }
+            Rc::new(Fitting { all, smallest, served: 0.into() })
+        };
+        self.by_class.entry(class).or_insert_with(find).clone()
+    }
+}
+
+impl Fitting {
+    /// The groups from the first that has unmet jobs.
+    pub fn unmet<'a>(&'a self, ledger: &Ledger) -> impl Iterator<Item = usize> + use<'a> {
+        let rest = &self.all[self.served.get()..];
+        let served = rest.iter().take_while(|demand| ledger.unmet(**demand) == 0).count();
+        self.served.set(self.served.get() + served);
+        rest[served..].iter().copied()
+    }
+}
