@@ -63,7 +63,7 @@ pub enum Command {
     Check,
     /// Run the loop. It only observes unless given --act
     Run {
-        /// Place and release holds, rather than only saying what would be done
+        /// Hold, wake and sleep machines, rather than only saying what would be done
         #[arg(long)]
         act: bool,
         /// The time between cycles [default: 30s]
@@ -72,7 +72,7 @@ pub enum Command {
     },
     /// Show one cycle's actions and reasons, and change nothing
     Plan(SavedOutput),
-    /// Show the farm, the holds and the waiting jobs
+    /// Show the farm, its machines and their energy, the holds and the waiting jobs
     Status {
         /// Instead, show for each node how soon N cores could be free, and at what cost
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -80,7 +80,7 @@ pub enum Command {
         #[command(flatten)]
         saved: SavedOutput,
     },
-    /// Explain why a job waits, or why a node is or is not held
+    /// Explain why a job waits, or why a node is or is not held, asleep or awake
     Why {
         /// A job (12.3, 12 or SCHEDD#12.3) or a node's name
         #[arg(value_name = "JOB|NODE")]
@@ -90,7 +90,7 @@ pub enum Command {
     Pause,
     /// Carry on after `pause` or `release`
     Resume,
-    /// End every hold now, and pause
+    /// End every hold now, wake the machines that polder put to sleep, and pause
     Release,
 }
 
@@ -98,6 +98,10 @@ pub enum Command {
 pub enum Setup {
     /// The rule that lets polder hold a worker
     Worker,
+    /// The ranking that packs jobs, so that machines can empty and sleep
+    Negotiator,
+    /// What workers need for `sleep = "htcondor"`, beside `setup worker`
+    Hibernation,
     /// Separate accounting groups for wide jobs, so that narrow ones cannot use up their share
     Schedd {
         /// A group to split; may be repeated [default: every group]

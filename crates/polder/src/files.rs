@@ -32,8 +32,12 @@ pub fn read_toml_text(path: &Path) -> Result<String> {
 
 /// `FILE:LINE: KEY: what is wrong`, from an error that knows only its place in the text.
 pub fn explain_toml_error(path: &Path, text: &str, error: &toml::de::Error) -> String {
-    let (file, message) = (path.display(), error.message().trim());
-    let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
+    explain_at(path, text, error.span().map(|span| span.start), error.message().trim())
+}
+
+pub fn explain_at(path: &Path, text: &str, offset: Option<usize>, message: &str) -> String {
+    let file = path.display();
+    let Some(before) = offset.and_then(|offset| text.get(..offset)) else {
         return format!("{file}: {message}");
     };
     let number = before.matches('\n').count() + 1;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use polder_batch::htcondor::{HtCondor, SavedFile, snapshot_from_saved};
 use polder_control::{
-    Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Report, Saved, Settings,
+    Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved, Settings,
     SystemClock,
 };
 use polder_journal::JournalReader;
@@ -44,7 +44,7 @@ impl Look {
 
         let pool = match saved.nodes.as_deref().zip(saved.queue.as_deref()) {
             Some((nodes, queue)) => Pool::Saved(read_saved(nodes, Some(queue))?),
-            None => Pool::Live(HtCondor::new(config.htcondor.clone(), Default::default()).into()),
+            None => Pool::Live(config.pool(Default::default())?.into()),
         };
         let saved_at =
             if let Pool::Saved(snapshot) = &pool { Some(snapshot.taken_at) } else { None };
@@ -91,6 +91,12 @@ impl Batch for Pool {
     fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
         let kind = polder_control::BatchErrorKind::Failed;
         vec![Err(BatchError { kind, message: "a look changes nothing".to_owned() }); actions.len()]
+    }
+
+    fn restore_inventory(&mut self, records: Vec<Remembered>) {
+        if let Pool::Live(pool) = self {
+            pool.restore_inventory(records);
+        }
     }
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {

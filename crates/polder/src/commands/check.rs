@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use polder_batch::htcondor::{Finding, HtCondor, Severity};
-use polder_control::JournalError;
+use polder_control::{Batch, JournalError};
 use polder_journal::JournalReader;
 use polder_model::{Name, count};
 use rustix::fs::Access;
@@ -40,9 +40,18 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
                 check_state(&config.state_dir, &owner),
             ];
             let own_holds = owner.ok().flatten().map(|owner| format!("holds of {owner}"));
-            let mut of_pool = HtCondor::new(config.htcondor, Default::default()).check();
-            of_pool.retain(|finding| Some(&finding.subject) != own_holds.as_ref());
-            findings.extend(of_pool);
+            findings.extend(polder_power::check(&config.power).into_iter().map(|problem| Finding {
+                severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
+                ..fault("power", problem.what, Some(&problem.mend))
+            }));
+            let mut pool = config.pool(Default::default()).unwrap_or_else(|error| {
+                findings.push(fault("inventory", format!("{error:#}"), None));
+                HtCondor::new(config.htcondor.clone(), Default::default())
+            });
+            let saved = JournalReader::open(&config.state_dir).ok().flatten().and_then(|it| it.saved().ok());
+            pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
+            let of_pool = pool.check().into_iter();
+            findings.extend(of_pool.filter(|finding| Some(&finding.subject) != own_holds.as_ref()));
             findings
         }
     };

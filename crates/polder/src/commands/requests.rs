@@ -1,16 +1,19 @@
 //! `polder pause`, `resume` and `release`. Only a loop acts: the running one is asked, and if there
 //! is none, one is opened for the moment that it takes.
 
-use anyhow::{Result, anyhow, ensure};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
 use polder_control::{Mode, Released, SystemClock};
 use polder_journal::JournalReader;
-use polder_model::count;
+use polder_model::{Action, MachineState, Seconds, StaysAsleep, count};
+use polder_plan::MachineStatus;
 use serde::Serialize;
 use tracing::info;
 
 use super::run::{Loop, open_loop};
 use crate::config::Config;
-use crate::output::Output;
+use crate::output::{Output, start_log};
 use crate::socket::{self, Reply, Request};
 
 #[derive(Serialize)]
@@ -19,6 +22,8 @@ struct Done {
     /// Whether a running loop took the request; otherwise it holds from the next start.
     running: bool,
     released: usize,
+    /// Whether the running loop has machines left to wake or reopen.
+    restoring: bool,
 }
 
 pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
@@ -33,17 +38,22 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
                 folder.display()
             );
             let mut controller = open_loop(config, Mode::Act, Default::default())?;
-            (carry_out(&mut controller, request), false)
+            let mut reply = carry_out(&mut controller, request);
+            if let Ok(released @ Released { restoring: true, .. }) = &mut reply {
+                restore(&mut controller)?;
+                released.restoring = false;
+            }
+            (reply, false)
         }
     };
-    let Released { released, failures } = reply.map_err(|error| anyhow!(error))?;
+    let Released { released, failures, restoring } = reply.map_err(|error| anyhow!(error))?;
     ensure!(
         failures.is_empty(),
         "polder is paused and released {}, but these are left to lapse by themselves:\n  {}",
         count(released, "hold"),
         failures.join("\n  ")
     );
-    output.print(&Done { paused: request != Request::Resume, running, released }, |done| {
+    output.print(&Done { paused: request != Request::Resume, running, released, restoring }, |done| {
         let what = match request {
             Request::Pause => {
                 "Paused. Holds in force will lapse; `polder release` ends them now.".to_owned()
@@ -56,12 +66,42 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
                 )
             }
         };
-        if done.running {
+        if done.restoring {
+            format!("{what}\nAny machine that polder put to sleep is being woken; see `polder status`.")
+        } else if done.running {
             what
         } else {
             format!("{what}\nNo loop is running; this applies when it next starts.")
         }
     })
+}
+
+/// Runs the loop until every machine that polder put to sleep is awake and open, or set aside.
+fn restore(controller: &mut Loop) -> Result<()> {
+    start_log();
+    let power = &controller.policy().power;
+    let slowest = power.machines.iter().map(|group| group.boot_timeout).max().unwrap_or_default();
+    let patience = (slowest * (i64::from(power.wake.tries) + 1)).to_std() + Duration::from_secs(60);
+    let pause = controller.policy().interval.min(Seconds(5)).to_std();
+    let unfinished = "the holds are released, but not every machine is awake and open; \
+                      `polder run`, or this command again, carries on";
+    let mut deadline = Instant::now() + patience;
+    loop {
+        let cycle = controller.cycle(&SystemClock).context(unfinished)?;
+        if !controller.is_restoring() {
+            let is_set_aside = |it: &&MachineStatus| {
+                matches!(it.state, MachineState::Asleep { why: Some(StaysAsleep::SetAside { .. }) })
+            };
+            let dead = cycle.plan.machines.iter().filter(is_set_aside).count();
+            ensure!(dead == 0, "{} did not come up; `polder status` lists them", count(dead, "machine"));
+            return Ok(());
+        }
+        if cycle.plan.decisions.iter().any(|it| matches!(it.action, Action::Wake(_))) {
+            deadline = Instant::now() + patience;
+        }
+        ensure!(Instant::now() < deadline, unfinished);
+        std::thread::sleep(pause);
+    }
 }
 
 pub fn carry_out(controller: &mut Loop, request: Request) -> Reply {

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use polder_batch::htcondor::HtCondor;
 use polder_control::{BatchErrorKind, Controller, CycleError, Mode, SystemClock};
 use polder_journal::{Lock, SqliteJournal};
-use polder_model::{Seconds, count};
+use polder_model::{MachineState, Seconds, count};
+use polder_power::Drivers;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tracing::{info, warn};
@@ -68,6 +69,9 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
         {
             let reply = requests::carry_out(&mut controller, call.request);
             call.reply(&reply);
+            if controller.is_restoring() {
+                break;
+            }
         }
     }
 
@@ -82,14 +86,20 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
         ),
         _ => info!("stopped"),
     }
+    let machines = controller.report().machines.iter();
+    let asleep = machines.filter(|it| matches!(it.state, MachineState::Asleep { .. })).count();
+    if act && asleep > 0 {
+        info!("nothing wakes the {} now; `polder release` wakes those that polder put to sleep", count(asleep, "sleeping machine"));
+    }
     Ok(())
 }
 
 /// Takes the state folder's lock, and recovers what the last run left there.
 pub fn open_loop(config: &Config, mode: Mode, stop: Arc<AtomicBool>) -> Result<Loop> {
+    let pool = config.pool(stop.clone())?;
     let journal = SqliteJournal::open(Lock::acquire(&config.state_dir)?)?;
-    let pool = HtCondor::new(config.htcondor.clone(), stop);
-    Ok(Controller::start(pool, journal, config.loop_settings(mode))?)
+    let controller = Controller::start(pool, journal, config.loop_settings(mode))?;
+    Ok(controller.with_power(Drivers::new(&config.power, stop)))
 }
 
 fn watch_signals(stop: Arc<AtomicBool>, events: Sender<Event>) -> Result<()> {
@@ -114,6 +124,6 @@ fn greet(controller: &Loop) {
         count(farm.cores, "core")
     );
     if report.paused {
-        warn!("polder is paused; run `polder resume` to let it place holds");
+        warn!("polder is paused; run `polder resume` to let it act");
     }
 }

@@ -36,10 +36,6 @@ pub fn init(file: Option<&Path>, force: bool, output: Output) -> Result<()> {
     })
 }
 
-pub fn worker(output: Output) -> Result<()> {
-    print_config(&htcondor::worker_config(), output)
-}
-
 pub fn schedd(groups: &[String], config: &Config, output: Output) -> Result<()> {
     print_config(&htcondor::schedd_config(groups, config.holds.min_cores)?, output)
 }
@@ -53,6 +49,6 @@ pub fn import_defrag(file: &Path, output: Output) -> Result<()> {
     output.print(&imported, |imported| imported.config.clone())
 }
 
-fn print_config(config: &str, output: Output) -> Result<()> {
+pub fn print_config(config: &str, output: Output) -> Result<()> {
     output.print(&json!({ "config": config }), |_| config)
 }

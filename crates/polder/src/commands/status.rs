@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use polder_control::{Clock, Report, SystemClock};
 use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Gap, Reason, Seconds};
+use polder_model::{Action, Gap, MachineState, Reason, Seconds, StaysAsleep, StaysAwake};
 use polder_plan::{HoldStatus, Readiness};
 use serde::Serialize;
 
@@ -69,7 +69,16 @@ fn without_loop(look: &Look) -> Report {
     });
     report.holds = holds.collect();
     report.farm.held_idle_cores = report.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum();
-    report.actions.clear();
+    // Nor has any order been given.
+    for decision in std::mem::take(&mut report.actions) {
+        let state = match decision.action {
+            Action::Wake(_) => MachineState::Asleep { why: Some(StaysAsleep::NoLoop) },
+            Action::Sleep(_) | Action::Switch(_) => MachineState::Idle { why: StaysAwake::NoLoop },
+            _ => continue,
+        };
+        let machine = report.machines.iter_mut().find(|it| it.machine == *decision.action.node());
+        machine.into_iter().for_each(|machine| machine.state = state.clone());
+    }
     report
 }
 

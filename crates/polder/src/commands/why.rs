@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use polder_batch::htcondor::{JobFacts, JobState};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Gap, Name, Node, Resources, Seconds, Snapshot, count, printable};
-use polder_plan::{NodeVerdict, explain_node};
+use polder_model::{Gap, Machine, Name, Reach, Resources, Seconds, count, printable};
+use polder_plan::{MachineStatus, NodeVerdict, explain_node};
 use serde::Serialize;
 
 use crate::cli::SavedOutput;
@@ -43,6 +43,17 @@ enum Subject {
         free: Resources,
         running_jobs: usize,
         verdict: NodeVerdict,
+        /// Present if its power is managed.
+        power: Option<MachineStatus>,
+        recent_actions: Vec<LoggedAction>,
+    },
+    /// A managed machine that is not in the pool, or is several nodes.
+    Machine {
+        power: MachineStatus,
+        /// What it adds to the pool when awake.
+        offers: Resources,
+        #[serde(flatten)]
+        reach: Reach,
         recent_actions: Vec<LoggedAction>,
     },
 }
@@ -88,14 +99,34 @@ fn job(id: &str, look: &mut Look) -> Result<Subject> {
 
 fn node(name: &str, look: &Look, journal: Option<&JournalReader>) -> Result<Subject> {
     let cycle = &look.cycle;
-    let node = find_node(name, &cycle.snapshot)?;
-    let recent_actions =
-        journal.map(|it| it.recent_actions(Some(&node.name), RECENT_ACTIONS)).transpose()?;
+    let (nodes, machines) = (&cycle.snapshot.nodes, &cycle.snapshot.machines);
+    let recent_actions = |name: &str| {
+        let actions = journal.map(|it| it.recent_actions(Some(name), RECENT_ACTIONS));
+        actions.transpose().map(Option::unwrap_or_default)
+    };
+    let machine = find(name, machines.iter().map(|machine| &*machine.name));
+    let index = match (find(name, nodes.iter().map(|node| &*node.name)), machine) {
+        (Ok(index), _) => index,
+        (Err(error), Err(_)) => return Err(error),
+        (Err(_), Ok(index)) => {
+            let machine = &machines[index];
+            let offers = &machine.personalities[machine.personality].offers;
+            return Ok(Subject::Machine {
+                power: cycle.plan.machines[index].clone(),
+                offers: offers.iter().map(|offer| offer.total).sum(),
+                reach: machine.reach.clone(),
+                recent_actions: recent_actions(&machine.name)?,
+            });
+        }
+    };
+    let node = &nodes[index];
+    let is_its = |it: &Machine| it.presence.as_ref().is_some_and(|it| it.nodes.contains(&index));
     Ok(Subject::Node {
         node: node.name.clone(),
         total: node.total,
         free: node.free,
         running_jobs: node.running.len(),
+        power: machines.iter().position(is_its).map(|it| cycle.plan.machines[it].clone()),
         verdict: explain_node(
             node,
             &cycle.snapshot,
@@ -103,35 +134,36 @@ fn node(name: &str, look: &Look, journal: Option<&JournalReader>) -> Result<Subj
             look.controller.policy(),
             cycle.now,
         ),
-        recent_actions: recent_actions.unwrap_or_default(),
+        recent_actions: recent_actions(&node.name)?,
     })
 }
 
 /// Finds a node by its name, its host's name with or without the domain, or one of its slots'.
-fn find_node<'a>(name: &str, snapshot: &'a Snapshot) -> Result<&'a Node> {
-    if let Some(node) = snapshot.nodes.iter().find(|node| node.name.eq_ignore_ascii_case(name)) {
-        return Ok(node);
+fn find<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<usize> {
+    if let Some(position) = names.clone().position(|it| it.eq_ignore_ascii_case(name)) {
+        return Ok(position);
     }
     let host_of = |name: &str| name.rsplit('@').next().unwrap_or(name).to_ascii_lowercase();
     let wanted = host_of(name);
-    let is_it = |node: &&Node| {
-        host_of(&node.name)
-            .strip_prefix(&wanted)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    let is_it = |(_, name): &(usize, &str)| {
+        host_of(name).strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
-    match snapshot.nodes.iter().filter(is_it).collect::<Vec<_>>()[..] {
-        [node] => Ok(node),
+    match names.enumerate().filter(is_it).collect::<Vec<_>>()[..] {
+        [(position, _)] => Ok(position),
         [] => bail!(
             "{name:?} is neither a job id nor a node of this pool; `condor_status -compact` lists the nodes"
         ),
-        [first, second, ..] => {
-            bail!(
-                "{name:?} could be several nodes; name one, such as {} or {}",
-                printable(&first.name),
-                printable(&second.name)
-            )
-        }
+        [(_, first), (_, second), ..] => bail!(
+            "{name:?} could be several nodes; name one, such as {} or {}",
+            printable(first),
+            printable(second)
+        ),
     }
+}
+
+fn describe_power(MachineStatus { machine, personality, state }: &MachineStatus) -> String {
+    let personality = personality.as_ref().map(|it| format!(" ({})", printable(it)));
+    format!("{}{} is {state}\n", printable(machine), personality.unwrap_or_default())
 }
 
 fn describe(answer: &Answer) -> String {
@@ -154,13 +186,22 @@ fn describe(answer: &Answer) -> String {
                 }
             }
         }
-        Subject::Node { node, total, free, running_jobs, verdict, recent_actions } => {
+        Subject::Node { node, total, free, running_jobs, verdict, power, recent_actions } => {
+            text.extend(power.as_ref().map(describe_power));
             let _ = writeln!(text, "{} is {verdict}", printable(node));
             let _ = writeln!(
                 text,
                 "It runs {}. Free: {free} (of {total}).",
                 count(*running_jobs, "job")
             );
+            text += &show::recent_actions(recent_actions);
+        }
+        Subject::Machine { power, offers, reach, recent_actions } => {
+            text += &describe_power(power);
+            if offers.cores > 0 {
+                let _ = writeln!(text, "Awake, it offers {offers}.");
+            }
+            text.extend(reach.mac.map(|mac| format!("Its MAC address is {mac}.\n")));
             text += &show::recent_actions(recent_actions);
         }
     }

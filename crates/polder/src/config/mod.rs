@@ -1,15 +1,19 @@
 //! Finds and reads `polder.toml`. Every key has a default, and an unknown key is an error.
 
+mod power;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, anyhow, ensure};
-use polder_batch::htcondor;
+use polder_batch::htcondor::{self, HtCondor};
 use polder_control::{Mode, Settings};
 use polder_model::{HoldPolicy, Policy, PowerPolicy, Seconds};
 use serde::{Deserialize, Deserializer};
 
-use crate::files::{explain_toml_error, read_toml_text};
+use crate::files::{explain_at, explain_toml_error, read_toml_text};
 
 pub const LOCAL_FILE: &str = "polder.toml";
 const SYSTEM_FILE: &str = "/etc/polder/polder.toml";
@@ -63,12 +67,22 @@ impl Config {
         let text = read_toml_text(file)?;
         let mut config: Self = toml::from_str(&text)
             .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
+        power::validate(&config.power).map_err(|mistake| {
+            anyhow!(explain_at(file, &text, mistake.offset(&text), &mistake.message))
+        })?;
         // Paths are relative to the file, so that every command finds the same journal.
         let folder = file.parent().unwrap_or(Path::new(""));
         config.state_dir = folder.join(&config.state_dir);
         config.htcondor.tools_dir = config.htcondor.tools_dir.map(|tools| folder.join(tools));
+        power::resolve_paths(&mut config.power, folder);
         config.file = Some(file.to_owned());
         Ok(config)
+    }
+
+    /// The pool's adapter, with the inventory files read. It contacts nothing yet.
+    pub fn pool(&self, stop: Arc<AtomicBool>) -> Result<HtCondor> {
+        let listed = polder_power::read_inventory(&self.power.inventory)?;
+        Ok(HtCondor::new(self.htcondor.clone(), stop).with_power(&self.power, listed)?)
     }
 
     pub fn loop_settings(&self, mode: Mode) -> Settings {
@@ -128,7 +142,7 @@ mod tests {
     fn every_key_of_the_template_is_accepted_once_uncommented() {
         let uncommented: String = TEMPLATE
             .lines()
-            .map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ")).unwrap_or(line))
+            .map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ") || rest.starts_with('[')).unwrap_or(line))
             .flat_map(|line| [line, "\n"])
             .collect();
         let config: Config = toml::from_str(&uncommented).unwrap();
@@ -136,5 +150,6 @@ mod tests {
         assert_eq!(config.holds.urgency, HoldPolicy::default().urgency);
         assert_eq!(config.holds.max_wide_share, Some(HoldPolicy::DEFAULT_WIDE_SHARE));
         assert!(config.holds.exclude.matches("gpu07"));
+        assert!(power::validate(&config.power).is_ok() && config.power.group_of("lab-1").is_some());
     }
 }

@@ -7,14 +7,11 @@ use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
 use polder_model::{Fate, Gap, count, printable};
 
-use super::{duration, table};
+use super::{duration, power, section, table};
 use crate::commands::{FarmReadiness, Status};
 
-/// More than this would scroll the rest away; `--json` has everything.
-const MAX_ROWS: usize = 40;
-
 pub fn plan(report: &Report) -> String {
-    let mut text = farm(report);
+    let mut text = farm(report) + &power::machines(report);
     if report.actions.is_empty() {
         text += "\nNo action is needed.\n";
     } else {
@@ -38,7 +35,7 @@ pub fn status(status: &Status) -> String {
         }
         (true, false) => (
             format!(
-                "polder only observes, so the holds below are not real; its last cycle was {} ago.",
+                "polder only observes, so the holds and orders below are not real; its last cycle was {} ago.",
                 status.age_s
             ),
             "Waiting jobs, were polder acting",
@@ -50,6 +47,8 @@ pub fn status(status: &Status) -> String {
     };
     format!("{state}{paused}\n")
         + &farm(report)
+        + &power::machines(report)
+        + &report.energy.as_ref().map(power::energy).unwrap_or_default()
         + &holds("Holds", report, |_| true)
         + &waiting(waiting_title, report)
         + &recent_actions(&status.recent_actions)
@@ -124,7 +123,7 @@ fn waiting(title: &str, report: &Report) -> String {
 pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
     let mut kinds: Vec<(u64, &Fate, usize)> = Vec::new();
     for row in group {
-        let names_node = matches!(row.fate, Fate::Gathering { .. } | Fate::BlockReady { .. });
+        let names_node = matches!(row.fate, Fate::Gathering { .. } | Fate::BlockReady { .. } | Fate::Booting { .. });
         let is_alike = |fate: &Fate| {
             *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
         };
@@ -204,19 +203,3 @@ pub fn readiness(farm: &FarmReadiness) -> String {
     )
 }
 
-fn section<const N: usize>(
-    title: &str,
-    header: [&str; N],
-    numeric: std::ops::Range<usize>,
-    mut rows: Vec<[String; N]>,
-) -> String {
-    if rows.is_empty() {
-        return String::new();
-    }
-    let more = match rows.len().saturating_sub(MAX_ROWS) {
-        0 => String::new(),
-        hidden => format!("  ... and {hidden} more; --json lists them all.\n"),
-    };
-    rows.truncate(MAX_ROWS);
-    format!("\n{title}:\n{}{more}", table(header, numeric, rows))
-}

@@ -1,6 +1,7 @@
 //! Lays results out as text. The wording of reasons belongs to their types, not here.
 
 mod cycle;
+mod power;
 mod simulation;
 
 use std::ops::RangeBounds;
@@ -10,6 +11,9 @@ use polder_model::Seconds;
 
 pub use cycle::{doubts, fates, plan, readiness, recent_actions, status};
 pub use simulation::{campus, simulation};
+
+/// More than this would scroll the rest away; `--json` has everything.
+const MAX_ROWS: usize = 40;
 
 /// Columns without borders. Those in `numeric` are set to the right.
 pub fn table<const N: usize>(
@@ -32,4 +36,22 @@ pub fn table<const N: usize>(
 pub fn duration(seconds: f64) -> String {
     let seconds = if seconds < 600.0 { seconds.round() } else { (seconds / 60.0).round() * 60.0 };
     Seconds(seconds as i64).to_string()
+}
+
+/// A table under a title, or nothing if it has no rows.
+fn section<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    numeric: std::ops::Range<usize>,
+    mut rows: Vec<[String; N]>,
+) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let more = match rows.len().saturating_sub(MAX_ROWS) {
+        0 => String::new(),
+        hidden => format!("  ... and {hidden} more; --json lists them all.\n"),
+    };
+    rows.truncate(MAX_ROWS);
+    format!("\n{title}:\n{}{more}", table(header, numeric, rows))
 }
