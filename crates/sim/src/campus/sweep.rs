@@ -1,6 +1,6 @@
 //! The settings over which each policy is tried on a campus, so that each is seen at its best.
 
-use polder_model::{Limit, MachineGroup, PowerPolicy, Seconds, WakePolicy};
+use polder_model::{Limit, MachineGroup, PowerPolicy, Seconds};
 
 use super::{Campus, Huddersfield, Manager, Rooster, Ties};
 use crate::Entrant;
@@ -22,7 +22,7 @@ pub fn entrants(campus: &Campus, power: &PowerPolicy) -> Vec<Entrant<Manager>> {
         ("always-on", vec![("default".into(), Manager::AlwaysOn)]),
         ("huddersfield", huddersfield(cycle)),
         ("rooster", rooster(cycle, campus.farm.nodes().len())),
-        ("polder", polder(cycle, power)),
+        ("polder", polder(power)),
     ])
 }
 
@@ -95,41 +95,40 @@ fn rooster(cycle: Seconds, pcs: usize) -> Sweep {
     sweep.into_iter().map(|(label, it)| (label, Manager::Rooster(it))).collect()
 }
 
-fn polder(cycle: Seconds, power: &PowerPolicy) -> Sweep {
-    let base = power.machines.first().cloned().unwrap_or_default();
-    let with = |group: MachineGroup, after: Seconds| {
-        let wake = WakePolicy { after, ..power.wake.clone() };
-        let power = PowerPolicy { machines: vec![group], wake, ..power.clone() }.into();
-        Manager::Polder { power, site_idle_time: None }
+fn polder(power: &PowerPolicy) -> Sweep {
+    let manager = |power: PowerPolicy, site_idle_time| Manager::Polder {
+        power: power.into(),
+        site_idle_time,
     };
-    // The baselines have one timer, which runs from a job or an owner alike, and no other delay.
-    let bare = |idle_time| MachineGroup {
-        idle_time,
-        min_uptime: Seconds(0),
-        keyboard_idle: Seconds(0),
-        shutdown_time: Seconds(0),
-        min_personality_time: Seconds(0),
-        ..base.clone()
+    // The baselines have one timer, which runs from a job or an owner alike, and no rate limits.
+    let bare = |label: &str, change: fn(&mut PowerPolicy, &mut MachineGroup)| {
+        let mut group = MachineGroup {
+            idle_time: Seconds(0),
+            min_uptime: Seconds(0),
+            keyboard_idle: Seconds(0),
+            shutdown_time: Seconds(0),
+            min_personality_time: Seconds(0),
+            ..power.machines.first().cloned().unwrap_or_default()
+        };
+        let mut power = power.clone();
+        power.wake.max_per_minute = u32::MAX;
+        (power.max_sleeps_per_minute, power.max_switches_per_minute) = (u32::MAX, u32::MAX);
+        change(&mut power, &mut group);
+        (label.to_owned(), manager(PowerPolicy { machines: vec![group], ..power }, None))
     };
-    let (after, shortest) = (power.wake.after, idle_times(cycle)[0]);
     let site_idle_time = Huddersfield::PUBLISHED.idle_time;
-    let mut sweep = vec![
-        ("default".to_owned(), with(base.clone(), after)),
+    vec![
+        ("default".into(), manager(power.clone(), None)),
         (
             format!("the site sleeps after {site_idle_time}"),
-            Manager::Polder { power: power.clone().into(), site_idle_time: Some(site_idle_time) },
+            manager(power.clone(), Some(site_idle_time)),
         ),
-    ];
-    for idle_time in [shortest, Seconds::minutes(5), Seconds::minutes(30)] {
-        sweep.push((format!("idle {idle_time} alone"), with(bare(idle_time), after)));
-    }
-    let (label, patience) = (format!("idle {shortest}"), Seconds::minutes(10));
-    let spare = MachineGroup { spares: Limit::Count(10), ..bare(shortest) };
-    let steady = MachineGroup { min_personality_time: Seconds::hours(2), ..bare(shortest) };
-    sweep.extend([
-        (format!("{label}, 10 spares"), with(spare, after)),
-        (format!("{label}, 2h in a system"), with(steady, after)),
-        (format!("{label}, wake after {patience}"), with(bare(shortest), patience)),
-    ]);
-    sweep
+        bare("bare", |_, _| {}),
+        bare("bare, idle 5m", |_, group| group.idle_time = Seconds::minutes(5)),
+        bare("bare, 10 spares", |_, group| group.spares = Limit::Count(10)),
+        bare("bare, 2h in a system", |_, group| group.min_personality_time = Seconds::hours(2)),
+        bare("bare, 1 switch a minute", |power, _| power.max_switches_per_minute = 1),
+        bare("bare, wake after 10m", |power, _| power.wake.after = Seconds::minutes(10)),
+        bare("bare, wake after 30m", |power, _| power.wake.after = Seconds::minutes(30)),
+    ]
 }

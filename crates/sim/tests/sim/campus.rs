@@ -1,6 +1,8 @@
 //! The campus: its model, its baselines, and polder's real loop on it.
 
-use polder_model::{PowerPolicy, Seconds};
+use std::collections::BTreeMap;
+
+use polder_model::{Action, MachineGroup, PowerPolicy, Seconds};
 use polder_sim::campus::{Campus, Huddersfield, Manager, Measures, Moment, Rooster, simulate};
 
 /// PCs in Linux, with no owners and no jobs but those that a test plans, each of an hour.
@@ -197,4 +199,101 @@ fn a_pc_that_is_up_for_an_hour_sleeps_no_sooner() {
     let mut powered = Vec::new();
     watch(&campus, &Manager::Rooster(rooster), |moment| powered.push(moment.powered()));
     assert_eq!([59, 60, 119, 120].map(|minute| powered[minute]), [0, 8, 8, 2]);
+}
+
+#[test]
+fn polder_wakes_the_fewest_pcs_and_puts_them_back_to_sleep() {
+    let campus = planned(r#"{ at = "1h", jobs = 12, os = "linux" }"#, &[]);
+    let mut powered = Vec::new();
+    let measures = watch(&campus, &polder(), |moment| powered.push(moment.powered()));
+    assert_eq!([59, 90, 359].map(|minute| powered[minute]), [0, 3, 0]);
+    assert_eq!((measures.wakes, measures.wait_mean_s), (3, 210.0));
+}
+
+#[test]
+fn polder_switches_pcs_in_both_directions() {
+    let bursts = r#"{ at = "1h", jobs = 8, os = "windows" }, { at = "4h", jobs = 2, os = "linux", whole_machine = true }"#;
+    let measures = run(&planned(bursts, &[("20x4", "2x4")]), &polder());
+    assert_eq!((measures.switches, measures.never_started), (4, 0));
+}
+
+#[test]
+fn polder_sets_dead_pcs_aside_and_their_jobs_run_on_others() {
+    let burst = r#"{ at = "1h", jobs = 8, os = "linux", whole_machine = true }"#;
+    let edits = [("\"0%\"", "\"40%\""), ("\"1h\", sigma", "\"1d\", sigma"), ("6h", "12h")];
+    let mut calls = BTreeMap::new();
+    let measures = watch(&planned(burst, &edits), &polder(), |moment| {
+        for decision in moment.decisions.iter().filter(|it| matches!(it.action, Action::Wake(_))) {
+            *calls.entry(decision.action.node().clone()).or_insert(0) += 1;
+        }
+    });
+    // No job ends within the run, so each needs a PC that does wake.
+    assert_eq!((measures.wakes, measures.never_started), (8, 0));
+    assert!(calls.len() > 8, "no dead PC was called: {calls:?}");
+    assert_eq!(calls.values().max(), Some(&PowerPolicy::default().wake.tries));
+}
+
+#[test]
+fn polder_harms_no_job_or_owner_whatever_goes_wrong() {
+    let hasty = MachineGroup {
+        idle_time: Seconds(30),
+        min_uptime: Seconds(0),
+        keyboard_idle: Seconds(0),
+        min_personality_time: Seconds(0),
+        ..MachineGroup::default()
+    };
+    let power = PowerPolicy { machines: vec![hasty], ..PowerPolicy::default() }.into();
+    let hasty = Manager::Polder { power, site_idle_time: None };
+    for kind in [
+        "collector_down",
+        "collector_stale",
+        "node_unlisted",
+        "queue_down",
+        "commands_fail",
+        "admin_drain",
+        "polder_killed",
+    ] {
+        // Often enough, and out of step enough, to strike in the midst of every kind of order.
+        let faults = (0..50).map(|n| {
+            format!(r#"{{ kind = "{kind}", at = "{}m", lasts = "{}m" }},"#, 47 * n, 1 + n % 20)
+        });
+        let campus = small_campus(&faults.collect::<String>());
+        for manager in [&polder(), &hasty] {
+            let measures = run(&campus, manager);
+            assert_eq!((measures.jobs_killed, measures.owners_interrupted), (0, 0), "{kind}");
+            assert!(measures.sleeps > 30 && measures.wakes > 10, "{kind}: {measures:?}");
+            assert!(measures.never_started * 10 < measures.jobs, "{kind}: {measures:?}");
+        }
+    }
+}
+
+#[test]
+fn polder_does_not_flap() {
+    let group = MachineGroup::default();
+    let (mut woken, mut switched) = (BTreeMap::new(), BTreeMap::new());
+    let measures = watch(&small_campus(""), &polder(), |moment| {
+        let now = moment.elapsed().0;
+        for decision in moment.decisions {
+            let pc = decision.action.node().clone();
+            let (since, least) = match decision.action {
+                Action::Wake(_) => (woken.insert(pc, now), Seconds(0)),
+                Action::Sleep(_) => (woken.remove(&pc), group.min_uptime),
+                Action::Switch(_) => (switched.insert(pc, now), group.min_personality_time),
+                _ => continue,
+            };
+            assert!(since.is_none_or(|since| now - since >= least.0), "at {now}s: {decision}");
+        }
+    });
+    assert!(measures.wakes > 10 && measures.switches > 0, "{measures:?}");
+}
+
+#[test]
+fn polder_only_wakes_where_the_site_does_the_sleeping() {
+    let campus = planned(r#"{ at = "1h", jobs = 12, os = "linux" }"#, &[]);
+    let site_idle_time = Some(Seconds::minutes(15));
+    let manager = Manager::Polder { power: PowerPolicy::default().into(), site_idle_time };
+    let measures = watch(&campus, &manager, |moment| {
+        assert!(moment.decisions.iter().all(|it| matches!(it.action, Action::Wake(_))));
+    });
+    assert_eq!((measures.wakes, measures.never_started), (3, 0));
 }
