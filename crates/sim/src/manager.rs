@@ -22,9 +22,9 @@ pub(crate) enum Managed<'a> {
     None(Farm<'a>),
     Defrag(Farm<'a>, DefragState),
     Ral(Farm<'a>, RalState),
-    Polder(Box<Controller<Farm<'a>, MemoryJournal>>, Settings),
+    Polder(Box<Controller<Farm<'a>, MemoryJournal>>, Box<Settings>),
     /// polder is not running, and only its journal is left.
-    Dead(Farm<'a>, Box<MemoryJournal>, Settings),
+    Dead(Farm<'a>, Box<MemoryJournal>, Box<Settings>),
 }
 
 impl<'a> Managed<'a> {
@@ -42,7 +42,7 @@ impl<'a> Managed<'a> {
                     holds: HoldPolicy::clone(holds),
                     power: Default::default(),
                 };
-                Self::Dead(farm, MemoryJournal(Saved::new("polder")).into(), settings)
+                Self::Dead(farm, MemoryJournal(Saved::new("polder")).into(), settings.into())
             }
         }
     }
@@ -80,7 +80,7 @@ impl<'a> Managed<'a> {
                 Self::Dead(farm, journal.into(), settings)
             }
             Self::Dead(farm, journal, settings) => {
-                let controller = Controller::start(farm, *journal, settings.clone())
+                let controller = Controller::start(farm, *journal, Settings::clone(&settings))
                     .map_err(CycleError::from)?;
                 Self::Polder(controller.into(), settings)
             }

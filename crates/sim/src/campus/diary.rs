@@ -107,9 +107,10 @@ fn jobs(campus: &Campus, seed: u64) -> Vec<Job> {
     let (settings, mut random) = (&campus.jobs, Stream::Bursts.seeded(seed));
     let mut bursts = settings.planned.clone();
     let mut at = 0.0;
-    while settings.bursts_a_day > 0.0 {
+    loop {
         at += random.sample::<f64, _>(Exp1) * DAY.0 as f64 / settings.bursts_a_day;
-        if at >= campus.duration.0 as f64 {
+        // With no bursts a day, the first gap is infinite.
+        if !(0.0..campus.duration.0 as f64).contains(&at) {
             break;
         }
         let jobs = spread(settings.burst.median.into(), settings.burst.sigma, &mut random);
