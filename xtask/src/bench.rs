@@ -44,12 +44,19 @@ fn run_one(name: &str) -> Result<Option<String>> {
         return Ok(Some(cause.to_string()));
     }
     match name {
-        "cycle" => ["1000", "10000"].into_iter().try_for_each(|nodes| {
-            let folder = target_folder().join("bench-pool");
-            std::fs::create_dir_all(&folder)?;
-            run_to_success(Command::new(built("examples/synthetic_pool")).arg(nodes).arg(&folder))?;
-            run_to_success(bench().arg(name).arg(&folder))
-        }),
+        "cycle" => [("1000", None), ("10000", None), ("10000", Some("asleep"))]
+            .into_iter()
+            .try_for_each(|(nodes, state)| {
+                let folder = target_folder().join("bench-pool");
+                std::fs::create_dir_all(&folder)?;
+                run_to_success(
+                    Command::new(built("examples/synthetic_pool"))
+                        .arg(nodes)
+                        .arg(&folder)
+                        .args(state),
+                )?;
+                run_to_success(bench().arg(name).arg(&folder).args(state))
+            }),
         "match" => {
             let slots = corpus.join("ads/ospool-2026-status-any.long.gz");
             run_to_success(sandboxed(&root, &built("examples/bench_match")).arg(slots))

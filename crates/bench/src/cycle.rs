@@ -4,27 +4,35 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use polder_batch::htcondor::snapshot_from_saved;
-use polder_model::{FinishedJob, HoldPolicy, Policy, Seconds, Snapshot};
+use polder_batch::htcondor::{SavedPower, snapshot_from_saved_with_power};
+use polder_model::{Action, FinishedJob, HoldPolicy, Policy, PowerPolicy, Seconds, Snapshot};
 use polder_plan::{Forecasts, Memory, check, plan};
 
 /// Holds are placed a hundred to a cycle, so it takes this many for the planner to carry its most.
 const CYCLES: usize = 120;
 
-pub fn run(folder: &Path) -> Result<()> {
+/// Every machine is managed and none comes up, so wakes, retries and back-offs pile up.
+const SLEEPERS: &str =
+    r#"machines = [{ names = ["*"], sleep = "htcondor", watts = { idle = 200 } }]"#;
+
+pub fn run(folder: &Path, is_asleep: bool) -> Result<()> {
+    let power: PowerPolicy = toml::from_str(if is_asleep { SLEEPERS } else { "" })?;
+    let managed = SavedPower::new(&power, Vec::new(), Vec::new())?;
     let (status, queue) =
         (std::fs::read(folder.join("status.json"))?, std::fs::read(folder.join("queue.json"))?);
-    let (snapshot, reading) = timed(|| snapshot_from_saved(&status, &queue, None));
+    let (snapshot, reading) =
+        timed(|| snapshot_from_saved_with_power(&status, &queue, None, managed));
     let mut snapshot = snapshot?;
     let mut forecasts = trained(&snapshot);
     let policy = Policy {
         owner: "bench".into(),
         interval: Policy::DEFAULT_INTERVAL,
         holds: HoldPolicy::default(),
-        power: Default::default(),
+        power,
     };
 
     let mut memory = Memory::default();
+    let mut wakes = 0;
     let (mut planning, mut rest) = (Vec::new(), Vec::new());
     for _ in 0..CYCLES {
         snapshot.taken_at = snapshot.taken_at + policy.interval;
@@ -33,6 +41,7 @@ pub fn run(folder: &Path) -> Result<()> {
         let (plan, took) = timed(|| plan(&snapshot, &memory, &forecasts, &policy, now));
         let (violations, checking) = timed(|| check(&snapshot, &memory, &plan, &policy, now));
         ensure!(violations.is_empty(), "a plan broke a promise: {violations:?}");
+        wakes += plan.decisions.iter().filter(|it| matches!(it.action, Action::Wake(_))).count();
         memory = plan.memory;
         planning.push(took);
         rest.push(learning + checking);
@@ -49,9 +58,11 @@ pub fn run(folder: &Path) -> Result<()> {
     let (median, slowest) = (planning[CYCLES / 2], planning[CYCLES - 1]);
     let jobs: u64 = snapshot.demand.iter().map(|demand| demand.count).sum();
     println!(
-        "{} nodes, {} cores, {jobs} idle jobs in {} groups; {} MB of JSON; {} holds at the end",
+        "{} nodes, {} cores, {} managed machines, {jobs} idle jobs in {} groups; {} MB of JSON; \
+         {wakes} wakes, and {} holds at the end",
         snapshot.nodes.len(),
         snapshot.total_cores(),
+        snapshot.machines.len(),
         snapshot.demand.len(),
         (status.len() + queue.len()) >> 20,
         memory.holds().count()

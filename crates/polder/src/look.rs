@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use polder_batch::htcondor::{HtCondor, SavedFile, snapshot_from_saved};
+use polder_batch::htcondor::{HtCondor, SavedFile, SavedPower, snapshot_from_saved_with_power};
 use polder_control::{
-    Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved, Settings,
-    SystemClock,
+    Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved,
+    Settings, SystemClock,
 };
 use polder_journal::JournalReader;
 use polder_model::{Action, FinishedJob, Snapshot, Timestamp};
@@ -43,7 +43,11 @@ impl Look {
         let journal = MemoryJournal(past.unwrap_or_else(|| Saved::new("polder")));
 
         let pool = match saved.nodes.as_deref().zip(saved.queue.as_deref()) {
-            Some((nodes, queue)) => Pool::Saved(read_saved(nodes, Some(queue))?),
+            Some((nodes, queue)) => {
+                let listed = polder_power::read_inventory(&config.power.inventory)?;
+                let power = SavedPower::new(&config.power, listed, journal.0.inventory.clone())?;
+                Pool::Saved(read_saved(nodes, Some(queue), power)?)
+            }
             None => Pool::Live(config.pool(Default::default())?.into()),
         };
         let saved_at =
@@ -65,15 +69,17 @@ fn read_journal(folder: &Path) -> Result<(Option<Saved>, Option<Report>)> {
 }
 
 /// Reads saved `condor_status` and `condor_q` output. Errors name the file at fault.
-pub fn read_saved(nodes: &Path, queue: Option<&Path>) -> Result<Snapshot> {
+pub fn read_saved(nodes: &Path, queue: Option<&Path>, power: SavedPower) -> Result<Snapshot> {
     let status = read_bytes(nodes, MAX_SAVED_OUTPUT_MIB)?;
     let jobs = queue.map(|queue| read_bytes(queue, MAX_SAVED_OUTPUT_MIB)).transpose()?;
     let mut snapshot =
-        snapshot_from_saved(&status, &jobs.unwrap_or_default(), None).map_err(|error| {
-            let file =
-                if error.file() == SavedFile::Queue { queue.unwrap_or(nodes) } else { nodes };
-            anyhow!("{}: {error}", file.display())
-        })?;
+        snapshot_from_saved_with_power(&status, &jobs.unwrap_or_default(), None, power).map_err(
+            |error| {
+                let file =
+                    if error.file() == SavedFile::Queue { queue.unwrap_or(nodes) } else { nodes };
+                anyhow!("{}: {error}", file.display())
+            },
+        )?;
     if snapshot.taken_at == Timestamp::default() {
         snapshot.taken_at = SystemClock.now();
     }

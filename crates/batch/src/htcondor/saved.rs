@@ -59,6 +59,7 @@ impl fmt::Display for SavedFile {
 
 /// What a running adapter would know of the managed machines, for
 /// [`snapshot_from_saved_with_power`].
+#[derive(Default)]
 pub struct SavedPower {
     power: Option<Power>,
     notices: Notices,
@@ -86,8 +87,7 @@ pub fn snapshot_from_saved(
     queue: &[u8],
     now: Option<Timestamp>,
 ) -> Result<Snapshot, SavedError> {
-    let no_power = SavedPower { power: None, notices: Notices::default() };
-    snapshot_from_saved_with_power(status, queue, now, no_power)
+    snapshot_from_saved_with_power(status, queue, now, SavedPower::default())
 }
 
 /// The same, with the managed machines. Offline and silent ads count as asleep.

@@ -40,15 +40,20 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
                 check_state(&config.state_dir, &owner),
             ];
             let own_holds = owner.ok().flatten().map(|owner| format!("holds of {owner}"));
-            findings.extend(polder_power::check(&config.power).into_iter().map(|problem| Finding {
-                severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
-                ..fault("power", problem.what, Some(&problem.mend))
+            findings.extend(polder_power::check(&config.power).into_iter().map(|problem| {
+                Finding {
+                    severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
+                    ..fault("power", problem.what, Some(&problem.mend))
+                }
             }));
             let mut pool = config.pool(Default::default()).unwrap_or_else(|error| {
                 findings.push(fault("inventory", format!("{error:#}"), None));
                 HtCondor::new(config.htcondor.clone(), Default::default())
             });
-            let saved = JournalReader::open(&config.state_dir).ok().flatten().and_then(|it| it.saved().ok());
+            let saved = JournalReader::open(&config.state_dir)
+                .ok()
+                .flatten()
+                .and_then(|it| it.saved().ok());
             pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
             let of_pool = pool.check().into_iter();
             findings.extend(of_pool.filter(|finding| Some(&finding.subject) != own_holds.as_ref()));

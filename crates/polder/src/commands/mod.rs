@@ -32,8 +32,12 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
             setup::init(file.as_deref().or(cli.config.as_deref()), *force, output)
         }
         Command::Setup(Setup::Worker) => setup::print_config(&htcondor::worker_config(), output),
-        Command::Setup(Setup::Negotiator) => setup::print_config(&htcondor::negotiator_config(), output),
-        Command::Setup(Setup::Hibernation) => setup::print_config(&htcondor::hibernation_config(), output),
+        Command::Setup(Setup::Negotiator) => {
+            setup::print_config(&htcondor::negotiator_config(), output)
+        }
+        Command::Setup(Setup::Hibernation) => {
+            setup::print_config(&htcondor::hibernation_config(), output)
+        }
         Command::Setup(Setup::Schedd { groups }) => setup::schedd(groups, &config()?, output),
         Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
         Command::Check => return check::run(config(), output),

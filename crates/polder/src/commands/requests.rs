@@ -93,7 +93,11 @@ fn restore(controller: &mut Loop) -> Result<()> {
                 matches!(it.state, MachineState::Asleep { why: Some(StaysAsleep::SetAside { .. }) })
             };
             let dead = cycle.plan.machines.iter().filter(is_set_aside).count();
-            ensure!(dead == 0, "{} did not come up; `polder status` lists them", count(dead, "machine"));
+            ensure!(
+                dead == 0,
+                "{} did not come up; `polder status` lists them",
+                count(dead, "machine")
+            );
             return Ok(());
         }
         if cycle.plan.decisions.iter().any(|it| matches!(it.action, Action::Wake(_))) {

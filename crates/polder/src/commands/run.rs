@@ -89,7 +89,10 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
     let machines = controller.report().machines.iter();
     let asleep = machines.filter(|it| matches!(it.state, MachineState::Asleep { .. })).count();
     if act && asleep > 0 {
-        info!("nothing wakes the {} now; `polder release` wakes those that polder put to sleep", count(asleep, "sleeping machine"));
+        info!(
+            "nothing wakes the {} now; `polder release` wakes those that polder put to sleep",
+            count(asleep, "sleeping machine")
+        );
     }
     Ok(())
 }

@@ -122,8 +122,10 @@ fn read_farm(farm: &str) -> Result<Layout> {
             anyhow!("--farm: {error}; or name a file of saved `condor_status -long` output")
         });
     }
-    let nodes =
-        read_saved(Path::new(farm), None)?.nodes.into_iter().filter(|node| node.total.cores > 0);
+    let nodes = read_saved(Path::new(farm), None, Default::default())?
+        .nodes
+        .into_iter()
+        .filter(|node| node.total.cores > 0);
     // Static slots do not share their cores, so each is a node of its own.
     let sizes = nodes.flat_map(|node| {
         let size = node.fixed_slot.unwrap_or(node.total);

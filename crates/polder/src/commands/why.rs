@@ -146,7 +146,9 @@ fn find<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<
     let host_of = |name: &str| name.rsplit('@').next().unwrap_or(name).to_ascii_lowercase();
     let wanted = host_of(name);
     let is_it = |(_, name): &(usize, &str)| {
-        host_of(name).strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        host_of(name)
+            .strip_prefix(&wanted)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
     match names.enumerate().filter(is_it).collect::<Vec<_>>()[..] {
         [(position, _)] => Ok(position),

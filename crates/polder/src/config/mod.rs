@@ -142,7 +142,11 @@ mod tests {
     fn every_key_of_the_template_is_accepted_once_uncommented() {
         let uncommented: String = TEMPLATE
             .lines()
-            .map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ") || rest.starts_with('[')).unwrap_or(line))
+            .map(|line| {
+                line.strip_prefix("# ")
+                    .filter(|rest| rest.contains(" = ") || rest.starts_with('['))
+                    .unwrap_or(line)
+            })
             .flat_map(|line| [line, "\n"])
             .collect();
         let config: Config = toml::from_str(&uncommented).unwrap();

@@ -62,8 +62,13 @@ pub fn validate(power: &PowerPolicy) -> Result<(), Mistake> {
         polder_power::validate(group).map_err(|message| Mistake { place: at(""), message })?;
         for (number, personality) in group.personalities.iter().enumerate() {
             let at = |key: &str| at(&format!("personalities.{number}.{key}"));
-            let is_first = group.personalities[..number].iter().all(|it| it.name != personality.name);
-            require(is_first && !personality.name.is_empty(), &at("name"), "each needs its own name")?;
+            let is_first =
+                group.personalities[..number].iter().all(|it| it.name != personality.name);
+            require(
+                is_first && !personality.name.is_empty(),
+                &at("name"),
+                "each needs its own name",
+            )?;
             require(
                 !personality.attributes.is_empty(),
                 &at("attributes"),

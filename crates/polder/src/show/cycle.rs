@@ -123,7 +123,10 @@ fn waiting(title: &str, report: &Report) -> String {
 pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
     let mut kinds: Vec<(u64, &Fate, usize)> = Vec::new();
     for row in group {
-        let names_node = matches!(row.fate, Fate::Gathering { .. } | Fate::BlockReady { .. } | Fate::Booting { .. });
+        let names_node = matches!(
+            row.fate,
+            Fate::Gathering { .. } | Fate::BlockReady { .. } | Fate::Booting { .. }
+        );
         let is_alike = |fate: &Fate| {
             *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
         };
@@ -202,4 +205,3 @@ pub fn readiness(farm: &FarmReadiness) -> String {
         table(["Node", "Free cores", "Jobs", "Ready in", "Idle core-hours", ""], 1..5, rows)
     )
 }
-

@@ -64,7 +64,7 @@ pub fn energy(energy: &Energy) -> String {
         machines => format!("Not counted: {} with no `watts`.\n", count(machines, "machine")),
     };
     if energy.always_on_watts == 0.0 && energy.always_on.kwh == 0.0 {
-        return format!("\nEnergy is not counted until a group in [[power.machines]] has `watts`.\n");
+        return "\nEnergy is not counted until a group in [[power.machines]] has `watts`.\n".into();
     }
     let currency = printable(&energy.currency);
     let known = |has_tariff: bool, text: String| if has_tariff { text } else { "-".to_owned() };

@@ -29,11 +29,41 @@ fn a_wrong_config_names_its_file_line_and_key_and_changes_nothing() {
         ),
         ("[holds.float]\nwidth = 1", "polder.toml:2: holds.float.width: must be 2 or more"),
         ("[hold]\n", "polder.toml:1: hold: unknown field"),
+        (
+            "[power.calendars.term]\nhours = [\"Mon\"]\ntime_zone = \"Europe/Hudders\"",
+            "polder.toml:3: power.calendars.term.time_zone: ",
+        ),
+        (
+            "[[power.machines]]\nnames = [\"a\"]\nno_wake = [\"term\"]",
+            "polder.toml:3: power.machines.no_wake: there is no calendar",
+        ),
+        (
+            "[[power.machines]]\nnames = [\"a\"]\n\n[[power.machines]]\nspares = 1",
+            "polder.toml:4: ",
+        ),
+        ("[[power.machines]]\nnames = [\"a\"]\nwake = \"ipmi\"", "bmc"),
         ("[htcondor]\npool = cm.example.org", "polder.toml:2: htcondor.pool: "),
     ] {
         let site = Site::new();
         site.write("polder.toml", config);
         assert_has(&site.error("run --act"), &[expected]);
+        assert!(!site.path("state").exists());
+    }
+}
+
+#[test]
+fn a_malformed_or_repeated_mac_address_names_its_line() {
+    for (ethers, expected) in [
+        ("52:54:00:00:00:01 pc1\n52:54:00:00:00 pc2\n", ["ethers:2", "52:54:00:00:00"]),
+        ("52:54:00:00:00:01 pc1\n\n52:54:0:0:0:1 pc2\n", ["ethers:3", "ethers:1"]),
+    ] {
+        let site = Site::new();
+        site.write(
+            "polder.toml",
+            "[power]\ninventory = [\"ethers\"]\nmachines = [{ names = [\"pc*\"] }]",
+        );
+        site.write("ethers", ethers);
+        assert_has(&site.error("run --act"), &expected);
         assert!(!site.path("state").exists());
     }
 }

@@ -4,4 +4,5 @@ mod config;
 mod daemon;
 mod offline;
 mod pool;
+mod power;
 mod program;

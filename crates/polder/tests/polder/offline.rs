@@ -58,6 +58,26 @@ fn plan_explains_saved_output() {
 }
 
 #[test]
+fn a_wide_job_wakes_a_listed_machine_and_then_needs_no_hold() {
+    let site = saved_pool();
+    site.write(
+        "pcs.csv",
+        "Name;MAC;Cores;RAM (GB)\r\npc1;52-54-00-00-00-01;4;8\r\npc2;52-54-00-00-00-02;8;16\r\n",
+    );
+    site.write(
+        "polder.toml",
+        "[power]\ninventory = [\"pcs.csv\"]\nmachines = [{ names = [\"pc*\"] }]",
+    );
+    let text = site.ok("plan --nodes nodes --queue queue");
+    assert_has(&text, &["wake pc2"]);
+    assert_eq!(
+        site.json("plan --nodes nodes --queue queue")["actions"].as_array().unwrap().len(),
+        1,
+        "{text}"
+    );
+}
+
+#[test]
 fn status_says_how_soon_each_node_could_free_some_cores() {
     let site = saved_pool();
     let nodes = &site.json("status --cores 8 --nodes nodes --queue queue")["nodes"];
