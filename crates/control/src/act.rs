@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polder_model::{Action, Decision, Policy};
+use polder_model::{Action, Decision, Policy, Seconds, SleepDriver};
 use polder_plan::Memory;
 
 use crate::{Batch, BatchError, BatchErrorKind, Clock, Power};
@@ -15,6 +15,11 @@ pub(crate) struct Hands<'a, B> {
 }
 
 type Outcome = Result<(), BatchError>;
+
+/// As many as an adapter asks at once.
+const LOOKS_AT_ONCE: usize = 16;
+/// A person may sit down at any moment, so an older look is taken again.
+const LOOK_LASTS: Seconds = Seconds(2);
 
 impl<B: Batch> Hands<'_, B> {
     /// Gives an outcome for each decision. For an order to a driver, that is whether it was begun.
@@ -31,7 +36,7 @@ impl<B: Batch> Hands<'_, B> {
         }
         self.apply(&select(&|action| action.order().is_none()), &actions, &mut outcomes);
 
-        // The second looks come last and together, so that no dead host makes them out of date.
+        // The second looks come last, so that no other call makes them out of date.
         let failed = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
         let still_open: BTreeSet<_> = failed.map(|(action, _)| action.node()).collect();
         let going_down = select(&|action| matches!(action, Action::Sleep(_) | Action::Switch(_)));
@@ -40,14 +45,11 @@ impl<B: Batch> Hands<'_, B> {
         for position in open {
             outcomes[position] = Err(failure("it was not closed, and stays as it is"));
         }
-        self.apply(&closed, &actions, &mut outcomes);
-        for position in going_down {
-            if outcomes[position].is_ok() {
-                outcomes[position] = self.begin(actions[position], clock);
-            }
-            if outcomes[position].is_err() {
-                self.memory.take_back(actions[position]);
-            }
+        for positions in closed.chunks(LOOKS_AT_ONCE) {
+            self.look_and_begin(positions, &actions, &mut outcomes, clock);
+        }
+        for position in going_down.into_iter().filter(|position| outcomes[*position].is_err()) {
+            self.memory.take_back(actions[position]);
         }
 
         let now = clock.now();
@@ -58,6 +60,37 @@ impl<B: Batch> Hands<'_, B> {
             }
         }
         outcomes
+    }
+
+    /// If the looks are slow, the machines that passed are asked again without those that did not,
+    /// or each on its own if all passed.
+    fn look_and_begin(
+        &mut self,
+        positions: &[usize],
+        actions: &[&Action],
+        outcomes: &mut [Outcome],
+        clock: &impl Clock,
+    ) {
+        let began = clock.now();
+        self.apply(positions, actions, outcomes);
+        let is_stale = positions.len() > 1 && clock.now() - began > LOOK_LASTS;
+        let passed = positions.iter().filter(|position| outcomes[**position].is_ok());
+        let (again, ready): (Vec<usize>, Vec<usize>) =
+            passed.partition(|position| is_stale && !self.is_already_told(actions[**position]));
+        for position in ready {
+            outcomes[position] = self.begin(actions[position], clock);
+        }
+        let at_once = if again.len() < positions.len() { LOOKS_AT_ONCE } else { 1 };
+        for positions in again.chunks(at_once) {
+            self.look_and_begin(positions, actions, outcomes, clock);
+        }
+    }
+
+    /// The batch system's own hibernation is asked for along with the look.
+    fn is_already_told(&self, action: &Action) -> bool {
+        let power = &self.policy.power;
+        let driver = power.group_of(action.node()).map(|group| power.machines[group].sleep);
+        matches!(action, Action::Sleep(_)) && driver == Some(SleepDriver::Htcondor)
     }
 
     fn apply(&mut self, positions: &[usize], actions: &[&Action], outcomes: &mut [Outcome]) {

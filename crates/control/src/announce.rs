@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
 
-use polder_model::{Action, Fate, MachineState, Name, Reason, StaysAsleep, count, printable};
+use polder_model::{
+    Action, Fate, MachineState, Name, Reason, StaysAsleep, StaysAwake, count, printable,
+};
+use polder_plan::MachineStatus;
 use tracing::{Level, debug, error, info, warn};
 
 use crate::Report;
@@ -17,7 +20,7 @@ pub(crate) struct Announcer {
     gaps: BTreeSet<String>,
     faults: BTreeSet<String>,
     obstacles: Vec<Discriminant<Fate>>,
-    set_aside: BTreeSet<Name>,
+    troubled: BTreeSet<Name>,
     supposed_orders: Supposed,
 }
 
@@ -50,7 +53,7 @@ impl Announcer {
                 info!("{would}{decision}");
             }
         }
-        self.announce_set_aside(report);
+        self.announce_trouble(report);
 
         let faults: BTreeSet<String> = report.faults.iter().cloned().collect();
         faults.difference(&self.faults).for_each(|fault| error!("{}", printable(fault)));
@@ -58,22 +61,24 @@ impl Announcer {
         self.announce_obstacles(report);
     }
 
-    fn announce_set_aside(&mut self, report: &Report) {
-        let mut set_aside = BTreeSet::new();
-        for status in &report.machines {
-            if let MachineState::Asleep { why: Some(why @ StaysAsleep::SetAside { .. }) } =
-                &status.state
-            {
-                if !self.set_aside.contains(&status.machine) {
-                    warn!(
-                        "{}: {why}; check its power, its network and its firmware's wake setting",
-                        printable(&status.machine)
-                    );
+    /// Says when a machine is given up, either way.
+    fn announce_trouble(&mut self, report: &Report) {
+        let mut troubled = BTreeSet::new();
+        for MachineStatus { machine, state, .. } in &report.machines {
+            let advice = match state {
+                MachineState::Asleep { why: Some(StaysAsleep::SetAside { .. }) } => {
+                    "; check its power, its network and its firmware's wake setting"
                 }
-                set_aside.insert(status.machine.clone());
+                MachineState::Idle { why: StaysAwake::BackedOff { .. } } => "; check its driver",
+                MachineState::Idle { why: StaysAwake::ClosedByAnother { .. } } => "",
+                _ => continue,
+            };
+            if !self.troubled.contains(machine) {
+                warn!("{} is {state}{advice}", printable(machine));
             }
+            troubled.insert(machine.clone());
         }
-        self.set_aside = set_aside;
+        self.troubled = troubled;
     }
 
     /// Says when jobs begin to wait for a reason that an administrator could mend.

@@ -198,7 +198,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let violation = check(&snapshot, memory, &plan, &self.policy, now).into_iter().next();
         self.report.describe(&snapshot, &plan);
         if !snapshot.machines.is_empty() {
-            self.state.energy.advance(&snapshot, &plan, &self.policy, now);
+            self.state.energy.advance(&snapshot, is_acting.then_some(&plan), &self.policy, now);
             self.report.energy = Some(self.state.energy.clone());
         }
         if let Some(violation) = violation {

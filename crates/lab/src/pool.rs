@@ -30,7 +30,8 @@ SEC_USE_FAMILY_SESSION = false
 SEC_DEFAULT_AUTHENTICATION = REQUIRED
 SEC_DEFAULT_AUTHENTICATION_METHODS = FS
 ALLOW_READ = *
-ALLOW_WRITE = *@test, condor@*
+# A worker with a card of its own connects from another address than it advertises.
+ALLOW_WRITE = *@test, condor@*, execute-side@matchsession
 ALLOW_NEGOTIATOR = condor@*
 ALLOW_DAEMON = condor@*, root@test
 ALLOW_ADMINISTRATOR = $(ALLOW_DAEMON)

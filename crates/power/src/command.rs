@@ -36,7 +36,7 @@ pub fn run(
     let program = command.get_program().display().to_string();
     let runner =
         Runner { timeout, max_output_bytes: MAX_OUTPUT_BYTES, stop: deadline.stop.clone() };
-    let output = runner.run(command).map_err(|error| match error.kind {
+    let output = runner.run_guarded(command).map_err(|error| match error.kind {
         BatchErrorKind::NotInstalled => format!("{program} was not found; install it"),
         _ => error.message,
     })?;

@@ -1,5 +1,7 @@
 //! Runs other programs: without a shell, within a deadline, and a few at a time.
 
+mod guard;
+
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -11,6 +13,8 @@ use std::{panic, thread};
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::Seconds;
 use rustix::process::{Pid, Signal, kill_process_group};
+
+use self::guard::Guard;
 
 /// Several times the projected answer of a pool of 400,000 cores.
 pub const MAX_OUTPUT_BYTES: usize = 512 << 20;
@@ -55,7 +59,16 @@ enum Stream {
 impl Runner {
     /// Runs the command to its end, or kills it together with whatever it started.
     pub fn run(&self, command: &mut Command) -> Result<Output, BatchError> {
-        self.spawn_and_collect(command).map_err(|failure| BatchError {
+        self.run_in_group(command, false)
+    }
+
+    /// The same, but the command is also killed if polder is. That costs one more process.
+    pub fn run_guarded(&self, command: &mut Command) -> Result<Output, BatchError> {
+        self.run_in_group(command, true)
+    }
+
+    fn run_in_group(&self, command: &mut Command, is_guarded: bool) -> Result<Output, BatchError> {
+        self.spawn_and_collect(command, is_guarded).map_err(|failure| BatchError {
             kind: match failure {
                 Failure::NotFound => BatchErrorKind::NotInstalled,
                 Failure::TimedOut(_) => BatchErrorKind::TimedOut,
@@ -66,17 +79,25 @@ impl Runner {
         })
     }
 
-    fn spawn_and_collect(&self, command: &mut Command) -> Result<Output, Failure> {
+    fn spawn_and_collect(
+        &self,
+        command: &mut Command,
+        is_guarded: bool,
+    ) -> Result<Output, Failure> {
         let started = Instant::now();
         self.may_go_on(started)?;
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.process_group(0).spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Failure::NotFound,
-            _ => error.into(),
+        let guard = is_guarded.then(Guard::start).transpose()?;
+        let group = guard.as_ref().map(Guard::group);
+        let mut child = command.process_group(Pid::as_raw(group)).spawn().map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::NotFound => Failure::NotFound,
+                _ => error.into(),
+            }
         })?;
         self.collect(&mut child, started).inspect_err(|_| {
-            // The child has not been reaped, so its id cannot belong to another process yet.
-            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            // The group's leader has not been reaped, so its id cannot belong to another yet.
+            let _ = kill_process_group(group.unwrap_or(Pid::from_child(&child)), Signal::KILL);
             // A process stuck in the kernel may take any time to die.
             let _ = thread::Builder::new().spawn(move || child.wait());
         })

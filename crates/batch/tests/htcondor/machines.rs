@@ -142,7 +142,7 @@ fn listed_machines_are_found_in_the_pool() {
     let slots = [
         pc("pc1.test", &at("127.0.0.1:9")),
         pc("PC2.test", "HardwareAddress = \"00:00:00:00:00:00\""),
-        pc("pc3.test", &at("[::1]:9?addrs=[--1]-9+127.0.0.3-9")),
+        pc("pc3.test", "MyAddress = \"<[::1]:9?addrs=[--1]-9+127.0.0.3-9>\""),
         pc("pc4.a", ""),
         pc("pc4.b", ""),
         pc("pc5.test", ""),
@@ -160,6 +160,70 @@ fn listed_machines_are_found_in_the_pool() {
         [("PC2.test", 2), ("pc1.test", 1), ("pc3.test", 3), ("pc4.a", 0), ("pc4.b", 0), ("pc6", 6)]
     );
     assert!(seen.notices.iter().any(|it| it.contains("the inventory means by pc4")));
+}
+
+#[test]
+fn an_entry_of_the_inventory_is_never_given_to_another_machine() {
+    let card = |mac: u8, ip: u8| {
+        format!("HardwareAddress = \"02:00:00:00:00:0{mac}\"\nMyAddress = \"<127.0.0.{ip}:9>\"")
+    };
+    let slots = [
+        ("pc1.farm", 1, 1),
+        ("pc2.farm", 2, 2),
+        ("pc3.farm", 3, 3),
+        ("pc4.farm", 4, 4),
+        ("pc5.farm", 4, 5),
+    ]
+    .map(|(host, mac, ip)| pc(host, &card(mac, ip)));
+    let mut inventory =
+        vec![listed("pc1.storage", 0), listed("pc7.farm", 7), listed("127.0.0.3", 8)];
+    (inventory[0].reach.mac, inventory[1].reach.address) = (None, "127.0.0.2".parse().ok());
+    inventory.iter_mut().for_each(|it| it.reach.bmc = Some("elsewhere".into()));
+    let seen = read(PCS, inventory, &slots, &[]);
+    let awake = seen.machines.iter().filter(|it| it.presence.is_some());
+    let reaches: Vec<_> =
+        awake.map(|it| (it.reach.mac.map(|mac| mac.0[5]), it.reach.bmc.is_some())).collect();
+    assert_eq!(reaches, [Some(1), Some(2), Some(3), None, None].map(|mac| (mac, false)));
+    for notice in ["pc1.storage is taken to be another", "several machines advertise"] {
+        assert!(seen.notices.iter().any(|it| it.contains(notice)), "{:?}", seen.notices);
+    }
+}
+
+#[test]
+fn a_keyboard_that_cannot_be_seen_may_hide_a_person() {
+    for (config, lines, expected) in [
+        ("", "", true),
+        ("", "KeyboardIdle = 5200\nDaemonStartTime = 1000", true),
+        ("", "KeyboardIdle = 4000\nDaemonStartTime = 1000", false),
+        ("keyboard_idle = 0", "", false),
+    ] {
+        let seen = read(&format!("{PCS}{config}"), vec![], &[pc("pc1", lines)], &[]);
+        assert_eq!(
+            seen.machines[0].presence.as_ref().unwrap().may_hide_person,
+            expected,
+            "{lines}"
+        );
+    }
+}
+
+#[test]
+fn a_closed_host_that_goes_on_reporting_does_not_displace_its_guest() {
+    let slots =
+        [pc("pc1.test", CLOSED), pc("pc1-vm.test", "OpSys = \"LINUX\"\nLastHeardFrom = 4900")];
+    let seen = read(TWO_SYSTEMS, vec![], &slots, &[]);
+    assert_eq!((seen.machines[0].personality, &*seen.nodes[0].name), (1, "pc1-vm.test"));
+}
+
+#[test]
+fn an_open_guest_that_does_not_answer_is_not_taken_for_empty() {
+    let fake = Fake::new();
+    let mut condor = managing(&fake, TWO_SYSTEMS);
+    let guest = pc("pc1-vm.test", "OpSys = \"LINUX\"\nLastHeardFrom = 4970");
+    showing(&fake, &(pc("pc1.test", "") + &guest));
+    look(&mut condor, 5000);
+    fake.answers("direct", &pc("pc1.test", ""));
+    assert!(outcomes(&mut condor, [close("pc1.test")])[0].contains("pc1-vm.test"));
+    assert_eq!(fake.calls("drain -"), [""; 0]);
 }
 
 #[test]

@@ -122,7 +122,8 @@ fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
         let names = ["ours", "theirs", "desk"];
         names.iter().for_each(|name| pool.add_worker(name, 2, "SLOTS_CONNECTED_TO_KEYBOARD = 1"));
         let mut condor = managing(Settings::default(), "");
-        all_idle(&mut condor, 3, 6);
+        let idle = all_idle(&mut condor, 3, 6);
+        assert!(!presence(&idle, "desk.test").unwrap().may_hide_person);
         let address =
             |name: &str| pool.run(&["condor_status", name, "-af", "MyAddress"]).trim().to_owned();
         let address_of = |name| address(&format!("slot1@{name}.test"));
@@ -252,7 +253,7 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
         );
         pool.add_worker("bare", 2, "HIBERNATE_CHECK_INTERVAL = 300\nHIBERNATE = ifThenElse(KeyboardIdle < 0, \"S3\", \"NONE\")");
         let long = policy(
-            "timeout = \"10m\"\n[[machines]]\nnames = [\"*\"]\nsleep = \"htcondor\"\n[[machines]]\nnames = [\"x\"]",
+            "timeout = \"10m\"\n[[machines]]\nnames = [\"*\"]\nsleep = \"htcondor\"\nkeyboard_idle = 0\n[[machines]]\nnames = [\"x\"]",
         );
         let mut condor = adapter(Settings::default()).with_power(&long, Vec::new()).unwrap();
         all_idle(&mut condor, 2, 4);
@@ -281,6 +282,11 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
             &findings,
             Severity::Warning,
             "1 machine (bare.test), of 2 tried: the site's own HIBERNATE",
+        );
+        assert_found(
+            &findings,
+            Severity::Fault,
+            "2 machines (bare.test, pc1.test): no slot is connected",
         );
 
         let [_, bare, closed, asleep] = outcomes(

@@ -52,6 +52,8 @@ pub struct Presence {
     pub busy_at: Option<Timestamp>,
     /// Whether a person is using it.
     pub has_person: bool,
+    /// Whether a person could be using it without that showing.
+    pub may_hide_person: bool,
     /// The installation of polder that has closed it, if any has.
     pub closed_by: Option<Name>,
 }

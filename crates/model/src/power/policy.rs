@@ -123,6 +123,13 @@ pub struct MachineGroup {
     pub min_personality_time: Seconds,
 }
 
+impl MachineGroup {
+    /// Whether polder puts these machines to sleep or switches them.
+    pub fn is_ever_closed(&self) -> bool {
+        self.sleep != SleepDriver::Site || self.personalities.len() > 1
+    }
+}
+
 impl Default for MachineGroup {
     fn default() -> Self {
         Self {

@@ -61,6 +61,15 @@ pub enum StaysAwake {
     Wanted,
     /// It is drained, held or closed, and not by the power lever.
     Spoken,
+    /// Another installation of polder has closed it, and this one will not reopen it.
+    ClosedByAnother {
+        owner: Name,
+    },
+    MayHidePerson,
+    /// It ignored polder's calls, and was then started by other means.
+    FailedToWake {
+        remaining_s: Seconds,
+    },
     CannotWake {
         cause: StaysAsleep,
     },
@@ -92,13 +101,19 @@ impl fmt::Display for StaysAwake {
             Self::SiteSleeps => f.write_str("sleeping is left to the site's own tool"),
             Self::Wanted => f.write_str("waiting jobs fit it"),
             Self::Spoken => f.write_str("it is drained, held or closed"),
-            Self::CannotWake { cause } => write!(f, "it could not be woken again, as {cause}"),
+            Self::ClosedByAnother { owner } => write!(f,
+ "another polder, {}, has closed it; if that one is gone, cancel the drain (`condor_drain -cancel`)", printable(owner)),
+ Self::MayHidePerson => f.write_str(
+ "its keyboard cannot be seen; see `polder check`, or for servers set keyboard_idle = 0"),
+ Self::FailedToWake { remaining_s } => write!(f,
+ "it did not come up when last called; mend that before it sleeps again in {remaining_s}"),
+ Self::CannotWake { cause } => write!(f, "it could not be woken again, as {cause}"),
             Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
             Self::IdleTime { for_s, of_s } => write!(f, "idle for {for_s} of {of_s}"),
             Self::Uptime { for_s, of_s } => write!(f, "up for {for_s} of {of_s}"),
             Self::Spare => f.write_str("it is a warm spare"),
             Self::BackedOff { remaining_s } => {
-                write!(f, "its last order failed; the next try is in {remaining_s}")
+                write!(f, "it did not go down when last told to; the next try is in {remaining_s}")
             }
             Self::RateLimit => f.write_str("power.max_sleeps_per_minute is reached"),
             Self::StaleData => f.write_str("the data is stale"),
@@ -117,7 +132,12 @@ pub enum StaysAsleep {
         remaining_s: Seconds,
     },
     NoMac,
+    NoBmc,
     NothingKnown,
+    /// A rate limit of zero, with its key.
+    TurnedOff {
+        key: Name,
+    },
     /// Someone else was draining it when it was last seen.
     WasDrained,
     StillStopping,
@@ -160,6 +180,8 @@ impl fmt::Display for StaysAsleep {
                 write!(f, "it did not come up when called, and is set aside for {remaining_s}")
             }
             Self::NoMac => f.write_str("its MAC address is not known; list it in power.inventory"),
+            Self::NoBmc => f.write_str("its BMC is not known; list it in power.inventory"),
+            Self::TurnedOff { key } => write!(f, "{key} is 0"),
             Self::NothingKnown => f.write_str(
                 "what it offers is not known; start it once, or list its cores in power.inventory",
             ),

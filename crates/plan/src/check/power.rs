@@ -79,7 +79,8 @@ impl Review<'_> {
                 let presence = machine.presence.as_ref().ok_or_else(not_ours)?;
                 let mut nodes = presence.nodes.iter().map(|node| &self.snapshot.nodes[*node]);
                 let is_empty = nodes.clone().all(|node| node.running.is_empty());
-                require(is_empty && !presence.has_person, Violation::ClosesMachineInUse)?;
+                let is_unattended = !presence.has_person && !presence.may_hide_person;
+                require(is_empty && is_unattended, Violation::ClosesMachineInUse)?;
                 let is_anothers = nodes.any(|node| {
                     let is_drained = matches!(node.barrier, Some(Barrier::Draining { .. }));
                     (is_drained && !self.is_closed_by_us(machine))

@@ -128,6 +128,6 @@ pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: T
         release(node, Reason::Requested, now, &mut plan);
     }
     plan.memory.holds.clear();
-    plan.memory.power.restoring = !plan.memory.power.machines.is_empty();
+    plan.memory.power.begin_restoring();
     plan
 }

@@ -38,7 +38,14 @@ pub struct EnergyUse {
 
 impl Energy {
     /// Charges the time since the last cycle at that cycle's draw, and takes the draw from this one.
-    pub fn advance(&mut self, snapshot: &Snapshot, plan: &Plan, policy: &Policy, now: Timestamp) {
+    /// `plan` is absent if it is not carried out.
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        plan: Option<&Plan>,
+        policy: &Policy,
+        now: Timestamp,
+    ) {
         let (power, elapsed) = (&policy.power, now - self.until);
         if self.until == Timestamp::default() {
             self.since = now;
@@ -59,7 +66,7 @@ impl Energy {
 
         (self.until, self.currency) = (now, power.currency.clone());
         (self.watts, self.always_on_watts, self.machines_not_counted) = (0.0, 0.0, 0);
-        for (machine, status) in snapshot.machines.iter().zip(&plan.machines) {
+        for (index, machine) in snapshot.machines.iter().enumerate() {
             let of_group = power.machines[machine.group].watts;
             let Some(idle) = machine.idle_watts.or(of_group.map(|it| it.idle)) else {
                 self.machines_not_counted += 1;
@@ -70,9 +77,12 @@ impl Energy {
             let jobs = nodes.flat_map(|node| &snapshot.nodes[*node].running);
             let on = idle + per_busy_core * jobs.map(|job| f64::from(job.size.cores)).sum::<f64>();
             self.always_on_watts += on;
-            self.watts += match status.state {
-                MachineState::Asleep { .. } => asleep,
-                MachineState::Booting { .. } | MachineState::Switching { .. } => booting.max(idle),
+            self.watts += match plan.map(|plan| &plan.machines[index].state) {
+                Some(MachineState::Asleep { .. }) => asleep,
+                Some(MachineState::Booting { .. } | MachineState::Switching { .. }) => {
+                    booting.max(idle)
+                }
+                None if machine.presence.is_none() => asleep,
                 _ => on,
             };
         }

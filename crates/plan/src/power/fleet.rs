@@ -99,9 +99,16 @@ impl<'a> Fleet<'a> {
         self.machine(index).presence.as_ref().is_some_and(|presence| presence.has_person)
     }
 
+    pub(super) fn may_hide_person(&self, index: usize) -> bool {
+        self.machine(index).presence.as_ref().is_some_and(|presence| presence.may_hide_person)
+    }
+
+    pub(super) fn closed_by(&self, index: usize) -> Option<&'a Name> {
+        self.machine(index).presence.as_ref()?.closed_by.as_ref()
+    }
+
     pub(super) fn is_closed_by_us(&self, index: usize) -> bool {
-        let presence = self.machine(index).presence.as_ref();
-        presence.and_then(|it| it.closed_by.as_ref()) == Some(&self.scene.policy.owner)
+        self.closed_by(index) == Some(&self.scene.policy.owner)
     }
 
     pub(super) fn is_drained_by_another(&self, index: usize) -> bool {
@@ -119,14 +126,20 @@ impl<'a> Fleet<'a> {
         };
         !self.node_indices(index).is_empty()
             && !self.has_person(index)
+            && !self.may_hide_person(index)
             && self.nodes(index).all(is_vacant)
     }
 
-    /// What the inventory lacks to wake a machine for a job.
+    /// What polder lacks to wake a machine for a job.
     pub(super) fn lacks(&self, index: usize) -> Option<StaysAsleep> {
-        let machine = self.machine(index);
-        if self.group(index).policy.wake == WakeDriver::Wol && machine.reach.mac.is_none() {
+        let (machine, group) = (self.machine(index), self.group(index).policy);
+        let has_bmc = machine.reach.bmc.is_some() || group.bmc.address.is_some();
+        if self.scene.policy.power.wake.max_per_minute == 0 {
+            Some(StaysAsleep::TurnedOff { key: "power.wake.max_per_minute".into() })
+        } else if group.wake == WakeDriver::Wol && machine.reach.mac.is_none() {
             Some(StaysAsleep::NoMac)
+        } else if matches!(group.wake, WakeDriver::Ipmi | WakeDriver::Redfish) && !has_bmc {
+            Some(StaysAsleep::NoBmc)
         } else if machine.personalities.iter().all(|it| it.offers.is_empty()) {
             Some(StaysAsleep::NothingKnown)
         } else {
@@ -205,10 +218,16 @@ impl<'a> Fleet<'a> {
     }
 
     fn enter(&mut self, index: usize, phase: Phase) {
-        let before = self.bound_for(index);
+        self.set_phase(index, phase);
         let tracked = &mut self.tracked[index];
-        (tracked.phase, tracked.ordered_at) = (phase, self.scene.now);
+        tracked.ordered_at = self.scene.now;
         (tracked.offered_since, tracked.reopened_at) = (None, None);
+    }
+
+    /// After the review, every change of phase goes through here, to keep the census true.
+    pub(super) fn set_phase(&mut self, index: usize, phase: Phase) {
+        let before = self.bound_for(index);
+        self.tracked[index].phase = phase;
         let (after, group) = (self.bound_for(index), self.machine(index).group);
         let census = &mut self.groups[group].census;
         census[before] -= 1;

@@ -48,6 +48,12 @@ pub(crate) struct Tracked {
     pub was_drained: bool,
     #[serde(skip_serializing_if = "is_blank")]
     pub slept_by_us: bool,
+    /// Whether its tries have run out since the last `polder release`.
+    #[serde(skip_serializing_if = "is_blank")]
+    pub is_given_up: bool,
+    /// Until then it is not put to sleep, since it may not wake again.
+    #[serde(skip_serializing_if = "is_blank")]
+    pub kept_up_until: Timestamp,
     /// Struck when it does not come up, and cleared only when it does.
     #[serde(skip_serializing_if = "is_blank")]
     pub set_aside: BackOff,
@@ -109,6 +115,12 @@ impl Recent {
 }
 
 impl PowerMemory {
+    /// Begins `polder release`. Machines that failed before get their tries again.
+    pub fn begin_restoring(&mut self) {
+        self.restoring = !self.machines.is_empty();
+        self.machines.values_mut().for_each(|machine| machine.is_given_up = false);
+    }
+
     /// Notes that an action never reached a driver, so the machine is as it was.
     pub fn take_back(&mut self, action: &Action) {
         let Some(machine) = self.machines.get_mut(action.node()) else { return };

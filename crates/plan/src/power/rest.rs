@@ -34,7 +34,7 @@ impl Fleet<'_> {
         let is_restored = |index: usize| {
             let tracked = &self.tracked[index];
             let is_lost = tracked.phase == Phase::Asleep && self.lacks(index).is_some();
-            (!tracked.slept_by_us || is_lost)
+            (!tracked.slept_by_us || tracked.is_given_up || is_lost)
                 && !matches!(tracked.phase, Phase::Switching { .. })
                 && (tracked.phase == Phase::Asleep || !self.is_closed_by_us(index))
         };
@@ -85,16 +85,15 @@ impl Fleet<'_> {
                         berth.jobs > 0 || is_spare || self.group(index).stay_awake.is_some();
                     let may_call = !self.is_paused && self.group(index).no_wake.is_none();
                     if !(self.is_owed_a_wake(index) || (is_for_us && may_call)) {
-                        let tracked = &mut self.tracked[index];
-                        tracked.phase = Phase::Asleep;
-                        tracked.set_aside.strike(Seconds(0), self.scene.now);
+                        self.set_phase(index, Phase::Asleep);
+                        self.tracked[index].set_aside.strike(Seconds(0), self.scene.now);
                     } else if self.wakes_left > 0 && !self.nodes_are_in_doubt() {
                         self.wake(index, berth.personality, Reason::NoAnswer { tries });
                     }
                 }
                 Phase::Opening { personality, .. } if personality != machine.personality => {
                     if berth.jobs == 0 {
-                        self.tracked[index].phase = Phase::Awake;
+                        self.set_phase(index, Phase::Awake);
                     } else if self.may_switch(index) {
                         self.switch(index, personality, Reason::JobsWait { jobs: berth.jobs });
                     }
@@ -106,7 +105,8 @@ impl Fleet<'_> {
     }
 
     fn is_owed_a_wake(&self, index: usize) -> bool {
-        self.memory.restoring && self.is_paused && self.tracked[index].slept_by_us
+        let tracked = &self.tracked[index];
+        self.memory.restoring && self.is_paused && tracked.slept_by_us && !tracked.is_given_up
     }
 
     fn may_switch(&self, index: usize) -> bool {
@@ -140,6 +140,17 @@ impl Fleet<'_> {
     ) -> Option<StaysAwake> {
         let (machine, tracked, now) = (self.machine(index), self.tracked[index], self.scene.now);
         let is_held = self.nodes(index).any(|node| plan.memory.holds.contains_key(&node.name));
+        if let Some(owner) = self.closed_by(index).filter(|_| !self.is_closed_by_us(index)) {
+            return Some(StaysAwake::ClosedByAnother { owner: owner.clone() });
+        }
+        if self.may_hide_person(index) {
+            let is_ever_closed = self.group(index).policy.is_ever_closed();
+            return Some(if is_ever_closed {
+                StaysAwake::MayHidePerson
+            } else {
+                StaysAwake::SiteSleeps
+            });
+        }
         if is_held || !self.is_vacant(index) {
             return Some(StaysAwake::Spoken);
         }
@@ -169,6 +180,8 @@ impl Fleet<'_> {
             StaysAwake::SiteSleeps
         } else if let Some(cause) = self.lacks(index) {
             StaysAwake::CannotWake { cause }
+        } else if tracked.kept_up_until > now {
+            StaysAwake::FailedToWake { remaining_s: tracked.kept_up_until - now }
         } else if let Some(name) = group.stay_awake.or(group.no_sleep) {
             StaysAwake::Calendar { name: name.clone() }
         } else if idle_for < group.policy.idle_time {

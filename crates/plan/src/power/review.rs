@@ -9,6 +9,8 @@ use crate::memory::BackOff;
 
 /// The first wait for a machine that does not come up, or does not switch.
 const FIRST_SET_ASIDE: Seconds = Seconds::minutes(30);
+/// Whoever had to start a machine by hand gets this long to find out why.
+const TIME_TO_MEND: Seconds = Seconds::hours(24);
 
 impl Fleet<'_> {
     pub(super) fn review(&mut self) {
@@ -105,6 +107,10 @@ impl Fleet<'_> {
         let mut tracked = self.tracked[index];
         let (has_jobs, has_person) = (self.has_jobs(index), self.has_person(index));
         let is_arrival = !matches!(tracked.phase, Phase::Awake | Phase::Opening { .. });
+        // A desktop's owner starts it again anyway, so only other machines would be stranded.
+        if tracked.phase == Phase::Asleep && tracked.is_given_up && !has_person {
+            tracked.kept_up_until = now + TIME_TO_MEND;
+        }
         match tracked.phase {
             Phase::Waking { personality, turn, .. } => {
                 tracked.set_aside = BackOff::default();
@@ -117,13 +123,20 @@ impl Fleet<'_> {
                 tracked.phase = Phase::Opening { personality: machine.personality, turn };
             }
             Phase::Asleep | Phase::Stopping if self.is_closed_by_us(index) && !has_person => {
+                // An order can succeed and do nothing, as when the power button is ignored.
+                if tracked.slept_by_us
+                    && now - tracked.down_by < self.scene.policy.power.silent_after
+                {
+                    tracked.left_alone.strike(FIRST_SET_ASIDE, now);
+                }
                 tracked.phase = Phase::Opening { personality: machine.personality, turn: 0 };
             }
             Phase::Asleep | Phase::Stopping => tracked.phase = Phase::Awake,
             Phase::Awake | Phase::Opening { .. } => {}
         }
         if is_arrival {
-            (tracked.up_since, tracked.idle_since, tracked.slept_by_us) = (now, None, false);
+            (tracked.up_since, tracked.idle_since) = (now, None);
+            (tracked.slept_by_us, tracked.is_given_up) = (false, false);
         }
         if let Phase::Opening { personality, .. } = tracked.phase {
             // A desktop that has just booted looks as if someone had just typed on it. Were it
@@ -162,7 +175,7 @@ impl Fleet<'_> {
             Phase::Stopping if now >= tracked.down_by => tracked.phase = Phase::Asleep,
             Phase::Waking { tries, .. } if is_overdue && tries >= most_tries => {
                 tracked.set_aside.strike(FIRST_SET_ASIDE, now);
-                (tracked.phase, tracked.slept_by_us) = (Phase::Asleep, false);
+                (tracked.phase, tracked.is_given_up) = (Phase::Asleep, true);
             }
             Phase::Switching { .. } if is_overdue && now >= tracked.down_by => {
                 tracked.set_aside.strike(FIRST_SET_ASIDE, now);

@@ -173,14 +173,17 @@ impl Fleet<'_> {
         }
     }
 
-    /// Why a machine may not be moved to this personality, if that is not its own.
+    /// Why a machine may not be had in this personality.
     pub(super) fn keeps_personality(&self, index: usize, wanted: usize) -> Option<StaysAsleep> {
         let (own, group) = (self.machine(index).personality, self.group(index));
-        if wanted == own {
-            return None;
+        if let Some((_, name)) = group.required.filter(|(required, _)| *required != wanted) {
+            return Some(StaysAsleep::Calendar { name: name.clone() });
         }
-        if let Some((required, name)) = group.required {
-            return (wanted != required).then(|| StaysAsleep::Calendar { name: name.clone() });
+        if wanted != own && self.scene.policy.power.max_switches_per_minute == 0 {
+            return Some(StaysAsleep::TurnedOff { key: "power.max_switches_per_minute".into() });
+        }
+        if wanted == own || group.required.is_some() {
+            return None;
         }
         let tracked = &self.tracked[index];
         let settled_at = tracked.switched_at.map(|at| at + group.policy.min_personality_time);

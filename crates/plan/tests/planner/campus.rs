@@ -25,6 +25,7 @@ pub struct Pc {
     pub is_awake: bool,
     pub is_dead: bool,
     pub has_person: bool,
+    pub may_hide_person: bool,
     pub closed_by: Option<Name>,
     pub up_at: Option<Timestamp>,
     pub jobs: Vec<RunningJob>,
@@ -80,6 +81,7 @@ impl Campus {
                 heard_at: *now,
                 busy_at: None,
                 has_person: pc.has_person,
+                may_hide_person: pc.may_hide_person,
                 closed_by: pc.closed_by.clone().filter(|owner| &**owner != "admin"),
             });
             snapshot.nodes.extend(pc.is_awake.then(|| Node {

@@ -250,7 +250,84 @@ fn a_machine_that_does_not_go_down_is_reopened_only_once_the_order_cannot_strike
     let mut campus = campus(PCS, 1, true);
     campus.minutes(16);
     campus.pcs[0].is_awake = true;
-    assert_eq!(campus.minutes(5), ["1: reopen pc0"]);
+    assert_eq!(campus.minutes(30), ["1: reopen pc0"]);
+    assert!(matches!(campus.state(0), MachineState::Idle { why: StaysAwake::BackedOff { .. } }));
+    assert_eq!(campus.minutes(5), ["1: put pc0 to sleep"]);
+}
+
+#[test]
+fn a_machine_that_might_hide_a_person_or_could_not_be_woken_stays_awake() {
+    let idle = |why| MachineState::Idle { why };
+    let mut blind = campus(&format!("{PCS}{DUAL_BOOT}"), 2, true);
+    blind.pcs[0].may_hide_person = true;
+    blind.pcs[1].closed_by = Some("earlier".into());
+    blind.queue("linux", cores(1), 1).fits = [1].into_iter().collect();
+    assert_eq!(blind.minutes(60), NOTHING);
+    assert_eq!(blind.state(0), idle(StaysAwake::MayHidePerson));
+    assert_eq!(blind.state(1), idle(StaysAwake::ClosedByAnother { owner: "earlier".into() }));
+
+    let off = StaysAsleep::TurnedOff { key: "power.wake.max_per_minute".into() };
+    for (config, cause) in [
+        (format!("{PCS}wake = 'ipmi'"), StaysAsleep::NoBmc),
+        (format!("wake.max_per_minute = 0\n{PCS}"), off),
+    ] {
+        let mut campus = campus(&config, 1, true);
+        assert_eq!(campus.minutes(60), NOTHING);
+        assert_eq!(campus.state(0), idle(StaysAwake::CannotWake { cause }));
+    }
+}
+
+#[test]
+fn a_machine_that_had_to_be_started_by_hand_stays_up_for_a_day() {
+    let mut campus = campus(PCS, 1, false);
+    campus.pcs[0].is_dead = true;
+    campus.queue("alice", cores(1), 1);
+    campus.minutes(35);
+    campus.world.withdraw("alice");
+    campus.pcs[0].is_awake = true;
+    assert_eq!(campus.minutes(1500), ["1440: put pc0 to sleep"]);
+}
+
+#[test]
+fn each_release_tries_again_what_the_last_one_could_not_wake() {
+    let mut campus = campus(PCS, 1, true);
+    campus.minutes(30);
+    for (is_dead, undoing) in [
+        (true, &["0: wake pc0", "10: wake pc0", "20: wake pc0"][..]),
+        (false, &["0: wake pc0", "4: reopen pc0"]),
+    ] {
+        campus.pcs[0].is_dead = is_dead;
+        let world = &mut campus.world;
+        world.memory = release_all(&world.snapshot, &world.memory, &world.policy, world.now).memory;
+        assert_eq!(campus.minutes(40), undoing);
+        assert!(!campus.world.memory.is_restoring());
+    }
+}
+
+#[test]
+fn no_machine_is_woken_for_a_personality_that_it_may_not_have() {
+    let required = DUAL_BOOT.replace("reserve = 1", "required_during = ['always']");
+    for (config, personality) in [
+        (format!("{ALWAYS}{PCS}{required}"), 1),
+        (format!("max_switches_per_minute = 0\n{PCS}{DUAL_BOOT}"), 0),
+    ] {
+        let mut campus = campus(&config, 3, false);
+        campus.pcs.iter_mut().for_each(|pc| pc.personality = personality);
+        campus.queue("linux", cores(1), 1).fits = [1].into_iter().collect();
+        assert_eq!(campus.minutes(30), NOTHING);
+        assert!(matches!(campus.fates("linux")[..], [(1, Fate::NotWoken { .. })]));
+    }
+}
+
+#[test]
+fn a_calendar_takes_over_a_switch_whose_job_has_left() {
+    let required = DUAL_BOOT.replace("reserve = 1", "required_during = ['always']");
+    let mut campus = campus(&format!("{ALWAYS}{PCS}{required}"), 1, false);
+    campus.pcs[0].personality = 1;
+    campus.queue("windows", cores(1), 1);
+    assert_eq!(campus.minutes(2), ["0: wake pc0"]);
+    campus.world.withdraw("windows");
+    assert_eq!(campus.minutes(5), ["2: switch pc0 to windows"]);
 }
 
 #[test]
@@ -311,12 +388,25 @@ fn energy_is_counted_against_always_on_and_not_while_polder_is_away() {
     for minute in 0..=61 {
         campus.world.now = campus.world.now + Seconds::hours(i64::from(minute == 30));
         let (now, plan) = (campus.world.now, campus.cycle());
-        energy.advance(&campus.world.snapshot, &plan, &campus.world.policy, now);
+        energy.advance(&campus.world.snapshot, Some(&plan), &campus.world.policy, now);
     }
     let saved = energy.saved();
     let figures = [energy.used.kwh, saved.kwh, saved.cost, saved.co2_kg];
     assert_eq!(figures.map(|it| format!("{it:.4}")), ["0.2050", "0.0950", "0.0475", "0.0190"]);
     assert_eq!(energy.counted_s, Seconds::hours(1));
+}
+
+#[test]
+fn a_wake_that_is_only_supposed_draws_no_power() {
+    let mut campus = campus(&format!("{PCS}watts = {{ asleep = 5, idle = 100 }}"), 1, false);
+    campus.queue("alice", cores(1), 1);
+    let plan = campus.cycle();
+    let draws = [Some(&plan), None].map(|plan| {
+        let (mut energy, world) = (Energy::default(), &campus.world);
+        energy.advance(&world.snapshot, plan, &world.policy, world.now);
+        energy.watts
+    });
+    assert_eq!(draws, [100.0, 5.0]);
 }
 
 #[test]

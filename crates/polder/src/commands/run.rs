@@ -29,6 +29,10 @@ enum Event {
 
 pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<()> {
     config.interval = interval.unwrap_or(config.interval);
+    // With half of its drivers working, polder could put machines to sleep and never wake them.
+    if act && let Some(fault) = polder_power::check(&config.power).iter().find(|it| it.is_fault) {
+        anyhow::bail!("{}; {}", fault.what, fault.mend);
+    }
     start_log();
     let stop = Arc::new(AtomicBool::new(false));
     let (sender, events) = mpsc::channel();

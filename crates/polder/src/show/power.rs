@@ -49,9 +49,18 @@ fn brief(state: &MachineState) -> (u8, &'static str) {
 
 fn needs_attention(state: &MachineState) -> bool {
     match state {
-        MachineState::Asleep { why: Some(why) } => !matches!(why, StaysAsleep::Calendar { .. }),
+        MachineState::Asleep { why: Some(why) } => {
+            !matches!(why, StaysAsleep::Calendar { .. } | StaysAsleep::TurnedOff { .. })
+        }
         MachineState::Idle { why } => {
-            matches!(why, StaysAwake::CannotWake { .. } | StaysAwake::BackedOff { .. })
+            matches!(
+                why,
+                StaysAwake::CannotWake { .. }
+                    | StaysAwake::BackedOff { .. }
+                    | StaysAwake::FailedToWake { .. }
+                    | StaysAwake::MayHidePerson
+                    | StaysAwake::ClosedByAnother { .. }
+            )
         }
         MachineState::Booting { tries, .. } => *tries > 1,
         _ => false,

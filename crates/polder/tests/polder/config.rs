@@ -42,6 +42,10 @@ fn a_wrong_config_names_its_file_line_and_key_and_changes_nothing() {
             "polder.toml:4: ",
         ),
         ("[[power.machines]]\nnames = [\"a\"]\nwake = \"ipmi\"", "bmc"),
+        (
+            "[[power.machines]]\nnames = [\"a\"]\nwake = \"command\"\nwake_command = [\"./wake\", \"{name}\"]",
+            "wake does not exist",
+        ),
         ("[htcondor]\npool = cm.example.org", "polder.toml:2: htcondor.pool: "),
     ] {
         let site = Site::new();
@@ -54,8 +58,8 @@ fn a_wrong_config_names_its_file_line_and_key_and_changes_nothing() {
 #[test]
 fn a_malformed_or_repeated_mac_address_names_its_line() {
     for (ethers, expected) in [
-        ("52:54:00:00:00:01 pc1\n52:54:00:00:00 pc2\n", ["ethers:2", "52:54:00:00:00"]),
-        ("52:54:00:00:00:01 pc1\n\n52:54:0:0:0:1 pc2\n", ["ethers:3", "ethers:1"]),
+        ("52:54:00:00:00:01 pc1\n52:54:00:00:00 pc2\n", ["ethers, line 2", "52:54:00:00:00"]),
+        ("52:54:00:00:00:01 pc1\n\n52:54:0:0:0:1 pc2\n", ["line 3", "line 1"]),
     ] {
         let site = Site::new();
         site.write(

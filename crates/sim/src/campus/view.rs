@@ -123,6 +123,7 @@ impl View {
                     heard_at: pool.now,
                     busy_at: if pc.claims.is_empty() { pc.job_left } else { Some(pool.now) },
                     has_person: self.has_person(pc, pool.now),
+                    may_hide_person: false,
                     closed_by: pc.closed_by.clone(),
                 });
                 nodes.push(self.node(pool, index));

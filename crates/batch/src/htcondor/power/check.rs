@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use polder_classad::{Ad, Expr};
 use polder_control::BatchError;
-use polder_model::{Name, Seconds, SleepDriver, WakeDriver, count};
+use polder_model::{Name, SleepDriver, WakeDriver, count};
 use polder_process::in_parallel;
 
 use super::levers::{ask_startd, obstacle_to_sleep};
@@ -14,9 +14,6 @@ use super::{Managed, Power};
 use crate::htcondor::ads::Fields;
 use crate::htcondor::check::{Report, SAMPLE, Severity, a_few};
 use crate::htcondor::tools::{Daemon, Tools};
-
-/// What a slot that is not connected to the keyboard adds to its daemon's age by default.
-const DISCONNECTED_BOOST: Seconds = Seconds::minutes(20);
 
 /// How grave, what was found, and how to mend it.
 type Fault = (Severity, &'static str, &'static str);
@@ -56,9 +53,14 @@ const HIBERNATE_REPLACED: Fault = (
     "HIBERNATE or its check interval is no longer polder's",
     "put the output of `polder setup hibernation` after the site's own settings",
 );
-const NO_KEYBOARD: Fault = (
+const NOT_WAKEABLE: Fault = (
     Severity::Warning,
-    "no slot is connected to the keyboard, so polder cannot see a person",
+    "HTCondor finds Wake-on-LAN off in the network card",
+    "turn it on, and try one machine before the rest may sleep",
+);
+const NO_KEYBOARD: Fault = (
+    Severity::Fault,
+    "no slot is connected to the keyboard, so polder cannot see a person and closes nothing",
     "set SLOTS_CONNECTED_TO_KEYBOARD = 1 and SLOTS_CONNECTED_TO_CONSOLE = 1 on them; \
      for servers, set keyboard_idle = 0 for their group",
 );
@@ -90,6 +92,12 @@ impl Power {
             for machine in members {
                 let found = [
                     (NO_MAC, group.wake == WakeDriver::Wol && machine.reach.mac.is_none()),
+                    (
+                        NO_KEYBOARD,
+                        group.is_ever_closed()
+                            && !machine.awake.is_empty()
+                            && machine.awake.iter().all(|it| it.may_hide_person),
+                    ),
                     (NO_OFFERS, machine.templates.iter().all(Option::is_none)),
                     (
                         NO_PERSONALITY,
@@ -110,8 +118,8 @@ impl Power {
     fn startds(&self, report: &mut Report) {
         let mut sample = Vec::new();
         for (position, group) in self.policy.machines.iter().enumerate() {
-            let is_ever_closed = group.sleep != SleepDriver::Site || group.personalities.len() > 1;
-            let members = self.machines.iter().filter(|it| is_ever_closed && it.group == position);
+            let members =
+                self.machines.iter().filter(|it| group.is_ever_closed() && it.group == position);
             let awake: Vec<_> =
                 members.filter_map(|it| Some((it, it.awake.first()?.startds.first()?))).collect();
             sample.extend(awake.iter().step_by(awake.len().div_ceil(SAMPLE).max(1)));
@@ -153,8 +161,8 @@ impl Power {
         let ping =
             tools.at(&startd.daemon, "condor_ping")?.args(["-type", "startd", "ADMINISTRATOR"]);
         faults.extend(ping.confirm("succeeded", 1).err().map(|_| NO_RIGHT));
-        let is_deaf = !slots.is_empty() && slots.iter().all(|slot| is_disconnected(slot, startd));
-        faults.extend((is_deaf && group.keyboard_idle > Seconds(0)).then_some(NO_KEYBOARD));
+        let is_wakeable = slots.iter().any(|slot| slot.is_true("IsWakeAble"));
+        faults.extend((group.wake == WakeDriver::Wol && !is_wakeable).then_some(NOT_WAKEABLE));
 
         let setting =
             |name| knob(tools, &startd.daemon, "-startd", name).map(Option::unwrap_or_default);
@@ -226,12 +234,6 @@ fn rooster(report: &mut Report) -> Result<(), BatchError> {
         ),
     }
     Ok(())
-}
-
-fn is_disconnected(slot: &Ad, startd: &Startd) -> bool {
-    let pressed = slot.time("MyCurrentTime").zip(sighting::idle_time(slot)).map(|it| it.0 - it.1);
-    let lead = startd.started.zip(pressed).map(|(started, pressed)| started - pressed);
-    lead.is_some_and(|lead| lead.0.abs_diff(DISCONNECTED_BOOST.0) <= 10)
 }
 
 /// A config value that is a number or a truth; zero if it is neither.

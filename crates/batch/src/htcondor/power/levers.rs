@@ -246,7 +246,8 @@ impl<'a> Levers<'a> {
         apply::set(&self.tools, &look.startd.daemon, &[&idle, &until])
     }
 
-    /// A host that has handed over to another may be gone, and then its silence is no obstacle.
+    /// A host that was closed and has handed over to another may be gone, and then its silence is
+    /// no obstacle. An open one may have taken a job since its last ad.
     fn look_at_all<'m>(&self, machine: &'m Managed) -> Result<Vec<Look<'m>>, BatchError> {
         let mut looks = Vec::new();
         for (position, host) in machine.awake.iter().enumerate() {
@@ -257,8 +258,8 @@ impl<'a> Levers<'a> {
                 }
                 match self.look(&host.host, startd) {
                     Ok(look) => looks.push(look),
-                    Err(error) if position == 0 || host.has_jobs => return Err(error),
-                    Err(_) => {}
+                    Err(_) if position > 0 && !host.has_jobs && host.is_draining => {}
+                    Err(error) => return Err(error),
                 }
             }
         }

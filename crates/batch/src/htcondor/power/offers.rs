@@ -49,6 +49,7 @@ impl Power {
                     heard_at: current.heard_at,
                     busy_at: machine.awake.iter().filter_map(|it| it.busy_at).max(),
                     has_person: machine.awake.iter().any(|it| it.has_person),
+                    may_hide_person: machine.awake.iter().all(|it| it.may_hide_person),
                     closed_by: current.closed_by.clone(),
                 }),
                 idle_watts: self.listing(machine).and_then(|it| it.idle_watts),

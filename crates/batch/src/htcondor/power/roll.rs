@@ -35,6 +35,7 @@ pub fn call(
     };
     // Those that are not managed count too, or their other names would be taken for machines.
     let mut all: Vec<_> = natives.into_iter().map(native).collect();
+    forget_shared_cards(&mut all, notices);
     add_listed(&mut all, listed, notices);
 
     let keys: Vec<_> =
@@ -75,6 +76,18 @@ pub fn call(
     machines
 }
 
+/// A bridge or a cloned image gives many hosts one MAC address, which would wake none of them.
+fn forget_shared_cards(all: &mut [Managed], notices: &mut Notices) {
+    let cards = unique(all.iter().map(|it| Some(it.reach.mac?.0)));
+    for machine in all {
+        if let Some(mac) = machine.reach.mac.take_if(|mac| cards[&mac.0].is_none()) {
+            notices.add(format!(
+                "several machines advertise the MAC address {mac}; list theirs in power.inventory"
+            ));
+        }
+    }
+}
+
 /// Gives each listed machine to the host that it stands for, or adds it.
 fn add_listed(all: &mut Vec<Managed>, listed: &[ListedMachine], notices: &mut Notices) {
     if listed.is_empty() {
@@ -85,19 +98,18 @@ fn add_listed(all: &mut Vec<Managed>, listed: &[ListedMachine], notices: &mut No
     let mut links = Links { all, is_linked: vec![false; listed.len()] };
     let [names, host_names] = [&ours, &theirs].map(|keys| keys.iter().map(Some).collect());
     links.pair(names, host_names, |_, _| true);
-    // Two domains may each have a pc1, and then the cards tell them apart.
-    let may_be_one = |position: usize, host: &Managed| {
-        let cards = listed[position].reach.mac.zip(host.reach.mac);
-        cards.is_none_or(|(a, b)| a == b)
-            || !ours[position].contains('.')
-            || !host.name.contains('.')
-    };
+    // A wrong link would send one machine's shutdown to another's BMC. Two domains may each have a
+    // pc1, and an address may have passed on, so neither joins two full names.
+    let may_be_one =
+        |position: usize, host: &Managed| !ours[position].contains('.') || !host.name.contains('.');
     let [labels, host_labels] =
         [&ours, &theirs].map(|keys| keys.iter().map(|it| label(it)).collect());
     links.pair(labels, host_labels, may_be_one);
-    let addresses = listed.iter().map(|it| it.reach.address.or_else(|| it.name.parse().ok()));
+    let addresses = listed.iter().map(|it| it.name.parse::<IpAddr>().ok());
     let host_addresses = links.all.iter().map(|it| it.reach.address).collect();
-    links.pair(addresses.collect(), host_addresses, |_, _| true);
+    links.pair(addresses.collect(), host_addresses, |position, host| {
+        listed[position].reach.mac.zip(host.reach.mac).is_none_or(|(a, b)| a == b)
+    });
     let host_macs = links.all.iter().map(|it| Some(it.reach.mac?.0)).collect();
     links.pair(listed.iter().map(|it| Some(it.reach.mac?.0)).collect(), host_macs, |_, _| true);
 
@@ -111,6 +123,12 @@ fn add_listed(all: &mut Vec<Managed>, listed: &[ListedMachine], notices: &mut No
                 short(&machine.name)
             ));
         } else {
+            let namesake = label(&ours[position]).and_then(|label| *by_label.get(label)?);
+            if let Some(host) = namesake.map(|it| &all[it]).filter(|it| it.listed.is_none()) {
+                notices.add(format!(
+    "the inventory's {} is taken to be another machine than the pool's {}; if they are \
+                     one, list it by that name", short(&machine.name), short(&host.name)));
+            }
             let name = machine.name.clone();
             all.push(Managed { name, listed: Some(position), ..Managed::default() });
         }

@@ -30,6 +30,8 @@ pub const DRAIN_REASON: &str = "polder:";
 
 /// On Windows a startd counts its own start as a key press, and this long allows for its setup.
 const OWN_KEY_PRESS: Seconds = Seconds(10);
+/// What a slot that is not connected to the keyboard adds to its daemon's age by default.
+const DISCONNECTED_BOOST: Seconds = Seconds::minutes(20);
 
 /// One host in one personality.
 #[derive(Clone)]
@@ -45,6 +47,7 @@ pub struct Sighting {
     pub heard_at: Timestamp,
     pub has_jobs: bool,
     pub has_person: bool,
+    pub may_hide_person: bool,
     pub is_draining: bool,
     pub closed_by: Option<Name>,
     /// Changes whenever its config may have.
@@ -104,6 +107,8 @@ impl Sighting {
             heard_at,
             has_jobs,
             has_person: ads.iter().any(is_attended),
+            may_hide_person: keyboard_idle > Seconds(0)
+                && !ads.iter().any(|slot| sees_keyboard(slot, slot.time("DaemonStartTime"))),
             is_draining: ads.iter().any(|slot| is_draining(slot)),
             closed_by: ads.iter().find_map(|slot| closed_by(slot)),
             edition: Edition {
@@ -173,6 +178,13 @@ pub fn closed_by(slot: &Ad) -> Option<Name> {
 pub fn idle_time(slot: &Ad) -> Option<Seconds> {
     let times = ["KeyboardIdle", "ConsoleIdle"].into_iter().filter_map(|name| slot.int(name));
     times.filter(|time| *time >= 0).min().map(Seconds)
+}
+
+/// A slot that is not connected shows an idle time all the same, which is made up.
+pub fn sees_keyboard(slot: &Ad, started: Option<Timestamp>) -> bool {
+    let Some(idle) = idle_time(slot) else { return false };
+    let lead = slot.time("MyCurrentTime").zip(started).map(|(now, started)| started - (now - idle));
+    lead.is_none_or(|lead| lead.0.abs_diff(DISCONNECTED_BOOST.0) > 10)
 }
 
 /// Idle times count from the boot or from the daemon's start until a key is really pressed, so

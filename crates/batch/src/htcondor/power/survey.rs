@@ -136,6 +136,13 @@ impl Power {
                 it.personality != Some(personality) && it.heard_at < seen_at.min(now)
             })
         };
+        // A closed host goes on reporting beside the VM that was started in its place.
+        if seen.first().is_some_and(|(it, _)| it.closed_by.is_some())
+            && let Some(open) =
+                seen.iter().position(|(it, _)| it.is_awake && !it.is_draining && !is_outdated(it))
+        {
+            seen[..=open].rotate_right(1);
+        }
         let mut is_current = seen.first().is_some_and(|(it, _)| !is_outdated(it));
         if !(is_current && seen[0].0.is_awake) {
             match seen.iter().position(|(it, _)| it.has_jobs) {
