@@ -251,7 +251,8 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
             2,
             &format!("{able}{}{}", hibernation_config(), polder_batch::htcondor::worker_config()),
         );
-        pool.add_worker("bare", 2, "HIBERNATE_CHECK_INTERVAL = 300\nHIBERNATE = ifThenElse(KeyboardIdle < 0, \"S3\", \"NONE\")");
+        let own = "HIBERNATE_CHECK_INTERVAL = 300\nHIBERNATE = ifThenElse(KeyboardIdle < 0, \"S3\", \"NONE\")";
+        pool.add_worker_with_slots("bare", 2, &format!("{STATIC_SLOTS}{own}"));
         let long = policy(
             "timeout = \"10m\"\n[[machines]]\nnames = [\"*\"]\nsleep = \"htcondor\"\nkeyboard_idle = 0\n[[machines]]\nnames = [\"x\"]",
         );
@@ -283,11 +284,7 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
             Severity::Warning,
             "1 machine (bare.test), of 2 tried: the site's own HIBERNATE",
         );
-        assert_found(
-            &findings,
-            Severity::Fault,
-            "2 machines (bare.test, pc1.test): no slot is connected",
-        );
+        assert_found(&findings, Severity::Fault, "1 machine (bare.test): no slot is connected");
 
         let [_, bare, closed, asleep] = outcomes(
             &mut condor,

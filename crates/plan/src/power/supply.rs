@@ -179,11 +179,14 @@ impl Fleet<'_> {
         if let Some((_, name)) = group.required.filter(|(required, _)| *required != wanted) {
             return Some(StaysAsleep::Calendar { name: name.clone() });
         }
-        if wanted != own && self.scene.policy.power.max_switches_per_minute == 0 {
+        if wanted == own {
+            return None;
+        }
+        if self.scene.policy.power.max_switches_per_minute == 0 {
             return Some(StaysAsleep::TurnedOff { key: "power.max_switches_per_minute".into() });
         }
-        if wanted == own || group.required.is_some() {
-            return None;
+        if group.required.is_some() {
+            return self.is_stale().then_some(StaysAsleep::StaleData);
         }
         let tracked = &self.tracked[index];
         let settled_at = tracked.switched_at.map(|at| at + group.policy.min_personality_time);

@@ -28,6 +28,8 @@ enum Event {
     Gap(usize),
     Pause(bool),
     Release,
+    Teaching(bool),
+    Withdraw(usize),
     Wait(i64),
 }
 
@@ -42,6 +44,8 @@ fn event() -> impl Strategy<Value = Event> {
         2 => (0..5_usize).prop_map(Event::Gap),
         2 => prop::bool::weighted(0.2).prop_map(Event::Pause),
         1 => Just(Event::Release),
+        2 => prop::bool::weighted(0.4).prop_map(Event::Teaching),
+        2 => (0..SHAPES.len()).prop_map(Event::Withdraw),
         3 => (-200..900_i64).prop_map(Event::Wait),
     ]
 }
@@ -77,6 +81,11 @@ fn play(campus: &mut Campus, event: Event) {
             world.memory =
                 release_all(&world.snapshot, &world.memory, &world.policy, world.now).memory;
         }
+        Event::Teaching(is_on) => {
+            world.policy.power.machines[0].personalities[0].required_during =
+                is_on.then(|| "always".into()).into_iter().collect();
+        }
+        Event::Withdraw(shape) => world.withdraw(SHAPES[shape].0),
         Event::Wait(seconds) => world.now = world.now + Seconds(seconds),
     }
 }
@@ -92,6 +101,7 @@ proptest! {
     ) {
         let mut campus = Campus::new(&format!(
             "wake.max_per_minute = {rate}\nmax_sleeps_per_minute = {rate}\nmax_switches_per_minute = {rate}
+             calendars.always = {{ time_zone = 'UTC', hours = ['00:00-24:00'] }}
              [[machines]]\nnames = ['pc*']\nsleep = 'command'\nspares = {spares}
              idle_time = '{idle_minutes}m'\nmin_uptime = '{idle_minutes}m'
              personalities = [{{ name = 'windows', switch_command = ['true'] }}, {{ name = 'linux', switch_command = ['true'] }}]"
@@ -111,6 +121,7 @@ proptest! {
         }
 
         play(&mut campus, Event::Gap(9));
+        play(&mut campus, Event::Teaching(false));
         play(&mut campus, Event::Pause(false));
         for pc in &mut campus.pcs {
             pc.is_awake |= pc.closed_by.take_if(|by| &**by == "admin").is_some();
@@ -122,7 +133,7 @@ proptest! {
         }
         prop_assert_eq!(campus.waiting(), 0);
         let awake = || campus.pcs.iter().filter(|pc| pc.is_awake);
-        prop_assert!(awake().count() <= spares as usize);
+        prop_assert!(awake().filter(|pc| !pc.is_dead).count() <= spares as usize);
         prop_assert!(awake().all(|pc| pc.closed_by.is_none()));
     }
 }
