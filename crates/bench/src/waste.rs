@@ -34,9 +34,8 @@ pub fn trace(file: &Path) -> Result<()> {
     // A trace has no random part, so one seed says all.
     let runs = compare(&setup, &entrants(&setup, &HoldPolicy::default()), 0, &|_| {})?;
     print_runs(&runs);
-    for polder in runs.iter().filter(|run| run.policy == "polder") {
-        judge(&runs, polder.measures.wide_wait_mean_s, 1.0);
-    }
+    let polder = runs.iter().find(|run| run.policy == "polder").context("polder was not played")?;
+    judge(&runs, polder.measures.wide_wait_mean_s, 1.0);
     Ok(())
 }
 
