@@ -13,7 +13,7 @@ pub(crate) struct Queue {
     by_cores: BTreeMap<u32, Queue>,
     /// For each run of 64 classes, which of them each group fits, and its request. Side by side,
     /// these are read many times faster than the groups themselves.
-    tables: BTreeMap<u32, Vec<(u64, Resources)>>,
+    tables: BTreeMap<u32, Vec<(u64, [u32; 4])>>,
 }
 
 /// The groups of a queue that fit one class of node.
@@ -44,19 +44,25 @@ impl Queue {
 
     pub fn fitting(&mut self, class: u32, demand: &[Demand]) -> Rc<Fitting> {
         let find = || {
-            let row =
-                |group: &usize| (demand[*group].fits.word(class / 64), demand[*group].request);
+            let row = |group: &usize| {
+                (demand[*group].fits.word(class / 64), demand[*group].request.amounts())
+            };
             let table = self
                 .tables
                 .entry(class / 64)
                 .or_insert_with(|| self.order.iter().map(row).collect());
-            let (mut all, mut smallest) = (Vec::with_capacity(table.len()), Resources::MOST);
-            for (group, (word, request)) in self.order.iter().zip(table) {
-                if *word >> (class % 64) & 1 == 1 {
-                    all.push(*group);
-                    smallest = smallest.least(*request);
-                }
+            // Without a branch, as the processor could not guess which groups fit.
+            let (mut all, mut count, mut least) =
+                (vec![0; table.len()], 0, Resources::MOST.amounts());
+            for (group, (word, amounts)) in self.order.iter().zip(&*table) {
+                let fits = (word >> (class % 64) & 1) as u32;
+                all[count] = *group;
+                count += fits as usize;
+                least = std::array::from_fn(|it| least[it].min(amounts[it] | fits.wrapping_sub(1)));
             }
+            all.truncate(count);
+            let [cores, memory_mib, disk_mib, gpus] = least;
+            let smallest = Resources { cores, memory_mib, disk_mib, gpus };
             Rc::new(Fitting { all, smallest, served: 0.into() })
         };
         self.by_class.entry(class).or_insert_with(find).clone()

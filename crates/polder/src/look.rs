@@ -25,7 +25,7 @@ pub struct Look {
 /// What a look is taken at.
 pub enum Pool {
     Live(Box<HtCondor>),
-    Saved(Snapshot),
+    Saved(Box<Snapshot>),
 }
 
 impl Look {
@@ -46,7 +46,7 @@ impl Look {
             Some((nodes, queue)) => {
                 let listed = polder_power::read_inventory(&config.power.inventory)?;
                 let power = SavedPower::new(&config.power, listed, journal.0.inventory.clone())?;
-                Pool::Saved(read_saved(nodes, Some(queue), power)?)
+                Pool::Saved(read_saved(nodes, Some(queue), power)?.into())
             }
             None => Pool::Live(config.pool(Default::default())?.into()),
         };
@@ -90,7 +90,7 @@ impl Batch for Pool {
     fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
         match self {
             Pool::Live(pool) => pool.observe(now),
-            Pool::Saved(snapshot) => Ok(snapshot.clone()),
+            Pool::Saved(snapshot) => Ok(Snapshot::clone(snapshot)),
         }
     }
 

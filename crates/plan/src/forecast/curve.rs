@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use polder_model::Seconds;
 
-use super::life_table::{BANDS, band_start, position};
+use super::life_table::{BANDS, band, band_start, position};
 
 /// Forecasts are made for this many moments ahead, evenly spaced on a log scale.
 pub(crate) const LANES: usize = 32;
@@ -92,7 +92,7 @@ impl Curve {
 
     #[inline]
     pub fn ended_by(&self, age: Seconds) -> &Lanes {
-        &self.rows[1 + position(age.0 as f32) as usize]
+        &self.rows[1 + band(age.0 as f32)]
     }
 
     pub fn new_job_ended_by(&self) -> &Lanes {

@@ -19,9 +19,19 @@ const MEAN_WITHOUT_HISTORY: f32 = 8.0 * 3600.0;
 /// An age on the scale of bands: the whole part is the band, the rest is how far through it.
 #[inline]
 pub(super) fn position(age: f32) -> f32 {
-    // The bits of a float are its logarithm, linear between powers of two, and cost nothing.
-    let bits = (age.max(0.0) + YOUNGEST).to_bits() - YOUNGEST.to_bits();
-    (bits as f32 / (1 << BAND_SHIFT) as f32).min(BANDS as f32 - 0.01)
+    (scaled(age) as f32 / (1 << BAND_SHIFT) as f32).min(BANDS as f32 - 0.01)
+}
+
+/// The whole part of [`position`], found faster.
+#[inline]
+pub(super) fn band(age: f32) -> usize {
+    ((scaled(age) >> BAND_SHIFT) as usize).min(BANDS - 1)
+}
+
+/// The bits of a float are its logarithm, linear between powers of two, and cost nothing.
+#[inline]
+fn scaled(age: f32) -> u32 {
+    (age.max(0.0) + YOUNGEST).to_bits() - YOUNGEST.to_bits()
 }
 
 /// The age at which a band begins.

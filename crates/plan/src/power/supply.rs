@@ -32,6 +32,15 @@ struct Kind {
     machines: Vec<usize>,
 }
 
+/// A machine, and what ordering it would bring.
+struct Choice {
+    way: Way,
+    watts_per_core: f64,
+    berth: Berth,
+    /// How many jobs of each group it takes.
+    taken: Vec<(usize, u64)>,
+}
+
 impl Fleet<'_> {
     /// Keeps the ledger from counting on machines that will take no job.
     pub fn withhold_room(&self, ledger: &mut Ledger) {
@@ -104,12 +113,12 @@ impl Fleet<'_> {
         queue: &mut Queue,
         ledger: &mut Ledger,
     ) -> bool {
-        let mut best: Option<(Way, f64, Berth, Vec<(usize, u64)>)> = None;
+        let mut best: Option<Choice> = None;
         if self.wakes_left == 0 && self.switches_left == 0 {
             return false;
         }
         for kind in kinds {
-            if best.as_ref().is_some_and(|(way, ..)| *way < kind.way) {
+            if best.as_ref().is_some_and(|best| best.way < kind.way) {
                 break;
             }
             while kind.machines.last().is_some_and(|index| !self.is_still_free(*index, kind)) {
@@ -122,12 +131,12 @@ impl Fleet<'_> {
             }
             let mut berth = Berth::new(self.machine(index), index, kind.personality);
             let taken = berth.fill(queue, ledger);
-            let watts = self.watts_per_core(&berth);
-            if berth.jobs > 0 && best.as_ref().is_none_or(|(_, least, ..)| watts < *least) {
-                best = Some((kind.way, watts, berth, taken));
+            let watts_per_core = self.watts_per_core(&berth);
+            if berth.jobs > 0 && best.as_ref().is_none_or(|it| watts_per_core < it.watts_per_core) {
+                best = Some(Choice { way: kind.way, watts_per_core, berth, taken });
             }
         }
-        let Some((way, _, berth, taken)) = best else { return false };
+        let Some(Choice { way, berth, taken, .. }) = best else { return false };
         let reason = Reason::JobsWait { jobs: berth.jobs };
         match way {
             Way::Switch => {

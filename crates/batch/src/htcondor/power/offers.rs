@@ -117,7 +117,7 @@ type Shape = Vec<(usize, Option<*const Attribute>)>;
 
 fn shape(reachable: &Reachable, template: &Template) -> Shape {
     let part =
-        |it: &Arc<Attribute>| (it.name, it.expr.as_literal().is_none().then(|| Arc::as_ptr(it)));
+        |it: &Arc<Attribute>| (it.name, it.expr.as_literal().is_none().then_some(Arc::as_ptr(it)));
     reachable.of(template).map(part).collect()
 }
 
