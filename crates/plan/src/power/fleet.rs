@@ -22,6 +22,8 @@ pub(crate) struct Fleet<'a> {
     pub(super) wakes_left: u32,
     pub(super) sleeps_left: u32,
     pub(super) switches_left: u32,
+    /// Machines woken faster than they can be switched would only stand idle.
+    pub(super) wakes_to_switch_left: u32,
     pub(super) decisions: Vec<Decision>,
 }
 
@@ -54,6 +56,7 @@ impl<'a> Fleet<'a> {
             census: vec![0; policy.personalities.len().max(1)],
         };
         let mut own = std::mem::take(&mut memory.power);
+        let switches_left = own.switches.left(power.max_switches_per_minute, interval, now);
         let mut fleet = Fleet {
             scene,
             is_paused: memory.paused,
@@ -62,7 +65,8 @@ impl<'a> Fleet<'a> {
             incoming: Vec::new(),
             wakes_left: own.wakes.left(power.wake.max_per_minute, interval, now),
             sleeps_left: own.sleeps.left(power.max_sleeps_per_minute, interval, now),
-            switches_left: own.switches.left(power.max_switches_per_minute, interval, now),
+            switches_left,
+            wakes_to_switch_left: switches_left,
             memory: own,
             decisions: Vec::new(),
         };

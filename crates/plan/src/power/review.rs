@@ -150,8 +150,11 @@ impl Fleet<'_> {
         }
 
         let busy_at = machine.presence.as_ref().and_then(|it| it.busy_at).map(|at| at.min(now));
+        // A person counts as there for a while after the last key, and that time was idle too.
+        let left_at =
+            if tracked.had_jobs { now } else { (now - group.keyboard_idle).max(tracked.up_since) };
         let idle_since =
-            tracked.idle_since.unwrap_or(now).min(now).max(busy_at.unwrap_or_default());
+            tracked.idle_since.unwrap_or(left_at).min(now).max(busy_at.unwrap_or_default());
         tracked.idle_since = (!has_jobs && !has_person).then_some(idle_since);
         (tracked.had_jobs, tracked.was_drained) = (has_jobs, self.is_drained_by_another(index));
         if tracked.offered_since.or(tracked.unused_at).is_some() {

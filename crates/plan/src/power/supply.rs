@@ -125,7 +125,11 @@ impl Fleet<'_> {
                 kind.machines.pop();
             }
             let Some(index) = self.first_fitting(kind, &ledger.demand[group]) else { continue };
-            let left = if kind.way == Way::Switch { self.switches_left } else { self.wakes_left };
+            let left = match kind.way {
+                Way::Switch => self.switches_left,
+                Way::WakeThenSwitch => self.wakes_left.min(self.wakes_to_switch_left),
+                Way::Wake | Way::WakeDoubtful => self.wakes_left,
+            };
             if left == 0 {
                 return false;
             }
@@ -146,6 +150,7 @@ impl Fleet<'_> {
             }
             _ => self.wake(berth.machine, berth.personality, reason),
         }
+        self.wakes_to_switch_left -= u32::from(way == Way::WakeThenSwitch);
         self.promise(&berth, &taken, ledger);
         self.incoming.push(berth);
         true

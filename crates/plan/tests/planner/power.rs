@@ -191,6 +191,24 @@ fn only_a_machine_with_no_job_person_or_drain_sleeps_and_only_after_its_times() 
 }
 
 #[test]
+fn idle_time_runs_from_the_last_key() {
+    let mut campus = campus(&format!("{PCS}idle_time = '20m'"), 1, true);
+    campus.pcs[0].has_person = true;
+    campus.minutes(60);
+    campus.pcs[0].has_person = false;
+    assert_eq!(campus.minutes(10), ["5: put pc0 to sleep"]);
+}
+
+#[test]
+fn sleepers_wake_no_faster_than_they_can_be_switched() {
+    let mut campus = campus(&format!("max_switches_per_minute = 1\n{PCS}{DUAL_BOOT}"), 9, false);
+    campus.queue("linux", cores(1), 8).fits = [1].into_iter().collect();
+    let actions =
+        ["0: wake pc0", "1: wake pc1", "4: switch pc0 to linux", "5: switch pc1 to linux"];
+    assert_eq!(campus.minutes(9), actions);
+}
+
+#[test]
 fn a_machine_that_was_being_drained_is_not_woken() {
     let mut campus = campus(PCS, 1, true);
     campus.pcs[0].closed_by = Some("admin".into());
