@@ -133,6 +133,14 @@ fn mistakes_name_their_line_and_cause() {
 }
 
 #[test]
+fn a_word_in_place_of_a_number_is_quoted() {
+    for column in ["Idle watts", "RAM (GB)"] {
+        let error = read(&[format!("Name,{column}\npc1,NaN")]).unwrap_err();
+        assert!(error.contains("\"NaN\" is not a number"), "{error}");
+    }
+}
+
+#[test]
 fn only_the_usual_spellings_are_mac_addresses() {
     for text in [
         "52:54-00:ab:01:02",

@@ -75,7 +75,10 @@ pub fn unit_bytes(unit: &str) -> Option<f64> {
 }
 
 fn split_unit(cell: &str) -> (&str, String) {
-    let figure = cell.trim_end_matches(char::is_alphabetic);
+    // A word alone is no unit, and the error should quote it.
+    let figure = Some(cell.trim_end_matches(char::is_alphabetic))
+        .filter(|it| !it.is_empty())
+        .unwrap_or(cell);
     (figure.trim_end(), cell[figure.len()..].to_lowercase())
 }
 
