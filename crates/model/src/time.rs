@@ -67,6 +67,13 @@ impl Mul<i64> for Seconds {
     }
 }
 
+impl Timestamp {
+    /// Whether it is less than `span` before `now`. After a clock was set back, it may be later.
+    pub fn is_within(self, span: Seconds, now: Timestamp) -> bool {
+        self <= now && now - self < span
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match jiff::Timestamp::from_second(self.0) {

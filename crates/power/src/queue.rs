@@ -26,7 +26,7 @@ impl Lane {
             Lane::Packets => 16,
             // By default, sshd begins to drop connections once ten are logging in.
             Lane::Relay(_) => 8,
-            // A minute's orders at the default rates can all hang. Each holds two open files, of
+            // A minute's orders at the default rates can all hang. Each holds three open files, of
             // the 1024 that a service usually gets.
             Lane::Calls => 256,
         }

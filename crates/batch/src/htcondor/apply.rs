@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use polder_classad::quote;
 use polder_control::BatchError;
 use polder_model::{Action, Hold, Name, SeenHold};
+use polder_process::in_parallel;
 
 use super::power::{self, Levers};
 use super::slots::{self, Contact};
 use super::tools::{Daemon, Tools, failed};
 use super::{HtCondor, attributes, rule, schedds};
-use polder_process::in_parallel;
 
 type Outcome = Result<(), BatchError>;
 

@@ -1,11 +1,11 @@
 //! Tests whether polder can work on a pool, and says how to mend what stands in the way.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use polder_classad::Ad;
-use polder_control::BatchError;
+use polder_control::{BatchError, Clock, SystemClock};
 use polder_model::{Barrier, Name, Seconds, Timestamp, count, printable};
+use polder_process::in_parallel;
 use serde::Serialize;
 
 use super::ads::Fields;
@@ -16,7 +16,6 @@ use super::rule::Flaw;
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
 use super::tools::Tools;
 use super::{observe, schedds};
-use polder_process::in_parallel;
 
 const TOOLS: [&str; 7] = [
     "condor_status",
@@ -113,7 +112,7 @@ impl Report<'_> {
     }
 
     fn pool(&mut self) -> Result<(), BatchError> {
-        let now = wall_clock();
+        let now = SystemClock.now();
         let mut wanted = self.power.map(Power::wanted).unwrap_or_default();
         let mut notices = Default::default();
         let mut ads =
@@ -327,12 +326,6 @@ impl Report<'_> {
         let (subject, mend) = (subject.to_owned(), Some(mend.to_owned()));
         self.findings.push(Finding { severity, subject, found, mend });
     }
-}
-
-/// For the calls that the loop gives no time.
-pub(super) fn wall_clock() -> Timestamp {
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Timestamp(since_epoch.as_secs() as i64)
 }
 
 /// What was refused, and how to mend that.

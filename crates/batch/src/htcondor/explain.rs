@@ -5,13 +5,13 @@ use std::fmt;
 use polder_classad::{Ad, MatchTable, Side};
 use polder_control::BatchError;
 use polder_model::{Megabytes, Name, NotDemandCause, Resources, Timestamp, count, printable};
+use polder_process::in_parallel;
 use serde::Serialize;
 
 use super::ads::Fields;
 use super::notices::short;
 use super::tools::{Daemon, Tools, failed};
 use super::{HtCondor, jobs, request, schedds};
-use polder_process::in_parallel;
 
 const MAX_CLAUSES: usize = 20;
 

@@ -3,11 +3,11 @@
 use polder_classad::Ad;
 use polder_control::BatchError;
 use polder_model::{FinishedJob, Seconds, Timestamp, printable};
+use polder_process::in_parallel;
 
 use super::ads::{Fields, clamped};
 use super::tools::Daemon;
 use super::{HtCondor, class, jobs, request, schedds};
-use polder_process::in_parallel;
 
 /// For each schedd. A history file holds millions, and reading it takes the schedd's disk.
 const MAX_JOBS: &str = "10000";

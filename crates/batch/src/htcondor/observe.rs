@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use polder_classad::{Ad, Ads};
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Gap, Seconds, Snapshot, Timestamp};
+use polder_process::in_parallel;
 
 use super::ads::Fields;
 use super::attributes::Wanted;
@@ -14,7 +15,6 @@ use super::power::Power;
 use super::schedds::{self, Schedd};
 use super::tools::Tools;
 use super::{HtCondor, allowances, running, slots, view};
-use polder_process::in_parallel;
 
 /// Each round follows one more step of attributes that name others. The next cycle goes on.
 const MAX_ROUNDS: usize = 8;

@@ -5,13 +5,13 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use polder_classad::{Ad, Expr, Value};
 use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp};
+use polder_process::{in_parallel, shares};
 
 use super::ads::Fields;
 use super::class::Classes;
 use super::rule::{self, Flaw};
 use super::running;
 use super::tools::Daemon;
-use polder_process::{in_parallel, shares};
 
 pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
 

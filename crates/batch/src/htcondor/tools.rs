@@ -9,10 +9,10 @@ use std::sync::atomic::AtomicBool;
 use polder_classad::{Ad, Ads};
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Name, Seconds, printable};
+use polder_process::{MAX_OUTPUT_BYTES, Output, Runner};
 
 use super::Settings;
 use super::ads::{self, Fields};
-use polder_process::{MAX_OUTPUT_BYTES, Output, Runner};
 
 const MAX_COMPLAINT_CHARS: usize = 300;
 /// A host that is off refuses no connection; it just never answers.

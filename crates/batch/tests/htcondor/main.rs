@@ -9,10 +9,8 @@ mod saved;
 mod setup;
 mod sleeping;
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use polder_batch::htcondor::{HtCondor, Settings};
-use polder_control::Batch;
+use polder_control::{Batch, Clock, SystemClock};
 use polder_model::{
     Action, Demand, NotDemandCause, Offer, PowerOrder, PowerPolicy, Snapshot, Timestamp,
 };
@@ -20,8 +18,7 @@ use polder_model::{
 const OWNER: &str = "polder@test";
 
 fn now() -> Timestamp {
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).expect("it is after 1970");
-    Timestamp(since_epoch.as_secs() as i64)
+    SystemClock.now()
 }
 
 /// The `[power]` table.

@@ -101,7 +101,7 @@ impl Recent {
     /// minute apart get the allowance of their whole interval.
     pub fn left(&mut self, per_minute: u32, interval: Seconds, now: Timestamp) -> u32 {
         let window = interval.max(Seconds::minutes(1));
-        self.0.retain(|(at, _)| *at <= now && now - *at < window);
+        self.0.retain(|(at, _)| at.is_within(window, now));
         let allowed = u32::try_from(i64::from(per_minute) * window.0 / 60).unwrap_or(u32::MAX);
         self.0.iter().fold(allowed, |left, (_, count)| left.saturating_sub(*count))
     }

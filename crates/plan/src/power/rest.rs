@@ -245,7 +245,7 @@ impl Fleet<'_> {
             let is_to_stay = matches!(tracked.phase, Phase::Awake | Phase::Opening { .. })
                 && self.bound_for(index) == machine.personality;
             // The pool takes a moment to show it open.
-            let is_recent = |at: Timestamp| at <= now && now - at < self.scene.policy.interval * 3;
+            let is_recent = |at: Timestamp| at.is_within(self.scene.policy.interval * 3, now);
             if is_to_stay
                 && self.is_closed_by_us(index)
                 && now >= tracked.down_by

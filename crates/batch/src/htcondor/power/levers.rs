@@ -5,14 +5,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use polder_classad::{Ad, quote};
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, BatchErrorKind, Clock, SystemClock};
 use polder_model::{Action, MachineGroup, Seconds, SleepDriver};
 
 use super::inventory::Memory;
 use super::sighting::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::check::wall_clock;
 use crate::htcondor::notices::{Notices, short};
 use crate::htcondor::tools::{Tools, failed};
 use crate::htcondor::{apply, slots};
@@ -56,7 +55,7 @@ impl Power {
     /// Finds the machines if nothing has been observed yet, and remembers those about to close as
     /// they are now. What fails here makes their actions fail.
     pub fn prepare(&mut self, tools: &Tools, actions: &[Action], notices: &mut Notices) {
-        let now = self.surveyed_at.unwrap_or_else(wall_clock);
+        let now = self.surveyed_at.unwrap_or_else(|| SystemClock.now());
         if self.surveyed_at.is_none() && actions.iter().any(is_for_machine) {
             let query = tools.status(["-constraint", slots::NOT_DYNAMIC]);
             if let Ok(mut slots) = query.only(self.wanted().of_slots()).ads() {
@@ -239,7 +238,7 @@ impl<'a> Levers<'a> {
             return Err(failed(format!("{cause} on {:?}; {mend}", look.host)));
         }
         // By the worker's clock, however wrong that is.
-        let now = look.slots[0].time("MyCurrentTime").unwrap_or_else(wall_clock);
+        let now = look.slots[0].time("MyCurrentTime").unwrap_or_else(|| SystemClock.now());
         let until = now + self.power.policy.timeout + HIBERNATE_CHECK_INTERVAL;
         let idle = format!("PolderSleepIdle = {}", look.least_idle(group).0);
         let until = format!("PolderSleepUntil = {}", until.0);

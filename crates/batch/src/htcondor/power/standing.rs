@@ -77,7 +77,7 @@ impl Priorities {
     fn refresh(&mut self, tools: &Tools, users: &[String], now: Timestamp) {
         let knows_all = users.iter().all(|user| self.by_user.contains_key(user));
         let wait = if knows_all { ASK_NEGOTIATOR_EVERY } else { ASK_NEGOTIATOR_AGAIN };
-        if self.asked_at.is_some_and(|asked| asked <= now && now - asked < wait) {
+        if self.asked_at.is_some_and(|asked| asked.is_within(wait, now)) {
             return;
         }
         self.asked_at = Some(now);
@@ -90,7 +90,7 @@ impl Priorities {
 
 impl Flocking {
     fn refresh(&mut self, tools: &Tools, schedds: &[&Schedd], now: Timestamp) {
-        self.0.retain(|_, (_, asked)| *asked <= now && now - *asked < ASK_SCHEDDS_EVERY);
+        self.0.retain(|_, (_, asked)| asked.is_within(ASK_SCHEDDS_EVERY, now));
         let flocking = schedds.iter().filter(|schedd| schedd.is_flocking);
         self.0.extend(flocking.map(|schedd| (schedd.daemon.name.clone(), (true, now))));
         let unknown: Vec<_> =
