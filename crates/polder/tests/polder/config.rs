@@ -101,6 +101,13 @@ fn setup_worker_needs_neither_a_pool_nor_a_sound_config() {
 }
 
 #[test]
+fn setup_prints_what_the_power_lever_needs() {
+    let site = Site::new();
+    assert_has(&site.ok("setup negotiator"), &["NEGOTIATOR_DEPTH_FIRST = true"]);
+    assert_has(&site.ok("setup hibernation"), &["HIBERNATE = ", "PolderSleepUntil"]);
+}
+
+#[test]
 fn an_imported_defrag_config_is_a_valid_polder_config() {
     let site = Site::new();
     let knobs = "DEFRAG_DRAINING_MACHINES_PER_HOUR = 30\nDEFRAG_MAX_CONCURRENT_DRAINING = 6\n\

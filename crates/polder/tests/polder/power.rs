@@ -178,3 +178,46 @@ fn live_a_machine_changes_personality_for_a_waiting_job_and_back() {
         assert_eq!((polder.log().matches("switch pc1.test to").count(), pool.evictions()), (2, 0));
     });
 }
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_waiting_jobs_switch_listed_servers_on_through_their_bmcs() {
+    live(|| {
+        let site = Site::new();
+        let pool = Pool::start("");
+        let server = "{'uuid': 'only', 'name': 'fake', 'power_state': 'Off', 'nics': []}";
+        let sushy =
+            format!("SUSHY_EMULATOR_STATE_DIR = '/tmp'\nSUSHY_EMULATOR_FAKE_SYSTEMS = [{server}]");
+        std::fs::write("/tmp/sushy.conf", sushy).unwrap();
+        let emulators = "python3 -u -m pyghmi.cmd.fakebmc --port 6230 >/tmp/ipmi 2>&1 &
+            python3 -u -m sushy_tools.emulator.main --fake --config /tmp/sushy.conf -i 127.0.0.1 -p 8000 >/tmp/redfish 2>&1 &";
+        pool.run(&["sh", "-c", emulators]);
+        wait_for("both emulators", 120, || {
+            let sockets = pool.run(&["ss", "-Hlutn"]);
+            sockets.contains(":6230 ") && sockets.contains(":8000 ")
+        });
+
+        site.write("secret", "password");
+        site.write("servers.csv", "name,cores,bmc\nold,1,127.0.0.1:6230\nnew,1,127.0.0.1:8000\n");
+        let group = |name: &str, driver: &str, key: &str| {
+            format!(
+                "[[power.machines]]\nnames = ['{name}']\nwake = '{driver}'\n\
+                 bmc = {{ user = 'admin', password_file = 'secret', {key} }}\n"
+            )
+        };
+        let groups =
+            group("old", "ipmi", "cipher_suite = 3") + &group("new", "redfish", "tls = 'off'");
+        site.write("polder.toml", format!("[power]\ninventory = ['servers.csv']\n{groups}"));
+        let _polder = site.start(ACT);
+        pool.submit("alice", "arguments = 1\nqueue 2");
+        for (log, order) in
+            [("/tmp/ipmi", "powered on"), ("/tmp/redfish", "ComputerSystem.Reset HTTP/1.1")]
+        {
+            wait_for(order, 90, || std::fs::read_to_string(log).unwrap().contains(order));
+        }
+        sleep(Duration::from_secs(5));
+        let status = site.ok("status");
+        assert_has(&status, &["2 booting"]);
+        assert!(!status.contains("failed"), "{status}");
+    });
+}
