@@ -153,7 +153,7 @@ impl Call<'_> {
 
     /// Runs a tool that changes something, and that says `confirmation` for each change made.
     pub fn confirm(mut self, confirmation: &str, changes: usize) -> Result<(), BatchError> {
-        let output = self.runner.run(&mut self.command)?;
+        let output = self.run()?;
         let said = String::from_utf8_lossy(&output.stdout);
         let confirmed = said.lines().filter(|line| line.contains(confirmation)).count();
         if output.status.success() && !reports_failure(&output.stderr) && confirmed >= changes {
@@ -163,11 +163,20 @@ impl Call<'_> {
     }
 
     fn succeed(mut self) -> Result<Output, BatchError> {
-        let output = self.runner.run(&mut self.command)?;
+        let output = self.run()?;
         if output.status.success() && !reports_failure(&output.stderr) {
             return Ok(output);
         }
         Err(self.complaint(&output))
+    }
+
+    /// A busy daemon may drop a connection during the login. No command has reached it by then, so
+    /// it is safe to call again.
+    fn run(&mut self) -> Result<Output, BatchError> {
+        let output = self.runner.run(&mut self.command)?;
+        let was_dropped =
+            ["SECMAN:2007", "AUTHENTICATE:1003"].iter().any(|code| output.stderr.contains(code));
+        if was_dropped { self.runner.run(&mut self.command) } else { Ok(output) }
     }
 
     fn complaint(&self, output: &Output) -> BatchError {

@@ -95,6 +95,21 @@ fn a_schedd_that_fails_in_any_way_is_a_gap_until_it_recovers() {
 }
 
 #[test]
+fn a_login_that_is_dropped_is_tried_once_more() {
+    let fake = Fake::new();
+    let dropped = "echo 'Failed to fetch ads: SECMAN:2007:Read failure' >&2; exit 1";
+    let answer = format!("cat <<'END'\n{}\nEND", jobs("b", ""));
+    fake.does(
+        "groups-b",
+        &format!("if mkdir $folder/once 2>/dev/null; then {dropped}; fi\n{answer}"),
+    );
+    let seen = look(&mut fake.adapter(), 10);
+    assert_eq!((seen.gaps, seen.demand.len()), (vec![], 2));
+    fake.does("groups-b", dropped);
+    assert_eq!(look(&mut fake.adapter(), 10).gaps.len(), 1);
+}
+
+#[test]
 fn a_schedd_that_vanishes_is_missed_for_a_while() {
     let fake = Fake::new();
     let mut condor = fake.adapter();

@@ -527,6 +527,19 @@ fn standing_is_read_only_as_far_as_the_policy_needs_it() {
 }
 
 #[test]
+fn a_schedd_that_did_not_say_whether_it_flocks_is_soon_asked_again() {
+    let fake = Fake::new();
+    showing(&fake, &pc("pc1", ""));
+    let mut condor = managing(&fake, PCS);
+    for (time, script, expected) in
+        [(5000, "exit 1", false), (5030, "echo other", true), (5060, "exit 1", true)]
+    {
+        fake.does("config_val", script);
+        assert_eq!(look(&mut condor, time).demand[0].standing.can_flock, expected, "{time}");
+    }
+}
+
+#[test]
 fn why_counts_each_sleeper_once_in_its_nearest_personality() {
     let fake = Fake::new();
     showing(&fake, &[pc("pc1", OFFLINE), pc("pc2", &format!("{OFFLINE}\nHasGcc = true"))].concat());

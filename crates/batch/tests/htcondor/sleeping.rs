@@ -197,8 +197,11 @@ fn live_a_stopped_worker_is_still_matched_after_a_restart() {
                 condor,
                 "the worker to go, and the user to have a priority",
                 |seen| {
-                    seen.nodes.is_empty()
-                        && seen.demand.iter().all(|it| it.standing.user_priority > Some(0.0))
+                    seen.gaps.is_empty()
+                        && seen.nodes.is_empty()
+                        && seen.demand.iter().all(|it| {
+                            it.standing.user_priority > Some(0.0) && it.standing.can_flock
+                        })
                 },
             );
             let machine = seen.machine("pc1.test").unwrap();

@@ -16,7 +16,8 @@ use crate::htcondor::view::View;
 const ASK_SCHEDDS_EVERY: Seconds = Seconds::minutes(10);
 /// A negotiator answers only between its cycles. It learns of a new user in the next one.
 const ASK_NEGOTIATOR_EVERY: Seconds = Seconds::minutes(5);
-const ASK_NEGOTIATOR_AGAIN: Seconds = Seconds(20);
+/// After an answer that failed or lacked something.
+const ASK_AGAIN: Seconds = Seconds(20);
 
 /// Each user's effective priority.
 #[derive(Clone, Default)]
@@ -26,10 +27,10 @@ pub struct Priorities {
     failure: Option<String>,
 }
 
-/// Whether each schedd is configured to flock, and when it was asked. Its ad says so only once
-/// its jobs have waited long enough to be offered elsewhere.
+/// Whether each schedd is configured to flock, if it answered, and when it was asked.
+/// Its ad says so only once its jobs have waited long enough to be offered elsewhere.
 #[derive(Clone, Default)]
-pub struct Flocking(BTreeMap<Name, (bool, Timestamp)>);
+pub struct Flocking(BTreeMap<Name, (Option<bool>, Timestamp)>);
 
 impl Power {
     pub(super) fn read_standing(&self, view: &mut View) {
@@ -65,7 +66,8 @@ impl Power {
         self.priorities.refresh(if is_needed { tools } else { &impatient }, &users, now);
         let groups = view.evidence.groups.iter().zip(users);
         for (demand, (group, user)) in view.snapshot.demand.iter_mut().zip(groups) {
-            demand.standing.can_flock |= self.flocking.0.get(&group.schedd).is_some_and(|it| it.0);
+            demand.standing.can_flock |=
+                self.flocking.0.get(&group.schedd).is_some_and(|it| it.0 == Some(true));
             demand.standing.user_priority = self.priorities.by_user.get(&user).copied();
         }
         let error = self.priorities.failure.clone().filter(|_| is_needed)?;
@@ -76,7 +78,7 @@ impl Power {
 impl Priorities {
     fn refresh(&mut self, tools: &Tools, users: &[String], now: Timestamp) {
         let knows_all = users.iter().all(|user| self.by_user.contains_key(user));
-        let wait = if knows_all { ASK_NEGOTIATOR_EVERY } else { ASK_NEGOTIATOR_AGAIN };
+        let wait = if knows_all { ASK_NEGOTIATOR_EVERY } else { ASK_AGAIN };
         if self.asked_at.is_some_and(|asked| asked.is_within(wait, now)) {
             return;
         }
@@ -90,16 +92,21 @@ impl Priorities {
 
 impl Flocking {
     fn refresh(&mut self, tools: &Tools, schedds: &[&Schedd], now: Timestamp) {
-        self.0.retain(|_, (_, asked)| asked.is_within(ASK_SCHEDDS_EVERY, now));
+        self.0.retain(|_, (answer, asked)| {
+            asked.is_within(if answer.is_some() { ASK_SCHEDDS_EVERY } else { ASK_AGAIN }, now)
+        });
         let flocking = schedds.iter().filter(|schedd| schedd.is_flocking);
-        self.0.extend(flocking.map(|schedd| (schedd.daemon.name.clone(), (true, now))));
+        self.0.extend(flocking.map(|schedd| (schedd.daemon.name.clone(), (Some(true), now))));
         let unknown: Vec<_> =
             schedds.iter().filter(|it| !self.0.contains_key(&it.daemon.name)).collect();
         let tools = tools.impatient();
         let ask =
             |schedd: &&&Schedd| knob(&tools, &schedd.daemon, "-schedd", "FLOCK_COLLECTOR_HOSTS");
         for (schedd, answer) in unknown.iter().zip(in_parallel(&unknown, ask)) {
-            self.0.insert(schedd.daemon.name.clone(), (matches!(answer, Ok(Some(_))), now));
+            self.0.insert(
+                schedd.daemon.name.clone(),
+                (answer.ok().map(|pools| pools.is_some()), now),
+            );
         }
     }
 }
