@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 use polder_model::{Action, Decision, Policy, Seconds, SleepDriver};
 use polder_plan::Memory;
 
-use crate::{Batch, BatchError, BatchErrorKind, Clock, Power};
+use crate::{Batch, BatchError, BatchErrorKind, Clock, Cloud, Power};
 
 pub(crate) struct Hands<'a, B> {
     pub batch: &'a mut B,
     pub power: Option<&'a mut (dyn Power + 'static)>,
+    pub cloud: Option<&'a mut (dyn Cloud + 'static)>,
     pub policy: &'a Policy,
     pub memory: &'a mut Memory,
 }
 
 type Outcome = Result<(), BatchError>;
 
+const NOT_CLOSED: &str = "it was not closed, and stays as it is";
 /// As many as an adapter asks at once.
 const LOOKS_AT_ONCE: usize = 16;
 /// A person may sit down at any moment, so an older look is taken again.
@@ -30,20 +32,29 @@ impl<B: Batch> Hands<'_, B> {
             (0..actions.len()).filter(|position| is_chosen(actions[*position])).collect()
         };
 
-        // Wakes need nothing of the batch system, and so never wait for it.
-        for position in select(&|action| matches!(action, Action::Wake(_))) {
+        // These need nothing of the batch system, and so never wait for it.
+        for position in select(&|action| matches!(action, Action::Wake(_) | Action::Rent(_))) {
             outcomes[position] = self.begin(actions[position], clock);
         }
-        self.apply(&select(&|action| action.order().is_none()), &actions, &mut outcomes);
+        let is_for_batch =
+            |action: &Action| action.order().is_none() && action.provider().is_none();
+        self.apply(&select(&is_for_batch), &actions, &mut outcomes);
 
         // The second looks come last, so that no other call makes them out of date.
         let failed = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
+        let failed = failed.filter(|(action, _)| !matches!(action, Action::Clear { .. }));
         let still_open: BTreeSet<_> = failed.map(|(action, _)| action.node()).collect();
+        for position in select(&|action| matches!(action, Action::Stop(_) | Action::Delete(_))) {
+            outcomes[position] = match still_open.contains(actions[position].node()) {
+                true => Err(failure(NOT_CLOSED)),
+                false => self.begin(actions[position], clock),
+            };
+        }
         let going_down = select(&|action| matches!(action, Action::Sleep(_) | Action::Switch(_)));
         let (open, closed): (Vec<usize>, Vec<usize>) =
             going_down.iter().partition(|position| still_open.contains(actions[**position].node()));
         for position in open {
-            outcomes[position] = Err(failure("it was not closed, and stays as it is"));
+            outcomes[position] = Err(failure(NOT_CLOSED));
         }
         for positions in closed.chunks(LOOKS_AT_ONCE) {
             self.look_and_begin(positions, &actions, &mut outcomes, clock);
@@ -105,6 +116,12 @@ impl<B: Batch> Hands<'_, B> {
     }
 
     fn begin(&mut self, action: &Action, clock: &impl Clock) -> Outcome {
+        if action.provider().is_some() {
+            let cloud =
+                self.cloud.as_mut().ok_or_else(|| failure("this loop has no cloud drivers"))?;
+            cloud.begin(&self.policy.owner, action);
+            return Ok(());
+        }
         self.power.as_mut().ok_or_else(|| failure("this loop has no power drivers"))?.begin(action);
         self.memory.note_begun(action, clock.now());
         Ok(())

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
 
 use polder_model::{
-    Action, Fate, MachineState, Name, Reason, StaysAsleep, StaysAwake, count, printable,
+    Action, Fate, Lever, MachineState, Name, NotRented, Reason, StaysAsleep, StaysAwake, count,
+    printable,
 };
 use polder_plan::MachineStatus;
 use tracing::{Level, debug, error, info, warn};
@@ -21,6 +22,7 @@ pub(crate) struct Announcer {
     faults: BTreeSet<String>,
     obstacles: Vec<Discriminant<Fate>>,
     troubled: BTreeSet<Name>,
+    paused_templates: BTreeSet<Name>,
     supposed_orders: Supposed,
 }
 
@@ -54,6 +56,7 @@ impl Announcer {
             }
         }
         self.announce_trouble(report);
+        self.announce_pauses(report);
 
         let faults: BTreeSet<String> = report.faults.iter().cloned().collect();
         faults.difference(&self.faults).for_each(|fault| error!("{}", printable(fault)));
@@ -81,15 +84,28 @@ impl Announcer {
         self.troubled = troubled;
     }
 
+    fn announce_pauses(&mut self, report: &Report) {
+        let earlier = std::mem::take(&mut self.paused_templates);
+        for setback in report.cloud.iter().flat_map(|cloud| &cloud.setbacks) {
+            if let NotRented::TemplatePaused { template, .. } = setback {
+                if !earlier.contains(template) {
+                    warn!("{setback}");
+                }
+                self.paused_templates.insert(template.clone());
+            }
+        }
+    }
+
     /// Says when jobs begin to wait for a reason that an administrator could mend.
     fn announce_obstacles(&mut self, report: &Report) {
         let mut obstacles = Vec::new();
         for waiting in &report.waiting {
             let kind = discriminant(&waiting.fate);
-            let can_be_mended = matches!(
-                waiting.fate,
-                Fate::NoMatch | Fate::CannotHold { .. } | Fate::BackedOff { .. }
-            );
+            let can_be_mended =
+                matches!(
+                    waiting.fate,
+                    Fate::NoMatch | Fate::CannotHold { .. } | Fate::BackedOff { .. }
+                ) && matches!(waiting.not_rented, None | Some(NotRented::NoTemplateMatches));
             if can_be_mended && !obstacles.contains(&kind) {
                 obstacles.push(kind);
                 if !self.obstacles.contains(&kind) {
@@ -114,8 +130,16 @@ impl Supposed {
     /// Takes note of this cycle's orders, and gives a test for those of the cycle before.
     pub fn repeats(&mut self, report: &Report) -> impl Fn(&Action) -> bool + use<> {
         let actions = report.actions.iter().map(|decision| &decision.action);
-        let orders = actions.filter(|action| !report.acting && action.is_of_power());
-        let earlier = std::mem::replace(&mut self.0, orders.map(ToString::to_string).collect());
-        move |action| action.is_of_power() && earlier.contains(&action.to_string())
+        let orders = actions.filter(|action| !report.acting && action.lever() != Lever::Holds);
+        let earlier = std::mem::replace(&mut self.0, orders.map(gist).collect());
+        move |action| !earlier.is_empty() && earlier.contains(&gist(action))
+    }
+}
+
+/// A machine that is only supposed to be rented has a new name each time.
+fn gist(action: &Action) -> String {
+    match action {
+        Action::Rent(order) => format!("rent {} {}", order.template, order.shape),
+        _ => action.to_string(),
     }
 }

@@ -1,7 +1,8 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Barrier, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds, Snapshot, Timestamp,
+    Barrier, CloudPolicy, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
+    Snapshot, Timestamp,
 };
 use polder_plan::{Forecasts, Plan, Violation, check, plan, release_all};
 use serde::{Deserialize, Serialize};
@@ -11,8 +12,8 @@ use crate::act::Hands;
 use crate::announce::{Announcer, Supposed};
 use crate::freshness::mark_doubts;
 use crate::{
-    Batch, BatchError, BatchErrorKind, Clock, Intent, Journal, JournalError, Power, Remembered,
-    Report, State,
+    Batch, BatchError, BatchErrorKind, Clock, Cloud, Intent, Journal, JournalError, Power,
+    Remembered, Report, State,
 };
 
 /// With no forecasts yet, this much of the batch system's history is read.
@@ -35,6 +36,7 @@ pub struct Settings {
     pub interval: Seconds,
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
+    pub cloud: CloudPolicy,
 }
 
 /// What a cycle saw and decided.
@@ -65,7 +67,7 @@ pub struct Released {
     pub released: usize,
     /// For each hold that could not be released, and so must lapse, why.
     pub failures: Vec<String>,
-    /// Whether the next cycles have machines to wake or reopen.
+    /// Whether the next cycles have machines to wake, reopen or end.
     #[serde(default)]
     pub restoring: bool,
 }
@@ -74,6 +76,7 @@ pub struct Controller<B, J> {
     batch: B,
     journal: J,
     power: Option<Box<dyn Power>>,
+    cloud: Option<Box<dyn Cloud>>,
     mode: Mode,
     policy: Policy,
     /// What the journal holds.
@@ -92,19 +95,23 @@ pub struct Controller<B, J> {
 impl<B: Batch, J: Journal> Controller<B, J> {
     /// Takes up whatever an earlier run left in the journal.
     pub fn start(mut batch: B, mut journal: J, settings: Settings) -> Result<Self, JournalError> {
-        let Settings { mode, interval, holds, power } = settings;
+        let Settings { mode, interval, holds, power, cloud } = settings;
         let mut saved = journal.recover()?;
         for action in &saved.unfinished {
             info!("the last run stopped while it was to {action}; that will be looked at again");
             saved.state.memory.doubt(action);
+        }
+        if mode == Mode::Act {
+            saved.state.memory.doubt_orders();
         }
         batch.restore_inventory(saved.inventory);
         Ok(Self {
             batch,
             journal,
             mode,
-            policy: Policy { owner: saved.owner, interval, holds, power },
+            policy: Policy { owner: saved.owner, interval, holds, power, cloud },
             power: None,
+            cloud: None,
             supposed: (mode != Mode::Act).then(|| saved.state.clone()),
             state: saved.state,
             supposed_orders: Supposed::default(),
@@ -119,6 +126,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// Gives the loop its drivers. Without them, every order to a machine fails.
     pub fn with_power(self, power: impl Power + 'static) -> Self {
         Self { power: Some(Box::new(power)), ..self }
+    }
+
+    /// Gives the loop its clouds. Without them, nothing is known of any, and so nothing is rented.
+    pub fn with_cloud(self, cloud: impl Cloud + 'static) -> Self {
+        Self { cloud: Some(Box::new(cloud)), ..self }
     }
 
     /// Runs one cycle. Whatever happens, [`Self::report`] then describes it.
@@ -153,7 +165,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     }
 
     fn observe(&mut self, clock: &impl Clock) -> Result<Snapshot, BatchError> {
+        if let Some(cloud) = &mut self.cloud {
+            cloud.begin_listing(&self.policy.owner, clock.now());
+        }
         let mut snapshot = self.batch.observe(clock.now())?;
+        self.hear_from_clouds(&mut snapshot, clock);
         self.unsaved_inventory.extend(self.batch.inventory_news());
         let is_acting = self.is_acting();
         let state = self.supposed.as_mut().filter(|_| !is_acting).unwrap_or(&mut self.state);
@@ -191,6 +207,33 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         }
     }
 
+    /// Takes the clouds' listings, and the orders that they have failed.
+    fn hear_from_clouds(&mut self, snapshot: &mut Snapshot, clock: &impl Clock) {
+        let Some(cloud) = &mut self.cloud else { return };
+        let mut faults = Vec::new();
+        for (provider, listing) in cloud.listings() {
+            match listing {
+                Ok(listing) if listing.taken_at.is_within(self.policy.lease(), clock.now()) => {
+                    snapshot.cloud.listings.push(listing);
+                }
+                Ok(_) => faults.push(format!("{provider} took too long to list its instances")),
+                Err(error) => faults.push(format!(
+                    "nothing is rented or deleted at {provider}, whose instances cannot be listed: {error}"
+                )),
+            }
+        }
+        for (order, error) in cloud.failures() {
+            self.state.memory.record_refusal(&order, &error, &self.policy, clock.now());
+            // A journal that cannot be written stops this cycle anyway, and is reported then.
+            let _ = self.journal.note_failure(&order, &error.message);
+            if !faults.iter().any(|fault| fault.ends_with(&error.message)) {
+                let provider = order.provider().cloned().unwrap_or_default();
+                faults.push(format!("{provider} failed an order: {error}"));
+            }
+        }
+        self.report.faults.append(&mut faults);
+    }
+
     fn decide(&mut self, snapshot: Snapshot, clock: &impl Clock) -> Result<Cycle, CycleError> {
         let (now, is_acting) = (clock.now(), self.is_acting());
         let memory = &self.supposed.as_ref().filter(|_| !is_acting).unwrap_or(&self.state).memory;
@@ -222,6 +265,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         } else if let Some(supposed) = &mut self.supposed {
             supposed.memory.clone_from(&plan.memory);
             supposed.memory.take_back_all(plan.decisions.iter().map(|it| &it.action));
+            supposed.memory.take_back_rentals(&self.state.memory);
             let is_repeat = self.supposed_orders.repeats(&self.report);
             let is_news = |it: &&Decision| it.reason != Reason::Renewal && !is_repeat(&it.action);
             let news: Vec<_> = plan.decisions.iter().filter(is_news).cloned().collect();
@@ -240,6 +284,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let mut hands = Hands {
             batch: &mut self.batch,
             power: self.power.as_deref_mut(),
+            cloud: self.cloud.as_deref_mut(),
             policy: &self.policy,
             memory: &mut self.state.memory,
         };
@@ -277,7 +322,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
     /// Ends every hold of this installation now, and pauses so that none comes back. It is an
     /// administrator's order, so it is carried out in any mode, and even if the pool cannot be seen
-    /// or the journal written. The next cycles wake the machines that polder put to sleep.
+    /// or the journal written. The next cycles wake the machines that polder put to sleep, and
+    /// end those that it rents.
     pub fn release(&mut self, clock: &impl Clock) -> Result<Released, CycleError> {
         let _ = self.set_paused(true, clock);
         let snapshot = self.batch.observe(clock.now()).unwrap_or_default();
@@ -300,7 +346,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         Ok(Released { released, failures, restoring: self.is_restoring() })
     }
 
-    /// Whether [`Self::release`] has machines left to wake or reopen.
+    /// Whether [`Self::release`] has machines left to wake, reopen or end.
     pub fn is_restoring(&self) -> bool {
         self.state.memory.is_restoring()
     }

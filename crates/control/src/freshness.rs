@@ -22,7 +22,9 @@ pub(crate) fn mark_doubts(
     policy: &Policy,
     now: Timestamp,
 ) {
-    let nodes = (snapshot.nodes.len() + state.memory.nodes_at_rest(snapshot)) as u64;
+    // Rented workers come and go by the thousand, and the cloud lever has its own doubts of them.
+    let own = snapshot.nodes.len().saturating_sub(snapshot.cloud.workers.len());
+    let nodes = (own + state.memory.nodes_at_rest(snapshot)) as u64;
     let size = &mut state.farm_size;
     match *size {
         Some(last) if nodes * 2 < last.nodes && now - last.at < SHRINKING_IS_BELIEVED_AFTER => {

@@ -8,6 +8,7 @@ mod act;
 mod announce;
 mod batch;
 mod clock;
+mod cloud;
 mod controller;
 mod freshness;
 mod journal;
@@ -16,6 +17,7 @@ mod report;
 
 pub use batch::{Batch, BatchError, BatchErrorKind, Remembered};
 pub use clock::{Clock, SystemClock};
+pub use cloud::{Cloud, Enrolment, WorkerCommands};
 pub use controller::{Controller, Cycle, CycleError, Mode, Released, Settings};
 pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
 pub use power::Power;

@@ -1,9 +1,10 @@
 //! One cycle as people see it. `plan` and `status` print this, as text or as JSON.
 
 use polder_model::{
-    Decision, Fate, Gap, JobClass, Name, NotDemand, Resources, Seconds, Snapshot, Timestamp,
+    Decision, Fate, Gap, JobClass, Name, NotDemand, NotRented, Resources, Seconds, Snapshot,
+    Timestamp,
 };
-use polder_plan::{Energy, HoldStatus, MachineStatus, Plan};
+use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Plan};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub struct Report {
     pub machines: Vec<MachineStatus>,
     /// Absent where no machine is managed.
     pub energy: Option<Energy>,
+    /// Absent where there is no cloud.
+    pub cloud: Option<CloudStatus>,
     pub waiting: Vec<Waiting>,
     pub not_demand: Vec<NotDemand>,
 }
@@ -54,6 +57,9 @@ pub struct Waiting {
     pub request: Resources,
     pub count: u64,
     pub fate: Fate,
+    /// Why no machine is rented for them, where there is a cloud and they have no room.
+    #[serde(default)]
+    pub not_rented: Option<NotRented>,
 }
 
 impl Report {
@@ -78,12 +84,14 @@ impl Report {
                 request: demand.request,
                 count: outcome.count,
                 fate: outcome.fate.clone(),
+                not_rented: outcome.not_rented.clone(),
             }
         });
         self.waiting = waiting.collect();
         self.actions.clone_from(&plan.decisions);
         self.holds.clone_from(&plan.holds);
         self.machines.clone_from(&plan.machines);
+        self.cloud.clone_from(&plan.cloud);
         self.not_demand.clone_from(&snapshot.not_demand);
         self.notices.clone_from(&snapshot.notices);
         self.set_gaps(snapshot.gaps.clone());

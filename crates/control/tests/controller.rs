@@ -49,6 +49,7 @@ impl Fake {
 
     fn start(&self, mode: Mode) -> Controller<Fake, Fake> {
         let settings = Settings {
+            cloud: Default::default(),
             mode,
             interval: Seconds(30),
             holds: HoldPolicy::default(),

@@ -86,8 +86,13 @@ fn a_person_who_comes_while_another_machine_hangs_is_seen() {
         ..MachineGroup::default()
     };
     let power = PowerPolicy { machines: vec![group], ..PowerPolicy::default() };
-    let settings =
-        Settings { mode: Mode::Act, interval: Seconds(30), holds: Default::default(), power };
+    let settings = Settings {
+        mode: Mode::Act,
+        interval: Seconds(30),
+        holds: Default::default(),
+        power,
+        cloud: Default::default(),
+    };
     let room = Room::default();
     let controller = Controller::start(room.clone(), MemoryJournal(Saved::new("us")), settings);
     controller.unwrap().with_power(room.clone()).cycle(&room).unwrap();

@@ -24,6 +24,7 @@ const FILE_NAME: &str = "journal.sqlite";
 const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/1_start.sql")),
     M::up(include_str!("migrations/2_inventory.sql")),
+    M::up(include_str!("migrations/3_cloud.sql")),
 ];
 
 /// An open journal, for reading or for writing.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hold, Name, Reach, Reason, count, printable};
+use crate::{Hold, InstanceRef, Name, Reach, Reason, RentOrder, count, printable};
 
 /// One change. It names everything, so an adapter makes no choice, and it is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,35 @@ pub enum Action {
     Wake(PowerOrder),
     /// Moves a machine to the order's personality, after the same second look as `Sleep`.
     Switch(PowerOrder),
+    Rent(Box<RentOrder>),
+    /// Makes sure that a rented machine has no job and takes none. It fails, and changes nothing,
+    /// if it has one.
+    Shut {
+        machine: Name,
+    },
+    /// Stops a rented machine taking jobs. It ends itself after its last.
+    Retire {
+        machine: Name,
+    },
+    /// These two are not begun after a `Shut` that failed.
+    Stop(InstanceRef),
+    Delete(InstanceRef),
+    /// Takes a rented machine that is gone off the pool's list.
+    Clear {
+        machine: Name,
+    },
+    /// Replaces the list of the addresses that may join the pool.
+    Allow {
+        setting: Name,
+        addresses: Vec<Name>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lever {
+    Holds,
+    Power,
+    Cloud,
 }
 
 /// What a driver is told of a machine.
@@ -56,14 +85,36 @@ impl Action {
             Action::Hold { node, .. } | Action::Release { node } | Action::Vacate { node, .. } => {
                 node
             }
-            Action::Close { machine } | Action::Reopen { machine } => machine,
+            Action::Close { machine }
+            | Action::Reopen { machine }
+            | Action::Shut { machine }
+            | Action::Retire { machine }
+            | Action::Clear { machine } => machine,
+            Action::Rent(order) => &order.machine,
+            Action::Stop(instance) | Action::Delete(instance) => &instance.machine,
+            Action::Allow { setting, .. } => setting,
             Action::Sleep(order) | Action::Wake(order) | Action::Switch(order) => &order.machine,
         }
     }
 
-    /// Whether it belongs to the power lever.
-    pub fn is_of_power(&self) -> bool {
-        !matches!(self, Action::Hold { .. } | Action::Release { .. } | Action::Vacate { .. })
+    pub fn lever(&self) -> Lever {
+        match self {
+            Action::Hold { .. } | Action::Release { .. } | Action::Vacate { .. } => Lever::Holds,
+            Action::Close { .. } | Action::Reopen { .. } => Lever::Power,
+            Action::Sleep(_) | Action::Wake(_) | Action::Switch(_) => Lever::Power,
+            Action::Rent(_) | Action::Stop(_) | Action::Delete(_) => Lever::Cloud,
+            Action::Shut { .. } | Action::Retire { .. } => Lever::Cloud,
+            Action::Clear { .. } | Action::Allow { .. } => Lever::Cloud,
+        }
+    }
+
+    /// The provider that is to carry it out, if it is for a cloud and not for the batch system.
+    pub fn provider(&self) -> Option<&Name> {
+        match self {
+            Action::Rent(order) => Some(&order.provider),
+            Action::Stop(instance) | Action::Delete(instance) => Some(&instance.provider),
+            _ => None,
+        }
     }
 
     /// What a driver is to do, if one takes part.
@@ -93,6 +144,19 @@ impl fmt::Display for Action {
             Action::Switch(order) => {
                 let personality = order.personality.as_deref().unwrap_or_default();
                 write!(f, "switch {node} to {}", printable(personality))
+            }
+            Action::Rent(order) => {
+                let verb = if order.restarts.is_some() { "restart" } else { "rent" };
+                let place = if order.zone.is_empty() { &order.provider } else { &order.zone };
+                write!(f, "{verb} {node} ({} {} in {place})", order.market, order.shape)
+            }
+            Action::Shut { .. } => write!(f, "close {node}"),
+            Action::Retire { .. } => write!(f, "let {node} finish its jobs and end"),
+            Action::Stop(_) => write!(f, "stop {node}"),
+            Action::Delete(_) => write!(f, "delete {node}"),
+            Action::Clear { .. } => write!(f, "clear {node} from the pool"),
+            Action::Allow { addresses, .. } => {
+                write!(f, "list {} in {node}", count(addresses.len(), "worker"))
             }
         }
     }

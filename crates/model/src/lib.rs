@@ -3,9 +3,11 @@
 //! Nothing here decides anything or touches the outside world.
 
 mod action;
+mod cloud;
 mod hold;
 mod policy;
 mod power;
+mod problem;
 mod reason;
 mod resources;
 mod snapshot;
@@ -13,17 +15,19 @@ mod text;
 mod time;
 mod units;
 
-pub use action::{Action, Decision, PowerOrder};
+pub use action::{Action, Decision, Lever, PowerOrder};
+pub use cloud::*;
 pub use hold::{Backfill, Hold, Threshold};
 pub use policy::{FloatPolicy, HoldPolicy, NodePatterns, Policy, Strategy};
 pub use power::*;
+pub use problem::{Imported, Mistake, Problem};
 pub use reason::{Barrier, Blocks, Fate, Gap, LimitKind, Reason};
 pub use resources::Resources;
 pub use snapshot::{
     Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
     NotDemandCause, RunningJob, SeenHold, Snapshot, Standing,
 };
-pub use text::{count, printable};
+pub use text::{count, printable, shell_word};
 pub use time::{Seconds, Timestamp};
 pub use units::{Limit, Megabytes, Share, UnitError};
 

@@ -3,7 +3,9 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer};
 
-use crate::{Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share, Timestamp};
+use crate::{
+    CloudPolicy, Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share, Timestamp,
+};
 
 /// Everything that the planner is told, apart from what it sees and remembers.
 #[derive(Clone, Debug)]
@@ -14,6 +16,7 @@ pub struct Policy {
     pub interval: Seconds,
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
+    pub cloud: CloudPolicy,
 }
 
 impl Policy {

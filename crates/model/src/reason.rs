@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllowanceKind, Name, Resources, Seconds, StaysAsleep, count, printable};
+use crate::{
+    AllowanceKind, Ending, Money, Name, Resources, Seconds, StaysAsleep, count, printable,
+};
 
 /// Why an action is taken, or a hold is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +58,19 @@ pub enum Reason {
     },
     /// The machine is awake, and still closed from before it slept.
     IsAwake,
+    /// The farm would not start so many jobs in time, and this shape finishes them for least.
+    FarmIsLate {
+        jobs: u64,
+        usd_per_core_hour: Option<Money>,
+    },
+    /// Workers are wanted, and need this machine.
+    Required,
+    /// It is not known whether the cloud had the first order.
+    InDoubt,
+    Ends {
+        why: Ending,
+    },
+    WorkersChanged,
 }
 
 impl fmt::Display for Reason {
@@ -82,6 +97,19 @@ impl fmt::Display for Reason {
             Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
             Self::Idle { for_s } => write!(f, "idle for {for_s}, and no waiting job needs it"),
             Self::IsAwake => f.write_str("it is awake, and still closed by polder"),
+            Self::FarmIsLate { jobs, usd_per_core_hour } => {
+                write!(
+                    f,
+                    "it has room for {} that the farm would not start in time",
+                    count(*jobs, "job")
+                )?;
+                usd_per_core_hour
+                    .map_or(Ok(()), |usd| write!(f, ", at about {usd} a finished core-hour"))
+            }
+            Self::Required => f.write_str("workers are wanted, and it must be up first"),
+            Self::InDoubt => f.write_str("the first order may not have arrived"),
+            Self::Ends { why } => why.fmt(f),
+            Self::WorkersChanged => f.write_str("the workers have changed"),
         }
     }
 }
@@ -148,6 +176,10 @@ pub enum Fate {
     NotWoken {
         why: StaysAsleep,
     },
+    /// A rented machine is on its way.
+    Renting {
+        machine: Name,
+    },
     /// The jobs are not wide, so they start as others end.
     OrdinaryTurn,
     /// The float's pool serves wide jobs without counting them.
@@ -199,6 +231,7 @@ impl fmt::Display for Fate {
             Self::NotWoken { why } => {
                 write!(f, "a machine would fit, but is not woken or switched: {why}")
             }
+            Self::Renting { machine } => write!(f, "{} is rented for them", printable(machine)),
             Self::OrdinaryTurn => f.write_str("not wide, so no hold is needed; the farm is full"),
             Self::FloatPool => f.write_str("left to the float's multi-core pool"),
             Self::NoMatch => f.write_str("no node matches, even when empty"),
@@ -244,6 +277,8 @@ pub enum Barrier {
         version: i64,
     },
     FixedSlots,
+    /// It is rented, and lives by a rule of its own.
+    Rented,
     /// Its machine has a larger partitionable slot, and a machine has one hold.
     SecondarySlot,
     /// Its clock differs so much that a hold would lapse at the wrong time.
@@ -270,6 +305,7 @@ impl fmt::Display for Barrier {
                 write!(f, "its rule is version {version}; install this `polder setup worker`")
             }
             Self::FixedSlots => f.write_str("its slots are static"),
+            Self::Rented => f.write_str("it is rented"),
             Self::SecondarySlot => f.write_str("only a machine's largest slot is held"),
             Self::ClockIsOff { by_s } => write!(f, "its clock is off by {by_s}"),
             Self::Excluded => f.write_str("holds.exclude in the config names it"),

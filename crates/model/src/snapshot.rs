@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Barrier, Gap, Machine, Name, Resources, Seconds, Timestamp, count, printable};
+use crate::{
+    Barrier, CloudView, Gap, Machine, Name, Resources, Seconds, Timestamp, Wishes, count, printable,
+};
 
 /// What one observation found.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +17,7 @@ pub struct Snapshot {
     pub nodes: Vec<Node>,
     /// The machines whose power is managed, awake or not, sorted by name.
     pub machines: Vec<Machine>,
+    pub cloud: CloudView,
     pub demand: Vec<Demand>,
     /// The classes that running and waiting jobs refer to by position.
     pub job_classes: Vec<JobClass>,
@@ -42,6 +45,15 @@ impl Snapshot {
     pub fn machine(&self, name: &str) -> Option<&Machine> {
         let index = self.machines.binary_search_by(|machine| (*machine.name).cmp(name));
         index.ok().map(|index| &self.machines[index])
+    }
+
+    /// The speed of each node's cores, where the farm's own have 1.
+    pub fn speeds(&self) -> Vec<f64> {
+        let mut speeds = vec![1.0; self.nodes.len()];
+        for worker in &self.cloud.workers {
+            speeds.get_mut(worker.node).into_iter().for_each(|speed| *speed = worker.speed);
+        }
+        speeds
     }
 
     pub fn total_cores(&self) -> u64 {
@@ -136,6 +148,7 @@ pub struct Demand {
     pub charges: Vec<Charge>,
     pub preemptable: bool,
     pub standing: Standing,
+    pub wishes: Wishes,
 }
 
 /// What bears on whether some jobs are worth waking a machine for.

@@ -1,4 +1,4 @@
-//! Small helpers for messages.
+//! Small helpers for messages and scripts.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -17,6 +17,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let escape =
         |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
     Cow::Owned(text.chars().map(escape).collect())
+}
+
+/// One word of POSIX shell that stands for exactly this text.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -37,6 +37,9 @@ macro_rules! deserialize_written {
                     fn visit_u64<E: serde::de::Error>(self, number: u64) -> Result<$unit, E> {
                         self.visit_str(&number.to_string())
                     }
+                    fn visit_f64<E: serde::de::Error>(self, number: f64) -> Result<$unit, E> {
+                        self.visit_str(&number.to_string())
+                    }
                 }
                 source.deserialize_any(Written)
             }
@@ -48,6 +51,12 @@ pub(crate) use deserialize_written;
 /// A size in MiB, the unit in which batch systems count memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Megabytes(pub u64);
+
+impl Megabytes {
+    pub fn gib(self) -> f64 {
+        self.0 as f64 / 1024.0
+    }
+}
 
 impl FromStr for Megabytes {
     type Err = UnitError;

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use polder_model::{
-    Barrier, Fate, Name, Node, Policy, Reason, Resources, Seconds, Snapshot, Threshold, Timestamp,
+    Barrier, Fate, Lever, Name, Node, Policy, Reason, Resources, Seconds, Snapshot, Threshold,
+    Timestamp,
 };
 use serde::Serialize;
 
@@ -56,8 +57,10 @@ pub fn explain_node(
     if let Some(status) = plan.holds.iter().find(|status| status.node == node.name) {
         return NodeVerdict::Held(status.clone());
     }
-    if let Some(decision) =
-        plan.decisions.iter().find(|it| *it.action.node() == node.name && !it.action.is_of_power())
+    if let Some(decision) = plan
+        .decisions
+        .iter()
+        .find(|it| *it.action.node() == node.name && it.action.lever() == Lever::Holds)
     {
         return NodeVerdict::Released { reason: decision.reason.clone() };
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Allowance, Demand, Fate, Node, NodeClasses, Resources};
+use polder_model::{
+    Allowance, Demand, Fate, Node, NodeClasses, NotRented, Resources, Seconds, StaysAsleep,
+};
 
 use crate::queue::{Fitting, Queue};
 use crate::scene::Scene;
@@ -113,12 +115,38 @@ impl<'a> Ledger<'a> {
         self.unmet[demand] -= count;
         match self.outcomes.last_mut() {
             Some(last) if last.demand == demand && last.fate == fate => last.count += count,
-            _ => self.outcomes.push(Outcome { demand, count, fate }),
+            _ => self.outcomes.push(Outcome { demand, count, fate, not_rented: None }),
         }
     }
 
     pub fn strike_rest(&mut self, demand: usize, fate: Fate) {
         self.strike(demand, u64::MAX, fate);
+    }
+
+    /// For each group, the jobs that nothing so far is expected to start `within` this time.
+    pub fn late(&self, within: Seconds) -> Vec<u64> {
+        let mut late = self.unmet.clone();
+        let slow = self.outcomes.iter().filter(|outcome| is_late(&outcome.fate, within));
+        slow.for_each(|outcome| late[outcome.demand] += outcome.count);
+        late
+    }
+
+    /// Gives late jobs another fate, the latest first. Returns whether any had a block under way.
+    pub fn take_over(&mut self, demand: usize, count: u64, within: Seconds, fate: Fate) -> bool {
+        let (mut had_block, mut taken) = (false, self.unmet[demand].min(count));
+        for outcome in self.outcomes.iter_mut().rev() {
+            if taken == count {
+                break;
+            }
+            if outcome.demand == demand && outcome.count > 0 && is_late(&outcome.fate, within) {
+                let jobs = outcome.count.min(count - taken);
+                (outcome.count, taken) = (outcome.count - jobs, taken + jobs);
+                self.unmet[demand] += jobs;
+                had_block |= matches!(outcome.fate, Fate::Gathering { .. });
+            }
+        }
+        self.strike(demand, taken, fate);
+        had_block
     }
 
     pub fn note(&mut self, demand: usize, fate: Fate) {
@@ -189,7 +217,11 @@ impl<'a> Ledger<'a> {
     }
 
     /// Gives every job that is still unmet its fate.
-    pub fn close(mut self, wide_fate: Fate) -> Vec<Outcome> {
+    pub fn close(
+        mut self,
+        wide_fate: Fate,
+        not_rented: &BTreeMap<usize, NotRented>,
+    ) -> Vec<Outcome> {
         for (demand, fate) in std::mem::take(&mut self.notes) {
             self.strike_rest(demand, fate);
         }
@@ -198,6 +230,12 @@ impl<'a> Ledger<'a> {
         }
         for demand in std::mem::take(&mut self.narrow.order) {
             self.strike_rest(demand, Fate::OrdinaryTurn);
+        }
+        self.outcomes.retain(|outcome| outcome.count > 0);
+        for outcome in &mut self.outcomes {
+            if outcome.fate == Fate::NoMatch || is_late(&outcome.fate, Seconds(0)) {
+                outcome.not_rented = not_rented.get(&outcome.demand).cloned();
+            }
         }
         self.outcomes.sort_by_key(|outcome| outcome.demand);
         self.outcomes
@@ -210,6 +248,27 @@ impl<'a> Ledger<'a> {
             classes.insert_all(&self.demand[*demand].fits);
         }
         classes
+    }
+}
+
+/// Whether jobs with this fate would be started sooner by more machines.
+fn is_late(fate: &Fate, within: Seconds) -> bool {
+    match fate {
+        Fate::Gathering { ready_in_s, .. } => ready_in_s.is_none_or(|wait| wait > within),
+        Fate::Inherits { within_s } => *within_s > within,
+        Fate::NotWoken { why } => {
+            !matches!(why, StaysAsleep::RateLimit | StaysAsleep::NotWaitedEnough { .. })
+        }
+        Fate::OverLimit { .. } | Fate::CannotHold { .. } | Fate::NodesTaken | Fate::FloatPool => {
+            true
+        }
+        Fate::OrdinaryTurn | Fate::HoldsDisabled | Fate::Paused | Fate::StaleData => true,
+        Fate::FreeRoom | Fate::BlockReady { .. } | Fate::Booting { .. } | Fate::Renting { .. } => {
+            false
+        }
+        Fate::NoMatch | Fate::PastAllowance { .. } | Fate::BackedOff { .. } | Fate::NextCycle => {
+            false
+        }
     }
 }
 

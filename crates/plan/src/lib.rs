@@ -4,6 +4,7 @@
 //! crate enforces that. [`check`] restates polder's promises apart from it.
 
 mod check;
+mod cloud;
 mod drain;
 mod explain;
 mod forecast;
@@ -14,10 +15,14 @@ mod power;
 mod queue;
 mod scene;
 
-use polder_model::{Decision, Fate, MachineState, Name, Policy, Reason, Snapshot, Timestamp};
+use polder_model::{
+    Decision, Fate, MachineState, Name, NotRented, Policy, Reason, Snapshot, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 pub use check::{Violation, check};
+use cloud::Rentals;
+pub use cloud::{BudgetStatus, CloudStatus, RentalStatus, Spending, Usage};
 pub use explain::{NodeVerdict, Readiness, explain_node, readiness};
 pub use forecast::Forecasts;
 pub use holds::release_all;
@@ -36,18 +41,42 @@ pub fn plan(
     now: Timestamp,
 ) -> Plan {
     let scene = Scene::new(snapshot, forecasts, policy, now);
+    let mut rentals = Rentals::new(&scene, memory);
+    let (mut plan, mut ledger, mut unserved) = plan_farm(&scene, memory, rentals.as_mut());
+    let mut not_rented = Default::default();
+    if let Some(mut rentals) = rentals {
+        // Only a block's forecast shows that it is too slow. Its job now has a machine on its way,
+        // so the farm is planned again without that block.
+        if rentals.rent(&mut ledger) {
+            (plan, ledger, unserved) = plan_farm(&scene, memory, Some(&mut rentals));
+        }
+        rentals.note_misfits(&mut ledger);
+        not_rented = rentals.finish(&ledger, &mut plan);
+    }
+    plan.outcomes = ledger.close(unserved, &not_rented);
+    plan
+}
+
+/// Serves what it can without renting more. Returns too the fate of the wide jobs that are left.
+fn plan_farm<'a>(
+    scene: &'a Scene<'a>,
+    memory: &Memory,
+    mut rentals: Option<&mut Rentals>,
+) -> (Plan, Ledger<'a>, Fate) {
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
-    let unused = holds::review(&scene, &mut plan.memory);
-    let mut ledger = Ledger::open(&scene, &plan.memory);
-    let mut fleet = Fleet::new(&scene, &mut plan.memory);
+    let unused = holds::review(scene, &mut plan.memory);
+    let mut ledger = Ledger::open(scene, &plan.memory);
+    let mut fleet = Fleet::new(scene, &mut plan.memory);
     fleet.withhold_room(&mut ledger);
+    rentals.iter_mut().for_each(|rentals| rentals.open(&mut ledger));
+    let rented = |ledger: &mut Ledger| rentals.iter_mut().for_each(|it| it.serve_wide(ledger));
     let unserved =
-        holds::plan(&scene, unused, &mut ledger, &mut plan, |ledger| fleet.serve_wide(ledger));
-    ledger.fill_room_with_narrow(&snapshot.nodes);
+        holds::plan(scene, unused, &mut ledger, &mut plan, rented, |it| fleet.serve_wide(it));
+    ledger.fill_room_with_narrow(&scene.snapshot.nodes);
+    rentals.iter_mut().for_each(|rentals| rentals.serve_narrow(&mut ledger));
     fleet.serve_narrow(&mut ledger);
     fleet.finish(&ledger, &mut plan);
-    plan.outcomes = ledger.close(unserved);
-    plan
+    (plan, ledger, unserved)
 }
 
 /// What to do in one cycle, and why.
@@ -58,6 +87,8 @@ pub struct Plan {
     pub holds: Vec<HoldStatus>,
     /// Every managed machine once they are, in the snapshot's order.
     pub machines: Vec<MachineStatus>,
+    /// Absent where there is no cloud.
+    pub cloud: Option<CloudStatus>,
     /// The fate of every waiting job, sorted by demand.
     pub outcomes: Vec<Outcome>,
     /// What to remember once the decisions are carried out.
@@ -91,4 +122,6 @@ pub struct Outcome {
     pub demand: usize,
     pub count: u64,
     pub fate: Fate,
+    /// Why no machine is rented for them, where there is a cloud and they have no room.
+    pub not_rented: Option<NotRented>,
 }

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Action, Hold, JobClass, Name, Seconds, Snapshot, Timestamp};
+use polder_model::{
+    Action, CloudError, Hold, JobClass, Lever, Name, Policy, Seconds, Snapshot, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
+use crate::cloud::{CloudMemory, Spending};
 use crate::power::PowerMemory;
 
 /// A command may fail once by bad luck; a second failure in a row sets the node aside.
@@ -27,6 +30,7 @@ pub struct Memory {
     pub(crate) free_room_since: Vec<(JobClass, Timestamp)>,
     pub(crate) float_ran_at: Option<Timestamp>,
     pub(crate) power: PowerMemory,
+    pub(crate) cloud: CloudMemory,
 }
 
 impl Memory {
@@ -38,9 +42,11 @@ impl Memory {
     /// Notes that an action may not have taken effect, so that the next plan repeats it if it is
     /// still wanted.
     pub fn doubt(&mut self, action: &Action) {
-        // An order to a machine is followed up by what the pool shows of it.
-        if action.is_of_power() {
-            return;
+        match action.lever() {
+            // An order to a machine is followed up by what the pool shows of it.
+            Lever::Power => return,
+            Lever::Cloud => return self.cloud.take_back(action),
+            Lever::Holds => {}
         }
         self.released.remove(action.node());
         if let Some(held) = self.holds.get_mut(action.node()) {
@@ -60,14 +66,39 @@ impl Memory {
         (self.power.wakes, self.power.sleeps, self.power.switches) = Default::default();
     }
 
+    /// Nor can a machine be supposed rented, so rentals stay as they truly are.
+    pub fn take_back_rentals(&mut self, truth: &Memory) {
+        self.cloud.clone_from(&truth.cloud);
+    }
+
+    /// Notes that no order to a cloud from before this run can be relied on to have been sent.
+    pub fn doubt_orders(&mut self) {
+        self.cloud.doubt_orders();
+    }
+
+    /// Notes that a cloud has failed an order.
+    pub fn record_refusal(
+        &mut self,
+        action: &Action,
+        error: &CloudError,
+        policy: &Policy,
+        now: Timestamp,
+    ) {
+        self.cloud.record_refusal(action, error, &policy.cloud, now);
+    }
+
+    pub fn spending(&self) -> &Spending {
+        &self.cloud.spending
+    }
+
     /// Notes that a driver has been given an order.
     pub fn note_begun(&mut self, action: &Action, now: Timestamp) {
         self.power.note_begun(action, now);
     }
 
-    /// Whether `polder release` has machines left to wake or reopen.
+    /// Whether `polder release` has machines left to wake, reopen or end.
     pub fn is_restoring(&self) -> bool {
-        self.paused && self.power.restoring
+        self.paused && (self.power.restoring || self.cloud.has_work_to_release())
     }
 
     /// How many nodes are not listed for a good reason: their machines had no job, and may sleep.
@@ -81,11 +112,11 @@ impl Memory {
 
     /// Notes the outcome of an action. `back_off` is the first wait for a node that keeps failing.
     pub fn record(&mut self, action: &Action, succeeded: bool, back_off: Seconds, now: Timestamp) {
-        if action.is_of_power() {
-            if !succeeded {
-                self.power.record_failure(action, back_off, now);
-            }
-            return;
+        match action.lever() {
+            Lever::Power | Lever::Cloud if succeeded => return,
+            Lever::Power => return self.power.record_failure(action, back_off, now),
+            Lever::Cloud => return self.cloud.take_back(action),
+            Lever::Holds => {}
         }
         // A failed release needs no note: it is repeated while the node shows the hold.
         let Some(held) = self.holds.get_mut(action.node()) else { return };

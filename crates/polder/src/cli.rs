@@ -45,6 +45,14 @@ pub enum Command {
     Demo,
     /// Measure waste and waits on a scenario or on your own job history
     Simulate(Simulate),
+    /// Compare a site's monthly cost at home, in a cloud and as a hybrid, and show what was spent
+    Cost {
+        /// A price file, such as examples/cost/tokyo.toml. Without it, only what was spent
+        file: Option<PathBuf>,
+        /// Scale what was spent to a site this many times as large [default: to the file's]
+        #[arg(long, value_name = "N", value_parser = crate::commands::parse_scale)]
+        scale: Option<f64>,
+    },
     /// Write a short commented config
     Init {
         /// Where to write it; `-` prints it [default: --config, or polder.toml]
@@ -63,7 +71,7 @@ pub enum Command {
     Check,
     /// Run the loop. It only observes unless given --act
     Run {
-        /// Hold, wake and sleep machines, rather than only saying what would be done
+        /// Hold, wake, sleep and rent machines, rather than only saying what would be done
         #[arg(long)]
         act: bool,
         /// The time between cycles [default: 30s]
@@ -72,7 +80,7 @@ pub enum Command {
     },
     /// Show one cycle's actions and reasons, and change nothing
     Plan(SavedOutput),
-    /// Show the farm, its machines and their energy, the holds and the waiting jobs
+    /// Show the farm, its machines, energy and spending, the holds and the waiting jobs
     Status {
         /// Instead, show for each node how soon N cores could be free, and at what cost
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -80,7 +88,7 @@ pub enum Command {
         #[command(flatten)]
         saved: SavedOutput,
     },
-    /// Explain why a job waits, or why a node is or is not held, asleep or awake
+    /// Explain why a job waits, or why a node is or is not held, asleep, awake or rented
     Why {
         /// A job (12.3, 12 or SCHEDD#12.3) or a node's name
         #[arg(value_name = "JOB|NODE")]
@@ -90,7 +98,7 @@ pub enum Command {
     Pause,
     /// Carry on after `pause` or `release`
     Resume,
-    /// End every hold now, wake the machines that polder put to sleep, and pause
+    /// End every hold, wake what polder put to sleep, let rented machines go, and pause
     Release,
 }
 
@@ -102,6 +110,8 @@ pub enum Setup {
     Negotiator,
     /// What workers need for `sleep = "htcondor"`, beside `setup worker`
     Hibernation,
+    /// What the collector and the schedds need for rented workers
+    Cloud,
     /// Separate accounting groups for wide jobs, so that narrow ones cannot use up their share
     Schedd {
         /// A group to split; may be repeated [default: every group]
@@ -115,6 +125,11 @@ pub enum Import {
     /// Read condor_defrag's settings, and print an equivalent polder.toml
     Defrag {
         /// An HTCondor config file, or the output of `condor_config_val -dump`
+        file: PathBuf,
+    },
+    /// Read GCPM's settings, and print an equivalent polder.toml
+    Gcpm {
+        /// GCPM's gcpm.yml
         file: PathBuf,
     },
 }
@@ -133,7 +148,7 @@ pub struct SavedOutput {
 #[derive(Args)]
 #[command(group(ArgGroup::new("workload").required(true)))]
 pub struct Simulate {
-    /// grid-32, grid-8, mixed, demo, campus, or a scenario file
+    /// grid-32, grid-8, mixed, demo, campus, tokyo, all-levers, or a scenario file
     #[arg(long, value_name = "NAME|FILE", group = "workload")]
     pub scenario: Option<String>,
     /// Job history: SWF, condor_history, sacct, jobcomp, PBS accounting or CSV, plain or gzipped

@@ -52,7 +52,14 @@ impl Look {
         };
         let saved_at =
             if let Pool::Saved(snapshot) = &pool { Some(snapshot.taken_at) } else { None };
+        if saved_at.is_some() && !std::mem::take(&mut settings.cloud).templates.is_empty() {
+            output
+                .warn("a plan from saved output leaves the cloud out, since it asks nothing live");
+        }
         let mut controller = Controller::start(pool, journal, settings)?;
+        if saved_at.is_none() {
+            controller = controller.with_cloud(config.clouds(Default::default())?.patient());
+        }
         let cycle = match saved_at {
             Some(moment) => controller.cycle(&moment),
             None => controller.cycle(&SystemClock),

@@ -1,23 +1,15 @@
 //! Finds what would make an order fail, without contacting anything.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::{env, fs};
 
 use polder_model::{
-    Bmc, MachineGroup, Placeholder, PowerPolicy, Route, SiteCommand, SleepDriver, Tls, WakeDriver,
+    Bmc, MachineGroup, Placeholder, PowerPolicy, Problem, Route, SiteCommand, SleepDriver, Tls,
+    WakeDriver,
 };
+use polder_process::{is_open_to_all, why_not_runnable};
 
 use crate::login::Login;
 use crate::{ipmi, redfish};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// Whether orders will fail, as opposed to a risk that the site may have chosen.
-    pub is_fault: bool,
-    pub what: String,
-    pub mend: String,
-}
 
 /// Refuses settings that contradict each other.
 pub fn validate(group: &MachineGroup) -> Result<(), String> {
@@ -66,7 +58,7 @@ pub fn check(policy: &PowerPolicy) -> Vec<Problem> {
     for (position, group) in policy.machines.iter().enumerate() {
         let place = format!("group {} of power.machines", position + 1);
         let mut report = Report { place, problems: &mut problems };
-        if uses_ipmi(group) && !is_on_path(Path::new(ipmi::TOOL)) {
+        if uses_ipmi(group) && why_not_runnable(Path::new(ipmi::TOOL)).is_some() {
             report.fault("ipmitool is not in PATH", "install the package ipmitool");
         }
         if uses_ipmi(group) || uses_redfish(group) {
@@ -104,17 +96,10 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn command(&mut self, command: &SiteCommand) {
-        let (path, program) = (&command.program, command.program.display());
-        if command.is_bare_name() && !is_on_path(path) {
-            self.fault(
-                &format!("{program} is not in PATH"),
-                "install it or give its full path, and make each argument an item of the list",
-            );
-        } else if !command.is_bare_name() && !path.exists() {
-            self.fault(&format!("{program} does not exist"), "correct the path");
-        } else if !command.is_bare_name() && !is_executable(path) {
-            self.fault(&format!("{program} is not executable"), &format!("chmod +x {program}"));
+        if let Some((what, mend)) = why_not_runnable(&command.program) {
+            self.fault(&what, &mend);
         }
+        let program = command.program.display();
         if command.placeholders().all(|it| it == Placeholder::Personality) {
             self.warn(
                 &format!("{program} runs on this host, and is not told which machine is meant"),
@@ -128,7 +113,7 @@ impl Report<'_> {
             self.fault(&cause, "give the user that runs polder the BMC password there");
         }
         if let Some(path) = &bmc.password_file
-            && fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o006 != 0)
+            && is_open_to_all(path)
         {
             let path = path.display();
             self.warn(&format!("{path} is open to every user"), &format!("chmod 600 {path}"));
@@ -171,13 +156,4 @@ impl Report<'_> {
             self.problems.push(problem);
         }
     }
-}
-
-fn is_on_path(program: &Path) -> bool {
-    let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    env::split_paths(&folders).any(|folder| is_executable(&folder.join(program)))
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }

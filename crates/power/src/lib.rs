@@ -15,7 +15,7 @@ mod queue;
 mod redfish;
 mod wol;
 
-pub use check::{Problem, check, validate};
+pub use check::{check, validate};
 pub use drivers::Drivers;
 pub use inventory::{InventoryError, read_inventory};
 

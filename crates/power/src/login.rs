@@ -1,9 +1,9 @@
 //! The user and password for a management controller.
 
-use std::path::Path;
-use std::{env, fs};
+use std::env;
 
 use polder_model::Bmc;
+use polder_process::read_small;
 
 const MAX_PASSWORD_FILE_BYTES: u64 = 4096;
 
@@ -19,8 +19,7 @@ impl Login {
         let user = bmc.user.clone().ok_or("bmc.user is not set")?;
         let (text, source) = match (&bmc.password_file, &bmc.password_env) {
             (Some(path), _) => {
-                let bytes = read_small(path, MAX_PASSWORD_FILE_BYTES)
-                    .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+                let bytes = read_small(path, MAX_PASSWORD_FILE_BYTES)?;
                 (encoding_rs::UTF_8.decode(&bytes).0.into_owned(), path.display().to_string())
             }
             (None, Some(name)) => {
@@ -35,14 +34,5 @@ impl Login {
             return Err(format!("{source} must hold the password alone, on one line"));
         }
         Ok(Self { user, password: password.to_owned() })
-    }
-}
-
-/// Refuses pipes and devices, on which a read could hang for ever.
-pub fn read_small(path: &Path, max_bytes: u64) -> Result<Vec<u8>, String> {
-    match fs::metadata(path).map_err(|error| error.to_string())? {
-        file if !file.is_file() => Err("it is not a regular file".into()),
-        file if file.len() > max_bytes => Err(format!("it is larger than {max_bytes} bytes")),
-        _ => fs::read(path).map_err(|error| error.to_string()),
     }
 }

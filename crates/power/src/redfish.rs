@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use polder_model::{Bmc, Endpoint, Tls};
+use polder_process::read_small;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Certificate, StatusCode, Url, redirect};
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use crate::Wanted;
 use crate::command::quoted;
 use crate::deadline::Deadline;
-use crate::login::{Login, read_small};
+use crate::login::Login;
 
 /// A system's description takes some tens of kilobytes.
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
@@ -70,8 +71,7 @@ pub fn new_client(bmc: &Bmc) -> Result<Client, String> {
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>, String> {
-    let pem = read_small(path, MAX_CA_FILE_BYTES)
-        .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    let pem = read_small(path, MAX_CA_FILE_BYTES)?;
     let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("{} holds no certificate in PEM form", path.display()))
 }

@@ -1,5 +1,6 @@
 //! Runs other programs: without a shell, within a deadline, and a few at a time.
 
+mod files;
 mod guard;
 
 use std::io::{self, Read};
@@ -14,6 +15,7 @@ use polder_control::{BatchError, BatchErrorKind};
 use polder_model::Seconds;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+pub use self::files::{is_open_to_all, read_small, why_not_runnable};
 use self::guard::Guard;
 
 /// Several times the projected answer of a pool of 400,000 cores.

@@ -36,6 +36,41 @@ pub enum FaultKind {
     WideJobsRefused,
     /// polder is killed, and later started again from its journal.
     PolderKilled,
+    /// polder keeps dying at random steps of its cycle, and starting again.
+    PolderCrashes,
+    /// Every call to the cloud fails.
+    CloudDown,
+    /// The cloud lists no instance, and no error says so.
+    CloudListEmpty,
+    /// The cloud carries out orders, and its replies are lost.
+    RepliesLost,
+    /// Orders never reach the cloud, and polder cannot tell.
+    OrdersLost,
+    /// Spot orders are accepted and then fail. `node` is the zone's position.
+    StockOut,
+    QuotaReached,
+    /// New machines never join the pool.
+    BootsFail,
+    /// New machines join the pool, and refuse every job.
+    ImageRefusesJobs,
+    /// Idle rented workers leave the pool, and their machines stay up.
+    WorkersExit,
+}
+
+impl FaultKind {
+    /// Only a scenario with a cloud has these.
+    pub const OF_CLOUDS: [FaultKind; 10] = [
+        Self::PolderCrashes,
+        Self::CloudDown,
+        Self::CloudListEmpty,
+        Self::RepliesLost,
+        Self::OrdersLost,
+        Self::StockOut,
+        Self::QuotaReached,
+        Self::BootsFail,
+        Self::ImageRefusesJobs,
+        Self::WorkersExit,
+    ];
 }
 
 /// The faults that are active at one moment.

@@ -7,8 +7,10 @@
 mod baseline;
 pub mod campus;
 mod compare;
+pub mod cost;
 mod farm;
 mod fault;
+pub mod hybrid;
 mod layout;
 mod manager;
 mod run;

@@ -41,6 +41,7 @@ impl<'a> Managed<'a> {
                     interval,
                     holds: HoldPolicy::clone(holds),
                     power: Default::default(),
+                    cloud: Default::default(),
                 };
                 Self::Dead(farm, MemoryJournal(Saved::new("polder")).into(), settings.into())
             }

@@ -1,15 +1,18 @@
 //! Scenario files: a farm, its scheduler, and the sources of its jobs.
 
-use polder_model::{Megabytes, Resources, Seconds, Share};
+use polder_model::{CloudPolicy, Limit, Megabytes, Resources, Seconds, Share};
 use serde::Deserialize;
 
+use crate::hybrid::{self, Sleepers};
 use crate::{Fault, FaultKind, Layout};
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("grid-32", include_str!("../scenarios/grid-32.toml")),
     ("grid-8", include_str!("../scenarios/grid-8.toml")),
     ("mixed", include_str!("../scenarios/mixed.toml")),
     ("demo", include_str!("../scenarios/demo.toml")),
+    ("tokyo", include_str!("../scenarios/tokyo.toml")),
+    ("all-levers", include_str!("../scenarios/all-levers.toml")),
 ];
 
 /// Bounds the time that a run takes: ten years at one cycle a minute.
@@ -30,6 +33,9 @@ pub struct Scenario {
     pub(crate) sources: Vec<Source>,
     #[serde(default)]
     pub(crate) faults: Vec<Fault>,
+    /// As in polder.toml. The simulated cloud behaves as this says that it does.
+    pub(crate) cloud: Option<Box<CloudPolicy>>,
+    pub(crate) sleepers: Option<Sleepers>,
 }
 
 /// How the batch system behaves. The defaults are HTCondor's, with wide jobs served first.
@@ -68,8 +74,8 @@ pub enum Order {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Source {
-    /// The number of jobs kept waiting, as a share of the farm's cores.
-    pub backlog: Option<Share>,
+    /// The number of jobs kept waiting, or that as a share of the farm's cores.
+    pub backlog: Option<Limit>,
     /// The share of the farm that its arrivals would fill.
     pub load: Option<Share>,
     /// The most of the farm that its jobs may use.
@@ -110,6 +116,9 @@ pub(crate) struct Class {
     pub longest: Seconds,
     #[serde(default)]
     pub preemptable: bool,
+    /// For an hour on one of the farm's own cores.
+    #[serde(default)]
+    pub output_mib_per_core_hour: f64,
 }
 
 fn all() -> Share {
@@ -129,6 +138,11 @@ fn two_days() -> Seconds {
 }
 
 impl Class {
+    pub fn mean_work(&self) -> f64 {
+        let mean = self.median.0 as f64 * (self.sigma * self.sigma / 2.0).exp();
+        f64::from(self.cores) * mean.clamp(self.shortest.0 as f64, self.longest.0 as f64)
+    }
+
     pub fn size(&self) -> Resources {
         let memory = self.memory.map_or(u64::from(self.cores) * 2048, |memory| memory.0);
         Resources::new(self.cores, memory.try_into().unwrap_or(u32::MAX))
@@ -138,12 +152,7 @@ impl Class {
 impl Source {
     /// The mean core-seconds of one of its jobs, near enough.
     pub fn mean_work(&self) -> f64 {
-        let work = |class: &Class| {
-            let mean = class.median.0 as f64 * (class.sigma * class.sigma / 2.0).exp();
-            let mean = mean.clamp(class.shortest.0 as f64, class.longest.0 as f64);
-            class.share.fraction() * f64::from(class.cores) * mean
-        };
-        self.classes.iter().map(work).sum()
+        self.classes.iter().map(|class| class.share.fraction() * class.mean_work()).sum()
     }
 }
 
@@ -171,6 +180,11 @@ impl Scenario {
         Ok(scenario)
     }
 
+    /// Its `[cloud]` table, which makes it one for [`hybrid`].
+    pub fn cloud(&self) -> Option<&CloudPolicy> {
+        self.cloud.as_deref()
+    }
+
     /// The same jobs on another farm. Loads and backlogs scale with it.
     pub fn on_farm(self, farm: Layout) -> Result<Scenario, ScenarioError> {
         let scenario = Scenario { farm, ..self };
@@ -181,7 +195,13 @@ impl Scenario {
     fn validate(&self) -> Result<(), ScenarioError> {
         validate_length(&self.scheduler, self.warm_up, self.duration)?;
         require(!self.sources.is_empty(), "sources", "must list at least one source of jobs")?;
-        validate_faults(&self.faults, &self.farm, &[FaultKind::CollectorStale])?;
+        let of_clouds = if self.cloud.is_some() { &[][..] } else { &FaultKind::OF_CLOUDS };
+        validate_faults(
+            &self.faults,
+            &self.farm,
+            &[&[FaultKind::CollectorStale], of_clouds].concat(),
+        )?;
+        hybrid::validate(self)?;
         (1..).zip(&self.sources).try_for_each(|(number, source)| {
             self.validate_source(&format!("source {number}"), source)
         })
@@ -197,6 +217,11 @@ impl Scenario {
             source.campaign.is_some() == source.gap.is_some(),
             key,
             "needs both campaign and gap, or neither",
+        )?;
+        require(
+            source.backlog.is_none_or(|it| it.of(self.farm.cores()) <= 5_000_000),
+            key,
+            "may keep at most five million jobs waiting",
         )?;
         let spells = [source.campaign, source.gap].into_iter().flatten();
         let is_sensible = |spell: Spell| {
@@ -217,6 +242,11 @@ impl Scenario {
                 "fits no node; check its cores and memory",
             )?;
             require((0.0..=5.0).contains(&class.sigma), &key, "needs a sigma from 0 to 5")?;
+            require(
+                (0.0..=1e7).contains(&class.output_mib_per_core_hour),
+                &key,
+                "needs an output of 0 or more",
+            )?;
             let is_ordered = Seconds(0) < class.shortest
                 && class.shortest <= class.median
                 && class.median <= class.longest;

@@ -84,8 +84,7 @@ impl Tally {
         }
     }
 
-    pub fn ran(&mut self, job: &Job, started: Timestamp) {
-        let ends = started + job.run_time;
+    pub fn ran(&mut self, job: &Job, started: Timestamp, ends: Timestamp) {
         self.busy += self.core_seconds(job.size.cores.into(), started, ends);
         self.finished += u64::from((self.from..=self.until).contains(&ends));
     }

@@ -29,6 +29,9 @@ pub(crate) struct ClassFacts {
     /// The source that it comes from; all of a trace is source 0.
     pub source: usize,
     pub preemptable: bool,
+    pub output_mib_per_core_hour: f64,
+    /// What each job says that it will send home.
+    pub mean_output_mib: Option<u32>,
 }
 
 impl Workload {
@@ -39,6 +42,8 @@ impl Workload {
                     class: class.clone(),
                     source: 0,
                     preemptable: false,
+                    output_mib_per_core_hour: 0.0,
+                    mean_output_mib: None,
                 };
                 trace.classes.iter().map(facts).collect()
             }
@@ -55,6 +60,10 @@ impl Workload {
                     },
                     source,
                     preemptable: class.preemptable,
+                    output_mib_per_core_hour: class.output_mib_per_core_hour,
+                    mean_output_mib: (class.output_mib_per_core_hour > 0.0).then(|| {
+                        (class.output_mib_per_core_hour * class.mean_work() / 3600.0) as u32
+                    }),
                 });
                 facts.collect()
             }
@@ -151,7 +160,7 @@ impl<'a> Stream<'a> {
             calendar: ChaCha8Rng::seed_from_u64(random.random()),
             random,
             first_class,
-            backlog: source.backlog.map(|share| share.of(farm_cores)),
+            backlog: source.backlog.map(|backlog| backlog.of(farm_cores)),
             mean_gap_s: source.mean_work() / busy_cores,
             next_arrival: starts,
             campaign_starts: starts,

@@ -4,17 +4,29 @@ use std::collections::BTreeMap;
 
 use polder_classad::quote;
 use polder_control::BatchError;
-use polder_model::{Action, Hold, Name, SeenHold};
+use polder_model::{Action, Hold, Lever, Name, SeenHold};
 use polder_process::in_parallel;
 
 use super::power::{self, Levers};
 use super::slots::{self, Contact};
 use super::tools::{Daemon, Tools, failed};
-use super::{HtCondor, attributes, rule, schedds};
+use super::{HtCondor, attributes, cloud, rule, schedds};
 
 type Outcome = Result<(), BatchError>;
 
 pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
+    let is_rented = |action: &&Action| action.lever() == Lever::Cloud;
+    let (rented, own): (Vec<_>, Vec<_>) = actions.iter().partition(is_rented);
+    let mut of_own =
+        apply_to_farm(pool, owner, &own.into_iter().cloned().collect::<Vec<_>>()).into_iter();
+    let of_rented = pool.cloud.as_ref().map(|it| cloud::apply(it, &pool.tools, owner, &rented));
+    let mut of_rented = of_rented.unwrap_or_default().into_iter();
+    let outcomes =
+        actions.iter().map(|it| if is_rented(&it) { of_rented.next() } else { of_own.next() });
+    outcomes.map(|it| it.unwrap_or_else(|| Err(failed("the config has no cloud".into())))).collect()
+}
+
+fn apply_to_farm(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
     if let Err(error) = find_strangers(pool, actions) {
         return vec![Err(error); actions.len()];
     }
@@ -81,18 +93,11 @@ fn carry_out(pool: &HtCondor, levers: Option<&Levers>, owner: &str, action: &Act
         (Action::Hold { hold, .. }, _) => place(&pool.tools, contact, owner, hold),
         (Action::Release { .. }, Some(hold)) if hold.until > pool.last_seen => Ok(()),
         (Action::Release { .. }, _) => set(&pool.tools, &contact.startd, &rule::RELEASE),
-        (
-            Action::Close { .. }
-            | Action::Reopen { .. }
-            | Action::Sleep(_)
-            | Action::Wake(_)
-            | Action::Switch(_),
-            _,
-        ) => Err(failed(format!("{node:?} is not a managed machine"))),
         (Action::Vacate { jobs, .. }, _) => {
             let schedds = schedds::list(&pool.tools)?;
             jobs.iter().try_for_each(|job| vacate(&pool.tools, &schedds, &contact.startd, job))
         }
+        _ => Err(failed(format!("{node:?} is not a managed machine"))),
     }
 }
 

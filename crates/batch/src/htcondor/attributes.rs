@@ -122,10 +122,10 @@ struct Named {
 
 impl Wanted {
     /// Asks for these attributes too, whatever any expression names.
-    pub fn always(of_slots: &[&str], of_jobs: &[&str]) -> Wanted {
-        let lower = |names: &[&str]| names.iter().map(|name| name.to_ascii_lowercase()).collect();
-        let always = Named { own: lower(of_slots), other: lower(of_jobs) };
-        Wanted { slots: always.clone(), always, ..Wanted::default() }
+    pub fn always(mut self, of_slots: &[&str], of_jobs: &[&str]) -> Wanted {
+        self.always.own.extend(of_slots.iter().map(|name| name.to_ascii_lowercase()));
+        self.always.other.extend(of_jobs.iter().map(|name| name.to_ascii_lowercase()));
+        Wanted { slots: self.always.clone(), ..self }
     }
 
     /// What these ads name, starting from the attributes that were wanted of them.

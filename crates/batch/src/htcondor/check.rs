@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::ads::Fields;
 use super::attributes::Wanted;
 use super::class::Classes;
+use super::cloud::Cloud;
 use super::power::Power;
 use super::rule::Flaw;
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
@@ -60,8 +61,8 @@ pub enum Severity {
     Fault,
 }
 
-pub(super) fn check(tools: &Tools, power: Option<&Power>) -> Vec<Finding> {
-    let mut report = Report { tools, power, findings: Vec::new() };
+pub(super) fn check(tools: &Tools, power: Option<&Power>, cloud: Option<&Cloud>) -> Vec<Finding> {
+    let mut report = Report { tools, power, cloud, findings: Vec::new() };
     report.tools();
     let can_ask = tools.local("condor_status").is_installed();
     if can_ask && let Err(error) = report.pool() {
@@ -75,6 +76,7 @@ pub(super) fn check(tools: &Tools, power: Option<&Power>) -> Vec<Finding> {
 pub(super) struct Report<'a> {
     pub tools: &'a Tools,
     power: Option<&'a Power>,
+    cloud: Option<&'a Cloud>,
     findings: Vec<Finding>,
 }
 
@@ -113,10 +115,13 @@ impl Report<'_> {
 
     fn pool(&mut self) -> Result<(), BatchError> {
         let now = SystemClock.now();
-        let mut wanted = self.power.map(Power::wanted).unwrap_or_default();
+        let mut wanted =
+            self.power.map(Power::wanted).unwrap_or_default().always(&["PolderRental"], &[]);
         let mut notices = Default::default();
         let mut ads =
-            observe::read_both_sides(self.tools, &[], self.power, &mut wanted, &mut notices)?.0.ads;
+            observe::read_both_sides(self.tools, &[], self.power, &[], &mut wanted, &mut notices)?
+                .0
+                .ads;
         ads.retain(|slot| slots::missing_attribute(slot).is_none());
         // A copy, so that what is learned here is not taken for news that the journal has had.
         let mut power = self.power.cloned();
@@ -124,10 +129,14 @@ impl Report<'_> {
             power.survey(&mut ads, None, now, &mut notices);
         }
         let newest = ads.iter().filter_map(|slot| slot.time("LastHeardFrom")).max();
+        // Rented workers have a rule of their own, and are never held.
+        ads.retain(|slot| slot.get("PolderRental").is_none());
         let workers = slots::workers(ads, &mut Classes::default(), now);
         let cores: u64 = workers.iter().map(|it| u64::from(it.node.total.cores)).sum();
         if workers.is_empty() && power.as_ref().is_some_and(Power::has_machines) {
             self.ok("collector", "it lists no worker that is awake".into());
+        } else if workers.is_empty() && self.cloud.is_some() {
+            self.ok("collector", "it lists no worker of the site's own".into());
         } else if workers.is_empty() {
             let mend = "check that this is the right pool, and that its startds run";
             self.add(Severity::Fault, "collector", "it lists no worker".into(), mend);
@@ -166,6 +175,7 @@ impl Report<'_> {
                 None => self.ok(&subject, "its queue can be read".into()),
             }
         }
+        self.cloud.into_iter().for_each(|cloud| cloud.check(self, &listed));
         Ok(())
     }
 
@@ -185,10 +195,11 @@ impl Report<'_> {
         for worker in workers.iter().filter(|worker| worker.node.fixed_slot.is_none()) {
             by_flaw.entry(worker.flaw).or_default().push(worker.node.name.clone());
         }
-        // Machines are put to sleep and woken without the rule.
-        let has_work = by_flaw.contains_key(&None) || self.power.is_some();
+        // Machines are put to sleep, woken and rented without the rule.
+        let has_other_work = self.power.is_some() || self.cloud.is_some();
+        let has_work = by_flaw.contains_key(&None) || has_other_work;
         let severity = if has_work { Severity::Warning } else { Severity::Fault };
-        let is_useless = by_flaw.is_empty() && self.power.is_none();
+        let is_useless = by_flaw.is_empty() && !has_other_work;
         let static_severity = if is_useless { Severity::Fault } else { Severity::Warning };
         for (flaw, names) in by_flaw {
             let nodes = nodes(&names);

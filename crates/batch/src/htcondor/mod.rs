@@ -6,6 +6,7 @@ mod apply;
 mod attributes;
 mod check;
 mod class;
+mod cloud;
 mod defrag;
 mod explain;
 mod history;
@@ -29,10 +30,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use polder_control::{Batch, BatchError, Remembered};
-use polder_model::{Action, FinishedJob, ListedMachine, Name, PowerPolicy, Snapshot, Timestamp};
+use polder_model::{
+    Action, CloudPolicy, FinishedJob, ListedMachine, Mistake, Name, PowerPolicy, Snapshot,
+    Timestamp,
+};
 
 pub use self::check::{Finding, Severity};
-pub use self::defrag::{ImportError, Imported, import_defrag};
+pub use self::cloud::{Enroller, check_templates, cloud_config};
+pub use self::defrag::{ImportError, import_defrag};
 pub use self::explain::{JobFacts, JobState, RuledOut};
 pub use self::power::{PowerError, hibernation_config, negotiator_config};
 pub use self::rule::worker_config;
@@ -56,6 +61,8 @@ pub struct HtCondor {
     evidence: view::Evidence,
     /// Only if the config has a group of machines.
     power: Option<power::Power>,
+    /// Only if the config has a provider.
+    cloud: Option<cloud::Cloud>,
 }
 
 impl HtCondor {
@@ -72,6 +79,7 @@ impl HtCondor {
             contacts: Default::default(),
             evidence: Default::default(),
             power: None,
+            cloud: None,
         }
     }
 
@@ -82,8 +90,21 @@ impl HtCondor {
         listed: Vec<ListedMachine>,
     ) -> Result<Self, PowerError> {
         self.power = power::Power::new(policy, listed)?;
+        Ok(self.wanting())
+    }
+
+    /// Also matches jobs against the policy's templates, and knows the workers that are rented.
+    pub fn with_cloud(mut self, policy: &CloudPolicy) -> Result<Self, Mistake> {
+        self.cloud = cloud::Cloud::new(policy)?;
+        Ok(self.wanting())
+    }
+
+    fn wanting(mut self) -> Self {
         self.wanted = self.power.as_ref().map(power::Power::wanted).unwrap_or_default();
-        Ok(self)
+        if self.cloud.is_some() {
+            self.wanted = self.wanted.always(&cloud::OF_SLOTS, &cloud::OF_JOBS);
+        }
+        self
     }
 
     /// What is known of the job `12.3`, `12` or `schedd#12.3`, in terms of the last observation.
@@ -93,7 +114,7 @@ impl HtCondor {
 
     /// Tests the tools, the daemons, polder's rights and the workers' rule. It changes nothing.
     pub fn check(&mut self) -> Vec<Finding> {
-        check::check(&self.tools, self.power.as_ref())
+        check::check(&self.tools, self.power.as_ref(), self.cloud.as_ref())
     }
 }
 

@@ -24,8 +24,15 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
     let tools = &pool.tools;
     let listed = schedds::list(tools)?;
     let mut gaps = pool.roster.missing(tools, &listed, now);
-    let (slots, answers) =
-        read_both_sides(tools, &listed, pool.power.as_ref(), &mut pool.wanted, &mut notices)?;
+    let templates = pool.cloud.as_ref().map(|cloud| &cloud.ads[..]).unwrap_or_default();
+    let (slots, answers) = read_both_sides(
+        tools,
+        &listed,
+        pool.power.as_ref(),
+        templates,
+        &mut pool.wanted,
+        &mut notices,
+    )?;
     notices.unreadable("slot", &slots.problems);
     let mut slots = slots.ads;
     add_gpu_properties(tools, &pool.wanted, &mut slots)?;
@@ -43,8 +50,10 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
         }
     }
     pool.first_seen.date(&mut queue.groups, gaps.is_empty(), now);
-    let offered = pool.power.as_ref().map(|power| power.offered(&pool.wanted));
-    let mut view = view::build(slots, offered.unwrap_or_default(), queue, now, &mut notices);
+    let mut offered = pool.power.as_ref().map(|it| it.offered(&pool.wanted)).unwrap_or_default();
+    pool.cloud.iter().for_each(|cloud| cloud.offer(&mut offered));
+    let mut view = view::build(slots, offered, queue, now, &mut notices);
+    pool.cloud.iter_mut().for_each(|cloud| cloud.complete(&mut view, now));
     if let Some(power) = &mut pool.power {
         power.complete(&mut view);
         gaps.extend(power.ask_standing(tools, &listed, &mut view));
@@ -66,6 +75,7 @@ pub(super) fn read_both_sides(
     tools: &Tools,
     listed: &[Schedd],
     power: Option<&Power>,
+    templates: &[Ad],
     wanted: &mut Wanted,
     notices: &mut Notices,
 ) -> Result<(Ads, Vec<Result<Ads, BatchError>>), BatchError> {
@@ -77,8 +87,9 @@ pub(super) fn read_both_sides(
     let mut answers = in_parallel(listed, |schedd| schedd.read(tools, &asked));
     for round in 1.. {
         let jobs: Vec<_> = answers.iter().flatten().flat_map(|answer| &answer.ads).collect();
-        let sleepers = power.map(|power| power.examples(&asked)).unwrap_or_default();
-        *wanted = asked.revised(&slots.ads, &sleepers, &jobs);
+        let mut unlisted = power.map(|power| power.examples(&asked)).unwrap_or_default();
+        unlisted.extend_from_slice(templates);
+        *wanted = asked.revised(&slots.ads, &unlisted, &jobs);
         let next = wanted.together_with(&asked);
         let slots_lack = !next.of_slots().is_subset(&asked.of_slots());
         let jobs_lack = !next.of_job_groups().is_subset(&asked.of_job_groups())

@@ -15,7 +15,7 @@ const MAX_ADMIT_BYTES: usize = 8192;
 const MAX_TEXT_BYTES: usize = 128;
 
 // Requests as a startd rounds them by default, which is how the planner sees them too.
-const CORES: &str = "quantize(TARGET.RequestCpus, {1})";
+pub(super) const CORES: &str = "quantize(TARGET.RequestCpus, {1})";
 const MEMORY: &str = "quantize(TARGET.RequestMemory, {128})";
 const DISK: &str = "quantize(TARGET.RequestDisk, {1024})";
 const GPUS: &str = "(TARGET.RequestGPUs ?: 0)";
@@ -136,7 +136,7 @@ fn backfills(rule: &Backfill) -> Option<String> {
 
 /// Text in quotes, if it is known to stay text in a config value. A startd expands macros there
 /// even inside quotes, and exits, killing its jobs, on one such as `$INT(Step)`.
-fn literal(text: &str) -> Option<String> {
+pub(super) fn literal(text: &str) -> Option<String> {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || " _-.+:/@,=".contains(c);
     (text.len() <= MAX_TEXT_BYTES && text.chars().all(is_safe)).then(|| format!("\"{text}\""))
 }

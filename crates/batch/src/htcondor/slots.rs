@@ -287,7 +287,7 @@ static WHEN_EMPTY: LazyLock<Ad> = LazyLock::new(|| {
 });
 static NO_CHILDREN: LazyLock<Expr> = LazyLock::new(|| Value::List([].into()).into());
 
-fn emptied(mut slot: Ad, size: Resources) -> Ad {
+pub(super) fn emptied(mut slot: Ad, size: Resources) -> Ad {
     let is_closed = slot.is_true("Draining") || refuses_all(&slot);
     let mut changes = Vec::new();
     for (name, expr) in slot.iter() {

@@ -1,6 +1,5 @@
 //! Calls HTCondor's command-line tools, and reads their answers.
 
-use std::env;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -9,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use polder_classad::{Ad, Ads};
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Name, Seconds, printable};
-use polder_process::{MAX_OUTPUT_BYTES, Output, Runner};
+use polder_process::{MAX_OUTPUT_BYTES, Output, Runner, why_not_runnable};
 
 use super::Settings;
 use super::ads::{self, Fields};
@@ -124,13 +123,15 @@ impl Call<'_> {
         self
     }
 
+    /// Overrides HTCondor's config for this call alone.
+    pub fn settings<'a>(mut self, settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        self.command
+            .envs(settings.into_iter().map(|(name, value)| (format!("_CONDOR_{name}"), value)));
+        self
+    }
+
     pub fn is_installed(&self) -> bool {
-        let program = Path::new(self.command.get_program());
-        if program != Path::new(self.tool) {
-            return program.is_file();
-        }
-        let path = env::var_os("PATH").unwrap_or_default();
-        env::split_paths(&path).any(|folder| folder.join(program).is_file())
+        why_not_runnable(Path::new(self.command.get_program())).is_none()
     }
 
     /// Asks for these attributes only.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
     Allowance, AllowanceKind, Charge, Demand, JobClass, Machine, Name, NotDemand, NotDemandCause,
-    Resources, Snapshot, Timestamp,
+    Offer, Resources, Snapshot, Timestamp,
 };
 
 use super::ads::Fields;
@@ -35,11 +35,12 @@ pub(super) struct Evidence {
     pub groups: Vec<Group>,
 }
 
-/// The managed machines, with the ads of what they offer.
+/// The managed machines and the templates of rented ones, with the ads of what they offer.
 #[derive(Default)]
 pub(super) struct Offered {
     /// So far, the class of each offer is a position in `ads` and `sizes`.
     pub machines: Vec<Machine>,
+    pub templates: Vec<Vec<Offer>>,
     pub ads: Vec<Ad>,
     pub sizes: Vec<Resources>,
 }
@@ -89,6 +90,7 @@ pub(super) fn build(
     evidence.slots.extend(offered.ads);
     evidence.sizes.extend(offered.sizes);
     snapshot.machines = offered.machines;
+    snapshot.cloud.offers = offered.templates;
 
     let groups = std::mem::take(&mut queue.groups);
     let job_ads: Vec<_> = groups.iter().map(|group| bound_by_size(with_stand_ins(group))).collect();
@@ -99,7 +101,8 @@ pub(super) fn build(
         node.class = *class;
     }
     let personalities = snapshot.machines.iter_mut().flat_map(|it| &mut it.personalities);
-    for offer in personalities.flat_map(|personality| &mut personality.offers) {
+    let of_sleepers = personalities.flat_map(|personality| &mut personality.offers);
+    for offer in of_sleepers.chain(snapshot.cloud.offers.iter_mut().flatten()) {
         offer.class = evidence.classes[evidence.nodes + offer.class as usize];
     }
     let shapes = Shapes::new(&table, &evidence);
@@ -123,6 +126,7 @@ pub(super) fn build(
             charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
             preemptable: group.ad.value("PolderPreemptable") == true.into(),
             standing: Default::default(),
+            wishes: Default::default(),
         });
         waiting.push(group);
     }

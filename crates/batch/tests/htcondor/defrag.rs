@@ -1,7 +1,8 @@
 //! Importing condor_defrag's config.
 
-use polder_batch::htcondor::{ImportError, Imported, import_defrag};
+use polder_batch::htcondor::{ImportError, import_defrag};
 use polder_lab::corpus;
+use polder_model::Imported;
 use polder_model::{HoldPolicy, Limit};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -163,6 +163,16 @@ impl FromStr for Endpoint {
     }
 }
 
+impl std::fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let host = if self.host.contains(':') { &format!("[{}]", self.host) } else { &self.host };
+        f.write_str(host)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+crate::units::deserialize_written!(Endpoint, "a host such as \"cm.example.org:9618\"");
+
 /// Where the magic packets for one subnet go.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenSubnet")]

@@ -3,10 +3,11 @@
 //! This module shares no logic with the passes, so a fault in one of them is caught here before
 //! anything is done. The loop runs it on every plan, in production as in the simulator.
 
+mod cloud;
 mod holds;
 mod power;
 
-use polder_model::{LimitKind, Name, Policy, Reason, Snapshot, Timestamp};
+use polder_model::{Lever, LimitKind, Name, Period, Policy, Reason, Snapshot, Timestamp};
 
 use crate::{Memory, Plan};
 
@@ -33,6 +34,16 @@ pub enum Violation {
     DoesNotLookAgain(Name),
     #[error("it would give {used} orders to machines where the rate allows {allowed}")]
     TooFast { used: u64, allowed: u64 },
+    #[error("it would rent {0} a second time")]
+    RentsTwice(Name),
+    #[error("it would rent {0} although the data is stale")]
+    RentsOnStaleData(Name),
+    #[error("it would rent {0} past a limit, or with no price")]
+    RentsTooMuch(Name),
+    #[error("it would rent {0} for longer than its template's lifetime")]
+    NeverEnds(Name),
+    #[error("it could pass the {0}'s budget")]
+    OverBudget(Period),
 }
 
 /// Every promise that `plan` would break, given the memory from `before` it was made.
@@ -44,12 +55,13 @@ pub fn check(
     now: Timestamp,
 ) -> Vec<Violation> {
     let review = Review { snapshot, before, plan, policy, now };
-    let decisions = plan.decisions.iter().filter(|it| !it.action.is_of_power());
+    let decisions = plan.decisions.iter().filter(|it| it.action.lever() == Lever::Holds);
     let mut violations: Vec<_> = decisions
         .filter_map(|it| review.hold_action(&it.action, it.reason == Reason::Requested).err())
         .collect();
     violations.extend(review.hold_limits());
     violations.extend(review.power());
+    violations.extend(review.cloud());
     violations
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polder_model::{Action, Barrier, Machine, Name, Seconds, SleepDriver, Timestamp};
+use polder_model::{Action, Barrier, Lever, Machine, Name, Seconds, SleepDriver, Timestamp};
 
 use super::{Review, Violation};
 use crate::power::Phase;
@@ -12,7 +12,7 @@ impl Review<'_> {
         let mut closed = BTreeSet::new();
         let actions = || self.plan.decisions.iter().map(|decision| &decision.action);
         let mut violations: Vec<_> = actions()
-            .filter(|action| action.is_of_power())
+            .filter(|action| action.lever() == Lever::Power)
             .filter_map(|action| self.power_action(action, &mut closed).err())
             .collect();
 

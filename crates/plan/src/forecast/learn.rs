@@ -5,11 +5,12 @@ use polder_model::{FinishedJob, JobClass, Name, Seconds, Snapshot, Timestamp};
 use super::life_table::LifeTable;
 use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
 
-/// The running jobs of one snapshot: for each node, their start times and records, sorted.
+/// The running jobs of one snapshot: for each node, its speed, and their start times and records,
+/// sorted.
 #[derive(Clone, Debug)]
 pub(super) struct Sighting {
     at: Timestamp,
-    nodes: Vec<(Name, Vec<(Timestamp, usize)>)>,
+    nodes: Vec<(Name, f64, Vec<(Timestamp, usize)>)>,
 }
 
 /// What has been seen of each record, before it is added to that record and the wider ones.
@@ -45,8 +46,11 @@ impl Forecasts {
             news.ended += 1;
         }
         let sighting = self.sight(snapshot);
-        for (started, record) in sighting.nodes.iter().flat_map(|(_, jobs)| jobs) {
-            news.of(*record).table.survived(since - *started, sighting.at - *started);
+        for (_, speed, jobs) in &sighting.nodes {
+            for (started, record) in jobs {
+                let [then, now] = [since, sighting.at].map(|at| work_done(at - *started, *speed));
+                news.of(*record).table.survived(then, now);
+            }
         }
         self.absorb(news, sighting);
     }
@@ -60,11 +64,11 @@ impl Forecasts {
             |before: &Sighting| (Seconds(1)..=longest_gap).contains(&(sighting.at - before.at));
         if let Some(before) = self.last_seen.take().filter(recent) {
             let mut earlier = before.nodes.iter().peekable();
-            for (name, jobs) in &sighting.nodes {
-                while earlier.next_if(|(other, _)| other < name).is_some() {}
+            for (name, speed, jobs) in &sighting.nodes {
+                while earlier.next_if(|(other, ..)| other < name).is_some() {}
                 // The jobs of a node that has vanished are unknown, not ended.
-                if let Some((_, earlier_jobs)) = earlier.next_if(|(other, _)| other == name) {
-                    compare(earlier_jobs, before.at, jobs, sighting.at, &mut news);
+                if let Some((_, _, earlier_jobs)) = earlier.next_if(|(other, ..)| other == name) {
+                    compare(earlier_jobs, before.at, jobs, sighting.at, *speed, &mut news);
                 }
             }
         }
@@ -83,11 +87,12 @@ impl Forecasts {
             *record.get_or_insert_with(|| self.record_for(Scope::Batch(JobClass::clone(class))))
         };
         // Jobs on a closed node may have been evicted, which says nothing of their run time.
-        let nodes = snapshot.nodes.iter().filter(|node| node.is_open()).map(|node| {
+        let nodes = snapshot.nodes.iter().zip(snapshot.speeds()).filter(|(node, _)| node.is_open());
+        let nodes = nodes.map(|(node, speed)| {
             let mut jobs: Vec<_> =
                 node.running.iter().map(|job| (job.started, record_of(job.class))).collect();
             jobs.sort_unstable();
-            (node.name.clone(), jobs)
+            (node.name.clone(), speed, jobs)
         });
         Sighting { at: snapshot.taken_at, nodes: nodes.collect() }
     }
@@ -132,11 +137,18 @@ impl Forecasts {
     }
 }
 
+/// Run times are learned as they would be on the farm's own cores.
+#[inline]
+fn work_done(time: Seconds, speed: f64) -> Seconds {
+    if speed == 1.0 { time } else { Seconds((time.0 as f64 * speed) as i64) }
+}
+
 fn compare(
     earlier: &[(Timestamp, usize)],
     then: Timestamp,
     later: &[(Timestamp, usize)],
     now: Timestamp,
+    speed: f64,
     news: &mut News,
 ) {
     let halfway = then + Seconds((now - then).0 / 2);
@@ -147,10 +159,11 @@ fn compare(
             news.of(*record).started += 1;
         }
         let news = news.of(*record);
+        let age = |at: Timestamp| work_done(at - *started, speed);
         if later.next_if_eq(&job).is_some() {
-            news.table.survived(then - *started, now - *started);
+            news.table.survived(age(then), age(now));
         } else {
-            news.table.ended(then - *started, halfway - *started);
+            news.table.ended(age(then), age(halfway));
             news.ended += 1;
         }
     }

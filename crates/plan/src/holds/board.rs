@@ -161,7 +161,10 @@ impl<'a> Board<'a> {
     pub fn note_served_elsewhere(&mut self, ledger: &Ledger) {
         let mut jobs = vec![0; ledger.demand.len()];
         for outcome in ledger.outcomes() {
-            if matches!(outcome.fate, Fate::Booting { .. } | Fate::NotWoken { .. }) {
+            if matches!(
+                outcome.fate,
+                Fate::Booting { .. } | Fate::NotWoken { .. } | Fate::Renting { .. }
+            ) {
                 jobs[outcome.demand] += outcome.count;
             }
         }

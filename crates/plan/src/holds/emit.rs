@@ -116,7 +116,7 @@ fn release(node: &Name, reason: Reason, now: Timestamp, plan: &mut Plan) {
 
 /// Plans the end of every hold of ours, and a pause so that none comes back. An administrator has
 /// asked for it, so it needs no fresh data: what is remembered is released too. The cycles that
-/// follow wake the machines that polder put to sleep.
+/// follow wake the machines that polder put to sleep, and end those that it rents.
 pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: Timestamp) -> Plan {
     let mut plan = Plan { memory: Memory { paused: true, ..memory.clone() }, ..Plan::default() };
     let holder = |name: &Name| snapshot.node(name).and_then(|node| node.holder(now));
@@ -129,5 +129,6 @@ pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: T
     }
     plan.memory.holds.clear();
     plan.memory.power.begin_restoring();
+    plan.memory.cloud.releasing = true;
     plan
 }

@@ -37,24 +37,27 @@ fn is_active(scene: &Scene, memory: &Memory) -> bool {
 }
 
 /// Adds holds to the plan, and returns the fate of the wide jobs that it says nothing else of.
-/// `wake` serves wide jobs from sleeping machines, which is better than beginning a block.
+/// `rented` serves wide jobs from machines that are paid for already, which is better than waiting
+/// for a block; `wake` from sleeping machines, which is better than beginning one.
 pub(crate) fn plan(
     scene: &Scene,
     unused: Vec<(usize, Reason)>,
     ledger: &mut Ledger,
     plan: &mut Plan,
+    rented: impl FnOnce(&mut Ledger),
     wake: impl FnOnce(&mut Ledger),
 ) -> Fate {
     let is_active = is_active(scene, &plan.memory);
     let mut board = Board::new(scene, &plan.memory, unused);
 
     let unserved = if is_active && scene.policy.holds.strategy == Strategy::Forecast {
-        follow_demand(&mut board, ledger, wake);
+        follow_demand(&mut board, ledger, rented, wake);
         Fate::NextCycle
     } else {
         for (index, node) in scene.snapshot.nodes.iter().enumerate() {
             ledger.fill_room_with_wide(index, node, |_| true);
         }
+        rented(ledger);
         wake(ledger);
         if is_active {
             float::run(&mut board, ledger);
@@ -71,9 +74,15 @@ pub(crate) fn plan(
     unserved
 }
 
-fn follow_demand(board: &mut Board, ledger: &mut Ledger, wake: impl FnOnce(&mut Ledger)) {
+fn follow_demand(
+    board: &mut Board,
+    ledger: &mut Ledger,
+    rented: impl FnOnce(&mut Ledger),
+    wake: impl FnOnce(&mut Ledger),
+) {
     let mut search = Search::new(board);
     keep::free_blocks(board, ledger);
+    rented(ledger);
     keep::blocks_under_way(board, ledger, &mut search);
     board.freeze_unjustified();
     keep::hold_free_room(board, ledger);

@@ -51,7 +51,7 @@ impl Berth {
 }
 
 /// What one such job would take of a node, if it fits there at all.
-pub(super) fn taken_by_each(demand: &Demand, offer: &Offer) -> Option<Resources> {
+pub(crate) fn taken_by_each(demand: &Demand, offer: &Offer) -> Option<Resources> {
     let whole = offer.fixed_slot.unwrap_or(offer.total);
     let cores = if demand.whole_node { whole.cores } else { demand.request.cores };
     let request = Resources { cores: cores.max(1), ..demand.request };

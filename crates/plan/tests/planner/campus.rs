@@ -117,7 +117,12 @@ impl Campus {
         self.observe();
         let now = self.world.now;
         let plan = self.world.cycle();
-        for action in plan.decisions.iter().map(|it| &it.action).filter(|it| it.is_of_power()) {
+        for action in plan
+            .decisions
+            .iter()
+            .map(|it| &it.action)
+            .filter(|it| it.lever() == polder_model::Lever::Power)
+        {
             let pc = self.pcs.iter_mut().find(|pc| pc.name == *action.node()).expect("it exists");
             match action {
                 Action::Close { .. } => pc.closed_by = Some("us".into()),

@@ -33,6 +33,7 @@ impl World {
                 interval: Seconds(30),
                 holds: HoldPolicy::default(),
                 power: Default::default(),
+                cloud: Default::default(),
             },
             now,
         };

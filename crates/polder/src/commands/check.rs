@@ -1,12 +1,13 @@
 //! `polder check`: tests everything that `run --act` needs, and changes nothing.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use polder_batch::htcondor::{Finding, HtCondor, Severity};
-use polder_control::{Batch, JournalError};
+use polder_control::{Batch, Clock, Cloud, JournalError, SystemClock};
 use polder_journal::JournalReader;
 use polder_model::{Name, count};
 use rustix::fs::Access;
@@ -39,13 +40,13 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
                 ),
                 check_state(&config.state_dir, &owner),
             ];
-            let own_holds = owner.ok().flatten().map(|owner| format!("holds of {owner}"));
-            findings.extend(polder_power::check(&config.power).into_iter().map(|problem| {
-                Finding {
-                    severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
-                    ..fault("power", problem.what, Some(&problem.mend))
-                }
+            let owner = owner.ok().flatten();
+            let own_holds = owner.as_ref().map(|owner| format!("holds of {owner}"));
+            findings.extend(config.problems().map(|(lever, problem)| Finding {
+                severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
+                ..fault(lever, problem.what, Some(&problem.mend))
             }));
+            findings.extend(check_providers(&config, owner.as_deref().unwrap_or("polder")));
             let mut pool = config.pool(Default::default()).unwrap_or_else(|error| {
                 findings.push(fault("inventory", format!("{error:#}"), None));
                 HtCondor::new(config.htcondor.clone(), Default::default())
@@ -82,6 +83,30 @@ fn check_state(folder: &Path, owner: &Result<Option<Name>, JournalError>) -> Fin
         }
         Err(error) => fault("state", error.to_string(), None),
     }
+}
+
+/// Lists each provider's instances, which tests its credentials and costs nothing.
+fn check_providers(config: &Config, owner: &str) -> Vec<Finding> {
+    let mut clouds = match config.clouds(Default::default()) {
+        Ok(clouds) => clouds.patient(),
+        Err(error) => return vec![fault("cloud", error.to_string(), None)],
+    };
+    clouds.begin_listing(owner, SystemClock.now());
+    let mut listings: BTreeMap<_, _> = clouds.listings().into_iter().collect();
+    let finding = |provider: &Name| {
+        let subject = format!("provider {provider}");
+        match listings.remove(provider) {
+            Some(Ok(listing)) => {
+                let ours = listing.instances.iter().filter(|it| it.is_ours).count();
+                fine(&subject, format!("it lists {} of this polder's", count(ours, "instance")))
+            }
+            Some(Err(error)) => fault(&subject, error.message, None),
+            None => {
+                fault(&subject, "it has not listed its instances".into(), Some("raise its timeout"))
+            }
+        }
+    };
+    config.cloud.providers.keys().map(finding).collect()
 }
 
 fn fine(subject: &str, found: String) -> Finding {

@@ -1,6 +1,7 @@
 //! One module for each command, or family of commands.
 
 mod check;
+mod cost;
 mod demo;
 mod requests;
 mod run;
@@ -20,6 +21,7 @@ use crate::look::Look;
 use crate::output::Output;
 use crate::show;
 use crate::socket::Request;
+pub use cost::{Costs, parse_scale};
 pub use simulate::Simulation;
 pub use status::{FarmReadiness, Status};
 
@@ -28,6 +30,7 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
     match &cli.command {
         Command::Demo => demo::run(output),
         Command::Simulate(arguments) => simulate::run(arguments, &config()?, output),
+        Command::Cost { file, scale } => cost::run(file.as_deref(), *scale, &config()?, output),
         Command::Init { file, force } => {
             setup::init(file.as_deref().or(cli.config.as_deref()), *force, output)
         }
@@ -38,8 +41,12 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
         Command::Setup(Setup::Hibernation) => {
             setup::print_config(&htcondor::hibernation_config(), output)
         }
+        Command::Setup(Setup::Cloud) => {
+            setup::print_config(&htcondor::cloud_config(&config()?.cloud), output)
+        }
         Command::Setup(Setup::Schedd { groups }) => setup::schedd(groups, &config()?, output),
         Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
+        Command::Import(Import::Gcpm { file }) => setup::import_gcpm(file, output),
         Command::Check => return check::run(config(), output),
         Command::Run { act, interval } => run::run(config()?, *act, *interval),
         Command::Plan(saved) => {

@@ -22,7 +22,7 @@ struct Done {
     /// Whether a running loop took the request; otherwise it holds from the next start.
     running: bool,
     released: usize,
-    /// Whether the running loop has machines left to wake or reopen.
+    /// Whether the running loop has machines left to wake, reopen or end.
     restoring: bool,
 }
 
@@ -67,7 +67,7 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
             }
         };
         if done.restoring {
-            format!("{what}\nAny machine that polder put to sleep is being woken; see `polder status`.")
+            format!("{what}\nSleeping machines are being woken, and rented ones ended as they empty; see `polder status`.")
         } else if done.running {
             what
         } else {
@@ -76,14 +76,22 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
     })
 }
 
-/// Runs the loop until every machine that polder put to sleep is awake and open, or set aside.
+/// Runs the loop until every machine that polder put to sleep is awake and open, or set aside,
+/// and every rented worker is gone or takes no more jobs.
 fn restore(controller: &mut Loop) -> Result<()> {
     start_log();
     let power = &controller.policy().power;
-    let slowest = power.machines.iter().map(|group| group.boot_timeout).max().unwrap_or_default();
+    let rented = controller.policy().cloud.templates.iter().map(|template| template.boot_timeout);
+    let slowest = power
+        .machines
+        .iter()
+        .map(|group| group.boot_timeout)
+        .chain(rented)
+        .max()
+        .unwrap_or_default();
     let patience = (slowest * (i64::from(power.wake.tries) + 1)).to_std() + Duration::from_secs(60);
     let pause = controller.policy().interval.min(Seconds(5)).to_std();
-    let unfinished = "the holds are released, but not every machine is awake and open; \
+    let unfinished = "the holds are released, but not every machine is awake and open, or ended; \
                       `polder run`, or this command again, carries on";
     let mut deadline = Instant::now() + patience;
     loop {
@@ -98,6 +106,12 @@ fn restore(controller: &mut Loop) -> Result<()> {
                 "{} did not come up; `polder status` lists them",
                 count(dead, "machine")
             );
+            if let rented @ 1.. = cycle.plan.cloud.map_or(0, |cloud| cloud.rentals.len()) {
+                info!(
+                    "{} left; workers power off after their last jobs, and this command again deletes what remains",
+                    count(rented, "rented machine")
+                );
+            }
             return Ok(());
         }
         if cycle.plan.decisions.iter().any(|it| matches!(it.action, Action::Wake(_))) {

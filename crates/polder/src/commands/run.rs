@@ -30,7 +30,7 @@ enum Event {
 pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<()> {
     config.interval = interval.unwrap_or(config.interval);
     // With half of its drivers working, polder could put machines to sleep and never wake them.
-    if act && let Some(fault) = polder_power::check(&config.power).iter().find(|it| it.is_fault) {
+    if act && let Some(fault) = config.problems().find(|it| it.1.is_fault).map(|it| it.1) {
         anyhow::bail!("{}; {}", fault.what, fault.mend);
     }
     start_log();
@@ -98,15 +98,22 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
             count(asleep, "sleeping machine")
         );
     }
+    match controller.report().cloud.as_ref().map_or(0, |cloud| cloud.rentals.len()) {
+        rented if act && rented > 0 => info!(
+            "{} left; workers end themselves, and a restart or `polder release` deletes what remains",
+            count(rented, "rented machine")
+        ),
+        _ => {}
+    }
     Ok(())
 }
 
 /// Takes the state folder's lock, and recovers what the last run left there.
 pub fn open_loop(config: &Config, mode: Mode, stop: Arc<AtomicBool>) -> Result<Loop> {
-    let pool = config.pool(stop.clone())?;
+    let (pool, clouds) = (config.pool(stop.clone())?, config.clouds(stop.clone())?);
     let journal = SqliteJournal::open(Lock::acquire(&config.state_dir)?)?;
     let controller = Controller::start(pool, journal, config.loop_settings(mode))?;
-    Ok(controller.with_power(Drivers::new(&config.power, stop)))
+    Ok(controller.with_power(Drivers::new(&config.power, stop)).with_cloud(clouds))
 }
 
 fn watch_signals(stop: Arc<AtomicBool>, events: Sender<Event>) -> Result<()> {

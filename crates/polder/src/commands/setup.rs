@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use polder_batch::htcondor;
+use polder_model::{Imported, printable};
 use serde_json::json;
 
 use crate::config::{Config, LOCAL_FILE, TEMPLATE};
@@ -42,11 +43,22 @@ pub fn schedd(groups: &[String], config: &Config, output: Output) -> Result<()> 
 
 pub fn import_defrag(file: &Path, output: Output) -> Result<()> {
     let imported = htcondor::import_defrag(&read_bytes(file, MAX_CONFIG_MIB)?);
-    let imported = imported.with_context(|| file.display().to_string())?;
+    print_imported(&imported.with_context(|| file.display().to_string())?, output)
+}
+
+pub fn import_gcpm(file: &Path, output: Output) -> Result<()> {
+    let imported = polder_cloud::import_gcpm(&read_bytes(file, MAX_CONFIG_MIB)?);
+    print_imported(
+        &imported.map_err(|cause| anyhow!("{}: {}", file.display(), printable(&cause)))?,
+        output,
+    )
+}
+
+fn print_imported(imported: &Imported, output: Output) -> Result<()> {
     if !output.json {
-        imported.warnings.iter().for_each(|warning| output.warn(warning));
+        imported.warnings.iter().for_each(|warning| output.warn(printable(warning)));
     }
-    output.print(&imported, |imported| imported.config.clone())
+    output.print(imported, |imported| imported.config.clone())
 }
 
 pub fn print_config(config: &str, output: Output) -> Result<()> {

@@ -9,6 +9,7 @@ use polder_model::{Resources, Seconds};
 use polder_sim::campus::{self, Campus};
 use polder_sim::{
     Entrant, Layout, Manager, Run, Scenario, ScenarioError, Setup, SimError, compare, entrants,
+    hybrid,
 };
 use serde::Serialize;
 
@@ -58,6 +59,9 @@ pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> 
     let farm = arguments.farm.as_deref().map(read_farm).transpose()?;
     let (setup, trace) = match (&arguments.scenario, &arguments.trace, farm) {
         (Some(scenario), _, farm) => match read_scenario(scenario, farm)? {
+            AnyScenario::Farm(scenario) if scenario.cloud().is_some() => {
+                return run_hybrid(&scenario, arguments, config, output);
+            }
             AnyScenario::Farm(scenario) => (Setup::from_scenario(scenario), None),
             AnyScenario::Campus(campus) => return run_campus(&campus, arguments, config, output),
         },
@@ -101,6 +105,21 @@ fn run_campus(
         campus::compare(campus, &entrants, seed, progress)
     })?;
     output.print(&Simulation::new(seed, campus.farm(), campus.counted(), runs), show::campus)
+}
+
+fn run_hybrid(
+    scenario: &Scenario,
+    arguments: &Simulate,
+    config: &Config,
+    output: Output,
+) -> Result<()> {
+    let entrants = if arguments.compare { hybrid::entrants } else { hybrid::standard_entrants };
+    let (entrants, seed) = (entrants(scenario, &config.holds), arguments.seed);
+    let runs = with_progress(entrants.len(), |progress| {
+        hybrid::compare(scenario, &entrants, seed, progress)
+    })?;
+    let setup = Setup::from_scenario(scenario.clone());
+    output.print(&Simulation::new(seed, setup.farm(), setup.counted(), runs), show::hybrid)
 }
 
 fn with_progress<R>(

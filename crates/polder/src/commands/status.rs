@@ -1,9 +1,11 @@
 //! `polder status`: the running loop's last cycle or, with no loop, a look of its own.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use polder_control::{Clock, Report, SystemClock};
 use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Action, Gap, MachineState, Reason, Seconds, StaysAsleep, StaysAwake};
+use polder_model::{Action, Decision, Gap, MachineState, Reason, Seconds, StaysAsleep, StaysAwake};
 use polder_plan::{HoldStatus, Readiness};
 use serde::Serialize;
 
@@ -70,6 +72,10 @@ fn without_loop(look: &Look) -> Report {
     report.holds = holds.collect();
     report.farm.held_idle_cores = report.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum();
     // Nor has any order been given.
+    let is_new = |it: &&Decision| matches!(&it.action, Action::Rent(order) if !order.is_repeat);
+    let supposed: BTreeSet<_> =
+        report.actions.iter().filter(is_new).map(|it| it.action.node()).collect();
+    report.cloud.iter_mut().for_each(|it| it.rentals.retain(|it| !supposed.contains(&it.machine)));
     for decision in std::mem::take(&mut report.actions) {
         let state = match decision.action {
             Action::Wake(_) => MachineState::Asleep { why: Some(StaysAsleep::NoLoop) },

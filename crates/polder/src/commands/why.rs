@@ -7,7 +7,7 @@ use polder_batch::htcondor::{JobFacts, JobState};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
 use polder_model::{Gap, Machine, Name, Reach, Resources, Seconds, count, printable};
-use polder_plan::{MachineStatus, NodeVerdict, explain_node};
+use polder_plan::{MachineStatus, NodeVerdict, RentalStatus, explain_node};
 use serde::Serialize;
 
 use crate::cli::SavedOutput;
@@ -45,6 +45,10 @@ enum Subject {
         verdict: NodeVerdict,
         /// Present if its power is managed.
         power: Option<MachineStatus>,
+        recent_actions: Vec<LoggedAction>,
+    },
+    Rental {
+        rental: RentalStatus,
         recent_actions: Vec<LoggedAction>,
     },
     /// A managed machine that is not in the pool, or is several nodes.
@@ -104,6 +108,15 @@ fn node(name: &str, look: &Look, journal: Option<&JournalReader>) -> Result<Subj
         let actions = journal.map(|it| it.recent_actions(Some(name), RECENT_ACTIONS));
         actions.transpose().map(Option::unwrap_or_default)
     };
+    let mut rentals = cycle.plan.cloud.iter().flat_map(|cloud| &cloud.rentals);
+    if let Some(rental) =
+        rentals.find(|it| name.split('@').any(|part| part.eq_ignore_ascii_case(&it.machine)))
+    {
+        return Ok(Subject::Rental {
+            rental: rental.clone(),
+            recent_actions: recent_actions(&rental.machine)?,
+        });
+    }
     let machine = find(name, machines.iter().map(|machine| &*machine.name));
     let index = match (find(name, nodes.iter().map(|node| &*node.name)), machine) {
         (Ok(index), _) => index,
@@ -197,6 +210,9 @@ fn describe(answer: &Answer) -> String {
                 count(*running_jobs, "job")
             );
             text += &show::recent_actions(recent_actions);
+        }
+        Subject::Rental { rental, recent_actions } => {
+            text += &(show::rental(rental) + &show::recent_actions(recent_actions));
         }
         Subject::Machine { power, offers, reach, recent_actions } => {
             text += &describe_power(power);

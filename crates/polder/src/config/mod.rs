@@ -8,10 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, anyhow, ensure};
-use polder_batch::htcondor::{self, HtCondor};
+use polder_batch::htcondor::{self, Enroller, HtCondor};
+use polder_cloud::Clouds;
 use polder_control::{Mode, Settings};
-use polder_model::{HoldPolicy, Policy, PowerPolicy, Seconds};
+use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
 use serde::{Deserialize, Deserializer};
+use toml::de::DeTable;
 
 use crate::files::{explain_at, explain_toml_error, read_toml_text};
 
@@ -30,6 +32,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
+    pub cloud: CloudPolicy,
     pub htcondor: htcondor::Settings,
     /// Where it was read from.
     #[serde(skip)]
@@ -43,6 +46,7 @@ impl Default for Config {
             state_dir: default_state_dir(),
             holds: HoldPolicy::default(),
             power: PowerPolicy::default(),
+            cloud: CloudPolicy::default(),
             htcondor: htcondor::Settings::default(),
             file: None,
         }
@@ -67,14 +71,23 @@ impl Config {
         let text = read_toml_text(file)?;
         let mut config: Self = toml::from_str(&text)
             .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
-        power::validate(&config.power).map_err(|mistake| {
-            anyhow!(explain_at(file, &text, mistake.offset(&text), &mistake.message))
-        })?;
+        let explain = |table: &str, mistake: Mistake| {
+            anyhow!(explain_at(
+                file,
+                &text,
+                offset_of(&text, table, &mistake.place),
+                &mistake.message
+            ))
+        };
+        power::validate(&config.power).map_err(|mistake| explain("power", mistake))?;
+        polder_cloud::validate(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
         // Paths are relative to the file, so that every command finds the same journal.
         let folder = file.parent().unwrap_or(Path::new(""));
         config.state_dir = folder.join(&config.state_dir);
         config.htcondor.tools_dir = config.htcondor.tools_dir.map(|tools| folder.join(tools));
         power::resolve_paths(&mut config.power, folder);
+        config.cloud.resolve_paths(folder);
+        htcondor::check_templates(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
         config.file = Some(file.to_owned());
         Ok(config)
     }
@@ -82,7 +95,20 @@ impl Config {
     /// The pool's adapter, with the inventory files read. It contacts nothing yet.
     pub fn pool(&self, stop: Arc<AtomicBool>) -> Result<HtCondor> {
         let listed = polder_power::read_inventory(&self.power.inventory)?;
-        Ok(HtCondor::new(self.htcondor.clone(), stop).with_power(&self.power, listed)?)
+        let pool = HtCondor::new(self.htcondor.clone(), stop).with_power(&self.power, listed)?;
+        pool.with_cloud(&self.cloud).map_err(|mistake| anyhow!(mistake.message))
+    }
+
+    /// The clouds' drivers. They contact nothing yet.
+    pub fn clouds(&self, stop: Arc<AtomicBool>) -> Result<Clouds> {
+        let enroller = Enroller { policy: self.cloud.clone(), interval: self.interval };
+        Clouds::new(&self.cloud, enroller, stop).map_err(|cause| anyhow!(cause))
+    }
+
+    /// What would make orders fail, as far as this host shows, each with its lever's name.
+    pub fn problems(&self) -> impl Iterator<Item = (&'static str, Problem)> {
+        let of_power = polder_power::check(&self.power).into_iter().map(|it| ("power", it));
+        of_power.chain(polder_cloud::check(&self.cloud).into_iter().map(|it| ("cloud", it)))
     }
 
     pub fn loop_settings(&self, mode: Mode) -> Settings {
@@ -91,8 +117,24 @@ impl Config {
             interval: self.interval,
             holds: self.holds.clone(),
             power: self.power.clone(),
+            cloud: self.cloud.clone(),
         }
     }
+}
+
+/// Where in the file a setting is or, for a key that was left out, where its table is.
+fn offset_of(text: &str, table: &str, place: &str) -> Option<usize> {
+    let document = DeTable::parse(text).ok()?;
+    let mut value = document.get_ref().get(table)?;
+    for step in place.split('.') {
+        let inner = match step.parse::<usize>() {
+            Ok(position) => value.get_ref().get(position),
+            Err(_) => value.get_ref().get(step),
+        };
+        let Some(inner) = inner else { break };
+        value = inner;
+    }
+    Some(value.span().start)
 }
 
 fn usual_file() -> Result<Option<&'static Path>> {
@@ -155,5 +197,6 @@ mod tests {
         assert_eq!(config.holds.max_wide_share, Some(HoldPolicy::DEFAULT_WIDE_SHARE));
         assert!(config.holds.exclude.matches("gpu07"));
         assert!(power::validate(&config.power).is_ok() && config.power.group_of("lab-1").is_some());
+        assert!(polder_cloud::validate(&config.cloud).is_ok() && config.cloud.templates.len() == 1);
     }
 }

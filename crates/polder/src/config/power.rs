@@ -2,37 +2,10 @@
 
 use std::path::Path;
 
-use polder_model::{Name, PowerPolicy, Seconds};
-use toml::de::DeTable;
-
-/// A setting that cannot work.
-pub struct Mistake {
-    /// The keys and positions that lead to it from `[power]`, as in `machines.0.no_wake`.
-    place: String,
-    pub message: String,
-}
-
-impl Mistake {
-    /// Where in the file it is or, for a key that was left out, where its table is.
-    pub fn offset(&self, text: &str) -> Option<usize> {
-        let document = DeTable::parse(text).ok()?;
-        let mut value = document.get_ref().get("power")?;
-        for step in self.place.split('.') {
-            let inner = match step.parse::<usize>() {
-                Ok(position) => value.get_ref().get(position),
-                Err(_) => value.get_ref().get(step),
-            };
-            let Some(inner) = inner else { break };
-            value = inner;
-        }
-        Some(value.span().start)
-    }
-}
+use polder_model::{Mistake, Name, PowerPolicy, Seconds};
 
 pub fn validate(power: &PowerPolicy) -> Result<(), Mistake> {
-    let require = |holds: bool, place: &str, message: &str| {
-        if holds { Ok(()) } else { Err(Mistake { place: place.into(), message: message.into() }) }
-    };
+    let require = Mistake::unless;
     let calendars = |names: &[Name], place: &str| {
         names.iter().try_for_each(|name| {
             let message = format!("there is no calendar {name:?}; add [power.calendars.{name}]");

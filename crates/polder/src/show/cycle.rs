@@ -7,11 +7,12 @@ use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
 use polder_model::{Fate, Gap, count, printable};
 
-use super::{duration, power, section, table};
+use super::{cloud, duration, power, section, table};
 use crate::commands::{FarmReadiness, Status};
 
 pub fn plan(report: &Report) -> String {
     let mut text = farm(report) + &power::machines(report);
+    text.extend(report.cloud.as_ref().map(cloud::summary));
     if report.actions.is_empty() {
         text += "\nNo action is needed.\n";
     } else {
@@ -48,6 +49,11 @@ pub fn status(status: &Status) -> String {
     format!("{state}{paused}\n")
         + &farm(report)
         + &power::machines(report)
+        + &report
+            .cloud
+            .as_ref()
+            .map(|it| cloud::summary(it) + &cloud::details(it))
+            .unwrap_or_default()
         + &report.energy.as_ref().map(power::energy).unwrap_or_default()
         + &holds("Holds", report, |_| true)
         + &waiting(waiting_title, report)
@@ -121,25 +127,29 @@ fn waiting(title: &str, report: &Report) -> String {
 
 /// The fates of one group, with those that differ only in their node put together.
 pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
-    let mut kinds: Vec<(u64, &Fate, usize)> = Vec::new();
+    let mut kinds: Vec<(u64, &Waiting, usize)> = Vec::new();
     for row in group {
         let names_node = matches!(
             row.fate,
-            Fate::Gathering { .. } | Fate::BlockReady { .. } | Fate::Booting { .. }
+            Fate::Gathering { .. }
+                | Fate::BlockReady { .. }
+                | Fate::Booting { .. }
+                | Fate::Renting { .. }
         );
         let is_alike = |fate: &Fate| {
             *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
         };
-        match kinds.iter_mut().find(|(_, fate, _)| is_alike(fate)) {
+        match kinds.iter_mut().find(|(_, first, _)| is_alike(&first.fate)) {
             Some((jobs, _, others)) => {
                 (*jobs, *others) = (*jobs + row.count, *others + usize::from(names_node))
             }
-            None => kinds.push((row.count, &row.fate, 0)),
+            None => kinds.push((row.count, row, 0)),
         }
     }
-    let describe = |(jobs, fate, others): (u64, &Fate, usize)| match others {
-        0 => (jobs, fate.to_string()),
-        _ => (jobs, format!("{fate}; and others likewise")),
+    let describe = |(jobs, first, others): (u64, &Waiting, usize)| {
+        let likewise = if others > 0 { "; and others likewise" } else { "" };
+        let cloud = first.not_rented.as_ref().map(|why| format!("; nothing is rented, as {why}"));
+        (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()))
     };
     kinds.into_iter().map(describe).collect()
 }

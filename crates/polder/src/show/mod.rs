@@ -1,5 +1,7 @@
 //! Lays results out as text. The wording of reasons belongs to their types, not here.
 
+mod cloud;
+mod cost;
 mod cycle;
 mod power;
 mod simulation;
@@ -9,8 +11,10 @@ use std::ops::RangeBounds;
 use comfy_table::{CellAlignment, Table, presets};
 use polder_model::Seconds;
 
+pub use cloud::rental;
+pub use cost::costs;
 pub use cycle::{doubts, fates, plan, readiness, recent_actions, status};
-pub use simulation::{campus, simulation};
+pub use simulation::{campus, hybrid, simulation};
 
 /// More than this would scroll the rest away; `--json` has everything.
 const MAX_ROWS: usize = 40;

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use polder_model::count;
-use polder_sim::{Run, campus, is_outdone, waste_at_wait};
+use polder_model::{Money, count};
+use polder_sim::{Run, campus, hybrid, is_outdone, waste_at_wait};
 
 use super::{duration, table};
 use crate::commands::Simulation;
@@ -88,6 +88,79 @@ pub fn campus(simulation: &Simulation<campus::Run>) -> String {
             "\nAdd --compare to see Huddersfield's script and condor_rooster, each at its best.";
     }
     text
+}
+
+pub fn hybrid(simulation: &Simulation<hybrid::Run>) -> String {
+    let runs = simulation
+        .runs
+        .iter()
+        .map(|run| (run.policy.to_owned(), run.setting.clone(), &run.measures));
+    let text = if simulation.runs.iter().any(|run| run.measures.electricity_usd > 0.0) {
+        let header = [
+            "Policy",
+            "Setting",
+            "Total",
+            "Rented",
+            "Electricity",
+            "Wait: mean",
+            "Wide jobs'",
+            "Jobs a day",
+        ];
+        let rows = runs.map(|(policy, setting, it)| {
+            let usd = [it.rented_usd + it.electricity_usd, it.rented_usd, it.electricity_usd];
+            let [total, rented, electricity] = usd.map(|usd| Money(usd).to_string());
+            let [wait, wide_wait] = [it.wait_mean_s, it.wide_wait_mean_s].map(duration);
+            let cells = [
+                policy,
+                setting,
+                total,
+                rented,
+                electricity,
+                wait,
+                wide_wait,
+                format!("{:.0}", it.jobs_finished_per_day),
+            ];
+            Row { point: (usd[0], it.wait_mean_s), cells }
+        });
+        best_runs(header, rows)
+            + "\nThe separate tools are condor_defrag, condor_rooster and GCPM.\n"
+    } else {
+        let header = [
+            "Policy",
+            "Setting",
+            "A finished core-hour",
+            "Finished",
+            "Preempted",
+            "Spent",
+            "Of it, egress",
+            "Machines",
+        ];
+        let rows = runs.map(|(policy, setting, it)| {
+            let [each, spent, egress] =
+                [it.usd_per_finished_core_hour, it.rented_usd, it.egress_usd]
+                    .map(|usd| Money(usd).to_string());
+            let [finished, preempted] = [it.finished_core_hours, it.preempted_core_hours]
+                .map(|hours| format!("{hours:.0}"));
+            [
+                policy,
+                setting,
+                each,
+                finished,
+                preempted,
+                spent,
+                egress,
+                it.machines_rented.to_string(),
+            ]
+        });
+        table(header, 2.., rows)
+            + "\nAll figures are of rented machines. Finished and preempted work is in core-hours.\n"
+    };
+    let hint = if simulation.runs.len() > 2 {
+        ""
+    } else {
+        "\nAdd --compare to try other settings of each."
+    };
+    heading(simulation) + &text + hint
 }
 
 fn heading<R>(simulation: &Simulation<R>) -> String {

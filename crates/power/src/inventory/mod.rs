@@ -10,8 +10,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use polder_model::ListedMachine;
-
-use crate::login::read_small;
+use polder_process::read_small;
 
 /// Room for 100,000 machines with 300 bytes each.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -36,8 +35,7 @@ pub fn read_inventory(files: &[PathBuf]) -> Result<Vec<ListedMachine>, Inventory
 
 fn read_file(file: &Path) -> Result<Vec<Entry<'_>>, InventoryError> {
     let error = |cause| InventoryError { file: file.to_owned(), line: None, cause };
-    let bytes = read_small(file, MAX_FILE_BYTES)
-        .map_err(|cause| error(format!("cannot be read: {cause}")))?;
+    let bytes = read_small(file, MAX_FILE_BYTES).map_err(error)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
     if text.contains('\0') {
         return Err(error("this is not text; in a spreadsheet, save it as CSV".into()));

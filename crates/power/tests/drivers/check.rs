@@ -52,7 +52,7 @@ fn faults_and_risks_are_told_apart() {
         ("wake = 'redfish'\nbmc.ca_file = 'open'".into(), true, "no certificate"),
     ] {
         let problems = found(&keys);
-        let is_it = |it: &polder_power::Problem| it.is_fault == is_fault && it.what.contains(what);
+        let is_it = |it: &polder_model::Problem| it.is_fault == is_fault && it.what.contains(what);
         assert!(problems.iter().any(is_it), "{keys}: {problems:?}");
     }
 }

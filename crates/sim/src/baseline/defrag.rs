@@ -2,7 +2,7 @@
 
 use polder_model::{Seconds, Timestamp};
 
-use super::{count_draining, start_drains};
+use super::{count_draining, is_its, start_drains};
 use crate::farm::{Drain, Farm};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +48,9 @@ impl DefragState {
     pub fn tick(&mut self, farm: &mut Farm) {
         let (settings, now) = (self.settings, farm.now);
         // A worker that has emptied ends its drain by itself, without waiting for a poll.
-        for worker in farm.workers.iter_mut().filter(|worker| worker.slots.is_empty()) {
+        for worker in
+            farm.workers.iter_mut().filter(|worker| worker.slots.is_empty() && is_its(worker))
+        {
             if worker.drain.take().is_some() {
                 worker.wide_only_until = now + settings.wide_only_for;
             }
@@ -66,7 +68,11 @@ impl DefragState {
         // The real daemon counts before it cancels, and does not count again as it drains.
         let draining = count_draining(farm);
         let mut whole = 0;
-        for worker in farm.workers.iter_mut().filter(|worker| worker.free.cores >= settings.width) {
+        for worker in farm
+            .workers
+            .iter_mut()
+            .filter(|worker| worker.free.cores >= settings.width && is_its(worker))
+        {
             whole += 1;
             if worker.drain.take().is_some() {
                 worker.wide_only_until = now + settings.wide_only_for;

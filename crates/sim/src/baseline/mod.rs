@@ -23,7 +23,10 @@ fn start_drains(
 ) {
     let candidates = farm.workers.iter().enumerate().filter(|(_, worker)| {
         // A site would leave out the nodes that are too small ever to take the job.
-        worker.drain.is_none() && worker.total.cores >= width && free_cores(worker) < width
+        is_its(worker)
+            && worker.drain.is_none()
+            && worker.total.cores >= width
+            && free_cores(worker) < width
     });
     let rank = |(index, worker): (usize, &crate::farm::Worker)| {
         let free = free_cores(worker);
@@ -38,6 +41,11 @@ fn start_drains(
         farm.workers[index].drain = Some(drain);
         farm.tally.commands += 1;
     }
+}
+
+/// A site would keep its drainer off the machines that it rents.
+fn is_its(worker: &crate::farm::Worker) -> bool {
+    !worker.is_down && worker.lease.is_none()
 }
 
 fn count_draining(farm: &Farm) -> usize {

@@ -143,6 +143,7 @@ fn settings(campus: &Campus, power: &PowerPolicy, site_sleeps: bool) -> Settings
         mode: Mode::Act,
         interval: campus.scheduler.cycle,
         holds: HoldPolicy::default(),
+        cloud: Default::default(),
         power: PowerPolicy { machines: vec![group], exclude: Default::default(), ..power.clone() },
     }
 }

@@ -160,7 +160,9 @@ impl Campus {
         validate_length(&self.scheduler, self.warm_up, self.duration)?;
         let is_in_order = self.scheduler.order == Order::Queue;
         require(is_in_order, "scheduler.order", "must be \"queue\" on a campus")?;
-        let foreign = [FaultKind::HoldsForgotten, FaultKind::WideJobsRefused];
+        let foreign =
+            [&[FaultKind::HoldsForgotten, FaultKind::WideJobsRefused][..], &FaultKind::OF_CLOUDS]
+                .concat();
         validate_faults(&self.faults, &self.farm, &foreign)?;
         let Machines { boot, switch, watts, .. } = self.machines;
         for (key, delay) in [("machines.boot", boot), ("machines.switch", switch)] {

@@ -1,5 +1,6 @@
 //! The farm's state, and the events that change it between negotiations.
 
+mod guests;
 mod negotiate;
 mod queue;
 mod view;
@@ -13,7 +14,9 @@ use crate::fault::{ActiveFaults, FaultKind};
 use crate::tally::Tally;
 use crate::workload::{Arrivals, ClassFacts};
 use crate::{Measures, Setup};
-use queue::{GroupKey, Queue, Queued};
+pub(crate) use guests::{Lease, Rule, Spell};
+pub(crate) use queue::GroupKey;
+use queue::{Queue, Queued};
 
 /// Stands in for a node's memory where the layout gives none.
 const UNLIMITED_MEMORY: u32 = 1 << 30;
@@ -24,7 +27,7 @@ pub(crate) struct Farm<'a> {
     pub workers: Vec<Worker>,
     pub faults: ActiveFaults,
     pub tally: Tally,
-    classes: Vec<ClassFacts>,
+    pub classes: Vec<ClassFacts>,
     /// For each class, the number of its owner.
     owners: Vec<u32>,
     accounts: Vec<negotiate::Account>,
@@ -43,11 +46,15 @@ pub(crate) struct Farm<'a> {
     ends: BinaryHeap<Reverse<(Timestamp, u64, usize)>>,
     /// Recent finished jobs, kept only if polder will be restarted and ask for them.
     history: Option<Vec<(u32, Timestamp, Seconds)>>,
+    /// The jobs that have left rented workers since this was last emptied.
+    pub spells: Vec<Spell>,
 }
+
+#[derive(Default)]
 
 pub(crate) struct Worker {
     pub name: Name,
-    class: u32,
+    pub class: u32,
     pub total: Resources,
     pub free: Resources,
     /// In the order in which their jobs started.
@@ -57,6 +64,12 @@ pub(crate) struct Worker {
     pub drain: Option<Drain>,
     /// Until when a baseline lets only wide jobs start.
     pub wide_only_until: Timestamp,
+    /// It is asleep, or stands for a rented machine that is not in the pool.
+    pub is_down: bool,
+    pub lease: Option<Box<Lease>>,
+    /// When it last joined the pool, or a job left it.
+    pub idle_since: Timestamp,
+    pub jobs_started: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +84,7 @@ pub(crate) struct Slot {
     queued: Queued,
     pub size: Resources,
     pub started: Timestamp,
+    ends: Timestamp,
     claimed: Timestamp,
     pub preemptable: bool,
 }
@@ -105,10 +119,8 @@ impl<'a> Farm<'a> {
                 class: number_of(&mut sizes, total),
                 total,
                 free: total,
-                slots: Vec::new(),
-                hold: None,
-                drain: None,
-                wide_only_until: Timestamp::default(),
+                idle_since: setup.start,
+                ..Worker::default()
             }
         });
         let quotas = setup.workload.quotas(setup.farm.cores());
@@ -133,8 +145,9 @@ impl<'a> Farm<'a> {
             history: setup
                 .faults
                 .iter()
-                .any(|it| it.kind == FaultKind::PolderKilled)
+                .any(|it| matches!(it.kind, FaultKind::PolderKilled | FaultKind::PolderCrashes))
                 .then(Vec::new),
+            spells: Vec::new(),
         }
     }
 
@@ -166,7 +179,7 @@ impl<'a> Farm<'a> {
     fn take_arrivals(&mut self) {
         while let Some(job) = self.arrivals.next(self.now, &self.waiting) {
             self.next_id += 1;
-            self.enqueue(Queued { id: self.next_id, job, has_run: false });
+            self.enqueue(Queued { id: self.next_id, job, has_run: false, was_cut_off: false });
         }
     }
 
@@ -180,11 +193,11 @@ impl<'a> Farm<'a> {
     fn end_job(&mut self, index: usize, id: u64) {
         // The end that was planned for a preempted job's earlier run is stale.
         let now = self.now;
-        let is_ending =
-            |slot: &Slot| slot.queued.id == id && slot.started + slot.queued.job.run_time == now;
+        let is_ending = |slot: &Slot| slot.queued.id == id && slot.ends == now;
         let Some(slot) = self.take_slot(index, is_ending) else { return };
         let job = slot.queued.job;
-        self.tally.ran(&job, slot.started);
+        self.tally.ran(&job, slot.started, slot.ends);
+        self.note_spell(index, &slot, true);
         if let Some(history) = &mut self.history {
             history.push((job.class, now, job.run_time));
         }
@@ -212,6 +225,7 @@ impl<'a> Farm<'a> {
         let worker = &mut self.workers[index];
         let slot = worker.slots.remove(worker.slots.iter().position(is_it)?);
         worker.free += slot.size;
+        worker.idle_since = self.now;
         self.events += 1;
         let (class, cores) = (slot.queued.job.class as usize, u64::from(slot.size.cores));
         self.used_cores[self.classes[class].source] -= cores;
@@ -230,15 +244,19 @@ impl<'a> Farm<'a> {
             self.tally.waited(&queued.job, Some(self.now));
         }
         let worker = &mut self.workers[index];
+        let speed = worker.lease.as_ref().map_or(1.0, |lease| lease.speed);
+        let ends = self.now + Seconds((queued.job.run_time.0 as f64 / speed).ceil() as i64);
         worker.free -= size;
+        worker.jobs_started += 1;
         worker.slots.push(Slot {
             queued,
             size,
             started: self.now,
+            ends,
             claimed,
             preemptable: facts.preemptable,
         });
-        self.ends.push(Reverse((self.now + queued.job.run_time, queued.id, index)));
+        self.ends.push(Reverse((ends, queued.id, index)));
     }
 
     /// How many jobs of at least this many cores wait, and how many run.
@@ -251,7 +269,7 @@ impl<'a> Farm<'a> {
 
     pub fn finish(mut self) -> Measures {
         for slot in self.workers.iter().flat_map(|worker| &worker.slots) {
-            self.tally.ran(&slot.queued.job, slot.started);
+            self.tally.ran(&slot.queued.job, slot.started, slot.ends);
         }
         for queued in self.queue.groups().flat_map(|(_, group)| group).filter(|it| !it.has_run) {
             self.tally.waited(&queued.job, None);

@@ -87,7 +87,14 @@ impl Farm<'_> {
                 let index = unmatched.remove(position);
                 let mut next = Some(key);
                 while let Some(key) = next {
-                    self.start(key, index, key.size, self.now);
+                    let worker = &self.workers[index];
+                    let is_whole = worker.lease.as_ref().is_some_and(|lease| lease.is_one_slot);
+                    self.start(
+                        key,
+                        index,
+                        if is_whole { worker.total } else { key.size },
+                        self.now,
+                    );
                     next = self.owners_next(key.owner, index, self.workers[index].free);
                 }
             }
@@ -137,6 +144,8 @@ impl Farm<'_> {
             || (is_wide && self.faults.strikes(FaultKind::WideJobsRefused, index));
         is_open
             && !is_struck
+            && !worker.is_down
+            && worker.lease.as_ref().is_none_or(|lease| lease.admits(facts, key, self.now))
             && worker.hold_at(self.now).is_none_or(|hold| {
                 let sizes = worker.slots.iter().map(|slot| slot.size);
                 let in_blocks = sizes.filter(|size| hold.wide.is_met_by(*size)).sum();

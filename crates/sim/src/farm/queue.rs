@@ -12,6 +12,7 @@ pub(crate) struct GroupKey {
     pub owner: u32,
     pub class: u32,
     pub size: Resources,
+    pub was_cut_off: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +21,8 @@ pub(crate) struct Queued {
     pub id: u64,
     pub job: Job,
     pub has_run: bool,
+    /// Whether it went down with a rented machine, which rented machines can tell.
+    pub was_cut_off: bool,
 }
 
 /// No group in it is empty.
@@ -28,7 +31,12 @@ pub(crate) struct Queue(BTreeMap<GroupKey, VecDeque<Queued>>);
 
 impl Queue {
     pub fn push(&mut self, owner: u32, queued: Queued) {
-        let key = GroupKey { owner, class: queued.job.class, size: queued.job.size };
+        let key = GroupKey {
+            owner,
+            class: queued.job.class,
+            size: queued.job.size,
+            was_cut_off: queued.was_cut_off,
+        };
         let group = self.0.entry(key).or_default();
         // A preempted job returns to its old place.
         group.insert(group.partition_point(|other| other.id < queued.id), queued);
@@ -53,7 +61,7 @@ impl Queue {
 
     /// Each of an owner's groups, with the id of its first job.
     pub fn groups_of(&self, owner: u32) -> impl Iterator<Item = (GroupKey, u64)> {
-        let first = GroupKey { owner, class: 0, size: Resources::default() };
+        let first = GroupKey { owner, class: 0, size: Resources::default(), was_cut_off: false };
         let groups = self.0.range(first..).take_while(move |(key, _)| key.owner == owner);
         groups.map(|(key, group)| (*key, group[0].id))
     }

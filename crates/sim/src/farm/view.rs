@@ -16,8 +16,7 @@ impl Batch for Farm<'_> {
         }
         let mut classes =
             SeenClasses { farm: self, numbers: vec![None; self.classes.len()], seen: Vec::new() };
-        let listed = (0..self.workers.len())
-            .filter(|index| !self.faults.strikes(FaultKind::NodeUnlisted, *index));
+        let listed = (0..self.workers.len()).filter(|index| self.is_listed(*index));
         let mut snapshot = Snapshot {
             taken_at: now,
             nodes: listed.map(|index| self.node(index, &mut classes)).collect(),
@@ -52,6 +51,10 @@ impl Batch for Farm<'_> {
 }
 
 impl Farm<'_> {
+    pub fn is_listed(&self, index: usize) -> bool {
+        !self.workers[index].is_down && !self.faults.strikes(FaultKind::NodeUnlisted, index)
+    }
+
     fn node(&self, index: usize, classes: &mut SeenClasses) -> Node {
         let worker = &self.workers[index];
         let running = worker.slots.iter().map(|slot| RunningJob {
@@ -89,7 +92,7 @@ impl Farm<'_> {
 
     fn demand(&self, classes: &mut SeenClasses) -> Vec<Demand> {
         let mut sizes: Vec<Resources> = Vec::new();
-        for worker in &self.workers {
+        for worker in self.own_workers() {
             if worker.class as usize == sizes.len() {
                 sizes.push(worker.total);
             }
@@ -112,13 +115,14 @@ impl Farm<'_> {
                 charges: self.quotas[facts.source].map(|_| charge).into_iter().collect(),
                 preemptable: facts.preemptable,
                 standing: Default::default(),
+                wishes: facts.wishes(key),
             }
         });
         demand.collect()
     }
 
     fn apply_one(&mut self, owner: &str, action: &Action) -> Result<(), BatchError> {
-        let index = self.workers.binary_search_by(|worker| worker.name.cmp(action.node()));
+        let index = self.own_workers().binary_search_by(|worker| worker.name.cmp(action.node()));
         let index = index.map_err(|_| failure("there is no such node"))?;
         if self.faults.strikes(FaultKind::CommandsFail, index) {
             return Err(failure("the node does not answer"));

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr};
+use polder_model::Imported;
 use regex::Regex;
-use serde::Serialize;
 
 use self::config::{Config, Knob};
 use super::notices::short;
@@ -18,14 +18,6 @@ const MAX_FILE_BYTES: usize = 8 << 20;
 /// Knobs that only concern the daemon's own housekeeping.
 const HOUSEKEEPING: [&str; 5] =
     ["DEFRAG_LOG", "DEFRAG_DEBUG", "DEFRAG_NAME", "DEFRAG_STATE_FILE", "DEFRAG_UPDATE_INTERVAL"];
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Imported {
-    /// A commented `[holds]` table for polder.toml.
-    pub config: String,
-    /// What was not carried over, and what in the file does not do what it seems to.
-    pub warnings: Vec<String>,
-}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ImportError {

@@ -1,11 +1,10 @@
 //! Reads the ad that a site gives for a personality that no machine has had yet.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use polder_classad::{Ad, Expr, read_ads};
 use polder_model::PersonalityPolicy;
+use polder_process::read_small;
 
 use super::store::{Store, Templates};
 use super::{fresh, roll};
@@ -23,11 +22,7 @@ pub fn read(
     personality: &PersonalityPolicy,
     store: &mut Store,
 ) -> Result<Templates, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("it cannot be read: {error}"))? as u64 > MAX_BYTES {
-        return Err(format!("it is larger than {} MiB; {HOW}", MAX_BYTES >> 20));
-    }
+    let bytes = read_small(path, MAX_BYTES).map_err(|cause| format!("{cause}; {HOW}"))?;
     let file = read_ads(&bytes).map_err(|error| error.to_string())?;
     if let Some(problem) = file.problems.first() {
         return Err(short(&problem.to_string()));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use polder_classad::{Ad, quote};
 use polder_control::{BatchError, BatchErrorKind, Clock, SystemClock};
-use polder_model::{Action, MachineGroup, Seconds, SleepDriver};
+use polder_model::{Action, Lever, MachineGroup, Seconds, SleepDriver};
 
 use super::inventory::Memory;
 use super::sighting::{self, DRAIN_REASON, Startd};
@@ -47,8 +47,24 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const HIBERNATE_CHECK_INTERVAL: Seconds = Seconds(5);
 const MAX_OWNER_BYTES: usize = 128;
 
+/// For `condor_drain -check`.
+pub const IS_EMPTY: &str = "State == \"Unclaimed\" && DynamicSlot =!= true \
+    && (NumDynamicSlots ?: 0) == 0 && (NumCODClaims ?: 0) == 0";
+
 pub fn is_for_machine(action: &Action) -> bool {
-    !matches!(action, Action::Hold { .. } | Action::Release { .. } | Action::Vacate { .. })
+    action.lever() == Lever::Power
+}
+
+/// What marks a drain as this installation's.
+pub fn drain_reason(owner: &str) -> Result<String, BatchError> {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.+:/@".contains(c);
+    if owner.is_empty() || owner.len() > MAX_OWNER_BYTES || !owner.chars().all(is_safe) {
+        return Err(failed(format!(
+            "the name {owner:?} cannot be put on a drain; use up to {MAX_OWNER_BYTES} letters, \
+             digits and _-.+:/@"
+        )));
+    }
+    Ok(format!("{DRAIN_REASON}{owner}"))
 }
 
 impl Power {
@@ -148,22 +164,12 @@ impl<'a> Levers<'a> {
     }
 
     fn close(&self, machine: &Managed, group: &MachineGroup) -> Outcome {
-        let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.+:/@".contains(c);
-        if self.owner.is_empty()
-            || self.owner.len() > MAX_OWNER_BYTES
-            || !self.owner.chars().all(is_safe)
-        {
-            return Err(failed(format!(
-                "the name {:?} cannot be put on a drain; use up to {MAX_OWNER_BYTES} letters, \
-                 digits and _-.+:/@",
-                self.owner
-            )));
-        }
+        let reason = drain_reason(self.owner)?;
         let mut looks = self.look_at_all(machine)?;
         looks.iter().try_for_each(|look| look.refusal(self.owner, group))?;
         looks.retain(|look| !look.is_closed_by(self.owner));
         for (done, look) in looks.iter().enumerate() {
-            if let Err(error) = self.drain(look, group) {
+            if let Err(error) = self.drain(look, group, &reason) {
                 // If this fails too, the next snapshot shows the machine as closed.
                 for Look { startd, host, .. } in &looks[..done] {
                     let _ = self.look(host, startd).and_then(|look| self.reopen(&look));
@@ -176,14 +182,11 @@ impl<'a> Levers<'a> {
 
     /// A drain evicts whatever runs. The startd tests `-check` on every slot and begins the drain
     /// in one step, so nothing can land in between.
-    fn drain(&self, look: &Look, group: &MachineGroup) -> Outcome {
+    fn drain(&self, look: &Look, group: &MachineGroup, reason: &str) -> Outcome {
         let (host, idle) = (quote(look.host), look.least_idle(group).0);
-        let check = format!(
-            "State == \"Unclaimed\" && DynamicSlot =!= true && (NumDynamicSlots ?: 0) == 0 \
-             && (NumCODClaims ?: 0) == 0 && Machine == {host} && (KeyboardIdle ?: {idle}) >= {idle}"
-        );
-        let reason = format!("{DRAIN_REASON}{}", self.owner);
-        let arguments = ["-reason", &reason, "-check", &check];
+        let check =
+            format!("{IS_EMPTY} && Machine == {host} && (KeyboardIdle ?: {idle}) >= {idle}");
+        let arguments = ["-reason", reason, "-check", &check];
         let call = self.tools.ending_in(&look.startd.daemon, "condor_drain", &arguments)?;
         call.confirm("Sent request", 1).map_err(|error| {
             let message = match error.message.contains("check expression") {

@@ -24,7 +24,8 @@ use std::path::PathBuf;
 use polder_model::{ListedMachine, Name, PowerPolicy, Reach, Timestamp};
 
 use self::inventory::Memory;
-pub(super) use self::levers::{Levers, is_for_machine};
+pub(super) use self::levers::{IS_EMPTY, Levers, drain_reason, is_for_machine};
+pub(super) use self::roll::value_of;
 use self::sighting::Sighting;
 use self::store::{Store, Templates};
 use super::attributes::{Wanted, is_plain};
@@ -156,8 +157,8 @@ impl Power {
         let of_slots: Vec<_> = sighting::FIELDS.into_iter().chain(marks).collect();
         // Some users give each job a priority of its own, which would make a group of each.
         match self.policy.wake.min_job_priority {
-            Some(_) => Wanted::always(&of_slots, &["FlockTo", "JobPrio"]),
-            None => Wanted::always(&of_slots, &["FlockTo"]),
+            Some(_) => Wanted::default().always(&of_slots, &["FlockTo", "JobPrio"]),
+            None => Wanted::default().always(&of_slots, &["FlockTo"]),
         }
     }
 

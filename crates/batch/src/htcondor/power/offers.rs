@@ -56,7 +56,7 @@ impl Power {
             }
         };
         let machines = self.machines.iter().map(describe).collect();
-        Offered { machines, ads: ads.ads, sizes: ads.sizes }
+        Offered { machines, templates: Vec::new(), ads: ads.ads, sizes: ads.sizes }
     }
 
     /// Gives each machine its nodes, and demand what its own ads tell of its standing.

@@ -1,0 +1,106 @@
+//! Every provider of the config, behind the loop's trait.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use polder_control::{Cloud, Enrolment};
+use polder_model::{Action, CloudError, CloudPolicy, Listing, Name, Provider, Timestamp};
+use polder_process::Runner;
+
+use crate::command::Commands;
+use crate::driver::Driver;
+use crate::ec2::Ec2;
+use crate::gce::Gce;
+use crate::lane::Lane;
+use crate::pace::Paces;
+
+/// A listing that takes longer serves the next cycle.
+const USUAL_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_COMMAND_OUTPUT_BYTES: usize = 64 << 20;
+
+pub struct Clouds {
+    lanes: BTreeMap<Name, Arc<Lane>>,
+    patience: Duration,
+    listing_began: Instant,
+}
+
+impl Clouds {
+    /// Contacts nothing yet. Setting `stop` ends the calls that wait for their turn.
+    pub fn new(
+        policy: &CloudPolicy,
+        enrolment: impl Enrolment + 'static,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Self, String> {
+        let (shared, enrolment) = (Arc::new(policy.clone()), Arc::new(enrolment));
+        let lanes = policy.providers.iter().map(|(name, provider)| {
+            let lane = Lane {
+                provider: name.clone(),
+                driver: driver(provider, &stop)
+                    .map_err(|cause| format!("cloud.providers.{name}: {cause}"))?,
+                policy: shared.clone(),
+                enrolment: enrolment.clone(),
+                stop: stop.clone(),
+                state: Default::default(),
+                listed: Default::default(),
+            };
+            Ok((name.clone(), Arc::new(lane)))
+        });
+        Ok(Self {
+            lanes: lanes.collect::<Result<_, String>>()?,
+            patience: USUAL_PATIENCE,
+            listing_began: Instant::now(),
+        })
+    }
+
+    /// For a command that has only one cycle, and so must wait for its listings.
+    pub fn patient(self) -> Self {
+        let providers = self.lanes.values().flat_map(|lane| lane.policy.providers.values());
+        Self {
+            patience: providers.map(|it| it.timeout.to_std() * 2).max().unwrap_or_default(),
+            ..self
+        }
+    }
+}
+
+impl Cloud for Clouds {
+    fn begin_listing(&mut self, owner: &str, now: Timestamp) {
+        self.listing_began = Instant::now();
+        self.lanes.values().for_each(|lane| lane.begin_listing(owner, now));
+    }
+
+    fn listings(&mut self) -> Vec<(Name, Result<Listing, CloudError>)> {
+        let deadline = self.listing_began + self.patience;
+        let lanes = self.lanes.iter();
+        lanes
+            .filter_map(|(name, lane)| Some((name.clone(), lane.take_listing(deadline)?)))
+            .collect()
+    }
+
+    fn begin(&mut self, owner: &str, action: &Action) {
+        if let Some(lane) = action.provider().and_then(|provider| self.lanes.get(provider)) {
+            lane.begin(owner, action);
+        }
+    }
+
+    fn failures(&mut self) -> Vec<(Action, CloudError)> {
+        self.lanes.values().flat_map(|lane| lane.take_failures()).collect()
+    }
+}
+
+fn driver(provider: &Provider, stop: &Arc<AtomicBool>) -> Result<Box<dyn Driver>, String> {
+    let runner = Runner {
+        timeout: provider.timeout,
+        max_output_bytes: MAX_COMMAND_OUTPUT_BYTES,
+        stop: stop.clone(),
+    };
+    let paces = Paces::new(provider.calls_per_second(), stop);
+    Ok(match provider.driver.ok_or("it names no driver")? {
+        polder_model::Driver::Gce => Box::new(Gce::new(provider, paces, runner)?),
+        polder_model::Driver::Ec2 => Box::new(Ec2::new(provider, paces, runner)?),
+        polder_model::Driver::Command => {
+            Box::new(Commands { provider: provider.clone(), paces, runner })
+        }
+    })
+}

@@ -1,0 +1,23 @@
+//! Rents machines: from Google Compute Engine, AWS EC2, or any cloud that a site's commands reach.
+//!
+//! Each driver talks only to the endpoint, and with the credentials, that the config names. None
+//! looks for a default.
+
+mod check;
+mod clouds;
+mod command;
+mod driver;
+mod ec2;
+mod gce;
+mod gcpm;
+mod http;
+mod lane;
+mod pace;
+mod script;
+mod secret;
+mod validate;
+
+pub use check::check;
+pub use clouds::Clouds;
+pub use gcpm::import_gcpm;
+pub use validate::validate;

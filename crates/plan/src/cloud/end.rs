@@ -1,0 +1,147 @@
+//! Stops and deletes the machines that are done.
+
+use std::collections::BTreeMap;
+
+use polder_model::{
+    Action, Barrier, Ending, InstanceRef, InstanceState, Name, Reason, Role, Seconds,
+};
+
+use super::memory::{Phase, Rental};
+use super::rentals::Rentals;
+use crate::ledger::Ledger;
+
+/// Each is a call to a worker within the cycle. The rest have their turn in the next.
+const MAX_CLOSED_IN_A_CYCLE: usize = 200;
+/// A restarted collector has been seen to take an hour to list every worker again.
+const CROWD_IS_BELIEVED_AFTER: Seconds = Seconds::minutes(75);
+
+impl Rentals<'_> {
+    pub(super) fn end_workers(&mut self, ledger: &Ledger) {
+        let mut rentals = std::mem::take(&mut self.memory.rentals);
+        let (mut spares, mut closed) = (BTreeMap::new(), 0);
+        // Machines that were rented as spares come first, as they do not end themselves when idle.
+        let mut workers: Vec<_> =
+            rentals.values_mut().filter(|it| it.order.role != Role::Required).collect();
+        workers.sort_by_key(|rental| rental.order.role != Role::Spare);
+        for rental in workers {
+            if !self.may_be_told(rental) {
+                continue;
+            }
+            let why = self.ending(rental, ledger, &mut spares);
+            let is_running = !rental.is_stopped && why != Some(Ending::LifetimeOver);
+            if is_running && (self.is_stale() || closed >= MAX_CLOSED_IN_A_CYCLE) {
+                continue;
+            }
+            let machine = rental.order.machine.clone();
+            if let Some(why) = why {
+                if is_running {
+                    closed += 1;
+                    self.decide(Action::Shut { machine }, Reason::Ends { why });
+                }
+                self.note_if_failed_boot(rental, "its machines do not join the pool");
+                if why == Ending::Idle && self.groups_meant_for(rental).next().is_some() {
+                    self.note_use(rental, false);
+                }
+                self.end(rental, why, why == Ending::Idle && rental.keep_stopped.is_some());
+            } else if self.memory.releasing && !rental.retired && self.in_pool(rental).is_some() {
+                (rental.retired, closed) = (true, closed + 1);
+                self.decide(Action::Retire { machine }, Reason::Ends { why: Ending::Released });
+            }
+        }
+        self.memory.rentals = rentals;
+    }
+
+    /// Whether its cloud has just listed it as ours, and no earlier order may still be under way.
+    pub(super) fn may_be_told(&self, rental: &Rental) -> bool {
+        let Some(listing) = self.scene.snapshot.cloud.listing(&rental.order.provider) else {
+            return false;
+        };
+        let instances = listing.named(&rental.order.machine);
+        let retry_after = (self.scene.policy.interval * 4).max(Seconds(30));
+        rental.phase != Phase::Gone
+            && listing.taken_at > rental.order.ordered_at
+            && !instances.is_empty()
+            && instances.iter().all(|it| it.is_ours)
+            && instances.iter().any(|it| it.state != InstanceState::Stopping)
+            && rental.ending.is_none_or(|(_, at)| !at.is_within(retry_after, self.scene.now))
+    }
+
+    pub(super) fn end(&mut self, rental: &mut Rental, why: Ending, is_kept: bool) {
+        let order = &rental.order;
+        let instance = InstanceRef {
+            machine: order.machine.clone(),
+            provider: order.provider.clone(),
+            zone: order.zone.clone(),
+            ids: rental.ids.clone(),
+        };
+        rental.ending = Some((why, self.scene.now));
+        let action = if is_kept { Action::Stop(instance) } else { Action::Delete(instance) };
+        self.decide(action, Reason::Ends { why });
+    }
+
+    /// Why it should go now, if so. `spares` counts those of each shape that are kept idle.
+    fn ending(
+        &self,
+        rental: &Rental,
+        ledger: &Ledger,
+        spares: &mut BTreeMap<(Name, Name), u32>,
+    ) -> Option<Ending> {
+        let (now, order) = (self.scene.now, &rental.order);
+        let configured = self.policy.shape(&order.template, &order.shape);
+        if order.role == Role::Orphan && rental.since.is_within(self.policy.grace, now) {
+            return None;
+        }
+        if rental.phase == Phase::Stopped {
+            let is_old = !rental.since.is_within(rental.keep_stopped.unwrap_or_default(), now);
+            let endings = [
+                (self.memory.releasing, Ending::Released),
+                (configured.is_none(), Ending::NotInConfig),
+                (is_old, Ending::KeptLongEnough),
+            ];
+            return endings.into_iter().find(|it| it.0).map(|it| it.1);
+        }
+        if rental.is_incoming() {
+            // A worker that began to join at its deadline has had time to get there.
+            let is_late = now >= order.join_by + self.scene.policy.interval.max(Seconds(30));
+            let has_failed = rental.is_stopped && rental.phase == Phase::Booting;
+            return (is_late || has_failed).then_some(Ending::NeverJoined);
+        }
+        if rental.is_stopped {
+            return Some(Ending::HasStopped);
+        }
+        if rental.is_over(now) {
+            return Some(Ending::LifetimeOver);
+        }
+        let Some((worker, node)) = self.in_pool(rental) else {
+            let least = if rental.absent_in_a_crowd { CROWD_IS_BELIEVED_AFTER } else { Seconds(0) };
+            let is_long = now - rental.absent_since? >= self.policy.grace.max(least);
+            let why = if order.role == Role::Orphan { Ending::Orphan } else { Ending::LeftPool };
+            return is_long.then_some(why);
+        };
+        // Someone else may have drained it to look at it.
+        let is_anothers = matches!(&node.barrier, Some(Barrier::Draining { reason }) if !reason.ends_with(&*self.scene.policy.owner));
+        if !node.running.is_empty() || is_anothers {
+            return None;
+        }
+        let (template, shape) = match configured {
+            _ if self.memory.releasing => return Some(Ending::Released),
+            _ if order.role == Role::Orphan => return Some(Ending::Orphan),
+            None => return Some(Ending::NotInConfig),
+            Some(configured) => configured,
+        };
+        if !node.is_open() {
+            return Some(Ending::Idle);
+        }
+        let idle = now - rental.busy_at;
+        if ledger.offered[worker.node].is_some() {
+            let unused_after = self.scene.policy.match_grace(self.scene.snapshot.match_period);
+            return (idle >= template.idle_time.max(unused_after)).then_some(Ending::Idle);
+        }
+        let kept = spares.entry((order.template.clone(), order.shape.clone())).or_default();
+        if *kept < shape.spares && order.role != Role::Test && !self.is_paused {
+            *kept += 1;
+            return None;
+        }
+        (idle >= template.idle_time).then_some(Ending::Idle)
+    }
+}

@@ -1,0 +1,23 @@
+//! The cloud lever: rents machines for the jobs that the farm will not start in time, and ends
+//! those that are done.
+
+mod admit;
+mod choose;
+mod end;
+mod estimate;
+mod in_time;
+mod memory;
+mod order;
+mod purse;
+mod rentals;
+mod review;
+mod setbacks;
+mod spending;
+mod status;
+mod supply;
+mod support;
+
+pub(crate) use memory::{CloudMemory, Phase, Rental};
+pub(crate) use rentals::Rentals;
+pub use spending::{Spending, Usage};
+pub use status::{BudgetStatus, CloudStatus, RentalStatus};

@@ -1,0 +1,131 @@
+//! The rented machines in one cycle, and the order of the cloud lever's passes.
+
+use std::collections::BTreeMap;
+
+use polder_model::{
+    Action, CloudPolicy, Decision, Fate, Name, Node, NotRented, Reason, RentedWorker, Resources,
+    Role,
+};
+
+use super::memory::{CloudMemory, Phase, Rental};
+use super::purse::Purse;
+use crate::ledger::Ledger;
+use crate::scene::Scene;
+use crate::{Memory, Plan};
+
+pub(crate) struct Rentals<'a> {
+    pub(super) scene: &'a Scene<'a>,
+    pub(super) policy: &'a CloudPolicy,
+    pub(super) memory: CloudMemory,
+    pub(super) is_paused: bool,
+    pub(super) purse: Purse,
+    /// For each class of job, the age of the oldest that runs, in the farm's own seconds.
+    pub(super) oldest_running: Vec<f64>,
+    pub(super) decisions: Vec<Decision>,
+    /// The room on each machine on its way that no job has been counted against.
+    pub(super) berths: Vec<(Name, Resources)>,
+    /// Why nothing is rented for some groups.
+    pub(super) refusals: BTreeMap<usize, NotRented>,
+}
+
+impl<'a> Rentals<'a> {
+    /// Brings every rental up to date. `None` where there is no cloud.
+    pub fn new(scene: &'a Scene<'a>, memory: &Memory) -> Option<Self> {
+        let policy = &scene.policy.cloud;
+        if policy.providers.is_empty() && memory.cloud.rentals.is_empty() {
+            return None;
+        }
+        let mut rentals = Self {
+            scene,
+            policy,
+            memory: memory.cloud.clone(),
+            is_paused: memory.paused,
+            purse: Purse::new(Default::default(), &CloudMemory::default(), scene.now),
+            oldest_running: oldest_running(scene),
+            decisions: Vec::new(),
+            berths: Vec::new(),
+            refusals: BTreeMap::new(),
+        };
+        rentals.memory.releasing &= memory.paused;
+        rentals.review();
+        rentals.purse = Purse::new(policy.budget, &rentals.memory, scene.now);
+        Some(rentals)
+    }
+
+    /// Keeps the ledger from counting on machines that will take no job, and makes ready to count
+    /// on those that will.
+    pub fn open(&mut self, ledger: &mut Ledger) {
+        for worker in &self.scene.snapshot.cloud.workers {
+            if self.memory.rentals.get(&worker.name).is_some_and(|it| !takes_jobs(it)) {
+                ledger.room[worker.node] = Resources::default();
+            }
+        }
+        let incoming = self.memory.rentals.iter().filter(|(_, it)| will_take_jobs(it));
+        self.berths = incoming.map(|(name, _)| (name.clone(), Resources::MOST)).collect();
+    }
+
+    /// Ends what is done, and puts all that was decided into the plan.
+    pub fn finish(mut self, ledger: &Ledger, plan: &mut Plan) -> BTreeMap<usize, NotRented> {
+        self.end_workers(ledger);
+        self.end_required_machines();
+        self.update_allow_list();
+        plan.cloud = Some(self.status());
+        plan.decisions.append(&mut self.decisions);
+        plan.memory.cloud = self.memory;
+        self.refusals
+    }
+
+    /// Gives jobs that only a template matches their true fate on the farm.
+    pub fn note_misfits(&self, ledger: &mut Ledger) {
+        let snapshot = self.scene.snapshot;
+        let sleepers = snapshot.machines.iter().flat_map(|machine| &machine.personalities);
+        let offers = sleepers.flat_map(|personality| &personality.offers).map(|offer| offer.class);
+        let on_the_farm = snapshot.nodes.iter().map(|node| node.class).chain(offers).collect();
+        for group in self.refusals.keys().copied() {
+            if !ledger.demand[group].fits.intersects(&on_the_farm) {
+                ledger.take_over(group, u64::MAX, self.policy.max_wait, Fate::NoMatch);
+            }
+        }
+    }
+
+    pub(super) fn decide(&mut self, action: Action, reason: Reason) {
+        self.decisions.push(Decision { action, reason });
+    }
+
+    pub(super) fn is_stale(&self) -> bool {
+        !self.scene.snapshot.gaps.is_empty()
+    }
+
+    /// The pool's view of it. A restarted machine's ad may be from its last life.
+    pub(super) fn in_pool(&self, rental: &Rental) -> Option<(&'a RentedWorker, &'a Node)> {
+        let (snapshot, order) = (self.scene.snapshot, &rental.order);
+        let worker = snapshot.cloud.worker(&order.machine);
+        let worker =
+            worker.filter(|it| order.restarts.is_none() || it.heard_at > order.ordered_at)?;
+        Some((worker, snapshot.nodes.get(worker.node)?))
+    }
+}
+
+pub(super) fn takes_jobs(rental: &Rental) -> bool {
+    rental.phase == Phase::Working && is_sound(rental)
+}
+
+pub(super) fn will_take_jobs(rental: &Rental) -> bool {
+    rental.is_incoming() && is_sound(rental) && rental.order.role != Role::Required
+}
+
+fn is_sound(rental: &Rental) -> bool {
+    rental.ending.is_none() && rental.unlisted_since.is_none() && !rental.retired
+}
+
+fn oldest_running(scene: &Scene) -> Vec<f64> {
+    let mut oldest = vec![0.0_f64; scene.snapshot.job_classes.len()];
+    for (node, speed) in scene.snapshot.nodes.iter().zip(scene.snapshot.speeds()) {
+        for job in &node.running {
+            if let Some(oldest) = job.class.and_then(|class| oldest.get_mut(class as usize)) {
+                *oldest = oldest.max((scene.now - job.started).0 as f64 * speed);
+            }
+        }
+    }
+    oldest
+}

@@ -1,0 +1,288 @@
+//! Moves each rental on by what its cloud and the pool show of it, and charges for it.
+
+use polder_model::{
+    Action, CloudPolicy, Ending, Instance, InstanceState, Listing, Market, Reason, RentOrder,
+    Resources, Role, Seconds, WorkerTemplate,
+};
+
+use super::memory::{Phase, Rental};
+use super::order::size_of;
+use super::rentals::Rentals;
+
+/// By then a collector has dropped a dead worker's ad by itself.
+const AD_LINGERS: Seconds = Seconds::minutes(20);
+/// Fewer than this many workers can go missing together by chance.
+const CROWD: usize = 3;
+
+impl Rentals<'_> {
+    pub(super) fn review(&mut self) {
+        let now = self.scene.now;
+        self.memory.setbacks.forget_the_past(self.policy, now);
+        self.memory.spending.forget_the_past(now);
+        self.scene.snapshot.cloud.listings.iter().for_each(|listing| self.adopt(listing));
+        let mut rentals = std::mem::take(&mut self.memory.rentals);
+        rentals.retain(|_, rental| self.follow(rental));
+
+        let working =
+            rentals.values().filter(|it| it.phase == Phase::Working && it.ending.is_none());
+        let absent = working.clone().filter(|it| it.absent_since.is_some()).count();
+        if self.is_stale() || (absent >= CROWD && absent * 2 > working.count()) {
+            rentals.values_mut().for_each(|it| it.absent_in_a_crowd = it.absent_since.is_some());
+        }
+        (self.memory.rentals, self.memory.reviewed_at) = (rentals, now);
+    }
+
+    /// Whether so many workers are missing that the pool's list must be incomplete.
+    pub(super) fn misses_a_crowd(&self) -> bool {
+        self.memory.rentals.values().filter(|it| it.absent_in_a_crowd).count() >= CROWD
+    }
+
+    /// Takes on the instances that the journal does not know.
+    fn adopt(&mut self, listing: &Listing) {
+        let now = self.scene.now;
+        for instance in &listing.instances {
+            let known = self.memory.rentals.get(&instance.name);
+            if known.is_some_and(|it| it.phase != Phase::Gone || listing.taken_at <= it.since) {
+                continue;
+            }
+            let is_it = |it: &&WorkerTemplate| it.required && it.provider == listing.provider;
+            let required = self.policy.template(&instance.name).filter(is_it);
+            if required.is_none() && !instance.is_ours {
+                continue;
+            }
+            // An orphan is taken to be as large, as dear and as long-lived as any could be.
+            let workers = self.policy.templates.iter().filter(|it| !it.required);
+            let templates: Vec<_> = required.map_or_else(|| workers.collect(), |it| vec![it]);
+            let shapes =
+                templates.iter().flat_map(|it| it.shapes.iter().map(move |shape| (*it, shape)));
+            let costs = shapes.clone().flat_map(|(template, shape)| {
+                let fallback = template.on_demand_after.map(|_| Market::OnDemand);
+                let markets = [Some(template.market()), fallback].into_iter().flatten();
+                markets
+                    .filter_map(|market| self.policy.cost(template, shape, market))
+                    .collect::<Vec<_>>()
+            });
+            let lifetime = templates.iter().map(|it| it.lifetime).max();
+            let order = RentOrder {
+                machine: instance.name.clone(),
+                provider: listing.provider.clone(),
+                zone: instance.zone.clone(),
+                template: required.map(|it| it.name.clone()).unwrap_or_default(),
+                market: Market::OnDemand,
+                role: if required.is_some() { Role::Required } else { Role::Orphan },
+                ordered_at: listing.taken_at - Seconds(1),
+                ends_at: required
+                    .is_none()
+                    .then(|| now + lifetime.unwrap_or(WorkerTemplate::LONGEST_LIFETIME)),
+                ..RentOrder::default()
+            };
+            let rental = Rental {
+                order,
+                phase: Phase::Working,
+                since: now,
+                size: shapes.map(|(_, shape)| size_of(shape)).max().unwrap_or(Resources::new(1, 0)),
+                cost: costs.max_by(|a, b| a.total().total_cmp(&b.total())),
+                charged_until: now,
+                busy_at: now,
+                ..Rental::default()
+            };
+            self.memory.rentals.insert(instance.name.clone(), rental);
+        }
+    }
+
+    /// Returns whether it is still worth remembering.
+    fn follow(&mut self, rental: &mut Rental) -> bool {
+        let now = self.scene.now;
+        if rental.phase == Phase::Gone {
+            return self.in_pool(rental).is_some() && rental.since.is_within(AD_LINGERS, now);
+        }
+        if rental.phase != Phase::Ordered {
+            self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
+        }
+        self.follow_in_pool(rental);
+        let listing = self.scene.snapshot.cloud.listing(&rental.order.provider);
+        let Some(listing) = listing.filter(|it| it.taken_at > rental.order.ordered_at) else {
+            // Nothing will ever tell of the machines of a provider that has left the config.
+            let is_configured = self.policy.providers.contains_key(&rental.order.provider);
+            return is_configured || (rental.order.ends_at.is_some() && now < rental.paid_until());
+        };
+        let may_be_it = |it: &&Instance| it.is_ours || rental.order.role == Role::Required;
+        let instances: Vec<_> =
+            listing.named(&rental.order.machine).iter().filter(may_be_it).collect();
+        match instances.iter().max_by_key(|instance| instance.state) {
+            Some(liveliest) => {
+                rental.ids = instances.iter().map(|instance| instance.id.clone()).collect();
+                self.follow_listed(rental, liveliest);
+                true
+            }
+            None => self.follow_unlisted(rental, listing),
+        }
+    }
+
+    fn follow_in_pool(&mut self, rental: &mut Rental) {
+        let now = self.scene.now;
+        let Some((worker, node)) = self.in_pool(rental) else {
+            if rental.phase == Phase::Working && rental.order.role != Role::Required {
+                rental.absent_since.get_or_insert(now);
+            }
+            return;
+        };
+        if rental.is_incoming() {
+            self.note_up(rental);
+        }
+        (rental.absent_since, rental.absent_in_a_crowd) = (None, false);
+        // The count shows the jobs that came and went between two cycles.
+        if !node.running.is_empty() || worker.jobs_started > rental.jobs_started {
+            (rental.busy_at, rental.jobs_started) = (now, worker.jobs_started);
+            rental.ending.take_if(|(why, _)| !node.running.is_empty() && *why == Ending::Idle);
+            self.note_use(rental, true);
+        } else if rental.meant_for.is_some() && node.is_open() {
+            // The real image refuses what its template matched, so to wait would only rent more.
+            let mut groups = self.groups_meant_for(rental).peekable();
+            if groups.peek().is_some() && groups.all(|demand| !demand.fits.contains(node.class)) {
+                drop(groups);
+                self.note_use(rental, false);
+            }
+        }
+    }
+
+    pub(super) fn groups_meant_for<'r>(
+        &'r self,
+        rental: &'r Rental,
+    ) -> impl Iterator<Item = &'r polder_model::Demand> {
+        let snapshot = self.scene.snapshot;
+        snapshot.demand.iter().filter(move |demand| {
+            let class = snapshot.job_classes.get(demand.class as usize);
+            demand.count > 0 && class.is_some() && class == rental.meant_for.as_ref()
+        })
+    }
+
+    pub(super) fn note_use(&mut self, rental: &mut Rental, was_used: bool) {
+        if let Some(class) = rental.meant_for.take() {
+            let now = self.scene.now;
+            self.memory.setbacks.note_use(&rental.order, &class, was_used, self.policy, now);
+        }
+    }
+
+    fn note_up(&mut self, rental: &mut Rental) {
+        let now = self.scene.now;
+        (rental.phase, rental.since, rental.busy_at) = (Phase::Working, now, now);
+        (rental.order.admission, rental.ending) = Default::default();
+        self.memory.setbacks.note_boot(&rental.order);
+    }
+
+    fn follow_listed(&mut self, rental: &mut Rental, instance: &Instance) {
+        let now = self.scene.now;
+        let is_stopped = instance.state == InstanceState::Stopped;
+        let is_restarting = rental.phase == Phase::Ordered && rental.order.restarts.is_some();
+        if is_stopped && is_restarting && now < rental.order.join_by {
+            return self.repeat_if_in_doubt(rental);
+        }
+        self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
+        let has_just_stopped = is_stopped && !rental.is_stopped;
+        (rental.is_stopped, rental.unlisted_since, rental.in_doubt) = (is_stopped, None, false);
+        self.memory.spending.charge(rental, now, now);
+        rental.order.zone = instance.zone.clone();
+        let is_external = self.policy.join.allow_list.as_ref().is_some_and(|it| it.external);
+        let address =
+            if is_external { instance.external_address } else { instance.internal_address };
+        rental.address = address.or(rental.address);
+
+        let is_required = rental.order.role == Role::Required;
+        let is_kept = rental.keep_stopped.is_some()
+            && rental.ending.is_none_or(|(why, _)| why == Ending::Idle);
+        match (rental.phase, instance.state) {
+            (Phase::Ordered | Phase::Booting, InstanceState::Running) if is_required => {
+                self.note_up(rental);
+            }
+            (Phase::Ordered, _) => rental.phase = Phase::Booting,
+            (Phase::Stopped, InstanceState::Running) => {
+                (rental.phase, rental.since, rental.busy_at) = (Phase::Working, now, now);
+                rental.order.ends_at = rental.order.ends_at.map(|end| end.max(now));
+            }
+            _ => {}
+        }
+        if has_just_stopped && rental.phase == Phase::Working {
+            self.clear_from_pool(rental);
+        }
+        if is_stopped && rental.phase != Phase::Stopped {
+            if is_required || (rental.phase == Phase::Working && is_kept) {
+                self.note_if_failed_boot(rental, "it stopped before it was up");
+                (rental.phase, rental.since, rental.ending) = (Phase::Stopped, now, None);
+            }
+            (rental.absent_since, rental.absent_in_a_crowd, rental.retired) = (None, false, false);
+        }
+    }
+
+    /// Returns whether it is still worth remembering.
+    fn follow_unlisted(&mut self, rental: &mut Rental, listing: &Listing) -> bool {
+        let now = self.scene.now;
+        if rental.is_incoming() && rental.ending.is_none() {
+            // A list can lag, so until its deadline a machine counts, though no job waits for it.
+            if listing.taken_at < rental.order.join_by {
+                if rental.phase == Phase::Booting {
+                    rental.unlisted_since.get_or_insert(now);
+                }
+                self.repeat_if_in_doubt(rental);
+                return true;
+            }
+            // It may have run unseen while polder was down.
+            self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
+            if rental.phase == Phase::Ordered && rental.unlisted_since.is_none() {
+                self.note_if_failed_boot(rental, "its cloud never listed it");
+            }
+            return false;
+        }
+
+        // A worker that the pool still hears from is alive, whatever the list says.
+        let heard_at = self.in_pool(rental).map(|(worker, _)| worker.heard_at);
+        let since = rental.unlisted_since.unwrap_or(now).max(heard_at.unwrap_or_default().min(now));
+        rental.unlisted_since = Some(since);
+        let patience = match heard_at {
+            _ if rental.ending.is_some() || rental.is_over(now) => Seconds(0),
+            _ if self.is_stale() || rental.absent_in_a_crowd => self.policy.grace,
+            Some(_) => CloudPolicy::heartbeat(self.scene.policy.interval) * 3,
+            None => Seconds(1),
+        };
+        if now - since < patience {
+            return true;
+        }
+        self.clear_from_pool(rental);
+        (rental.phase, rental.since, rental.absent_in_a_crowd) = (Phase::Gone, now, false);
+        heard_at.is_some()
+    }
+
+    /// For a machine that is no longer running. One that ends by itself withdraws its ad first,
+    /// so an ad that lingers shows that it was cut off.
+    fn clear_from_pool(&mut self, rental: &Rental) {
+        if self.in_pool(rental).is_none() {
+            return;
+        }
+        let why = match rental.ending {
+            Some((why, _)) => why,
+            None if rental.is_over(self.scene.now) => Ending::LifetimeOver,
+            None if rental.order.market == Market::Spot => Ending::Preempted,
+            None => Ending::Vanished,
+        };
+        if why == Ending::Preempted {
+            self.memory.spending.count_preemption(self.scene.now);
+        }
+        self.decide(Action::Clear { machine: rental.order.machine.clone() }, Reason::Ends { why });
+    }
+
+    fn repeat_if_in_doubt(&mut self, rental: &mut Rental) {
+        if rental.in_doubt && !self.is_paused && self.scene.now < rental.order.send_by() {
+            (rental.in_doubt, rental.order.is_repeat) = (false, true);
+            self.decide(Action::Rent(rental.order.clone().into()), Reason::InDoubt);
+        }
+    }
+
+    /// While polder was away, a machine may have joined, worked and left unseen.
+    pub(super) fn note_if_failed_boot(&mut self, rental: &Rental, cause: &str) {
+        let now = self.scene.now;
+        let was_watched = now - self.memory.reviewed_at <= self.scene.policy.lease();
+        if rental.is_incoming() && rental.ending.is_none() && was_watched {
+            self.memory.setbacks.note_failed_boot(&rental.order, cause, self.policy, now);
+        }
+    }
+}

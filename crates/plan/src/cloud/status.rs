@@ -1,0 +1,113 @@
+//! The rented machines and their money, as people see them.
+
+use polder_model::{Market, Money, Name, NotRented, Period, RentalState, Role, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::memory::{Phase, Rental};
+use super::rentals::Rentals;
+use super::spending::Usage;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CloudStatus {
+    /// Sorted by name.
+    pub rentals: Vec<RentalStatus>,
+    pub budgets: Vec<BudgetStatus>,
+    pub today: Usage,
+    pub this_month: Usage,
+    /// The shapes and templates that are not being tried for now.
+    pub setbacks: Vec<NotRented>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RentalStatus {
+    pub machine: Name,
+    pub provider: Name,
+    pub zone: Name,
+    pub template: Name,
+    pub shape: Name,
+    pub market: Market,
+    pub role: Role,
+    pub cores: u32,
+    pub usd_per_hour: Option<Money>,
+    pub ends_at: Option<Timestamp>,
+    pub state: RentalState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BudgetStatus {
+    pub period: Period,
+    pub limit_usd: Money,
+    pub spent_usd: Money,
+    /// What the machines could yet cost in this period, if each ran to the end of its life.
+    pub committed_usd: Money,
+}
+
+impl Rentals<'_> {
+    pub(super) fn status(&self) -> CloudStatus {
+        let (now, memory) = (self.scene.now, &self.memory);
+        let rentals = memory.rentals.values().filter(|rental| rental.phase != Phase::Gone);
+        let shortages = memory.setbacks.shortages.iter().filter_map(|it| {
+            let remaining_s = it.back_off.remaining(now)?;
+            Some(NotRented::CoolingDown {
+                shape: it.shape.clone(),
+                cause: it.cause.clone(),
+                remaining_s,
+            })
+        });
+        let pauses = memory.setbacks.templates.iter().filter_map(|(template, it)| {
+            let remaining_s = it.back_off.remaining(now)?;
+            Some(NotRented::TemplatePaused {
+                template: template.clone(),
+                cause: it.cause.clone(),
+                remaining_s,
+            })
+        });
+        CloudStatus {
+            rentals: rentals.map(|rental| self.describe(rental)).collect(),
+            budgets: self.purse.status(),
+            today: memory.spending.since(Period::Day.around(now).0),
+            this_month: memory.spending.since(Period::Month.around(now).0),
+            setbacks: shortages.chain(pauses).collect(),
+        }
+    }
+
+    fn describe(&self, rental: &Rental) -> RentalStatus {
+        let order = &rental.order;
+        let cost = rental.cost.map(|it| if rental.is_stopped { it.when_stopped() } else { it });
+        RentalStatus {
+            machine: order.machine.clone(),
+            provider: order.provider.clone(),
+            zone: order.zone.clone(),
+            template: order.template.clone(),
+            shape: order.shape.clone(),
+            market: order.market,
+            role: order.role,
+            cores: rental.size.cores,
+            usd_per_hour: cost.map(|cost| Money(cost.total())),
+            ends_at: order.ends_at,
+            state: self.state(rental),
+        }
+    }
+
+    fn state(&self, rental: &Rental) -> RentalState {
+        let now = self.scene.now;
+        let jobs = self.in_pool(rental).map(|(_, node)| node.running.len());
+        if rental.ending.is_some() {
+            return RentalState::Ending;
+        }
+        if let Some(since) = rental.unlisted_since {
+            return RentalState::NotListed { for_s: now - since };
+        }
+        match (rental.phase, jobs) {
+            (Phase::Ordered, _) => RentalState::Ordered { for_s: now - rental.since },
+            (Phase::Booting, _) => RentalState::Booting { for_s: now - rental.since },
+            (Phase::Stopped | Phase::Gone, _) => RentalState::Stopped,
+            _ if rental.order.role == Role::Required => RentalState::Running,
+            (_, None) => RentalState::NotInPool { for_s: now - rental.absent_since.unwrap_or(now) },
+            (_, Some(jobs)) if rental.retired => RentalState::Retiring { jobs },
+            (_, Some(0)) => RentalState::Idle { for_s: now - rental.busy_at },
+            (_, Some(jobs)) => RentalState::Busy { jobs },
+        }
+    }
+}

@@ -1,0 +1,411 @@
+//! Serves jobs from rented machines: those that are up, those on their way, then new ones.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use polder_model::{
+    Action, Fate, Market, Money, NotRented, Offer, Reason, Resources, Role, Seconds, WorkerTemplate,
+};
+
+use super::choose::{Candidate, Census};
+use super::in_time::Turnover;
+use super::order::Launch;
+use super::purse::Purse;
+use super::rentals::{Rentals, takes_jobs};
+use crate::ledger::Ledger;
+use crate::power::taken_by_each;
+
+/// These bound the work for one machine when thousands of groups wait.
+const MAX_GROUPS_TRIED: usize = 256;
+const MAX_GROUPS_PACKED: usize = 16;
+
+/// A group with jobs that the farm has no room for yet.
+struct Prospect {
+    group: usize,
+    wanted: u64,
+    penalty: f64,
+    /// The candidates that could run its jobs, or why none could.
+    suited: Result<Vec<usize>, NotRented>,
+}
+
+/// One machine, filled on paper.
+struct Packing {
+    candidate: usize,
+    /// For each prospect that it takes, how many slots.
+    slots: Vec<(usize, u64)>,
+    life: Seconds,
+    usd_per_core_hour: f64,
+}
+
+impl Rentals<'_> {
+    /// Serves wide jobs, before any block is kept or begun for them.
+    pub fn serve_wide(&mut self, ledger: &mut Ledger) {
+        let snapshot = self.scene.snapshot;
+        for worker in &snapshot.cloud.workers {
+            ledger.fill_room_with_wide(worker.node, &snapshot.nodes[worker.node], |_| true);
+        }
+        self.serve_from_incoming(true, ledger);
+    }
+
+    pub fn serve_narrow(&mut self, ledger: &mut Ledger) {
+        self.serve_from_incoming(false, ledger);
+    }
+
+    fn serve_from_incoming(&mut self, are_wide: bool, ledger: &mut Ledger) {
+        let (snapshot, now, mut berths) =
+            (self.scene.snapshot, self.scene.now, std::mem::take(&mut self.berths));
+        for (machine, room) in &mut berths {
+            let order = &self.memory.rentals[machine].order;
+            let Some((template, offer)) = self.offer_of(&order.template, &order.shape) else {
+                continue;
+            };
+            *room = room.least(offer.total);
+            let joins_at = now.max(order.ordered_at + template.boot_time);
+            let left = order.ends_at.unwrap_or(now) - joins_at;
+            let queue = if are_wide { &mut ledger.wide } else { &mut ledger.narrow };
+            let fitting = queue.fitting(offer.class, &snapshot.demand);
+            for group in fitting.unmet(ledger).take(MAX_GROUPS_TRIED) {
+                if !fitting.smallest.fits_in(*room) {
+                    break;
+                }
+                let demand = &snapshot.demand[group];
+                let is_admitted =
+                    snapshot.job_classes.get(demand.class as usize).is_some_and(|class| {
+                        order.admission.admits(
+                            class,
+                            demand.wishes,
+                            (order.market, template.speed),
+                            left,
+                        )
+                    });
+                let Some(each) = taken_by_each(demand, &offer).filter(|_| is_admitted) else {
+                    continue;
+                };
+                let (slots, jobs) =
+                    self.slots_for(group, ledger.unmet(group), each.times_in(*room), template);
+                *room -= each * slots as u32;
+                ledger.strike(group, jobs, Fate::Renting { machine: machine.clone() });
+            }
+        }
+        self.berths = berths;
+    }
+
+    fn offer_of(&self, template: &str, shape: &str) -> Option<(&WorkerTemplate, Offer)> {
+        let templates = self.policy.templates.iter().zip(&self.scene.snapshot.cloud.offers);
+        let (template, offers) = templates.into_iter().find(|it| *it.0.name == *template)?;
+        let (_, offer) = template.shapes.iter().zip(offers).find(|it| *it.0.name() == *shape)?;
+        Some((template, *offer))
+    }
+
+    /// How many of a new machine's slots these jobs take, and how many jobs start there in time.
+    fn slots_for(
+        &self,
+        group: usize,
+        wanted: u64,
+        most: u32,
+        template: &WorkerTemplate,
+    ) -> (u64, u64) {
+        let in_time = Seconds(self.policy.max_wait.0.saturating_sub(template.boot_time.0));
+        let open_for = template.off_timer.map_or(in_time, |timer| timer.min(in_time));
+        let class = self.scene.snapshot.demand[group].class;
+        let each = 1.0 + self.run_times(class, template.speed).turnover(open_for).floor();
+        let slots = ((wanted as f64 / each).ceil() as u64).min(most.into());
+        (slots, ((slots as f64 * each) as u64).min(wanted))
+    }
+
+    /// Rents for the jobs that are left. Returns whether any of them had a block under way.
+    pub fn rent(&mut self, ledger: &mut Ledger) -> bool {
+        let (candidates, mut census) = (self.candidates(), self.census());
+        let mut prospects = self.prospects(&candidates, ledger);
+        let (mut launches, mut takes_blocks) = (Vec::new(), false);
+        for position in 0..prospects.len() {
+            while prospects[position].wanted > 0 {
+                let rest = &mut prospects[position..];
+                match self.rent_one(rest, &candidates, &mut census) {
+                    Ok((launch, served)) => {
+                        for (group, jobs) in launch.groups.iter().zip(served) {
+                            let fate = Fate::Renting { machine: launch.machine.clone() };
+                            takes_blocks |=
+                                ledger.take_over(*group, jobs, self.policy.max_wait, fate);
+                        }
+                        launches.push(launch);
+                    }
+                    Err(why) => {
+                        self.refusals.insert(rest[0].group, why);
+                        break;
+                    }
+                }
+            }
+        }
+        self.rent_spares(&candidates, ledger, &mut census, &mut launches);
+        if !launches.is_empty() {
+            let could_go =
+                |it: &&Prospect| it.suited.is_ok() && self.refusals.contains_key(&it.group);
+            self.send(launches, &candidates, prospects.iter().any(|it| could_go(&it)));
+        }
+        takes_blocks
+    }
+
+    /// The groups to rent for, the best suited first. The farm's own room goes to the worst suited.
+    fn prospects(&mut self, candidates: &[Candidate], ledger: &Ledger) -> Vec<Prospect> {
+        let within = self.policy.max_wait;
+        let late = ledger.late(within);
+        let prospects = (0..late.len()).filter(|group| late[*group] > 0).map(|group| {
+            let suited = self.suited(group, candidates);
+            let penalties = suited
+                .iter()
+                .flatten()
+                .map(|it| self.penalty(self.jobs_of(group), &candidates[*it]));
+            let penalty = penalties.fold(f64::INFINITY, f64::min);
+            Prospect { group, wanted: late[group], penalty, suited }
+        });
+        let mut prospects: Vec<_> = prospects.collect();
+        let demand = ledger.demand;
+        prospects.sort_by(|a, b| {
+            let rest = |it: &Prospect| {
+                (std::cmp::Reverse(demand[it.group].request), demand[it.group].waiting_since)
+            };
+            a.penalty.total_cmp(&b.penalty).then_with(|| rest(a).cmp(&rest(b)))
+        });
+        let (mut placed, mut heirs) = (vec![0; demand.len()], vec![0; demand.len()]);
+        for outcome in ledger.outcomes() {
+            match outcome.fate {
+                Fate::FreeRoom | Fate::BlockReady { .. } | Fate::Booting { .. } => {
+                    placed[outcome.demand] += outcome.count
+                }
+                Fate::Inherits { within_s } if within_s <= within => {
+                    heirs[outcome.demand] += outcome.count
+                }
+                Fate::NoMatch => {
+                    _ = self.refusals.insert(outcome.demand, NotRented::NoTemplateMatches)
+                }
+                _ => {}
+            }
+        }
+        if prospects.is_empty() {
+            return prospects;
+        }
+        let mut turnover = Turnover::new(self, within);
+        for prospect in prospects.iter_mut().rev() {
+            let group = prospect.group;
+            let starts =
+                turnover.take(self, &demand[group], prospect.wanted + heirs[group], placed[group]);
+            prospect.wanted -= starts.saturating_sub(heirs[group]);
+            if prospect.wanted == 0 {
+                self.refusals.insert(group, NotRented::FarmInTime { within_s: within });
+            }
+        }
+        prospects
+    }
+
+    fn suited(&self, group: usize, candidates: &[Candidate]) -> Result<Vec<usize>, NotRented> {
+        let demand = &self.scene.snapshot.demand[group];
+        if demand.wishes.avoids_rented {
+            return Err(NotRented::OptedOut);
+        }
+        let (mut suited, mut why_not) = (Vec::new(), NotRented::NoTemplateMatches);
+        for (position, candidate) in candidates.iter().enumerate() {
+            let template = candidate.template;
+            if template.required || taken_by_each(demand, &candidate.offer).is_none() {
+                continue;
+            }
+            let needs_s = self.need(self.jobs_of(group), template.speed);
+            if demand.wishes.avoids_spot && candidate.market == Market::Spot {
+                why_not = NotRented::AvoidsSpot;
+            } else if needs_s.0 > template.lifetime.0 - template.boot_timeout.0 {
+                why_not = NotRented::TooLong { needs_s, lifetime_s: template.lifetime };
+            } else {
+                suited.push(position);
+            }
+        }
+        if suited.is_empty() { Err(why_not) } else { Ok(suited) }
+    }
+
+    /// Books the machine that finishes the first prospect's work for least, of those that can be
+    /// had. Returns too how many jobs of each of its groups it serves.
+    fn rent_one(
+        &mut self,
+        prospects: &mut [Prospect],
+        candidates: &[Candidate],
+        census: &mut Census,
+    ) -> Result<(Launch, Vec<u64>), NotRented> {
+        let snapshot = self.scene.snapshot;
+        let class = snapshot.job_classes.get(snapshot.demand[prospects[0].group].class as usize);
+        let class = class.ok_or(NotRented::NoTemplateMatches)?;
+        let (mut choices, mut why_not) = (Vec::new(), None);
+        for &position in prospects[0].suited.as_ref().map_err(Clone::clone)? {
+            let candidate = &candidates[position];
+            let choice = self.clearance(candidate, Some(class), census).and_then(|role| {
+                let packing = self.pack(prospects, position, candidate, role);
+                self.purse
+                    .allows(self.pledge(candidate, Some(packing.life)))
+                    .map(|()| (role, packing))
+            });
+            match choice {
+                Ok(choice) => choices.push(choice),
+                Err(why) => why_not = why_not.or(Some(why)),
+            }
+        }
+        let rank = |(role, it): &(Role, Packing)| {
+            (
+                *role == Role::Test,
+                candidates[it.candidate].cost.is_none(),
+                it.usd_per_core_hour.to_bits(),
+            )
+        };
+        let (role, best) = choices
+            .into_iter()
+            .min_by_key(rank)
+            .ok_or(why_not.unwrap_or(NotRented::NoTemplateMatches))?;
+        self.have_required_up(candidates, census)?;
+        let candidate = &candidates[best.candidate];
+        let machine = self.book(candidate, role, Some(best.life), Some(class.clone()), census)?;
+
+        let (mut groups, mut served) = (Vec::new(), Vec::new());
+        for (position, slots) in best.slots {
+            let Prospect { group, wanted, .. } = &mut prospects[position];
+            let (_, jobs) = self.slots_for(*group, *wanted, slots as u32, candidate.template);
+            *wanted -= jobs;
+            groups.push(*group);
+            served.push(jobs);
+        }
+        let usd_per_core_hour = candidate.cost.map(|_| Money(best.usd_per_core_hour));
+        let reason = Reason::FarmIsLate { jobs: served.iter().sum(), usd_per_core_hour };
+        Ok((Launch { machine, candidate: best.candidate, groups, reason }, served))
+    }
+
+    /// Fills a machine with the first prospect's jobs, and then with the next ones'.
+    fn pack(
+        &self,
+        prospects: &[Prospect],
+        position: usize,
+        candidate: &Candidate,
+        role: Role,
+    ) -> Packing {
+        let (snapshot, template) = (self.scene.snapshot, candidate.template);
+        let (mut room, mut slots, mut need) = (candidate.offer.total, Vec::new(), Seconds(0));
+        let (mut jobs, mut cores) = (0, 0);
+        for (number, prospect) in prospects.iter().enumerate().take(MAX_GROUPS_TRIED) {
+            let demand = &snapshot.demand[prospect.group];
+            if room.cores == 0 || slots.len() == MAX_GROUPS_PACKED {
+                break;
+            }
+            let owner = snapshot.job_classes.get(demand.class as usize).map(|class| &*class.owner);
+            let is_barred = role == Role::Test && owner.is_none_or(|it| self.policy.is_primary(it));
+            let is_suited =
+                prospect.suited.as_ref().is_ok_and(|it| it.contains(&position)) && !is_barred;
+            let Some(each) = taken_by_each(demand, &candidate.offer).filter(|_| is_suited) else {
+                continue;
+            };
+            let (taken, _) =
+                self.slots_for(prospect.group, prospect.wanted, each.times_in(room), template);
+            if taken > 0 {
+                room -= each * taken as u32;
+                let used = if demand.whole_node { each.cores } else { demand.request.cores.max(1) };
+                (jobs, cores) = (jobs + taken, cores + taken * u64::from(used));
+                need = need.max(self.need(self.jobs_of(prospect.group), template.speed));
+                slots.push((number, taken));
+            }
+        }
+        let leader = self.jobs_of(prospects[0].group);
+        let usd_per_core_hour = self.cost_of_work(
+            leader,
+            candidate,
+            (jobs, cores),
+            self.backlog(&prospects[0], template),
+        );
+        Packing {
+            candidate: position,
+            slots,
+            life: Seconds(need.0 + template.boot_timeout.0),
+            usd_per_core_hour,
+        }
+    }
+
+    /// For how long a machine is likely to find more such jobs: while the limit on cores works
+    /// through those that wait, or for as long again as there have been some.
+    fn backlog(&self, prospect: &Prospect, template: &WorkerTemplate) -> Seconds {
+        let demand = &self.scene.snapshot.demand[prospect.group];
+        let cores = prospect.wanted as f64 * f64::from(demand.request.cores);
+        let rounds = self.policy.max_cores.map_or(0.0, |most| cores / f64::from(most.max(1)));
+        let mean = self.run_times(demand.class, template.speed).mean();
+        Seconds(((rounds - 1.0) * mean) as i64).max(self.scene.now - demand.waiting_since)
+    }
+
+    fn rent_spares(
+        &mut self,
+        candidates: &[Candidate],
+        ledger: &Ledger,
+        census: &mut Census,
+        launches: &mut Vec<Launch>,
+    ) {
+        let mut kept = BTreeMap::new();
+        for (position, candidate) in
+            candidates.iter().enumerate().filter(|it| it.1.shape.spares > 0)
+        {
+            let template = candidate.template;
+            let idle = kept
+                .entry((&template.name, &candidate.name))
+                .or_insert_with(|| self.count_idle(candidate, ledger));
+            let need = (self.policy.assumed_run_time.0 as f64 / template.speed).ceil() as i64;
+            let life = Seconds(need.saturating_add(template.boot_timeout.0)).min(template.lifetime);
+            while *idle < candidate.shape.spares {
+                let booked = self.clearance(candidate, None, census).and_then(|role| {
+                    self.purse.allows(self.pledge(candidate, Some(life)))?;
+                    self.have_required_up(candidates, census)?;
+                    self.book(candidate, role, Some(life), None, census)
+                });
+                let Ok(machine) = booked else { break };
+                launches.push(Launch {
+                    machine,
+                    candidate: position,
+                    groups: Vec::new(),
+                    reason: Reason::Spare,
+                });
+                *idle += 1;
+            }
+        }
+    }
+
+    /// The machines of this shape, up or on their way, that no job has or is counted against.
+    fn count_idle(&self, candidate: &Candidate, ledger: &Ledger) -> u32 {
+        let is_its = |machine| {
+            self.memory
+                .rentals
+                .get(machine)
+                .filter(|it| candidate.has(it) && it.order.role != Role::Test)
+        };
+        let is_empty = |room: &Resources| candidate.offer.total.fits_in(*room);
+        let incoming = self
+            .berths
+            .iter()
+            .filter(|(machine, room)| is_empty(room) && is_its(machine).is_some());
+        let up = self.scene.snapshot.cloud.workers.iter().filter(|worker| {
+            let node = &self.scene.snapshot.nodes[worker.node];
+            let is_free =
+                node.running.is_empty() && node.is_open() && ledger.offered[worker.node].is_none();
+            is_free && is_its(&worker.name).is_some_and(takes_jobs)
+        });
+        (incoming.count() + up.count()) as u32
+    }
+
+    /// `is_choosy` if some jobs that could go are staying at home.
+    fn send(&mut self, launches: Vec<Launch>, candidates: &[Candidate], is_choosy: bool) {
+        self.lengthen_lives(&launches, candidates);
+        self.purse = Purse::new(self.policy.budget, &self.memory, self.scene.now);
+        let mut admissions = BTreeMap::new();
+        for Launch { machine, candidate, groups, reason } in launches {
+            let role = self.memory.rentals[&machine].order.role;
+            let write =
+                || Arc::new(self.admission(&candidates[candidate], &groups, role, is_choosy));
+            let admission = admissions
+                .entry((candidate, groups.clone(), role == Role::Test))
+                .or_insert_with(write);
+            if let Some(rental) = self.memory.rentals.get_mut(&machine) {
+                rental.order.admission = admission.clone();
+                let action = Action::Rent(rental.order.clone().into());
+                self.decide(action, reason);
+            }
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The cloud: its instances, what becomes of them by themselves, and what can be done to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polder_model::{
+    HourlyCost, InstanceState, Market, Name, Resources, Seconds, Shape, Timestamp, WorkerTemplate,
+};
+use rand::RngExt;
+use rand_distr::Exp1;
+
+use super::site::Site;
+use crate::FaultKind;
+use crate::farm::{Drain, Lease, Rule};
+
+/// As with Google's first preemptible machines.
+const SPOT_ENDS_AFTER: Seconds = Seconds::hours(24);
+/// A collector's default `CLASSAD_LIFETIME`.
+const AD_LINGERS: Seconds = Seconds::minutes(15);
+const NEVER: Timestamp = Timestamp(i64::MAX);
+
+#[derive(Default)]
+pub(super) struct Instances {
+    /// By id. As at EC2, two may have one name.
+    pub all: BTreeMap<u64, Instance>,
+    pub requests: BTreeSet<Name>,
+    /// The ads of workers that were cut off, by name, with their size and when they were last heard.
+    pub ghosts: BTreeMap<Name, (Resources, Timestamp)>,
+    made: u64,
+}
+
+pub(super) struct Instance {
+    pub name: Name,
+    pub id: Name,
+    pub zone: Name,
+    pub state: InstanceState,
+    pub size: Resources,
+    /// Its position among the farm's workers, while it is in the pool.
+    pub worker: Option<usize>,
+    /// Until it has joined the pool, or is known never to.
+    pub joins_at: Option<Timestamp>,
+    life: Life,
+    cost: HourlyCost,
+    preempted_at: Timestamp,
+    billed_until: Timestamp,
+}
+
+/// What a machine's start-up script and its cloud are told.
+#[derive(Clone)]
+pub(super) struct Life {
+    /// Without it, the machine is no worker.
+    pub rule: Option<Rule>,
+    pub market: Market,
+    pub speed: f64,
+    pub is_one_slot: bool,
+    pub last_start: Timestamp,
+    pub off_timer: Option<Seconds>,
+    pub idle_time: Option<Seconds>,
+    pub ends_at: Timestamp,
+    /// Whether it goes the moment that its worker does, rather than staying as a stopped instance.
+    pub is_deleted_when_done: bool,
+}
+
+impl Life {
+    pub fn endless(template: &WorkerTemplate, market: Market, rule: Option<Rule>) -> Self {
+        Self {
+            rule,
+            market,
+            speed: template.speed,
+            is_one_slot: template.slot == polder_model::Slot::Whole,
+            last_start: NEVER,
+            off_timer: template.off_timer,
+            idle_time: None,
+            ends_at: NEVER,
+            is_deleted_when_done: false,
+        }
+    }
+}
+
+impl Site<'_> {
+    /// Makes an instance or, given its id, starts a stopped one.
+    pub fn launch(
+        &mut self,
+        name: Name,
+        zone: Name,
+        (template, shape): (&WorkerTemplate, &Shape),
+        life: Life,
+        restarts: Option<u64>,
+    ) {
+        let now = self.farm.now;
+        let id = match restarts {
+            Some(id)
+                if self
+                    .instances
+                    .all
+                    .get(&id)
+                    .is_some_and(|it| it.state == InstanceState::Stopped) =>
+            {
+                self.remove(id, now);
+                id
+            }
+            Some(_) => return,
+            None => {
+                self.instances.made += 1;
+                self.instances.made
+            }
+        };
+        let hazard = -(1.0 - template.preempted_per_hour.fraction().min(0.99)).ln();
+        let hours: f64 = self.random.sample::<f64, _>(Exp1) / hazard;
+        let lasts = Seconds((hours * 3600.0) as i64).min(SPOT_ENDS_AFTER);
+        let boots = life.rule.is_some() && !self.farm.faults.has(FaultKind::BootsFail);
+        let measures = &mut self.meter.measures;
+        measures.duplicates += u64::from(self.instances.all.values().any(|it| it.name == name));
+        measures.machines_rented += u64::from(now >= self.meter.counted_from);
+        let instance = Instance {
+            name,
+            id: id.to_string().into(),
+            zone,
+            state: InstanceState::Running,
+            size: shape.room(),
+            worker: None,
+            joins_at: boots.then_some(now + template.boot_time),
+            cost: self.cloud.cost(template, shape, life.market).unwrap_or_default(),
+            preempted_at: if life.market == Market::Spot { now + lasts } else { NEVER },
+            billed_until: now,
+            life,
+        };
+        self.instances.all.insert(id, instance);
+        self.meter.measures.most_rented_cores =
+            self.meter.measures.most_rented_cores.max(self.rented_cores());
+    }
+
+    pub fn rented_cores(&self) -> u64 {
+        let running = self.instances.all.values().filter(|it| it.state == InstanceState::Running);
+        running.filter(|it| it.life.rule.is_some()).map(|it| u64::from(it.size.cores)).sum()
+    }
+
+    /// A manager's order, which is obeyed whatever is on the machine.
+    pub fn end(&mut self, id: u64, is_kept: bool) {
+        let now = self.farm.now;
+        self.meter.measures.jobs_killed += self.cut_off(id);
+        if is_kept { self.power_off(id, now) } else { self.remove(id, now) }
+    }
+
+    pub(super) fn advance_instances(&mut self) {
+        let now = self.farm.now;
+        self.instances.ghosts.retain(|_, (_, heard_at)| now - *heard_at < AD_LINGERS);
+        let workers_exit = self.farm.faults.has(FaultKind::WorkersExit);
+        let is_due = |it: &Instance| {
+            let is_empty = it.worker.is_some_and(|index| self.farm.workers[index].slots.is_empty());
+            it.state == InstanceState::Running
+                && (is_empty
+                    || it.life.ends_at.min(it.preempted_at).min(it.joins_at.unwrap_or(NEVER))
+                        <= now)
+        };
+        let due: Vec<u64> =
+            self.instances.all.iter().filter(|it| is_due(it.1)).map(|it| *it.0).collect();
+        for id in due {
+            let instance = &self.instances.all[&id];
+            let (ends_at, preempted_at) = (instance.life.ends_at, instance.preempted_at);
+            if ends_at.min(preempted_at) <= now {
+                let jobs = self.cut_off(id);
+                let is_counted = ends_at <= preempted_at && now >= self.meter.counted_from;
+                self.meter.measures.jobs_outlived += if is_counted { jobs } else { 0 };
+                self.remove(id, ends_at.min(preempted_at));
+            } else if instance.joins_at.is_some() {
+                self.join(id);
+            } else if workers_exit {
+                self.leave_pool(id);
+            } else if let Some(done_at) = self.done_at(instance).filter(|at| *at <= now) {
+                let is_deleted = instance.life.is_deleted_when_done;
+                self.leave_pool(id);
+                if is_deleted { self.remove(id, done_at) } else { self.power_off(id, done_at) }
+            }
+        }
+    }
+
+    /// When an empty worker ends itself.
+    fn done_at(&self, instance: &Instance) -> Option<Timestamp> {
+        let worker = &self.farm.workers[instance.worker?];
+        let closed_at = worker.lease.as_ref()?.open_until.max(worker.idle_since);
+        Some(
+            instance
+                .life
+                .idle_time
+                .map_or(closed_at, |time| closed_at.min(worker.idle_since + time)),
+        )
+    }
+
+    fn join(&mut self, id: u64) {
+        let Some(instance) = self.instances.all.get_mut(&id) else { return };
+        let (life, joined_at) = (&instance.life, instance.joins_at.take().unwrap_or_default());
+        let refuses = self.farm.faults.has(FaultKind::ImageRefusesJobs);
+        let lease = Lease {
+            speed: life.speed,
+            market: life.market,
+            open_until: life
+                .off_timer
+                .map_or(NEVER, |timer| joined_at + timer)
+                .min(life.last_start),
+            is_one_slot: life.is_one_slot,
+            rule: life.rule.clone().filter(|_| !refuses).unwrap_or(Rule::ExactCores(0)),
+        };
+        instance.worker = Some(self.farm.admit(instance.name.clone(), instance.size, lease));
+        self.instances.ghosts.remove(&instance.name);
+    }
+
+    /// Closes a worker. With `at_its_end`, it then ends itself after its last job.
+    pub fn close_worker(&mut self, index: usize, at_its_end: bool) {
+        let (now, worker) = (self.farm.now, &mut self.farm.workers[index]);
+        worker.drain = Some(Drain::Closed);
+        worker.lease.iter_mut().filter(|_| at_its_end).for_each(|lease| lease.open_until = now);
+    }
+
+    /// Returns how many jobs went with it.
+    fn leave_pool(&mut self, id: u64) -> u64 {
+        let worker = self.instances.all.get_mut(&id).and_then(|it| it.worker.take());
+        worker.map_or(0, |index| self.farm.take_down(index) as u64)
+    }
+
+    /// The same, but with no time to withdraw its ad.
+    fn cut_off(&mut self, id: u64) -> u64 {
+        if let Some(instance) = self.instances.all.get(&id).filter(|it| it.worker.is_some()) {
+            self.instances.ghosts.insert(instance.name.clone(), (instance.size, self.farm.now));
+        }
+        self.leave_pool(id)
+    }
+
+    fn power_off(&mut self, id: u64, at: Timestamp) {
+        self.bill(id, at);
+        if let Some(instance) = self.instances.all.get_mut(&id) {
+            (instance.state, instance.joins_at) = (InstanceState::Stopped, None);
+        }
+    }
+
+    fn remove(&mut self, id: u64, at: Timestamp) {
+        self.bill(id, at);
+        self.instances.all.remove(&id);
+    }
+
+    fn bill(&mut self, id: u64, until: Timestamp) {
+        let Some(instance) = self.instances.all.get_mut(&id) else { return };
+        let is_stopped = instance.state == InstanceState::Stopped;
+        let rate = if is_stopped { instance.cost.disk } else { instance.cost.machine() };
+        self.meter.bill(rate, instance.billed_until, until);
+        instance.billed_until = instance.billed_until.max(until);
+    }
+
+    pub(super) fn close_accounts(&mut self) {
+        let ids: Vec<u64> = self.instances.all.keys().copied().collect();
+        self.meter.measures.instances_left = ids.len() as u64;
+        ids.into_iter().for_each(|id| self.bill(id, self.farm.now));
+    }
+}

@@ -1,0 +1,89 @@
+//! Runs on a site with a cloud, from its scenario to its measures.
+
+use polder_control::Report;
+use polder_model::{InstanceState, Seconds};
+use serde::Serialize;
+
+use super::manager::Managed;
+use super::site::Site;
+use super::{Manager, Measures};
+use crate::compare::on_every_core;
+use crate::run::SCENARIO_START;
+use crate::{Entrant, Scenario, Setup, SimError};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Run {
+    pub policy: &'static str,
+    pub setting: String,
+    #[serde(flatten)]
+    pub measures: Measures,
+}
+
+/// Runs under each entrant, on every core. `progress` is told the part of one run that has just
+/// been played.
+pub fn compare(
+    scenario: &Scenario,
+    entrants: &[Entrant<Manager>],
+    seed: u64,
+    progress: &(dyn Fn(f64) + Sync),
+) -> Result<Vec<Run>, SimError> {
+    on_every_core(entrants, progress, |entrant, reached| {
+        let measures = simulate(scenario, &entrant.manager, seed, &mut |moment| {
+            reached(moment.elapsed().0 as f64 / scenario.duration.0 as f64);
+        })?;
+        Ok(Run { policy: entrant.policy, setting: entrant.setting.clone(), measures })
+    })
+}
+
+/// Plays a scenario under one manager. `watch` sees the site after each negotiation.
+pub fn simulate(
+    scenario: &Scenario,
+    manager: &Manager,
+    seed: u64,
+    watch: &mut dyn FnMut(&Moment),
+) -> Result<Measures, SimError> {
+    let (setup, cloud) =
+        (Setup::from_scenario(scenario.clone()), scenario.cloud().cloned().unwrap_or_default());
+    let cycle = setup.scheduler.cycle;
+    let mut managed =
+        Managed::new(Site::new(&setup, &cloud, scenario.sleepers.as_ref(), seed), manager);
+    let mut now = setup.start;
+    while now < setup.end {
+        // Managers run out of step with the negotiator, as they do on a real pool.
+        managed.site().advance_to(now);
+        managed = managed.manage(cycle)?;
+        managed.site().advance_to((now + Seconds(cycle.0 / 2)).min(setup.end));
+        managed.site().farm.negotiate();
+        managed.poll_gcpm();
+        let (site, report) = managed.parts();
+        watch(&Moment { site, report });
+        now = now + cycle;
+    }
+    let mut site = managed.into_site();
+    site.advance_to(setup.end);
+    Ok(site.finish())
+}
+
+/// The site at one point of a run.
+pub struct Moment<'a> {
+    site: &'a Site<'a>,
+    /// polder's last cycle, if it is running.
+    pub report: Option<&'a Report>,
+}
+
+impl Moment<'_> {
+    pub fn elapsed(&self) -> Seconds {
+        self.site.farm.now - SCENARIO_START
+    }
+
+    /// How many instances are running, and how many are stopped.
+    pub fn instances(&self) -> (usize, usize) {
+        let all = &self.site.instances.all;
+        let running = all.values().filter(|it| it.state == InstanceState::Running).count();
+        (running, all.len() - running)
+    }
+
+    pub fn waiting_jobs(&self) -> usize {
+        self.site.farm.waiting_groups().map(|(_, jobs)| jobs).sum()
+    }
+}
