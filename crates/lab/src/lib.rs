@@ -1,4 +1,4 @@
-//! Real HTCondor daemons in a private network namespace, for polder's tests and benchmarks.
+//! Real HTCondor daemons and a fake cloud in a private network namespace, for polder's tests and benchmarks.
 //!
 //! Tests that need more than Cargo provides are marked `#[ignore = "why"]`, so that a plain
 //! `cargo test` reports them as skipped, and are named for what they need, so that
@@ -7,6 +7,7 @@
 //!
 //! Everything here panics on failure, as test fixtures do.
 
+mod cloud;
 mod pool;
 mod root;
 mod sandbox;
@@ -14,6 +15,7 @@ mod sandbox;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use cloud::{Dialect, FakeCloud, Faults, Vm};
 pub use pool::{Pool, output_of};
 pub use root::{Unavailable, prepare_root};
 pub use sandbox::{is_inside, live, sandboxed};

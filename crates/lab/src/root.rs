@@ -1,5 +1,5 @@
 //! Builds the Debian 13 root that holds HTCondor's daemons, which older releases do not package,
-//! and emulators of management controllers.
+//! and emulators of management controllers and of EC2.
 
 use std::fmt;
 use std::path::Path;
@@ -7,10 +7,24 @@ use std::process::{Command, Stdio};
 
 const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bcrypt,\
     python3-cryptography,python3-dateutil,python3-flask,python3-requests,python3-tenacity,\
-    python3-webob";
+    python3-webob,python3-yaml";
 /// From PyPI. They are pure Python and Debian supplies what they import, so the pip outside the
 /// root can unpack them, with whatever index and certificates it has been told to use.
-const EMULATORS: [&str; 2] = ["pyghmi==1.6.19", "sushy-tools==2.2.0"];
+const EMULATORS: [&str; 11] = [
+    "pyghmi==1.6.19",
+    "sushy-tools==2.2.0",
+    "moto==5.2.7",
+    "boto3==1.45.8",
+    "botocore==1.45.8",
+    "s3transfer==0.19.5",
+    "jmespath==1.1.0",
+    "xmltodict==1.1.1",
+    "responses==0.26.3",
+    "flask-cors==6.0.5",
+    // Only for its description of Google's API.
+    "google-api-python-client==2.204.1",
+];
+pub(crate) const PYTHON_PACKAGES: &str = "usr/local/lib/python3.13/dist-packages";
 const ADD_USERS: &str =
     r#"--customize-hook=chroot "$1" sh -c "useradd -m alice && useradd -m bob""#;
 /// Written last, so that an interrupted build is never taken for a whole one.
@@ -55,10 +69,7 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
     if !succeeds(pip().arg("--version")) {
         return Err(Unavailable("pip is not installed; run `apt-get install python3-pip`".into()));
     }
-    eprintln!(
-        "Installing HTCondor and BMC emulators in {} (once, a minute or two)",
-        root.display()
-    );
+    eprintln!("Installing HTCondor and emulators in {} (once, a minute or two)", root.display());
     let built = Command::new("mmdebstrap")
         .args(["--quiet", "--variant=apt", &format!("--include={PACKAGES}"), ADD_USERS, "trixie"])
         .arg(root)
@@ -70,7 +81,7 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
     let unpacked = pip()
         .args(["install", "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:"])
         .args(["--python-version=3.13", "--target"])
-        .arg(root.join("usr/local/lib/python3.13/dist-packages"))
+        .arg(root.join(PYTHON_PACKAGES))
         .args(EMULATORS)
         .status()
         .is_ok_and(|status| status.success());

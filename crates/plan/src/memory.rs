@@ -1,6 +1,7 @@
 //! What the planner carries from one cycle to the next. The journal stores it as it is.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use polder_model::{
     Action, CloudError, Hold, JobClass, Lever, Name, Policy, Seconds, Snapshot, Timestamp,
@@ -30,7 +31,8 @@ pub struct Memory {
     pub(crate) free_room_since: Vec<(JobClass, Timestamp)>,
     pub(crate) float_ran_at: Option<Timestamp>,
     pub(crate) power: PowerMemory,
-    pub(crate) cloud: CloudMemory,
+    /// Shared, as a cycle copies the memory several times and there may be thousands of rentals.
+    pub(crate) cloud: Arc<CloudMemory>,
 }
 
 impl Memory {
@@ -45,7 +47,7 @@ impl Memory {
         match action.lever() {
             // An order to a machine is followed up by what the pool shows of it.
             Lever::Power => return,
-            Lever::Cloud => return self.cloud.take_back(action),
+            Lever::Cloud => return self.cloud_mut().take_back(action),
             Lever::Holds => {}
         }
         self.released.remove(action.node());
@@ -73,7 +75,7 @@ impl Memory {
 
     /// Notes that no order to a cloud from before this run can be relied on to have been sent.
     pub fn doubt_orders(&mut self) {
-        self.cloud.doubt_orders();
+        self.cloud_mut().doubt_orders();
     }
 
     /// Notes that a cloud has failed an order.
@@ -84,7 +86,11 @@ impl Memory {
         policy: &Policy,
         now: Timestamp,
     ) {
-        self.cloud.record_refusal(action, error, &policy.cloud, now);
+        self.cloud_mut().record_refusal(action, error, &policy.cloud, now);
+    }
+
+    pub(crate) fn cloud_mut(&mut self) -> &mut CloudMemory {
+        Arc::make_mut(&mut self.cloud)
     }
 
     pub fn spending(&self) -> &Spending {
@@ -115,7 +121,7 @@ impl Memory {
         match action.lever() {
             Lever::Power | Lever::Cloud if succeeded => return,
             Lever::Power => return self.power.record_failure(action, back_off, now),
-            Lever::Cloud => return self.cloud.take_back(action),
+            Lever::Cloud => return self.cloud_mut().take_back(action),
             Lever::Holds => {}
         }
         // A failed release needs no note: it is repeated while the node shows the hold.

@@ -7,7 +7,7 @@ use polder_model::{
 };
 
 use super::memory::{Phase, Rental};
-use super::rentals::Rentals;
+use super::rentals::{Rentals, takes_jobs};
 use crate::ledger::Ledger;
 
 /// Each is a call to a worker within the cycle. The rest have their turn in the next.
@@ -24,10 +24,10 @@ impl Rentals<'_> {
             rentals.values_mut().filter(|it| it.order.role != Role::Required).collect();
         workers.sort_by_key(|rental| rental.order.role != Role::Spare);
         for rental in workers {
-            if !self.may_be_told(rental) {
+            let why = self.ending(rental, ledger, &mut spares);
+            if (why.is_none() && !self.memory.releasing) || !self.may_be_told(rental) {
                 continue;
             }
-            let why = self.ending(rental, ledger, &mut spares);
             let is_running = !rental.is_stopped && why != Some(Ending::LifetimeOver);
             if is_running && (self.is_stale() || closed >= MAX_CLOSED_IN_A_CYCLE) {
                 continue;
@@ -87,7 +87,7 @@ impl Rentals<'_> {
         spares: &mut BTreeMap<(Name, Name), u32>,
     ) -> Option<Ending> {
         let (now, order) = (self.scene.now, &rental.order);
-        let configured = self.policy.shape(&order.template, &order.shape);
+        let configured = || self.policy.shape(&order.template, &order.shape);
         if order.role == Role::Orphan && rental.since.is_within(self.policy.grace, now) {
             return None;
         }
@@ -95,7 +95,7 @@ impl Rentals<'_> {
             let is_old = !rental.since.is_within(rental.keep_stopped.unwrap_or_default(), now);
             let endings = [
                 (self.memory.releasing, Ending::Released),
-                (configured.is_none(), Ending::NotInConfig),
+                (configured().is_none(), Ending::NotInConfig),
                 (is_old, Ending::KeptLongEnough),
             ];
             return endings.into_iter().find(|it| it.0).map(|it| it.1);
@@ -123,7 +123,7 @@ impl Rentals<'_> {
         if !node.running.is_empty() || is_anothers {
             return None;
         }
-        let (template, shape) = match configured {
+        let (template, shape) = match configured() {
             _ if self.memory.releasing => return Some(Ending::Released),
             _ if order.role == Role::Orphan => return Some(Ending::Orphan),
             None => return Some(Ending::NotInConfig),
@@ -138,7 +138,8 @@ impl Rentals<'_> {
             return (idle >= template.idle_time.max(unused_after)).then_some(Ending::Idle);
         }
         let kept = spares.entry((order.template.clone(), order.shape.clone())).or_default();
-        if *kept < shape.spares && order.role != Role::Test && !self.is_paused {
+        if *kept < shape.spares && order.role != Role::Test && takes_jobs(rental) && !self.is_paused
+        {
             *kept += 1;
             return None;
         }

@@ -69,7 +69,7 @@ impl<'a> Rentals<'a> {
         let forecast = self.scene.outlook.of_class(Some(jobs.class));
         let declared = jobs.wishes.run_time.map(|time| time.0 as f64);
         let on_the_farm = if forecast.trusted {
-            let likely = forecast.curve.ended_within(self.policy.confidence.fraction() as f32);
+            let likely = forecast.ended_within(self.policy.confidence.fraction() as f32);
             (f64::from(likely) * MARGIN).max(declared.unwrap_or(0.0))
         } else {
             let oldest = self.oldest_running.get(jobs.class as usize).copied().unwrap_or(0.0);

@@ -53,6 +53,9 @@ pub(crate) struct Rental {
     pub absent_since: Option<Timestamp>,
     /// Whether much else went missing with it, which points to the collector.
     pub absent_in_a_crowd: bool,
+    /// It is taken to be gone, but only on the word of a list with nothing in it. Its money stays
+    /// committed for a while.
+    pub may_be_alive: bool,
     pub retired: bool,
     /// Why and when it was last told to stop or be deleted.
     pub ending: Option<(Ending, Timestamp)>,

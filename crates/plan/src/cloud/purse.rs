@@ -36,7 +36,7 @@ pub(super) struct Pledge {
 impl Pledge {
     pub fn of(rental: &Rental, now: Timestamp) -> Self {
         let (runs_until, kept_for) = match (rental.phase, rental.keep_stopped.unwrap_or_default()) {
-            (Phase::Gone, _) => (rental.charged_until, Seconds(0)),
+            (Phase::Gone, _) if !rental.may_be_alive => (rental.charged_until, Seconds(0)),
             (Phase::Stopped, _) if rental.order.ends_at.is_none() => (now, Seconds(i64::MAX)),
             (Phase::Stopped, kept) => (now, (rental.since + kept - now).max(Rental::LAST_MOMENTS)),
             (_, kept) => (rental.paid_until().max(now + Rental::LAST_MOMENTS), kept),

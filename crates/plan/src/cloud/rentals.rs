@@ -38,7 +38,7 @@ impl<'a> Rentals<'a> {
         let mut rentals = Self {
             scene,
             policy,
-            memory: memory.cloud.clone(),
+            memory: CloudMemory::clone(&memory.cloud),
             is_paused: memory.paused,
             purse: Purse::new(Default::default(), &CloudMemory::default(), scene.now),
             oldest_running: oldest_running(scene),
@@ -71,7 +71,7 @@ impl<'a> Rentals<'a> {
         self.update_allow_list();
         plan.cloud = Some(self.status());
         plan.decisions.append(&mut self.decisions);
-        plan.memory.cloud = self.memory;
+        plan.memory.cloud = self.memory.into();
         self.refusals
     }
 

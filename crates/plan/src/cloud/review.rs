@@ -11,6 +11,8 @@ use super::rentals::Rentals;
 
 /// By then a collector has dropped a dead worker's ad by itself.
 const AD_LINGERS: Seconds = Seconds::minutes(20);
+/// An empty list is often true, as after the last worker, so it is doubted only for so long.
+const EMPTY_LIST_IS_BELIEVED_AFTER: Seconds = Seconds::hours(3);
 /// Fewer than this many workers can go missing together by chance.
 const CROWD: usize = 3;
 
@@ -41,8 +43,10 @@ impl Rentals<'_> {
     fn adopt(&mut self, listing: &Listing) {
         let now = self.scene.now;
         for instance in &listing.instances {
-            let known = self.memory.rentals.get(&instance.name);
-            if known.is_some_and(|it| it.phase != Phase::Gone || listing.taken_at <= it.since) {
+            if let Some(known) = self.memory.rentals.get_mut(&instance.name) {
+                if known.phase == Phase::Gone && listing.taken_at > known.since {
+                    (known.phase, known.since, known.may_be_alive) = (Phase::Working, now, false);
+                }
                 continue;
             }
             let is_it = |it: &&WorkerTemplate| it.required && it.provider == listing.provider;
@@ -94,7 +98,11 @@ impl Rentals<'_> {
     fn follow(&mut self, rental: &mut Rental) -> bool {
         let now = self.scene.now;
         if rental.phase == Phase::Gone {
-            return self.in_pool(rental).is_some() && rental.since.is_within(AD_LINGERS, now);
+            let listing = self.scene.snapshot.cloud.listing(&rental.order.provider);
+            rental.may_be_alive &= listing.is_none_or(|it| it.instances.is_empty())
+                && rental.since.is_within(EMPTY_LIST_IS_BELIEVED_AFTER, now);
+            return rental.may_be_alive
+                || (self.in_pool(rental).is_some() && rental.since.is_within(AD_LINGERS, now));
         }
         if rental.phase != Phase::Ordered {
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
@@ -231,7 +239,7 @@ impl Rentals<'_> {
             if rental.phase == Phase::Ordered && rental.unlisted_since.is_none() {
                 self.note_if_failed_boot(rental, "its cloud never listed it");
             }
-            return false;
+            return self.take_for_gone(rental, listing);
         }
 
         // A worker that the pool still hears from is alive, whatever the list says.
@@ -248,8 +256,19 @@ impl Rentals<'_> {
             return true;
         }
         self.clear_from_pool(rental);
-        (rental.phase, rental.since, rental.absent_in_a_crowd) = (Phase::Gone, now, false);
-        heard_at.is_some()
+        self.take_for_gone(rental, listing) || heard_at.is_some()
+    }
+
+    /// Returns whether it may be alive all the same.
+    fn take_for_gone(&self, rental: &mut Rental, listing: &Listing) -> bool {
+        let was_closed = matches!(rental.ending, Some((Ending::Idle | Ending::Released, _)));
+        let fell_silent = self.in_pool(rental).is_some() && !self.is_stale();
+        rental.may_be_alive = listing.instances.is_empty()
+            && !(rental.is_stopped || was_closed || fell_silent || rental.is_over(self.scene.now))
+            && rental.order.role != Role::Required;
+        (rental.phase, rental.since, rental.absent_in_a_crowd) =
+            (Phase::Gone, self.scene.now, false);
+        rental.may_be_alive
     }
 
     /// For a machine that is no longer running. One that ends by itself withdraws its ad first,

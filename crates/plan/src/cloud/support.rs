@@ -74,11 +74,9 @@ impl Rentals<'_> {
             address.map_or_else(|| name.clone(), |address| address.to_string().into())
         };
         // A worker that has gone stays for as long as the pool lists it.
-        let workers = self
-            .memory
-            .rentals
-            .values()
-            .filter(|it| it.order.role != Role::Required && it.phase != Phase::Stopped);
+        let workers = self.memory.rentals.values().filter(|it| {
+            it.order.role != Role::Required && it.phase != Phase::Stopped && !it.may_be_alive
+        });
         let rented = workers.filter_map(|rental| Some(Name::from(rental.address?.to_string())));
         let addresses: BTreeSet<Name> =
             list.static_workers.iter().map(address_of).chain(rented).collect();

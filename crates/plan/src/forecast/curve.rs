@@ -99,19 +99,6 @@ impl Curve {
         &self.rows[0]
     }
 
-    /// The time within which this share of new jobs ends.
-    pub fn ended_within(&self, share: f32) -> f32 {
-        let ended = self.new_job_ended_by();
-        match ended.iter().position(|it| *it >= share) {
-            None => HORIZONS[LANES - 1],
-            Some(0) => HORIZONS[0],
-            Some(lane) => {
-                let part = (share - ended[lane - 1]) / (ended[lane] - ended[lane - 1]);
-                HORIZONS[lane - 1] + part * (HORIZONS[lane] - HORIZONS[lane - 1])
-            }
-        }
-    }
-
     pub fn mean_run_time(&self) -> f32 {
         self.mean_run_time
     }

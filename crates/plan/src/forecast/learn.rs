@@ -5,12 +5,18 @@ use polder_model::{FinishedJob, JobClass, Name, Seconds, Snapshot, Timestamp};
 use super::life_table::LifeTable;
 use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
 
+/// A rented worker reports at least once a minute. A preempted one's ad lingers for longer.
+const LATELY: Seconds = Seconds(70);
+
 /// The running jobs of one snapshot: for each node, its speed, and their start times and records,
 /// sorted.
 #[derive(Clone, Debug)]
 pub(super) struct Sighting {
     at: Timestamp,
     nodes: Vec<(Name, f64, Vec<(Timestamp, usize)>)>,
+    /// The rented workers that were alive with one job. They may end themselves the moment that it
+    /// does, and to miss those ends would make every class look longer than it is.
+    on_their_last_job: Vec<Name>,
 }
 
 /// What has been seen of each record, before it is added to that record and the wider ones.
@@ -71,6 +77,13 @@ impl Forecasts {
                     compare(earlier_jobs, before.at, jobs, sighting.at, *speed, &mut news);
                 }
             }
+            let has_left = |name: &&Name| snapshot.gaps.is_empty() && snapshot.node(name).is_none();
+            for name in before.on_their_last_job.iter().filter(has_left) {
+                if let Ok(position) = before.nodes.binary_search_by(|(other, ..)| other.cmp(name)) {
+                    let (_, speed, jobs) = &before.nodes[position];
+                    compare(jobs, before.at, &[], sighting.at, *speed, &mut news);
+                }
+            }
         }
         self.absorb(news, sighting);
     }
@@ -94,7 +107,12 @@ impl Forecasts {
             jobs.sort_unstable();
             (node.name.clone(), speed, jobs)
         });
-        Sighting { at: snapshot.taken_at, nodes: nodes.collect() }
+        let alive =
+            snapshot.cloud.workers.iter().filter(|it| snapshot.taken_at - it.heard_at <= LATELY);
+        let alive = alive.filter_map(|worker| snapshot.nodes.get(worker.node));
+        let on_their_last_job =
+            alive.filter(|node| node.running.len() == 1).map(|it| it.name.clone()).collect();
+        Sighting { at: snapshot.taken_at, nodes: nodes.collect(), on_their_last_job }
     }
 
     fn absorb(&mut self, mut news: News, sighting: Sighting) {
@@ -104,6 +122,7 @@ impl Forecasts {
             let jobs = own.started.max(own.ended);
             let record = &mut self.records[position];
             record.table.absorb(&own.table, jobs);
+            record.tail.absorb(&own.table);
             record.last_news = sighting.at;
             // Jobs that merely grow older are news too, but slow news.
             record.unused_news += jobs as f32 + 0.003 * record.evidence.max(1.0);

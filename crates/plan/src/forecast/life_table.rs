@@ -79,6 +79,18 @@ impl LifeTable {
         self.absorb(other, 0);
     }
 
+    /// Adds news, and then scales each band down to at most so many jobs.
+    pub fn add_within(&mut self, news: &LifeTable, most: f32) {
+        let bands = self.reached.iter_mut().zip(&mut self.ended);
+        for ((reached, ended), (more_reached, more_ended)) in
+            bands.zip(news.reached.iter().zip(&news.ended))
+        {
+            let keep = (most / (*reached + more_reached)).min(1.0);
+            *reached = (*reached + more_reached) * keep;
+            *ended = Some((*ended + more_ended) * keep).filter(|it| *it >= 1e-6).unwrap_or(0.0);
+        }
+    }
+
     /// Adds news that concerns `jobs` jobs, and forgets as much of the past.
     pub fn absorb(&mut self, news: &LifeTable, jobs: u32) {
         let jobs = jobs as f32;

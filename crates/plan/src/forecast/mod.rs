@@ -6,6 +6,7 @@
 mod curve;
 mod learn;
 mod life_table;
+mod tail;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use curve::{Curve, HORIZONS, LANES, Lanes, over_time, value_at};
 use life_table::{BANDS, LifeTable};
+use tail::Tail;
 
 /// Backfill and inheritance rely on a forecast only once it rests on this many finished jobs.
 const TRUSTED_FROM: f32 = 15.0;
@@ -59,6 +61,7 @@ struct Record {
     scope: Scope,
     wider: Option<usize>,
     table: LifeTable,
+    tail: Tail,
     last_news: Timestamp,
     /// What follows is derived from the table, and lags it a little to save work.
     evidence: f32,
@@ -107,6 +110,7 @@ impl Forecasts {
         Forecast {
             curve: curve.expect("the farm's record always has a curve"),
             trusted: self.records[record].evidence >= TRUSTED_FROM,
+            record: &self.records[record],
         }
     }
 
@@ -124,6 +128,7 @@ impl Forecasts {
             scope,
             wider,
             table: LifeTable::default(),
+            tail: Tail::default(),
             last_news: Timestamp::default(),
             evidence: 0.0,
             chances: wider.map_or([0.0; BANDS], |wider| self.records[wider].chances),
@@ -158,12 +163,18 @@ struct StoredRecord {
     scope: Scope,
     last_news: Timestamp,
     table: LifeTable,
+    #[serde(default)]
+    tail: Tail,
 }
 
 impl From<Forecasts> for Stored {
     fn from(forecasts: Forecasts) -> Self {
-        let store =
-            |Record { scope, last_news, table, .. }| StoredRecord { scope, last_news, table };
+        let store = |Record { scope, last_news, table, tail, .. }| StoredRecord {
+            scope,
+            last_news,
+            table,
+            tail,
+        };
         Stored {
             learned_until: forecasts.learned_until,
             records: forecasts.records.into_iter().map(store).collect(),
@@ -182,6 +193,8 @@ impl From<Stored> for Forecasts {
         forecasts.record_for(Scope::Farm);
         for stored in stored.records.into_iter().filter(|record| record.table.is_sound()) {
             let position = forecasts.record_for(stored.scope);
+            forecasts.records[position].tail =
+                stored.tail.if_sound().unwrap_or_else(|| Tail::of(&stored.table));
             forecasts.records[position].table = stored.table;
             forecasts.records[position].last_news = stored.last_news;
         }
@@ -194,6 +207,14 @@ impl From<Stored> for Forecasts {
 pub(crate) struct Forecast<'a> {
     pub curve: &'a Curve,
     pub trusted: bool,
+    record: &'a Record,
+}
+
+impl Forecast<'_> {
+    /// The time within which this share of new jobs ends.
+    pub fn ended_within(&self, share: f32) -> f32 {
+        self.record.tail.ended_within(share, &self.record.chances)
+    }
 }
 
 /// The forecasts for the jobs of one snapshot.

@@ -1,5 +1,6 @@
 //! The `polder` program as its users run it: offline, and on real HTCondor daemons.
 
+mod cloud;
 mod config;
 mod daemon;
 mod offline;

@@ -93,7 +93,8 @@ impl View<'_> {
         {
             let running =
                 vec![RunningJob { size: *total, started: *heard_at, ..RunningJob::default() }];
-            let (class, barrier) = (class_of(&|_| false), Some(Barrier::Rented));
+            let (class, barrier) =
+                (class_of(&|_| false), Some(Barrier::Closed { state: "gone".into() }));
             snapshot.nodes.push(Node {
                 name: name.clone(),
                 class,
