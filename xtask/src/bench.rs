@@ -9,7 +9,19 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// `live` takes eight minutes of waiting, so it runs only when named.
-const USUAL: [&str; 7] = ["speed", "cycle", "match", "grid-32", "grid-8", "trace", "campus"];
+const USUAL: [&str; 11] = [
+    "speed",
+    "cycle",
+    "match",
+    "grid-32",
+    "grid-8",
+    "trace",
+    "campus",
+    "tokyo",
+    "all-levers",
+    "faults",
+    "burst",
+];
 
 pub fn run(names: &[String]) -> Result<()> {
     let names =
@@ -38,7 +50,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
-    if matches!(name, "match" | "live")
+    if matches!(name, "match" | "live" | "burst")
         && let Err(cause) = prepare_root(&root)
     {
         return Ok(Some(cause.to_string()));
@@ -64,7 +76,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         "trace" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }
-        "live" => run_to_success(bench().arg(name).arg(&root)),
+        "live" | "burst" => run_to_success(bench().arg(name).arg(&root)),
         _ => run_to_success(bench().arg(name)),
     }?;
     Ok(None)

@@ -1,5 +1,7 @@
 //! The benchmarks behind docs/benchmarks.md. Run them with `cargo xtask bench`.
 
+mod burst;
+mod cloud;
 mod cycle;
 mod energy;
 mod live;
@@ -19,6 +21,10 @@ fn main() -> Result<()> {
         ["grid-32"] => waste::scenario("grid-32", 3600.0, 1.0 / 3.0),
         ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0, 2.0 / 3.0),
         ["campus"] => energy::campus(),
+        ["tokyo"] => cloud::tokyo(),
+        ["all-levers"] => cloud::all_levers(),
+        ["faults"] => cloud::faults(),
+        ["burst", root] => burst::run(Path::new(root)),
         ["trace", file] => waste::trace(Path::new(file)),
         ["speed"] => waste::speed(),
         ["cycle", folder] => cycle::run(Path::new(folder), false),

@@ -1,6 +1,6 @@
 //! Finds what would make an order fail, or cost more than the site expects, without contacting anything.
 
-use polder_model::{CloudPolicy, Credentials, Market, Problem};
+use polder_model::{CloudPolicy, Credentials, Problem};
 use polder_process::{is_open_to_all, why_not_runnable};
 
 use crate::validate::commands;
@@ -34,11 +34,8 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
         );
     }
     for template in &policy.templates {
-        let markets = [Some(template.market()), template.on_demand_after.map(|_| Market::OnDemand)];
-        for (market, shape) in markets
-            .into_iter()
-            .flatten()
-            .flat_map(|it| template.shapes.iter().map(move |shape| (it, shape)))
+        for (market, shape) in
+            template.markets().flat_map(|it| template.shapes.iter().map(move |shape| (it, shape)))
         {
             if policy.cost(template, shape, market).is_none() {
                 let outcome = if policy.budget.is_set() {

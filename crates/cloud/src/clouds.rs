@@ -84,6 +84,10 @@ impl Cloud for Clouds {
         }
     }
 
+    fn withdraw_orders(&mut self) {
+        self.lanes.values().for_each(|lane| lane.withdraw_orders());
+    }
+
     fn failures(&mut self) -> Vec<(Action, CloudError)> {
         self.lanes.values().flat_map(|lane| lane.take_failures()).collect()
     }

@@ -106,6 +106,15 @@ impl Lane {
         }
     }
 
+    pub fn withdraw_orders(&self) {
+        let State { waiting, failures, .. } = &mut *self.lock();
+        let error = CloudError::new(CloudErrorKind::Throttled, "polder was paused before its turn");
+        let (rents, others): (VecDeque<_>, _) =
+            waiting.drain(..).partition(|it| matches!(it, Action::Rent(_)));
+        *waiting = others;
+        failures.extend(rents.into_iter().map(|rent| (rent, error.clone())));
+    }
+
     pub fn take_failures(&self) -> Vec<(Action, CloudError)> {
         std::mem::take(&mut self.lock().failures)
     }

@@ -43,6 +43,13 @@ pub fn validate(cloud: &CloudPolicy) -> Outcome {
         "primary_accounts",
         "must be up to 20 beginnings of owners' names",
     )?;
+    let is_bounded =
+        cloud.primary_accounts.is_empty() || cloud.max_cores.is_some() || cloud.budget.is_set();
+    Mistake::unless(
+        is_bounded,
+        "primary_accounts",
+        "test workers pass every shape's max; set cloud.max_cores or cloud.budget",
+    )?;
     let limits: Vec<_> = cloud.budget.limits().collect();
     for pair in limits.windows(2) {
         let [(short, short_limit), (long, long_limit)] = [pair[0], pair[1]];

@@ -315,7 +315,10 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// Pauses or resumes. A pause takes effect even if the journal cannot keep it for a restart.
     pub fn set_paused(&mut self, paused: bool, clock: &impl Clock) -> Result<(), JournalError> {
         for state in [Some(&mut self.state), self.supposed.as_mut()].into_iter().flatten() {
-            state.memory.paused = paused;
+            state.memory.set_paused(paused);
+        }
+        if paused && let Some(cloud) = &mut self.cloud {
+            cloud.withdraw_orders();
         }
         self.journal.intend(clock.now(), &[], &self.state).map(|_| ())
     }

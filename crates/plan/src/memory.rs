@@ -107,6 +107,15 @@ impl Memory {
         self.paused && (self.power.restoring || self.cloud.has_work_to_release())
     }
 
+    /// To resume ends a release, so that a later pause is only a pause.
+    pub fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        if !paused {
+            self.power.restoring = false;
+            self.cloud_mut().releasing = false;
+        }
+    }
+
     /// How many nodes are not listed for a good reason: their machines had no job, and may sleep.
     pub fn nodes_at_rest(&self, snapshot: &Snapshot) -> usize {
         let unlisted = snapshot.machines.iter().filter(|machine| machine.presence.is_none());

@@ -38,8 +38,16 @@ pub fn import_gcpm(bytes: &[u8]) -> Result<Imported, String> {
     cloud.insert("providers".into(), table([(PROVIDER, google.into())]).into());
     cloud.insert("prefix".into(), settings.text("prefix")?.unwrap_or("gcp-wn".into()).into());
     let max_cores = settings.number_or_misspelt("max_cores", "max_core")?;
-    cloud.extend(max_cores.filter(|it| *it > 0).map(|it| ("max_cores".into(), it.into())));
-    let accounts = settings.texts("primary_accounts")?;
+    let max_cores = max_cores.filter(|it| *it > 0);
+    cloud.extend(max_cores.map(|it| ("max_cores".into(), it.into())));
+    let mut accounts = settings.texts("primary_accounts")?;
+    if max_cores.is_none() && !accounts.is_empty() {
+        settings.warn(
+            "primary_accounts is left out: with no max_cores, nothing would limit test workers"
+                .into(),
+        );
+        accounts.clear();
+    }
     cloud.extend((!accounts.is_empty()).then(|| ("primary_accounts".into(), accounts.into())));
     // GCPM rents for every idle job at once, however soon the farm would start it.
     cloud.insert("max_wait".into(), "0s".into());

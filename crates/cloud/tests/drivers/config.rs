@@ -46,6 +46,12 @@ fn each_mistake_names_its_place_and_cause() {
             "budget = { hour = 50, day = 20 }",
             "budget.hour: the hour's budget is more",
         ),
+        (
+            &google,
+            "max_cores = 10",
+            "primary_accounts = ['p']",
+            "test workers pass every shape's max",
+        ),
         (&google, "credentials", "#", "polder never looks for any"),
         (
             &google,

@@ -131,3 +131,18 @@ fn live_an_ec2_worker_is_terminated_by_its_own_power_off() {
         assert!(rig.failure().message.contains("EC2 takes 16 KiB"));
     });
 }
+
+#[test]
+#[ignore = "needs the lab's root: run `cargo xtask test`"]
+fn live_orders_that_wait_for_their_turn_can_be_withdrawn() {
+    live(|| {
+        let (fake, _folder) = fake(Dialect::Ec2);
+        let mut rig = Rig::new(Dialect::Ec2, &config(Dialect::Ec2, &fake.provider_keys, ""));
+        for number in 0..500 {
+            let order = rig.order(&format!("w-{number}"));
+            rig.send(&order);
+        }
+        polder_control::Cloud::withdraw_orders(&mut rig.clouds);
+        assert!(rig.failure().message.contains("paused before its turn"));
+    });
+}

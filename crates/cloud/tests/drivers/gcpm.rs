@@ -55,6 +55,7 @@ fn a_file_as_windows_saves_it_gives_the_same() {
 fn what_gcpm_would_ignore_or_confuse_is_named() {
     for (from, to, expected) in [
         ("max_cores", "max_core", "GCPM ignores; polder applies it"),
+        ("max_cores: 1000", "max_cores: 0", "nothing would limit test workers"),
         ("log_level", "oatuh_file", "oatuh_file is left out"),
         ("log_level", "log_levle", "\"log_levle\" is left out"),
         ("core: 8\n    mem: 20000", "core: 1\n    mem: 4000", "same core count"),

@@ -199,6 +199,11 @@ impl WorkerTemplate {
         self.market.unwrap_or(if self.required { Market::OnDemand } else { Market::Spot })
     }
 
+    /// Its own, and any that may stand in.
+    pub fn markets(&self) -> impl Iterator<Item = Market> + use<> {
+        [Some(self.market()), self.on_demand_after.map(|_| Market::OnDemand)].into_iter().flatten()
+    }
+
     /// After this long with no job a worker ends itself. polder, if it runs, is there sooner.
     pub fn own_idle_time(&self, interval: Seconds) -> Seconds {
         Seconds(self.idle_time.0.saturating_add(self.boot_time.max(interval * 10).0))

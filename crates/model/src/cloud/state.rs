@@ -108,7 +108,8 @@ pub enum NotRented {
         lifetime_s: Seconds,
     },
     NoPrice {
-        shape: Name,
+        /// A shape, or a machine that is running.
+        of: Name,
     },
     OverBudget {
         period: Period,
@@ -169,7 +170,7 @@ impl fmt::Display for NotRented {
                     "they may run for {needs_s}, and a machine lives {lifetime_s} from its order"
                 )
             }
-            Self::NoPrice { shape } => write!(f, "{shape} has no price, and there is a budget"),
+            Self::NoPrice { of } => write!(f, "{of} has no price, and there is a budget"),
             Self::OverBudget { period, limit_usd } => write!(
                 f,
                 "that could pass the {period}'s budget of {limit_usd} (cloud.budget.{period})"

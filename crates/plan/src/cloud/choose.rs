@@ -50,6 +50,8 @@ pub(super) struct Census {
     /// By template, with the jobs that each came for, the machines that have not shown their worth.
     untried: BTreeMap<(Name, Option<JobClass>), u32>,
     misses_a_crowd: bool,
+    /// A machine that is running with no price, so that no budget can be known to hold.
+    unpriced: Option<Name>,
 }
 
 impl Census {
@@ -67,6 +69,9 @@ impl Census {
                     .entry((order.template.clone(), rental.meant_for.clone()))
                     .or_default() += 1;
             }
+        }
+        if rental.cost.is_none() && !matches!(rental.phase, Phase::Stopped | Phase::Gone) {
+            self.unpriced = Some(order.machine.clone());
         }
         if rental.is_incoming() {
             *self.untried.entry((order.template.clone(), None)).or_default() += 1;
@@ -158,8 +163,11 @@ impl<'a> Rentals<'a> {
         refuse_if(self.is_stale() || census.misses_a_crowd, &|| NotRented::StaleData)?;
         let is_unknown = self.scene.snapshot.cloud.listing(&template.provider).is_none();
         refuse_if(is_unknown, &|| NotRented::CloudUnknown { provider: template.provider.clone() })?;
-        let is_unpriced = candidate.cost.is_none() && policy.budget.is_set();
-        refuse_if(is_unpriced, &|| NotRented::NoPrice { shape: candidate.name.clone() })?;
+        let unpriced =
+            candidate.cost.is_none().then_some(&candidate.name).or(census.unpriced.as_ref());
+        if let Some(name) = unpriced.filter(|_| policy.budget.is_set()) {
+            return Err(NotRented::NoPrice { of: name.clone() });
+        }
         self.past_failures(template, class, census)?;
         candidate.zone.as_ref().map_err(Clone::clone)?;
         if template.required {
@@ -175,11 +183,15 @@ impl<'a> Rentals<'a> {
         let orders = census.orders.get(&template.provider).copied().unwrap_or(0);
         refuse_if(f64::from(orders) >= most_orders, &|| NotRented::RateLimit)?;
 
-        let machines = census.machines.get(&(template.name.clone(), candidate.name.clone()));
+        // An orphan's shape is not known, so it counts as each of its template's.
+        let of_shape = |shape: Name| {
+            census.machines.get(&(template.name.clone(), shape)).copied().unwrap_or(0)
+        };
+        let machines = of_shape(candidate.name.clone()) + of_shape(Name::default());
         let may_test = |class: &JobClass| {
             !policy.primary_accounts.is_empty() && !policy.is_primary(&class.owner)
         };
-        match candidate.shape.max.filter(|most| machines.copied().unwrap_or(0) >= *most) {
+        match candidate.shape.max.filter(|most| machines >= *most) {
             None if class.is_none() => Ok(Role::Spare),
             None => Ok(Role::Worker),
             Some(_) if class.is_some_and(may_test) => Ok(Role::Test),

@@ -7,7 +7,10 @@ use super::rentals::Rentals;
 use crate::forecast::{Curve, HORIZONS, Lanes, over_time, value_at};
 
 /// Forecasts lag, and machines differ.
-const MARGIN: f64 = 1.2;
+const LEAST_MARGIN: f64 = 1.1;
+/// A long tail is known less well, and loses more when it is cut off. So the margin is also at
+/// least this much of the stretch over which the chance of still running fell tenfold.
+const MARGIN_OF_THE_TAIL: f64 = 0.6;
 /// A job that was cut short is likelier than its class to be long, and so to be cut short again.
 const RERUN_RISK: f64 = 3.0;
 
@@ -69,11 +72,15 @@ impl<'a> Rentals<'a> {
         let forecast = self.scene.outlook.of_class(Some(jobs.class));
         let declared = jobs.wishes.run_time.map(|time| time.0 as f64);
         let on_the_farm = if forecast.trusted {
-            let likely = forecast.ended_within(self.policy.confidence.fraction() as f32);
-            (f64::from(likely) * MARGIN).max(declared.unwrap_or(0.0))
+            let risk = 1.0 - self.policy.confidence.fraction() as f32;
+            let [likely, earlier] =
+                [risk, (10.0 * risk).min(0.5)].map(|it| f64::from(forecast.ended_within(1.0 - it)));
+            let with_margin =
+                (likely * LEAST_MARGIN).max(likely + MARGIN_OF_THE_TAIL * (likely - earlier));
+            with_margin.max(declared.unwrap_or(0.0))
         } else {
             let oldest = self.oldest_running.get(jobs.class as usize).copied().unwrap_or(0.0);
-            declared.unwrap_or((self.policy.assumed_run_time.0 as f64).max(oldest * MARGIN))
+            declared.unwrap_or((self.policy.assumed_run_time.0 as f64).max(oldest * LEAST_MARGIN))
         };
         Seconds((on_the_farm / speed).ceil() as i64)
     }

@@ -39,10 +39,12 @@ pub(crate) struct Rental {
     pub cost: Option<HourlyCost>,
     pub keep_stopped: Option<Seconds>,
     pub charged_until: Timestamp,
-    /// These three are from the last listing that had it.
+    /// These four are from the last listing that had it.
     pub ids: Vec<Name>,
     pub address: Option<IpAddr>,
     pub is_stopped: bool,
+    /// A required machine that polder did not make. It may be started, and nothing more.
+    pub is_anothers: bool,
     pub in_doubt: bool,
     /// The jobs that it came for, until it has run any or been blamed for running none.
     pub meant_for: Option<JobClass>,
@@ -144,12 +146,19 @@ impl CloudMemory {
         }
     }
 
-    /// Whether `polder release` has workers left that could still take a job, or are about to go.
+    /// Workers that an earlier release retired are looked at again, since they may have ended.
+    pub(crate) fn begin_releasing(&mut self) {
+        self.releasing = true;
+        self.rentals.values_mut().for_each(|rental| rental.retired = false);
+    }
+
+    /// Whether `polder release` has anything left to do that does not wait for a job.
     pub fn has_work_to_release(&self) -> bool {
-        let is_done = |it: &Rental| {
-            it.phase == Phase::Gone
-                || it.order.role == Role::Required
-                || (it.retired && it.ending.is_none())
+        let has_workers = self.releasing && self.rentals.values().any(Rental::takes_up_room);
+        let is_done = |it: &Rental| match it.order.role {
+            _ if it.phase == Phase::Gone => true,
+            Role::Required => has_workers || it.is_stopped || it.is_anothers,
+            _ => it.retired && it.ending.is_none(),
         };
         self.releasing && !self.rentals.values().all(is_done)
     }

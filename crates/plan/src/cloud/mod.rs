@@ -2,6 +2,7 @@
 //! those that are done.
 
 mod admit;
+mod adopt;
 mod choose;
 mod end;
 mod estimate;

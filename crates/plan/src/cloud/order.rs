@@ -1,7 +1,8 @@
 //! Turns the choice of a machine into a rental and its order.
 
 use polder_model::{
-    JobClass, Name, NotRented, Reason, RentOrder, Resources, Role, Seconds, Shape, Timestamp,
+    InstanceState, JobClass, Name, NotRented, Reason, RentOrder, Resources, Role, Seconds, Shape,
+    Timestamp,
 };
 
 use super::choose::{Candidate, Census};
@@ -32,6 +33,17 @@ impl Rentals<'_> {
         }
     }
 
+    pub(super) fn can_be_restarted(&self, rental: &Rental) -> bool {
+        let order = &rental.order;
+        let listing = self.scene.snapshot.cloud.listing(&order.provider);
+        let namesakes = listing.map(|it| it.named(&order.machine)).unwrap_or_default();
+        rental.phase == Phase::Stopped
+            && rental.ending.is_none()
+            && !rental.ids.is_empty()
+            && self.policy.template(&order.template).is_some_and(|it| it.provider == order.provider)
+            && matches!(namesakes, [only] if only.state == InstanceState::Stopped)
+    }
+
     /// Records a new rental, if the budget allows, and returns its name.
     pub(super) fn book(
         &mut self,
@@ -54,10 +66,7 @@ impl Rentals<'_> {
                 candidate.has(it) && it.order.market == candidate.market && it.order.zone == zone;
             let is_it =
                 if template.required { it.order.machine == template.name } else { is_alike };
-            it.phase == Phase::Stopped
-                && is_it
-                && it.ending.is_none()
-                && it.unlisted_since.is_none()
+            is_it && self.can_be_restarted(it)
         };
         let stopped = self.memory.rentals.values().find(can_restart);
         let machine = match stopped {

@@ -1,12 +1,11 @@
 //! Moves each rental on by what its cloud and the pool show of it, and charges for it.
 
 use polder_model::{
-    Action, CloudPolicy, Ending, Instance, InstanceState, Listing, Market, Reason, RentOrder,
-    Resources, Role, Seconds, WorkerTemplate,
+    Action, CloudPolicy, Demand, Ending, Instance, InstanceState, Listing, Market, Reason, Role,
+    Seconds,
 };
 
 use super::memory::{Phase, Rental};
-use super::order::size_of;
 use super::rentals::Rentals;
 
 /// By then a collector has dropped a dead worker's ad by itself.
@@ -39,61 +38,6 @@ impl Rentals<'_> {
         self.memory.rentals.values().filter(|it| it.absent_in_a_crowd).count() >= CROWD
     }
 
-    /// Takes on the instances that the journal does not know.
-    fn adopt(&mut self, listing: &Listing) {
-        let now = self.scene.now;
-        for instance in &listing.instances {
-            if let Some(known) = self.memory.rentals.get_mut(&instance.name) {
-                if known.phase == Phase::Gone && listing.taken_at > known.since {
-                    (known.phase, known.since, known.may_be_alive) = (Phase::Working, now, false);
-                }
-                continue;
-            }
-            let is_it = |it: &&WorkerTemplate| it.required && it.provider == listing.provider;
-            let required = self.policy.template(&instance.name).filter(is_it);
-            if required.is_none() && !instance.is_ours {
-                continue;
-            }
-            // An orphan is taken to be as large, as dear and as long-lived as any could be.
-            let workers = self.policy.templates.iter().filter(|it| !it.required);
-            let templates: Vec<_> = required.map_or_else(|| workers.collect(), |it| vec![it]);
-            let shapes =
-                templates.iter().flat_map(|it| it.shapes.iter().map(move |shape| (*it, shape)));
-            let costs = shapes.clone().flat_map(|(template, shape)| {
-                let fallback = template.on_demand_after.map(|_| Market::OnDemand);
-                let markets = [Some(template.market()), fallback].into_iter().flatten();
-                markets
-                    .filter_map(|market| self.policy.cost(template, shape, market))
-                    .collect::<Vec<_>>()
-            });
-            let lifetime = templates.iter().map(|it| it.lifetime).max();
-            let order = RentOrder {
-                machine: instance.name.clone(),
-                provider: listing.provider.clone(),
-                zone: instance.zone.clone(),
-                template: required.map(|it| it.name.clone()).unwrap_or_default(),
-                market: Market::OnDemand,
-                role: if required.is_some() { Role::Required } else { Role::Orphan },
-                ordered_at: listing.taken_at - Seconds(1),
-                ends_at: required
-                    .is_none()
-                    .then(|| now + lifetime.unwrap_or(WorkerTemplate::LONGEST_LIFETIME)),
-                ..RentOrder::default()
-            };
-            let rental = Rental {
-                order,
-                phase: Phase::Working,
-                since: now,
-                size: shapes.map(|(_, shape)| size_of(shape)).max().unwrap_or(Resources::new(1, 0)),
-                cost: costs.max_by(|a, b| a.total().total_cmp(&b.total())),
-                charged_until: now,
-                busy_at: now,
-                ..Rental::default()
-            };
-            self.memory.rentals.insert(instance.name.clone(), rental);
-        }
-    }
-
     /// Returns whether it is still worth remembering.
     fn follow(&mut self, rental: &mut Rental) -> bool {
         let now = self.scene.now;
@@ -104,6 +48,15 @@ impl Rentals<'_> {
             return rental.may_be_alive
                 || (self.in_pool(rental).is_some() && rental.since.is_within(AD_LINGERS, now));
         }
+        if rental.is_anothers && !self.is_required(rental) {
+            return false;
+        }
+        // The config may have been given its price since.
+        rental.cost = rental.cost.or_else(|| {
+            let (template, shape) =
+                self.policy.shape(&rental.order.template, &rental.order.shape)?;
+            self.policy.cost(template, shape, rental.order.market)
+        });
         if rental.phase != Phase::Ordered {
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
         }
@@ -120,6 +73,7 @@ impl Rentals<'_> {
         match instances.iter().max_by_key(|instance| instance.state) {
             Some(liveliest) => {
                 rental.ids = instances.iter().map(|instance| instance.id.clone()).collect();
+                rental.is_anothers = !liveliest.is_ours;
                 self.follow_listed(rental, liveliest);
                 true
             }
@@ -157,7 +111,7 @@ impl Rentals<'_> {
     pub(super) fn groups_meant_for<'r>(
         &'r self,
         rental: &'r Rental,
-    ) -> impl Iterator<Item = &'r polder_model::Demand> {
+    ) -> impl Iterator<Item = &'r Demand> {
         let snapshot = self.scene.snapshot;
         snapshot.demand.iter().filter(move |demand| {
             let class = snapshot.job_classes.get(demand.class as usize);
@@ -249,6 +203,7 @@ impl Rentals<'_> {
         let patience = match heard_at {
             _ if rental.ending.is_some() || rental.is_over(now) => Seconds(0),
             _ if self.is_stale() || rental.absent_in_a_crowd => self.policy.grace,
+            None if rental.order.role == Role::Required => self.policy.grace,
             Some(_) => CloudPolicy::heartbeat(self.scene.policy.interval) * 3,
             None => Seconds(1),
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use polder_model::{Action, Ending, InstanceState, Name, NotRented, Reason, Role, Seconds};
 
 use super::choose::{Candidate, Census};
-use super::memory::Phase;
+use super::memory::{Phase, Rental};
 use super::rentals::Rentals;
 
 /// A restarted collector forgets the list.
@@ -27,9 +27,7 @@ impl Rentals<'_> {
                 continue;
             }
             let known = self.memory.rentals.get(machine);
-            if known.is_none_or(|it| {
-                it.phase == Phase::Stopped && it.unlisted_since.is_none() && it.ending.is_none()
-            }) {
+            if known.map_or(instances.is_empty(), |it| self.can_be_restarted(it)) {
                 let role = self.clearance(candidate, None, census)?;
                 self.book(candidate, role, None, None, census)?;
                 self.decide(
@@ -42,6 +40,11 @@ impl Rentals<'_> {
         outcome
     }
 
+    pub(super) fn is_required(&self, rental: &Rental) -> bool {
+        let template = self.policy.template(&rental.order.machine);
+        template.is_some_and(|it| it.required && it.provider == rental.order.provider)
+    }
+
     /// Those that polder made are stopped by `polder release`, and deleted once the config lacks
     /// them, but only after the last worker.
     pub(super) fn end_required_machines(&mut self) {
@@ -51,7 +54,7 @@ impl Rentals<'_> {
             if has_workers || self.is_stale() || !self.may_be_told(rental) {
                 continue;
             }
-            if !self.policy.template(&rental.order.machine).is_some_and(|it| it.required) {
+            if !self.is_required(rental) {
                 self.end(rental, Ending::NotInConfig, false);
             } else if self.memory.releasing && !rental.is_stopped {
                 self.end(rental, Ending::Released, true);

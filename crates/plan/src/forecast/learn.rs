@@ -8,12 +8,14 @@ use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
 /// A rented worker reports at least once a minute. A preempted one's ad lingers for longer.
 const LATELY: Seconds = Seconds(70);
 
+type Start = (Timestamp, usize);
+
 /// The running jobs of one snapshot: for each node, its speed, and their start times and records,
 /// sorted.
 #[derive(Clone, Debug)]
 pub(super) struct Sighting {
     at: Timestamp,
-    nodes: Vec<(Name, f64, Vec<(Timestamp, usize)>)>,
+    nodes: Vec<(Name, f64, Vec<Start>)>,
     /// The rented workers that were alive with one job. They may end themselves the moment that it
     /// does, and to miss those ends would make every class look longer than it is.
     on_their_last_job: Vec<Name>,

@@ -129,6 +129,6 @@ pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: T
     }
     plan.memory.holds.clear();
     plan.memory.power.begin_restoring();
-    plan.memory.cloud_mut().releasing = true;
+    plan.memory.cloud_mut().begin_releasing();
     plan
 }

@@ -2,10 +2,13 @@
 
 mod campus;
 mod checker;
+mod cloud;
+mod cloud_properties;
 mod forecasts;
 mod holds;
 mod limits;
 mod power;
 mod power_properties;
 mod properties;
+mod sky;
 mod world;

@@ -31,7 +31,7 @@ fn set_up(
         fake.provider_keys,
     );
     site.write("polder.toml", config);
-    let make_key = "umask 077; head -c 64 /dev/urandom >$0; mkdir -p /tmp/pool/central; cp $0 /tmp/pool/central/";
+    let make_key = "mkdir -p /tmp/pool/central; umask 077; head -c 64 /dev/urandom >$0; cp $0 /tmp/pool/central/";
     polder_lab::output_of(
         std::process::Command::new("sh").args(["-c", make_key]).arg(site.path("rented")),
     );
@@ -101,9 +101,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         );
         assert!(fake.vms().is_empty());
 
-        fake.set_faults(|it| {
-            (it.stocked_out, it.replies_to_lose) = (vec!["test-east1-a".into()], 1)
-        });
+        fake.set_faults(|it| it.stocked_out = vec!["test-east1-a".into()]);
         let mut polder = site.start(ACT);
         let first = Console(wait_for_vm(&fake, "an instance", |_| true));
         assert_eq!(first.0.zone, "test-east1-b");
@@ -120,6 +118,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         });
         assert_has(&site.ok("status"), &["Rented: 1 busy; 2 cores at $0.0274 an hour", "this day"]);
 
+        fake.set_faults(|it| it.replies_to_lose = 1);
         fake.preempt(&first.0.name);
         let second = Console(wait_for_vm(&fake, "another instance", |_| true));
         let took = wait_for("the jobs to run again", 120, || pool.started(jobs) == 4);

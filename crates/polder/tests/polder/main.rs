@@ -2,6 +2,7 @@
 
 mod cloud;
 mod config;
+mod cost;
 mod daemon;
 mod offline;
 mod pool;

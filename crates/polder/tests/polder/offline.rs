@@ -179,3 +179,21 @@ fn corpus_traces_and_saved_pools_are_played_and_planned() {
         (&8.into(), &4.into(), &14.into())
     );
 }
+
+#[test]
+fn a_scenario_with_a_cloud_compares_polder_with_gcpm() {
+    let site = Site::new();
+    let tokyo = include_str!("../../../sim/scenarios/tokyo.toml");
+    let is_time = |line: &&str| line.starts_with("duration") || line.starts_with("warm_up");
+    let rest: Vec<_> = tokyo.lines().filter(|line| !is_time(line)).collect();
+    site.write("short.toml", format!("duration = '3h'\nwarm_up = '0s'\n{}", rest.join("\n")));
+    let compared = site.json("simulate --scenario short.toml --compare");
+    for policy in ["gcpm", "polder"] {
+        let runs = compared["runs"].as_array().unwrap();
+        let run = runs.iter().find(|run| run["policy"] == policy).unwrap();
+        for figure in ["usd_per_finished_core_hour", "finished_core_hours", "preempted_core_hours"]
+        {
+            assert!(run[figure].as_f64().unwrap() > 0.0, "{figure} of {run}");
+        }
+    }
+}

@@ -104,7 +104,8 @@ impl Site<'_> {
                 self.instances.made
             }
         };
-        let hazard = -(1.0 - template.preempted_per_hour.fraction().min(0.99)).ln();
+        // Negating would make no risk at all -0, and so end the machine at once.
+        let hazard = (1.0 - template.preempted_per_hour.fraction().min(0.99)).ln().abs();
         let hours: f64 = self.random.sample::<f64, _>(Exp1) / hazard;
         let lasts = Seconds((hours * 3600.0) as i64).min(SPOT_ENDS_AFTER);
         let boots = life.rule.is_some() && !self.farm.faults.has(FaultKind::BootsFail);

@@ -1,6 +1,7 @@
 //! The simulator, and polder's real loop on it.
 
 mod campus;
+mod cloud;
 mod faults;
 mod model;
 mod scenarios;

@@ -27,8 +27,8 @@ impl Enrolment for Enroller {
         let collector =
             self.policy.join.collector.as_ref().ok_or("cloud.join.collector is not set")?;
 
-        // The image may have started HTCondor by itself, without this config.
-        let mut lines = vec!["systemctl stop condor 2>/dev/null || true".to_owned()];
+        // The image may start HTCondor by itself, without this config or with the last boot's.
+        let mut lines = vec!["systemctl disable --now condor 2>/dev/null || true".to_owned()];
         let gcpm = template.gcpm_image.as_ref();
         lines.extend(gcpm.map(|image| fill_placeholders(image, collector, shape, order.role)));
         lines.push(match gcpm.and_then(|image| image.password_bucket.as_ref()) {
@@ -61,7 +61,8 @@ impl Enrolment for Enroller {
             run: lines.join("\n"),
             stop: format!(
                 "[ ! -s {PID_FILE} ] || kill -QUIT \"$(cat {PID_FILE})\"\n\
-                 for second in $(seq 20); do [ -s {PID_FILE} ] && sleep 1; done"
+                 for second in $(seq 20); do [ -s {PID_FILE} ] && sleep 1; done\n\
+                 rm -f /etc/condor/tokens.d/polder"
             ),
         })
     }

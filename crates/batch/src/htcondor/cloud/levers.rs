@@ -58,6 +58,9 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
 
 /// The startd tests `-check` and begins the drain in one step, so no job can land in between.
 fn shut(tools: &Tools, worker: &Listed, owner: &str) -> Outcome {
+    if worker.has_twin {
+        return Err(failed("two workers have its name, so each is left to end itself".into()));
+    }
     let reason = drain_reason(owner)?;
     if worker.drained_for.as_deref() == Some(&reason) {
         return Ok(());

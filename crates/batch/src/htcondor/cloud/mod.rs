@@ -40,6 +40,8 @@ struct Listed {
     startd: Name,
     /// The reason of its drain, if it is drained and empty.
     drained_for: Option<Name>,
+    /// Another startd has the same rental's name, so to close this one proves nothing.
+    has_twin: bool,
 }
 
 impl Cloud {
@@ -67,7 +69,11 @@ impl Cloud {
             };
             let is_named_for_it =
                 contact.startd.name.split_once('@').is_some_and(|it| *it.0 == *name);
-            if !is_named_for_it || self.workers.contains_key(&name) {
+            if !is_named_for_it {
+                continue;
+            }
+            if let Some(first) = self.workers.get_mut(&name) {
+                first.has_twin = true;
                 continue;
             }
             let drained_for = match &node.barrier {
@@ -81,7 +87,10 @@ impl Cloud {
             }
             let (slot_name, startd) =
                 (slot.text("Name").unwrap_or_default(), contact.startd.name.clone());
-            self.workers.insert(name.clone(), Listed { slot: slot_name, startd, drained_for });
+            self.workers.insert(
+                name.clone(),
+                Listed { slot: slot_name, startd, drained_for, has_twin: false },
+            );
             snapshot.cloud.workers.push(RentedWorker {
                 name,
                 node: position,

@@ -60,10 +60,16 @@ fn names(rule: &ClassRule) -> String {
 /// A startd expands macros in its config even inside quotes, so any character that is not known
 /// to be safe is matched by a wildcard instead.
 fn begins_with(attribute: &str, text: &str) -> String {
-    let is_safe = |byte: &u8| byte.is_ascii_alphanumeric() || b" _-:/@,=".contains(byte);
-    let bytes = text.bytes().take(MAX_TEXT_BYTES);
-    let pattern: String =
-        bytes.map(|byte| if is_safe(&byte) { byte.into() } else { '.' }).collect();
+    let stand_in = |character: char| match character.len_utf8() {
+        1 if character.is_ascii_alphanumeric() || " _-:/@,=".contains(character) => {
+            character.into()
+        }
+        1 => ".".to_owned(),
+        // A wildcard is a byte to one matcher and a character to another.
+        bytes => format!(".{{1,{bytes}}}"),
+    };
+    let start = text.char_indices().take_while(|(at, _)| *at < MAX_TEXT_BYTES);
+    let pattern: String = start.map(|(_, character)| stand_in(character)).collect();
     format!("(regexp(\"^{pattern}\", TARGET.{attribute}, \"s\") =?= true)")
 }
 
