@@ -142,7 +142,10 @@ fn live_orders_that_wait_for_their_turn_can_be_withdrawn() {
             let order = rig.order(&format!("w-{number}"));
             rig.send(&order);
         }
-        polder_control::Cloud::withdraw_orders(&mut rig.clouds);
-        assert!(rig.failure().message.contains("paused before its turn"));
+        rig.clouds.withdraw_orders();
+        let withdrawn = rig.clouds.failures();
+        assert!(!withdrawn.is_empty());
+        assert!(withdrawn.iter().all(|it| it.1.message.contains("paused before its turn")));
+        rig.wait_until(|listed| listed.len() + withdrawn.len() == 500);
     });
 }
