@@ -112,14 +112,17 @@ impl Cloud {
 
 /// As [`rule`] reads them.
 fn wishes(job: &Ad) -> Wishes {
-    let amount =
-        |name| job.value(name).as_real().filter(|it| *it >= 0.0).map(|it| it.ceil() as i64);
+    let amount = |name| match job.value(name) {
+        // A comparison takes them for 0 and 1.
+        polder_classad::Value::Bool(flag) => Some(flag.into()),
+        value => value.as_real().filter(|it| *it >= 0.0).map(|it| it.ceil() as i64),
+    };
     Wishes {
         avoids_rented: is_set(job, "PolderAvoidRented"),
         avoids_spot: is_set(job, "PolderAvoidSpot"),
         output_mib: amount("PolderOutputMB").map(clamped),
         run_time: amount("PolderRunTime").map(Seconds),
-        has_run: job.amount("NumJobStarts") > 0,
+        has_run: amount("NumJobStarts") > Some(0),
     }
 }
 
