@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 
 const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bcrypt,\
     python3-cryptography,python3-dateutil,python3-flask,python3-requests,python3-tenacity,\
-    python3-webob,python3-yaml";
+    python3-webob,python3-yaml,krb5-kdc,krb5-admin-server,krb5-user,gdb,curl,ca-certificates,\
+    openssh-server,openssh-client,python3-aiosmtpd,msmtp,xrootd-server,xrootd-client";
 /// From PyPI. They are pure Python and Debian supplies what they import, so the pip outside the
 /// root can unpack them, with whatever index and certificates it has been told to use.
 const EMULATORS: [&str; 11] = [
@@ -25,8 +26,8 @@ const EMULATORS: [&str; 11] = [
     "google-api-python-client==2.204.1",
 ];
 pub(crate) const PYTHON_PACKAGES: &str = "usr/local/lib/python3.13/dist-packages";
-const ADD_USERS: &str =
-    r#"--customize-hook=chroot "$1" sh -c "useradd -m alice && useradd -m bob""#;
+const ADD_USERS: &str = r#"--customize-hook=chroot "$1" sh -c "for user in alice bob portal \
+    slot1 slot2 slot3 slot4 slot5 slot6 slot7 slot8; do useradd -m \$user; done""#;
 /// Written last, so that an interrupted build is never taken for a whole one.
 const STAMP: &str = "polder-lab-packages";
 

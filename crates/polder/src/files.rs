@@ -24,8 +24,8 @@ pub fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads a TOML file as UTF-8, or as what its byte-order mark says.
-pub fn read_toml_text(path: &Path) -> Result<String> {
+/// Reads a small file as UTF-8, or as what its byte-order mark says.
+pub fn read_text(path: &Path) -> Result<String> {
     let bytes = read_bytes(path, MAX_CONFIG_MIB)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod config;
+mod doors;
 mod files;
 mod look;
 mod output;

@@ -3,6 +3,7 @@
 mod files;
 mod guard;
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -61,12 +62,17 @@ enum Stream {
 impl Runner {
     /// Runs the command to its end, or kills it together with whatever it started.
     pub fn run(&self, command: &mut Command) -> Result<Output, BatchError> {
-        self.run_in_group(command, false)
+        self.run_in_group(command.stdin(Stdio::null()), false)
+    }
+
+    /// The same, with a file for its standard input.
+    pub fn run_with_input(&self, command: &mut Command, input: File) -> Result<Output, BatchError> {
+        self.run_in_group(command.stdin(input), false)
     }
 
     /// The same, but the command is also killed if polder is. That costs one more process.
     pub fn run_guarded(&self, command: &mut Command) -> Result<Output, BatchError> {
-        self.run_in_group(command, true)
+        self.run_in_group(command.stdin(Stdio::null()), true)
     }
 
     fn run_in_group(&self, command: &mut Command, is_guarded: bool) -> Result<Output, BatchError> {
@@ -88,7 +94,7 @@ impl Runner {
     ) -> Result<Output, Failure> {
         let started = Instant::now();
         self.may_go_on(started)?;
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let guard = is_guarded.then(Guard::start).transpose()?;
         let group = guard.as_ref().map(Guard::group);
         let mut child = command.process_group(Pid::as_raw(group)).spawn().map_err(|error| {

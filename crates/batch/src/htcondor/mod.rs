@@ -20,6 +20,7 @@ mod running;
 mod saved;
 mod schedd_config;
 mod schedds;
+mod sections;
 mod settings;
 mod slots;
 mod tools;
@@ -45,6 +46,7 @@ pub use self::saved::{
     SavedError, SavedFile, SavedPower, snapshot_from_saved, snapshot_from_saved_with_power,
 };
 pub use self::schedd_config::{ScheddConfigError, schedd_config};
+pub use self::sections::{HtCondorQueue, SectionsRole, sections_config};
 pub use self::settings::Settings;
 
 /// One pool.

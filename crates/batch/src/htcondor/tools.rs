@@ -1,5 +1,6 @@
 //! Calls HTCondor's command-line tools, and reads their answers.
 
+use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -53,7 +54,7 @@ impl Tools {
     pub fn local(&self, tool: &'static str) -> Call<'_> {
         let folder = self.settings.tools_dir.as_ref();
         let command = Command::new(folder.map_or_else(|| tool.into(), |folder| folder.join(tool)));
-        Call { tool, command, runner: &self.runner }
+        Call { tool, command, runner: &self.runner, lock: None }
     }
 
     pub fn in_pool(&self, tool: &'static str) -> Call<'_> {
@@ -115,9 +116,25 @@ pub(super) struct Call<'a> {
     tool: &'static str,
     command: Command,
     runner: &'a Runner,
+    lock: Option<&'a File>,
 }
 
-impl Call<'_> {
+impl<'c> Call<'c> {
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    /// Has the tool share a lock, which then lasts as long as the tool does, even if polder dies.
+    pub fn holding(self, lock: &'c File) -> Self {
+        Self { lock: Some(lock), ..self }
+    }
+
+    /// For a caller that streams the output, and keeps the deadline itself.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
     pub fn args<'a>(mut self, arguments: impl IntoIterator<Item = &'a str>) -> Self {
         self.command.args(arguments);
         self
@@ -174,10 +191,17 @@ impl Call<'_> {
     /// A busy daemon may drop a connection during the login. No command has reached it by then, so
     /// it is safe to call again.
     fn run(&mut self) -> Result<Output, BatchError> {
-        let output = self.runner.run(&mut self.command)?;
+        let output = self.run_once()?;
         let was_dropped =
             ["SECMAN:2007", "AUTHENTICATE:1003"].iter().any(|code| output.stderr.contains(code));
-        if was_dropped { self.runner.run(&mut self.command) } else { Ok(output) }
+        if was_dropped { self.run_once() } else { Ok(output) }
+    }
+
+    fn run_once(&mut self) -> Result<Output, BatchError> {
+        let Some(lock) = self.lock else { return self.runner.run(&mut self.command) };
+        let lock =
+            lock.try_clone().map_err(|error| failed(format!("cannot share a lock: {error}")))?;
+        self.runner.run_with_input(&mut self.command, lock)
     }
 
     fn complaint(&self, output: &Output) -> BatchError {

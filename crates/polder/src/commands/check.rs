@@ -10,6 +10,8 @@ use polder_batch::htcondor::{Finding, HtCondor, Severity};
 use polder_control::{Batch, Clock, Cloud, JournalError, SystemClock};
 use polder_journal::JournalReader;
 use polder_model::{Name, count};
+use polder_portal::PortalConfig;
+use polder_process::is_open_to_all;
 use rustix::fs::Access;
 use serde::Serialize;
 
@@ -58,6 +60,7 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
             pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
             let of_pool = pool.check().into_iter();
             findings.extend(of_pool.filter(|finding| Some(&finding.subject) != own_holds.as_ref()));
+            findings.extend(check_portal(&config));
             findings
         }
     };
@@ -83,6 +86,25 @@ fn check_state(folder: &Path, owner: &Result<Option<Name>, JournalError>) -> Fin
         }
         Err(error) => fault("state", error.to_string(), None),
     }
+}
+
+/// Only where there is a portal: one in the config, or one that has run here.
+fn check_portal(config: &Config) -> Vec<Finding> {
+    let has_run = config.portal_state_dir().is_ok_and(|folder| folder.exists());
+    if config.portal == PortalConfig::default() && !has_run {
+        return Vec::new();
+    }
+    let mut findings = config.queue().check(config.portal.require_slot_users);
+    let secrets = [&config.portal.key, &config.portal.keytab, &config.mail.password_file];
+    for file in secrets.into_iter().flatten().filter(|file| is_open_to_all(file)) {
+        let found = format!("anyone on this host can read {}", file.display());
+        findings.push(fault("portal", found, Some("let only the portal's account read it")));
+    }
+    for volume in config.scratch.volumes.iter().filter(|volume| !volume.is_dir()) {
+        let found = format!("the volume {} is not there", volume.display());
+        findings.push(fault("scratch", found, Some("mount it, or take it out of scratch.volumes")));
+    }
+    findings
 }
 
 /// Lists each provider's instances, which tests its credentials and costs nothing.

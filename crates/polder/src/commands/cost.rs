@@ -8,7 +8,7 @@ use polder_sim::cost::{Actual, Comparison, PriceFile};
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::files::{explain_toml_error, read_toml_text};
+use crate::files::{explain_toml_error, read_text};
 use crate::output::Output;
 use crate::show;
 
@@ -52,7 +52,7 @@ pub fn run(file: Option<&Path>, scale: Option<f64>, config: &Config, output: Out
 }
 
 fn read_prices(file: &Path) -> Result<PriceFile> {
-    let text = read_toml_text(file)?;
+    let text = read_text(file)?;
     toml::from_str(&text).map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))
 }
 

@@ -3,8 +3,11 @@
 mod check;
 mod cost;
 mod demo;
+mod job;
+mod portal;
 mod requests;
 mod run;
+mod scratch;
 mod setup;
 mod simulate;
 mod status;
@@ -45,6 +48,7 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
             setup::print_config(&htcondor::cloud_config(&config()?.cloud), output)
         }
         Command::Setup(Setup::Schedd { groups }) => setup::schedd(groups, &config()?, output),
+        Command::Setup(Setup::Jobs(host)) => setup::jobs(host, &config()?, output),
         Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
         Command::Import(Import::Gcpm { file }) => setup::import_gcpm(file, output),
         Command::Check => return check::run(config(), output),
@@ -61,6 +65,9 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
         Command::Pause => requests::send(Request::Pause, &config()?, output),
         Command::Resume => requests::send(Request::Resume, &config()?, output),
         Command::Release => requests::send(Request::Release, &config()?, output),
+        Command::Job { command, place } => return job::run(command, place, &config()?, output),
+        Command::Scratch { command, place } => scratch::run(command, place, &config()?, output),
+        Command::Portal(arguments) => portal::run(arguments, config()?, output),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
-use polder_batch::htcondor;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use polder_batch::htcondor::{self, SectionsRole};
 use polder_model::{Imported, printable};
 use serde_json::json;
 
+use crate::cli::JobsHost;
 use crate::config::{Config, LOCAL_FILE, TEMPLATE};
 use crate::files::{MAX_CONFIG_MIB, read_bytes};
 use crate::output::Output;
@@ -39,6 +40,39 @@ pub fn init(file: Option<&Path>, force: bool, output: Output) -> Result<()> {
 
 pub fn schedd(groups: &[String], config: &Config, output: Output) -> Result<()> {
     print_config(&htcondor::schedd_config(groups, config.holds.min_cores)?, output)
+}
+
+pub fn jobs(host: &JobsHost, config: &Config, output: Output) -> Result<()> {
+    let role = match host {
+        JobsHost::Schedd => {
+            SectionsRole::Schedd { portal_account: config.portal.account.as_deref() }
+        }
+        JobsHost::Negotiator { cores } => {
+            let counted = || {
+                config.queue().home_cores().context("cannot count the farm's cores; give --cores")
+            };
+            let farm_cores = cores.map_or_else(counted, Ok)?;
+            ensure!(farm_cores > 0, "no worker is up; give the farm's size with --cores");
+            SectionsRole::Negotiator { farm_cores }
+        }
+        JobsHost::Worker { slot_users, accounts, site } => {
+            let is_prefix = |it: &String| {
+                it.starts_with(char::is_alphabetic)
+                    && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            };
+            ensure!(
+                slot_users.iter().all(is_prefix),
+                "--slot-users must be letters, digits and _, as in slot"
+            );
+            if let Some(site) = site.as_ref().filter(|site| !config.jobs.sites.contains_key(*site))
+            {
+                bail!("there is no site {site:?}; add it to jobs.sites in the config");
+            }
+            let slot_users = slot_users.as_deref().map(|prefix| (prefix, *accounts));
+            SectionsRole::Worker { site: site.as_deref(), slot_users }
+        }
+    };
+    print_config(&htcondor::sections_config(&config.jobs.policy(), &role), output)
 }
 
 pub fn import_defrag(file: &Path, output: Output) -> Result<()> {

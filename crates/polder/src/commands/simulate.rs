@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::cli::Simulate;
 use crate::config::Config;
-use crate::files::{explain_toml_error, read_toml_text};
+use crate::files::{explain_toml_error, read_text};
 use crate::look::read_saved;
 use crate::output::Output;
 use crate::show;
@@ -173,7 +173,7 @@ fn read_scenario(name: &str, farm: Option<Layout>) -> Result<AnyScenario> {
 }
 
 fn read_scenario_file(name: &str) -> Result<AnyScenario> {
-    let text = read_toml_text(Path::new(name)).with_context(|| {
+    let text = read_text(Path::new(name)).with_context(|| {
         let names: Vec<_> = Scenario::names().chain([Campus::NAME]).collect();
         format!("--scenario takes a file or one of {}", names.join(", "))
     })?;

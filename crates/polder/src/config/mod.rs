@@ -11,11 +11,13 @@ use anyhow::{Result, anyhow, ensure};
 use polder_batch::htcondor::{self, Enroller, HtCondor};
 use polder_cloud::Clouds;
 use polder_control::{Mode, Settings};
+use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
 use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
+use polder_portal::PortalConfig;
 use serde::{Deserialize, Deserializer};
 use toml::de::DeTable;
 
-use crate::files::{explain_at, explain_toml_error, read_toml_text};
+use crate::files::{explain_at, explain_toml_error, read_text};
 
 pub const LOCAL_FILE: &str = "polder.toml";
 const SYSTEM_FILE: &str = "/etc/polder/polder.toml";
@@ -34,6 +36,13 @@ pub struct Config {
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
     pub htcondor: htcondor::Settings,
+    pub jobs: JobsConfig,
+    pub mail: MailConfig,
+    pub scratch: ScratchConfig,
+    pub portal: PortalConfig,
+    /// Where this user's own jobs are kept. A site's `state_dir` is not theirs to write in.
+    #[serde(skip)]
+    pub own_state_dir: Option<PathBuf>,
     /// Where it was read from.
     #[serde(skip)]
     pub file: Option<PathBuf>,
@@ -48,6 +57,11 @@ impl Default for Config {
             power: PowerPolicy::default(),
             cloud: CloudPolicy::default(),
             htcondor: htcondor::Settings::default(),
+            jobs: JobsConfig::default(),
+            mail: MailConfig::default(),
+            scratch: ScratchConfig::default(),
+            portal: PortalConfig::default(),
+            own_state_dir: None,
             file: None,
         }
     }
@@ -64,11 +78,12 @@ impl Config {
         if let Some(state_dir) = state_dir {
             state_dir.clone_into(&mut config.state_dir);
         }
+        config.own_state_dir = state_dir.map(Path::to_owned).or_else(own_state_dir);
         Ok(config)
     }
 
     fn read(file: &Path) -> Result<Self> {
-        let text = read_toml_text(file)?;
+        let text = read_text(file)?;
         let mut config: Self = toml::from_str(&text)
             .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
         let explain = |table: &str, mistake: Mistake| {
@@ -81,15 +96,36 @@ impl Config {
         };
         power::validate(&config.power).map_err(|mistake| explain("power", mistake))?;
         polder_cloud::validate(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
+        config.jobs.validate().map_err(|mistake| explain("jobs", mistake))?;
+        polder_jobs::check_mail(&config.mail).map_err(|mistake| explain("mail", mistake))?;
+        config.portal.validate().map_err(|mistake| explain("portal", mistake))?;
         // Paths are relative to the file, so that every command finds the same journal.
         let folder = file.parent().unwrap_or(Path::new(""));
         config.state_dir = folder.join(&config.state_dir);
         config.htcondor.tools_dir = config.htcondor.tools_dir.map(|tools| folder.join(tools));
         power::resolve_paths(&mut config.power, folder);
         config.cloud.resolve_paths(folder);
+        config.resolve_users_paths(&std::path::absolute(folder.join("."))?);
         htcondor::check_templates(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
         config.file = Some(file.to_owned());
         Ok(config)
+    }
+
+    /// These become absolute, since links and other processes hold them.
+    fn resolve_users_paths(&mut self, folder: &Path) {
+        let Self { jobs, mail, scratch, portal, .. } = self;
+        let files = [
+            &mut jobs.portal_ca,
+            &mut mail.password_file,
+            &mut portal.state_dir,
+            &mut portal.certificate,
+            &mut portal.key,
+            &mut portal.keytab,
+        ];
+        let program = mail.sendmail.iter_mut().filter(|it| it.components().count() > 1);
+        for path in files.into_iter().flatten().chain(program).chain(&mut scratch.volumes) {
+            *path = folder.join(&path);
+        }
     }
 
     /// The pool's adapter, with the inventory files read. It contacts nothing yet.
@@ -154,10 +190,13 @@ fn default_state_dir() -> PathBuf {
     if system.exists() || rustix::process::geteuid().is_root() {
         return system;
     }
+    own_state_dir().unwrap_or(system)
+}
+
+fn own_state_dir() -> Option<PathBuf> {
     let chosen =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    let own = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    own.map_or(system, |folder| folder.join("polder"))
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("polder"))
 }
 
 pub fn parse_interval(text: &str) -> Result<Seconds, String> {
@@ -198,5 +237,6 @@ mod tests {
         assert!(config.holds.exclude.matches("gpu07"));
         assert!(power::validate(&config.power).is_ok() && config.power.group_of("lab-1").is_some());
         assert!(polder_cloud::validate(&config.cloud).is_ok() && config.cloud.templates.len() == 1);
+        assert!(config.jobs.validate().is_ok() && config.portal.validate().is_ok());
     }
 }

@@ -3,6 +3,7 @@
 mod cloud;
 mod cost;
 mod cycle;
+mod jobs;
 mod power;
 mod simulation;
 
@@ -14,6 +15,7 @@ use polder_model::Seconds;
 pub use cloud::rental;
 pub use cost::costs;
 pub use cycle::{doubts, fates, plan, readiness, recent_actions, status};
+pub use jobs::{entries, job, jobs, quota, scratch_users, transfer_bar};
 pub use simulation::{campus, hybrid, simulation};
 
 /// More than this would scroll the rest away; `--json` has everything.

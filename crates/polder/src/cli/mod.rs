@@ -1,9 +1,15 @@
 //! The command line. Its doc comments are the text of `--help`.
 
+mod users;
+
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use polder_model::Seconds;
+
+pub use self::users::{
+    Choices, Job, JobsHost, Portal, PortalTask, Retry, Scratch, Submit, TokenTask, Where,
+};
 
 /// Keeps a batch farm's capacity level with its queue.
 ///
@@ -24,7 +30,7 @@ pub struct Cli {
     )]
     pub config: Option<PathBuf>,
 
-    /// Where the journal is kept [default: /var/lib/polder, or ~/.local/state/polder]
+    /// Where the journal and jobs are kept [default: /var/lib/polder, or ~/.local/state/polder]
     #[arg(
         long,
         global = true,
@@ -100,6 +106,22 @@ pub enum Command {
     Resume,
     /// End every hold, wake what polder put to sleep, let rented machines go, and pause
     Release,
+    /// Run a directory as N sections, and watch them
+    Job {
+        #[command(subcommand)]
+        command: Job,
+        #[command(flatten)]
+        place: Where,
+    },
+    /// Keep files where jobs can read and write them
+    Scratch {
+        #[command(subcommand)]
+        command: Scratch,
+        #[command(flatten)]
+        place: Where,
+    },
+    /// Serve jobs and scratch space to users who have no account on the farm
+    Portal(Portal),
 }
 
 #[derive(Subcommand)]
@@ -112,6 +134,9 @@ pub enum Setup {
     Hibernation,
     /// What the collector and the schedds need for rented workers
     Cloud,
+    /// The policy for `polder job`: classes, groups, sites and slot users
+    #[command(subcommand)]
+    Jobs(JobsHost),
     /// Separate accounting groups for wide jobs, so that narrow ones cannot use up their share
     Schedd {
         /// A group to split; may be repeated [default: every group]

@@ -1,0 +1,216 @@
+//! Sectioned jobs on the local schedd: one factory cluster for each launch.
+
+mod check;
+mod events;
+mod setup;
+mod submit;
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use polder_classad::{Ad, quote};
+use polder_control::BatchError;
+use polder_model::{Resources, printable};
+use polder_process::in_parallel;
+
+pub use self::setup::{SectionsRole, sections_config};
+use super::Settings;
+use super::ads::{Fields, clamped};
+use super::tools::{Call, Tools, failed};
+use crate::sections::{Event, Launch, Queue, Refusal, Room, SectionPolicy, file_error};
+
+const SLOT_ATTRIBUTES: [&str; 11] = [
+    "Machine",
+    "State",
+    "PartitionableSlot",
+    "Cpus",
+    "Memory",
+    "Disk",
+    "TotalSlotCpus",
+    "TotalSlotMemory",
+    "TotalSlotDisk",
+    "PolderSite",
+    "PolderSlotUsers",
+];
+/// Keeps the command line of `condor_rm` short.
+const IDS_PER_CALL: usize = 2000;
+
+pub struct HtCondorQueue {
+    tools: Tools,
+    policy: SectionPolicy,
+}
+
+impl HtCondorQueue {
+    /// Contacts nothing yet.
+    pub fn new(settings: Settings, policy: SectionPolicy) -> Self {
+        Self { tools: Tools::new(settings, Default::default()), policy }
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.tools.local("condor_submit").is_installed()
+    }
+
+    /// The cores of the home pool's machines that are up.
+    pub fn home_cores(&self) -> Result<u64, BatchError> {
+        Ok(self.slots(None)?.iter().map(|slot| slot.amount("TotalSlotCpus")).sum())
+    }
+
+    fn slots(&self, pool: Option<&str>) -> Result<Vec<Ad>, BatchError> {
+        let query = match pool {
+            Some(pool) => self.tools.local("condor_status").args(["-pool", pool]),
+            None => self.tools.status([]),
+        };
+        Ok(query.args(["-constraint", "DynamicSlot =!= true"]).only(SLOT_ATTRIBUTES).ads()?.ads)
+    }
+
+    fn jobs(&self, constraint: &str) -> Call<'_> {
+        self.tools.local("condor_q").args(["-allusers", "-constraint", constraint])
+    }
+
+    fn cluster(&self, launch: &Launch) -> Result<Option<i64>, BatchError> {
+        let first = |options: &[&str]| {
+            let query = self.jobs(&is_of(launch)).args(options.iter().copied());
+            // Anyone can copy a tag, but only into a later cluster.
+            let ads = query.only(["ClusterId"]).ads()?.ads;
+            Ok(ads.iter().filter_map(|job| job.int("ClusterId")).min())
+        };
+        first(&["-factory"])?.map_or_else(|| first(&["-limit", "1"]), |cluster| Ok(Some(cluster)))
+    }
+
+    fn submit_file(&self, folder: &Path, name: &str, text: &str) -> Result<Call<'_>, BatchError> {
+        // A factory expands macros in the path of its folder.
+        if folder.to_str().is_none_or(|path| path.contains(['$', '"', '\n', '\r'])) {
+            return Err(failed(format!(
+                "HTCondor cannot work in {:?}; choose a state folder with a plainer name",
+                folder
+            )));
+        }
+        let file = folder.join(name);
+        fs::write(&file, text).map_err(|error| file_error(&file, &error))?;
+        Ok(self.tools.local("condor_submit").in_folder(folder).args(["-terse", name]))
+    }
+}
+
+fn is_of(launch: &Launch) -> String {
+    format!("PolderLaunch =?= {}", quote(&launch.tag))
+}
+
+fn room(slot: &Ad) -> Room {
+    let sizes = |[cores, memory, disk]: [&str; 3]| {
+        let amount =
+            |name, unit| clamped((slot.value(name).as_real().unwrap_or(0.0) / unit) as i64);
+        let (cores, memory_mib) = (amount(cores, 1.0), amount(memory, 1.0));
+        Resources { cores, memory_mib, disk_mib: amount(disk, 1024.0), gpus: 0 }
+    };
+    let is_open = slot.text_is("State", "Unclaimed");
+    Room {
+        total: sizes(["TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk"]),
+        free: if is_open { sizes(["Cpus", "Memory", "Disk"]) } else { Resources::default() },
+        site: slot.text("PolderSite").map(|site| site.to_string()),
+        has_slot_users: slot.is_true("PolderSlotUsers"),
+    }
+}
+
+impl Queue for HtCondorQueue {
+    fn machines(&self) -> Result<Vec<Room>, BatchError> {
+        let others = self.policy.sites.iter().filter(|(_, site)| site.pool.is_some());
+        let pools: Vec<_> = [None].into_iter().chain(others.map(Some)).collect();
+        let answers = in_parallel(&pools, |site| {
+            let slots = self.slots(site.and_then(|(_, site)| site.pool.as_deref()));
+            match (slots, site) {
+                (Ok(slots), _) => Ok(slots.iter().map(room).collect()),
+                // A site that is down may come back with any machine, and must not stop the others.
+                (Err(_), Some((name, _))) => Ok(vec![Room {
+                    total: Resources::MOST,
+                    site: Some((*name).clone()),
+                    has_slot_users: true,
+                    ..Room::default()
+                }]),
+                (Err(error), None) => Err(error),
+            }
+        });
+        Ok(answers.into_iter().collect::<Result<Vec<Vec<_>>, _>>()?.concat())
+    }
+
+    fn submit(&self, launch: &Launch, lock: &File) -> Result<String, BatchError> {
+        let text = submit::sections(launch, &self.policy);
+        let range =
+            self.submit_file(&launch.folder, "sections.sub", &text)?.holding(lock).text()?;
+        let cluster = range.lines().find_map(|line| line.split_once('.')?.0.parse::<u64>().ok());
+        cluster.map(|it| it.to_string()).ok_or_else(|| failed("condor_submit named no job".into()))
+    }
+
+    fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
+        Ok(self.cluster(launch)?.map(|cluster| cluster.to_string()))
+    }
+
+    fn events(&self, launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
+        Ok(events::parse(&launch.read_log(cursor, events::END)?))
+    }
+
+    fn remove(&self, launch: &Launch, positions: Option<&[usize]>) -> Result<(), BatchError> {
+        let Some(cluster) = self.find(launch)? else { return Ok(()) };
+        let remove = || self.tools.local("condor_rm");
+        let Some(positions) = positions else {
+            let outcome = remove().args([&*cluster]).text().map(drop);
+            // It may have ended since it was found.
+            return if outcome.is_err() && self.find(launch)?.is_none() { Ok(()) } else { outcome };
+        };
+        positions.chunks(IDS_PER_CALL).try_for_each(|some| {
+            let list = some.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+            let these = format!(
+                "ClusterId == {cluster} && JobStatus != 3 && JobStatus != 4 \
+                 && member(ProcId, {{{list}}})"
+            );
+            // `condor_rm` fails if it finds nothing to remove.
+            remove().args(["-constraint", &these]).text().map(drop).or_else(|error| {
+                let left = self.jobs(&these).only(["ProcId"]).ads()?.ads;
+                if left.is_empty() { Ok(()) } else { Err(error) }
+            })
+        })
+    }
+
+    fn refusal(&self, launch: &Launch) -> Result<Option<Refusal>, BatchError> {
+        let passed_over = format!(
+            "{} && JobStatus == 1 && LastRejMatchTime > (LastMatchTime ?: 0)",
+            is_of(launch)
+        );
+        let query = self.jobs(&passed_over).args(["-limit", "1"]).only(["LastRejMatchReason"]);
+        let reason = query.ads()?.ads.first().and_then(|job| job.text("LastRejMatchReason"));
+        Ok(reason.map(|reason| match reason.contains("concurrency limit polder_") {
+            true => Refusal::ClassIsFull,
+            false => Refusal::Other(format!("HTCondor says: {}", printable(reason.trim()))),
+        }))
+    }
+
+    fn shell(
+        &self,
+        launch: &Launch,
+        position: usize,
+        script: &str,
+        has_terminal: bool,
+    ) -> Result<Command, BatchError> {
+        let cluster = self.find(launch)?.ok_or_else(|| failed("it has left the queue".into()))?;
+        let ssh = if has_terminal { "ssh -t" } else { "ssh -oLogLevel=ERROR" };
+        // A job cannot be entered in its first seconds. The account's shell reads the command.
+        let call = self.tools.local("condor_ssh_to_job").args(["-auto-retry", "-ssh", ssh]);
+        let command = format!("exec /bin/sh -c {}", polder_model::shell_word(script));
+        Ok(call.args([&*format!("{cluster}.{position}"), &*command]).into_command())
+    }
+
+    fn keep_running(&self, script: &Path) -> Result<(), BatchError> {
+        let (Some(folder), Some(name)) = (script.parent(), script.file_name()) else {
+            return Err(failed(format!("{} is not a script", script.display())));
+        };
+        let waiting = format!(
+            "JobUniverse == 7 && JobStatus == 1 && Cmd == {}",
+            quote(&script.to_string_lossy())
+        );
+        if self.jobs(&waiting).only(["ClusterId"]).ads()?.ads.is_empty() {
+            let text = submit::keeper(&name.to_string_lossy());
+            self.submit_file(folder, "tend.sub", &text)?.text()?;
+        }
+        Ok(())
+    }
+}

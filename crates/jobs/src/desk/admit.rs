@@ -1,0 +1,248 @@
+//! Refuses what could not run, before anything is queued.
+
+use std::collections::BTreeSet;
+
+use polder_batch::sections::{Class, Room};
+use polder_model::{Resources, Seconds, count};
+
+use super::Desk;
+use super::inputs::Inputs;
+use crate::files::check_writable;
+use crate::record::Limits;
+use crate::split::{Part, share};
+use crate::{Destination, JobSpec, Result, Way, mail, refuse};
+
+/// What a section is taken to write, if its user does not say.
+const USUAL_DISK_MIB: u32 = 256;
+const MAX_CORES: u32 = 4096;
+
+/// A request that has passed every test.
+pub(super) struct Admitted<'a> {
+    pub limits: Limits,
+    pub destination: Destination,
+    pub mail: Option<String>,
+    /// One for each section, if there is a dataset.
+    pub parts: Vec<Part<'a>>,
+    pub inputs: Inputs,
+    pub warnings: Vec<String>,
+}
+
+/// What a user may choose of [`Limits`].
+pub(super) struct Wishes<'a> {
+    pub class: Option<&'a str>,
+    pub wall: Option<Seconds>,
+    pub cores: u32,
+    pub memory_mib: u32,
+    pub disk_mib: Option<u32>,
+}
+
+impl Limits {
+    /// The disk has to hold the section's files, and then their archive beside them.
+    pub(super) fn request(&self, least_disk_mib: u32) -> Resources {
+        let written = self.disk_mib.unwrap_or(USUAL_DISK_MIB);
+        let disk_mib = written.saturating_mul(2).saturating_add(least_disk_mib);
+        Resources { disk_mib, ..Resources::new(self.cores, self.memory_mib) }
+    }
+}
+
+impl Desk {
+    pub(super) fn admit<'a>(&self, user: &str, spec: &'a JobSpec) -> Result<Admitted<'a>> {
+        spec.validate()?;
+        let (config, sections) = (&self.setup.jobs, spec.sections.as_slice());
+        if sections.len() > config.max_sections {
+            refuse!(
+                TooLarge,
+                "a job may have {} sections; use fewer, longer ones",
+                config.max_sections
+            );
+        }
+        let unfinished =
+            self.store.jobs_of(user)?.iter().filter(|(id, _)| self.store.is_active(*id)).count();
+        if unfinished >= config.max_jobs {
+            let jobs = count(unfinished, "unfinished job");
+            refuse!(
+                Conflict,
+                "you have {jobs}, which is the most allowed; wait for one, or kill one"
+            );
+        }
+        let cores = spec.cores.unwrap_or(1);
+        let usual_memory =
+            u32::try_from(config.memory_per_core.0).unwrap_or(u32::MAX).saturating_mul(cores);
+        let limits = self.limits(&Wishes {
+            class: spec.class.as_deref(),
+            wall: spec.wall_seconds.map(Seconds),
+            cores,
+            memory_mib: spec.memory_mib.unwrap_or(usual_memory),
+            disk_mib: spec.disk_mib,
+        })?;
+        spec.group.iter().try_for_each(|group| self.check_group(user, group))?;
+        let mail = mail::recipient(&self.setup.mail, user, spec.mail.as_deref())?;
+        let inputs = self.find_inputs(user, &spec.inputs, sections)?;
+
+        let mut warnings = Vec::new();
+        let mut parts =
+            if spec.files.is_empty() { Vec::new() } else { share(&spec.files, sections.len())? };
+        self.keep_known_sites(&mut parts, &mut warnings)?;
+        let places: BTreeSet<_> = parts.iter().map(|part| &part.sites[..]).collect();
+        let request = limits.request(inputs.most_mib());
+        for sites in if places.is_empty() { BTreeSet::from([&[][..]]) } else { places } {
+            warnings.extend(self.check_machines(self.way(), request, sites)?);
+        }
+        warnings.dedup();
+        let destination = self.check_destination(user, &spec.output, 1)?;
+        Ok(Admitted { limits, destination, mail, parts, inputs, warnings })
+    }
+
+    pub(super) fn limits(&self, wishes: &Wishes) -> Result<Limits> {
+        let Wishes { cores, memory_mib, disk_mib, wall, .. } = *wishes;
+        if !(1..=MAX_CORES).contains(&cores) {
+            refuse!(Invalid, "a section may have from 1 to {MAX_CORES} cores, on one machine");
+        }
+        if memory_mib == 0 || disk_mib == Some(0) || wall.is_some_and(|it| it.0 <= 0) {
+            refuse!(Invalid, "memory, disk and time must each be above 0");
+        }
+        let classes = &self.policy.classes;
+        let needed = wall.unwrap_or_default();
+        let first = |fits: &dyn Fn(&Class) -> bool| classes.iter().find(|(_, class)| fits(class));
+        let class = match wishes.class {
+            Some(wanted) => classes.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)),
+            // Most programs compute for all the time that they run.
+            None => first(&|it| it.cpu.min(it.wall) >= needed).or(classes.last()),
+        };
+        let Some((name, class)) = class.filter(|(_, class)| class.wall >= needed) else {
+            let each = classes
+                .iter()
+                .map(|(name, it)| format!("{name} ({} CPU, {} wall)", it.cpu, it.wall));
+            let what = match (class, wishes.class) {
+                (Some((name, _)), _) => format!("{needed} is more than the class {name} allows"),
+                (None, wanted) => format!("there is no class {:?}", wanted.unwrap_or_default()),
+            };
+            refuse!(Invalid, "{what}; the classes are {}", each.collect::<Vec<_>>().join(", "));
+        };
+        Ok(Limits {
+            class: name.clone(),
+            cores,
+            memory_mib,
+            disk_mib,
+            wall: wall.unwrap_or(class.wall),
+            is_wall_chosen: wall.is_some(),
+            cpu: class.cpu * cores.into(),
+        })
+    }
+
+    fn check_group(&self, user: &str, group: &str) -> Result<()> {
+        match self.policy.groups.get(group) {
+            _ if self.way() == Way::Local => Ok(()),
+            Some(found) if found.members.iter().any(|member| member == user) => Ok(()),
+            Some(_) => refuse!(
+                Forbidden,
+                "you are not in the group {group}; ask the administrator, or leave it out"
+            ),
+            None => refuse!(
+                Invalid,
+                "there is no group {group:?} in jobs.groups; correct it, or leave it out"
+            ),
+        }
+    }
+
+    /// A farm without sites reads every file from where it is.
+    fn keep_known_sites(&self, parts: &mut [Part], warnings: &mut Vec<String>) -> Result<()> {
+        let known = &self.policy.sites;
+        let has_sites = !known.is_empty() && self.way() != Way::Local;
+        if !has_sites && self.way() != Way::Local && parts.iter().any(|part| !part.sites.is_empty())
+        {
+            warnings.push("the list's sites are ignored, since jobs.sites names none".into());
+        }
+        for part in parts.iter_mut().filter(|part| !part.sites.is_empty()) {
+            let named = std::mem::take(&mut part.sites);
+            let is_named = |site: &&String| has_sites && named.contains(&site.to_lowercase());
+            part.sites = known.keys().filter(is_named).cloned().collect();
+            if has_sites && part.sites.is_empty() {
+                let (file, known) =
+                    (&part.files[0].name, known.keys().cloned().collect::<Vec<_>>());
+                refuse!(
+                    Invalid,
+                    "{file:?} is at {named:?}, and this farm reaches only {known:?}; mend the list"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The machines at these sites that may run this desk's sections, whatever their size.
+    pub(super) fn open_machines(&self, way: Way, sites: &[String]) -> Result<Vec<Room>> {
+        let is_open = |room: &&Room| {
+            let is_there =
+                |site: &String| room.site.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(site));
+            (sites.is_empty() || sites.iter().any(is_there))
+                && (room.has_slot_users || !self.needs_slot_users())
+        };
+        Ok(self.machines(way)?.iter().filter(is_open).cloned().collect())
+    }
+
+    /// Gives a warning where a machine that fits may yet come.
+    pub(super) fn check_machines(
+        &self,
+        way: Way,
+        request: Resources,
+        sites: &[String],
+    ) -> Result<Option<String>> {
+        let rooms = self.open_machines(way, sites)?;
+        if rooms.iter().any(|room| request.fits_in(room.total)) {
+            return Ok(None);
+        }
+        let at =
+            if sites.is_empty() { String::new() } else { format!(" at {}", sites.join(" or ")) };
+        let Some(largest) = rooms.iter().map(|room| room.total).max() else {
+            let is_unsafe =
+                self.needs_slot_users() && sites.is_empty() && !self.machines(way)?.is_empty();
+            if is_unsafe && !self.setup.farm_may_grow {
+                refuse!(
+                    Conflict,
+                    "no worker keeps users apart yet; ask the administrator to run `polder check`"
+                );
+            }
+            return Ok(Some(format!("no machine{at} is up, so the job will wait for one")));
+        };
+        let sizes = |it: Resources| match rooms
+            .iter()
+            .any(|room| room.total.disk_mib >= request.disk_mib)
+        {
+            true => it.to_string(),
+            false => format!("{it} and {} MiB of disk", it.disk_mib),
+        };
+        let lack =
+            format!("no machine{at} has {}; the largest has {}", sizes(request), sizes(largest));
+        if self.setup.farm_may_grow && way != Way::Local {
+            return Ok(Some(format!(
+                "{lack}. The job can run only if a larger one is woken or rented"
+            )));
+        }
+        refuse!(Invalid, "{lack}. Ask for less with --cores, --memory or --disk")
+    }
+
+    /// Tests that `bytes` could be written there now. A URL is for the client to test.
+    pub(super) fn check_destination(
+        &self,
+        user: &str,
+        text: &str,
+        bytes: u64,
+    ) -> Result<Destination> {
+        let destination = text.parse()?;
+        match &destination {
+            Destination::Folder(folder) if self.is_portal() || folder.is_relative() => {
+                refuse!(
+                    Invalid,
+                    "outputs cannot go to {text:?} from here; use scratch:FOLDER or a URL"
+                )
+            }
+            Destination::Folder(folder) => check_writable(folder)?,
+            Destination::Scratch(path) => {
+                let folder = if path.is_empty() { "jobs" } else { path };
+                self.scratch.check_put(user, &format!("{folder}/.polder-test"), bytes)?;
+            }
+            Destination::Url(_) => {}
+        }
+        Ok(destination)
+    }
+}

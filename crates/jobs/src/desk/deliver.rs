@@ -1,0 +1,152 @@
+//! Takes each section's archive from where the batch system left it to where its user wants it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{Desk, Locked};
+use crate::files::{have_same_content, save};
+use crate::record::{Cause, Failure, Job, Outcome, Output, Phase, Progress};
+use crate::{Destination, Download, OnFile, Result, refuse};
+
+/// After this the job's lock is let go for a moment, so that `kill` need not wait for them all.
+const TURN: Duration = Duration::from_secs(2);
+
+impl Desk {
+    /// Gives the archives that are no longer needed once the progress is stored.
+    pub(super) fn deliver(
+        &self,
+        Locked { job, folder, progress, .. }: &mut Locked,
+    ) -> Vec<PathBuf> {
+        let (started, mut spent) = (Instant::now(), Vec::new());
+        for index in 0..progress.sections.len() {
+            let section = &progress.sections[index];
+            if section.phase != Phase::Returned || started.elapsed() > TURN {
+                continue;
+            }
+            let (number, round) = (section.number, section.round);
+            let outcome = Outcome::read(&folder.returned(round, number, "result"));
+            let archive = folder.returned(round, number, "tar.gz");
+            let (output, trouble) = self.take(job, progress, index, &outcome, &archive);
+            if output.is_none_or(|it| it.destination.is_some()) {
+                spent.push(archive);
+            }
+            let section = &mut progress.sections[index];
+            (section.phase, section.usage) = (Phase::Ended, outcome.usage);
+            section.failure = outcome.failure.or(trouble);
+            section.output = output.or(section.output.filter(|earlier| earlier.is_failure));
+        }
+        spent
+    }
+
+    fn take(
+        &self,
+        job: &Job,
+        progress: &Progress,
+        index: usize,
+        outcome: &Outcome,
+        archive: &Path,
+    ) -> (Option<Output>, Option<Failure>) {
+        let section = &progress.sections[index];
+        let (round, is_failure) = (section.round, outcome.failure.is_some());
+        let output = |destination, bytes| Some(Output { destination, round, is_failure, bytes });
+        let is_url = |at: usize| matches!(progress.destinations[at], Destination::Url(_));
+        let (own, present) = (progress.rounds[round].destination, progress.destinations.len() - 1);
+        let returned = archive.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0);
+        let uploaded = outcome.uploaded_bytes.filter(|_| is_url(own));
+        if returned.is_some() || uploaded.is_some() {
+            self.discard_earlier(job, progress, index);
+        }
+        let bytes = match (uploaded, returned) {
+            (Some(bytes), _) => return (output(Some(own), bytes), None),
+            (None, Some(returned)) => returned.len(),
+            (None, None) => {
+                return (None, Some(Failure::new(Cause::Worker, "no archive came back")));
+            }
+        };
+        let at = if is_url(present) { own } else { present };
+        let placed = match is_url(at) {
+            true => Err(outcome.upload_error.clone().unwrap_or_default()),
+            false => {
+                let name = job.output_name(section.number, is_failure);
+                self.place(job, &progress.destinations[at], &name, archive).map_err(|it| it.message)
+            }
+        };
+        match placed {
+            Ok(()) => (output(Some(at), bytes), None),
+            Err(cause) => (output(None, bytes), Some(Failure::new(Cause::Destination, cause))),
+        }
+    }
+
+    /// Removes what an earlier attempt left, unless something else has taken its name since.
+    fn discard_earlier(&self, job: &Job, progress: &Progress, index: usize) {
+        let section = &progress.sections[index];
+        let Some(earlier) = section.output.filter(|it| it.round != section.round) else { return };
+        let path = self.place_of(job, progress, section.number, earlier);
+        let Some(path) = path.filter(|it| it.metadata().is_ok_and(|it| it.len() == earlier.bytes))
+        else {
+            return;
+        };
+        match earlier.destination.map(|at| &progress.destinations[at]) {
+            Some(Destination::Scratch(folder)) => {
+                let name = job.output_name(section.number, earlier.is_failure);
+                let _ = self.scratch.remove(&job.user, &format!("{folder}/{name}"), false);
+            }
+            _ => drop(fs::remove_file(path)),
+        }
+    }
+
+    /// It may be repeated, and never replaces another file.
+    fn place(
+        &self,
+        job: &Job,
+        destination: &Destination,
+        name: &str,
+        archive: &Path,
+    ) -> Result<()> {
+        let target = self.path_in(job, destination, name).unwrap_or_default();
+        if have_same_content(archive, &target) {
+            return Ok(());
+        }
+        if target.symlink_metadata().is_ok() {
+            refuse!(Conflict, "something else there has its name");
+        }
+        let Download { bytes, mut content } = Download::of_file(archive)?;
+        match destination {
+            Destination::Scratch(folder) => {
+                self.scratch.put(&job.user, &format!("{folder}/{name}"), bytes, &mut content)
+            }
+            _ => {
+                let folder = target.parent().unwrap_or(&target);
+                fs::create_dir_all(folder).on_file("make", folder)?;
+                save(&mut content, bytes, &target, false)
+            }
+        }
+    }
+
+    fn path_in(&self, job: &Job, destination: &Destination, name: &str) -> Option<PathBuf> {
+        match destination {
+            Destination::Folder(folder) => Some(folder.join(name)),
+            Destination::Scratch(folder) => Some(self.scratch.locate(&job.user, folder).join(name)),
+            Destination::Url(_) => None,
+        }
+    }
+
+    /// Where an output should be, unless it went to a URL.
+    pub(super) fn place_of(
+        &self,
+        job: &Job,
+        progress: &Progress,
+        section: u32,
+        output: Output,
+    ) -> Option<PathBuf> {
+        match output.destination {
+            Some(at) => self.path_in(
+                job,
+                &progress.destinations[at],
+                &job.output_name(section, output.is_failure),
+            ),
+            None => Some(self.store.folder(job.id).returned(output.round, section, "tar.gz")),
+        }
+    }
+}

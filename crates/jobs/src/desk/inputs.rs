@@ -1,0 +1,170 @@
+//! Files that sections are sent besides the package: from scratch space, or an earlier job's outputs.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use polder_model::{count, shell_word};
+
+use super::Desk;
+use crate::files::make_private;
+use crate::split::Part;
+use crate::{OnFile, Result, refuse};
+
+const FILES_SCRIPT: &str = ".files.sh";
+const MAX_LINKS: usize = 200_000;
+
+/// By the name that each has on the worker: where it is, and its size.
+type Files = BTreeMap<String, (PathBuf, u64)>;
+
+#[derive(Default)]
+pub(super) struct Inputs {
+    common: Files,
+    /// By section.
+    own: BTreeMap<u32, Files>,
+    links: usize,
+}
+
+impl Inputs {
+    pub fn has_common(&self) -> bool {
+        !self.common.is_empty()
+    }
+
+    pub fn has_own(&self) -> bool {
+        !self.own.is_empty()
+    }
+
+    /// What the section with the most is sent.
+    pub fn most_mib(&self) -> u32 {
+        let bytes = |files: &Files| files.values().map(|(_, bytes)| bytes).sum::<u64>();
+        let most = bytes(&self.common) + self.own.values().map(bytes).max().unwrap_or(0);
+        u32::try_from(most.div_ceil(1 << 20)).unwrap_or(u32::MAX)
+    }
+
+    fn add(&mut self, section: Option<u32>, path: PathBuf, bytes: u64) -> Result<()> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let is_taken = match section {
+            Some(section) => self.own.get(&section).is_some_and(|own| own.contains_key(&name)),
+            None => self.own.values().any(|own| own.contains_key(&name)),
+        };
+        if is_taken
+            || self.common.contains_key(&name)
+            || name == FILES_SCRIPT
+            || name.starts_with("..")
+        {
+            refuse!(
+                Invalid,
+                "a section's inputs share one folder, where {name:?} is taken; rename it"
+            );
+        }
+        self.links += 1;
+        if self.links > MAX_LINKS {
+            refuse!(TooLarge, "there are over {MAX_LINKS} input files; pack some together");
+        }
+        let files =
+            section.map_or(&mut self.common, |section| self.own.entry(section).or_default());
+        files.insert(name, (path, bytes));
+        Ok(())
+    }
+
+    /// Makes `all`, and a folder for each section if any needs one. The batch system follows the links.
+    pub fn write(&self, folder: &Path, sections: &[u32], parts: &[Part]) -> Result<()> {
+        let link_all = |files: Option<&Files>, folder: &Path| {
+            make_private(folder)?;
+            let mut links = files.into_iter().flatten();
+            links
+                .try_for_each(|(name, (path, _))| symlink(path, folder.join(name)))
+                .on_file("write to", folder)
+        };
+        link_all(Some(&self.common), &folder.join("all"))?;
+        for (index, number) in
+            sections.iter().enumerate().filter(|_| self.has_own() || !parts.is_empty())
+        {
+            let own = folder.join(number.to_string());
+            link_all(self.own.get(number), &own)?;
+            let files = parts.get(index).into_iter().flat_map(|part| &part.files);
+            let words: String =
+                files.map(|file| format!(" \\\n{}", shell_word(&file.name))).collect();
+            fs::write(own.join(FILES_SCRIPT), format!("set --{words}\n"))
+                .on_file("write to", &own)?;
+        }
+        Ok(())
+    }
+}
+
+impl Desk {
+    pub(super) fn find_inputs(
+        &self,
+        user: &str,
+        wanted: &[String],
+        sections: &[u32],
+    ) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        for input in wanted {
+            let job = input.strip_prefix("job:").and_then(|id| id.parse().ok());
+            match (input.strip_prefix("scratch:"), job) {
+                (Some(path), _) if path.contains("{section}") => {
+                    sections.iter().try_for_each(|number| {
+                        let path = path.replace("{section}", &number.to_string());
+                        self.add_scratch(&mut inputs, user, &path, Some(*number))
+                    })?
+                }
+                (Some(path), _) => self.add_scratch(&mut inputs, user, path, None)?,
+                (_, Some(id)) => self.add_outputs(&mut inputs, user, id, sections)?,
+                _ => refuse!(Invalid, "{input:?} is not an input; write scratch:PATH or job:ID"),
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn add_scratch(
+        &self,
+        inputs: &mut Inputs,
+        user: &str,
+        path: &str,
+        section: Option<u32>,
+    ) -> Result<()> {
+        let entries = self.scratch.entries(user, path.trim_start_matches('/'), true)?;
+        let mut files = entries.iter().filter(|entry| !entry.is_folder).peekable();
+        if files.peek().is_none() {
+            refuse!(Invalid, "{path:?} in your scratch space has no files; name one that has");
+        }
+        files.try_for_each(|file| {
+            inputs.add(section, self.scratch.locate(user, &file.path), file.bytes)
+        })
+    }
+
+    fn add_outputs(
+        &self,
+        inputs: &mut Inputs,
+        user: &str,
+        id: u64,
+        sections: &[u32],
+    ) -> Result<()> {
+        let (job, progress) = (self.store.job_of(user, id)?, self.store.folder(id).progress()?);
+        let outputs = progress.sections.len();
+        if outputs < sections.len() {
+            let has = count(outputs, "output");
+            refuse!(Invalid, "job {id} has {has} to share; give at most that many sections");
+        }
+        for (index, section) in progress.sections.iter().enumerate() {
+            let output = section.output.filter(|output| !output.is_failure);
+            let found = output.and_then(|it| {
+                Some((self.place_of(&job, &progress, section.number, it)?, it.bytes))
+            });
+            let Some((path, bytes)) =
+                found.filter(|(path, _)| section.failure.is_none() && path.is_file())
+            else {
+                let number = section.number;
+                refuse!(
+                    Conflict,
+                    "section {number} of job {id} has no output in a folder or scratch space; see \
+                     `polder job status {id}`"
+                );
+            };
+            inputs.add(Some(sections[index * sections.len() / outputs]), path, bytes)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! Hands a round to the queue, exactly once, with the script and settings that its sections run by.
+
+use std::fmt::Write;
+
+use polder_batch::sections::{Launch, Placement, RETURNED, WRAPPER};
+use polder_control::{BatchErrorKind, Clock, SystemClock};
+use polder_model::shell_word;
+
+use super::{Desk, JOB_TOKEN, JOB_TOKEN_START, Locked, Role};
+use crate::files::{make_private, random_hex, write_atomically, write_script};
+use crate::peek::TREE_SCRIPT;
+use crate::record::{Job, JobFolder, Progress};
+use crate::{Destination, Result, UrlAccess, url};
+
+pub(super) const PACKAGE: &str = "package.tar.gz";
+const SECTION_SCRIPT: &str = include_str!("../scripts/section.sh");
+const SCRATCH_SCRIPT: &str = include_str!("../scripts/polder-scratch.sh");
+const SETTINGS: &str = "settings.sh";
+/// The wrapper stops a section just short of its memory, since the kernel would end the wrapper
+/// too, and no log would come back.
+const MEMORY_PERCENT: u64 = 97;
+
+impl JobFolder {
+    pub(super) fn write_access(&self, destination: usize, access: &UrlAccess) -> Result<()> {
+        let folder = self.path.join(format!("access-{destination}"));
+        let _ = std::fs::remove_dir_all(&folder);
+        make_private(&folder)?;
+        url::write_access(access, &folder)
+    }
+}
+
+impl Desk {
+    /// It only describes the round.
+    pub(super) fn launch_of(&self, job: &Job, progress: &Progress, index: usize) -> Launch {
+        let (round, folder) = (&progress.rounds[index], self.store.folder(job.id));
+        let access = url::ACCESS_FILES.map(|name| format!("access-{}/{name}", round.destination));
+        let shared =
+            [PACKAGE, JOB_TOKEN, "polder-scratch", "portal-ca"].map(str::to_owned).into_iter();
+        let shared = shared.chain(access).chain(job.has_common_inputs.then(|| "inputs/all".into()));
+        let shared = shared.filter(|name| folder.path.join(name).exists());
+        let placement = |number: &u32| {
+            let sites = progress.index_of(*number).map(|at| progress.sections[at].sites.clone());
+            Placement { number: *number, sites: sites.unwrap_or_default() }
+        };
+        Launch {
+            tag: format!("{}r{index}", job.nonce),
+            folder: folder.round(index),
+            name: format!("{}-{}", job.name, job.id),
+            class: round.limits.class.clone(),
+            group: job.group.clone(),
+            user: job.user.clone(),
+            needs_slot_user: self.needs_slot_users(),
+            request: round.limits.request(job.least_disk_mib),
+            wall: round.limits.wall,
+            cpu: round.limits.cpu,
+            is_wall_chosen: round.limits.is_wall_chosen,
+            max_output_mib: self.setup.jobs.max_output.0,
+            avoid_rented: job.avoid_rented,
+            avoid_spot: job.avoid_spot,
+            files: shared.map(|name| format!("../{name}")).chain([SETTINGS.into()]).collect(),
+            own_files: job.has_own_inputs.then(|| "../inputs".into()),
+            sections: round.sections.as_slice().iter().map(placement).collect(),
+        }
+    }
+
+    /// An error means that nothing was queued. Where that is in doubt, the tender finds out.
+    pub(super) fn launch_first(&self, locked: &mut Locked) -> Result<()> {
+        let (launch, queue) = (self.prepare(locked, 0)?, self.queue(locked.job.way));
+        let round = &mut locked.progress.rounds[0];
+        round.heard = SystemClock.now();
+        match queue.submit(&launch, &locked.lock) {
+            Ok(_) => round.is_launched = true,
+            Err(error) => match self.has_traces(&locked.job, &launch) {
+                Ok(true) => round.is_launched = true,
+                Err(_) if error.kind == BatchErrorKind::TimedOut => {
+                    round.trouble = Some(error.message)
+                }
+                _ => return Err(error.into()),
+            },
+        }
+        // If this is lost, the tender finds the traces.
+        let _ = locked.folder.write_progress(&locked.progress);
+        Ok(())
+    }
+
+    /// Launches a round, unless an attempt that was cut short did.
+    pub(super) fn launch(&self, locked: &mut Locked, index: usize) -> Result<()> {
+        let launch = self.launch_of(&locked.job, &locked.progress, index);
+        if !(launch.folder.exists() && self.has_traces(&locked.job, &launch)?)
+            && locked.progress.has_queued(index)
+        {
+            self.queue(locked.job.way).submit(&self.prepare(locked, index)?, &locked.lock)?;
+        }
+        locked.progress.rounds[index].is_launched = true;
+        Ok(())
+    }
+
+    /// What has left the queue by the time that it is asked has reached the log.
+    fn has_traces(&self, job: &Job, launch: &Launch) -> Result<bool> {
+        let queue = self.queue(job.way);
+        let found = queue.find(launch);
+        Ok(!queue.events(launch, &mut 0)?.is_empty() || found?.is_some())
+    }
+
+    fn prepare(
+        &self,
+        Locked { job, folder, progress, .. }: &Locked,
+        index: usize,
+    ) -> Result<Launch> {
+        let round = folder.round(index);
+        make_private(&round.join(RETURNED))?;
+        let wrapper = format!("#!/bin/sh\n{TREE_SCRIPT}\n{}\n{SECTION_SCRIPT}", url::SCRIPT);
+        write_script(&round.join(WRAPPER), &wrapper)?;
+        write_atomically(&round.join(SETTINGS), self.settings(job, progress, index).as_bytes())?;
+        if let Role::Portal { url, authority, .. } = &self.setup.role {
+            if !folder.path.join(JOB_TOKEN).exists() {
+                let token = format!("{JOB_TOKEN_START}{}_{}", job.id, random_hex(32)?);
+                write_atomically(&folder.path.join(JOB_TOKEN), token.as_bytes())?;
+            }
+            let helper = format!("#!/bin/sh\nportal={}\n{SCRATCH_SCRIPT}", shell_word(url));
+            write_script(&folder.path.join("polder-scratch"), &helper)?;
+            if let Some(authority) = authority {
+                write_atomically(&folder.path.join("portal-ca"), authority.as_bytes())?;
+            }
+        }
+        Ok(self.launch_of(job, progress, index))
+    }
+
+    /// The only place where a user's text goes, and always as quoted words.
+    fn settings(&self, job: &Job, progress: &Progress, index: usize) -> String {
+        let round = &progress.rounds[index];
+        let limits = &round.limits;
+        let mut text = format!(
+            "prefix={} digits={} is_retry={}\n\
+             max_wall={} max_cpu={} max_memory_kib={} max_disk_kib={} max_output_bytes={}\n\
+             export POLDER_JOB={} POLDER_SECTIONS={} POLDER_CORES={}\n",
+            shell_word(&format!("{}-{}", job.name, job.id)),
+            job.digits,
+            if index > 0 { "1" } else { "" },
+            limits.wall.0,
+            limits.cpu.0,
+            u64::from(limits.memory_mib) * 1024 * MEMORY_PERCENT / 100,
+            limits.disk_mib.map_or(String::new(), |mib| (u64::from(mib) * 1024).to_string()),
+            self.setup.jobs.max_output.0 << 20,
+            job.id,
+            progress.sections.len(),
+            limits.cores,
+        );
+        match &progress.destinations[round.destination] {
+            Destination::Url(url) => text += &url::settings(url),
+            _ => text += "scheme=\n",
+        }
+        if let Role::Portal { url, .. } = &self.setup.role {
+            let _ = writeln!(text, "export POLDER_PORTAL={}", shell_word(url));
+        }
+        let words: Vec<_> = job.command.iter().map(|word| filled_in(word)).collect();
+        let _ = writeln!(text, "run() {{\nset -- $detach {}", words.join(" "));
+        if !job.env.is_empty() {
+            // One command, so that a variable named `section` cannot change the others.
+            let variable = |(name, value): (_, &String)| format!("{name}={}", with_places(value));
+            let _ = writeln!(
+                text,
+                "export {}",
+                job.env.iter().map(variable).collect::<Vec<_>>().join(" ")
+            );
+        }
+        text + "exec \"$@\"\n}\n"
+    }
+}
+
+fn filled_in(word: &str) -> String {
+    if word == "{files}" { "\"$@\"".into() } else { with_places(word) }
+}
+
+fn with_places(text: &str) -> String {
+    shell_word(text).replace("{section}", "'\"$section\"'").replace("{list}", "'\"$list\"'")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..Default::default() })]
+
+        #[test]
+        fn only_the_placeholders_of_an_argument_change(word in r#"(\{section\}|\$\(id\)|[ '"\\\n`*;${}é-]){0,12}"#) {
+            let script = format!("section=7; printf %s {}", filled_in(&word));
+            let printed = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+            prop_assert_eq!(String::from_utf8(printed).unwrap(), word.replace("{section}", "7"));
+        }
+    }
+}

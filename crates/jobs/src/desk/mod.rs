@@ -1,0 +1,147 @@
+//! Takes jobs, runs them on a queue, and answers for them.
+
+mod admit;
+mod deliver;
+mod inputs;
+mod launch;
+mod retry;
+mod status;
+mod submit;
+mod tend;
+mod visit;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use polder_batch::sections::{Queue, Room, SectionPolicy};
+
+pub use self::tend::Watch;
+pub use self::visit::Visit;
+use crate::local::LocalQueue;
+use crate::record::{Job, JobFolder, Progress, Store};
+use crate::{JobsConfig, MailConfig, Result, Scratch, ScratchConfig, Way};
+
+/// How long an answer of the batch system serves, so that many askers cost it little.
+const ANSWERS_LAST: Duration = Duration::from_secs(20);
+const JOB_TOKEN: &str = "job-token";
+const JOB_TOKEN_START: &str = "polder_job_";
+
+pub struct Setup {
+    /// An absolute path.
+    pub state_dir: PathBuf,
+    pub jobs: JobsConfig,
+    pub mail: MailConfig,
+    pub scratch: ScratchConfig,
+    pub batch: Arc<dyn Queue>,
+    /// Whether machines may be woken or rented, which the batch system cannot show now.
+    pub farm_may_grow: bool,
+    pub role: Role,
+}
+
+pub enum Role {
+    /// One user's own jobs. Each has a tender: a process that follows it to its end.
+    Personal {
+        /// For new jobs.
+        way: Way,
+        /// The command that starts a tender, less the job's id.
+        tender: Vec<String>,
+    },
+    /// Many users' jobs, all tended by this process.
+    Portal {
+        /// As workers reach it.
+        url: String,
+        /// PEM certificates by which workers can trust it.
+        authority: Option<String>,
+        needs_slot_users: bool,
+    },
+}
+
+pub struct Desk {
+    setup: Setup,
+    policy: SectionPolicy,
+    store: Store,
+    scratch: Scratch,
+    local: LocalQueue,
+    machines: Mutex<Option<(Instant, Arc<Vec<Room>>)>>,
+    reasons: Mutex<HashMap<u64, (Instant, String)>>,
+}
+
+/// A job whose lock is held.
+struct Locked {
+    job: Job,
+    folder: JobFolder,
+    progress: Progress,
+    lock: File,
+}
+
+impl Desk {
+    /// Touches and contacts nothing yet.
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            policy: setup.jobs.policy(),
+            store: Store::new(&setup.state_dir),
+            scratch: Scratch::new(&setup.state_dir, setup.scratch.clone()),
+            local: LocalQueue::new(&setup.state_dir),
+            machines: Mutex::default(),
+            reasons: Mutex::default(),
+            setup,
+        }
+    }
+
+    pub fn scratch(&self) -> &Scratch {
+        &self.scratch
+    }
+
+    /// The user and the job that a job's own token stands for, until that job ends.
+    pub fn bearer_of(&self, token: &str) -> Option<(String, u64)> {
+        let id = token.strip_prefix(JOB_TOKEN_START)?.split_once('_')?.0.parse().ok()?;
+        let folder = self.store.folder(id);
+        let real = fs::read(folder.path.join(JOB_TOKEN)).ok()?;
+        aws_lc_rs::constant_time::verify_slices_are_equal(&real, token.as_bytes()).ok()?;
+        Some((folder.job().ok()??.user, id))
+    }
+
+    fn way(&self) -> Way {
+        match self.setup.role {
+            Role::Personal { way, .. } => way,
+            Role::Portal { .. } => Way::HtCondor,
+        }
+    }
+
+    fn queue(&self, way: Way) -> &dyn Queue {
+        match way {
+            Way::Local => &self.local,
+            Way::HtCondor => &*self.setup.batch,
+        }
+    }
+
+    fn is_portal(&self) -> bool {
+        matches!(self.setup.role, Role::Portal { .. })
+    }
+
+    fn needs_slot_users(&self) -> bool {
+        matches!(self.setup.role, Role::Portal { needs_slot_users: true, .. })
+    }
+
+    fn machines(&self, way: Way) -> Result<Arc<Vec<Room>>> {
+        if way == Way::Local {
+            return Ok(self.local.machines()?.into());
+        }
+        let mut known = self.machines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, rooms)) = known.as_ref().filter(|(when, _)| when.elapsed() < ANSWERS_LAST) {
+            return Ok(rooms.clone());
+        }
+        let rooms = Arc::new(self.setup.batch.machines()?);
+        *known = Some((Instant::now(), rooms.clone()));
+        Ok(rooms)
+    }
+
+    fn lock_job(&self, user: &str, id: u64) -> Result<Locked> {
+        let (job, folder) = (self.store.job_of(user, id)?, self.store.folder(id));
+        let lock = folder.lock()?;
+        Ok(Locked { job, progress: folder.progress()?, folder, lock })
+    }
+}

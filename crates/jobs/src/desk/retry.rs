@@ -1,0 +1,160 @@
+//! Ends sections, and runs again those that could now do better.
+
+use std::collections::BTreeMap;
+
+use polder_model::Seconds;
+
+use super::admit::Wishes;
+use super::{Desk, Locked};
+use crate::names::check_key;
+use crate::record::{Cause, Failure, Limits, Mail, Phase, Progress};
+use crate::{Changed, Destination, Numbers, Result, Retry};
+
+impl Desk {
+    pub fn kill(&self, user: &str, id: u64, chosen: Option<&Numbers>) -> Result<Changed> {
+        let mut locked = self.lock_job(user, id)?;
+        check_chosen(id, &locked.progress, chosen)?;
+        if locked.progress.rounds.iter().all(|round| round.is_launched) {
+            // What has just finished keeps its output.
+            self.advance(&mut locked)?;
+        }
+        let sections = locked.progress.kill(chosen);
+        if sections.as_slice().is_empty() {
+            return Ok(Changed::default());
+        }
+        self.carry_out(&mut locked, sections)
+    }
+
+    pub fn retry(&self, user: &str, id: u64, retry: &Retry) -> Result<Changed> {
+        check_key(&retry.key)?;
+        retry.output_access.validate()?;
+        let mut locked = self.lock_job(user, id)?;
+        if let Some((_, sections)) =
+            locked.progress.last_retry.as_ref().filter(|(key, _)| *key == retry.key)
+        {
+            return Ok(Changed { sections: sections.clone(), notes: Vec::new() });
+        }
+        check_chosen(id, &locked.progress, retry.sections.as_ref())?;
+        self.advance(&mut locked)?;
+        let Locked { job, folder, progress, .. } = &mut locked;
+        let present = progress.destinations.last().map(ToString::to_string).unwrap_or_default();
+        let kept = progress
+            .sections
+            .iter()
+            .filter_map(|it| it.output.filter(|it| it.destination.is_none()));
+        let least_bytes = kept.map(|output| output.bytes).min().unwrap_or(1);
+        let destination =
+            self.check_destination(user, retry.output.as_ref().unwrap_or(&present), least_bytes)?;
+        let is_url = matches!(destination, Destination::Url(_));
+
+        let mut rounds: Vec<(Limits, Vec<u32>)> = Vec::new();
+        let (mut redelivered, mut held_back) = (Vec::new(), BTreeMap::<_, Vec<u32>>::new());
+        for section in &progress.sections {
+            let is_chosen = retry.sections.as_ref().is_none_or(|it| it.contains(section.number));
+            let Some(Failure { cause, .. }) =
+                self.failure_of(job, progress, section).filter(|_| is_chosen)
+            else {
+                continue;
+            };
+            let before = &progress.rounds[section.round].limits;
+            if cause == Cause::Destination && !is_url {
+                redelivered.push(section.number);
+                continue;
+            }
+            let limits = self.changed_limits(before, retry)?;
+            if let Some(need) = need(cause, before, &limits, retry).filter(|_| !retry.force) {
+                held_back.entry(need).or_default().push(section.number);
+            } else if let Some((_, numbers)) = rounds.iter_mut().find(|(same, _)| *same == limits) {
+                numbers.push(section.number);
+            } else {
+                self.check_machines(job.way, limits.request(job.least_disk_mib), &section.sites)?;
+                rounds.push((limits, vec![section.number]));
+            }
+        }
+        let note = |(need, numbers): (&str, Vec<u32>)| {
+            format!("{} {need}", Numbers::from_iter(numbers).in_words())
+        };
+        let notes: Vec<_> = held_back.into_iter().map(note).collect();
+        let sections: Numbers =
+            rounds.iter().flat_map(|(_, it)| it).chain(&redelivered).copied().collect();
+        if sections.as_slice().is_empty() {
+            return Ok(Changed { sections, notes });
+        }
+
+        if retry.output.is_some() {
+            folder.write_access(progress.destinations.len(), &retry.output_access)?;
+            progress.destinations.push(destination.for_job(id));
+            progress.download_to.clone_from(&retry.download_to);
+        }
+        for (limits, numbers) in rounds {
+            progress.requeue(numbers.into_iter().collect(), limits);
+        }
+        for section in
+            progress.sections.iter_mut().filter(|it| redelivered.binary_search(&it.number).is_ok())
+        {
+            (section.phase, section.failure) = (Phase::Returned, None);
+        }
+        progress.last_retry = Some((retry.key.clone(), sections.clone()));
+        (progress.ended, progress.mail) = (None, Mail::None);
+        let mut changed = self.carry_out(&mut locked, sections)?;
+        changed.notes.extend(notes);
+        Ok(changed)
+    }
+
+    /// Stores a change before acting on it, and leaves the rest to a tender.
+    fn carry_out(&self, locked: &mut Locked, sections: Numbers) -> Result<Changed> {
+        self.store.activate(locked.job.id)?;
+        self.summon(locked)?;
+        locked.progress.rounds.iter_mut().for_each(|round| round.trouble = None);
+        locked.folder.write_progress(&locked.progress)?;
+        self.advance(locked)?;
+        let troubles = locked.progress.rounds.iter().filter_map(|round| round.trouble.as_ref());
+        let note = |trouble| {
+            format!("the batch system has yet to be told, and polder keeps trying: {trouble}")
+        };
+        Ok(Changed { sections, notes: troubles.take(1).map(note).collect() })
+    }
+
+    fn changed_limits(&self, before: &Limits, retry: &Retry) -> Result<Limits> {
+        let (class, wall) = (retry.class.as_deref(), retry.wall_seconds.map(Seconds));
+        let mut wishes = Wishes {
+            class,
+            wall,
+            cores: before.cores,
+            memory_mib: retry.memory_mib.unwrap_or(before.memory_mib),
+            disk_mib: retry.disk_mib.or(before.disk_mib),
+        };
+        if class.is_none() && wall.is_none() {
+            (wishes.class, wishes.wall) =
+                (Some(&*before.class), before.is_wall_chosen.then_some(before.wall));
+        }
+        self.limits(&wishes)
+    }
+}
+
+/// What must change before a section that failed in this way could do better.
+fn need(cause: Cause, before: &Limits, after: &Limits, retry: &Retry) -> Option<&'static str> {
+    let (is_unchanged, need) = match cause {
+        Cause::Memory => {
+            (after.memory_mib <= before.memory_mib, "ran out of memory; give a larger --memory")
+        }
+        Cause::Disk => (after.disk_mib <= before.disk_mib, "ran out of disk; give a larger --disk"),
+        Cause::WallTime => {
+            (after.wall <= before.wall, "ran out of time; give a longer --time or --class")
+        }
+        Cause::CpuTime => (after.cpu <= before.cpu, "ran out of CPU time; give a longer --class"),
+        Cause::OutputSize => {
+            (true, "left too much to send back; submit a command that leaves less")
+        }
+        Cause::Destination => {
+            (retry.output.is_none(), "could not write to the URL; give an --output that works")
+        }
+        _ => return None,
+    };
+    is_unchanged.then_some(need)
+}
+
+fn check_chosen(id: u64, progress: &Progress, chosen: Option<&Numbers>) -> Result<()> {
+    let mut numbers = chosen.into_iter().flat_map(Numbers::as_slice);
+    numbers.try_for_each(|number| super::status::index_of(id, progress, *number).map(drop))
+}

@@ -1,0 +1,281 @@
+//! Reports on jobs: where each section stands, why any waits, and what has come back.
+
+use std::collections::BTreeMap;
+use std::sync::PoisonError;
+use std::time::Instant;
+
+use polder_batch::sections::Refusal;
+use polder_model::count;
+
+use super::{ANSWERS_LAST, Desk};
+use crate::record::{Cause, Failure, Job, Mail, Outcome, Phase, Progress, Section};
+use crate::report::{self, MailReport, MailState, Measures, OutputFile};
+use crate::{
+    Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result, SectionReport,
+    SectionState, Stream, Way, peek, refuse,
+};
+
+pub(super) fn index_of(id: u64, progress: &Progress, section: u32) -> Result<usize> {
+    progress.index_of(section).ok_or_else(|| {
+        let all = progress.rounds[0].sections.in_words();
+        ErrorKind::NotFound.saying(format!("job {id} has no section {section}; it has {all}"))
+    })
+}
+
+impl Desk {
+    pub fn list(&self, user: &str, most: usize) -> Result<Vec<JobReport>> {
+        let jobs = self.store.jobs_of(user)?;
+        let newest = jobs.iter().skip(jobs.len().saturating_sub(most));
+        let reports = newest.map(|(id, _)| {
+            let (job, progress) = self.read(user, *id)?;
+            Ok(self.report(&job, &progress, false))
+        });
+        // One may be purged, or turned down by the batch system, meanwhile.
+        reports
+            .filter(|it: &Result<_>| !it.as_ref().is_err_and(|it| it.kind == ErrorKind::NotFound))
+            .collect()
+    }
+
+    pub fn status(&self, user: &str, id: u64, with_sections: bool) -> Result<JobReport> {
+        let (job, progress) = self.read(user, id)?;
+        let why_waiting = self.why_waiting(&job, &progress);
+        Ok(JobReport { why_waiting, ..self.report(&job, &progress, with_sections) })
+    }
+
+    pub fn output(&self, user: &str, id: u64, section: u32) -> Result<Download> {
+        let (job, progress) = self.read(user, id)?;
+        Download::of_file(&self.archive(&job, &progress, index_of(id, &progress, section)?)?)
+    }
+
+    pub fn peek(&self, user: &str, id: u64, section: u32, peek: &Peek) -> Result<Stream> {
+        let (job, progress) = self.read(user, id)?;
+        let index = index_of(id, &progress, section)?;
+        peek.validate(self.is_portal())?;
+        match progress.sections[index].phase {
+            Phase::Running => {
+                let round = progress.sections[index].round;
+                let position = progress.rounds[round].position_of(section).unwrap_or_default();
+                let (launch, script) =
+                    (self.launch_of(&job, &progress, round), peek.script(&job.stem(section))?);
+                let command =
+                    self.queue(job.way).shell(&launch, position, &script, peek.is_interactive())?;
+                peek::running(command, peek)
+            }
+            Phase::Ended => peek::in_archive(&self.archive(&job, &progress, index)?, peek),
+            Phase::Returned => {
+                refuse!(Conflict, "section {section} has just ended; try again in a moment")
+            }
+            Phase::Waiting | Phase::Held => {
+                refuse!(
+                    Conflict,
+                    "section {section} is not running; `polder job status {id}` says why"
+                )
+            }
+        }
+    }
+
+    fn read(&self, user: &str, id: u64) -> Result<(Job, Progress)> {
+        let job = self.store.job_of(user, id)?;
+        if let Err(error) = self.catch_up(user, id) {
+            tracing::warn!("job {id}: {error}");
+        }
+        Ok((job, self.store.folder(id).progress()?))
+    }
+
+    fn archive(&self, job: &Job, progress: &Progress, index: usize) -> Result<std::path::PathBuf> {
+        let Section { number, output, .. } = progress.sections[index];
+        let next = format!("see `polder job status {}`", job.id);
+        let Some(output) = output else {
+            refuse!(NotFound, "section {number} has sent nothing back; {next}")
+        };
+        match self.place_of(job, progress, number, output) {
+            Some(path) if path.is_file() => Ok(path),
+            Some(_) => {
+                refuse!(NotFound, "the output of section {number} is no longer there; {next}")
+            }
+            None => {
+                let (url, name) = (
+                    &progress.destinations[output.destination.unwrap_or(0)],
+                    job.output_name(number, output.is_failure),
+                );
+                refuse!(
+                    NotFound,
+                    "section {number} sent its output to {url}/{name}; fetch it from there"
+                )
+            }
+        }
+    }
+
+    fn is_there(&self, job: &Job, progress: &Progress, section: &Section) -> bool {
+        section.output.is_some_and(|output| {
+            let place = self.place_of(job, progress, section.number, output);
+            place.is_none_or(|path| path.metadata().is_ok_and(|it| it.len() == output.bytes))
+        })
+    }
+
+    /// Why a section that has ended has no accepted output now.
+    pub(super) fn failure_of(
+        &self,
+        job: &Job,
+        progress: &Progress,
+        section: &Section,
+    ) -> Option<Failure> {
+        if section.phase != Phase::Ended {
+            return None;
+        }
+        let is_missing = || !self.is_there(job, progress, section);
+        section.failure.clone().or_else(|| is_missing().then(|| Failure::new(Cause::Missing, "")))
+    }
+
+    pub(super) fn report(&self, job: &Job, progress: &Progress, with_sections: bool) -> JobReport {
+        let (mut counts, mut sections) = (Counts::default(), Vec::new());
+        let mut groups: BTreeMap<_, (Failure, &Section, Vec<u32>)> = BTreeMap::new();
+        for section in &progress.sections {
+            let failure = self.failure_of(job, progress, section);
+            let state = state_of(section, failure.as_ref());
+            counts.add(state);
+            if with_sections {
+                sections.push(self.section_report(job, progress, section, state, failure.as_ref()));
+            }
+            if let Some(failure) = failure {
+                let kind = (failure.cause, failure.exit_code);
+                groups.entry(kind).or_insert((failure, section, Vec::new())).2.push(section.number);
+            }
+        }
+        let folder = self.store.folder(job.id);
+        let failures = groups.into_values().map(|(failure, first, numbers)| {
+            let has_log =
+                !matches!(failure.cause, Cause::Missing | Cause::Destination | Cause::Killed);
+            let log = has_log.then(|| {
+                Outcome::read(&folder.returned(first.round, first.number, "result")).log_tail
+            });
+            let (limits, sections) =
+                (&progress.rounds[first.round].limits, Numbers::from_iter(numbers));
+            report::failure_group(job.id, &failure, limits, sections, log.unwrap_or_default())
+        });
+        let limits = &progress.rounds[progress.rounds.len() - 1].limits;
+        JobReport {
+            id: job.id,
+            name: job.name.clone(),
+            user: job.user.clone(),
+            way: job.way,
+            state: JobState::of(&counts),
+            submitted: job.submitted.0,
+            ended: progress.ended.map(|ended| ended.0),
+            command: job.command.clone(),
+            class: limits.class.clone(),
+            group: job.group.clone(),
+            cores: limits.cores,
+            memory_mib: limits.memory_mib,
+            output: progress.destinations.last().map(ToString::to_string).unwrap_or_default(),
+            download_to: progress.download_to.clone(),
+            counts,
+            why_waiting: None,
+            failures: failures.collect(),
+            measured: Measures::of(progress.sections.iter().filter_map(|section| section.usage)),
+            mail: job.mail.as_ref().and_then(|address| mail_report(address, progress)),
+            sections,
+        }
+    }
+
+    fn section_report(
+        &self,
+        job: &Job,
+        progress: &Progress,
+        section: &Section,
+        state: SectionState,
+        failure: Option<&Failure>,
+    ) -> SectionReport {
+        let output = section
+            .output
+            .filter(|_| section.phase == Phase::Ended && self.is_there(job, progress, section));
+        SectionReport {
+            number: section.number,
+            state,
+            host: section.host.clone(),
+            starts: section.starts,
+            cause: failure.map(|it| it.cause),
+            exit_code: failure.and_then(|it| it.exit_code),
+            usage: section.usage,
+            output: output.map(|output| OutputFile {
+                name: job.output_name(section.number, output.is_failure),
+                bytes: output.bytes,
+                at: output.destination.map(|at| progress.destinations[at].to_string()),
+            }),
+        }
+    }
+
+    fn why_waiting(&self, job: &Job, progress: &Progress) -> Option<String> {
+        let first = |phase| progress.sections.iter().find(|section| section.phase == phase);
+        let Some(section) = first(Phase::Waiting) else {
+            let reason = &first(Phase::Held)?.failure.as_ref()?.detail;
+            return Some(format!("the batch system holds it: {reason}"));
+        };
+        if let Some(trouble) = &progress.rounds[section.round].trouble {
+            return Some(format!("polder keeps trying to reach the batch system: {trouble}"));
+        }
+        if job.way == Way::Local {
+            return Some("each section starts once this machine has a core free for it".into());
+        }
+        let reasons = || self.reasons.lock().unwrap_or_else(PoisonError::into_inner);
+        reasons().retain(|_, (when, _)| when.elapsed() < ANSWERS_LAST);
+        let known = reasons().get(&job.id).map(|(_, reason)| reason.clone());
+        Some(known.unwrap_or_else(|| {
+            let reason = self.ask_why(job, progress, section);
+            let reason =
+                reason.unwrap_or_else(|error| format!("the batch system does not answer: {error}"));
+            reasons().insert(job.id, (Instant::now(), reason.clone()));
+            reason
+        }))
+    }
+
+    fn ask_why(&self, job: &Job, progress: &Progress, section: &Section) -> Result<String> {
+        let launch = self.launch_of(job, progress, section.round);
+        let (request, class) = (launch.request, &launch.class);
+        let mut rooms = self.open_machines(job.way, &section.sites)?;
+        rooms.retain(|room| request.fits_in(room.total));
+        let at = if section.sites.is_empty() {
+            String::new()
+        } else {
+            format!(" at {}", section.sites.join(" or "))
+        };
+        if rooms.is_empty() {
+            return Ok(format!("no machine{at} that is up could give it {request}"));
+        }
+        Ok(match self.queue(job.way).refusal(&launch)? {
+            Some(Refusal::ClassIsFull) => {
+                format!(
+                    "the class {class} has all the cores that it may; a shorter class would start sooner"
+                )
+            }
+            _ if !rooms.iter().any(|room| request.fits_in(room.free)) => format!(
+                "{}{at} could give it {request}, but not now; sections start by fair share as others end",
+                count(rooms.len(), "machine")
+            ),
+            Some(Refusal::Other(words)) => words,
+            None => "the batch system has yet to match it with a free machine".into(),
+        })
+    }
+}
+
+fn state_of(section: &Section, failure: Option<&Failure>) -> SectionState {
+    match (section.phase, failure.map(|it| it.cause)) {
+        (Phase::Waiting | Phase::Held, _) => SectionState::Waiting,
+        (Phase::Running | Phase::Returned, _) => SectionState::Running,
+        (Phase::Ended, None) => SectionState::Done,
+        (Phase::Ended, Some(Cause::Killed)) => SectionState::Killed,
+        (Phase::Ended, Some(Cause::Missing)) => SectionState::Missing,
+        (Phase::Ended, Some(_)) => SectionState::Failed,
+    }
+}
+
+fn mail_report(address: &str, progress: &Progress) -> Option<MailReport> {
+    let (state, error) = match &progress.mail {
+        Mail::None => return None,
+        Mail::Due { error, .. } => (MailState::Pending, error.clone()),
+        Mail::Sending => (MailState::Pending, None),
+        Mail::Sent => (MailState::Sent, None),
+        Mail::Failed { error } => (MailState::Failed, Some(error.clone())),
+    };
+    Some(MailReport { to: address.to_owned(), state, error })
+}

@@ -1,0 +1,210 @@
+//! Accepts a job: whole or not at all, and once for each key.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use polder_control::{Clock, SystemClock};
+use polder_model::Seconds;
+
+use super::admit::Admitted;
+use super::launch::PACKAGE;
+use super::{Desk, Locked};
+use crate::files::{FORMAT, is_older, names_in, random_hex, save, sync_folder};
+use crate::names::check_key;
+use crate::package::check_package;
+use crate::record::{Job, JobFolder, Mail, Progress, Round, Section};
+use crate::{
+    Accepted, Destination, ErrorKind, JobSpec, OnFile, Result, Terms, refuse, size_in_words,
+};
+
+/// Packages that one user has sent and not yet made jobs of. Older ones make way.
+const MAX_UPLOADS: usize = 8;
+
+impl Desk {
+    pub fn check(&self, user: &str, spec: &JobSpec) -> Result<Terms> {
+        let Admitted { limits, warnings, .. } = self.admit(user, spec)?;
+        Ok(Terms { max_package_bytes: self.setup.jobs.max_package, class: limits.class, warnings })
+    }
+
+    fn upload_path(&self, user: &str, key: &str) -> Result<PathBuf> {
+        check_key(key)?;
+        Ok(self.store.path("incoming")?.join(format!("{user}+{key}")))
+    }
+
+    /// Stores the package for the job that will have this key.
+    pub fn receive_package(
+        &self,
+        user: &str,
+        key: &str,
+        bytes: u64,
+        content: &mut dyn Read,
+    ) -> Result<()> {
+        let (path, most) = (self.upload_path(user, key)?, self.setup.jobs.max_package);
+        // Headers, and data that does not compress, make a package larger than its files.
+        if bytes > most.saturating_add(most / 8).saturating_add(1 << 20) {
+            refuse!(TooLarge, "a package may hold {}; leave large files out", size_in_words(most));
+        }
+        let incoming = self.store.path("incoming")?;
+        let is_theirs =
+            |name: &String| name.split_once('+').is_some_and(|(owner, _)| owner == user);
+        let mut waiting: Vec<_> = names_in(&incoming)?.into_iter().filter(is_theirs).collect();
+        waiting.retain(|name| {
+            let is_stale = is_older(&incoming.join(name), Seconds::minutes(10));
+            !(is_stale && fs::remove_file(incoming.join(name)).is_ok())
+        });
+        if waiting.len() >= MAX_UPLOADS {
+            refuse!(
+                TooFast,
+                "you have {MAX_UPLOADS} packages that no job uses yet; try again in 10 minutes"
+            );
+        }
+        save(content, bytes, &path, true)
+    }
+
+    /// Makes a job of the package that was received under the spec's key.
+    pub fn accept(&self, user: &str, spec: &JobSpec) -> Result<Accepted> {
+        let package = self.upload_path(user, &spec.key)?;
+        let _one_at_a_time = self.store.lock_user(user)?;
+        let earlier = self.store.jobs_of(user)?.into_iter().find(|(_, key)| *key == spec.key);
+        let outcome = match earlier {
+            Some((id, _)) => self.accepted_before(user, id, spec),
+            None => self.accept_new(user, spec, &package),
+        };
+        // After a passing fault the client asks again, and need not send the package again.
+        if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+            self.drop_package(user, &spec.key);
+        }
+        outcome
+    }
+
+    pub(super) fn drop_package(&self, user: &str, key: &str) {
+        let _ = self.upload_path(user, key).map(fs::remove_file);
+    }
+
+    fn accepted_before(&self, user: &str, id: u64, spec: &JobSpec) -> Result<Accepted> {
+        let locked = self.lock_job(user, id)?;
+        if locked.job.command != spec.command || locked.progress.rounds[0].sections != spec.sections
+        {
+            refuse!(
+                Conflict,
+                "job {id} has that key and another command or other sections; use a new key"
+            );
+        }
+        if self.store.is_active(id) {
+            self.summon(&locked)?;
+        }
+        Ok(accepted(&locked, false))
+    }
+
+    fn accept_new(&self, user: &str, spec: &JobSpec, package: &Path) -> Result<Accepted> {
+        let admitted = self.admit(user, spec)?;
+        if !package.exists() {
+            refuse!(NotFound, "no package has the key {}; send it first", spec.key);
+        }
+        let unpacked = check_package(package, self.setup.jobs.max_package)?;
+        let packed = fs::metadata(package).on_file("read", package)?.len();
+        let package_mib = u32::try_from((unpacked + packed).div_ceil(1 << 20)).unwrap_or(u32::MAX);
+        let mut locked = self.put_together(user, spec, &admitted, package, package_mib)?;
+
+        // The tender comes first, so that no job is ever accepted without one.
+        let id = locked.job.id;
+        let outcome = (self.store.activate(id))
+            .and_then(|()| self.summon(&locked))
+            .and_then(|()| self.store.list(&locked.job))
+            .and_then(|()| self.launch_first(&mut locked));
+        if outcome.is_err() {
+            self.store.delete(&locked.job)?;
+        }
+        if !self.is_portal() {
+            let _ = self.store.purge(self.setup.jobs.keep);
+        }
+        outcome.map(|()| accepted(&locked, true))
+    }
+
+    fn put_together(
+        &self,
+        user: &str,
+        spec: &JobSpec,
+        admitted: &Admitted,
+        package: &Path,
+        package_mib: u32,
+    ) -> Result<Locked> {
+        let Admitted { limits, destination, mail, parts, inputs, .. } = admitted;
+        let (numbers, incoming) = (spec.sections.as_slice(), self.store.path("incoming")?);
+        let draft = tempfile::tempdir_in(&incoming).on_file("write to", &incoming)?;
+        let folder = JobFolder { path: draft.path().to_owned() };
+        fs::hard_link(package, folder.path.join(PACKAGE))
+            .or_else(|_| fs::rename(package, folder.path.join(PACKAGE)))
+            .on_file("move", package)?;
+        inputs.write(&folder.path.join("inputs"), numbers, parts)?;
+        folder.write_access(0, &spec.output_access)?;
+        let job = Job {
+            format: FORMAT,
+            id: self.store.next_id()?,
+            user: user.to_owned(),
+            key: spec.key.clone(),
+            nonce: random_hex(10)?,
+            way: self.way(),
+            submitted: SystemClock.now(),
+            name: spec.name.clone(),
+            command: spec.command.clone(),
+            env: spec.env.clone(),
+            group: spec.group.clone(),
+            mail: mail.clone(),
+            avoid_rented: spec.avoid_rented,
+            avoid_spot: spec.avoid_spot,
+            has_own_inputs: inputs.has_own() || !parts.is_empty(),
+            has_common_inputs: inputs.has_common(),
+            least_disk_mib: package_mib.saturating_add(inputs.most_mib()),
+            digits: numbers.last().map_or(1, |last| last.to_string().len()),
+        };
+        let section = |(index, number): (usize, &u32)| {
+            let sites = parts.get(index).map(|part| part.sites.clone()).unwrap_or_default();
+            Section { number: *number, sites, ..Section::default() }
+        };
+        let progress = Progress {
+            format: FORMAT,
+            rounds: vec![Round::new(spec.sections.clone(), limits.clone(), 0)],
+            sections: numbers.iter().enumerate().map(section).collect(),
+            destinations: vec![destination.clone().for_job(job.id)],
+            download_to: spec.download_to.clone(),
+            last_retry: None,
+            ended: None,
+            mail: Mail::None,
+        };
+        folder.write_job(&job)?;
+        folder.write_progress(&progress)?;
+        let (lock, place) = (folder.lock()?, self.store.folder(job.id));
+        if job.has_own_inputs {
+            // One call for thousands of small files.
+            rustix::fs::syncfs(&lock).on_file("write to", &folder.path)?;
+        }
+        let jobs = self.store.path("jobs")?;
+        fs::rename(&folder.path, &place.path)
+            .and_then(|()| sync_folder(&jobs))
+            .on_file("write to", &jobs)?;
+        Ok(Locked { job, folder: place, progress, lock })
+    }
+}
+
+impl Destination {
+    pub(super) fn for_job(self, id: u64) -> Self {
+        match self {
+            Self::Scratch(path) if path.is_empty() => Self::Scratch(format!("jobs/{id}")),
+            other => other,
+        }
+    }
+}
+
+fn accepted(Locked { job, progress, .. }: &Locked, is_new: bool) -> Accepted {
+    let first = &progress.rounds[0];
+    Accepted {
+        id: job.id,
+        way: job.way,
+        sections: first.sections.clone(),
+        class: first.limits.class.clone(),
+        output: progress.destinations[first.destination].to_string(),
+        is_new,
+    }
+}

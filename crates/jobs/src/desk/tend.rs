@@ -1,0 +1,271 @@
+//! Follows jobs to their end: launches, events, outputs and the mail.
+
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use polder_batch::sections::EVENTS;
+use polder_control::{Clock, SystemClock};
+use polder_model::{Seconds, shell_word};
+
+use super::{Desk, JOB_TOKEN, Locked, Role};
+use crate::files::{is_older, write_script};
+use crate::record::{JobFolder, Mail};
+use crate::{OnFile, Result, Way, mail};
+
+const POLL: Duration = Duration::from_millis(100);
+/// Even without news, since a retry or a test for silence may be due.
+const LOOK_AGAIN: Duration = Duration::from_secs(10);
+const TRY_AGAIN: Seconds = Seconds(10);
+/// A schedd that lost its queue writes no events, so after this it is asked.
+const SILENCE: Seconds = Seconds::minutes(10);
+const MAIL_TRIES: u32 = 5;
+const MAIL_AGAIN: Seconds = Seconds::minutes(2);
+const SCRIPT: &str = "tend.sh";
+
+/// What a tender remembers of one job between looks.
+#[derive(Clone, Default)]
+pub struct Watch {
+    seen: Option<(Instant, Stamp)>,
+    /// A large job is looked at less often, so that tending takes a small part of a core.
+    rest: Duration,
+}
+
+/// The length of the event logs, and when the record last changed.
+type Stamp = (u64, Option<SystemTime>);
+
+impl JobFolder {
+    fn stamp(&self) -> Stamp {
+        let rounds = (0..).map(|round| self.round(round)).take_while(|folder| folder.exists());
+        let logs = rounds.filter_map(|folder| fs::metadata(folder.join(EVENTS)).ok());
+        let record = fs::metadata(self.path.join("progress.json")).and_then(|it| it.modified());
+        (logs.map(|log| log.len()).sum(), record.ok())
+    }
+}
+
+impl Desk {
+    pub fn active_jobs(&self) -> Result<Vec<u64>> {
+        self.store.active()
+    }
+
+    pub fn purge(&self) -> Result<()> {
+        self.store.purge(self.setup.jobs.keep)
+    }
+
+    /// The life of a job's own tender. It returns at once if the job has one.
+    pub fn tend(&self, id: u64) {
+        let folder = self.store.folder(id);
+        // Whoever tests for a tender holds the job's lock, and so is not taken for one.
+        let mut post = folder.lock().and_then(|_lock| folder.try_lock_tender()).ok().flatten();
+        let mut watch = Watch::default();
+        while post.is_some() && folder.path.exists() {
+            self.look(id, &mut watch);
+            // A retry comes either before this, and is seen, or after, and finds the post free.
+            if !self.store.is_active(id) {
+                let _lock = folder.lock();
+                post.take_if(|_| !self.store.is_active(id));
+            }
+            thread::sleep(POLL);
+        }
+        self.local.finish();
+    }
+
+    pub fn is_due(&self, id: u64, watch: &Watch) -> bool {
+        watch.seen.is_none_or(|(when, stamp)| {
+            let waited = when.elapsed();
+            waited >= watch.rest && (waited >= LOOK_AGAIN || stamp != self.store.folder(id).stamp())
+        })
+    }
+
+    /// Brings a job up to date, if there is news.
+    pub fn look(&self, id: u64, watch: &mut Watch) {
+        if !self.is_due(id, watch) {
+            return;
+        }
+        let (started, folder) = (Instant::now(), self.store.folder(id));
+        let stamp = folder.stamp();
+        match self.attend(id, folder) {
+            Ok(false) => {}
+            Ok(true) => {
+                let rest = (started.elapsed() * 2).min(Duration::from_secs(1));
+                *watch = Watch { seen: Some((Instant::now(), stamp)), rest };
+            }
+            Err(error) => {
+                tracing::warn!("job {id}: {error}");
+                *watch = Watch { seen: Some((Instant::now(), stamp)), rest: LOOK_AGAIN };
+            }
+        }
+    }
+
+    /// Gives false if another was busy with it.
+    fn attend(&self, id: u64, folder: JobFolder) -> Result<bool> {
+        let Some(job) = folder.job()? else {
+            self.store.deactivate(id);
+            return Ok(true);
+        };
+        let Some(lock) = folder.try_lock()? else { return Ok(false) };
+        if !self.store.is_listed(&job) {
+            // Its submitter died before the job was accepted.
+            return self.store.delete(&job).map(|()| true);
+        }
+        let mut locked = Locked { job, progress: folder.progress()?, folder, lock };
+        self.advance(&mut locked)?;
+        let Locked { job, progress, .. } = &locked;
+        for round in (0..progress.rounds.len()).filter(|round| progress.has_queued(*round)) {
+            if progress.rounds[round].is_launched {
+                self.queue(job.way).drive(&self.launch_of(job, progress, round));
+            }
+        }
+        self.send_summary(&mut locked)?;
+        if locked.progress.is_settled() {
+            self.store.deactivate(id);
+        }
+        Ok(true)
+    }
+
+    /// Does all that is due, except what only a tender may, and stores the result.
+    pub(super) fn advance(&self, locked: &mut Locked) -> Result<()> {
+        let (before, now) = (locked.progress.clone(), SystemClock.now());
+        for index in 0..locked.progress.rounds.len() {
+            let round = &locked.progress.rounds[index];
+            if round.is_over || (round.trouble.is_some() && round.heard.is_within(TRY_AGAIN, now)) {
+                continue;
+            }
+            let trouble = self.follow(locked, index).err().map(|error| error.message);
+            let round = &mut locked.progress.rounds[index];
+            if trouble.is_some() {
+                round.heard = now;
+            }
+            round.trouble = trouble;
+        }
+        let spent = self.deliver(locked);
+        let Locked { job, folder, progress, .. } = locked;
+        if progress.ended.is_none() && progress.has_ended() {
+            progress.ended = Some(now);
+            if job.mail.is_some() {
+                progress.mail = Mail::Due { at: now, tries: 0, error: None };
+            }
+            let _ = fs::remove_file(folder.path.join(JOB_TOKEN));
+        }
+        if *progress != before {
+            folder.write_progress(progress)?;
+        }
+        // Only now, so that after a crash they are delivered again.
+        spent.iter().for_each(|path| drop(fs::remove_file(path)));
+        Ok(())
+    }
+
+    fn follow(&self, locked: &mut Locked, index: usize) -> Result<()> {
+        let now = SystemClock.now();
+        if !locked.progress.rounds[index].is_launched {
+            self.launch(locked, index)?;
+            locked.progress.rounds[index].heard = now;
+        }
+        let Locked { job, progress, .. } = locked;
+        let (launch, queue) = (self.launch_of(job, progress, index), self.queue(job.way));
+        let is_silent = !progress.rounds[index].heard.is_within(SILENCE, now);
+        let is_gone = is_silent.then(|| queue.find(&launch).map(|found| found.is_none()));
+        loop {
+            let round = &mut progress.rounds[index];
+            let (before, events) = (round.cursor, queue.events(&launch, &mut round.cursor)?);
+            if round.cursor == before {
+                break;
+            }
+            round.heard = now;
+            events.into_iter().for_each(|event| progress.apply(index, event));
+        }
+        if let Some(is_gone) = is_gone.transpose()? {
+            progress.rounds[index].heard = now;
+            if is_gone {
+                progress.give_up(index, "the batch system has lost it");
+            }
+        }
+        let is_wanted = progress.has_queued(index);
+        let round = &mut progress.rounds[index];
+        if !round.is_over && round.has_kills && (!is_wanted || !round.to_remove.is_empty()) {
+            queue.remove(&launch, is_wanted.then_some(&round.to_remove))?;
+        }
+        round.to_remove.clear();
+        round.is_over = !is_wanted;
+        Ok(())
+    }
+
+    fn send_summary(&self, Locked { job, folder, progress, .. }: &mut Locked) -> Result<()> {
+        let now = SystemClock.now();
+        if progress.mail == Mail::Sending {
+            progress.mail = Mail::Failed {
+                error: "polder was stopped while sending it; it may have arrived".into(),
+            };
+            return folder.write_progress(progress);
+        }
+        let (Mail::Due { at, tries, .. }, Some(address)) = (progress.mail.clone(), &job.mail)
+        else {
+            return Ok(());
+        };
+        if at > now && at <= now + MAIL_AGAIN {
+            return Ok(());
+        }
+        progress.mail = Mail::Sending;
+        folder.write_progress(progress)?;
+        let mut report = self.report(job, progress, false);
+        report.mail = None;
+        progress.mail =
+            match mail::send(&self.setup.mail, address, &report.headline(), &report.to_string()) {
+                Ok(()) => Mail::Sent,
+                Err(unsent) if unsent.may_try_again && tries + 1 < MAIL_TRIES => {
+                    Mail::Due { at: now + MAIL_AGAIN, tries: tries + 1, error: Some(unsent.cause) }
+                }
+                Err(unsent) => Mail::Failed { error: unsent.cause },
+            };
+        folder.write_progress(progress)
+    }
+
+    /// Starts the job's tender, unless it has one.
+    pub(super) fn summon(&self, Locked { job, folder, .. }: &Locked) -> Result<()> {
+        let Role::Personal { tender, .. } = &self.setup.role else { return Ok(()) };
+        if folder.try_lock_tender()?.is_none() {
+            return Ok(());
+        }
+        let mut text = "#!/bin/sh\n".to_owned();
+        for name in ["PATH", "HOME", "USER", "CONDOR_CONFIG"] {
+            if let Ok(value) = std::env::var(name) {
+                let _ = writeln!(text, "export {name}={}", shell_word(&value));
+            }
+        }
+        let words: Vec<_> = tender.iter().map(|word| shell_word(word)).collect();
+        let _ = writeln!(text, "exec {} {} >>tend.log 2>&1", words.join(" "), job.id);
+        let script = folder.path.join(SCRIPT);
+        write_script(&script, &text)?;
+        if job.way != Way::Local && self.queue(job.way).keep_running(&script).is_ok() {
+            return Ok(());
+        }
+        let mut command = Command::new("/bin/sh");
+        command.arg(SCRIPT).current_dir(&folder.path).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut tender = command.spawn().on_file("run", &script)?;
+        thread::spawn(move || tender.wait());
+        Ok(())
+    }
+
+    /// Stands in for a tender that has died or is yet to start, and calls another.
+    pub(super) fn catch_up(&self, user: &str, id: u64) -> Result<()> {
+        if self.is_portal() || !self.store.is_active(id) {
+            return Ok(());
+        }
+        let (job, folder) = (self.store.job_of(user, id)?, self.store.folder(id));
+        let Some(lock) = folder.try_lock()? else { return Ok(()) };
+        if folder.try_lock_tender()?.is_none() {
+            return Ok(());
+        }
+        let mut locked = Locked { job, progress: folder.progress()?, folder, lock };
+        self.advance(&mut locked)?;
+        if is_older(&locked.folder.path.join(SCRIPT), Seconds(3)) {
+            self.summon(&locked)
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Sectioned jobs and scratch space.
+//!
+//! A [`Desk`] keeps jobs in a folder and runs them on a queue. Commands reach it through a
+//! [`Door`], either in their own process or by way of the portal.
+
+mod config;
+mod desk;
+mod door;
+mod error;
+pub mod files;
+mod local;
+mod mail;
+mod names;
+mod numbers;
+mod package;
+mod peek;
+mod record;
+mod report;
+mod scratch;
+mod spec;
+mod split;
+mod url;
+
+pub use config::{JobsConfig, MailConfig, ScratchConfig, size_in_words};
+pub use desk::{Desk, Role, Setup, Visit, Watch};
+pub use door::{Accepted, Changed, Door, Download, ScratchDoor, Source, Terms};
+pub use error::{Error, ErrorKind, OnFile, Result};
+
+pub use mail::check_mail;
+pub use names::{check_user, job_name};
+pub use numbers::Numbers;
+pub use package::Contents;
+pub use peek::{Ender, Peek, Stream};
+pub use record::{Cause, Way};
+pub use report::{
+    Counts, FailureGroup, Fault, JobReport, JobState, MailState, OutputFile, SectionReport,
+    SectionState,
+};
+pub use scratch::{Entry, Scratch, ScratchInfo};
+pub use spec::{Destination, JobSpec, Retry, UrlAccess};
+pub use split::{DataFile, read_file_list};
+pub use url::probe_url;

@@ -1,0 +1,283 @@
+//! A queue on this machine. The job's tender runs its sections, as many at once as there are cores.
+//!
+//! It writes the same events as a batch system would, so everything else works alike.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use polder_batch::sections::{
+    Change, EVENTS, Event, Launch, OUTPUTS, Queue, RETURNED, Refusal, Room, WRAPPER, file_error,
+};
+use polder_control::{BatchError, BatchErrorKind};
+use polder_model::Resources;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::files::{make_private, names_in, try_lock, write_atomically};
+
+const POLL: Duration = Duration::from_millis(25);
+const OVER: &str = "over";
+/// Holds an empty file for each position that is to be ended, or one named `all`.
+const REMOVED: &str = "removed";
+
+pub struct LocalQueue {
+    /// Holds a lock file for each core, which all of a user's jobs share.
+    cores_folder: PathBuf,
+    /// By the tag of their launch.
+    drivers: Mutex<HashMap<String, JoinHandle<()>>>,
+}
+
+impl LocalQueue {
+    pub fn new(state_dir: &Path) -> Self {
+        Self { cores_folder: state_dir.join("sections/cores"), drivers: Mutex::default() }
+    }
+
+    /// Gives the drivers a moment to clear up after sections that were killed.
+    pub fn finish(&self) {
+        let drivers = self.drivers.lock().unwrap_or_else(PoisonError::into_inner);
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_secs(5)
+            && !drivers.values().all(JoinHandle::is_finished)
+        {
+            thread::sleep(POLL);
+        }
+    }
+}
+
+fn cores() -> u32 {
+    thread::available_parallelism().map_or(1, |it| it.get() as u32)
+}
+
+fn sandbox(launch: &Launch, position: usize) -> PathBuf {
+    launch.folder.join("running").join(position.to_string())
+}
+
+fn lines(events: impl IntoIterator<Item = Event>) -> String {
+    events
+        .into_iter()
+        .filter_map(|event| Some(serde_json::to_string(&event).ok()? + "\n"))
+        .collect()
+}
+
+fn read_events(launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
+    let log = launch.read_log(cursor, "\n")?;
+    Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+}
+
+fn failed(cause: impl ToString) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message: cause.to_string() }
+}
+
+impl Queue for LocalQueue {
+    fn machines(&self) -> Result<Vec<Room>, BatchError> {
+        let memory = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
+            let kib = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+            u32::try_from(kib.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024).ok()
+        });
+        let total =
+            Resources { cores: cores(), memory_mib: memory.unwrap_or(u32::MAX), ..Resources::MOST };
+        Ok(vec![Room { total, ..Room::default() }])
+    }
+
+    fn submit(&self, launch: &Launch, _lock: &File) -> Result<String, BatchError> {
+        let queued =
+            (0..launch.sections.len()).map(|position| Event::Section(position, Change::Queued));
+        write_atomically(&launch.folder.join(EVENTS), lines(queued).as_bytes()).map_err(failed)?;
+        Ok("local".into())
+    }
+
+    fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
+        let has = |name| launch.folder.join(name).exists();
+        Ok((has(EVENTS) && !has(OVER)).then(|| "local".into()))
+    }
+
+    fn events(&self, launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
+        read_events(launch, cursor)
+    }
+
+    fn remove(&self, launch: &Launch, positions: Option<&[usize]>) -> Result<(), BatchError> {
+        let folder = launch.folder.join(REMOVED);
+        make_private(&folder).map_err(failed)?;
+        let names =
+            positions.map_or(vec!["all".into()], |it| it.iter().map(usize::to_string).collect());
+        let mark = |name: &String| fs::write(folder.join(name), "");
+        names.iter().try_for_each(mark).map_err(|error| file_error(&folder, &error))
+    }
+
+    fn refusal(&self, _launch: &Launch) -> Result<Option<Refusal>, BatchError> {
+        Ok(None)
+    }
+
+    fn shell(
+        &self,
+        launch: &Launch,
+        position: usize,
+        script: &str,
+        _: bool,
+    ) -> Result<Command, BatchError> {
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", script])
+            .current_dir(sandbox(launch, position))
+            .env_remove("_CONDOR_JOB_PIDS");
+        Ok(command)
+    }
+
+    fn keep_running(&self, _script: &Path) -> Result<(), BatchError> {
+        Err(failed("this machine has no daemon to do that"))
+    }
+
+    fn drive(&self, launch: &Launch) {
+        let mut drivers = self.drivers.lock().unwrap_or_else(PoisonError::into_inner);
+        drivers.entry(launch.tag.clone()).or_insert_with(|| {
+            let driver = Driver { launch: launch.clone(), cores_folder: self.cores_folder.clone() };
+            thread::spawn(move || {
+                if let Err(error) = driver.run() {
+                    tracing::error!(
+                        "cannot run the sections in {}: {error}",
+                        driver.launch.folder.display()
+                    );
+                }
+                let _ = fs::write(driver.launch.folder.join(OVER), "");
+                let _ = driver.log([Event::Over]);
+            })
+        });
+    }
+}
+
+struct Driver {
+    launch: Launch,
+    cores_folder: PathBuf,
+}
+
+impl Driver {
+    fn run(&self) -> io::Result<()> {
+        let mut waiting = self.unfinished().map_err(io::Error::other)?;
+        let mut running: BTreeMap<usize, (Child, Vec<File>)> = BTreeMap::new();
+        while !waiting.is_empty() || !running.is_empty() {
+            let removed = names_in(&self.launch.folder.join(REMOVED)).map_err(io::Error::other)?;
+            let is_all = removed.iter().any(|name| name == "all");
+            let removed: HashSet<usize> =
+                removed.iter().filter_map(|name| name.parse().ok()).collect();
+            let is_removed = |position: &usize| is_all || removed.contains(position);
+            let removal =
+                |position| Event::Section(position, Change::Removed { reason: "killed".into() });
+            self.log(waiting.extract_if(.., is_removed).map(removal))?;
+            for (position, (mut child, _cores)) in running.extract_if(.., |it, _| is_removed(it)) {
+                let _ = kill_process(Pid::from_child(&child), Signal::TERM);
+                child.wait()?;
+                let _ = fs::remove_dir_all(sandbox(&self.launch, position));
+                self.log([removal(position)])?;
+            }
+            let has_ended =
+                |_: &usize, (child, _): &mut (Child, _)| !matches!(child.try_wait(), Ok(None));
+            for (position, _) in running.extract_if(.., has_ended) {
+                self.collect(position)?;
+            }
+            while let Some(&position) = waiting.first()
+                && let Some(cores) = self.take_cores()
+            {
+                waiting.remove(&position);
+                let change = match self.start(position) {
+                    Ok(child) => {
+                        running.insert(position, (child, cores));
+                        Change::Started { host: "this machine".into() }
+                    }
+                    Err(error) => {
+                        Change::Removed { reason: format!("it could not be started: {error}") }
+                    }
+                };
+                self.log([Event::Section(position, change)])?;
+            }
+            thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    /// What an earlier tender was running died with it, and is run again.
+    fn unfinished(&self) -> Result<BTreeSet<usize>, BatchError> {
+        let (mut waiting, mut started): (BTreeSet<_>, BTreeSet<_>) = Default::default();
+        waiting.extend(0..self.launch.sections.len());
+        let mut cursor = 0;
+        while let events = read_events(&self.launch, &mut cursor)?
+            && !events.is_empty()
+        {
+            for event in events {
+                match event {
+                    Event::Section(position, Change::Started { .. }) => started.insert(position),
+                    Event::Section(position, Change::Ended | Change::Removed { .. }) => {
+                        waiting.remove(&position)
+                    }
+                    _ => false,
+                };
+            }
+        }
+        let again = started
+            .intersection(&waiting)
+            .map(|position| Event::Section(*position, Change::Requeued));
+        self.log(again).map_err(failed).map(|()| waiting)
+    }
+
+    fn take_cores(&self) -> Option<Vec<File>> {
+        make_private(&self.cores_folder).ok()?;
+        let wanted = self.launch.request.cores.min(cores()) as usize;
+        let free = (0..cores())
+            .filter_map(|core| try_lock(&self.cores_folder.join(core.to_string())).ok()?);
+        Some(free.take(wanted).collect::<Vec<_>>()).filter(|taken| taken.len() == wanted)
+    }
+
+    fn start(&self, position: usize) -> io::Result<Child> {
+        let Launch { folder, files, own_files, sections, .. } = &self.launch;
+        let (sandbox, number) =
+            (sandbox(&self.launch, position), sections[position].number.to_string());
+        let _ = fs::remove_dir_all(&sandbox);
+        fs::create_dir_all(&sandbox)?;
+        let own = own_files.iter().map(|own| format!("{own}/{number}"));
+        for file in files.iter().cloned().chain(own) {
+            symlink(folder.join(&file), sandbox.join(file.rsplit('/').next().unwrap_or(&file)))?;
+        }
+        // As on a worker, a section gets next to nothing of the user's environment.
+        let kept = std::env::vars_os()
+            .filter(|(name, _)| ["PATH", "HOME", "USER"].iter().any(|it| name == it));
+        let mut wrapper = Command::new("/bin/sh");
+        wrapper.arg(folder.join(WRAPPER)).arg(number).current_dir(&sandbox).env_clear().envs(kept);
+        wrapper.env("POLDER_TENDER", std::process::id().to_string());
+        wrapper
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+    }
+
+    fn collect(&self, position: usize) -> io::Result<()> {
+        let (sandbox, number) =
+            (sandbox(&self.launch, position), self.launch.sections[position].number);
+        for (file, ending) in OUTPUTS {
+            let returned = self.launch.folder.join(RETURNED).join(format!("{number}.{ending}"));
+            // What is missing is reported as such.
+            let _ = fs::rename(sandbox.join(file), returned);
+        }
+        self.log([Event::Section(position, Change::Ended)])?;
+        let _ = fs::remove_dir_all(sandbox);
+        Ok(())
+    }
+
+    fn log(&self, events: impl IntoIterator<Item = Event>) -> io::Result<()> {
+        let lines = lines(events);
+        if lines.is_empty() {
+            return Ok(());
+        }
+        File::options()
+            .append(true)
+            .open(self.launch.folder.join(EVENTS))?
+            .write_all(lines.as_bytes())
+    }
+}

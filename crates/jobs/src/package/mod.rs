@@ -1,0 +1,213 @@
+//! Packs a user's directory, once, as a .tar.gz.
+
+mod read;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use polder_model::printable;
+
+pub use self::read::{Member, check_package, visit_archive};
+use crate::{ErrorKind, OnFile, Result, refuse, size_in_words};
+
+const IGNORE_FILE: &str = ".polderignore";
+const MAX_ENTRIES: usize = 200_000;
+const LARGEST_SHOWN: usize = 5;
+
+/// What would be packed.
+pub struct Contents {
+    folder: PathBuf,
+    /// Relative to the folder, each after its own folder, with their sizes.
+    entries: Vec<(PathBuf, u64)>,
+}
+
+impl Contents {
+    /// Leaves out `.git`, what `.polderignore` names, and the folders in `skipped`.
+    pub fn of(folder: &Path, skipped: &[&Path]) -> Result<Self> {
+        let Some(folder) = folder.canonicalize().ok().filter(|it| it.is_dir()) else {
+            refuse!(Invalid, "{folder:?} is not a folder; name the one that holds your script");
+        };
+        let skipped: Vec<_> = skipped.iter().filter_map(|it| it.canonicalize().ok()).collect();
+        let mut walk = ignore::WalkBuilder::new(&folder);
+        walk.standard_filters(false).add_custom_ignore_filename(IGNORE_FILE);
+        walk.sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
+            entry.file_name() != ".git" && !skipped.iter().any(|it| it == entry.path())
+        });
+        let unreadable = |error: &ignore::Error| {
+            let cause = error.to_string();
+            ErrorKind::Invalid.saying(format!("{}; mend that, or {IGNORE_FILE}", printable(&cause)))
+        };
+        let mut entries = Vec::new();
+        for entry in walk.build() {
+            let entry = entry.map_err(|error| unreadable(&error))?;
+            entry.error().map_or(Ok(()), |error| Err(unreadable(error)))?;
+            let facts = entry.metadata().map_err(|error| unreadable(&error))?;
+            let path = entry.path().strip_prefix(&folder).unwrap_or(entry.path());
+            if facts.is_symlink() {
+                let target = fs::read_link(entry.path()).on_file("read", entry.path())?;
+                check_link(path, &target)?;
+            }
+            // Sockets and pipes mean nothing on another machine.
+            if entry.depth() > 0 && (facts.is_file() || facts.is_dir() || facts.is_symlink()) {
+                entries.push((path.to_owned(), if facts.is_file() { facts.len() } else { 0 }));
+            }
+            if entries.len() > MAX_ENTRIES {
+                refuse!(
+                    TooLarge,
+                    "{folder:?} has over {MAX_ENTRIES} files; list some in {IGNORE_FILE}"
+                );
+            }
+        }
+        Ok(Self { folder, entries })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.entries.iter().fold(0, |sum, (_, bytes)| sum.saturating_add(*bytes))
+    }
+
+    pub fn check_size(&self, max_bytes: u64) -> Result<()> {
+        if self.bytes() <= max_bytes {
+            return Ok(());
+        }
+        let mut largest: Vec<_> = self.entries.iter().filter(|(_, bytes)| *bytes > 0).collect();
+        largest.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+        let line = |(path, bytes): &&(PathBuf, u64)| {
+            format!("\n  {:>9}  {}", size_in_words(*bytes), printable(&path.to_string_lossy()))
+        };
+        refuse!(
+            TooLarge,
+            "the directory holds {}, and the limit is {}. Its largest files are:{}\n\
+             List those that the job does not need in {IGNORE_FILE}, or put them in scratch space \
+             and use --input.",
+            size_in_words(self.bytes()),
+            size_in_words(max_bytes),
+            largest.iter().take(LARGEST_SHOWN).map(line).collect::<String>()
+        );
+    }
+
+    /// Refuses a command whose script would not be there, or would not start.
+    pub fn check_command(&self, command: &[String]) -> Result<()> {
+        const INTERPRETERS: [&str; 8] =
+            ["sh", "bash", "zsh", "tcsh", "python", "perl", "Rscript", "julia"];
+        let is_ours = |word: &&String| !word.starts_with(['/', '-']) && !word.contains('{');
+        let Some(program) = command.first().filter(|word| !word.contains('{')) else {
+            return Ok(());
+        };
+        let name = program.rsplit('/').next().unwrap_or_default();
+        if program.contains('/') && is_ours(&program) {
+            return self.check_program(program);
+        }
+        if INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
+            return command.get(1).filter(is_ours).map_or(Ok(()), |it| self.packed(it).map(drop));
+        }
+        if is_ours(&program) && self.folder.join(program).is_file() {
+            refuse!(Invalid, "{program:?} would be looked for in PATH; put ./ before it");
+        }
+        if is_ours(&program) && [".sh", ".py"].iter().any(|ending| program.ends_with(ending)) {
+            self.packed(program)?;
+        }
+        Ok(())
+    }
+
+    fn packed(&self, script: &str) -> Result<PathBuf> {
+        let Some(path) = self.folder.join(script).canonicalize().ok().filter(|it| it.is_file())
+        else {
+            let folder = &self.folder;
+            refuse!(
+                Invalid,
+                "there is no script {script:?} in {folder:?}; give its path from there"
+            );
+        };
+        let inner = path.strip_prefix(&self.folder);
+        if !self.entries.iter().any(|(entry, _)| Ok(entry.as_path()) == inner) {
+            refuse!(
+                Invalid,
+                "{script:?} would not be packed; it is outside the folder, or in {IGNORE_FILE}"
+            );
+        }
+        Ok(path)
+    }
+
+    fn check_program(&self, program: &str) -> Result<()> {
+        let path = self.packed(program)?;
+        let (file, mut start) = (File::open(&path).on_file("read", &path)?, Vec::new());
+        if file.metadata().on_file("read", &path)?.permissions().mode() & 0o100 == 0 {
+            refuse!(Invalid, "{program:?} is not executable; run chmod +x on it");
+        }
+        file.take(256).read_to_end(&mut start).on_file("read", &path)?;
+        let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        if first_line.starts_with(b"#!") && first_line.ends_with(b"\r") {
+            refuse!(
+                Invalid,
+                "{program:?} has Windows line ends, so it cannot start; run dos2unix on it"
+            );
+        }
+        Ok(())
+    }
+
+    /// Calls `progress` with each number of bytes read.
+    pub fn pack(&self, target: &File, progress: &dyn Fn(u64)) -> Result<()> {
+        let mut archive =
+            tar::Builder::new(GzEncoder::new(BufWriter::new(target), Compression::fast()));
+        for (name, _) in &self.entries {
+            let path = self.folder.join(name);
+            append(&mut archive, &path, name, progress).on_file("pack", &path)?;
+        }
+        archive.into_inner().and_then(|it| it.finish()?.flush()).on_file("pack", &self.folder)
+    }
+}
+
+fn append(
+    archive: &mut tar::Builder<impl Write>,
+    path: &Path,
+    name: &Path,
+    progress: &dyn Fn(u64),
+) -> io::Result<()> {
+    let (facts, mut header) = (fs::symlink_metadata(path)?, tar::Header::new_gnu());
+    header.set_metadata(&facts);
+    header.set_mode(facts.permissions().mode() & 0o777);
+    if facts.is_symlink() {
+        archive.append_link(&mut header, name, fs::read_link(path)?)
+    } else if facts.is_dir() {
+        archive.append_data(&mut header, name, io::empty())
+    } else {
+        archive.append_data(
+            &mut header,
+            name,
+            Measured(File::open(path)?.take(facts.len()), progress),
+        )
+    }
+}
+
+/// Reports progress, and fails if the file is shorter than its header says.
+struct Measured<'a>(io::Take<File>, &'a dyn Fn(u64));
+
+impl Read for Measured<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.0.read(buffer)?;
+        if read == 0 && self.0.limit() > 0 && !buffer.is_empty() {
+            return Err(io::Error::other("it shrank while it was read; submit again"));
+        }
+        self.1(read as u64);
+        Ok(read)
+    }
+}
+
+/// `..` may only lead a target, since after a name it could step out of another link.
+fn check_link(link: &Path, target: &Path) -> Result<()> {
+    let mut steps = target.components().filter(|step| *step != Component::CurDir).peekable();
+    let ups = std::iter::from_fn(|| steps.next_if_eq(&Component::ParentDir)).count();
+    let depth = link.components().filter(|step| *step != Component::CurDir).count();
+    if ups >= depth || !steps.all(|step| matches!(step, Component::Normal(_))) {
+        refuse!(
+            Invalid,
+            "the link {link:?} leads to {target:?}, which may be outside the folder; copy the \
+             file in, make the link relative, or list it in {IGNORE_FILE}"
+        );
+    }
+    Ok(())
+}

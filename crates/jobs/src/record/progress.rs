@@ -1,0 +1,304 @@
+//! Where each section stands, and how the batch system's events move it on. It does no I/O.
+
+use polder_batch::sections::{Change, Event};
+use polder_model::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Failure, Limits, Usage};
+use crate::{Destination, Numbers};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub format: u32,
+    /// The first is the submission, and each further one is part of a retry.
+    pub rounds: Vec<Round>,
+    /// In rising order.
+    pub sections: Vec<Section>,
+    /// The last is the present one.
+    pub destinations: Vec<Destination>,
+    pub download_to: Option<String>,
+    /// The key of the last retry, and what it took up.
+    pub last_retry: Option<(String, Numbers)>,
+    pub ended: Option<Timestamp>,
+    pub mail: Mail,
+}
+
+/// Sections that were queued together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// A section's place here is its position in the launch.
+    pub sections: Numbers,
+    pub limits: Limits,
+    pub destination: usize,
+    pub is_launched: bool,
+    /// Why the last attempt to launch it, or to remove its sections, failed.
+    pub trouble: Option<String>,
+    /// How much of its event log has been applied.
+    pub cursor: u64,
+    /// When it was last heard of, or tried.
+    pub heard: Timestamp,
+    /// Positions that were killed, and that the batch system has yet to be told of.
+    pub to_remove: Vec<usize>,
+    pub has_kills: bool,
+    /// Whether nothing of it is left in the queue.
+    pub is_over: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Section {
+    pub number: u32,
+    /// Only this round's events and output count.
+    pub round: usize,
+    pub phase: Phase,
+    pub starts: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sites: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// Why it is held, or why it ended without an accepted output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// During a retry, that of the attempt before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Output>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Waiting,
+    Running,
+    Held,
+    /// Its wrapper has ended, and its output is yet to be delivered.
+    Returned,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    /// An index into the destinations. With none, it is still where its round left it.
+    pub destination: Option<usize>,
+    pub round: usize,
+    pub is_failure: bool,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mail {
+    #[default]
+    None,
+    Due {
+        at: Timestamp,
+        tries: u32,
+        error: Option<String>,
+    },
+    /// Stored before the mail leaves, so that a crash cannot send it twice.
+    Sending,
+    Sent,
+    Failed {
+        error: String,
+    },
+}
+
+impl Round {
+    pub fn new(sections: Numbers, limits: Limits, destination: usize) -> Self {
+        Self {
+            sections,
+            limits,
+            destination,
+            is_launched: false,
+            trouble: None,
+            cursor: 0,
+            heard: Timestamp(0),
+            to_remove: Vec::new(),
+            has_kills: false,
+            is_over: false,
+        }
+    }
+
+    pub fn position_of(&self, section: u32) -> Option<usize> {
+        self.sections.as_slice().binary_search(&section).ok()
+    }
+}
+
+impl Section {
+    /// Whether the batch system still has it.
+    pub fn is_queued(&self) -> bool {
+        matches!(self.phase, Phase::Waiting | Phase::Running | Phase::Held)
+    }
+
+    fn end(&mut self, failure: Failure) {
+        (self.phase, self.failure) = (Phase::Ended, Some(failure));
+    }
+}
+
+impl Progress {
+    pub fn index_of(&self, section: u32) -> Option<usize> {
+        self.sections.binary_search_by_key(&section, |it| it.number).ok()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.sections.iter().all(|section| section.phase == Phase::Ended)
+    }
+
+    /// Whether no tender is needed any more.
+    pub fn is_settled(&self) -> bool {
+        self.ended.is_some()
+            && self.rounds.iter().all(|round| round.is_over)
+            && !matches!(self.mail, Mail::Due { .. })
+    }
+
+    pub fn has_queued(&self, round: usize) -> bool {
+        self.sections.iter().any(|section| section.round == round && section.is_queued())
+    }
+
+    pub fn apply(&mut self, round: usize, event: Event) {
+        let (position, change) = match event {
+            Event::Section(position, change) => (position, change),
+            Event::Over => return self.give_up(round, "it left the queue without ending"),
+        };
+        let number = self.rounds.get(round).and_then(|it| it.sections.as_slice().get(position));
+        let Some(index) = number.and_then(|number| self.index_of(*number)) else { return };
+        let section = &mut self.sections[index];
+        if section.round != round || !section.is_queued() {
+            // It was killed before the batch system had made it.
+            if change == Change::Queued {
+                self.rounds[round].to_remove.push(position);
+            }
+            return;
+        }
+        match change {
+            Change::Queued => {}
+            Change::Started { host } => {
+                (section.phase, section.host, section.failure) = (Phase::Running, Some(host), None);
+                section.starts += 1;
+            }
+            Change::Requeued => (section.phase, section.failure) = (Phase::Waiting, None),
+            Change::Held { limit, reason } => {
+                (section.phase, section.failure) =
+                    (Phase::Held, Some(Failure::of_hold(limit, reason)));
+            }
+            Change::Ended => (section.phase, section.failure) = (Phase::Returned, None),
+            Change::Removed { reason } => {
+                let held_for = section.failure.take();
+                section.end(held_for.unwrap_or_else(|| Failure::new(Cause::Removed, reason)));
+            }
+        }
+    }
+
+    /// Ends what is left of a round that the batch system no longer has.
+    pub fn give_up(&mut self, round: usize, reason: &str) {
+        for section in self.sections.iter_mut().filter(|it| it.round == round && it.is_queued()) {
+            let held_for = section.failure.take();
+            section.end(held_for.unwrap_or_else(|| Failure::new(Cause::Removed, reason)));
+        }
+        if let Some(round) = self.rounds.get_mut(round) {
+            (round.is_over, round.trouble) = (true, None);
+            round.to_remove.clear();
+        }
+    }
+
+    /// Gives those that it ended. Whatever they return later is not accepted.
+    pub fn kill(&mut self, chosen: Option<&Numbers>) -> Numbers {
+        let is_chosen =
+            |it: &&mut Section| it.is_queued() && chosen.is_none_or(|all| all.contains(it.number));
+        let killed = self.sections.iter_mut().filter(is_chosen).map(|section| {
+            section.end(Failure::new(Cause::Killed, ""));
+            if let Some(round) = self.rounds.get_mut(section.round) {
+                round.to_remove.extend(round.position_of(section.number));
+                round.has_kills = true;
+            }
+            section.number
+        });
+        killed.collect()
+    }
+
+    /// Makes these sections wait again, in a round of their own.
+    pub fn requeue(&mut self, sections: Numbers, limits: Limits) {
+        let round = self.rounds.len();
+        for section in self.sections.iter_mut().filter(|it| sections.contains(it.number)) {
+            let (number, sites) = (section.number, std::mem::take(&mut section.sites));
+            *section =
+                Section { number, round, sites, output: section.output, ..Section::default() };
+        }
+        self.rounds.push(Round::new(sections, limits, self.destinations.len().saturating_sub(1)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use polder_batch::sections::Overrun;
+    use polder_model::Seconds;
+
+    use super::*;
+
+    fn limits() -> Limits {
+        let (wall, cpu) = (Seconds(60), Seconds(60));
+        Limits {
+            class: "small".into(),
+            cores: 1,
+            memory_mib: 1,
+            disk_mib: None,
+            wall,
+            is_wall_chosen: false,
+            cpu,
+        }
+    }
+
+    fn progress(sections: &str) -> Progress {
+        let numbers: Numbers = sections.parse().unwrap();
+        let section = |number: &u32| Section { number: *number, ..Section::default() };
+        Progress {
+            format: 1,
+            sections: numbers.as_slice().iter().map(section).collect(),
+            rounds: vec![Round::new(numbers, limits(), 0)],
+            destinations: vec![Destination::Scratch("out".into())],
+            download_to: None,
+            last_retry: None,
+            ended: None,
+            mail: Mail::None,
+        }
+    }
+
+    #[test]
+    fn an_old_attempt_that_ends_after_its_retry_is_not_accepted() {
+        let mut job = progress("5-7");
+        let seventh = job.kill(Some(&"7".parse().unwrap()));
+        job.requeue(seventh, limits());
+        job.apply(1, Event::Section(0, Change::Started { host: "new".into() }));
+        job.apply(0, Event::Section(2, Change::Ended));
+        job.apply(0, Event::Over);
+        assert_eq!((job.sections[2].phase, job.sections[2].round), (Phase::Running, 1));
+        job.apply(1, Event::Section(0, Change::Ended));
+        assert_eq!(job.sections[2].phase, Phase::Returned);
+    }
+
+    #[test]
+    fn a_section_killed_before_it_was_made_is_removed_once_it_is() {
+        let mut job = progress("1-3");
+        job.kill(Some(&"3".parse().unwrap()));
+        job.rounds[0].to_remove.clear();
+        (0..3).for_each(|position| job.apply(0, Event::Section(position, Change::Queued)));
+        assert_eq!(job.rounds[0].to_remove, [2]);
+    }
+
+    #[test]
+    fn a_removal_after_a_hold_keeps_the_cause_and_a_release_forgets_it() {
+        let mut job = progress("1-2");
+        for position in 0..2 {
+            let held = Change::Held { limit: Some(Overrun::Disk), reason: "full".into() };
+            job.apply(0, Event::Section(position, held));
+        }
+        job.apply(0, Event::Section(1, Change::Requeued));
+        job.apply(0, Event::Section(0, Change::Removed { reason: "policy".into() }));
+        job.apply(0, Event::Over);
+        let causes: Vec<_> =
+            job.sections.iter().map(|it| it.failure.as_ref().unwrap().cause).collect();
+        assert_eq!(causes, [Cause::Disk, Cause::Removed]);
+    }
+}

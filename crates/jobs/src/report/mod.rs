@@ -1,0 +1,174 @@
+//! A job as its user sees it.
+
+mod failures;
+mod text;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::failures::{FailureGroup, Fault, failure_group};
+use crate::record::Usage;
+use crate::{Cause, Way};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobReport {
+    pub id: u64,
+    pub name: String,
+    pub user: String,
+    pub way: Way,
+    pub state: JobState,
+    /// In seconds since 1970, as is `ended`.
+    pub submitted: i64,
+    pub ended: Option<i64>,
+    pub command: Vec<String>,
+    /// This and the memory are those of the last retry, if there was one.
+    pub class: String,
+    pub group: Option<String>,
+    pub cores: u32,
+    pub memory_mib: u32,
+    pub output: String,
+    pub download_to: Option<String>,
+    pub counts: Counts,
+    pub why_waiting: Option<String>,
+    pub failures: Vec<FailureGroup>,
+    pub measured: Option<Measures>,
+    /// What became of the mail with the summary.
+    pub mail: Option<MailReport>,
+    /// Only if asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sections: Vec<SectionReport>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Waiting,
+    Running,
+    /// Every section has its output.
+    Done,
+    Failed,
+    Killed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SectionState {
+    Waiting,
+    Running,
+    Done,
+    Failed,
+    Killed,
+    /// It was done, but its output has gone or changed in size.
+    Missing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub total: u64,
+    pub waiting: u64,
+    pub running: u64,
+    pub done: u64,
+    pub failed: u64,
+    pub killed: u64,
+    pub missing: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SectionReport {
+    pub number: u32,
+    pub state: SectionState,
+    pub host: Option<String>,
+    /// Above 1 if it was preempted.
+    pub starts: u32,
+    pub cause: Option<Cause>,
+    pub exit_code: Option<u8>,
+    pub usage: Option<Usage>,
+    pub output: Option<OutputFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputFile {
+    pub name: String,
+    pub bytes: u64,
+    /// Absent if it could not be delivered, and polder keeps it.
+    pub at: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct MailReport {
+    pub to: String,
+    pub state: MailState,
+    /// Of the last attempt.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MailState {
+    Pending,
+    Sent,
+    Failed,
+}
+
+/// Over the sections that have ended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Measures {
+    pub sections: usize,
+    pub median: Usage,
+    pub most: Usage,
+    pub total_cpu_seconds: f64,
+}
+
+impl JobState {
+    pub fn of(counts: &Counts) -> Self {
+        match counts {
+            Counts { running: 1.., .. } => Self::Running,
+            Counts { waiting: 1.., .. } => Self::Waiting,
+            Counts { failed: 1.., .. } | Counts { missing: 1.., .. } => Self::Failed,
+            Counts { killed: 1.., .. } => Self::Killed,
+            _ => Self::Done,
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Running)
+    }
+}
+
+impl Counts {
+    pub fn add(&mut self, state: SectionState) {
+        self.total += 1;
+        *match state {
+            SectionState::Waiting => &mut self.waiting,
+            SectionState::Running => &mut self.running,
+            SectionState::Done => &mut self.done,
+            SectionState::Failed => &mut self.failed,
+            SectionState::Killed => &mut self.killed,
+            SectionState::Missing => &mut self.missing,
+        } += 1;
+    }
+}
+
+impl Measures {
+    pub fn of(usages: impl Iterator<Item = Usage>) -> Option<Self> {
+        fn median_and_most<T: Copy + PartialOrd>(
+            values: impl Iterator<Item = T>,
+        ) -> Option<[T; 2]> {
+            let mut values: Vec<T> = values.collect();
+            values
+                .sort_by(|one, other| one.partial_cmp(other).unwrap_or(std::cmp::Ordering::Equal));
+            Some([*values.get(values.len() / 2)?, *values.last()?])
+        }
+        let usages: Vec<_> = usages.collect();
+        let wall = median_and_most(usages.iter().map(|it| it.wall_seconds))?;
+        let cpu = median_and_most(usages.iter().map(|it| it.cpu_seconds))?;
+        let memory = median_and_most(usages.iter().filter_map(|it| it.memory_mib));
+        let [median, most] = [0, 1].map(|at| Usage {
+            wall_seconds: wall[at],
+            cpu_seconds: cpu[at],
+            memory_mib: memory.map(|it| it[at]),
+        });
+        let total_cpu_seconds = usages.iter().map(|it| it.cpu_seconds).sum();
+        Some(Self { sections: usages.len(), median, most, total_cpu_seconds })
+    }
+}

@@ -1,0 +1,123 @@
+//! The summary, as it is printed and mailed.
+
+use std::fmt;
+
+use polder_model::{Megabytes, Seconds, count, printable, shell_word};
+
+use super::{Counts, Fault, JobReport, JobState, MailReport, MailState, SectionState};
+use crate::Way;
+
+impl JobReport {
+    /// One line, which names the sections that failed.
+    pub fn headline(&self) -> String {
+        let Self { id, name, state, counts, .. } = self;
+        let sections = self.failures.iter().flat_map(|group| group.sections.as_slice());
+        let lacking: crate::Numbers = sections.copied().collect();
+        match state {
+            JobState::Failed => {
+                format!("Job {id} ({name}) failed in {}: {counts}", lacking.in_words())
+            }
+            JobState::Killed => format!("Job {id} ({name}) was killed: {counts}"),
+            _ => format!("Job {id} ({name}) is {state}: {counts}"),
+        }
+    }
+
+    pub fn command_line(&self) -> String {
+        let is_plain = |c: char| c.is_alphanumeric() || "./-_=:,+@%{}".contains(c);
+        let word = |it: &String| {
+            if !it.is_empty() && it.chars().all(is_plain) { it.clone() } else { shell_word(it) }
+        };
+        printable(&self.command.iter().map(word).collect::<Vec<_>>().join(" ")).into_owned()
+    }
+}
+
+impl fmt::Display for JobReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}.", self.headline())?;
+        let mut line = |label: &str, text: &str| writeln!(f, "  {label:9}{}", printable(text));
+        line("Command", &self.command_line())?;
+        let (cores, memory) = (count(self.cores, "core"), Megabytes(self.memory_mib.into()));
+        let group = self.group.as_ref().map_or(String::new(), |group| format!(", group {group}"));
+        line("Request", &format!("{cores}, {memory}, class {}{group}, {}", self.class, self.way))?;
+        line("Output", &self.output)?;
+        if let Some(measured) = &self.measured {
+            let time = |seconds: f64| Seconds(seconds.round() as i64);
+            let (median, most) = (measured.median, measured.most);
+            let [wall, longest] = [median, most].map(|it| time(it.wall_seconds as f64));
+            let total = time(measured.total_cpu_seconds);
+            line("Time", &format!("median {wall}, longest {longest}; {total} of CPU in all"))?;
+            if let (Some(median), Some(most)) = (median.memory_mib, most.memory_mib) {
+                line("Memory", &format!("median {}, most {}", Megabytes(median), Megabytes(most)))?;
+            }
+        }
+        self.why_waiting.iter().try_for_each(|why| line("Waiting", why))?;
+        if let Some(MailReport { to, state, error }) = &self.mail {
+            let verb = match state {
+                MailState::Pending => "yet to be sent",
+                MailState::Sent => "sent",
+                MailState::Failed => "not sent",
+            };
+            line(
+                "Mail",
+                &error
+                    .iter()
+                    .fold(format!("{verb} to {to}"), |text, error| format!("{text}: {error}")),
+            )?;
+        }
+        for (fault, title) in
+            [(Fault::User, "For you to mend"), (Fault::Farm, "Faults of the farm")]
+        {
+            for (index, group) in self.failures.iter().filter(|it| it.fault == fault).enumerate() {
+                if index == 0 {
+                    writeln!(f, "\n{title}:")?;
+                }
+                writeln!(f, "  {}: {}", group.sections.in_words(), printable(&group.what))?;
+                group
+                    .log_tail
+                    .iter()
+                    .try_for_each(|line| writeln!(f, "    | {}", printable(line)))?;
+                writeln!(f, "    Next: {}", group.next)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `7 of 10 sections done, 1 failed, 2 running`.
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} done", self.done, count(self.total, "section"))?;
+        let others = [
+            (self.failed, SectionState::Failed),
+            (self.missing, SectionState::Missing),
+            (self.killed, SectionState::Killed),
+            (self.running, SectionState::Running),
+            (self.waiting, SectionState::Waiting),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, state)| write!(f, ", {count} {state}"))
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+impl fmt::Display for SectionState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Way::Local => "on this machine",
+            Way::HtCondor => "on HTCondor",
+        })
+    }
+}

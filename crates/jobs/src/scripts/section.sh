@@ -1,0 +1,180 @@
+# shellcheck shell=sh disable=SC2154,SC1090,SC1091
+# Runs one section on a worker, and leaves `output.tar.gz` and `result` whatever happens.
+# It exits with 0 unless the worker is at fault, and then the batch system tries another.
+
+section=$1
+top=$PWD
+: >output.tar.gz
+: >result
+export PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}"
+chmod 600 credential trust job-token 2>/dev/null
+
+fault() {
+    echo "fault=$1" | tr '\n' ' ' >result
+    exit 75
+}
+
+# Stops the command and all that it started. Without setsid there is no group to signal.
+signal_all() {
+    pids=
+    tree "$pid"
+    # shellcheck disable=SC2086
+    kill "-$1" "-$pid" $pids 2>/dev/null
+}
+
+# sum_kib FILE KEY: adds up a field of /proc over the command's processes.
+sum_kib() {
+    kib=0
+    for each in $pids; do
+        while read -r key amount _; do
+            case $key in
+            "$2") kib=$((kib + amount)) && break ;;
+            VmHWM:) [ "$amount" -le "$peak" ] || peak=$amount ;;
+            esac
+        done 2>/dev/null <"/proc/$each/$1"
+    done
+}
+
+measure() {
+    pids='' cpu=0
+    tree "$pid"
+    for each in $pids; do
+        ! read_stat "$each" || cpu=$((cpu + ticks + reaped))
+    done
+    cpu=$((cpu / 100))
+    sum_kib status RssAnon:
+    # Forked processes share pages. Counting them once is slow, so it waits until it matters.
+    if [ $((kib > peak || kib > max_memory_kib)) = 1 ] && [ "$pids" != " $pid" ]; then
+        rough=$kib
+        sum_kib smaps_rollup Pss_Anon:
+        [ "$kib" -gt 0 ] || kib=$rough
+    fi
+    [ "$kib" -le "$peak" ] || peak=$kib
+    printf 'cpu=%s\nmemory_kib=%s\n' "$cpu" "$peak" >usage.new && mv usage.new usage
+}
+
+# Keeps the limits here, since a batch system that enforces one sends nothing back.
+watch() {
+    peak=0 looks=0 pause=0.1
+    while sleep "$pause" 2>/dev/null || sleep 1; do
+        if ! kill -0 $$ "${POLDER_TENDER:-$$}" 2>/dev/null; then
+            kill -KILL $$ 2>/dev/null
+            signal_all KILL
+            return
+        fi
+        measure
+        looks=$((looks + 1)) pause=1 overrun=
+        [ "$kib" -lt $((max_memory_kib * 3 / 4)) ] && [ "$looks" -ge 5 ] || pause=0.2
+        [ "$(($(date +%s) - began))" -le "$max_wall" ] || overrun=wall
+        [ "$cpu" -le "$max_cpu" ] || overrun=cpu
+        [ "$kib" -le "$max_memory_kib" ] || overrun=memory
+        if [ $((looks % 30)) = 1 ] || [ "$looks" -lt 10 ]; then
+            ! is_over_disk || overrun=disk
+        fi
+        [ -n "$overrun" ] || continue
+        echo "$overrun" >overrun
+        [ "$overrun" = memory ] || { signal_all TERM && sleep 10; }
+        signal_all KILL
+        return
+    done
+}
+
+is_over_disk() {
+    [ -n "$max_disk_kib" ] || return
+    used=$(du -sk "$stem" 2>/dev/null)
+    [ "${used%%[!0-9]*}" -gt "$max_disk_kib" ] 2>/dev/null
+}
+
+# The logs come first, so that they can be read without unpacking the rest.
+pack() {
+    tar -czf output.tar.gz "$stem/stdout" "$stem/stderr" "$@" 2>>"$top/pack-errors"
+    # GNU tar gives 1 if a file changed while it was read.
+    [ $? -le 1 ]
+}
+
+. ./settings.sh || fault "settings.sh did not arrive"
+stem=$(printf "%s-%0${digits}d" "$prefix" "$section")
+mkdir -p "$stem/work" input bin || fault "cannot write to $top"
+said=$(tar -xzf package.tar.gz -C "$stem/work" 2>&1) || fault "cannot unpack the package: $said"
+
+set --
+[ ! -f "$section/.files.sh" ] || . "./$section/.files.sh"
+for file in "$section"/* "$section"/.[!.]* all/* all/.[!.]*; do
+    case $file in */.files.sh) continue ;; esac
+    if [ -h "$file" ] && [ ! -e "$file" ]; then
+        echo "lost_input=${file##*/}" | tr '\n' ' ' >result
+        exit 0
+    fi
+    [ -e "$file" ] && ln -s "$top/$file" input/ && set -- "$@" "$top/input/${file##*/}"
+done
+list=$top/file-list
+{ [ $# = 0 ] || printf '%s\n' "$@"; } >"$list"
+if [ -f polder-scratch ]; then
+    cp polder-scratch bin/ && chmod +x bin/polder-scratch
+    export PATH="$top/bin:$PATH" POLDER_TOKEN_FILE="$top/job-token"
+fi
+export POLDER_SECTION="$section" POLDER_FILE_LIST="$list" POLDER_INPUT="$top/input"
+
+# shellcheck disable=SC2034
+detach=$(command -v setsid)
+began=$(date +%s)
+(cd "$stem/work" && run "$@") >"$stem/stdout" 2>"$stem/stderr" </dev/null &
+pid=$!
+echo "$pid" >pid
+watch >/dev/null 2>&1 &
+watcher=$!
+trap 'signal_all KILL; kill "$watcher"; exit 143' TERM HUP INT
+wait "$pid" 2>/dev/null
+code=$?
+times >cpu-times
+wall=$(($(date +%s) - began))
+kill "$watcher" 2>/dev/null
+kill -KILL "-$pid" 2>/dev/null
+trap - TERM HUP INT
+
+overrun=$(cat overrun 2>/dev/null)
+[ -n "$overrun" ] || ! is_over_disk || overrun=disk
+[ -f "$stem/stdout" ] || : >"$stem/stdout"
+[ -f "$stem/stderr" ] || : >"$stem/stderr"
+if [ "$overrun" != disk ] && ! pack "$stem/work"; then
+    # Either the disk is full, or the command left something that cannot be read.
+    chmod -R u+rX "$stem" 2>/dev/null
+    pack "$stem/work" || overrun=disk
+fi
+[ "$(wc -c <output.tar.gz)" -le "$max_output_bytes" ] || overrun=${overrun:-output} is_cut=1
+if [ "$overrun" = disk ] || [ -n "$is_cut" ]; then
+    chmod -R u+rwX "$stem/work" 2>/dev/null
+    rm -rf "$stem/work" output.tar.gz
+    for log in stdout stderr; do
+        tail -c $((max_output_bytes < 4000000 ? max_output_bytes / 4 : 1000000)) "$stem/$log" >last
+        mv last "$stem/$log"
+    done
+    pack
+fi
+
+if [ -n "$scheme" ]; then
+    name=$stem.tar.gz
+    [ "$code" = 0 ] && [ -z "$overrun" ] || name=$stem.failed.tar.gz
+    for pause in 2 10 0; do
+        upload_error=$(send output.tar.gz "$name" 2>&1 >/dev/null) && uploaded=$(wc -c <output.tar.gz) && break
+        upload_error=${upload_error:-the transfer failed}
+        sleep "$pause"
+    done
+    if [ -n "$uploaded" ]; then
+        upload_error=
+        : >output.tar.gz
+        [ "$name" != "$stem.tar.gz" ] || [ -z "$is_retry" ] || drop "$stem.failed.tar.gz" >/dev/null 2>&1
+    fi
+fi
+
+log=$stem/stderr
+[ -s "$log" ] || log=$stem/stdout
+{
+    printf 'exit=%s\noverrun=%s\nwall=%s\nuploaded=%s\n' "$code" "$overrun" "$wall" "$uploaded"
+    printf 'upload_error=%s\n' "$(printf %s "$upload_error" | tr '\r\n' '  ')"
+    printf 'times=%s\n' "$(tail -n 1 cpu-times)"
+    cat usage 2>/dev/null
+    echo
+    tail -n 10 "$log" | tail -c 4000
+} >result
+exit 0

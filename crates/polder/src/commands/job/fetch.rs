@@ -1,0 +1,130 @@
+//! `polder job fetch`. It can be run again, and then copies only what is new.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use polder_jobs::files::{check_writable, save};
+use polder_jobs::{Door, Download, JobReport, Numbers, OutputFile};
+use polder_model::{count, printable};
+use serde::Serialize;
+
+use super::exit_code;
+use crate::output::Output;
+use crate::show::transfer_bar;
+
+const FAILED: &str = ".failed.tar.gz";
+
+#[derive(Serialize)]
+pub struct Fetched {
+    folder: String,
+    copied: usize,
+    already_there: usize,
+    /// The sections of which the folder has no accepted output.
+    lacking: Numbers,
+}
+
+pub fn run(
+    door: &dyn Door,
+    job: u64,
+    sections: Option<&Numbers>,
+    to: Option<&Path>,
+    force: bool,
+    output: Output,
+) -> Result<ExitCode> {
+    let report = door.status(job, true)?;
+    let usual = || {
+        let folder = report
+            .download_to
+            .clone()
+            .or_else(|| report.output.starts_with('/').then(|| report.output.clone()));
+        PathBuf::from(
+            folder.unwrap_or_else(|| format!("{}-{job}", polder_jobs::job_name(&report.name))),
+        )
+    };
+    let fetched = copy(door, &report, sections, &to.map_or_else(usual, Path::to_owned), force)?;
+    output.print(&fetched, |fetched| match fetched.lacking.as_slice() {
+        [] => fetched.in_words(),
+        _ => format!(
+            "{}\nThere is no result of {}; see `polder job status {job}`.",
+            fetched.in_words(),
+            fetched.lacking.in_words()
+        ),
+    })?;
+    Ok(exit_code(fetched.lacking.as_slice().is_empty()))
+}
+
+pub fn copy(
+    door: &dyn Door,
+    report: &JobReport,
+    chosen: Option<&Numbers>,
+    folder: &Path,
+    force: bool,
+) -> Result<Fetched> {
+    let all: Numbers = report.sections.iter().map(|section| section.number).collect();
+    if let Some(unknown) =
+        chosen.and_then(|it| it.as_slice().iter().find(|number| !all.contains(**number)))
+    {
+        bail!("job {} has no section {unknown}; it has {}", report.id, all.in_words());
+    }
+    let sections =
+        report.sections.iter().filter(|it| chosen.is_none_or(|chosen| chosen.contains(it.number)));
+    let is_at_url = |file: &OutputFile| {
+        file.at.as_ref().is_some_and(|at| at.contains("://") && !at.starts_with('/'))
+    };
+    let files: Vec<_> =
+        sections.clone().filter_map(|it| Some((it.number, it.output.as_ref()?))).collect();
+    if let Some((_, file)) = files.first().filter(|_| files.iter().all(|(_, file)| is_at_url(file)))
+    {
+        bail!(
+            "the outputs went to {}; fetch them from there",
+            file.at.as_deref().unwrap_or_default()
+        );
+    }
+    check_writable(folder)?;
+    let bar = transfer_bar("fetching", files.iter().map(|(_, file)| file.bytes).sum());
+    let (mut copied, mut already_there) = (0, 0);
+    for (number, file) in files.iter().filter(|(_, file)| !is_at_url(file)) {
+        ensure!(
+            !file.name.contains('/') && file.name.ends_with(".tar.gz"),
+            "{:?} is not an output's name",
+            file.name
+        );
+        let (path, is_failure) = (folder.join(&file.name), file.name.ends_with(FAILED));
+        let size = path.metadata().ok().map(|it| it.len());
+        // Each attempt's failure has the same name, and may have the same size.
+        let is_current =
+            !is_failure || file.at.as_deref().is_some_and(|at| Path::new(at) == folder);
+        if size == Some(file.bytes) && is_current && !force {
+            already_there += 1;
+            bar.inc(file.bytes);
+            continue;
+        }
+        ensure!(
+            size.is_none() || is_failure || force,
+            "another {path:?} is there; give --force to replace it, or --to"
+        );
+        let Download { bytes, content } = door.output(report.id, *number)?;
+        save(&mut bar.wrap_read(content), bytes, &path, true)?;
+        if let Some(stem) = file.name.strip_suffix(".tar.gz").filter(|_| !is_failure) {
+            let _ = fs::remove_file(folder.join(format!("{stem}{FAILED}")));
+        }
+        copied += 1;
+    }
+    let lacking =
+        sections.filter(|it| it.output.as_ref().is_none_or(|file| file.name.ends_with(FAILED)));
+    let lacking = lacking.map(|section| section.number).collect();
+    Ok(Fetched { folder: folder.display().to_string(), copied, already_there, lacking })
+}
+
+impl Fetched {
+    pub fn in_words(&self) -> String {
+        let there = if self.already_there > 0 {
+            format!(", which had {} already", self.already_there)
+        } else {
+            String::new()
+        };
+        format!("Copied {} to {}{there}.", count(self.copied, "archive"), printable(&self.folder))
+    }
+}

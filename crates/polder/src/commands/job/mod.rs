@@ -1,0 +1,76 @@
+//! `polder job`.
+
+mod fetch;
+mod peek;
+mod submit;
+mod wait;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use polder_jobs::{Peek, Way};
+
+use crate::cli::{Job, Where};
+use crate::config::Config;
+use crate::doors::Entrance;
+use crate::output::{Output, start_log};
+use crate::show;
+
+const LISTED: usize = 30;
+
+/// For a command that itself worked, when some section has no accepted output.
+fn exit_code(is_whole: bool) -> ExitCode {
+    if is_whole { ExitCode::SUCCESS } else { ExitCode::from(3) }
+}
+
+pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Result<ExitCode> {
+    if let Job::Tend { job } = command {
+        start_log();
+        config.own_desk(Way::Local)?.tend(*job);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let entrance = Entrance::choose(place, config)?;
+    let door = entrance.jobs();
+    let look = |job: &u64, section: &u32, peek| peek::run(door, *job, *section, &peek, output);
+    match command {
+        Job::Submit(arguments) => {
+            entrance.check_default(place, config)?;
+            return submit::submit(&entrance, arguments, config, output);
+        }
+        Job::Retry(arguments) => return submit::retry(&entrance, arguments, output),
+        Job::Wait { job } => return wait::run(door, *job, output),
+        Job::Fetch { job, sections, to, force } => {
+            return fetch::run(door, *job, sections.as_ref(), to.as_deref(), *force, output);
+        }
+        Job::List { all } => output
+            .print(&door.list(if *all { u32::MAX as usize } else { LISTED })?, |jobs| {
+                show::jobs(jobs)
+            }),
+        Job::Status { job, sections } => output.print(&door.status(*job, *sections)?, show::job),
+        Job::Kill { job, sections } => {
+            output.print(&door.kill(*job, sections.as_ref())?, |changed| {
+                changed.notes.iter().for_each(|note| output.warn(note));
+                match changed.sections.as_slice() {
+                    [] => format!("Nothing of that was left to kill in job {job}."),
+                    _ => format!("Killed {} of job {job}.", changed.sections.in_words()),
+                }
+            })
+        }
+        Job::Ls { job, section, path } => {
+            look(job, section, Peek::Ls { path: path.clone().unwrap_or_default() })
+        }
+        Job::Tail { job, section, path, lines, follow } => look(
+            job,
+            section,
+            Peek::Tail { path: path.clone().unwrap_or_default(), lines: *lines, follow: *follow },
+        ),
+        Job::Top { job, section } => look(job, section, Peek::Top),
+        Job::Debug { job, section, pid, commands, interactive } => look(
+            job,
+            section,
+            Peek::Debug { pid: *pid, commands: commands.clone(), interactive: *interactive },
+        ),
+        Job::Tend { .. } => Ok(()),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,43 @@
+//! `polder job ls`, `tail`, `top` and `debug`.
+
+use std::io::{ErrorKind, IsTerminal, Read, stdin, stdout};
+
+use anyhow::{Context, Result, ensure};
+use polder_jobs::{Door, Peek, SectionState};
+use serde_json::json;
+
+use super::wait;
+use crate::output::Output;
+
+const MAX_JSON_BYTES: u64 = 64 << 20;
+
+pub fn run(door: &dyn Door, job: u64, section: u32, peek: &Peek, output: Output) -> Result<()> {
+    match peek {
+        Peek::Tail { follow: true, .. } => {
+            ensure!(!output.json, "--follow prints as it goes, which JSON cannot; leave one out");
+            wait::until(door, job, true, output, |report| {
+                !report
+                    .sections
+                    .iter()
+                    .any(|it| it.number == section && it.state == SectionState::Waiting)
+            })?;
+        }
+        Peek::Debug { interactive: true, .. } => {
+            ensure!(
+                stdin().is_terminal() && stdout().is_terminal(),
+                "--interactive needs a terminal; use --command"
+            );
+        }
+        _ => {}
+    }
+    let mut stream = door.peek(job, section, peek)?;
+    if output.json {
+        let mut printed = Vec::new();
+        stream.content.by_ref().take(MAX_JSON_BYTES).read_to_end(&mut printed)?;
+        return output.print(&json!({ "text": String::from_utf8_lossy(&printed) }), |_| "");
+    }
+    match std::io::copy(&mut stream.content, &mut stdout()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.map(drop).context("the connection to the section broke"),
+    }
+}

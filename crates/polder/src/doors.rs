@@ -1,0 +1,157 @@
+//! Chooses how a user's command reaches its jobs: here, on this host's HTCondor, or through a portal.
+
+use std::env;
+use std::path::{Path, PathBuf, absolute};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use polder_batch::htcondor::HtCondorQueue;
+use polder_jobs::{
+    Desk, Door, Role, ScratchConfig, ScratchDoor, Setup, Visit, Way, check_user, job_name,
+};
+use polder_portal::{Client, ClientSettings};
+use polder_process::why_not_runnable;
+
+use crate::cli::Where;
+use crate::config::Config;
+use crate::files::read_text;
+
+pub enum Entrance {
+    Portal(Client),
+    Own(Box<Visit>),
+}
+
+impl Entrance {
+    pub fn choose(place: &Where, config: &Config) -> Result<Self> {
+        let portal = place.portal.as_ref().or(config.jobs.portal.as_ref());
+        if let Some(url) = portal.filter(|url| !url.is_empty() && !place.local && !place.direct) {
+            let authority = env::var_os("POLDER_PORTAL_CA")
+                .map(PathBuf::from)
+                .or(config.jobs.portal_ca.clone());
+            let authority = authority.as_deref().map(read_text).transpose()?;
+            return Ok(Self::Portal(Client::new(ClientSettings {
+                url: url.clone(),
+                authority,
+                token: token()?,
+            })?));
+        }
+        let is_batch = place.direct || (!place.local && config.queue().is_installed());
+        let desk = config.own_desk(if is_batch { Way::HtCondor } else { Way::Local })?;
+        Ok(Self::Own(Box::new(Visit { desk, user: account()? })))
+    }
+
+    /// A login node must not fill with sections that its user meant for the farm.
+    pub fn check_default(&self, place: &Where, config: &Config) -> Result<()> {
+        let is_here =
+            !place.local && !place.direct && !self.is_portal() && !config.queue().is_installed();
+        let is_installed = |tool: &&str| why_not_runnable(Path::new(tool)).is_none();
+        match ["sbatch", "qsub"].into_iter().find(is_installed) {
+            Some(tool) if is_here => {
+                bail!(
+                    "this host has {tool}, but `polder job` runs only on HTCondor; to run here, give --local"
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_portal(&self) -> bool {
+        matches!(self, Self::Portal(_))
+    }
+
+    pub fn jobs(&self) -> &dyn Door {
+        match self {
+            Self::Portal(client) => client,
+            Self::Own(visit) => &**visit,
+        }
+    }
+
+    pub fn scratch(&self) -> &dyn ScratchDoor {
+        match self {
+            Self::Portal(client) => client,
+            Self::Own(visit) => &**visit,
+        }
+    }
+}
+
+fn token() -> Result<Option<String>> {
+    let usual = || Some(env::home_dir()?.join(".config/polder/token")).filter(|file| file.exists());
+    let token = match env::var("POLDER_TOKEN").ok().filter(|token| !token.is_empty()) {
+        Some(token) => Some(token),
+        None => env::var_os("POLDER_TOKEN_FILE")
+            .map(PathBuf::from)
+            .or_else(usual)
+            .as_deref()
+            .map(read_text)
+            .transpose()?,
+    };
+    Ok(token.map(|token| token.trim().to_owned()))
+}
+
+/// The name by which the batch system knows this process's user.
+pub fn account() -> Result<String> {
+    let asked =
+        ["/usr/bin/id", "id"].iter().find_map(|id| Command::new(id).arg("-un").output().ok());
+    let name = asked
+        .map(|it| String::from_utf8_lossy(&it.stdout).trim().to_owned())
+        .filter(|it| !it.is_empty());
+    let name =
+        name.or_else(|| env::var("USER").ok()).context("cannot tell who you are; set USER")?;
+    Ok(if check_user(&name).is_ok() { name } else { job_name(&name) })
+}
+
+impl Config {
+    pub fn queue(&self) -> HtCondorQueue {
+        HtCondorQueue::new(self.htcondor.clone(), self.jobs.policy())
+    }
+
+    pub fn own_desk(&self, way: Way) -> Result<Desk> {
+        let state_dir =
+            self.own_state_dir.as_ref().context("you have no home folder; give --state-dir")?;
+        let mut tender = vec![env::current_exe()?, "--state-dir".into(), absolute(state_dir)?];
+        if let Some(file) = &self.file {
+            tender.extend(["--config".into(), absolute(file)?]);
+        }
+        let words = tender
+            .iter()
+            .map(|word| word.to_str().with_context(|| format!("{word:?} is not UTF-8; rename it")));
+        let tender = words
+            .chain([Ok("job"), Ok("tend")])
+            .map(|word| word.map(str::to_owned))
+            .collect::<Result<_>>()?;
+        // The volumes are the portal's.
+        let scratch = ScratchConfig { volumes: Vec::new(), ..self.scratch.clone() };
+        self.desk(state_dir, scratch, Role::Personal { way, tender })
+    }
+
+    pub fn portal_state_dir(&self) -> Result<PathBuf> {
+        Ok(absolute(
+            self.portal.state_dir.clone().unwrap_or_else(|| self.state_dir.join("portal")),
+        )?)
+    }
+
+    pub fn portal_desk(&self, url: String) -> Result<Desk> {
+        let authority = self.jobs.portal_ca.as_deref().map(read_text).transpose()?;
+        if authority.as_ref().is_some_and(|pem| pem.contains("PRIVATE KEY")) {
+            bail!(
+                "jobs.portal_ca is sent to every job, and holds a private key; name a file with certificates only"
+            );
+        }
+        let role =
+            Role::Portal { url, authority, needs_slot_users: self.portal.require_slot_users };
+        self.desk(&self.portal_state_dir()?, self.scratch.clone(), role)
+    }
+
+    fn desk(&self, state_dir: &Path, scratch: ScratchConfig, role: Role) -> Result<Desk> {
+        Ok(Desk::new(Setup {
+            state_dir: absolute(state_dir)?,
+            jobs: self.jobs.clone(),
+            mail: self.mail.clone(),
+            scratch,
+            batch: Arc::new(self.queue()),
+            farm_may_grow: !self.power.machines.is_empty() || !self.cloud.templates.is_empty(),
+            role,
+        }))
+    }
+}

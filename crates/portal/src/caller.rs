@@ -1,0 +1,173 @@
+//! Who is asking, and whether they ask too much.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use polder_jobs::{Desk, ErrorKind, Result, check_user, refuse};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::body::{Refused, blocking};
+use crate::serve::Shared;
+
+/// For each user, and for each job's own token.
+const REQUESTS_A_SECOND: f64 = 200.0;
+const BURST: f64 = 1000.0;
+const AT_ONCE: usize = 64;
+/// Past this many callers, those who are idle are forgotten.
+const REMEMBERED: usize = 10_000;
+
+/// A user, or one of their jobs.
+pub struct Caller {
+    pub user: String,
+    pub job: Option<u64>,
+    shared: Arc<Shared>,
+    turn: OwnedSemaphorePermit,
+}
+
+/// A user in person, and not a job's token.
+pub struct Person(pub Caller);
+
+#[derive(Default)]
+pub struct Allowances(Mutex<HashMap<(String, Option<u64>), Allowance>>);
+
+struct Allowance {
+    requests: f64,
+    counted: Instant,
+    turns: Arc<Semaphore>,
+}
+
+impl Allowances {
+    fn admit(&self, user: &str, job: Option<u64>, now: Instant) -> Result<OwnedSemaphorePermit> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() > REMEMBERED {
+            all.retain(|_, it| {
+                (now - it.counted).as_secs() < 10 || it.turns.available_permits() < AT_ONCE
+            });
+        }
+        let fresh = || Allowance {
+            requests: BURST,
+            counted: now,
+            turns: Arc::new(Semaphore::new(AT_ONCE)),
+        };
+        let allowance = all.entry((user.to_owned(), job)).or_insert_with(fresh);
+        let earned = (now - allowance.counted).as_secs_f64() * REQUESTS_A_SECOND;
+        (allowance.requests, allowance.counted) = ((allowance.requests + earned).min(BURST), now);
+        match allowance.turns.clone().try_acquire_owned() {
+            Ok(turn) if allowance.requests >= 1.0 => {
+                allowance.requests -= 1.0;
+                Ok(turn)
+            }
+            _ => refuse!(
+                TooFast,
+                "the limit is {REQUESTS_A_SECOND} requests a second and {AT_ONCE} at once; slow down"
+            ),
+        }
+    }
+}
+
+impl Shared {
+    fn identify(&self, authorization: &str) -> Result<(String, Option<u64>)> {
+        let (scheme, proof) = authorization.trim().split_once(' ').unwrap_or_default();
+        let (user, job) = match (&*scheme.to_lowercase(), &self.kerberos) {
+            ("bearer", _) => match self.desk.bearer_of(proof.trim()) {
+                Some((user, job)) => (user, Some(job)),
+                None => (self.tokens.user_of(proof.trim())?, None),
+            },
+            ("negotiate", Some(kerberos)) => {
+                let token = BASE64_STANDARD.decode(proof.trim()).map_err(|error| error.to_string());
+                let user = token.and_then(|token| kerberos.user_of(&token));
+                let refusal =
+                    |cause| ErrorKind::SignedOut.saying(format!("Kerberos refused you: {cause}"));
+                (user.map_err(refusal)?, None)
+            }
+            (_, Some(_)) => refuse!(SignedOut, "sign in with a Kerberos ticket or a token"),
+            (_, None) => {
+                refuse!(SignedOut, "this portal takes only tokens; ask the administrator for one")
+            }
+        };
+        if check_user(&user).is_err()
+            || self.config.users.as_ref().is_some_and(|all| !all.contains(&user))
+        {
+            refuse!(Forbidden, "{user:?} may not use this portal; ask the administrator");
+        }
+        Ok((user, job))
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Caller {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
+        let authorization = parts.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
+        let (authorization, shared) =
+            (authorization.unwrap_or_default().to_owned(), shared.clone());
+        blocking(move || {
+            let (user, job) = shared.identify(&authorization)?;
+            let turn = shared.allowances.admit(&user, job, Instant::now())?;
+            Ok(Caller { user, job, shared, turn })
+        })
+        .await
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Person {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
+        let caller = Caller::from_request_parts(parts, shared).await?;
+        caller.check_reach(None)?;
+        Ok(Person(caller))
+    }
+}
+
+impl Caller {
+    /// A job's token reaches no other job.
+    pub fn check_reach(&self, job: Option<u64>) -> Result<()> {
+        if self.job.is_some() && self.job != job {
+            refuse!(
+                Forbidden,
+                "a job's token is good only for scratch space and that job's outputs"
+            );
+        }
+        Ok(())
+    }
+
+    pub async fn asks<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Desk, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refused> {
+        Ok(self.keeps_asking(work).await?.0)
+    }
+
+    /// Also gives the turn, for an answer that takes a while to send.
+    pub async fn keeps_asking<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Desk, &str) -> Result<T> + Send + 'static,
+    ) -> Result<(T, OwnedSemaphorePermit), Refused> {
+        blocking(move || Ok((work(&self.shared.desk, &self.user)?, self.turn))).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_caller_who_asks_too_much_slows_only_themselves() {
+        let (allowances, now) = (Allowances::default(), Instant::now());
+        let admitted =
+            |user, now| std::iter::from_fn(|| allowances.admit(user, None, now).ok()).count();
+        assert_eq!(admitted("a", now), 1000);
+        assert_eq!(admitted("a", now + Duration::from_secs(1)), 200);
+        let turns: Vec<_> = std::iter::from_fn(|| allowances.admit("b", None, now).ok()).collect();
+        assert_eq!(turns.len(), 64);
+    }
+}

@@ -1,0 +1,70 @@
+//! The `[portal]` table.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use polder_model::Mistake;
+use serde::Deserialize;
+
+use crate::client::checked_url;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PortalConfig {
+    pub listen: SocketAddr,
+    /// As users and workers reach it. By default, localhost.
+    pub url: Option<String>,
+    /// Where its jobs, tokens and scratch space are recorded. By default, `portal` in the state folder.
+    pub state_dir: Option<PathBuf>,
+    /// PEM files.
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    /// Holds the key of `HTTP/HOST`. Without it there is no Kerberos.
+    pub keytab: Option<PathBuf>,
+    /// Who may sign in. By default, whoever has a ticket or a token.
+    pub users: Option<Vec<String>>,
+    /// The account that it runs as, which alone may charge jobs to other users.
+    pub account: Option<String>,
+    /// Whether jobs run only on workers that give each an account of its own.
+    pub require_slot_users: bool,
+}
+
+impl Default for PortalConfig {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8440).into(),
+            url: None,
+            state_dir: None,
+            certificate: None,
+            key: None,
+            keytab: None,
+            users: None,
+            account: None,
+            require_slot_users: true,
+        }
+    }
+}
+
+impl PortalConfig {
+    pub fn validate(&self) -> Result<(), Mistake> {
+        let has_tls = self.certificate.is_some();
+        Mistake::unless(has_tls == self.key.is_some(), "key", "certificate and key go together")?;
+        let is_private = self.listen.ip().is_loopback();
+        Mistake::unless(
+            has_tls || is_private,
+            "listen",
+            "without TLS the portal listens only on loopback; set portal.certificate and portal.key",
+        )?;
+        Mistake::unless(
+            is_private || self.url.is_some(),
+            "url",
+            "set portal.url to https://HOST:PORT, as workers reach it",
+        )?;
+        let is_url = self.url.iter().all(|url| checked_url(url).is_ok());
+        Mistake::unless(is_url, "url", "must be https://HOST or https://HOST:PORT")?;
+        let are_users = self.users.iter().flatten().all(|it| polder_jobs::check_user(it).is_ok());
+        Mistake::unless(are_users, "users", "each must be a user's name, without a realm")?;
+        let is_account = self.account.iter().all(|it| polder_jobs::check_user(it).is_ok());
+        Mistake::unless(is_account, "account", "must be an account's name")
+    }
+}

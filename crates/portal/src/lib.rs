@@ -1,0 +1,19 @@
+//! The portal: an HTTP API to sectioned jobs and scratch space, and its client.
+//!
+//! Only the connections are asynchronous. Each request does its work on a thread of its own.
+
+mod body;
+mod caller;
+mod client;
+mod config;
+mod kerberos;
+mod routes;
+mod serve;
+mod tender;
+mod tokens;
+
+pub use client::{Client, ClientSettings};
+pub use config::PortalConfig;
+pub use routes::description;
+pub use serve::Portal;
+pub use tokens::{Token, Tokens};

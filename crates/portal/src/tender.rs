@@ -1,0 +1,52 @@
+//! Tends every job of the portal, from one thread that shares out the work.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use polder_jobs::{Desk, Watch};
+
+const POLL: Duration = Duration::from_millis(100);
+const PURGE_EVERY: Duration = Duration::from_secs(3600);
+/// A job whose mail server or volume hangs takes one of these, and the others go on.
+const MAX_AT_ONCE: usize = 8;
+
+pub fn tend_for_ever(desk: &Desk) {
+    // A job that is being looked at has no watch here.
+    let watches: Mutex<HashMap<u64, Option<Watch>>> = Mutex::default();
+    let watches = || watches.lock().unwrap_or_else(PoisonError::into_inner);
+    let (mut purged, mut last_begun) = (None::<Instant>, 0);
+    thread::scope(|scope| {
+        loop {
+            if purged.is_none_or(|when| when.elapsed() > PURGE_EVERY) {
+                purged = Some(Instant::now());
+                scope.spawn(|| desk.purge().inspect_err(|error| tracing::warn!("{error}")));
+            }
+            let mut active = desk
+                .active_jobs()
+                .inspect_err(|error| tracing::warn!("{error}"))
+                .unwrap_or_default();
+            watches().retain(|id, watch| watch.is_none() || active.binary_search(id).is_ok());
+            // In turn, so that busy jobs cannot keep the later ones waiting.
+            let served = active.partition_point(|id| *id <= last_begun);
+            active.rotate_left(served);
+            for id in active {
+                let known = watches().entry(id).or_insert_with(|| Some(Watch::default())).clone();
+                let Some(mut watch) = known.filter(|watch| desk.is_due(id, watch)) else {
+                    continue;
+                };
+                if watches().values().filter(|it| it.is_none()).count() >= MAX_AT_ONCE {
+                    break;
+                }
+                watches().insert(id, None);
+                last_begun = id;
+                scope.spawn(move || {
+                    desk.look(id, &mut watch);
+                    watches().insert(id, Some(watch));
+                });
+            }
+            thread::sleep(POLL);
+        }
+    })
+}
