@@ -9,7 +9,7 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// `live` takes eight minutes of waiting, so it runs only when named.
-const USUAL: [&str; 11] = [
+const USUAL: [&str; 12] = [
     "speed",
     "cycle",
     "match",
@@ -21,6 +21,7 @@ const USUAL: [&str; 11] = [
     "all-levers",
     "faults",
     "burst",
+    "jobs",
 ];
 
 pub fn run(names: &[String]) -> Result<()> {
@@ -50,7 +51,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
-    if matches!(name, "match" | "live" | "burst")
+    if matches!(name, "match" | "live" | "burst" | "jobs")
         && let Err(cause) = prepare_root(&root)
     {
         return Ok(Some(cause.to_string()));
@@ -76,7 +77,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         "trace" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }
-        "live" | "burst" => run_to_success(bench().arg(name).arg(&root)),
+        "live" | "burst" | "jobs" => run_to_success(bench().arg(name).arg(&root)),
         _ => run_to_success(bench().arg(name)),
     }?;
     Ok(None)

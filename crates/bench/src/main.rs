@@ -4,6 +4,7 @@ mod burst;
 mod cloud;
 mod cycle;
 mod energy;
+mod jobs;
 mod live;
 mod waste;
 
@@ -25,6 +26,8 @@ fn main() -> Result<()> {
         ["all-levers"] => cloud::all_levers(),
         ["faults"] => cloud::faults(),
         ["burst", root] => burst::run(Path::new(root)),
+        ["jobs", root] => jobs::run(Path::new(root)),
+        ["jobs-inside", part] => jobs::run_inside(part),
         ["trace", file] => waste::trace(Path::new(file)),
         ["speed"] => waste::speed(),
         ["cycle", folder] => cycle::run(Path::new(folder), false),

@@ -11,6 +11,7 @@ mod cloud;
 mod pool;
 mod root;
 mod sandbox;
+mod services;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ pub use cloud::{Dialect, FakeCloud, Faults, Vm};
 pub use pool::{Pool, output_of};
 pub use root::{Unavailable, prepare_root};
 pub use sandbox::{is_inside, live, sandboxed};
+pub use services::{Kdc, MailServer, certificates, start_storage};
 
 /// Names the Debian root that holds HTCondor.
 pub const ROOT_VARIABLE: &str = "POLDER_LAB_ROOT";

@@ -40,6 +40,8 @@ ENABLE_KERNEL_TUNING = false
 UPDATE_INTERVAL = 5
 SCHEDD_INTERVAL = 2
 SCHEDD_MIN_INTERVAL = 1
+# Without family sessions, a schedd and a negotiator that call each other at once both wait 20 s.
+SCHEDD_SEND_RESCHEDULE = false
 PERIODIC_EXPR_INTERVAL = 2
 EVENT_LOG = $(LOG)/events
 EVENT_LOG_MAX_SIZE = 0
@@ -178,6 +180,16 @@ impl Pool {
         wait_for("the schedd to register", 90, || {
             self.lines(&["condor_status", "-schedd", "-af", "Name"]).contains(&full_name)
         });
+    }
+
+    /// Starts the collector and negotiator of another pool, and gives the config that joins it.
+    pub fn add_pool(&self, name: &str, port: u16) -> String {
+        let collector = format!("COLLECTOR_HOST = 127.0.0.1:{port}\n");
+        self.add_host(
+            name,
+            &format!("{CENTRAL}DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR\n{collector}"),
+        );
+        collector
     }
 
     /// Waits until the collector knows `count` machines.

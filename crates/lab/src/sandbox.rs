@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use crate::{CORPUS_VARIABLE, ROOT_VARIABLE};
 
+/// Ends a test that hangs, so that the others still report.
+const DEADLINE: Duration = Duration::from_secs(600);
 const INSIDE_VARIABLE: &str = "POLDER_LAB_INSIDE";
 
 /// Arguments: the root, folders to show at their own paths, `--`, then the command.
@@ -24,6 +27,11 @@ exec chroot "$root" bash -ec 'hostname localhost; ip link set lo up; cd /tmp; "$
 /// Runs the body of the calling test in a sandbox of its own, by starting that one test again.
 pub fn live(body: impl FnOnce()) {
     if is_inside() {
+        std::thread::spawn(|| {
+            std::thread::sleep(DEADLINE);
+            eprintln!("the test was still running after {DEADLINE:?}");
+            std::process::exit(1);
+        });
         return body();
     }
     let thread = std::thread::current();

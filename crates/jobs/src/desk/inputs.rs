@@ -10,7 +10,7 @@ use polder_model::{count, shell_word};
 use super::Desk;
 use crate::files::make_private;
 use crate::split::Part;
-use crate::{OnFile, Result, refuse};
+use crate::{DataFile, OnFile, Result, refuse};
 
 const FILES_SCRIPT: &str = ".files.sh";
 const MAX_LINKS: usize = 200_000;
@@ -48,11 +48,7 @@ impl Inputs {
             Some(section) => self.own.get(&section).is_some_and(|own| own.contains_key(&name)),
             None => self.own.values().any(|own| own.contains_key(&name)),
         };
-        if is_taken
-            || self.common.contains_key(&name)
-            || name == FILES_SCRIPT
-            || name.starts_with("..")
-        {
+        if is_taken || self.common.contains_key(&name) || name == FILES_SCRIPT {
             refuse!(
                 Invalid,
                 "a section's inputs share one folder, where {name:?} is taken; rename it"
@@ -68,28 +64,27 @@ impl Inputs {
         Ok(())
     }
 
-    /// Makes `all`, and a folder for each section if any needs one. The batch system follows the links.
+    /// Makes `all`, and a folder for each section if any needs one. The batch system follows the
+    /// links, and passes over one that is broken; so a script in each folder says what must arrive.
     pub fn write(&self, folder: &Path, sections: &[u32], parts: &[Part]) -> Result<()> {
-        let link_all = |files: Option<&Files>, folder: &Path| {
-            make_private(folder)?;
-            let mut links = files.into_iter().flatten();
-            links
-                .try_for_each(|(name, (path, _))| symlink(path, folder.join(name)))
-                .on_file("write to", folder)
+        let fill = |name: &str, dataset: &[&DataFile], sent: Option<&Files>| {
+            let (folder, mut script) = (folder.join(name), String::from("set -- \"$@\""));
+            make_private(&folder)?;
+            script.extend(dataset.iter().map(|file| format!(" {}", shell_word(&file.name))));
+            for (file, (path, _)) in sent.into_iter().flatten() {
+                symlink(path, folder.join(file)).on_file("write to", &folder)?;
+                script += &format!(" \"$top/input/\"{}", shell_word(file));
+            }
+            let names = sent.into_iter().flat_map(Files::keys);
+            script.extend(names.map(|file| format!("\ntake_input {name} {}", shell_word(file))));
+            fs::write(folder.join(FILES_SCRIPT), script + "\n").on_file("write to", &folder)
         };
-        link_all(Some(&self.common), &folder.join("all"))?;
-        for (index, number) in
-            sections.iter().enumerate().filter(|_| self.has_own() || !parts.is_empty())
-        {
-            let own = folder.join(number.to_string());
-            link_all(self.own.get(number), &own)?;
-            let files = parts.get(index).into_iter().flat_map(|part| &part.files);
-            let words: String =
-                files.map(|file| format!(" \\\n{}", shell_word(&file.name))).collect();
-            fs::write(own.join(FILES_SCRIPT), format!("set --{words}\n"))
-                .on_file("write to", &own)?;
-        }
-        Ok(())
+        fill("all", &[], Some(&self.common))?;
+        let has_own = self.has_own() || !parts.is_empty();
+        sections.iter().enumerate().filter(|_| has_own).try_for_each(|(index, number)| {
+            let dataset = parts.get(index).map_or(&[][..], |part| &part.files);
+            fill(&number.to_string(), dataset, self.own.get(number))
+        })
     }
 }
 

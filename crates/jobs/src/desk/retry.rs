@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use polder_model::Seconds;
 
 use super::admit::Wishes;
+use super::launch::PACKAGE;
 use super::{Desk, Locked};
 use crate::names::check_key;
 use crate::record::{Cause, Failure, Limits, Mail, Phase, Progress};
-use crate::{Changed, Destination, Numbers, Result, Retry};
+use crate::{Changed, Destination, Numbers, Result, Retry, refuse};
 
 impl Desk {
     pub fn kill(&self, user: &str, id: u64, chosen: Option<&Numbers>) -> Result<Changed> {
@@ -81,6 +82,13 @@ impl Desk {
             return Ok(Changed { sections, notes });
         }
 
+        if !rounds.is_empty() && !folder.path.join(PACKAGE).exists() {
+            refuse!(
+                Conflict,
+                "the directory of job {id} has made way for newer ones; submit it again, for {}",
+                sections.in_words()
+            );
+        }
         if retry.output.is_some() {
             folder.write_access(progress.destinations.len(), &retry.output_access)?;
             progress.destinations.push(destination.for_job(id));

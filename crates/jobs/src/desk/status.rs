@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::PoisonError;
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use polder_batch::sections::Refusal;
 use polder_model::count;
@@ -14,6 +15,9 @@ use crate::{
     Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result, SectionReport,
     SectionState, Stream, Way, peek, refuse,
 };
+
+/// HTCondor needs some 10 s to let anyone into a new job.
+const PEEK_TRIES: u32 = 15;
 
 pub(super) fn index_of(id: u64, progress: &Progress, section: u32) -> Result<usize> {
     progress.index_of(section).ok_or_else(|| {
@@ -48,6 +52,17 @@ impl Desk {
     }
 
     pub fn peek(&self, user: &str, id: u64, section: u32, peek: &Peek) -> Result<Stream> {
+        // A section cannot be entered in its first moments, nor read in its last.
+        for _ in 0..PEEK_TRIES {
+            match self.peek_once(user, id, section, peek) {
+                Err(error) if error.kind == ErrorKind::Unavailable => sleep(Duration::from_secs(1)),
+                outcome => return outcome,
+            }
+        }
+        self.peek_once(user, id, section, peek)
+    }
+
+    fn peek_once(&self, user: &str, id: u64, section: u32, peek: &Peek) -> Result<Stream> {
         let (job, progress) = self.read(user, id)?;
         let index = index_of(id, &progress, section)?;
         peek.validate(self.is_portal())?;
@@ -63,7 +78,7 @@ impl Desk {
             }
             Phase::Ended => peek::in_archive(&self.archive(&job, &progress, index)?, peek),
             Phase::Returned => {
-                refuse!(Conflict, "section {section} has just ended; try again in a moment")
+                refuse!(Unavailable, "section {section} has just ended; try again in a moment")
             }
             Phase::Waiting | Phase::Held => {
                 refuse!(

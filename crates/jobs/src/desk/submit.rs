@@ -19,7 +19,9 @@ use crate::{
 };
 
 /// Packages that one user has sent and not yet made jobs of. Older ones make way.
-const MAX_UPLOADS: usize = 8;
+const MAX_UPLOADS: usize = 16;
+/// How many times `max_package` a user's stored packages may add up to.
+const PACKAGES_KEPT: u64 = 20;
 
 impl Desk {
     pub fn check(&self, user: &str, spec: &JobSpec) -> Result<Terms> {
@@ -116,10 +118,27 @@ impl Desk {
         if outcome.is_err() {
             self.store.delete(&locked.job)?;
         }
+        self.thin_packages(user);
         if !self.is_portal() {
             let _ = self.store.purge(self.setup.jobs.keep);
         }
         outcome.map(|()| accepted(&locked, true))
+    }
+
+    /// Those of the oldest finished jobs make way. Their records and outputs stay.
+    fn thin_packages(&self, user: &str) {
+        let mut room = self.setup.jobs.max_package.saturating_mul(PACKAGES_KEPT);
+        for (id, _) in self.store.jobs_of(user).unwrap_or_default().into_iter().rev() {
+            let folder = self.store.folder(id);
+            let Ok(package) = fs::metadata(folder.path.join(PACKAGE)) else { continue };
+            if package.len() > room
+                && let Ok(Some(_lock)) = folder.try_lock()
+                && !self.store.is_active(id)
+            {
+                let _ = fs::remove_file(folder.path.join(PACKAGE));
+            }
+            room = room.saturating_sub(package.len());
+        }
     }
 
     fn put_together(

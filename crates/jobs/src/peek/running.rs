@@ -26,11 +26,17 @@ pub fn running(mut command: Command, peek: &Peek) -> Result<Stream> {
         let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
         let message =
             format!("cannot reach the section, which may have just ended: {}", printable(&cause));
-        ErrorKind::Conflict.saying(message)
+        ErrorKind::Unavailable.saying(message)
     };
     if peek.is_interactive() {
-        command.status().map_err(|error| unreachable(&error.to_string()))?;
-        return Ok(Vec::new().into());
+        return match command.status() {
+            Ok(status) if status.success() => Ok(Vec::new().into()),
+            Ok(status) => refuse!(
+                Failed,
+                "gdb did not end well ({status}); if the section has only just started, try again"
+            ),
+            Err(error) => Err(unreachable(&error.to_string())),
+        };
     }
     let (printed, printer) = std::io::pipe().map_err(|error| unreachable(&error.to_string()))?;
     let start = |mut command: Command| {

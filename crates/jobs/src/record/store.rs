@@ -131,20 +131,29 @@ impl Store {
         }
         for id in ids_in(&self.root.join("jobs"))? {
             let folder = self.folder(id);
-            let is_due =
-                || is_older(&folder.path.join("progress.json"), keep) && !self.is_active(id);
-            if is_due()
+            if self.is_spent(id, keep)
                 && let Ok(Some(_lock)) = folder.try_lock()
-                && let (Ok(Some(job)), Ok(progress)) = (folder.job(), folder.progress())
-                && is_due()
+                && let Ok(Some(job)) = folder.job()
+                && self.is_spent(id, keep)
             {
-                let mut outputs = progress.sections.iter().filter_map(|section| section.output);
-                if !outputs.any(|output| output.destination.is_none() && !output.is_failure) {
-                    self.delete(&job)?;
-                }
+                self.delete(&job)?;
             }
         }
         Ok(())
+    }
+
+    fn is_spent(&self, id: u64, keep: Seconds) -> bool {
+        let folder = self.folder(id);
+        if self.is_active(id) {
+            // Its submitter died before it was accepted, and before it had a tender.
+            return folder.job().is_ok_and(|job| job.is_some_and(|job| !self.is_listed(&job)));
+        }
+        let has_all_left = |progress: Progress| {
+            let mut outputs = progress.sections.iter().filter_map(|section| section.output);
+            outputs.all(|output| output.destination.is_some() || output.is_failure)
+        };
+        is_older(&folder.path.join("progress.json"), keep)
+            && folder.progress().is_ok_and(has_all_left)
     }
 }
 

@@ -100,5 +100,7 @@ debug() {
     [ -t 1 ] || begin
     echo "Process $chosen ($program)"
     cd "$stem/work" || exit
-    exec gdb -q -nx -iex 'set debuginfod enabled off' -p "$chosen" "$@"
+    export DEBUGINFOD_URLS=
+    # gdb has no right to enter a job's own mounts, and finds the same libraries outside them.
+    exec gdb -q -nx -iex 'set sysroot /' -p "$chosen" "$@" "/proc/$chosen/exe"
 }

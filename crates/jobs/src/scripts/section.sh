@@ -14,6 +14,13 @@ fault() {
     exit 75
 }
 
+# take_input FOLDER NAME
+take_input() {
+    [ -f "$1/$2" ] && ln -s "$top/$1/$2" input/ && return
+    printf 'lost_input=%s' "$2" | tr '\n' ' ' >result
+    exit 0
+}
+
 # Stops the command and all that it started. Without setsid there is no group to signal.
 signal_all() {
     pids=
@@ -57,7 +64,7 @@ measure() {
 watch() {
     peak=0 looks=0 pause=0.1
     while sleep "$pause" 2>/dev/null || sleep 1; do
-        if ! kill -0 $$ "${POLDER_TENDER:-$$}" 2>/dev/null; then
+        if ! kill -0 $$ || ! kill -0 "${POLDER_TENDER:-$$}"; then
             kill -KILL $$ 2>/dev/null
             signal_all KILL
             return
@@ -98,14 +105,8 @@ mkdir -p "$stem/work" input bin || fault "cannot write to $top"
 said=$(tar -xzf package.tar.gz -C "$stem/work" 2>&1) || fault "cannot unpack the package: $said"
 
 set --
-[ ! -f "$section/.files.sh" ] || . "./$section/.files.sh"
-for file in "$section"/* "$section"/.[!.]* all/* all/.[!.]*; do
-    case $file in */.files.sh) continue ;; esac
-    if [ -h "$file" ] && [ ! -e "$file" ]; then
-        echo "lost_input=${file##*/}" | tr '\n' ' ' >result
-        exit 0
-    fi
-    [ -e "$file" ] && ln -s "$top/$file" input/ && set -- "$@" "$top/input/${file##*/}"
+for inputs in "$section" all; do
+    [ ! -f "$inputs/.files.sh" ] || . "./$inputs/.files.sh"
 done
 list=$top/file-list
 { [ $# = 0 ] || printf '%s\n' "$@"; } >"$list"

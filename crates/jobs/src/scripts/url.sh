@@ -35,7 +35,7 @@ is_proxy() {
 }
 
 with_sftp() {
-    set -- -q -b - -o BatchMode=yes -o ConnectTimeout=20 -o ServerAliveInterval=30
+    set -- -o LogLevel=ERROR -b - -o BatchMode=yes -o ConnectTimeout=20 -o ServerAliveInterval=30
     [ ! -s credential ] || set -- "$@" -i credential -o IdentitiesOnly=yes
     [ ! -s trust ] || set -- "$@" -o UserKnownHostsFile=trust
     # Only the last complaint matters; those before are about folders that exist.

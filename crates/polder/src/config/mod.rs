@@ -102,19 +102,20 @@ impl Config {
         // Paths are relative to the file, so that every command finds the same journal.
         let folder = file.parent().unwrap_or(Path::new(""));
         config.state_dir = folder.join(&config.state_dir);
-        config.htcondor.tools_dir = config.htcondor.tools_dir.map(|tools| folder.join(tools));
+
         power::resolve_paths(&mut config.power, folder);
         config.cloud.resolve_paths(folder);
-        config.resolve_users_paths(&std::path::absolute(folder.join("."))?);
+        config.make_absolute(&std::path::absolute(Path::new(".").join(folder))?);
         htcondor::check_templates(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
         config.file = Some(file.to_owned());
         Ok(config)
     }
 
-    /// These become absolute, since links and other processes hold them.
-    fn resolve_users_paths(&mut self, folder: &Path) {
-        let Self { jobs, mail, scratch, portal, .. } = self;
+    /// These paths go into links, and to processes that work in other folders.
+    fn make_absolute(&mut self, folder: &Path) {
+        let Self { htcondor, jobs, mail, scratch, portal, .. } = self;
         let files = [
+            &mut htcondor.tools_dir,
             &mut jobs.portal_ca,
             &mut mail.password_file,
             &mut portal.state_dir,

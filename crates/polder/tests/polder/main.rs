@@ -8,3 +8,4 @@ mod offline;
 mod pool;
 mod power;
 mod program;
+mod users;

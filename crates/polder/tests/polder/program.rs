@@ -1,5 +1,6 @@
 //! Runs the built program in a folder of its own.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
@@ -11,6 +12,8 @@ use tempfile::TempDir;
 /// A working folder, with the state folder inside it.
 pub struct Site {
     folder: TempDir,
+    account: Option<&'static str>,
+    variables: Vec<(&'static str, OsString)>,
 }
 
 pub struct Ran {
@@ -19,9 +22,33 @@ pub struct Ran {
     pub stderr: String,
 }
 
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().expect("polder starts");
+        let text = |bytes| String::from_utf8(bytes).expect("polder prints UTF-8");
+        Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
 impl Site {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().expect("a temporary folder") }
+        Self {
+            folder: TempDir::new().expect("a temporary folder"),
+            account: None,
+            variables: Vec::new(),
+        }
+    }
+
+    /// One that belongs to an account of the sandbox, and runs polder as that.
+    pub fn of(account: &'static str) -> Self {
+        let site = Self { account: Some(account), ..Self::new() };
+        polder_lab::output_of(Command::new("chown").arg(account).arg(site.folder.path()));
+        site
+    }
+
+    pub fn with(mut self, variable: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((variable, value.into()));
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -35,23 +62,26 @@ impl Site {
 
     /// Arguments are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_polder"));
-        command.args(arguments.split(' ')).arg("--state-dir").arg(self.path("state"));
-        command
-            .current_dir(self.folder.path())
-            .env_remove("POLDER_CONFIG")
-            .env_remove("POLDER_LOG");
+        let polder = env!("CARGO_BIN_EXE_polder");
+        let mut command = Command::new(self.account.map_or(polder, |_| "setpriv"));
+        if let Some(account) = self.account {
+            command.args(["--reuid", account, "--regid", account, "--init-groups", polder]);
+        }
+        command.arg("--state-dir").arg(self.path("state")).args(arguments.split(' '));
+        command.current_dir(self.folder.path()).env("HOME", self.folder.path());
+        for name in ["CONFIG", "LOG", "PORTAL", "PORTAL_CA", "TOKEN", "TOKEN_FILE"] {
+            command.env_remove(format!("POLDER_{name}"));
+        }
         if !polder_lab::is_inside() {
             // Whatever HTCondor this machine has, and whatever pool it points at, is out of reach.
             command.env("PATH", self.path("bin"));
         }
+        command.envs(self.variables.iter().cloned());
         command
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
-        let output = self.command(arguments).output().expect("polder starts");
-        let text = |bytes| String::from_utf8(bytes).expect("polder prints UTF-8");
-        Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran::of(&mut self.command(arguments))
     }
 
     /// What a command that must succeed prints.
@@ -60,6 +90,14 @@ impl Site {
         let ran = self.run(arguments);
         assert_eq!(ran.code, Some(0), "polder {arguments}:\n{}{}", ran.stdout, ran.stderr);
         ran.stdout
+    }
+
+    /// What a command prints that must find a section without an output.
+    #[track_caller]
+    pub fn incomplete(&self, arguments: &str) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(3), "polder {arguments}:\n{}{}", ran.stdout, ran.stderr);
+        ran.stdout + &ran.stderr
     }
 
     /// The message of a command that must fail.
@@ -72,10 +110,10 @@ impl Site {
 
     #[track_caller]
     pub fn json(&self, arguments: &str) -> Value {
-        serde_json::from_str(&self.ok(&format!("{arguments} --json"))).expect("it prints JSON")
+        serde_json::from_str(&self.ok(&format!("--json {arguments}"))).expect("it prints JSON")
     }
 
-    /// Starts `polder run`, and waits for its first cycle.
+    /// Starts `polder run` or `polder portal`, and waits until it is at work.
     #[track_caller]
     pub fn start(&self, arguments: &str) -> Daemon {
         let log = self.path("log");
@@ -83,13 +121,15 @@ impl Site {
         let child = self.command(arguments).stderr(file).spawn().expect("polder starts");
         let daemon = Daemon { child, log };
         wait_for("polder's first cycle", 90, || {
-            ["the pool has", "stale"].iter().any(|news| daemon.log().contains(news))
+            ["the pool has", "stale", "the portal is at"]
+                .iter()
+                .any(|news| daemon.log().contains(news))
         });
         daemon
     }
 }
 
-/// A running `polder run`. It is killed when dropped, and its log is shown if the test failed.
+/// A running daemon. It is killed when dropped, and its log is shown if the test failed.
 pub struct Daemon {
     child: Child,
     log: PathBuf,

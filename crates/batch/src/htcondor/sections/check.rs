@@ -135,7 +135,7 @@ type Verdicts = Vec<(Severity, String, &'static str)>;
 /// A daemon's values for these knobs, in small letters.
 fn values(ask: Call, knobs: &[impl AsRef<str>]) -> Result<Vec<Option<String>>, BatchError> {
     let pattern = knobs.iter().map(AsRef::as_ref).collect::<Vec<_>>().join("|");
-    let dump = ask.args(["-dump", "-expand", &format!("^({pattern})$")]).text()?.to_lowercase();
+    let dump = ask.args(["-dump", "-expand", &pattern]).text()?.to_lowercase();
     let settings = dump.lines().filter_map(|line| line.split_once('='));
     let settings: BTreeMap<_, _> = settings.map(|(knob, it)| (knob.trim(), it.trim())).collect();
     let value = |knob: &str| settings.get(&*knob.to_lowercase()).filter(|it| !it.is_empty());

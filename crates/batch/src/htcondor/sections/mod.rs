@@ -20,7 +20,9 @@ use super::ads::{Fields, clamped};
 use super::tools::{Call, Tools, failed};
 use crate::sections::{Event, Launch, Queue, Refusal, Room, SectionPolicy, file_error};
 
-const SLOT_ATTRIBUTES: [&str; 11] = [
+const SLOT_ATTRIBUTES: [&str; 13] = [
+    "SlotID",
+    "TotalCpus",
     "Machine",
     "State",
     "PartitionableSlot",
@@ -193,9 +195,14 @@ impl Queue for HtCondorQueue {
     ) -> Result<Command, BatchError> {
         let cluster = self.find(launch)?.ok_or_else(|| failed("it has left the queue".into()))?;
         let ssh = if has_terminal { "ssh -t" } else { "ssh -oLogLevel=ERROR" };
-        // A job cannot be entered in its first seconds. The account's shell reads the command.
-        let call = self.tools.local("condor_ssh_to_job").args(["-auto-retry", "-ssh", ssh]);
-        let command = format!("exec /bin/sh -c {}", polder_model::shell_word(script));
+        let call = self.tools.local("condor_ssh_to_job").args(["-ssh", ssh]);
+        // HTCondor splits and globs the command before a shell reads it, so it must be plain.
+        let plain = |byte: u8| match byte.is_ascii_alphanumeric() {
+            true => char::from(byte).to_string(),
+            false => format!("\\{byte:03o}"),
+        };
+        let script: String = script.bytes().map(plain).collect();
+        let command = format!("exec /bin/sh -c \"$(printf '{script}')\"");
         Ok(call.args([&*format!("{cluster}.{position}"), &*command]).into_command())
     }
 

@@ -82,10 +82,11 @@ SYSTEM_PERIODIC_HOLD_PolderCpu_REASON = "over the CPU time of its class"
 SYSTEM_PERIODIC_HOLD_PolderCpu_SUBCODE = {CPU_SUBCODE}
 
 # The longer classes count against the negotiator's caps, whatever a submit file says.
+# The others are left alone, since an empty list of limits matches no machine.
 POLDER_CLASS_LIMITS = {limits}
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) PolderClass
 JOB_TRANSFORM_PolderClass @=end
-  REQUIREMENTS !isUndefined(PolderClass)
+  REQUIREMENTS size($(POLDER_CLASS_LIMITS)) > 0
   EVALSET ConcurrencyLimits $(POLDER_CLASS_LIMITS)
 @end
 

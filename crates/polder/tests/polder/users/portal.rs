@@ -1,0 +1,187 @@
+//! The portal, with a real pool, KDC and mail server.
+
+use std::fs;
+
+use polder_lab::{Kdc, MailServer, Pool, certificates, live, wait_for};
+
+use crate::program::{Site, assert_has};
+
+const URL: &str = "https://localhost:8440";
+
+/// The second section fails until its scratch space has a calibration. The third waits.
+const ANALYSIS: &str = r#"
+PATH=$POLDER_INPUT/../bin:$PATH
+echo "section $1 runs as $(id -un)"
+case $1 in
+1) echo 42 >'a fit' && polder-scratch put 'a fit' fits/ && polder-scratch ls fits ;;
+2) polder-scratch get calibration && cat calibration ;;
+3) cp "$POLDER_TOKEN_FILE" token; python3 -c '
+import os, time
+while not os.path.exists("/tmp/go"): time.sleep(0.2)' secret-argument ;;
+esac"#;
+
+/// What a job can find of its neighbours and of the portal.
+const NEIGHBOUR: &str = r#"
+id -un
+cat /proc/*/cmdline | tr '\0' ' ' | grep -c 'secret-argu[m]ent'
+find /tmp /var/lib/condor -name token -o -name job-token -o -name '*.keytab' -readable 2>/dev/null | grep -vc "^${POLDER_INPUT%/*}"
+condor_rm -all >/dev/null 2>&1; echo done"#;
+
+#[test]
+#[ignore = "needs HTCondor; run `cargo xtask test`"]
+fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
+    live(|| {
+        let (kdc, mail, tls) = (Kdc::start(), MailServer::start(), certificates());
+        let host =
+            Site::of("portal").with("KRB5_CONFIG", Kdc::CONFIG).with("KRB5RCACHEDIR", "/tmp");
+        let config = format!(
+            "[portal]\naccount = 'portal'\nkeytab = '{}'\ncertificate = '/tmp/tls/host.pem'\nkey = '/tmp/tls/host.key'\n\
+             [jobs]\nportal_ca = '/tmp/tls/ca.pem'\n[mail]\nsmtp = 'smtp://127.0.0.1:{}'\ndomain = 'polder.test'",
+            Kdc::KEYTAB,
+            MailServer::PORT
+        );
+        host.write("polder.toml", config);
+        let pool = Pool::start(
+            &(host.ok("setup jobs schedd") + &host.ok("setup jobs negotiator --cores 8")),
+        );
+        pool.add_worker("shared", 8, "");
+        pool.wait_for_workers(1);
+        assert_has(&host.run("check").stdout, &["FAULT   isolation: no slot users on shared.test"]);
+        pool.add_worker("n1", 8, &host.ok("setup jobs worker --slot-users slot --accounts 8"));
+        pool.wait_for_workers(2);
+        assert_has(
+            &host.run("check").stdout,
+            &[
+                "each job has its own account on 1 worker",
+                "the negotiator has every cap",
+                "only a job's owner",
+            ],
+        );
+        let (_portal, _) = host.portal("portal");
+        let visitor = |ticket| {
+            let site =
+                Site::new().with("POLDER_PORTAL", URL).with("POLDER_PORTAL_CA", tls.join("ca.pem"));
+            site.with("KRB5_CONFIG", Kdc::CONFIG).with("KRB5CCNAME", ticket)
+        };
+        let (user, other) = (visitor(kdc.ticket("user.one")), visitor(kdc.ticket("user2")));
+        assert_has(&visitor("/tmp/none".into()).error("job list"), &["Run `kinit`"]);
+        assert_has(
+            &visitor(kdc.ticket("user.one/admin")).error("job list"),
+            &["stands for no user"],
+        );
+
+        user.analysis(ANALYSIS);
+        user.ok("job submit ana --sections 3 --output out -- ./run.sh {section}");
+        user.wait_until(1, "failed", 1);
+        assert_has(&user.ok("job list"), &["ana", "running"]);
+        wait_for("the third section", 60, || {
+            user.run("job top 1 3").stdout.contains("secret-argument")
+        });
+        assert_has(&user.ok("job tail 1 3"), &["section 3 runs as slot"]);
+        assert_has(&user.ok("job ls 1 3"), &["token"]);
+        assert_has(&user.ok("job debug 1 3"), &["(python3)", "Py_BytesMain"]);
+        assert_has(&user.error("job debug 1 3 --command !id"), &["gdb only looks"]);
+        assert_eq!(
+            pool.count_jobs(
+                "Owner == \"portal\" && AccountingGroup == \"user_one\" && PolderSection == 3"
+            ),
+            1
+        );
+
+        assert_has(&other.ok("job list"), &["You have no jobs"]);
+        let steps = [
+            "status 1",
+            "wait 1",
+            "tail 1 3",
+            "ls 1 3",
+            "top 1 3",
+            "debug 1 3",
+            "kill 1",
+            "retry 1",
+            "fetch 1",
+        ];
+        for step in steps {
+            assert_has(&other.error(&format!("job {step}")), &["you have no job 1"]);
+        }
+        other.analysis(NEIGHBOUR);
+        assert_has(
+            &other.error("job submit ana --input job:1 -- ./run.sh"),
+            &["you have no job 1"],
+        );
+        other.ok("job submit ana --no-mail --wait -- ./run.sh");
+        let (found, account) = (other.ok("job tail 2 1"), user.ok("job tail 1 3"));
+        let (neighbour, counts) = found.split_once('\n').unwrap();
+        assert!(neighbour.starts_with("slot") && !account.contains(neighbour), "{found}{account}");
+        assert_eq!(counts, "0\n0\ndone\n");
+
+        let job = visitor("/tmp/none".into()).with("POLDER_TOKEN", user.ok("job tail 1 3 token"));
+        user.wait_until(1, "done", 1);
+        assert_has(&job.ok("scratch ls -r"), &["fits/a fit"]);
+        assert_has(&job.error("job kill 1"), &["good only for"]);
+        let get = |job: u32| {
+            let header = format!("Authorization: Bearer {}", user.ok("job tail 1 3 token"));
+            let url = format!("{URL}/v1/jobs/{job}/sections/1/output");
+            pool.run(&[
+                "curl",
+                "-s",
+                "--cacert",
+                "/tmp/tls/ca.pem",
+                "-H",
+                &header,
+                "-o",
+                "/dev/null",
+                "-w",
+                "%{http_code}",
+                &url,
+            ])
+        };
+        assert_eq!([get(1), get(2)], ["200", "403"]);
+
+        fs::write("/tmp/go", "").unwrap();
+        assert_has(&user.incomplete("job wait 1"), &["is not in your scratch space"]);
+        assert_has(&job.error("scratch ls"), &["was revoked"]);
+        wait_for("the mail", 30, || !mail.mails().is_empty());
+        let [summary] = &mail.mails()[..] else { panic!("{:?}", mail.mails()) };
+        assert_has(
+            summary,
+            &["To: user.one@polder.test", "failed in section 2", "is not in your scratch space"],
+        );
+
+        user.write("calibration", "1.02\n");
+        user.ok("scratch put calibration");
+        user.ok("job retry 1 --wait");
+        assert_eq!(user.names_in("out"), ["ana-1-1.tar.gz", "ana-1-2.tar.gz", "ana-1-3.tar.gz"]);
+        assert_has(&user.unpacked("out/ana-1-2.tar.gz", "stdout"), &["1.02"]);
+        assert_has(&user.ok("job fetch 1 --to again"), &["Copied 3 archives"]);
+        assert_eq!(user.each(1, "host"), ["n1.test"; 3]);
+        wait_for("the retry's own mail", 30, || mail.mails().len() == 2);
+    });
+}
+
+#[test]
+#[ignore = "needs HTCondor; run `cargo xtask test`"]
+fn live_check_finds_what_would_let_one_job_reach_another() {
+    live(|| {
+        let host = Site::of("portal");
+        host.write("polder.toml", "[portal]\naccount = 'portal'");
+        let pool = Pool::start("QUEUE_ALL_USERS_TRUSTED = true");
+        let flaws =
+            "SLOT1_2_USER = slot1\nJOB_EXECDIR_PERMISSIONS = world\nUSE_PID_NAMESPACES = false";
+        pool.add_worker(
+            "n1",
+            2,
+            &(host.ok("setup jobs worker --slot-users slot --accounts 8") + flaws),
+        );
+        pool.wait_for_workers(1);
+        assert_has(
+            &host.run("check").stdout,
+            &[
+                "share an account",
+                "read each other's folders",
+                "command lines",
+                "lets anyone act as the portal",
+                "does not cap",
+            ],
+        );
+    });
+}
