@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -86,6 +86,13 @@ pub fn check_owner(folder: &Path) -> Result<()> {
         refuse!(Forbidden, "{} is another account's; run this as that account", folder.display());
     }
     Ok(())
+}
+
+/// The end of a gzip file, which holds the CRC-32 and the length of its content.
+pub fn gzip_checksum(path: &Path) -> Option<u64> {
+    let (file, mut end) = (File::open(path).ok()?, [0; 8]);
+    file.read_exact_at(&mut end, file.metadata().ok()?.len().checked_sub(8)?).ok()?;
+    Some(u64::from_be_bytes(end))
 }
 
 pub fn have_same_content(one: &Path, other: &Path) -> bool {

@@ -79,7 +79,10 @@ pub fn send(config: &MailConfig, to: &str, subject: &str, body: &str) -> Result<
     let to: Mailbox = to.parse().map_err(for_good)?;
     let from = match &config.from {
         Some(from) => from.parse().map_err(for_good)?,
-        None => Mailbox::new(Some("polder".into()), to.email.clone()),
+        None => {
+            let own = config.domain.as_ref().and_then(|domain| Address::new("polder", domain).ok());
+            Mailbox::new(Some("polder".into()), own.unwrap_or_else(|| to.email.clone()))
+        }
     };
     let id = format!("<{}@{}>", random_hex(16).map_err(for_good)?, from.email.domain());
     let message =

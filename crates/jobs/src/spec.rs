@@ -5,9 +5,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::files::hex;
 use crate::names::{check_key, inner_path, is_plain};
 use crate::{DataFile, Error, Numbers, Result, refuse, url};
 
@@ -169,9 +171,16 @@ impl JobSpec {
         self.check_placeholders()
     }
 
+    /// Tells a repeated request from another with the same key.
+    pub(crate) fn fingerprint(&self) -> String {
+        let request = Self { output_access: UrlAccess::default(), ..self.clone() };
+        hex(digest(&SHA256, &serde_json::to_vec(&request).unwrap_or_default()).as_ref())
+    }
+
     fn check_placeholders(&self) -> Result<()> {
-        let uses = |placeholder| self.command.iter().any(|word| word.contains(placeholder));
-        if self.command.iter().any(|word| word.contains("{files}") && word != "{files}") {
+        let has = |word: &str, placeholder: &str| word.replace("${", "").contains(placeholder);
+        let uses = |placeholder| self.command.iter().any(|word| has(word, placeholder));
+        if self.command.iter().any(|word| has(word, "{files}") && word != "{files}") {
             refuse!(Invalid, "{{files}} must be an argument by itself; inside one, use {{list}}");
         }
         if (uses("{files}") || uses("{list}")) && self.files.is_empty() && self.inputs.is_empty() {

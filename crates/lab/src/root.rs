@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bcrypt,\
     python3-cryptography,python3-dateutil,python3-flask,python3-requests,python3-tenacity,\
     python3-webob,python3-yaml,krb5-kdc,krb5-admin-server,krb5-user,gdb,curl,ca-certificates,\
-    openssh-server,openssh-client,python3-aiosmtpd,msmtp,xrootd-server,xrootd-client";
+    openssh-server,openssh-client,python3-aiosmtpd,msmtp,xrootd-server,xrootd-client,\
+    slurmctld,slurmd,slurm-client,munge";
 /// From PyPI. They are pure Python and Debian supplies what they import, so the pip outside the
 /// root can unpack them, with whatever index and certificates it has been told to use.
 const EMULATORS: [&str; 11] = [

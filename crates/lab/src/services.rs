@@ -26,7 +26,7 @@ const KRB5_CONFIG: &str = "\
  }
 ";
 
-/// Takes PUT and DELETE from the bearer of `secret`.
+/// Takes PUT and DELETE from the bearer of `secret`, and redirects what is put below /sign-in.
 const UPLOAD_SERVER: &str = r#"
 import http.server, os, ssl
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -38,7 +38,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(200 if allowed else 403)
         self.send_header("Content-Length", "0")
         self.end_headers()
+    def do_GET(self):
+        self.answer(lambda *_: None)
+    do_HEAD = do_GET
     def do_PUT(self):
+        if self.path.startswith("/sign-in"):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(303)
+            self.send_header("Location", "/")
+            return self.end_headers()
         self.answer(lambda path, body: open(path, "wb").write(body))
     def do_DELETE(self):
         self.answer(lambda path, _: os.remove(path))

@@ -28,6 +28,8 @@ pub struct Caller {
     pub job: Option<u64>,
     shared: Arc<Shared>,
     turn: OwnedSemaphorePermit,
+    /// Their submissions wait here, so that only one of them takes a place among everyone's.
+    pub line: Arc<Semaphore>,
 }
 
 /// A user in person, and not a job's token.
@@ -40,10 +42,16 @@ struct Allowance {
     requests: f64,
     counted: Instant,
     turns: Arc<Semaphore>,
+    line: Arc<Semaphore>,
 }
 
 impl Allowances {
-    fn admit(&self, user: &str, job: Option<u64>, now: Instant) -> Result<OwnedSemaphorePermit> {
+    fn admit(
+        &self,
+        user: &str,
+        job: Option<u64>,
+        now: Instant,
+    ) -> Result<(OwnedSemaphorePermit, Arc<Semaphore>)> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if all.len() > REMEMBERED {
             all.retain(|_, it| {
@@ -54,6 +62,7 @@ impl Allowances {
             requests: BURST,
             counted: now,
             turns: Arc::new(Semaphore::new(AT_ONCE)),
+            line: Arc::new(Semaphore::new(1)),
         };
         let allowance = all.entry((user.to_owned(), job)).or_insert_with(fresh);
         let earned = (now - allowance.counted).as_secs_f64() * REQUESTS_A_SECOND;
@@ -61,7 +70,7 @@ impl Allowances {
         match allowance.turns.clone().try_acquire_owned() {
             Ok(turn) if allowance.requests >= 1.0 => {
                 allowance.requests -= 1.0;
-                Ok(turn)
+                Ok((turn, allowance.line.clone()))
             }
             _ => refuse!(
                 TooFast,
@@ -109,8 +118,8 @@ impl FromRequestParts<Arc<Shared>> for Caller {
             (authorization.unwrap_or_default().to_owned(), shared.clone());
         blocking(move || {
             let (user, job) = shared.identify(&authorization)?;
-            let turn = shared.allowances.admit(&user, job, Instant::now())?;
-            Ok(Caller { user, job, shared, turn })
+            let (turn, line) = shared.allowances.admit(&user, job, Instant::now())?;
+            Ok(Caller { user, job, shared, turn, line })
         })
         .await
     }

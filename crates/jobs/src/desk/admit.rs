@@ -14,6 +14,8 @@ use crate::{Destination, JobSpec, Result, Way, mail, refuse};
 
 /// What a section is taken to write, if its user does not say.
 const USUAL_DISK_MIB: u32 = 256;
+/// Linux usually allows 2 MiB, with the environment.
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 const MAX_CORES: u32 = 4096;
 
 /// A request that has passed every test.
@@ -56,15 +58,7 @@ impl Desk {
                 config.max_sections
             );
         }
-        let unfinished =
-            self.store.jobs_of(user)?.iter().filter(|(id, _)| self.store.is_active(*id)).count();
-        if unfinished >= config.max_jobs {
-            let jobs = count(unfinished, "unfinished job");
-            refuse!(
-                Conflict,
-                "you have {jobs}, which is the most allowed; wait for one, or kill one"
-            );
-        }
+        self.check_backlog(user)?;
         let cores = spec.cores.unwrap_or(1);
         let usual_memory =
             u32::try_from(config.memory_per_core.0).unwrap_or(u32::MAX).saturating_mul(cores);
@@ -80,9 +74,7 @@ impl Desk {
         let inputs = self.find_inputs(user, &spec.inputs, sections)?;
 
         let mut warnings = Vec::new();
-        let mut parts =
-            if spec.files.is_empty() { Vec::new() } else { share(&spec.files, sections.len())? };
-        self.keep_known_sites(&mut parts, &mut warnings)?;
+        let parts = self.share_dataset(spec, &mut warnings)?;
         let places: BTreeSet<_> = parts.iter().map(|part| &part.sites[..]).collect();
         let request = limits.request(inputs.most_mib());
         for sites in if places.is_empty() { BTreeSet::from([&[][..]]) } else { places } {
@@ -91,6 +83,31 @@ impl Desk {
         warnings.dedup();
         let destination = self.check_destination(user, &spec.output, 1)?;
         Ok(Admitted { limits, destination, mail, parts, inputs, warnings })
+    }
+
+    fn check_backlog(&self, user: &str) -> Result<()> {
+        let jobs: Vec<_> = self.store.jobs_of(user)?.into_iter().map(|(id, _)| id).collect();
+        let unfinished = jobs.iter().filter(|id| self.store.is_active(**id)).count();
+        if unfinished >= self.setup.jobs.max_jobs {
+            let jobs = count(unfinished, "unfinished job");
+            refuse!(
+                Conflict,
+                "you have {jobs}, which is the most allowed; wait for one, or kill one"
+            );
+        }
+        let kept = jobs
+            .iter()
+            .filter(|_| self.is_portal())
+            .map(|id| (self.store.folder(*id).kept_bytes(), id));
+        let kept: Vec<_> = kept.collect();
+        let is_over = kept.iter().map(|it| it.0).sum::<u64>() > self.scratch.quota(user);
+        if let Some((_, id)) = kept.iter().max().filter(|_| is_over) {
+            refuse!(
+                QuotaFull,
+                "your undelivered outputs are over your quota; make room, and `polder job retry {id}`"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn limits(&self, wishes: &Wishes) -> Result<Limits> {
@@ -146,27 +163,48 @@ impl Desk {
     }
 
     /// A farm without sites reads every file from where it is.
-    fn keep_known_sites(&self, parts: &mut [Part], warnings: &mut Vec<String>) -> Result<()> {
-        let known = &self.policy.sites;
-        let has_sites = !known.is_empty() && self.way() != Way::Local;
-        if !has_sites && self.way() != Way::Local && parts.iter().any(|part| !part.sites.is_empty())
-        {
-            warnings.push("the list's sites are ignored, since jobs.sites names none".into());
+    fn share_dataset<'a>(
+        &self,
+        spec: &'a JobSpec,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Part<'a>>> {
+        let (known, sections) = (&self.policy.sites, spec.sections.as_slice());
+        if spec.files.is_empty() {
+            return Ok(Vec::new());
         }
+        let has_sites = !known.is_empty() && self.way() == Way::HtCondor;
+        if !has_sites
+            && self.way() != Way::Local
+            && spec.files.iter().any(|file| !file.sites.is_empty())
+        {
+            warnings.push("the list's sites are ignored, since this farm has none".into());
+        }
+        if sections.last().is_some_and(|last| *last as usize != sections.len()) {
+            warnings.push("the whole list is shared among these sections; to repeat part of a job, use `retry`".into());
+        }
+        let mut parts = share(&spec.files, sections.len(), has_sites)?;
         for part in parts.iter_mut().filter(|part| !part.sites.is_empty()) {
             let named = std::mem::take(&mut part.sites);
-            let is_named = |site: &&String| has_sites && named.contains(&site.to_lowercase());
-            part.sites = known.keys().filter(is_named).cloned().collect();
-            if has_sites && part.sites.is_empty() {
-                let (file, known) =
-                    (&part.files[0].name, known.keys().cloned().collect::<Vec<_>>());
+            part.sites =
+                known.keys().filter(|site| named.contains(&site.to_lowercase())).cloned().collect();
+            if part.sites.is_empty() {
+                let (file, known) = (&part.files[0].name, known.keys().collect::<Vec<_>>());
                 refuse!(
                     Invalid,
                     "{file:?} is at {named:?}, and this farm reaches only {known:?}; mend the list"
                 );
             }
         }
-        Ok(())
+        let length = |part: &Part| part.files.iter().map(|file| file.name.len() + 9).sum::<usize>();
+        if spec.command.iter().any(|it| it == "{files}")
+            && parts.iter().any(|it| length(it) > MAX_ARGUMENT_BYTES)
+        {
+            refuse!(
+                TooLarge,
+                "a section's {{files}} would not fit a command line; use {{list}}, or more sections"
+            );
+        }
+        Ok(parts)
     }
 
     /// The machines at these sites that may run this desk's sections, whatever their size.

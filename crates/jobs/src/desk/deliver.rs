@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Desk, Locked};
-use crate::files::{have_same_content, save};
+use crate::files::{gzip_checksum, have_same_content, save};
 use crate::record::{Cause, Failure, Job, Outcome, Output, Phase, Progress};
 use crate::{Destination, Download, OnFile, Result, refuse};
 
@@ -36,6 +36,9 @@ impl Desk {
             section.failure = outcome.failure.or(trouble);
             section.output = output.or(section.output.filter(|earlier| earlier.is_failure));
         }
+        if self.is_portal() && progress.kept_bytes() > self.scratch.quota(&job.user) {
+            progress.call_off("it was not started, since the outputs before it have nowhere to go");
+        }
         spent
     }
 
@@ -49,10 +52,13 @@ impl Desk {
     ) -> (Option<Output>, Option<Failure>) {
         let section = &progress.sections[index];
         let (round, is_failure) = (section.round, outcome.failure.is_some());
-        let output = |destination, bytes| Some(Output { destination, round, is_failure, bytes });
+
         let is_url = |at: usize| matches!(progress.destinations[at], Destination::Url(_));
         let (own, present) = (progress.rounds[round].destination, progress.destinations.len() - 1);
         let returned = archive.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0);
+        let checksum = returned.as_ref().and_then(|_| gzip_checksum(archive));
+        let output =
+            |destination, bytes| Some(Output { destination, round, is_failure, bytes, checksum });
         let uploaded = outcome.uploaded_bytes.filter(|_| is_url(own));
         if returned.is_some() || uploaded.is_some() {
             self.discard_earlier(job, progress, index);

@@ -173,7 +173,11 @@ fn filled_in(word: &str) -> String {
 }
 
 fn with_places(text: &str) -> String {
-    shell_word(text).replace("{section}", "'\"$section\"'").replace("{list}", "'\"$list\"'")
+    // `${section}` belongs to a shell. Empty quotes hide it here, and vanish there.
+    shell_word(text)
+        .replace("${", "${''")
+        .replace("{section}", "'\"$section\"'")
+        .replace("{list}", "'\"$list\"'")
 }
 
 #[cfg(test)]
@@ -192,7 +196,7 @@ mod tests {
         fn only_the_placeholders_of_an_argument_change(word in r#"(\{section\}|\$\(id\)|[ '"\\\n`*;${}é-]){0,12}"#) {
             let script = format!("section=7; printf %s {}", filled_in(&word));
             let printed = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
-            prop_assert_eq!(String::from_utf8(printed).unwrap(), word.replace("{section}", "7"));
+            prop_assert_eq!(String::from_utf8(printed).unwrap(), word.replace("${", "\0").replace("{section}", "7").replace('\0', "${"));
         }
     }
 }

@@ -85,8 +85,7 @@ impl Desk {
         if !rounds.is_empty() && !folder.path.join(PACKAGE).exists() {
             refuse!(
                 Conflict,
-                "the directory of job {id} has made way for newer ones; submit it again, for {}",
-                sections.in_words()
+                "the directory of job {id} has made way for newer ones; submit it again"
             );
         }
         if retry.output.is_some() {

@@ -215,6 +215,7 @@ impl Desk {
             output: output.map(|output| OutputFile {
                 name: job.output_name(section.number, output.is_failure),
                 bytes: output.bytes,
+                checksum: output.checksum.map(|it| format!("{it:016x}")),
                 at: output.destination.map(|at| progress.destinations[at].to_string()),
             }),
         }

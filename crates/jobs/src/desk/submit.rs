@@ -86,12 +86,8 @@ impl Desk {
 
     fn accepted_before(&self, user: &str, id: u64, spec: &JobSpec) -> Result<Accepted> {
         let locked = self.lock_job(user, id)?;
-        if locked.job.command != spec.command || locked.progress.rounds[0].sections != spec.sections
-        {
-            refuse!(
-                Conflict,
-                "job {id} has that key and another command or other sections; use a new key"
-            );
+        if locked.job.fingerprint != spec.fingerprint() {
+            refuse!(Conflict, "job {id} has that key, and was another request; use a new key");
         }
         if self.store.is_active(id) {
             self.summon(&locked)?;
@@ -105,6 +101,13 @@ impl Desk {
             refuse!(NotFound, "no package has the key {}; send it first", spec.key);
         }
         let unpacked = check_package(package, self.setup.jobs.max_package)?;
+        if spec.disk_mib.is_some_and(|mib| unpacked > u64::from(mib) << 20) {
+            refuse!(
+                Invalid,
+                "the directory alone holds {}; give a larger --disk",
+                size_in_words(unpacked)
+            );
+        }
         let packed = fs::metadata(package).on_file("read", package)?.len();
         let package_mib = u32::try_from((unpacked + packed).div_ceil(1 << 20)).unwrap_or(u32::MAX);
         let mut locked = self.put_together(user, spec, &admitted, package, package_mib)?;
@@ -163,6 +166,7 @@ impl Desk {
             id: self.store.next_id()?,
             user: user.to_owned(),
             key: spec.key.clone(),
+            fingerprint: spec.fingerprint(),
             nonce: random_hex(10)?,
             way: self.way(),
             submitted: SystemClock.now(),

@@ -32,6 +32,12 @@ impl Contents {
             refuse!(Invalid, "{folder:?} is not a folder; name the one that holds your script");
         };
         let skipped: Vec<_> = skipped.iter().filter_map(|it| it.canonicalize().ok()).collect();
+        if skipped.contains(&folder) {
+            refuse!(
+                Invalid,
+                "the next job would pack this one's outputs; give --output a folder inside or beside {folder:?}"
+            );
+        }
         let mut walk = ignore::WalkBuilder::new(&folder);
         walk.standard_filters(false).add_custom_ignore_filename(IGNORE_FILE);
         walk.sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
@@ -102,7 +108,16 @@ impl Contents {
             return self.check_program(program);
         }
         if INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
-            return command.get(1).filter(is_ours).map_or(Ok(()), |it| self.packed(it).map(drop));
+            // Any other option may take a value, or a program's text.
+            let is_flag = |word: &&String| {
+                ["-e", "-u", "-x", "-eu", "-ex", "-l", "-B", "-O"].contains(&word.as_str())
+            };
+            return command
+                .iter()
+                .skip(1)
+                .find(|word| !is_flag(word))
+                .filter(is_ours)
+                .map_or(Ok(()), |it| self.packed(it).map(drop));
         }
         if is_ours(&program) && self.folder.join(program).is_file() {
             refuse!(Invalid, "{program:?} would be looked for in PATH; put ./ before it");

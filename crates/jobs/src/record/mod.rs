@@ -21,6 +21,7 @@ pub struct Job {
     pub id: u64,
     pub user: String,
     pub key: String,
+    pub fingerprint: String,
     /// Tells its launches from those of any other store on the same queue.
     pub nonce: String,
     pub way: Way,

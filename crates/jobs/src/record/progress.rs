@@ -85,6 +85,8 @@ pub struct Output {
     pub round: usize,
     pub is_failure: bool,
     pub bytes: u64,
+    /// Unknown for one that went to a URL.
+    pub checksum: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,19 +205,34 @@ impl Progress {
         }
     }
 
+    /// Of the archives that could not be delivered.
+    pub fn kept_bytes(&self) -> u64 {
+        let outputs = self.sections.iter().filter_map(|section| section.output);
+        outputs.filter(|output| output.destination.is_none()).map(|output| output.bytes).sum()
+    }
+
     /// Gives those that it ended. Whatever they return later is not accepted.
     pub fn kill(&mut self, chosen: Option<&Numbers>) -> Numbers {
         let is_chosen =
-            |it: &&mut Section| it.is_queued() && chosen.is_none_or(|all| all.contains(it.number));
-        let killed = self.sections.iter_mut().filter(is_chosen).map(|section| {
-            section.end(Failure::new(Cause::Killed, ""));
+            |it: &Section| it.is_queued() && chosen.is_none_or(|all| all.contains(it.number));
+        self.withdraw(is_chosen, &Failure::new(Cause::Killed, ""))
+    }
+
+    /// Ends the sections that have not started.
+    pub fn call_off(&mut self, reason: &str) {
+        self.withdraw(|it| it.phase == Phase::Waiting, &Failure::new(Cause::Removed, reason));
+    }
+
+    fn withdraw(&mut self, is_chosen: impl Fn(&Section) -> bool, failure: &Failure) -> Numbers {
+        let ended = self.sections.iter_mut().filter(|it| is_chosen(it)).map(|section| {
+            section.end(failure.clone());
             if let Some(round) = self.rounds.get_mut(section.round) {
                 round.to_remove.extend(round.position_of(section.number));
                 round.has_kills = true;
             }
             section.number
         });
-        killed.collect()
+        ended.collect()
     }
 
     /// Makes these sections wait again, in a round of their own.

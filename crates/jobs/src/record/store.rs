@@ -121,7 +121,7 @@ impl Store {
     }
 
     /// Removes abandoned uploads, and jobs that ended over `keep` ago. A job whose result has been
-    /// delivered nowhere else stays.
+    /// delivered nowhere else stays three times as long.
     pub fn purge(&self, keep: Seconds) -> Result<()> {
         let incoming = self.root.join("incoming");
         for path in names_in(&incoming)?.iter().map(|name| incoming.join(name)) {
@@ -152,8 +152,9 @@ impl Store {
             let mut outputs = progress.sections.iter().filter_map(|section| section.output);
             outputs.all(|output| output.destination.is_some() || output.is_failure)
         };
-        is_older(&folder.path.join("progress.json"), keep)
-            && folder.progress().is_ok_and(has_all_left)
+        let record = folder.path.join("progress.json");
+        is_older(&record, keep)
+            && folder.progress().is_ok_and(|it| has_all_left(it) || is_older(&record, keep * 3))
     }
 }
 
@@ -205,7 +206,20 @@ impl JobFolder {
     }
 
     pub fn write_progress(&self, progress: &Progress) -> Result<()> {
+        let kept = self.path.join("kept-bytes");
+        // Beside the record, so that a user's jobs can be summed without reading each.
+        let _ = match progress.kept_bytes() {
+            0 => fs::remove_file(kept),
+            bytes => fs::write(kept, bytes.to_string()),
+        };
         write_record(&self.path.join("progress.json"), progress)
+    }
+
+    pub fn kept_bytes(&self) -> u64 {
+        fs::read_to_string(self.path.join("kept-bytes"))
+            .ok()
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(0)
     }
 
     pub fn round(&self, round: usize) -> PathBuf {

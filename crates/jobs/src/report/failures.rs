@@ -57,7 +57,11 @@ pub fn failure_group(
             Some(mib) => (format!("ran out of disk ({})", size(mib)), doubled("disk", mib)),
             None => ("ran out of disk".into(), retry(" --disk SIZE")),
         },
-        Cause::WallTime => (format!("ran out of time ({})", limits.wall), longer(limits.wall)),
+        Cause::WallTime => {
+            let next =
+                if limits.is_wall_chosen { longer(limits.wall) } else { retry(" --class CLASS") };
+            (format!("ran out of time ({})", limits.wall), next)
+        }
         Cause::CpuTime => {
             (format!("ran out of CPU time ({})", limits.cpu), retry(" --class CLASS"))
         }

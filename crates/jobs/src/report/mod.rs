@@ -90,6 +90,8 @@ pub struct SectionReport {
 pub struct OutputFile {
     pub name: String,
     pub bytes: u64,
+    /// The last 8 bytes in hexadecimal: gzip's CRC-32 and length. Absent for one at a URL.
+    pub checksum: Option<String>,
     /// Absent if it could not be delivered, and polder keeps it.
     pub at: Option<String>,
 }

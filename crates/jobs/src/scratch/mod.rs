@@ -164,7 +164,7 @@ impl Scratch {
         })
     }
 
-    fn quota(&self, user: &str) -> u64 {
+    pub(crate) fn quota(&self, user: &str) -> u64 {
         self.config.quotas.get(user).copied().unwrap_or(self.config.quota)
     }
 }

@@ -39,6 +39,8 @@ find_processes() {
     done
     pids=
     tree "$outer"
+    find_strays "$outer"
+    pids=$pids$strays
     [ -d "/proc/$outer" ] || refuse "its command has ended"
 }
 

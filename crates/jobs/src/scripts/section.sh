@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC1090,SC1091
+# shellcheck shell=sh disable=SC2154,SC1090,SC1091,SC2317
 # Runs one section on a worker, and leaves `output.tar.gz` and `result` whatever happens.
 # It exits with 0 unless the worker is at fault, and then the batch system tries another.
 
@@ -14,9 +14,12 @@ fault() {
     exit 75
 }
 
-# take_input FOLDER NAME
+# take_input FOLDER NAME: behind a link lies the original, which the command must not change.
 take_input() {
-    [ -f "$1/$2" ] && ln -s "$top/$1/$2" input/ && return
+    if [ -f "$1/$2" ]; then
+        if [ -h "$1/$2" ]; then cp -L "$1/$2" input/; else mv "$1/$2" input/; fi && return
+        fault "cannot copy an input"
+    fi
     printf 'lost_input=%s' "$2" | tr '\n' ' ' >result
     exit 0
 }
@@ -45,6 +48,8 @@ sum_kib() {
 measure() {
     pids='' cpu=0
     tree "$pid"
+    [ $((looks % 10)) != 4 ] || find_strays "$pid"
+    pids=$pids$strays
     for each in $pids; do
         ! read_stat "$each" || cpu=$((cpu + ticks + reaped))
     done
@@ -60,11 +65,15 @@ measure() {
     printf 'cpu=%s\nmemory_kib=%s\n' "$cpu" "$peak" >usage.new && mv usage.new usage
 }
 
+is_alive() {
+    kill -0 "$1" && ! { read_stat "$1" && [ "$state" = Z ]; }
+}
+
 # Keeps the limits here, since a batch system that enforces one sends nothing back.
 watch() {
     peak=0 looks=0 pause=0.1
     while sleep "$pause" 2>/dev/null || sleep 1; do
-        if ! kill -0 $$ || ! kill -0 "${POLDER_TENDER:-$$}"; then
+        if ! is_alive $$ || ! is_alive "${POLDER_TENDER:-$$}"; then
             kill -KILL $$ 2>/dev/null
             signal_all KILL
             return
@@ -95,8 +104,8 @@ is_over_disk() {
 # The logs come first, so that they can be read without unpacking the rest.
 pack() {
     tar -czf output.tar.gz "$stem/stdout" "$stem/stderr" "$@" 2>>"$top/pack-errors"
-    # GNU tar gives 1 if a file changed while it was read.
-    [ $? -le 1 ]
+    # GNU tar gives 1 if a file changed while it was read. For others that is a failure.
+    case $?$(tar --version 2>&1) in 0* | 1*GNU*) ;; *) false ;; esac
 }
 
 . ./settings.sh || fault "settings.sh did not arrive"
@@ -130,17 +139,25 @@ code=$?
 times >cpu-times
 wall=$(($(date +%s) - began))
 kill "$watcher" 2>/dev/null
+# What was told to stop gets its time to save, even if the script that started it has gone.
+for _ in 1 2 3 4 5 6 7 8 9 10; do
+    if [ -s overrun ] && kill -0 "-$pid" 2>/dev/null; then sleep 1; fi
+done
 kill -KILL "-$pid" 2>/dev/null
 trap - TERM HUP INT
 
 overrun=$(cat overrun 2>/dev/null)
 [ -n "$overrun" ] || ! is_over_disk || overrun=disk
+mkdir -p "$stem/work"
 [ -f "$stem/stdout" ] || : >"$stem/stdout"
 [ -f "$stem/stderr" ] || : >"$stem/stderr"
 if [ "$overrun" != disk ] && ! pack "$stem/work"; then
     # Either the disk is full, or the command left something that cannot be read.
     chmod -R u+rX "$stem" 2>/dev/null
-    pack "$stem/work" || overrun=disk
+    pack "$stem/work" || case $(cat pack-errors) in
+    *[Ss]pace* | *[Qq]uota*) overrun=disk ;;
+    *) fault "cannot pack the output: $(tail -n 3 pack-errors)" ;;
+    esac
 fi
 [ "$(wc -c <output.tar.gz)" -le "$max_output_bytes" ] || overrun=${overrun:-output} is_cut=1
 if [ "$overrun" = disk ] || [ -n "$is_cut" ]; then

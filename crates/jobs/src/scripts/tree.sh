@@ -10,7 +10,7 @@ tree() {
 }
 
 # read_stat PID: sets `ticks` to the CPU time of a process, `reaped` to that of the children that
-# it has waited for, and `program` to its name.
+# it has waited for, and `program`, `state` and `session`.
 read_stat() {
     read -r stat 2>/dev/null <"/proc/$1/stat" || return
     program=${stat#*(}
@@ -18,5 +18,15 @@ read_stat() {
     # shellcheck disable=SC2086
     set -- ${stat##*) }
     # shellcheck disable=SC2034
-    [ $# -ge 15 ] && ticks=$((${12} + ${13})) reaped=$((${14} + ${15}))
+    [ $# -ge 15 ] && ticks=$((${12} + ${13})) reaped=$((${14} + ${15})) state=$1 session=$4
+}
+
+# find_strays PID: sets `strays` to the processes of its session that are not among `pids`, since
+# their parents have ended. It reads every process, so it is slow.
+find_strays() {
+    strays=
+    for each in /proc/[0-9]*; do
+        case "$pids " in *" ${each#/proc/} "*) continue ;; esac
+        if read_stat "${each#/proc/}" && [ "$session" = "$1" ]; then strays="$strays ${each#/proc/}"; fi
+    done
 }

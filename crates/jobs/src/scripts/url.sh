@@ -16,7 +16,15 @@ send() {
             echo "rename $folder/.$2.$token $folder/$2"
         } | with_sftp
         ;;
-    https) with_curl --upload-file "$1" "https://$authority$folder/$2" ;;
+    https)
+        answer=$(with_curl --write-out '%{http_code} %{num_redirects}' --upload-file "$1" "https://$authority$folder/$2") || return
+        case $answer in 2??" 0") return ;; esac
+        # Storage redirects to its disk servers, but so does a sign-in page.
+        with_curl --head --dump-header - "https://$authority$folder/$2" | tr -d ' \r' |
+            grep -qix "content-length:$(($(wc -c <"$1")))" && return
+        echo "the server sent the upload elsewhere, and does not have the file" >&2
+        return 1
+        ;;
     root) with_xrootd xrdcp --nopbar --force --path --posc "$1" "root://$authority/$folder/$2" ;;
     esac
 }

@@ -25,6 +25,8 @@ struct Header {
     file: usize,
     sites: Option<usize>,
     size: Option<usize>,
+    ignored: Vec<String>,
+    is_ambiguous: bool,
 }
 
 /// The files in the order given, each once, and warnings about the list.
@@ -40,12 +42,34 @@ pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
     let mut start = lines.clone().take(MAX_TITLE_LINES).enumerate();
     let mut warnings = Vec::new();
     let header = start.find_map(|(index, (_, line))| Some((index, Header::of(line)?)));
-    if let Some((index, _)) = header {
+    if let Some((index, header)) = &header {
         let titles: Vec<_> = lines.by_ref().take(index + 1).map(|(_, line)| line.trim()).collect();
-        if index > 0 {
-            warnings
-                .push(format!("{:?} is above the header, so it was taken for a title", titles[0]));
+        let is_name = |title: &&&str| title.contains(['/', '.']) && !title.contains(SEPARATORS);
+        if let Some(name) = titles[..*index].iter().find(is_name) {
+            refuse!(
+                Invalid,
+                "{name:?} is above the header {:?}; move that to the top",
+                titles[*index]
+            );
         }
+        if header.is_ambiguous {
+            refuse!(
+                Invalid,
+                "in {:?} several columns could name the files; keep one, or rename the others",
+                titles[*index]
+            );
+        }
+        warnings.extend(
+            titles[..*index]
+                .iter()
+                .map(|it| format!("{it:?} is above the header, so it was taken for a title")),
+        );
+        warnings.extend(
+            header
+                .ignored
+                .iter()
+                .map(|it| format!("the column {it:?} is not file, sites or size, and is ignored")),
+        );
     }
     let (mut files, mut places, mut repeats) = (Vec::<DataFile>::new(), HashMap::new(), 0_usize);
     for (number, line) in lines {
@@ -66,6 +90,19 @@ pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
     }
     if files.is_empty() {
         refuse!(Invalid, "it names no files; put one on each line");
+    }
+    if let Some(last) = files
+        .last()
+        .filter(|it| ["total", "totals", "sum", "```"].contains(&&*it.name.to_lowercase()))
+    {
+        refuse!(
+            Invalid,
+            "its last row, {:?}, does not look like a file; remove it, or write ./ before it",
+            last.name
+        );
+    }
+    if files.iter().any(|it| it.bytes.is_some()) && files.iter().any(|it| it.bytes.is_none()) {
+        warnings.push("some files have no size, so all are shared out by their number".into());
     }
     if repeats > 0 {
         warnings.push(format!(
@@ -101,7 +138,12 @@ impl Header {
             let known = 1 + sites.iter().chain(&size).count();
             let is_header = separator != Some(' ') || known == cells.len();
             let file = column(&FILE_HEADINGS).filter(|_| is_header)?;
-            Some(Self { separator, width: cells.len(), file, sites, size })
+            let others =
+                (0..cells.len()).filter(|it| ![Some(file), sites, size].contains(&Some(*it)));
+            let ignored: Vec<_> =
+                others.map(|it| cells[it].clone()).filter(|it| !it.is_empty()).collect();
+            let is_ambiguous = ignored.iter().any(|cell| is_among(cell, &FILE_HEADINGS));
+            Some(Self { separator, width: cells.len(), file, sites, size, ignored, is_ambiguous })
         })
     }
 
@@ -122,6 +164,12 @@ impl Header {
             cell(Some(self.file)).ok_or("it names no file; fill that column, or remove the row")?;
         let sites = cell(self.sites).map_or("", String::as_str).split([' ', ',', ';', '|', '+']);
         let size = |text: &String| match text.parse::<ByteSize>() {
+            // As programs write a whole number. `1.500` could be 1,500.
+            _ if let Ok(number @ 0.0..1e19) = text.parse::<f64>()
+                && (text.ends_with(".0") || text.contains(['e', 'E'])) =>
+            {
+                Ok(number as u64)
+            }
             Ok(size) if text.contains(char::is_alphabetic) || !text.contains('.') => Ok(size.0),
             _ => Err(format!("{text:?} is not a size; give bytes, or a unit as in 2.5GB")),
         };
@@ -168,7 +216,7 @@ mod tests {
             "\u{feff}Run 7 files;;\r\n;;\r\nFile Name;Sites;Size\r\n/d/a.root;RAL,Nikhef;2 kB\r\n/d/b.root;ral;5",
             "bytes\tLFN\tnote\tsite\r2000\t/d/a.root\t\tral\r5\t/d/b.root\t\tral\r2000\t/d/a.root\t\tnikhef\r",
             "# made today\n\"file\",\"sites\",\"size\"\n\"/d/a.root\",\"ral,nikhef\",2000\n/d/b.root , ral , 5,\n",
-            "file       sites       size\n/d/a.root  ral,nikhef  2000\n/d/b.root  ral  5\n",
+            "file       sites       size\n/d/a.root  ral,nikhef  2.0E+03\n/d/b.root  ral  5\n",
         ] {
             assert_eq!(read(text).as_ref(), Ok(&clean), "{text:?}");
         }
@@ -184,6 +232,9 @@ mod tests {
             ("file;size\na;1.500\n", "is not a size"),
             ("file,sites\n\"a\nb\",ral\n", "quote is not closed"),
             ("# none\n", "names no files"),
+            ("name,path\nttbar,/d/a\n", "several columns could name the files"),
+            ("file,size\na,1\nTotal,1\n", "does not look like a file"),
+            ("a.root\nfiles\nb.root\n", "is above the header"),
         ] {
             assert!(read(text).unwrap_err().contains(cause), "{text:?}: {:?}", read(text));
         }

@@ -34,7 +34,7 @@ pub struct Part<'a> {
 }
 
 /// Gives each file to one section and each section some files, as evenly as their sites allow.
-pub fn share(files: &[DataFile], sections: usize) -> Result<Vec<Part<'_>>> {
+pub fn share(files: &[DataFile], sections: usize, by_site: bool) -> Result<Vec<Part<'_>>> {
     if files.len() > MAX_FILES {
         refuse!(TooLarge, "the list has over {MAX_FILES} files; make several jobs of it");
     }
@@ -47,7 +47,10 @@ pub fn share(files: &[DataFile], sections: usize) -> Result<Vec<Part<'_>>> {
     }
     let has_sizes = files.iter().all(|file| file.bytes.is_some());
     let weight = |file: &DataFile| file.bytes.filter(|_| has_sizes).unwrap_or(1).max(1) as f64;
-    let groups = group_by_sites(files, sections)?;
+    let groups = match by_site {
+        true => group_by_sites(files, sections)?,
+        false => vec![Part { files: files.iter().collect(), sites: Vec::new() }],
+    };
     let totals: Vec<f64> =
         groups.iter().map(|it| it.files.iter().map(|it| weight(it)).sum()).collect();
     // Each further section goes to the group whose sections would have the most to do.
@@ -127,7 +130,7 @@ mod tests {
     fn sizes(bytes: &[u64], sections: usize) -> Vec<usize> {
         let file = |it: &u64| DataFile { name: "f".into(), sites: vec![], bytes: Some(*it) };
         let files: Vec<_> = bytes.iter().map(file).collect();
-        share(&files, sections).unwrap().iter().map(|part| part.files.len()).collect()
+        share(&files, sections, true).unwrap().iter().map(|part| part.files.len()).collect()
     }
 
     #[test]
@@ -147,7 +150,7 @@ mod tests {
             let files: Vec<_> = files.into_iter().enumerate().map(|(index, (sites, bytes))| {
                 DataFile { name: format!("{index:02}"), sites, bytes: Some(bytes) }
             }).collect();
-            let Ok(parts) = share(&files, sections) else {
+            let Ok(parts) = share(&files, sections, true) else {
                 prop_assert!(sections < 3);
                 return Ok(());
             };

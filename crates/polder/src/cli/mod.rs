@@ -30,7 +30,7 @@ pub struct Cli {
     )]
     pub config: Option<PathBuf>,
 
-    /// Where the journal and jobs are kept [default: /var/lib/polder, or ~/.local/state/polder]
+    /// Where state is kept [default: ~/.local/state/polder, or for the journal /var/lib/polder]
     #[arg(
         long,
         global = true,

@@ -51,9 +51,9 @@ pub enum Job {
         /// Such as 7 or 1-10,15 [default: all]
         sections: Option<Numbers>,
     },
-    /// Run failed, killed and missing sections again
+    /// Run failed, killed and missing sections again. Exits with 3 if none of them can be
     Retry(Box<Retry>),
-    /// Copy a job's outputs to a folder on this machine
+    /// Copy a job's outputs to a folder on this machine. Exits with 3 if a section has no result
     Fetch {
         job: u64,
         /// Such as 7 or 1-10,15 [default: all]
@@ -177,7 +177,7 @@ pub struct Choices {
     /// The most that a section's directory may hold
     #[arg(long, value_name = "SIZE")]
     pub disk: Option<Megabytes>,
-    /// The longest that a section may run, such as 90m. It chooses the class
+    /// The longest that a section may run, such as 90m. It chooses a class with that much CPU time
     #[arg(long, value_name = "DURATION")]
     pub time: Option<Seconds>,
     /// small, medium or large, unless the site has others

@@ -1,4 +1,4 @@
-//! The commands that make config: `init`, `setup` and `import`. None needs a pool.
+//! The commands that make config: `init`, `setup` and `import`.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};

@@ -70,7 +70,8 @@ pub async fn submit(
     Person(caller): Person,
     Json(spec): Json<JobSpec>,
 ) -> Answer<Accepted> {
-    let place_in_line = shared.submissions.clone().acquire_owned().await;
+    let own_turn = caller.line.clone().acquire_owned().await;
+    let place_in_line = (own_turn, shared.submissions.clone().acquire_owned().await);
     let accepted = caller.asks(move |desk, user| {
         let _place = place_in_line;
         desk.accept(user, &spec).inspect(|job| {

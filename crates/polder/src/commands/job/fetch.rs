@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use polder_jobs::files::{check_writable, save};
+use polder_jobs::files::{check_writable, gzip_checksum, save};
 use polder_jobs::{Door, Download, JobReport, Numbers, OutputFile};
 use polder_model::{count, printable};
 use serde::Serialize;
@@ -93,10 +93,8 @@ pub fn copy(
         );
         let (path, is_failure) = (folder.join(&file.name), file.name.ends_with(FAILED));
         let size = path.metadata().ok().map(|it| it.len());
-        // Each attempt's failure has the same name, and may have the same size.
-        let is_current =
-            !is_failure || file.at.as_deref().is_some_and(|at| Path::new(at) == folder);
-        if size == Some(file.bytes) && is_current && !force {
+        let checksum = gzip_checksum(&path).map(|it| format!("{it:016x}"));
+        if size == Some(file.bytes) && checksum == file.checksum {
             already_there += 1;
             bar.inc(file.bytes);
             continue;

@@ -38,11 +38,12 @@ fn assert_whole(user: &Site, pool: &Pool) -> usize {
     let mut listed = BTreeMap::new();
     wait_for("the queue to agree with the list", 60, || {
         let jobs = user.json("job list --all");
-        let name =
-            |job: &serde_json::Value| format!("{}-{}", job["name"].as_str().unwrap(), job["id"]);
+        let name = |job: &serde_json::Value| {
+            format!("{}-{}", job["name"].as_str().expect("a job has a name"), job["id"])
+        };
         listed = jobs
             .as_array()
-            .unwrap()
+            .expect("the list is an array")
             .iter()
             .map(|job| (name(job), job["counts"]["waiting"].to_string()))
             .collect();

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use polder_lab::{MailServer, live, output_of, wait_for};
 use serde_json::{Value, json};
@@ -174,7 +175,7 @@ fn a_job_outlives_its_tender_and_is_mailed_once() {
     wait_for("the section to start", 30, || {
         tender().is_some() && site.run("job tail 1 1").code == Some(0)
     });
-    std::thread::sleep(std::time::Duration::from_millis(200));
+    std::thread::sleep(Duration::from_millis(200));
     site.write("go", "");
     signal("KILL", tender().unwrap());
     assert_has(&site.incomplete("job wait 1"), &["exit status 1"]);
@@ -214,7 +215,7 @@ fn a_key_makes_one_job_and_a_newer_record_is_not_misread() {
         [site.json(submit)["is_new"].clone(), site.json(submit)["is_new"].clone()],
         [true, false]
     );
-    assert_has(&site.error(&format!("{submit} other")), &["job 1 has that key"]);
+    assert_has(&site.error(&submit.replace("--key", "--env A=1 --key")), &["job 1 has that key"]);
     site.ok("job wait 1");
     site.write("state/sections/jobs/1/job.json", r#"{"format":2}"#);
     assert_has(&site.error("job status 1"), &["newer polder"]);
@@ -235,7 +236,7 @@ fn old_records_and_packages_make_way_but_an_undelivered_result_stays() {
     assert_has(&site.error("job retry 1"), &["has made way for newer ones"]);
     for job in 1..=2 {
         let record = fs::File::open(site.path(&format!("state/sections/jobs/{job}/progress.json")));
-        record.unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        record.unwrap().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();
     }
     submit("date");
     assert_eq!(site.names_in("state/sections/jobs"), ["2", "3", "4"]);
@@ -262,4 +263,45 @@ fn live_a_local_section_is_debugged_and_its_summary_goes_through_sendmail() {
         assert_has(&site.incomplete("job wait 1"), &["sent to me@polder.test"]);
         wait_for("the mail", 30, || mail.mails().iter().any(|it| it.contains("was killed")));
     });
+}
+
+#[test]
+fn a_section_cannot_change_its_input_or_hide_a_process_and_gets_time_to_save() {
+    let site = laptop();
+    site.analysis(
+        r#"case $1 in
+        1) echo changed >"$POLDER_INPUT/data"; rm -r "$PWD" ;;
+        2) (sh -c 'held=$(head -c 30000000 /dev/zero | tr "\0" x); sleep 9' &); sleep 9 ;;
+        3) sh -c 'trap "sleep 1; echo saved; exit" TERM; while :; do sleep 1; done' ;;
+        esac"#,
+    );
+    site.write("data", "original");
+    site.ok("scratch put data");
+    site.incomplete("job submit ana --sections 3 --input scratch:data --memory 20MiB --time 5s --wait -- ./run.sh {section}");
+    assert_eq!(site.each(1, "cause"), [Value::Null, json!("memory"), json!("wall_time")]);
+    assert_eq!(site.ok("job tail 1 3 stdout"), "saved\n");
+    site.ok("scratch get data copy");
+    assert_eq!(fs::read_to_string(site.path("copy")).unwrap(), "original");
+}
+
+#[test]
+fn a_damaged_archive_is_no_result_and_fetch_knows_a_namesake_of_the_same_size() {
+    let site = laptop();
+    site.analysis("");
+    site.ok("job submit ana --wait -- ./run.sh");
+    site.ok("job fetch 1 --to copy");
+    assert_has(&site.ok("job fetch 1 --to copy"), &["Copied 0 archives"]);
+    let size = fs::metadata(site.path("copy/ana-1-1.tar.gz")).unwrap().len();
+    site.write("copy/ana-1-1.tar.gz", vec![0; size as usize]);
+    assert_has(&site.error("job fetch 1 --to copy"), &["give --force"]);
+
+    fs::remove_file(site.path("bin/tar")).unwrap();
+    write_script(
+        &site.path("bin/tar"),
+        r#"case $1 in -c*) echo cut >"$2"; echo broke >&2; exit 1 ;; -x*) tar "$@" ;; esac"#,
+    );
+    assert_has(
+        &site.incomplete("job submit ana --wait -- ./run.sh"),
+        &["Faults of the farm", "cannot pack the output: broke"],
+    );
 }

@@ -21,7 +21,7 @@ use crate::program::{Daemon, Site, write_script};
 
 /// All that a section's wrapper may need.
 const WORKER_TOOLS: [&str; 16] = [
-    "cat", "chmod", "date", "du", "gzip", "ln", "mkdir", "mv", "rm", "setsid", "sh", "sleep",
+    "cat", "chmod", "date", "du", "gzip", "cp", "mkdir", "mv", "rm", "setsid", "sh", "sleep",
     "tail", "tar", "tr", "wc",
 ];
 const LOOKING_TOOLS: [&str; 3] = ["grep", "ls", "readlink"];
@@ -33,20 +33,21 @@ const ODD: [&str; 7] = [
     "$(id) `id` $HOME $(Process) $$(Cpus)",
     "x\nqueue 5\nBcc: x@test",
     "",
-    "-n",
+    "-n ${section}",
     "例\\ *",
 ];
 
 /// A machine with no batch system, and little else.
 fn laptop() -> Site {
     let site = Site::new();
-    fs::create_dir(site.path("bin")).unwrap();
+    fs::create_dir(site.path("bin")).expect("the folder is new");
     for tool in WORKER_TOOLS.iter().chain(&LOOKING_TOOLS) {
         let found = ["/usr/bin", "/bin"]
             .map(|folder| Path::new(folder).join(tool))
             .into_iter()
             .find(|it| it.exists());
-        symlink(found.unwrap(), site.path("bin").join(tool)).unwrap();
+        symlink(found.expect("the tool is installed"), site.path("bin").join(tool))
+            .expect("the tool is installed");
     }
     site
 }
@@ -58,9 +59,12 @@ impl Site {
     }
 
     fn names_in(&self, folder: impl AsRef<Path>) -> Vec<String> {
-        let entries = fs::read_dir(self.path("").join(folder)).unwrap();
-        let mut names: Vec<_> =
-            entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        let entries = fs::read_dir(self.path("").join(folder)).expect("the folder exists");
+        let mut names: Vec<_> = entries
+            .map(|it| {
+                it.expect("names are text").file_name().into_string().expect("names are text")
+            })
+            .collect();
         names.sort();
         names
     }
@@ -76,7 +80,10 @@ impl Site {
     }
 
     fn sections(&self, job: u64) -> Vec<Value> {
-        self.json(&format!("job status {job} --sections"))["sections"].as_array().unwrap().clone()
+        self.json(&format!("job status {job} --sections"))["sections"]
+            .as_array()
+            .expect("sections are listed")
+            .clone()
     }
 
     fn each(&self, job: u64, field: &str) -> Vec<Value> {
@@ -97,10 +104,10 @@ impl Site {
             .log()
             .split("the portal is at ")
             .nth(1)
-            .unwrap()
+            .expect("the portal names its address")
             .lines()
             .next()
-            .unwrap()
+            .expect("an address follows")
             .to_owned();
         (daemon, url)
     }

@@ -185,3 +185,23 @@ fn live_check_finds_what_would_let_one_job_reach_another() {
         );
     });
 }
+
+#[test]
+#[ignore = "needs HTCondor; run `cargo xtask test`"]
+fn live_outputs_over_the_quota_are_kept_but_cannot_fill_the_portals_disk() {
+    live(|| {
+        let (pool, host) = (Pool::start(""), Site::of("portal"));
+        pool.add_worker("n1", 1, "");
+        host.write(
+            "polder.toml",
+            "[portal]\nrequire_slot_users = false\n[scratch]\nquota = '150kB'",
+        );
+        let (_portal, url) = host.portal("portal");
+        let user = host.guest("user1", &url);
+        user.analysis("head -c 100000 /dev/urandom >result; sleep 1");
+        let summary = user.incomplete("job submit ana --sections 8 --wait -- ./run.sh");
+        assert_has(&summary, &["1 of 8 sections done", "does not fit", "have nowhere to go"]);
+        assert_has(&user.error("job submit ana -- ./run.sh"), &["polder job retry 1"]);
+        assert_has(&user.ok("job fetch 1 1-3"), &["Copied 3 archives"]);
+    });
+}

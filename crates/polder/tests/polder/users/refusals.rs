@@ -20,6 +20,8 @@ fn a_request_that_cannot_work_is_refused_with_its_cause() {
         ("nowhere -- ./run.sh", "is not a folder"),
         ("ana -- ./gone.sh", "there is no script"),
         ("ana -- python3 gone.py", "there is no script"),
+        ("ana -- bash -e gone.sh", "there is no script"),
+        ("ana --output ana -- ./run.sh", "would pack this one's outputs"),
         ("ana -- run.sh", "put ./ before it"),
         ("ana -- ./plain.sh", "chmod +x"),
         ("ana -- ./hidden.sh", ".polderignore"),

@@ -13,7 +13,8 @@ const PORTAL: &str = "portal --listen 127.0.0.1:0";
 
 /// Sends the start of a request, and leaves the connection open.
 fn begin(url: &str, token: &str, request: &str, length: u64) -> TcpStream {
-    let mut stream = TcpStream::connect(url.replace("http://localhost", "127.0.0.1")).unwrap();
+    let mut stream = TcpStream::connect(url.replace("http://localhost", "127.0.0.1"))
+        .expect("the portal listens");
     let headers = format!(
         "Authorization: Bearer {}\r\nContent-Type: application/json\r\nConnection: close",
         token.trim()
@@ -22,7 +23,7 @@ fn begin(url: &str, token: &str, request: &str, length: u64) -> TcpStream {
         stream,
         "{request} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\nContent-Length: {length}\r\n\r\n"
     )
-    .unwrap();
+    .expect("the portal reads");
     stream
 }
 

@@ -28,6 +28,10 @@ fn live_outputs_go_to_scp_https_and_root_urls() {
         );
         alice.ok(&submit(&format!("--output-credential /tmp/storage/ssh.key {scp}")));
         alice.ok(&submit(&format!("{https}/tmp/remote/https")));
+        assert_has(
+            &alice.error(&submit(&format!("{https}/sign-in"))),
+            &["sent the upload elsewhere"],
+        );
         alice.ok(&submit("--output root://localhost//tmp/remote/root"));
         let places =
             [(1, "/tmp/remote/scp/new"), (2, "/tmp/remote/https"), (3, "/tmp/remote/root")];
