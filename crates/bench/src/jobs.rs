@@ -13,8 +13,9 @@ const PARTS: [&str; 4] = ["accept", "overhead", "upload", "crowd"];
 const URL: &str = "https://localhost:8440";
 const CONFIG: &str = "[portal]\nrequire_slot_users = false\ncertificate = '/tmp/tls/host.pem'\n\
     key = '/tmp/tls/host.key'\n[jobs]\nportal_ca = '/tmp/tls/ca.pem'\nmax_package = '3GB'";
-const BARE: &str =
-    "executable = /bin/true\nshould_transfer_files = yes\nrequest_memory = 128\nlog = bare.log";
+/// It names its outputs, as a section does: HTCondor delays a job that does not by a second.
+const BARE: &str = "executable = /bin/true\nshould_transfer_files = yes\n\
+    transfer_output_files = \"\"\nrequest_memory = 128\nlog = bare.log";
 
 /// Each part has a pool of its own.
 pub fn run(root: &Path) -> Result<()> {
@@ -224,10 +225,16 @@ fn upload(farm: &Farm) -> Result<()> {
 
 /// Starts them all, and prints how many failed, and the median and longest time.
 fn at_once(name: &str, commands: impl Iterator<Item = Command>) -> Result<()> {
-    let start = |mut command: Command| Ok((Instant::now(), command.stdout(Stdio::null()).spawn()?));
-    let finish = |(started, mut child): (Instant, Child)| {
+    let start = |mut command: Command| {
+        Ok((Instant::now(), command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?))
+    };
+    let finish = |(started, child): (Instant, Child)| {
         std::thread::spawn(move || {
-            (child.wait().is_ok_and(|it| it.success()), started.elapsed().as_secs_f64())
+            let Ok(output) = child.wait_with_output() else { return (false, 0.0) };
+            if !output.status.success() {
+                eprint!("{}", String::from_utf8_lossy(&output.stderr));
+            }
+            (output.status.success(), started.elapsed().as_secs_f64())
         })
     };
     let waiters: Vec<_> =
