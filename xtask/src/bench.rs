@@ -9,9 +9,10 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// `live` takes eight minutes of waiting, so it runs only when named.
-const USUAL: [&str; 12] = [
+const USUAL: [&str; 13] = [
     "speed",
     "cycle",
+    "clusters",
     "match",
     "grid-32",
     "grid-8",
@@ -70,6 +71,9 @@ fn run_one(name: &str) -> Result<Option<String>> {
                 )?;
                 run_to_success(bench().arg(name).arg(&folder).args(state))
             }),
+        "clusters" => ["slurm", "torque", "openpbs"]
+            .into_iter()
+            .try_for_each(|system| run_to_success(bench().args([name, system]))),
         "match" => {
             let slots = corpus.join("ads/ospool-2026-status-any.long.gz");
             run_to_success(sandboxed(&root, &built("examples/bench_match")).arg(slots))

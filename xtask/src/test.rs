@@ -30,7 +30,7 @@ pub fn run(cargo_arguments: &[String]) -> Result<()> {
         }
         Err(cause) => {
             tests.args(["--skip", "live_"]);
-            skipped.push(format!("the live suites (live_*), on real HTCondor daemons: {cause}"));
+            skipped.push(format!("the live suites (live_*), on real daemons: {cause}"));
         }
     }
     match std::env::var_os(CORPUS_VARIABLE) {

@@ -83,7 +83,7 @@ pub fn run(folder: &Path, is_asleep: bool) -> Result<()> {
 }
 
 /// Forecasts for every class, from minutes to hours, so that backfill is planned too.
-fn trained(snapshot: &Snapshot) -> Forecasts {
+pub fn trained(snapshot: &Snapshot) -> Forecasts {
     let history = snapshot.job_classes.iter().enumerate().flat_map(|(index, class)| {
         let typical = 300 << (index % 7);
         let run_times = (30..70).map(move |step| Seconds(typical * step / 50));
@@ -98,12 +98,12 @@ fn trained(snapshot: &Snapshot) -> Forecasts {
     forecasts
 }
 
-fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let start = Instant::now();
     (work(), start.elapsed())
 }
 
-fn peak_memory() -> Result<String> {
+pub fn peak_memory() -> Result<String> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
     Ok(format!("{} MB", line.trim().trim_end_matches(" kB").parse::<u64>()? >> 10))

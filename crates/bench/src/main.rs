@@ -2,6 +2,7 @@
 
 mod burst;
 mod cloud;
+mod clusters;
 mod cycle;
 mod energy;
 mod jobs;
@@ -32,6 +33,7 @@ fn main() -> Result<()> {
         ["speed"] => waste::speed(),
         ["cycle", folder] => cycle::run(Path::new(folder), false),
         ["cycle", folder, "asleep"] => cycle::run(Path::new(folder), true),
+        ["clusters", system] => clusters::run(system),
         ["live", root] => live::compare(Path::new(root)),
         ["live-inside", manager] => live::play_on_daemons(manager),
         _ => bail!("run this through `cargo xtask bench`"),

@@ -20,4 +20,4 @@ mod validate;
 pub use check::check;
 pub use clouds::Clouds;
 pub use gcpm::import_gcpm;
-pub use validate::validate;
+pub use validate::{validate, validate_join};

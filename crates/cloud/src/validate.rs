@@ -67,6 +67,11 @@ pub fn validate(cloud: &CloudPolicy) -> Outcome {
             .and_then(|()| template(cloud, it))
             .map_err(under(&format!("templates.{position}")))?;
     }
+    Ok(())
+}
+
+/// `[cloud.join]`, which only HTCondor's workers need.
+pub fn validate_join(cloud: &CloudPolicy) -> Outcome {
     join(cloud).map_err(under("join"))
 }
 

@@ -1,6 +1,6 @@
 //! What the loop needs from a batch system.
 
-use polder_model::{Action, FinishedJob, Name, Snapshot, Timestamp};
+use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
 
 /// A batch system. Every call has a deadline, so one dead host stalls nothing for long.
 pub trait Batch {
@@ -33,6 +33,54 @@ pub trait Batch {
     /// What has been learned of machines since the last call, for the journal to keep.
     fn inventory_news(&mut self) -> Vec<Remembered> {
         Vec::new()
+    }
+
+    /// Takes over the holds that an earlier run may have left in force.
+    fn adopt_holds(&mut self, _owner: &str, _holds: Vec<(Name, Hold)>) {}
+
+    /// Does what nodes do by themselves elsewhere: applies each hold's rule to the last
+    /// observation, and ends those that have lapsed. An acting loop calls it once in each cycle.
+    fn uphold(&mut self, _owner: &str, _is_paused: bool) -> Vec<BatchError> {
+        Vec::new()
+    }
+
+    /// Ends every hold of `owner`'s, if this system's cannot lapse. `None` if they can.
+    fn end_lasting_holds(&mut self, _owner: &str) -> Option<Result<(), BatchError>> {
+        None
+    }
+}
+
+impl<B: Batch + ?Sized> Batch for Box<B> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+        (**self).observe(now)
+    }
+
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+        (**self).apply(owner, actions)
+    }
+
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        (**self).finished_jobs(since)
+    }
+
+    fn restore_inventory(&mut self, records: Vec<Remembered>) {
+        (**self).restore_inventory(records);
+    }
+
+    fn inventory_news(&mut self) -> Vec<Remembered> {
+        (**self).inventory_news()
+    }
+
+    fn adopt_holds(&mut self, owner: &str, holds: Vec<(Name, Hold)>) {
+        (**self).adopt_holds(owner, holds);
+    }
+
+    fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<BatchError> {
+        (**self).uphold(owner, is_paused)
+    }
+
+    fn end_lasting_holds(&mut self, owner: &str) -> Option<Result<(), BatchError>> {
+        (**self).end_lasting_holds(owner)
     }
 }
 

@@ -30,6 +30,12 @@ pub trait Enrolment: Send + Sync {
     fn commands(&self, order: &RentOrder) -> Result<WorkerCommands, String>;
 }
 
+impl<E: Enrolment + ?Sized> Enrolment for Box<E> {
+    fn commands(&self, order: &RentOrder) -> Result<WorkerCommands, String> {
+        (**self).commands(order)
+    }
+}
+
 /// Lines of POSIX shell, run as root. They may hold a secret, so there is no `Debug`.
 pub struct WorkerCommands {
     /// Joins the pool, and returns once the worker is done.

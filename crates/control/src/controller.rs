@@ -1,7 +1,7 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Barrier, CloudPolicy, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
+    Action, Barrier, CloudPolicy, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
     Snapshot, Timestamp,
 };
 use polder_plan::{Forecasts, Plan, Violation, check, plan, release_all};
@@ -105,6 +105,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             saved.state.memory.doubt_orders();
         }
         batch.restore_inventory(saved.inventory);
+        let held = saved.state.memory.holds().map(|(node, hold)| (node.clone(), hold.clone()));
+        batch.adopt_holds(&saved.owner, held.collect());
         Ok(Self {
             batch,
             journal,
@@ -262,6 +264,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             self.state = next;
             let failures = self.carry_out(&plan.decisions, Some(intent), clock);
             self.report.faults.extend(failures);
+            let upkeep = self.uphold();
+            self.report.faults.extend(upkeep);
         } else if let Some(supposed) = &mut self.supposed {
             supposed.memory.clone_from(&plan.memory);
             supposed.memory.take_back_all(plan.decisions.iter().map(|it| &it.action));
@@ -304,6 +308,24 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         failures
     }
 
+    fn uphold(&mut self) -> Vec<String> {
+        let errors = self.batch.uphold(&self.policy.owner, self.state.memory.paused);
+        let errors = errors.iter().filter(|error| error.kind != BatchErrorKind::Cancelled);
+        errors.map(|error| format!("could not keep nodes as they should be: {error}")).collect()
+    }
+
+    /// Ends the holds that could not lapse by themselves, and says whether the batch system's are
+    /// of that kind. The next cycle places again those that are still wanted.
+    pub fn end_lasting_holds(&mut self) -> Result<bool, BatchError> {
+        let Some(outcome) = self.batch.end_lasting_holds(&self.policy.owner) else {
+            return Ok(false);
+        };
+        let held =
+            self.state.memory.holds().map(|(node, _)| Action::Release { node: node.clone() });
+        held.collect::<Vec<_>>().iter().for_each(|action| self.state.memory.doubt(action));
+        outcome.map(|()| true)
+    }
+
     fn save(&mut self) -> Result<(), JournalError> {
         self.journal.save_report(&self.report)?;
         if self.cycles_seen % CYCLES_BETWEEN_SAVED_FORECASTS == 1 {
@@ -339,10 +361,13 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         }
         self.state.memory = plan.memory;
         let intent = self.journal.intend(now, &plan.decisions, &self.state);
-        let failures = self.carry_out(&plan.decisions, intent.clone().ok(), clock);
+        let mut failures = self.carry_out(&plan.decisions, intent.clone().ok(), clock);
+        let released = plan.decisions.len().saturating_sub(failures.len());
+        if failures.is_empty() {
+            failures = self.uphold();
+        }
         plan.decisions.iter().for_each(|decision| info!("{decision}"));
         (self.report.paused, self.report.holds) = (true, Vec::new());
-        let released = plan.decisions.len().saturating_sub(failures.len());
         intent
             .and_then(|_| self.journal.save_report(&self.report))
             .map_err(|cause| CycleError::ReleaseUnrecorded { released, cause })?;

@@ -45,7 +45,23 @@ pub fn is_record(line: &str) -> bool {
     line.starts_with("JobId=") && line.contains(" UserId=") && !line.contains(" JobName=")
 }
 
-fn record<'a>(line: &'a str, style: &mut Style) -> Option<Record<'a>> {
+/// One line of the log, with its times as they are written.
+pub struct LoggedRun<'a> {
+    pub user: &'a str,
+    /// Its account, or else its partition.
+    pub group: &'a str,
+    pub name: &'a str,
+    pub state: &'a str,
+    pub start: &'a str,
+    pub end: &'a str,
+    pub cores: &'a str,
+    pub node_count: &'a str,
+    nodes: &'a str,
+    submit: &'a str,
+    tres: &'a str,
+}
+
+pub fn jobcomp_run(line: &str) -> Option<LoggedRun<'_>> {
     // The name and the working directory are users' text, unquoted, and may imitate other pairs.
     // So each part is cut out at the keys around it.
     let (identity, rest) = line.split_once(" Name=")?;
@@ -54,9 +70,17 @@ fn record<'a>(line: &'a str, style: &mut Style) -> Option<Record<'a>> {
     let accounting = rest.rsplit_once(" ReservationName=").map_or("", |(_, after)| after);
 
     let [user] = values(identity, ["UserId"]);
-    let [partition, start, end, nodes, cores] =
-        values(run, ["Partition", "StartTime", "EndTime", "NodeList", "ProcCnt"]);
+    let [partition, start, end, nodes, node_count, cores] =
+        values(run, ["Partition", "StartTime", "EndTime", "NodeList", "NodeCnt", "ProcCnt"]);
     let [tres, account, submit] = values(accounting, ["Tres", "Account", "SubmitTime"]);
+    let (user, group) = (without_id(user), first_given(&[account, partition]));
+    let state = run.split(' ').next()?;
+    Some(LoggedRun { user, group, name, state, start, end, cores, node_count, nodes, submit, tres })
+}
+
+fn record<'a>(line: &'a str, style: &mut Style) -> Option<Record<'a>> {
+    let LoggedRun { user, group, name, start, end, cores, nodes, submit, tres, .. } =
+        jobcomp_run(line)?;
     let [submit, start, end] = [submit, start, end].map(|time| moment(time, None, style).ok());
     let never_started = is_no_node(nodes) || cores == "0";
     Some(Record {
@@ -65,8 +89,8 @@ fn record<'a>(line: &'a str, style: &mut Style) -> Option<Record<'a>> {
         end: end.filter(|_| !never_started),
         cores: cores.parse().ok(),
         memory: tres_memory(tres),
-        owner: without_id(user),
-        group: first_given(&[account, partition]),
+        owner: user,
+        group,
         name,
         no_sign_of_start: never_started,
         ..Record::default()

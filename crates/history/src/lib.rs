@@ -25,6 +25,8 @@ use std::io::Read;
 use std::path::Path;
 
 pub use error::{Problem, TraceError};
+pub use jobcomp::{LoggedRun, jobcomp_run};
+pub use numbering::strip_numbering;
 pub use skipped::{Skip, SkipReason, Skipped};
 pub use trace::{Format, Trace, TraceJob};
 

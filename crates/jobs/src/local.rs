@@ -2,52 +2,40 @@
 //!
 //! It writes the same events as a batch system would, so everything else works alike.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::thread;
+use std::time::Duration;
 
 use polder_batch::sections::{
-    Change, EVENTS, Event, Launch, OUTPUTS, Queue, RETURNED, Refusal, Room, WRAPPER, file_error,
+    Change, Event, Launch, LogWriters, OUTPUTS, OwnLog, Queue, RETURNED, Refusal, Room, WRAPPER,
 };
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::Resources;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::files::{make_private, names_in, try_lock, write_atomically};
+use crate::files::{make_private, try_lock};
 
 const POLL: Duration = Duration::from_millis(25);
-const OVER: &str = "over";
-/// Holds an empty file for each position that is to be ended, or one named `all`.
-const REMOVED: &str = "removed";
 
 pub struct LocalQueue {
     /// Holds a lock file for each core, which all of a user's jobs share.
     cores_folder: PathBuf,
-    /// By the tag of their launch.
-    drivers: Mutex<HashMap<String, JoinHandle<()>>>,
+    drivers: LogWriters,
 }
 
 impl LocalQueue {
     pub fn new(state_dir: &Path) -> Self {
-        Self { cores_folder: state_dir.join("sections/cores"), drivers: Mutex::default() }
+        Self { cores_folder: state_dir.join("sections/cores"), drivers: LogWriters::default() }
     }
 
-    /// Gives the drivers a moment to clear up after sections that were killed.
     pub fn finish(&self) {
-        let drivers = self.drivers.lock().unwrap_or_else(PoisonError::into_inner);
-        let started = Instant::now();
-        while started.elapsed() < Duration::from_secs(5)
-            && !drivers.values().all(JoinHandle::is_finished)
-        {
-            thread::sleep(POLL);
-        }
+        self.drivers.finish();
     }
 }
 
@@ -57,18 +45,6 @@ fn cores() -> u32 {
 
 fn sandbox(launch: &Launch, position: usize) -> PathBuf {
     launch.folder.join("running").join(position.to_string())
-}
-
-fn lines(events: impl IntoIterator<Item = Event>) -> String {
-    events
-        .into_iter()
-        .filter_map(|event| Some(serde_json::to_string(&event).ok()? + "\n"))
-        .collect()
-}
-
-fn read_events(launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
-    let log = launch.read_log(cursor, "\n")?;
-    Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
 }
 
 fn failed(cause: impl ToString) -> BatchError {
@@ -87,28 +63,19 @@ impl Queue for LocalQueue {
     }
 
     fn submit(&self, launch: &Launch, _lock: &File) -> Result<String, BatchError> {
-        let queued =
-            (0..launch.sections.len()).map(|position| Event::Section(position, Change::Queued));
-        write_atomically(&launch.folder.join(EVENTS), lines(queued).as_bytes()).map_err(failed)?;
-        Ok("local".into())
+        OwnLog(launch).begin().map(|()| "local".into())
     }
 
     fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
-        let has = |name| launch.folder.join(name).exists();
-        Ok((has(EVENTS) && !has(OVER)).then(|| "local".into()))
+        Ok(OwnLog(launch).is_open().then(|| "local".into()))
     }
 
     fn events(&self, launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
-        read_events(launch, cursor)
+        OwnLog(launch).read(cursor)
     }
 
     fn remove(&self, launch: &Launch, positions: Option<&[usize]>) -> Result<(), BatchError> {
-        let folder = launch.folder.join(REMOVED);
-        make_private(&folder).map_err(failed)?;
-        let names =
-            positions.map_or(vec!["all".into()], |it| it.iter().map(usize::to_string).collect());
-        let mark = |name: &String| fs::write(folder.join(name), "");
-        names.iter().try_for_each(mark).map_err(|error| file_error(&folder, &error))
+        OwnLog(launch).ask_removal(positions)
     }
 
     fn refusal(&self, _launch: &Launch) -> Result<Option<Refusal>, BatchError> {
@@ -135,45 +102,34 @@ impl Queue for LocalQueue {
     }
 
     fn drive(&self, launch: &Launch) {
-        let mut drivers = self.drivers.lock().unwrap_or_else(PoisonError::into_inner);
-        drivers.entry(launch.tag.clone()).or_insert_with(|| {
-            let driver = Driver { launch: launch.clone(), cores_folder: self.cores_folder.clone() };
-            thread::spawn(move || {
-                if let Err(error) = driver.run() {
-                    tracing::error!(
-                        "cannot run the sections in {}: {error}",
-                        driver.launch.folder.display()
-                    );
-                }
-                let _ = fs::write(driver.launch.folder.join(OVER), "");
-                let _ = driver.log([Event::Over]);
-            })
+        let cores_folder = self.cores_folder.clone();
+        self.drivers.start(launch, |launch| {
+            if let Err(error) = (Driver { launch, cores_folder }).run() {
+                tracing::error!("cannot run the sections in {}: {error}", launch.folder.display());
+            }
         });
     }
 }
 
-struct Driver {
-    launch: Launch,
+struct Driver<'a> {
+    launch: &'a Launch,
     cores_folder: PathBuf,
 }
 
-impl Driver {
+impl Driver<'_> {
     fn run(&self) -> io::Result<()> {
         let mut waiting = self.unfinished().map_err(io::Error::other)?;
         let mut running: BTreeMap<usize, (Child, Vec<File>)> = BTreeMap::new();
         while !waiting.is_empty() || !running.is_empty() {
-            let removed = names_in(&self.launch.folder.join(REMOVED)).map_err(io::Error::other)?;
-            let is_all = removed.iter().any(|name| name == "all");
-            let removed: HashSet<usize> =
-                removed.iter().filter_map(|name| name.parse().ok()).collect();
-            let is_removed = |position: &usize| is_all || removed.contains(position);
+            let removals = OwnLog(self.launch).removals().map_err(io::Error::other)?;
+            let is_removed = |position: &usize| removals.has(*position);
             let removal =
                 |position| Event::Section(position, Change::Removed { reason: "killed".into() });
             self.log(waiting.extract_if(.., is_removed).map(removal))?;
             for (position, (mut child, _cores)) in running.extract_if(.., |it, _| is_removed(it)) {
                 let _ = kill_process(Pid::from_child(&child), Signal::TERM);
                 child.wait()?;
-                let _ = fs::remove_dir_all(sandbox(&self.launch, position));
+                let _ = fs::remove_dir_all(sandbox(self.launch, position));
                 self.log([removal(position)])?;
             }
             let has_ended =
@@ -203,26 +159,10 @@ impl Driver {
 
     /// What an earlier tender was running died with it, and is run again.
     fn unfinished(&self) -> Result<BTreeSet<usize>, BatchError> {
-        let (mut waiting, mut started): (BTreeSet<_>, BTreeSet<_>) = Default::default();
-        waiting.extend(0..self.launch.sections.len());
-        let mut cursor = 0;
-        while let events = read_events(&self.launch, &mut cursor)?
-            && !events.is_empty()
-        {
-            for event in events {
-                match event {
-                    Event::Section(position, Change::Started { .. }) => started.insert(position),
-                    Event::Section(position, Change::Ended | Change::Removed { .. }) => {
-                        waiting.remove(&position)
-                    }
-                    _ => false,
-                };
-            }
-        }
-        let again = started
-            .intersection(&waiting)
-            .map(|position| Event::Section(*position, Change::Requeued));
-        self.log(again).map_err(failed).map(|()| waiting)
+        let last = OwnLog(self.launch).unfinished()?;
+        let started = last.iter().filter(|(_, change)| matches!(change, Change::Started { .. }));
+        OwnLog(self.launch).append(started.map(|(at, _)| Event::Section(*at, Change::Requeued)))?;
+        Ok(last.into_keys().collect())
     }
 
     fn take_cores(&self) -> Option<Vec<File>> {
@@ -234,9 +174,9 @@ impl Driver {
     }
 
     fn start(&self, position: usize) -> io::Result<Child> {
-        let Launch { folder, files, own_files, sections, .. } = &self.launch;
+        let Launch { folder, files, own_files, sections, .. } = self.launch;
         let (sandbox, number) =
-            (sandbox(&self.launch, position), sections[position].number.to_string());
+            (sandbox(self.launch, position), sections[position].number.to_string());
         let _ = fs::remove_dir_all(&sandbox);
         fs::create_dir_all(&sandbox)?;
         let own = own_files.iter().map(|own| format!("{own}/{number}"));
@@ -259,7 +199,7 @@ impl Driver {
 
     fn collect(&self, position: usize) -> io::Result<()> {
         let (sandbox, number) =
-            (sandbox(&self.launch, position), self.launch.sections[position].number);
+            (sandbox(self.launch, position), self.launch.sections[position].number);
         for (file, ending) in OUTPUTS {
             let returned = self.launch.folder.join(RETURNED).join(format!("{number}.{ending}"));
             // What is missing is reported as such.
@@ -271,13 +211,6 @@ impl Driver {
     }
 
     fn log(&self, events: impl IntoIterator<Item = Event>) -> io::Result<()> {
-        let lines = lines(events);
-        if lines.is_empty() {
-            return Ok(());
-        }
-        File::options()
-            .append(true)
-            .open(self.launch.folder.join(EVENTS))?
-            .write_all(lines.as_bytes())
+        OwnLog(self.launch).append(events).map_err(io::Error::other)
     }
 }

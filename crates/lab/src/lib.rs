@@ -1,4 +1,5 @@
-//! Real HTCondor daemons and a fake cloud in a private network namespace, for polder's tests and benchmarks.
+//! Real HTCondor and Slurm daemons in a private network namespace, and stand-ins for clouds and
+//! PBS, for polder's tests and benchmarks.
 //!
 //! Tests that need more than Cargo provides are marked `#[ignore = "why"]`, so that a plain
 //! `cargo test` reports them as skipped, and are named for what they need, so that
@@ -8,21 +9,25 @@
 //! Everything here panics on failure, as test fixtures do.
 
 mod cloud;
+mod pbs;
 mod pool;
 mod root;
 mod sandbox;
 mod services;
+mod slurm;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use cloud::{Dialect, FakeCloud, Faults, Vm};
+pub use pbs::{FakePbs, PbsFlavour, PbsJob, PbsNode, PbsState};
 pub use pool::{Pool, output_of};
 pub use root::{Unavailable, prepare_root};
 pub use sandbox::{is_inside, live, sandboxed};
 pub use services::{Kdc, MailServer, certificates, start_storage};
+pub use slurm::Slurm;
 
-/// Names the Debian root that holds HTCondor.
+/// Names the Debian root that holds HTCondor and Slurm.
 pub const ROOT_VARIABLE: &str = "POLDER_LAB_ROOT";
 /// Names the folder of public ads, traces and configs.
 pub const CORPUS_VARIABLE: &str = "POLDER_CORPUS";

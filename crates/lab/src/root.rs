@@ -1,5 +1,5 @@
 //! Builds the Debian 13 root that holds HTCondor's daemons, which older releases do not package,
-//! and emulators of management controllers and of EC2.
+//! Slurm's, and emulators of management controllers and of EC2.
 
 use std::fmt;
 use std::path::Path;
@@ -9,7 +9,7 @@ const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bc
     python3-cryptography,python3-dateutil,python3-flask,python3-requests,python3-tenacity,\
     python3-webob,python3-yaml,krb5-kdc,krb5-admin-server,krb5-user,gdb,curl,ca-certificates,\
     openssh-server,openssh-client,python3-aiosmtpd,msmtp,xrootd-server,xrootd-client,\
-    slurmctld,slurmd,slurm-client,munge";
+    slurmctld,slurmd,slurm-client,munge,slurmdbd,mariadb-server-core,mariadb-client-core";
 /// From PyPI. They are pure Python and Debian supplies what they import, so the pip outside the
 /// root can unpack them, with whatever index and certificates it has been told to use.
 const EMULATORS: [&str; 11] = [
@@ -71,7 +71,10 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
     if !succeeds(pip().arg("--version")) {
         return Err(Unavailable("pip is not installed; run `apt-get install python3-pip`".into()));
     }
-    eprintln!("Installing HTCondor and emulators in {} (once, a minute or two)", root.display());
+    eprintln!(
+        "Installing HTCondor, Slurm and emulators in {} (once, a minute or two)",
+        root.display()
+    );
     let built = Command::new("mmdebstrap")
         .args(["--quiet", "--variant=apt", &format!("--include={PACKAGES}"), ADD_USERS, "trixie"])
         .arg(root)

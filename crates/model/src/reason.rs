@@ -251,7 +251,9 @@ impl fmt::Display for Fate {
             Self::CannotHold { barrier } => write!(f, "no matching node can be held ({barrier})"),
             Self::NodesTaken => f.write_str("every matching node is taken up with other wide jobs"),
             Self::NextCycle => f.write_str("more holds will be placed in the next cycle"),
-            Self::HoldsDisabled => f.write_str("holds.enabled is false in the config"),
+            Self::HoldsDisabled => {
+                f.write_str("holds are off; see holds.enabled, and for Slurm slurm.holds")
+            }
             Self::Paused => f.write_str("polder is paused; run `polder resume`"),
             Self::StaleData => f.write_str("no new hold is safe until the data is whole again"),
         }
@@ -281,6 +283,10 @@ pub enum Barrier {
     Rented,
     /// Its machine has a larger partitionable slot, and a machine has one hold.
     SecondarySlot,
+    /// Why, in the words of its batch system.
+    Unholdable {
+        why: Name,
+    },
     /// Its clock differs so much that a hold would lapse at the wrong time.
     ClockIsOff {
         by_s: Seconds,
@@ -298,6 +304,9 @@ pub enum Barrier {
 impl fmt::Display for Barrier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Draining { reason } if reason.contains("by polder-") => {
+                write!(f, "it takes no jobs: {}", printable(reason))
+            }
             Self::Draining { reason } => write!(f, "someone else is draining it: {reason:?}"),
             Self::Closed { state } => write!(f, "it takes no jobs: {}", printable(state)),
             Self::NotSetUp => f.write_str("it lacks the config from `polder setup worker`"),
@@ -307,6 +316,7 @@ impl fmt::Display for Barrier {
             Self::FixedSlots => f.write_str("its slots are static"),
             Self::Rented => f.write_str("it is rented"),
             Self::SecondarySlot => f.write_str("only a machine's largest slot is held"),
+            Self::Unholdable { why } => f.write_str(&printable(why)),
             Self::ClockIsOff { by_s } => write!(f, "its clock is off by {by_s}"),
             Self::Excluded => f.write_str("holds.exclude in the config names it"),
             Self::HeldByAnother { owner } => write!(f, "another manager holds it: {owner:?}"),

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Megabytes, count};
 
 /// Amounts of each resource. Arithmetic saturates, since the figures come from outside.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Resources {
     pub cores: u32,
     pub memory_mib: u32,

@@ -109,7 +109,7 @@ pub struct RunningJob {
 }
 
 /// Jobs that are expected to run for a similar time. An absent group or batch name is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobClass {
     pub owner: Name,
     pub group: Name,
@@ -256,6 +256,15 @@ pub enum NotDemandCause {
     RunsElsewhere,
     /// Its request is not a usable number.
     BadRequest,
+    Dependency,
+    /// Its user, account, array, licence or partition has a limit.
+    Limit,
+    /// It waits for a reservation of its own, or for maintenance to end.
+    Reservation,
+    /// The batch system gives a reason that polder does not know.
+    Other,
+    /// The batch system has a sleeping node for it, and wakes that by itself.
+    LeftToWake,
 }
 
 impl fmt::Display for NotDemand {
@@ -271,6 +280,11 @@ impl fmt::Display for NotDemandCause {
             Self::Deferred => "deferred to a later time",
             Self::RunsElsewhere => "not placed on a single worker of this pool",
             Self::BadRequest => "with a request that is not a usable number",
+            Self::Dependency => "waiting for another job",
+            Self::Limit => "kept back by a limit",
+            Self::Reservation => "waiting for a reservation to begin or end",
+            Self::Other => "waiting for something other than room",
+            Self::LeftToWake => "for which the batch system wakes a node itself",
         })
     }
 }

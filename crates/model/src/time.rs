@@ -15,7 +15,7 @@ pub struct Timestamp(pub i64);
 
 /// A duration. It is read as people write it (`90m`, `1h 30m`, `2d`, or a number of seconds),
 /// and stored as a number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Seconds(pub i64);
 

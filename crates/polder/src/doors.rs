@@ -1,4 +1,4 @@
-//! Chooses how a user's command reaches its jobs: here, on this host's HTCondor, or through a portal.
+//! Chooses how a user's command reaches its jobs: here, on this host's batch system, or through a portal.
 
 use std::env;
 use std::path::{Path, PathBuf, absolute};
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use polder_batch::htcondor::HtCondorQueue;
+use polder_batch::slurm::SlurmQueue;
 use polder_jobs::{
     Desk, Door, Role, ScratchConfig, ScratchDoor, Setup, Visit, Way, check_user, job_name,
 };
@@ -14,7 +15,7 @@ use polder_portal::{Client, ClientSettings};
 use polder_process::why_not_runnable;
 
 use crate::cli::Where;
-use crate::config::Config;
+use crate::config::{BatchSystem, Config};
 use crate::files::read_text;
 
 pub enum Entrance {
@@ -23,7 +24,8 @@ pub enum Entrance {
 }
 
 impl Entrance {
-    pub fn choose(place: &Where, config: &Config) -> Result<Self> {
+    /// Only a new job needs to know the batch system. Every other has it in its record.
+    pub fn choose(place: &Where, config: &Config, is_for_new_job: bool) -> Result<Self> {
         let portal = place.portal.as_ref().or(config.jobs.portal.as_ref());
         if let Some(url) = portal.filter(|url| !url.is_empty() && !place.local && !place.direct) {
             let authority = env::var_os("POLDER_PORTAL_CA")
@@ -36,24 +38,8 @@ impl Entrance {
                 token: token()?,
             })?));
         }
-        let is_batch = place.direct || (!place.local && config.queue().is_installed());
-        let desk = config.own_desk(if is_batch { Way::HtCondor } else { Way::Local })?;
-        Ok(Self::Own(Box::new(Visit { desk, user: account()? })))
-    }
-
-    /// A login node must not fill with sections that its user meant for the farm.
-    pub fn check_default(&self, place: &Where, config: &Config) -> Result<()> {
-        let is_here =
-            !place.local && !place.direct && !self.is_portal() && !config.queue().is_installed();
-        let is_installed = |tool: &&str| why_not_runnable(Path::new(tool)).is_none();
-        match ["sbatch", "qsub"].into_iter().find(is_installed) {
-            Some(tool) if is_here => {
-                bail!(
-                    "this host has {tool}, but `polder job` runs only on HTCondor; to run here, give --local"
-                )
-            }
-            _ => Ok(()),
-        }
+        let way = if is_for_new_job && !place.local { way_of(place, config)? } else { Way::Local };
+        Ok(Self::Own(Box::new(Visit { desk: config.own_desk(way)?, user: account()? })))
     }
 
     pub fn is_portal(&self) -> bool {
@@ -72,6 +58,26 @@ impl Entrance {
             Self::Portal(client) => client,
             Self::Own(visit) => &**visit,
         }
+    }
+}
+
+/// A login node must not fill with sections that its user meant for the farm.
+fn way_of(place: &Where, config: &Config) -> Result<Way> {
+    let is_installed = |tool: &&str| why_not_runnable(Path::new(tool)).is_none();
+    let refuse = |what: &str| {
+        bail!("{what}, but `polder job` runs only on HTCondor and Slurm; to run here, give --local")
+    };
+    if config.candidates().is_empty() && !place.direct {
+        return match ["sbatch", "qsub"].into_iter().find(is_installed) {
+            Some("sbatch") => Ok(Way::Slurm),
+            Some(tool) => refuse(&format!("this host has {tool}")),
+            None => Ok(Way::Local),
+        };
+    }
+    match config.batch_system()? {
+        BatchSystem::Htcondor => Ok(Way::HtCondor),
+        BatchSystem::Slurm => Ok(Way::Slurm),
+        other => refuse(&format!("this farm runs {other}")),
     }
 }
 
@@ -109,17 +115,7 @@ impl Config {
     pub fn own_desk(&self, way: Way) -> Result<Desk> {
         let state_dir =
             self.own_state_dir.as_ref().context("you have no home folder; give --state-dir")?;
-        let mut tender = vec![env::current_exe()?, "--state-dir".into(), absolute(state_dir)?];
-        if let Some(file) = &self.file {
-            tender.extend(["--config".into(), absolute(file)?]);
-        }
-        let words = tender
-            .iter()
-            .map(|word| word.to_str().with_context(|| format!("{word:?} is not UTF-8; rename it")));
-        let tender = words
-            .chain([Ok("job"), Ok("tend")])
-            .map(|word| word.map(str::to_owned))
-            .collect::<Result<_>>()?;
+        let tender = [self.command(Some(state_dir))?, vec!["job".into(), "tend".into()]].concat();
         // The volumes are the portal's.
         let scratch = ScratchConfig { volumes: Vec::new(), ..self.scratch.clone() };
         self.desk(state_dir, scratch, Role::Personal { way, tender })
@@ -149,7 +145,8 @@ impl Config {
             jobs: self.jobs.clone(),
             mail: self.mail.clone(),
             scratch,
-            batch: Arc::new(self.queue()),
+            htcondor: Arc::new(self.queue()),
+            slurm: Arc::new(SlurmQueue::new(self.slurm.clone())),
             farm_may_grow: !self.power.machines.is_empty() || !self.cloud.templates.is_empty(),
             role,
         }))

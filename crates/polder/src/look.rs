@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
-use polder_batch::htcondor::{HtCondor, SavedFile, SavedPower, snapshot_from_saved_with_power};
+use anyhow::{Result, anyhow, bail};
+use polder_batch::Adapter;
+use polder_batch::htcondor::{SavedFile, SavedPower, snapshot_from_saved_with_power};
 use polder_control::{
     Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved,
     Settings, SystemClock,
 };
 use polder_journal::JournalReader;
-use polder_model::{Action, FinishedJob, Snapshot, Timestamp};
+use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
 
 use crate::cli::SavedOutput;
-use crate::config::Config;
+use crate::config::{BatchSystem, Config};
 use crate::files::{MAX_SAVED_OUTPUT_MIB, read_bytes};
 use crate::output::Output;
 use crate::socket;
@@ -24,7 +25,7 @@ pub struct Look {
 
 /// What a look is taken at.
 pub enum Pool {
-    Live(Box<HtCondor>),
+    Live(Box<dyn Adapter>),
     Saved(Box<Snapshot>),
 }
 
@@ -35,7 +36,14 @@ impl Look {
                 .warn(format_args!("polder's own holds will look like another manager's: {error}"));
             (None, None)
         });
-        let mut settings: Settings = config.loop_settings(Mode::Observe);
+        let system = match (&saved.nodes, config.batch) {
+            (None, _) => config.batch_system()?,
+            (Some(_), None | Some(BatchSystem::Htcondor)) => BatchSystem::Htcondor,
+            (Some(_), Some(other)) => bail!(
+                "saved output is read only for HTCondor, not {other}; leave out --nodes and --queue"
+            ),
+        };
+        let mut settings: Settings = config.loop_settings(system, Mode::Observe);
         if let Some(last) = last.filter(|_| socket::is_listening(&config.state_dir)) {
             settings.interval = last.interval_s;
             settings.mode = if last.acting { Mode::Preview } else { Mode::Observe };
@@ -48,7 +56,7 @@ impl Look {
                 let power = SavedPower::new(&config.power, listed, journal.0.inventory.clone())?;
                 Pool::Saved(read_saved(nodes, Some(queue), power)?.into())
             }
-            None => Pool::Live(config.pool(Default::default())?.into()),
+            None => Pool::Live(config.pool(Default::default())?),
         };
         let saved_at =
             if let Pool::Saved(snapshot) = &pool { Some(snapshot.taken_at) } else { None };
@@ -58,7 +66,8 @@ impl Look {
         }
         let mut controller = Controller::start(pool, journal, settings)?;
         if saved_at.is_none() {
-            controller = controller.with_cloud(config.clouds(Default::default())?.patient());
+            controller =
+                controller.with_cloud(config.clouds(system, Default::default())?.patient());
         }
         let cycle = match saved_at {
             Some(moment) => controller.cycle(&moment),
@@ -109,6 +118,12 @@ impl Batch for Pool {
     fn restore_inventory(&mut self, records: Vec<Remembered>) {
         if let Pool::Live(pool) = self {
             pool.restore_inventory(records);
+        }
+    }
+
+    fn adopt_holds(&mut self, owner: &str, holds: Vec<(Name, Hold)>) {
+        if let Pool::Live(pool) = self {
+            pool.adopt_holds(owner, holds);
         }
     }
 

@@ -21,6 +21,7 @@ mod workload;
 
 pub use baseline::{Defrag, RalScript};
 pub use compare::{Entrant, Run, compare, is_outdone, waste_at_wait};
+pub use farm::ManualFarm;
 pub use fault::{Fault, FaultKind};
 pub use layout::Layout;
 pub use manager::Manager;

@@ -7,9 +7,9 @@ use polder_control::BatchError;
 use polder_model::{Allowance, AllowanceKind, Charge, Resources, Seconds, Snapshot, Timestamp};
 
 use super::ads::Fields;
-use super::notices::Notices;
 use super::tools::Tools;
 use super::view::View;
+use crate::notices::Notices;
 
 /// A negotiator answers only between its cycles, so it is seldom asked.
 const LIMITS_LAST: Seconds = Seconds::minutes(5);

@@ -6,7 +6,6 @@ use polder_classad::Ad;
 use polder_control::{BatchError, Clock, SystemClock};
 use polder_model::{Barrier, Name, Seconds, Timestamp, count, printable};
 use polder_process::in_parallel;
-use serde::Serialize;
 
 use super::ads::Fields;
 use super::attributes::Wanted;
@@ -17,6 +16,7 @@ use super::rule::Flaw;
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
 use super::tools::Tools;
 use super::{observe, schedds};
+use crate::{Finding, Severity};
 
 const TOOLS: [&str; 7] = [
     "condor_status",
@@ -39,27 +39,6 @@ const INSTALL_RULE: &str = "put the output of `polder setup worker` last in thei
                             then run `condor_restart -peaceful -startd` on them";
 const PUT_RULE_LAST: &str = "put the output of `polder setup worker` after the site's own \
                              settings, and reconfigure them";
-
-/// The result of one test.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    pub severity: Severity,
-    /// What was tested: `tools`, `collector`, `schedd NAME`, `workers`, `rights` and so on.
-    pub subject: String,
-    pub found: String,
-    /// What to do about it, unless all is well.
-    pub mend: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Ok,
-    /// polder works, but not everywhere or not at its best.
-    Warning,
-    /// polder cannot do its job.
-    Fault,
-}
 
 pub(super) fn check(tools: &Tools, power: Option<&Power>, cloud: Option<&Cloud>) -> Vec<Finding> {
     let mut report = Report { tools, power, cloud, findings: Vec::new() };

@@ -1,120 +1,17 @@
-//! What can be said of one job: where it runs, why it is not demand, or what keeps it from nodes.
-
-use std::fmt;
+//! Finds one job, and the clauses that keep it from nodes.
 
 use polder_classad::{Ad, MatchTable, Side};
 use polder_control::BatchError;
-use polder_model::{Megabytes, Name, NotDemandCause, Resources, Timestamp, count, printable};
+use polder_model::{Megabytes, Name, NotDemandCause, Resources, Timestamp, count};
 use polder_process::in_parallel;
-use serde::Serialize;
 
 use super::ads::Fields;
-use super::notices::short;
 use super::tools::{Daemon, Tools, failed};
 use super::{HtCondor, jobs, request, schedds};
+use crate::notices::short;
+use crate::{JobFacts, JobState, RuledOut};
 
 const MAX_CLAUSES: usize = 20;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct JobFacts {
-    /// `12.3`. For a cluster, the job that stands for it: a waiting one, if there is any.
-    pub id: String,
-    pub schedd: Option<Name>,
-    #[serde(flatten)]
-    pub state: JobState,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "state", rename_all = "snake_case")]
-pub enum JobState {
-    Unknown,
-    Ambiguous {
-        schedds: Vec<Name>,
-    },
-    Running {
-        slot: Option<Name>,
-    },
-    /// It has completed or was removed, and is about to leave the queue.
-    Ended,
-    NotDemand {
-        cause: NotDemandCause,
-        detail: Option<String>,
-    },
-    Waiting {
-        /// A position in the last snapshot's demand, unless the job came or changed since.
-        demand: Option<usize>,
-        nodes: usize,
-        /// How many of those would take the job if they were empty and not held.
-        matching_nodes: usize,
-        /// The managed machines that are asleep, and how many of them would take it.
-        #[serde(skip_serializing_if = "is_zero")]
-        sleepers: usize,
-        #[serde(skip_serializing_if = "is_zero")]
-        matching_sleepers: usize,
-        ruled_out: Vec<RuledOut>,
-    },
-}
-
-/// One thing that keeps a job from some nodes, whether or not others do too.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct RuledOut {
-    pub nodes: usize,
-    /// Whether `nodes` counts sleeping machines.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub asleep: bool,
-    pub why: String,
-}
-
-fn is_zero(number: &usize) -> bool {
-    *number == 0
-}
-
-impl fmt::Display for JobFacts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = printable(&self.id);
-        match &self.state {
-            JobState::Unknown => {
-                write!(f, "job {id} is in no queue; if it has ended, see `condor_history`")
-            }
-            JobState::Ambiguous { schedds } => {
-                let ids: Vec<_> =
-                    schedds.iter().map(|it| format!("{}#{id}", printable(it))).collect();
-                write!(f, "several schedds have a job {id}; ask for {}", ids.join(" or "))
-            }
-            JobState::Running { slot: Some(slot) } => {
-                write!(f, "job {id} is running on {}", printable(slot))
-            }
-            JobState::Running { slot: None } => write!(f, "job {id} is running"),
-            JobState::Ended => write!(f, "job {id} has ended"),
-            JobState::NotDemand { cause, detail } => {
-                write!(f, "job {id} is not demand, being a job {cause}")?;
-                detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {}", printable(detail)))
-            }
-            JobState::Waiting {
-                nodes,
-                matching_nodes,
-                sleepers,
-                matching_sleepers,
-                ruled_out,
-                ..
-            } => {
-                let nodes = count(*nodes, "node");
-                write!(
-                    f,
-                    "job {id} is waiting; {matching_nodes} of {nodes} would take it if empty"
-                )?;
-                if *sleepers > 0 {
-                    let sleepers = count(*sleepers, "sleeping machine");
-                    write!(f, ", and {matching_sleepers} of {sleepers} if woken")?;
-                }
-                ruled_out.iter().try_for_each(|RuledOut { nodes, asleep, why }| {
-                    let noun = if *asleep { "sleeping machine" } else { "node" };
-                    write!(f, "\n  {} ruled out by {why}", count(*nodes, noun))
-                })
-            }
-        }
-    }
-}
 
 struct JobId<'a> {
     schedd: Option<&'a str>,

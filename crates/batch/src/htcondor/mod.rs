@@ -11,7 +11,6 @@ mod defrag;
 mod explain;
 mod history;
 mod jobs;
-mod notices;
 mod observe;
 mod power;
 mod request;
@@ -36,10 +35,8 @@ use polder_model::{
     Timestamp,
 };
 
-pub use self::check::{Finding, Severity};
 pub use self::cloud::{Enroller, check_templates, cloud_config};
 pub use self::defrag::{ImportError, import_defrag};
-pub use self::explain::{JobFacts, JobState, RuledOut};
 pub use self::power::{PowerError, hibernation_config, negotiator_config};
 pub use self::rule::worker_config;
 pub use self::saved::{
@@ -48,6 +45,7 @@ pub use self::saved::{
 pub use self::schedd_config::{ScheddConfigError, schedd_config};
 pub use self::sections::{HtCondorQueue, SectionsRole, sections_config};
 pub use self::settings::Settings;
+use crate::{Adapter, Finding, JobFacts};
 
 /// One pool.
 pub struct HtCondor {
@@ -56,7 +54,7 @@ pub struct HtCondor {
     roster: schedds::Roster,
     limits: allowances::LimitCache,
     first_seen: view::FirstSeen,
-    pending_notices: notices::Notices,
+    pending_notices: crate::notices::Notices,
     /// When the last observation began, and what it found.
     last_seen: Timestamp,
     contacts: HashMap<Name, slots::Contact>,
@@ -65,6 +63,19 @@ pub struct HtCondor {
     power: Option<power::Power>,
     /// Only if the config has a provider.
     cloud: Option<cloud::Cloud>,
+}
+
+impl Settings {
+    pub fn is_installed(&self) -> bool {
+        let tools = tools::Tools::new(self.clone(), Arc::default());
+        ["condor_status", "condor_submit"].iter().any(|tool| tools.local(tool).is_installed())
+    }
+
+    /// Succeeds if a collector answers.
+    pub fn ping(&self) -> Result<(), BatchError> {
+        let tools = tools::Tools::new(self.clone(), Arc::default());
+        tools.status(["-collector", "-af", "Name"]).text().map(drop)
+    }
 }
 
 impl HtCondor {
@@ -108,14 +119,15 @@ impl HtCondor {
         }
         self
     }
+}
 
-    /// What is known of the job `12.3`, `12` or `schedd#12.3`, in terms of the last observation.
-    pub fn explain_job(&mut self, id: &str) -> Result<JobFacts, BatchError> {
+impl Adapter for HtCondor {
+    /// Takes `12.3`, `12` and `schedd#12.3`.
+    fn explain_job(&mut self, id: &str) -> Result<JobFacts, BatchError> {
         explain::explain_job(self, id)
     }
 
-    /// Tests the tools, the daemons, polder's rights and the workers' rule. It changes nothing.
-    pub fn check(&mut self) -> Vec<Finding> {
+    fn check(&mut self) -> Vec<Finding> {
         check::check(&self.tools, self.power.as_ref(), self.cloud.as_ref())
     }
 }

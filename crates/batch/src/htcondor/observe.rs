@@ -10,11 +10,11 @@ use polder_process::in_parallel;
 use super::ads::Fields;
 use super::attributes::Wanted;
 use super::jobs::Queue;
-use super::notices::Notices;
 use super::power::Power;
 use super::schedds::{self, Schedd};
 use super::tools::Tools;
 use super::{HtCondor, allowances, running, slots, view};
+use crate::notices::Notices;
 
 /// Each round follows one more step of attributes that name others. The next cycle goes on.
 const MAX_ROUNDS: usize = 8;

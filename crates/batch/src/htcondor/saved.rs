@@ -11,9 +11,9 @@ use polder_model::{ListedMachine, PowerPolicy, Snapshot, Timestamp};
 use super::ads::{self, Fields};
 use super::attributes::Wanted;
 use super::jobs::{self, Queue};
-use super::notices::Notices;
 use super::power::{Power, PowerError};
 use super::{allowances, slots, view};
+use crate::notices::Notices;
 
 /// One of the two inputs of [`snapshot_from_saved`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,7 +18,7 @@ pub struct Settings {
     #[serde(deserialize_with = "names")]
     pub schedds: Vec<String>,
     /// How long each call of a tool may take.
-    #[serde(deserialize_with = "not_zero")]
+    #[serde(deserialize_with = "crate::not_zero")]
     pub timeout: Seconds,
 }
 
@@ -43,11 +43,4 @@ fn one_name<E: Error>(name: String, example: &str) -> Result<String, E> {
         return Err(E::custom(format!("{name:?} is not one name; write, for example, {example}")));
     }
     Ok(name)
-}
-
-fn not_zero<'de, D: Deserializer<'de>>(source: D) -> Result<Seconds, D::Error> {
-    match Seconds::deserialize(source)? {
-        Seconds(0) => Err(D::Error::custom("must be at least 1s, or every call would fail")),
-        timeout => Ok(timeout),
-    }
 }

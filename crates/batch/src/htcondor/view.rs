@@ -12,9 +12,9 @@ use polder_model::{
 use super::ads::Fields;
 use super::class::{self, Classes};
 use super::jobs::{self, Group, Queue};
-use super::notices::Notices;
 use super::slots::{self, Contact};
 use super::{attributes, request};
+use crate::notices::Notices;
 
 pub(super) struct View {
     pub snapshot: Snapshot,

@@ -1,5 +1,6 @@
 //! What sectioned jobs need from a batch system.
 
+mod own_log;
 mod policy;
 
 use std::fs::File;
@@ -11,6 +12,8 @@ use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Resources, Seconds};
 use serde::{Deserialize, Serialize};
 
+pub use self::own_log::{LogWriters, OwnLog, Removals};
+pub(crate) use self::own_log::{names_in, replace_file};
 pub use self::policy::{Class, Group, SectionPolicy, Site};
 
 /// The script that runs one section, given its number. It exits with 0 unless the worker failed it.

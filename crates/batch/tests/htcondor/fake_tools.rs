@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use polder_batch::htcondor::{HtCondor, Settings, Severity};
+use polder_batch::htcondor::{HtCondor, Settings};
+use polder_batch::{Adapter, Severity};
 use polder_control::{Batch, BatchErrorKind};
 use polder_model::{Action, Gap, Hold, Seconds, Snapshot, Timestamp};
 use tempfile::TempDir;

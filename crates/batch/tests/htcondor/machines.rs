@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use polder_batch::Adapter;
 use polder_batch::htcondor::{HtCondor, SavedPower, snapshot_from_saved_with_power};
 use polder_control::{Batch, Remembered};
 use polder_model::{ListedMachine, Reach, Resources, Snapshot, Timestamp};

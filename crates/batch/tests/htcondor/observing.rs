@@ -1,6 +1,7 @@
 //! What the adapter sees of real daemons.
 
-use polder_batch::htcondor::{JobState, Settings, worker_config};
+use polder_batch::htcondor::{Settings, worker_config};
+use polder_batch::{Adapter, JobState};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
 use polder_model::{Barrier, Gap, NotDemandCause, Resources, Seconds, Snapshot, Timestamp};

@@ -3,9 +3,8 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 
-use polder_batch::htcondor::{
-    Finding, Settings, Severity, import_defrag, schedd_config, worker_config,
-};
+use polder_batch::htcondor::{Settings, import_defrag, schedd_config, worker_config};
+use polder_batch::{Adapter, Finding, Severity};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
 use polder_model::{Action, Barrier, Hold, Seconds};

@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::thread;
 use std::time::Duration;
 
-use polder_batch::htcondor::{HtCondor, Settings, Severity, hibernation_config, negotiator_config};
+use polder_batch::htcondor::{HtCondor, Settings, hibernation_config, negotiator_config};
+use polder_batch::{Adapter, Severity};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
 use polder_model::{Presence, Snapshot};

@@ -72,6 +72,7 @@ pub fn import_gcpm(bytes: &[u8]) -> Result<Imported, String> {
         format!("polder cannot take this: {}", error.message())
     })?;
     crate::validate(&policy)
+        .and_then(|()| crate::validate_join(&policy))
         .map_err(|it| format!("polder cannot take this as cloud.{}: {}", it.place, it.message))?;
     let text = toml::to_string(&config)
         .map_err(|error| format!("it cannot be written as TOML: {error}"))?;

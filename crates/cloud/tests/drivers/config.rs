@@ -9,6 +9,7 @@ fn refusal(text: &str) -> String {
     match toml::from_str::<CloudPolicy>(text) {
         Err(error) => error.message().to_owned(),
         Ok(policy) => polder_cloud::validate(&policy)
+            .and_then(|()| polder_cloud::validate_join(&policy))
             .map_or_else(|it| format!("{}: {}", it.place, it.message), |()| "accepted".into()),
     }
 }

@@ -10,7 +10,7 @@ use super::inputs::Inputs;
 use crate::files::check_writable;
 use crate::record::Limits;
 use crate::split::{Part, share};
-use crate::{Destination, JobSpec, Result, Way, mail, refuse};
+use crate::{Destination, JobSpec, Result, Way, check_user, mail, refuse};
 
 /// What a section is taken to write, if its user does not say.
 const USUAL_DISK_MIB: u32 = 256;
@@ -150,6 +150,10 @@ impl Desk {
     fn check_group(&self, user: &str, group: &str) -> Result<()> {
         match self.policy.groups.get(group) {
             _ if self.way() == Way::Local => Ok(()),
+            // There it is an account, whose members Slurm checks.
+            _ if self.way() == Way::Slurm => check_user(group).or_else(|_| {
+                refuse!(Invalid, "{group:?} is not the name of a Slurm account; correct it")
+            }),
             Some(found) if found.members.iter().any(|member| member == user) => Ok(()),
             Some(_) => refuse!(
                 Forbidden,

@@ -35,7 +35,8 @@ pub struct Setup {
     pub jobs: JobsConfig,
     pub mail: MailConfig,
     pub scratch: ScratchConfig,
-    pub batch: Arc<dyn Queue>,
+    pub htcondor: Arc<dyn Queue>,
+    pub slurm: Arc<dyn Queue>,
     /// Whether machines may be woken or rented, which the batch system cannot show now.
     pub farm_may_grow: bool,
     pub role: Role,
@@ -65,8 +66,14 @@ pub struct Desk {
     store: Store,
     scratch: Scratch,
     local: LocalQueue,
-    machines: Mutex<Option<(Instant, Arc<Vec<Room>>)>>,
+    machines: Mutex<Option<Survey>>,
     reasons: Mutex<HashMap<u64, (Instant, String)>>,
+}
+
+struct Survey {
+    way: Way,
+    taken: Instant,
+    rooms: Arc<Vec<Room>>,
 }
 
 /// A job whose lock is held.
@@ -114,7 +121,8 @@ impl Desk {
     fn queue(&self, way: Way) -> &dyn Queue {
         match way {
             Way::Local => &self.local,
-            Way::HtCondor => &*self.setup.batch,
+            Way::HtCondor => &*self.setup.htcondor,
+            Way::Slurm => &*self.setup.slurm,
         }
     }
 
@@ -131,11 +139,12 @@ impl Desk {
             return Ok(self.local.machines()?.into());
         }
         let mut known = self.machines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, rooms)) = known.as_ref().filter(|(when, _)| when.elapsed() < ANSWERS_LAST) {
-            return Ok(rooms.clone());
+        let is_fresh = |it: &&Survey| it.way == way && it.taken.elapsed() < ANSWERS_LAST;
+        if let Some(survey) = known.as_ref().filter(is_fresh) {
+            return Ok(survey.rooms.clone());
         }
-        let rooms = Arc::new(self.setup.batch.machines()?);
-        *known = Some((Instant::now(), rooms.clone()));
+        let rooms = Arc::new(self.queue(way).machines()?);
+        *known = Some(Survey { way, taken: Instant::now(), rooms: rooms.clone() });
         Ok(rooms)
     }
 

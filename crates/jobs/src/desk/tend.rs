@@ -25,6 +25,8 @@ const SILENCE: Seconds = Seconds::minutes(10);
 const MAIL_TRIES: u32 = 5;
 const MAIL_AGAIN: Seconds = Seconds::minutes(2);
 const SCRIPT: &str = "tend.sh";
+const TENDERS_VARIABLES: [&str; 6] =
+    ["PATH", "HOME", "USER", "CONDOR_CONFIG", "SLURM_CONF", "SLURM_CONF_SERVER"];
 
 /// What a tender remembers of one job between looks.
 #[derive(Clone, Default)]
@@ -230,7 +232,7 @@ impl Desk {
             return Ok(());
         }
         let mut text = "#!/bin/sh\n".to_owned();
-        for name in ["PATH", "HOME", "USER", "CONDOR_CONFIG"] {
+        for name in TENDERS_VARIABLES {
             if let Ok(value) = std::env::var(name) {
                 let _ = writeln!(text, "export {name}={}", shell_word(&value));
             }

@@ -47,6 +47,7 @@ pub struct Job {
 pub enum Way {
     Local,
     HtCondor,
+    Slurm,
 }
 
 /// What each section of a round may use.

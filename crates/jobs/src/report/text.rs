@@ -118,6 +118,7 @@ impl fmt::Display for Way {
         f.write_str(match self {
             Way::Local => "on this machine",
             Way::HtCondor => "on HTCondor",
+            Way::Slurm => "on Slurm",
         })
     }
 }

@@ -102,7 +102,7 @@ impl fmt::Display for StaysAwake {
             Self::Wanted => f.write_str("waiting jobs fit it"),
             Self::Spoken => f.write_str("it is drained, held or closed"),
             Self::ClosedByAnother { owner } => write!(f,
- "another polder, {}, has closed it; if that one is gone, cancel the drain (`condor_drain -cancel`)", printable(owner)),
+ "another polder, {}, has closed it; if that one is gone, undo its drain by hand", printable(owner)),
  Self::MayHidePerson => f.write_str(
  "its keyboard cannot be seen; see `polder check`, or for servers set keyboard_idle = 0"),
  Self::FailedToWake { remaining_s } => write!(f,

@@ -4,12 +4,13 @@ mod users;
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use polder_model::Seconds;
 
 pub use self::users::{
     Choices, Job, JobsHost, Portal, PortalTask, Retry, Scratch, Submit, TokenTask, Where,
 };
+use crate::config::BatchSystem;
 
 /// Keeps a batch farm's capacity level with its queue.
 ///
@@ -39,6 +40,17 @@ pub struct Cli {
         help_heading = "Common options"
     )]
     pub state_dir: Option<PathBuf>,
+
+    /// The batch system [default: the one that answers]
+    #[arg(
+        long,
+        global = true,
+        env = "POLDER_BATCH",
+        value_name = "SYSTEM",
+        ignore_case = true,
+        help_heading = "Common options"
+    )]
+    pub batch: Option<BatchSystem>,
 
     /// Print JSON instead of text
     #[arg(long, global = true, help_heading = "Common options")]
@@ -96,7 +108,7 @@ pub enum Command {
     },
     /// Explain why a job waits, or why a node is or is not held, asleep, awake or rented
     Why {
-        /// A job (12.3, 12 or SCHEDD#12.3) or a node's name
+        /// A job (12, 12.3, SCHEDD#12.3, 12_3 or 12[3]) or a node's name
         #[arg(value_name = "JOB|NODE")]
         subject: String,
     },
@@ -122,6 +134,18 @@ pub enum Command {
     },
     /// Serve jobs and scratch space to users who have no account on the farm
     Portal(Portal),
+    /// Run the power drivers for Slurm, as its SuspendProgram and ResumeProgram
+    Slurm {
+        program: PowerProgram,
+        /// A host list, such as n[01-10,15]
+        nodes: String,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PowerProgram {
+    Suspend,
+    Resume,
 }
 
 #[derive(Subcommand)]
@@ -142,6 +166,11 @@ pub enum Setup {
         /// A group to split; may be repeated [default: every group]
         #[arg(long = "group", value_name = "NAME")]
         groups: Vec<String>,
+    },
+    /// For Slurm, what slurm.conf needs for sleeping and rented nodes. The others are HTCondor's
+    Slurm {
+        /// Instead, print the script that is to be this program
+        program: Option<PowerProgram>,
     },
 }
 

@@ -9,13 +9,13 @@ use polder_model::{Megabytes, Seconds};
 
 #[derive(Args, Default)]
 #[command(
-    next_help_heading = "Where [default: the portal if one is set, else HTCondor if it is installed, else here]"
+    next_help_heading = "Where [default: the portal if one is set, else HTCondor or Slurm if installed, else here]"
 )]
 pub struct Where {
     /// Use this machine
     #[arg(long, global = true, conflicts_with = "direct")]
     pub local: bool,
-    /// Use this host's HTCondor, even if a portal is set
+    /// Use this host's HTCondor or Slurm, even if a portal is set
     #[arg(long, global = true)]
     pub direct: bool,
     /// Use this portal, with a Kerberos ticket or the token in POLDER_TOKEN

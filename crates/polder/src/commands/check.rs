@@ -6,7 +6,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use polder_batch::htcondor::{Finding, HtCondor, Severity};
+use polder_batch::htcondor::HtCondor;
+use polder_batch::{Adapter, Finding, Severity};
 use polder_control::{Batch, Clock, Cloud, JournalError, SystemClock};
 use polder_journal::JournalReader;
 use polder_model::{Name, count};
@@ -15,7 +16,7 @@ use polder_process::is_open_to_all;
 use rustix::fs::Access;
 use serde::Serialize;
 
-use crate::config::Config;
+use crate::config::{BatchSystem, Config};
 use crate::output::Output;
 
 #[derive(Serialize)]
@@ -36,7 +37,7 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
             let journal = JournalReader::open(&config.state_dir);
             let owner = journal.and_then(|journal| journal.map(|it| it.verify()).transpose());
             let mut findings = vec![
-                fine(
+                Finding::fine(
                     "config",
                     source.unwrap_or_else(|| "there is no file, so the defaults apply".to_owned()),
                 ),
@@ -48,18 +49,22 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
                 severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
                 ..fault(lever, problem.what, Some(&problem.mend))
             }));
-            findings.extend(check_providers(&config, owner.as_deref().unwrap_or("polder")));
-            let mut pool = config.pool(Default::default()).unwrap_or_else(|error| {
-                findings.push(fault("inventory", format!("{error:#}"), None));
-                HtCondor::new(config.htcondor.clone(), Default::default())
-            });
-            let saved = JournalReader::open(&config.state_dir)
-                .ok()
-                .flatten()
-                .and_then(|it| it.saved().ok());
-            pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
-            let of_pool = pool.check().into_iter();
-            findings.extend(of_pool.filter(|finding| Some(&finding.subject) != own_holds.as_ref()));
+            let system = config.batch_system();
+            let known = *system.as_ref().unwrap_or(&BatchSystem::Htcondor);
+            findings.extend(check_providers(&config, known, owner.as_deref().unwrap_or("polder")));
+            let of_pool = match system {
+                Ok(system) => check_pool(&config, system),
+                Err(error) if config.candidates().is_empty() => {
+                    vec![fault(
+                        "tools",
+                        error.to_string(),
+                        Some("install them, or run polder on a host that has them"),
+                    )]
+                }
+                Err(error) => vec![fault("batch system", error.to_string(), None)],
+            };
+            findings
+                .extend(of_pool.into_iter().filter(|it| Some(&it.subject) != own_holds.as_ref()));
             findings.extend(check_portal(&config));
             findings
         }
@@ -70,6 +75,24 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
     Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+fn check_pool(config: &Config, system: BatchSystem) -> Vec<Finding> {
+    let (mut findings, mut pool): (_, Box<dyn Adapter>) = match config.pool(Default::default()) {
+        Ok(pool) => (Vec::new(), pool),
+        Err(error) => {
+            let findings = vec![fault("inventory", format!("{error:#}"), None)];
+            if system != BatchSystem::Htcondor {
+                return findings;
+            }
+            (findings, Box::new(HtCondor::new(config.htcondor.clone(), Default::default())))
+        }
+    };
+    let saved =
+        JournalReader::open(&config.state_dir).ok().flatten().and_then(|it| it.saved().ok());
+    pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
+    findings.extend(pool.check());
+    findings
+}
+
 fn check_state(folder: &Path, owner: &Result<Option<Name>, JournalError>) -> Finding {
     let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."));
     if !nearest.is_dir() || rustix::fs::access(nearest, Access::WRITE_OK).is_err() {
@@ -77,13 +100,14 @@ fn check_state(folder: &Path, owner: &Result<Option<Name>, JournalError>) -> Fin
         return fault("state", format!("{} cannot be written", folder.display()), Some(mend));
     }
     match owner {
-        Ok(Some(owner)) => fine(
+        Ok(Some(owner)) => Finding::fine(
             "state",
             format!("the journal in {} is sound; its holds are named {owner}", folder.display()),
         ),
-        Ok(None) => {
-            fine("state", format!("`polder run` will start a journal in {}", folder.display()))
-        }
+        Ok(None) => Finding::fine(
+            "state",
+            format!("`polder run` will start a journal in {}", folder.display()),
+        ),
         Err(error) => fault("state", error.to_string(), None),
     }
 }
@@ -108,8 +132,8 @@ fn check_portal(config: &Config) -> Vec<Finding> {
 }
 
 /// Lists each provider's instances, which tests its credentials and costs nothing.
-fn check_providers(config: &Config, owner: &str) -> Vec<Finding> {
-    let mut clouds = match config.clouds(Default::default()) {
+fn check_providers(config: &Config, system: BatchSystem, owner: &str) -> Vec<Finding> {
+    let mut clouds = match config.clouds(system, Default::default()) {
         Ok(clouds) => clouds.patient(),
         Err(error) => return vec![fault("cloud", error.to_string(), None)],
     };
@@ -120,7 +144,10 @@ fn check_providers(config: &Config, owner: &str) -> Vec<Finding> {
         match listings.remove(provider) {
             Some(Ok(listing)) => {
                 let ours = listing.instances.iter().filter(|it| it.is_ours).count();
-                fine(&subject, format!("it lists {} of this polder's", count(ours, "instance")))
+                Finding::fine(
+                    &subject,
+                    format!("it lists {} of this polder's", count(ours, "instance")),
+                )
             }
             Some(Err(error)) => fault(&subject, error.message, None),
             None => {
@@ -131,12 +158,12 @@ fn check_providers(config: &Config, owner: &str) -> Vec<Finding> {
     config.cloud.providers.keys().map(finding).collect()
 }
 
-fn fine(subject: &str, found: String) -> Finding {
-    Finding { severity: Severity::Ok, subject: subject.to_owned(), found, mend: None }
-}
-
 fn fault(subject: &str, found: String, mend: Option<&str>) -> Finding {
-    Finding { severity: Severity::Fault, mend: mend.map(str::to_owned), ..fine(subject, found) }
+    Finding {
+        severity: Severity::Fault,
+        mend: mend.map(str::to_owned),
+        ..Finding::fine(subject, found)
+    }
 }
 
 fn describe(verdict: &Verdict) -> String {

@@ -10,6 +10,7 @@ mod run;
 mod scratch;
 mod setup;
 mod simulate;
+mod slurm;
 mod status;
 mod why;
 
@@ -29,13 +30,13 @@ pub use simulate::Simulation;
 pub use status::{FarmReadiness, Status};
 
 pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
-    let config = || Config::load(cli.config.as_deref(), cli.state_dir.as_deref());
+    let config = || Config::load(cli.config.as_deref(), cli.state_dir.as_deref(), cli.batch);
     match &cli.command {
         Command::Demo => demo::run(output),
         Command::Simulate(arguments) => simulate::run(arguments, &config()?, output),
         Command::Cost { file, scale } => cost::run(file.as_deref(), *scale, &config()?, output),
         Command::Init { file, force } => {
-            setup::init(file.as_deref().or(cli.config.as_deref()), *force, output)
+            setup::init(file.as_deref().or(cli.config.as_deref()), *force, cli.batch, output)
         }
         Command::Setup(Setup::Worker) => setup::print_config(&htcondor::worker_config(), output),
         Command::Setup(Setup::Negotiator) => {
@@ -49,6 +50,8 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
         }
         Command::Setup(Setup::Schedd { groups }) => setup::schedd(groups, &config()?, output),
         Command::Setup(Setup::Jobs(host)) => setup::jobs(host, &config()?, output),
+        Command::Setup(Setup::Slurm { program }) => slurm::setup(*program, &config()?, output),
+        Command::Slurm { program, nodes } => slurm::run(*program, nodes, &config()?, output),
         Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
         Command::Import(Import::Gcpm { file }) => setup::import_gcpm(file, output),
         Command::Check => return check::run(config(), output),

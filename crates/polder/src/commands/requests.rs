@@ -12,7 +12,7 @@ use serde::Serialize;
 use tracing::info;
 
 use super::run::{Loop, open_loop};
-use crate::config::Config;
+use crate::config::{BatchSystem, Config};
 use crate::output::{Output, start_log};
 use crate::socket::{self, Reply, Request};
 
@@ -49,8 +49,12 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
     let Released { released, failures, restoring } = reply.map_err(|error| anyhow!(error))?;
     ensure!(
         failures.is_empty(),
-        "polder is paused and released {}, but these are left to lapse by themselves:\n  {}",
+        "polder is paused and released {}, but these {}:\n  {}",
         count(released, "hold"),
+        match config.batch_system() {
+            Ok(BatchSystem::Pbs) => "stay until it can end them; run this again",
+            _ => "are left to lapse by themselves",
+        },
         failures.join("\n  ")
     );
     output.print(&Done { paused: request != Request::Resume, running, released, restoring }, |done| {

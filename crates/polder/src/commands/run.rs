@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, Sender};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use polder_batch::htcondor::HtCondor;
+use polder_batch::Adapter;
+use polder_batch::slurm::Waker;
 use polder_control::{BatchErrorKind, Controller, CycleError, Mode, SystemClock};
 use polder_journal::{Lock, SqliteJournal};
 use polder_model::{MachineState, Seconds, count};
@@ -16,11 +17,11 @@ use signal_hook::iterator::Signals;
 use tracing::{info, warn};
 
 use super::requests;
-use crate::config::Config;
+use crate::config::{BatchSystem, Config};
 use crate::output::start_log;
 use crate::socket::{Call, Server};
 
-pub type Loop = Controller<HtCondor, SqliteJournal>;
+pub type Loop = Controller<Box<dyn Adapter>, SqliteJournal>;
 
 enum Event {
     Call(Call),
@@ -50,6 +51,9 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
             "observing every {}; nothing changes without --act; the journal is in {folder}",
             config.interval
         );
+    }
+    if act && let Err(error) = controller.end_lasting_holds() {
+        warn!("cannot end what an earlier run may have left held: {error}");
     }
     let mut has_seen_pool = false;
     while !stop.load(Ordering::Relaxed) {
@@ -82,8 +86,15 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
     if let Err(error) = controller.save_forecasts() {
         warn!("{error}");
     }
+    // The flag would end the very calls that clear up.
+    stop.store(false, Ordering::Relaxed);
+    let ended = if act { controller.end_lasting_holds() } else { Ok(false) };
+    stop.store(true, Ordering::Relaxed);
     match controller.report().holds.len() {
-        holds if act && holds > 0 => info!(
+        _ if ended == Ok(true) => {
+            info!("stopped; the nodes that it held have their properties back")
+        }
+        holds if act && holds > 0 && ended.is_ok() => info!(
             "stopped; {} will lapse within {} unless a restart adopts them",
             count(holds, "hold"),
             controller.policy().lease()
@@ -92,7 +103,7 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
     }
     let machines = controller.report().machines.iter();
     let asleep = machines.filter(|it| matches!(it.state, MachineState::Asleep { .. })).count();
-    if act && asleep > 0 {
+    if act && asleep > 0 && config.batch_system()? != BatchSystem::Slurm {
         info!(
             "nothing wakes the {} now; `polder release` wakes those that polder put to sleep",
             count(asleep, "sleeping machine")
@@ -105,15 +116,22 @@ pub fn run(mut config: Config, act: bool, interval: Option<Seconds>) -> Result<(
         ),
         _ => {}
     }
-    Ok(())
+    ended
+        .map(drop)
+        .context("nodes may still be held, and that does not lapse; run `polder release`")
 }
 
 /// Takes the state folder's lock, and recovers what the last run left there.
 pub fn open_loop(config: &Config, mode: Mode, stop: Arc<AtomicBool>) -> Result<Loop> {
-    let (pool, clouds) = (config.pool(stop.clone())?, config.clouds(stop.clone())?);
+    let system = config.batch_system()?;
+    let (pool, clouds) = (config.pool(stop.clone())?, config.clouds(system, stop.clone())?);
     let journal = SqliteJournal::open(Lock::acquire(&config.state_dir)?)?;
-    let controller = Controller::start(pool, journal, config.loop_settings(mode))?;
-    Ok(controller.with_power(Drivers::new(&config.power, stop)).with_cloud(clouds))
+    let controller =
+        Controller::start(pool, journal, config.loop_settings(system, mode))?.with_cloud(clouds);
+    Ok(match system {
+        BatchSystem::Slurm => controller.with_power(Waker::new(&config.slurm, stop)),
+        _ => controller.with_power(Drivers::new(&config.power, stop)),
+    })
 }
 
 fn watch_signals(stop: Arc<AtomicBool>, events: Sender<Event>) -> Result<()> {

@@ -17,7 +17,7 @@ use crate::output::Output;
 use crate::show::{self, transfer_bar};
 
 pub fn run(command: &Scratch, place: &Where, config: &Config, output: Output) -> Result<()> {
-    let entrance = || Entrance::choose(place, config);
+    let entrance = || Entrance::choose(place, config, false);
     let of_portal = || {
         anyhow::Ok(polder_jobs::Scratch::new(&config.portal_state_dir()?, config.scratch.clone()))
     };

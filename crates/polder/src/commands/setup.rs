@@ -10,19 +10,29 @@ use polder_model::{Imported, printable};
 use serde_json::json;
 
 use crate::cli::JobsHost;
-use crate::config::{Config, LOCAL_FILE, TEMPLATE};
+use crate::config::{BatchSystem, Config, LOCAL_FILE, TEMPLATE};
 use crate::files::{MAX_CONFIG_MIB, read_bytes};
 use crate::output::Output;
 
-pub fn init(file: Option<&Path>, force: bool, output: Output) -> Result<()> {
+const UNCHOSEN: &str = "# batch = \"htcondor\"";
+
+pub fn init(
+    file: Option<&Path>,
+    force: bool,
+    named: Option<BatchSystem>,
+    output: Output,
+) -> Result<()> {
+    let batch = if named.is_some() { named } else { Config::default().batch_system_if_any()? };
+    let chosen = |it: BatchSystem| TEMPLATE.replace(UNCHOSEN, &format!("batch = \"{}\"", it.key()));
+    let text = batch.map_or(TEMPLATE.to_owned(), chosen);
     let file = file.unwrap_or(Path::new(LOCAL_FILE));
     if file == Path::new("-") {
-        return print_config(TEMPLATE, output);
+        return print_config(&text, output);
     }
     let write = || {
         file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         let mut opened = if force { File::create(file) } else { File::create_new(file) }?;
-        opened.write_all(TEMPLATE.as_bytes())
+        opened.write_all(text.as_bytes())
     };
     match write() {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -33,8 +43,9 @@ pub fn init(file: Option<&Path>, force: bool, output: Output) -> Result<()> {
         }
         outcome => outcome.with_context(|| format!("cannot write {}", file.display()))?,
     }
-    output.print(&json!({ "file": file.to_string_lossy() }), |_| {
-        format!("Wrote {}. Next: `polder check`, then `polder plan`.", file.display())
+    output.print(&json!({ "file": file.to_string_lossy(), "batch": batch }), |_| {
+        let purpose = batch.map(|it| format!(" for {it}")).unwrap_or_default();
+        format!("Wrote {}{purpose}. Next: `polder check`, then `polder plan`.", file.display())
     })
 }
 

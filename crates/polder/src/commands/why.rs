@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, bail, ensure};
-use polder_batch::htcondor::{JobFacts, JobState};
+use polder_batch::{JobFacts, JobState};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
 use polder_model::{Gap, Machine, Name, Reach, Resources, Seconds, count, printable};
@@ -80,10 +80,13 @@ pub fn run(subject: &str, config: &Config, output: Output) -> Result<()> {
     )
 }
 
+/// Takes HTCondor's `12.3`, Slurm's `12_3`, and PBS's `12[3]` and `12.server`, but no address.
 fn is_job_id(subject: &str) -> bool {
     let id = subject.split('#').nth(1).unwrap_or(subject);
+    let (job, after) = id.split_once('.').unwrap_or((id, "0"));
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    id.splitn(2, '.').all(is_number)
+    job.trim_end_matches("[]").trim_end_matches(']').splitn(2, ['_', '[']).all(is_number)
+        && (is_number(after) || after.starts_with(char::is_alphabetic))
 }
 
 fn job(id: &str, look: &mut Look) -> Result<Subject> {
@@ -166,7 +169,7 @@ fn find<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<
     match names.enumerate().filter(is_it).collect::<Vec<_>>()[..] {
         [(position, _)] => Ok(position),
         [] => bail!(
-            "{name:?} is neither a job id nor a node of this pool; `condor_status -compact` lists the nodes"
+            "{name:?} is neither a job id nor a node of this pool; `condor_status -compact`, `sinfo -N` or `pbsnodes -a` lists the nodes"
         ),
         [(_, first), (_, second), ..] => bail!(
             "{name:?} could be several nodes; name one, such as {} or {}",

@@ -1,22 +1,21 @@
 //! Finds and reads `polder.toml`. Every key has a default, and an unknown key is an error.
 
+mod batch;
 mod power;
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::path::{Path, PathBuf, absolute};
+use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow, ensure};
-use polder_batch::htcondor::{self, Enroller, HtCondor};
-use polder_cloud::Clouds;
-use polder_control::{Mode, Settings};
+use anyhow::{Context, Result, anyhow, ensure};
+use polder_batch::{htcondor, pbs, slurm};
 use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
 use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
 use polder_portal::PortalConfig;
 use serde::{Deserialize, Deserializer};
 use toml::de::DeTable;
 
+pub use self::batch::BatchSystem;
 use crate::files::{explain_at, explain_toml_error, read_text};
 
 pub const LOCAL_FILE: &str = "polder.toml";
@@ -32,10 +31,14 @@ pub struct Config {
     #[serde(deserialize_with = "interval")]
     pub interval: Seconds,
     pub state_dir: PathBuf,
+    /// By default, the one that is found.
+    pub batch: Option<BatchSystem>,
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
     pub htcondor: htcondor::Settings,
+    pub slurm: slurm::Settings,
+    pub pbs: pbs::Settings,
     pub jobs: JobsConfig,
     pub mail: MailConfig,
     pub scratch: ScratchConfig,
@@ -46,6 +49,10 @@ pub struct Config {
     /// Where it was read from.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    #[serde(skip)]
+    text: String,
+    #[serde(skip)]
+    found_batch: OnceLock<BatchSystem>,
 }
 
 impl Default for Config {
@@ -53,23 +60,32 @@ impl Default for Config {
         Self {
             interval: Policy::DEFAULT_INTERVAL,
             state_dir: default_state_dir(),
+            batch: None,
             holds: HoldPolicy::default(),
             power: PowerPolicy::default(),
             cloud: CloudPolicy::default(),
             htcondor: htcondor::Settings::default(),
+            slurm: slurm::Settings::default(),
+            pbs: pbs::Settings::default(),
             jobs: JobsConfig::default(),
             mail: MailConfig::default(),
             scratch: ScratchConfig::default(),
             portal: PortalConfig::default(),
             own_state_dir: None,
             file: None,
+            text: String::new(),
+            found_batch: OnceLock::new(),
         }
     }
 }
 
 impl Config {
-    /// Reads the named file, or else the first of the usual ones, and applies `--state-dir`.
-    pub fn load(named: Option<&Path>, state_dir: Option<&Path>) -> Result<Self> {
+    /// Reads the named file, or else the first of the usual ones, and applies the command line.
+    pub fn load(
+        named: Option<&Path>,
+        state_dir: Option<&Path>,
+        batch: Option<BatchSystem>,
+    ) -> Result<Self> {
         let file = match named {
             Some(file) => Some(file),
             None => usual_file()?,
@@ -79,6 +95,13 @@ impl Config {
             state_dir.clone_into(&mut config.state_dir);
         }
         config.own_state_dir = state_dir.map(Path::to_owned).or_else(own_state_dir);
+        config.batch = batch.or(config.batch);
+        match config.candidates()[..] {
+            [] => config.validate_for(BatchSystem::Htcondor)?,
+            [only] => config.validate_for(only)?,
+            // It is done once they have been asked.
+            _ => {}
+        }
         Ok(config)
     }
 
@@ -86,16 +109,11 @@ impl Config {
         let text = read_text(file)?;
         let mut config: Self = toml::from_str(&text)
             .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
-        let explain = |table: &str, mistake: Mistake| {
-            anyhow!(explain_at(
-                file,
-                &text,
-                offset_of(&text, table, &mistake.place),
-                &mistake.message
-            ))
-        };
+        (config.file, config.text) = (Some(file.to_owned()), text);
+        let explain = |table: &str, mistake: Mistake| config.explain(table, mistake);
         power::validate(&config.power).map_err(|mistake| explain("power", mistake))?;
         polder_cloud::validate(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
+        config.pbs.validate().map_err(|mistake| explain("pbs", mistake))?;
         config.jobs.validate().map_err(|mistake| explain("jobs", mistake))?;
         polder_jobs::check_mail(&config.mail).map_err(|mistake| explain("mail", mistake))?;
         config.portal.validate().map_err(|mistake| explain("portal", mistake))?;
@@ -105,17 +123,22 @@ impl Config {
 
         power::resolve_paths(&mut config.power, folder);
         config.cloud.resolve_paths(folder);
-        config.make_absolute(&std::path::absolute(Path::new(".").join(folder))?);
-        htcondor::check_templates(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
-        config.file = Some(file.to_owned());
+        config.make_absolute(&absolute(Path::new(".").join(folder))?);
         Ok(config)
+    }
+
+    fn explain(&self, table: &str, mistake: Mistake) -> anyhow::Error {
+        let (file, text) = (self.file.as_deref().unwrap_or(Path::new(LOCAL_FILE)), &self.text);
+        anyhow!(explain_at(file, text, offset_of(text, table, &mistake.place), &mistake.message))
     }
 
     /// These paths go into links, and to processes that work in other folders.
     fn make_absolute(&mut self, folder: &Path) {
-        let Self { htcondor, jobs, mail, scratch, portal, .. } = self;
+        let Self { htcondor, slurm, pbs, jobs, mail, scratch, portal, .. } = self;
         let files = [
             &mut htcondor.tools_dir,
+            &mut slurm.tools_dir,
+            &mut pbs.tools_dir,
             &mut jobs.portal_ca,
             &mut mail.password_file,
             &mut portal.state_dir,
@@ -129,33 +152,26 @@ impl Config {
         }
     }
 
-    /// The pool's adapter, with the inventory files read. It contacts nothing yet.
-    pub fn pool(&self, stop: Arc<AtomicBool>) -> Result<HtCondor> {
-        let listed = polder_power::read_inventory(&self.power.inventory)?;
-        let pool = HtCondor::new(self.htcondor.clone(), stop).with_power(&self.power, listed)?;
-        pool.with_cloud(&self.cloud).map_err(|mistake| anyhow!(mistake.message))
-    }
-
-    /// The clouds' drivers. They contact nothing yet.
-    pub fn clouds(&self, stop: Arc<AtomicBool>) -> Result<Clouds> {
-        let enroller = Enroller { policy: self.cloud.clone(), interval: self.interval };
-        Clouds::new(&self.cloud, enroller, stop).map_err(|cause| anyhow!(cause))
+    /// The words that run this program with this config, from any folder.
+    pub fn command(&self, state_dir: Option<&Path>) -> Result<Vec<String>> {
+        let mut words = vec![std::env::current_exe()?];
+        for (flag, path) in [("--state-dir", state_dir), ("--config", self.file.as_deref())] {
+            if let Some(path) = path {
+                words.extend([flag.into(), absolute(path)?]);
+            }
+        }
+        let text = |word: &PathBuf| {
+            word.to_str()
+                .map(str::to_owned)
+                .with_context(|| format!("{word:?} is not UTF-8; rename it"))
+        };
+        words.iter().map(text).collect()
     }
 
     /// What would make orders fail, as far as this host shows, each with its lever's name.
     pub fn problems(&self) -> impl Iterator<Item = (&'static str, Problem)> {
         let of_power = polder_power::check(&self.power).into_iter().map(|it| ("power", it));
         of_power.chain(polder_cloud::check(&self.cloud).into_iter().map(|it| ("cloud", it)))
-    }
-
-    pub fn loop_settings(&self, mode: Mode) -> Settings {
-        Settings {
-            mode,
-            interval: self.interval,
-            holds: self.holds.clone(),
-            power: self.power.clone(),
-            cloud: self.cloud.clone(),
-        }
     }
 }
 
@@ -238,6 +254,7 @@ mod tests {
         assert!(config.holds.exclude.matches("gpu07"));
         assert!(power::validate(&config.power).is_ok() && config.power.group_of("lab-1").is_some());
         assert!(polder_cloud::validate(&config.cloud).is_ok() && config.cloud.templates.len() == 1);
+        assert!(config.pbs.validate().is_ok() && config.pbs.wide.is_some() && config.slurm.holds);
         assert!(config.jobs.validate().is_ok() && config.portal.validate().is_ok());
     }
 }

@@ -61,7 +61,7 @@ fn a_malformed_or_repeated_mac_address_names_its_line() {
         ("52:54:00:00:00:01 pc1\n52:54:00:00:00 pc2\n", ["ethers, line 2", "52:54:00:00:00"]),
         ("52:54:00:00:00:01 pc1\n\n52:54:0:0:0:1 pc2\n", ["line 3", "line 1"]),
     ] {
-        let site = Site::new();
+        let site = Site::new().with("POLDER_BATCH", "htcondor");
         site.write(
             "polder.toml",
             "[power]\ninventory = [\"ethers\"]\nmachines = [{ names = [\"pc*\"] }]",

@@ -1,5 +1,6 @@
 //! The farm's state, and the events that change it between negotiations.
 
+mod by_hand;
 mod guests;
 mod negotiate;
 mod queue;
@@ -14,6 +15,7 @@ use crate::fault::{ActiveFaults, FaultKind};
 use crate::tally::Tally;
 use crate::workload::{Arrivals, ClassFacts};
 use crate::{Measures, Setup};
+pub use by_hand::ManualFarm;
 pub(crate) use guests::{Lease, Rule, Spell};
 pub(crate) use queue::GroupKey;
 use queue::{Queue, Queued};

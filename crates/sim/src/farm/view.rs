@@ -128,7 +128,12 @@ impl Farm<'_> {
             return Err(failure("the node does not answer"));
         }
         self.tally.commands += 1;
+        let hold = self.workers[index].hold.as_ref();
+        let is_anothers =
+            hold.is_some_and(|(holder, hold)| **holder != *owner && hold.until > self.now);
         match action {
+            Action::Hold { .. } if is_anothers => return Err(failure("another manager holds it")),
+            Action::Release { .. } if is_anothers => {}
             Action::Hold { hold, .. } => {
                 self.workers[index].hold = Some((owner.into(), hold.clone()))
             }

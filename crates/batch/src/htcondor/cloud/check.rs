@@ -8,7 +8,8 @@ use polder_model::Seconds;
 use polder_process::is_open_to_all;
 
 use super::{Cloud, token};
-use crate::htcondor::check::{Report, Severity};
+use crate::Severity;
+use crate::htcondor::check::Report;
 use crate::htcondor::schedds::Schedd;
 use crate::htcondor::tools::Tools;
 

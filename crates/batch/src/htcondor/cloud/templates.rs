@@ -9,10 +9,10 @@ use polder_process::read_small;
 use super::Cloud;
 use crate::htcondor::ads::Fields;
 use crate::htcondor::attributes::is_plain;
-use crate::htcondor::notices::short;
 use crate::htcondor::power::value_of;
 use crate::htcondor::slots;
 use crate::htcondor::view::Offered;
+use crate::notices::short;
 
 const MAX_AD_FILE_BYTES: u64 = 4 << 20;
 

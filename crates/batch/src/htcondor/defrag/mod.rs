@@ -10,7 +10,7 @@ use polder_model::Imported;
 use regex::Regex;
 
 use self::config::{Config, Knob};
-use super::notices::short;
+use crate::notices::short;
 
 /// The whole config of a central manager, dumped, is under 200 kB.
 const MAX_FILE_BYTES: usize = 8 << 20;

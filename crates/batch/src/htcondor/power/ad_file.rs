@@ -9,8 +9,8 @@ use polder_process::read_small;
 use super::store::{Store, Templates};
 use super::{fresh, roll};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::notices::short;
 use crate::htcondor::slots;
+use crate::notices::short;
 
 /// Room for the ads of 500 static slots.
 const MAX_BYTES: u64 = 4 << 20;

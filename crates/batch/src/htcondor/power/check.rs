@@ -11,8 +11,9 @@ use super::levers::{ask_startd, obstacle_to_sleep};
 use super::sighting::{self, Startd};
 use super::standing::knob;
 use super::{Managed, Power};
+use crate::Severity;
 use crate::htcondor::ads::Fields;
-use crate::htcondor::check::{Report, SAMPLE, Severity, a_few};
+use crate::htcondor::check::{Report, SAMPLE, a_few};
 use crate::htcondor::tools::{Daemon, Tools};
 
 /// How grave, what was found, and how to mend it.

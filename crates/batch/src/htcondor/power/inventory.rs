@@ -12,9 +12,9 @@ use super::store::Templates;
 use super::survey::Latest;
 use super::{Host, Managed, Power, fresh, key_of, roll};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::notices::{Notices, short};
 use crate::htcondor::slots;
 use crate::htcondor::tools::Tools;
+use crate::notices::{Notices, short};
 
 /// A whole ad is about 7 kB, and the collector compares each of its ads with each name asked for.
 const MAX_MACHINES_FETCHED: usize = 200;

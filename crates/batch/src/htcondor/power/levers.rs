@@ -12,9 +12,9 @@ use super::inventory::Memory;
 use super::sighting::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::notices::{Notices, short};
 use crate::htcondor::tools::{Tools, failed};
 use crate::htcondor::{apply, slots};
+use crate::notices::{Notices, short};
 
 type Outcome = Result<(), BatchError>;
 

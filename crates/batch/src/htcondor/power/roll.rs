@@ -11,7 +11,7 @@ use polder_model::{
 
 use super::{Host, Managed, key_of};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::notices::{Notices, short};
+use crate::notices::{Notices, short};
 
 /// The managed machines, sorted by name, with nothing yet of their state.
 pub fn call(

@@ -9,9 +9,9 @@ use polder_model::{Name, Timestamp};
 use super::sighting::{self, Sighting, host_of};
 use super::{Host, Managed, Power, key_of, roll};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::notices::{Notices, short};
 use crate::htcondor::slots;
 use crate::htcondor::tools::Tools;
+use crate::notices::{Notices, short};
 
 /// The host of a machine that was heard from last, awake or not.
 pub struct Latest<'a> {

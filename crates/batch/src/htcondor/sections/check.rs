@@ -9,8 +9,9 @@ use polder_process::in_parallel;
 use super::HtCondorQueue;
 use super::setup::limit_name;
 use crate::htcondor::ads::Fields;
-use crate::htcondor::check::{Finding, SAMPLE, Severity, a_few};
+use crate::htcondor::check::{SAMPLE, a_few};
 use crate::htcondor::tools::{Call, Daemon};
+use crate::{Finding, Severity};
 
 const SET_UP_WORKERS: &str = "install the output of `polder setup jobs worker --slot-users PREFIX`";
 

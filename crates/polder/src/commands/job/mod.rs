@@ -29,14 +29,11 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
         config.own_desk(Way::Local)?.tend(*job);
         return Ok(ExitCode::SUCCESS);
     }
-    let entrance = Entrance::choose(place, config)?;
+    let entrance = Entrance::choose(place, config, matches!(command, Job::Submit(_)))?;
     let door = entrance.jobs();
     let look = |job: &u64, section: &u32, peek| peek::run(door, *job, *section, &peek, output);
     match command {
-        Job::Submit(arguments) => {
-            entrance.check_default(place, config)?;
-            return submit::submit(&entrance, arguments, config, output);
-        }
+        Job::Submit(arguments) => return submit::submit(&entrance, arguments, config, output),
         Job::Retry(arguments) => return submit::retry(&entrance, arguments, output),
         Job::Wait { job } => return wait::run(door, *job, output),
         Job::Fetch { job, sections, to, force } => {

@@ -7,6 +7,7 @@ mod policy;
 mod portal;
 mod refusals;
 mod scratch;
+mod slurm;
 mod urls;
 
 use std::fs;

@@ -69,8 +69,10 @@ fn an_oversized_directory_is_refused_with_its_largest_files_named() {
 fn sections_never_run_here_only_because_a_batch_system_is_down_or_another() {
     let site = laptop();
     site.analysis("");
+    write_script(&site.path("bin/qsub"), "");
+    assert_has(&site.error("job submit ana -- ./run.sh"), &["this host has qsub", "--local"]);
     write_script(&site.path("bin/sbatch"), "");
-    assert_has(&site.error("job submit ana -- ./run.sh"), &["this host has sbatch", "--local"]);
+    assert_has(&site.error("job submit ana -- ./run.sh"), &["scontrol was not found"]);
     for tool in ["bin/condor_submit", "bin/condor_status"] {
         write_script(&site.path(tool), "echo Failed to connect >&2; exit 1");
     }

@@ -10,7 +10,7 @@ const MAX_NOTICES: usize = 50;
 const MAX_QUOTED_CHARS: usize = 160;
 
 #[derive(Default)]
-pub(super) struct Notices(BTreeSet<String>);
+pub(crate) struct Notices(BTreeSet<String>);
 
 impl Notices {
     pub fn add(&mut self, notice: String) {
@@ -42,7 +42,7 @@ impl Notices {
 }
 
 /// Text from outside, made fit for one line of a message.
-pub(super) fn short(text: &str) -> String {
+pub(crate) fn short(text: &str) -> String {
     match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((end, _)) => format!("{}...", printable(&text[..end])),
         None => printable(text).into_owned(),

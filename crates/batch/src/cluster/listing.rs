@@ -1,0 +1,176 @@
+//! Hosts and jobs as a server lists them, in words that Slurm and PBS share.
+
+use std::collections::HashSet;
+
+use polder_history::strip_numbering;
+use polder_model::{
+    Barrier, JobClass, Mac, Name, NotDemandCause, Resources, Seconds, SeenHold, Timestamp,
+};
+
+/// Classes are stored with the forecasts, and users choose their names.
+const MAX_BATCH_BYTES: usize = 128;
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub taken_at: Timestamp,
+    /// Sorted by name.
+    pub hosts: Vec<Host>,
+    pub jobs: Vec<Job>,
+    /// Whether `jobs` is all of them.
+    pub is_whole: bool,
+}
+
+impl Listing {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.hosts.binary_search_by(|host| (*host.name).cmp(name)).ok()
+    }
+
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.position(name).map(|position| &self.hosts[position])
+    }
+
+    /// A server that keeps jobs private shows a short queue, and no error.
+    pub fn hides_jobs(&self) -> bool {
+        let explained: HashSet<_> =
+            self.jobs.iter().flat_map(Job::places).map(|it| &it.0).collect();
+        let busy = self.hosts.iter().filter(|host| host.is_busy);
+        busy.clone().filter(|host| !explained.contains(&host.name)).count() * 2 > busy.count()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Host {
+    pub name: Name,
+    pub kind: Kind,
+    pub free: Resources,
+    pub is_busy: bool,
+    pub state: HostState,
+    /// Whether someone has stopped it taking jobs.
+    pub is_drained: bool,
+    pub note: Name,
+    /// Why it cannot be held, although it takes jobs.
+    pub barrier: Option<Barrier>,
+    pub hold: Option<SeenHold>,
+    /// When it last reported, where the server tells.
+    pub heard_at: Option<Timestamp>,
+    pub mac: Option<Mac>,
+    /// Its template's speed, if polder rents it.
+    pub rented_speed: Option<f64>,
+    /// Whether it shares its machine with other hosts, whose jobs a power-off would end.
+    pub is_part: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum HostState {
+    #[default]
+    Up,
+    /// It is on, and takes none of the jobs that polder counts. The server's word for that.
+    Unusable(Name),
+    /// The server has lost it, and would not start it again.
+    Silent,
+    /// The server has powered it off, or is about to.
+    Asleep {
+        /// Whether the server would start it again for a job.
+        is_on_call: bool,
+    },
+    Booting,
+    /// A rented host that is not ready for jobs.
+    Joining,
+}
+
+/// All that decides which jobs a host could take.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Kind {
+    pub total: Resources,
+    /// The partitions or queues that it serves. `None` means all.
+    pub queues: Option<Vec<Name>>,
+    pub features: Vec<Name>,
+    pub gres: Vec<Gres>,
+    /// Jobs can ask for a least size, but reserve none of it.
+    pub disk_mib: u32,
+}
+
+/// A generic resource, such as `gpu:a100:2`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Gres {
+    pub name: Name,
+    /// Empty for any.
+    pub model: Name,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    /// For an array, that of the whole.
+    pub id: Name,
+    /// The indices of an array that this record stands for, as in `1-9:2,20`.
+    pub tasks: Box<str>,
+    pub count: u64,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stage {
+    Running { class: JobClass, started: Timestamp, places: Vec<(Name, Resources)> },
+    Waiting { ask: Box<Ask>, since: Timestamp, priority: i64 },
+    NotDemand { cause: NotDemandCause, detail: Name },
+    Ended,
+}
+
+impl Job {
+    pub fn places(&self) -> &[(Name, Resources)] {
+        if let Stage::Running { places, .. } = &self.stage { places } else { &[] }
+    }
+}
+
+/// Gives jobs their classes, and shares the names that many of them have.
+#[derive(Default)]
+pub(crate) struct Classifier {
+    names: HashSet<Name>,
+    stripped: String,
+}
+
+impl Classifier {
+    pub fn name(&mut self, text: &str) -> Name {
+        self.names.get(text).cloned().unwrap_or_else(|| {
+            let name = Name::from(text);
+            self.names.insert(name.clone());
+            name
+        })
+    }
+
+    pub fn class(&mut self, owner: &str, group: &str, job_name: &str, cores: u32) -> JobClass {
+        let mut stripped = std::mem::take(&mut self.stripped);
+        strip_numbering(job_name, &mut stripped);
+        stripped.truncate(stripped.floor_char_boundary(MAX_BATCH_BYTES));
+        let [owner, group, batch] = [owner, group, &stripped].map(|it| self.name(it));
+        self.stripped = stripped;
+        JobClass { owner, group, batch, cores }
+    }
+}
+
+/// What waiting jobs must have in common to be one group of demand.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Ask {
+    pub class: JobClass,
+    pub needs: Needs,
+    /// Only where machines are rented, since it splits groups.
+    pub time_limit: Option<Seconds>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Needs {
+    /// Of each of its `parts`.
+    pub request: Resources,
+    pub parts: u32,
+    pub whole_node: bool,
+    /// With commas between them. Any will do.
+    pub queues: String,
+    /// As in `el9&(avx2|avx512)`.
+    pub features: String,
+    pub gres: Vec<Gres>,
+    pub disk_mib: u32,
+    /// Host lists.
+    pub only: String,
+    pub not: String,
+}

@@ -1,0 +1,208 @@
+//! What Slurm and PBS have in common: one server lists whole hosts and single jobs, and no host
+//! can apply a rule by itself. Each of them is a [`System`]; the rest is here.
+
+mod check;
+mod explain;
+mod fit;
+mod holds;
+pub(crate) mod hostlist;
+mod listing;
+mod machines;
+mod marks;
+mod tools;
+mod view;
+
+use std::collections::BTreeMap;
+
+use polder_control::{Batch, BatchError, BatchErrorKind, Clock, Remembered, SystemClock};
+use polder_model::{
+    Action, FinishedJob, Gap, Hold, Lever, ListedMachine, Name, PowerPolicy, Snapshot, Timestamp,
+};
+
+pub(crate) use self::holds::{Gate, Round, Waiter};
+pub(crate) use self::listing::{
+    Ask, Classifier, Gres, Host, HostState, Job, Kind, Listing, Needs, Stage,
+};
+pub(crate) use self::machines::Machines;
+pub(crate) use self::marks::{closing_note, own_note};
+pub(crate) use self::tools::{Tools, failed, plain};
+pub(crate) use crate::notices::{Notices, short};
+use crate::{Adapter, Finding, JobFacts};
+
+pub(crate) type Outcome = Result<(), BatchError>;
+
+/// One batch system's commands.
+pub(crate) trait System: Send + Sync {
+    /// What the server is called, as in `slurmctld`.
+    fn server(&self) -> &'static str;
+
+    /// Every host, in any order.
+    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, BatchError>;
+
+    /// Every job. It is asked right after [`Self::hosts`].
+    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, BatchError>;
+
+    /// The present `state`, `note` and `is_busy` of these hosts. One that is unknown is left out.
+    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, BatchError>;
+
+    /// Stops a host taking jobs, with a note that names `owner`.
+    fn close(&self, host: &Host, owner: &str) -> Outcome;
+
+    fn open(&self, host: &Host) -> Outcome;
+
+    /// The server's part in putting a closed and empty host to sleep.
+    fn power_down(&self, _host: &Host) -> Outcome {
+        Ok(())
+    }
+
+    /// Takes a rented host that is gone off the list.
+    fn forget(&self, _name: &str) -> Outcome {
+        Err(failed("this batch system has no rented machines"))
+    }
+
+    /// Makes these the only holds of the round's owner, and gives the hosts where that failed. It
+    /// may be called twice for one listing.
+    fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)>;
+
+    /// Whether its holds stay in force when polder is gone.
+    fn holds_last(&self) -> bool;
+
+    /// For each template, the hosts that its shapes would be.
+    fn shapes(&self) -> Vec<Vec<Kind>> {
+        Vec::new()
+    }
+
+    fn finished_jobs(&mut self, _since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        Ok(Vec::new())
+    }
+
+    /// The tests that are its own, given a server that answers.
+    fn check(&mut self, listing: &Listing, power: &PowerPolicy) -> Vec<Finding>;
+}
+
+/// One Slurm, Torque or OpenPBS farm.
+pub struct Cluster {
+    system: Box<dyn System>,
+    machines: machines::Machines,
+    /// What polder keeps in force from cycle to cycle, each with its owner.
+    holds: BTreeMap<Name, (Name, Hold)>,
+    last: Listing,
+    evidence: view::Evidence,
+    /// Whether the holds have been brought into line with `last` and `is_paused`.
+    is_upheld: bool,
+    /// As the loop last said.
+    is_paused: bool,
+}
+
+impl Cluster {
+    pub(crate) fn new(
+        system: impl System + 'static,
+        power: &PowerPolicy,
+        listed: Vec<ListedMachine>,
+    ) -> Result<Self, BatchError> {
+        Ok(Self {
+            system: Box::new(system),
+            machines: machines::Machines::new(power, listed)?,
+            holds: BTreeMap::new(),
+            last: Listing::default(),
+            evidence: view::Evidence::default(),
+            is_upheld: false,
+            is_paused: true,
+        })
+    }
+
+    /// Reads both sides into `last`. A job can end between the two, so a doubt is tested again.
+    fn read(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Gap>, BatchError> {
+        let mut doubt = String::new();
+        for _ in 0..2 {
+            let mut hosts = self.system.hosts(now, notices)?;
+            hosts.sort_by(|a, b| a.name.cmp(&b.name));
+            hosts.dedup_by(|a, b| a.name == b.name);
+            self.machines.complete(&mut hosts, now, notices);
+            self.last = Listing { taken_at: now, hosts, jobs: Vec::new(), is_whole: false };
+            match self.system.jobs(notices) {
+                Ok(jobs) => self.last.jobs = jobs,
+                Err(error) if error.kind == BatchErrorKind::Cancelled => return Err(error),
+                Err(error) => {
+                    doubt = error.message;
+                    break;
+                }
+            }
+            if !self.last.hides_jobs() {
+                self.last.is_whole = true;
+                return Ok(Vec::new());
+            }
+            doubt =
+                "it lists no job on most of the busy nodes; let polder's user see all jobs".into();
+        }
+        Ok(vec![Gap::NoAnswer { source: "the queue".into(), error: doubt }])
+    }
+}
+
+impl Batch for Cluster {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+        let mut notices = Notices::default();
+        self.is_upheld = false;
+        let gaps = self.read(now, &mut notices).inspect_err(|_| self.last = Listing::default())?;
+        let (mut snapshot, evidence) =
+            view::build(&self.last, &self.system.shapes(), &self.machines, &mut notices);
+        self.evidence = evidence;
+        self.show_holds(&mut snapshot);
+        Ok(Snapshot { gaps, notices: notices.into_list(), ..snapshot })
+    }
+
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Outcome> {
+        let is_hold = |action: &&Action| action.lever() == Lever::Holds;
+        let (of_holds, of_hosts): (Vec<_>, Vec<_>) = actions.iter().partition(is_hold);
+        let mut of_holds = self.apply_holds(owner, &of_holds).into_iter();
+        let mut of_hosts = marks::apply(&*self.system, owner, &of_hosts).into_iter();
+        let next = |it: &Action| if is_hold(&it) { of_holds.next() } else { of_hosts.next() };
+        actions.iter().filter_map(next).collect()
+    }
+
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+        let mut jobs = self.system.finished_jobs(since)?;
+        jobs.retain(|job| job.ended > since);
+        Ok(jobs)
+    }
+
+    fn restore_inventory(&mut self, records: Vec<Remembered>) {
+        self.machines.restore(records);
+    }
+
+    fn inventory_news(&mut self) -> Vec<Remembered> {
+        self.machines.news()
+    }
+
+    fn adopt_holds(&mut self, owner: &str, holds: Vec<(Name, Hold)>) {
+        self.holds.extend(holds.into_iter().map(|(node, hold)| (node, (owner.into(), hold))));
+    }
+
+    fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<BatchError> {
+        self.is_upheld &= std::mem::replace(&mut self.is_paused, is_paused) == is_paused;
+        let failures = if self.is_upheld { Vec::new() } else { self.enforce(owner) };
+        let of_holds = failures.into_iter().map(|(_, error)| error);
+        let of_hosts = self.machines.tend(&*self.system, &self.last, owner, is_paused);
+        let mut errors: Vec<_> = of_holds.chain(of_hosts).collect();
+        errors.dedup();
+        errors
+    }
+
+    fn end_lasting_holds(&mut self, owner: &str) -> Option<Outcome> {
+        self.system.holds_last().then(|| {
+            (self.holds, self.is_paused) = (BTreeMap::new(), true);
+            self.observe(SystemClock.now())?;
+            self.enforce(owner).into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
+        })
+    }
+}
+
+impl Adapter for Cluster {
+    fn explain_job(&mut self, id: &str) -> Result<JobFacts, BatchError> {
+        explain::explain_job(&self.last, &self.evidence, id)
+    }
+
+    fn check(&mut self) -> Vec<Finding> {
+        check::check(self)
+    }
+}

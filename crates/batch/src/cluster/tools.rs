@@ -1,0 +1,106 @@
+//! Calls a batch system's command-line tools.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use polder_control::{BatchError, BatchErrorKind};
+use polder_model::Seconds;
+use polder_process::{MAX_OUTPUT_BYTES, Output, Runner, why_not_runnable};
+
+use super::short;
+
+/// A user's own defaults for these tools would filter or reshape their answers without a word.
+const PERSONAL_VARIABLES: [&str; 7] =
+    ["SBATCH_", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS"];
+
+#[derive(Clone)]
+pub(crate) struct Tools {
+    folder: Option<PathBuf>,
+    runner: Arc<Runner>,
+}
+
+impl Tools {
+    pub fn new(folder: Option<PathBuf>, timeout: Seconds, stop: Arc<AtomicBool>) -> Self {
+        Self {
+            folder,
+            runner: Arc::new(Runner { timeout, max_output_bytes: MAX_OUTPUT_BYTES, stop }),
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.runner.stop.load(Ordering::Relaxed)
+    }
+
+    fn path(&self, tool: &str) -> PathBuf {
+        self.folder.as_deref().unwrap_or(Path::new("")).join(tool)
+    }
+
+    pub fn is_installed(&self, tool: &str) -> bool {
+        why_not_runnable(&self.path(tool)).is_none()
+    }
+
+    pub fn command(&self, tool: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(self.path(tool));
+        for (name, _) in std::env::vars_os() {
+            if PERSONAL_VARIABLES.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+                command.env_remove(name);
+            }
+        }
+        command.args(arguments).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
+        command
+    }
+
+    /// What the tool prints, if it succeeds.
+    pub fn run(&self, tool: &str, arguments: &[&str]) -> Result<String, BatchError> {
+        self.finish(&mut self.command(tool, arguments))
+    }
+
+    pub fn finish(&self, command: &mut Command) -> Result<String, BatchError> {
+        printed(self.runner.run(command)?, command)
+    }
+
+    pub fn output(&self, tool: &str, arguments: &[&str]) -> Result<Output, BatchError> {
+        self.runner.run(&mut self.command(tool, arguments))
+    }
+
+    /// Has the tool share a lock, which then lasts as long as the tool does, even if polder dies.
+    pub fn run_holding(&self, command: &mut Command, lock: &File) -> Result<String, BatchError> {
+        let lock =
+            lock.try_clone().map_err(|error| failed(format!("cannot share a lock: {error}")))?;
+        printed(self.runner.run_with_input(command, lock)?, command)
+    }
+}
+
+fn printed(output: Output, command: &Command) -> Result<String, BatchError> {
+    let tool = command.get_program().display();
+    let text = String::from_utf8(output.stdout)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    if output.status.success() {
+        return Ok(text);
+    }
+    // The last lines name the cause; those before them are mostly about the config.
+    let said = if output.stderr.trim().is_empty() { &text } else { &output.stderr };
+    let mut lines: Vec<_> = said.trim().lines().rev().take(2).map(short).collect();
+    lines.reverse();
+    Err(failed(format!("{tool} failed ({}): {}", output.status, lines.join("; "))))
+}
+
+pub(crate) fn failed(message: impl Into<String>) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message: message.into() }
+}
+
+/// A name that no tool would take for an option, a list or more than one word.
+pub(crate) fn plain(name: &str) -> Result<&str, BatchError> {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+        && !name.eq_ignore_ascii_case("all");
+    match is_plain {
+        true => Ok(name),
+        false => {
+            Err(failed(format!("{:?} is not a name that polder can put in a command", short(name))))
+        }
+    }
+}

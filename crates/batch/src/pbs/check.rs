@@ -1,0 +1,104 @@
+//! The tests of `polder check` that are Torque's and OpenPBS's own.
+
+use polder_control::BatchError;
+use polder_model::{PowerPolicy, count};
+
+use super::Pbs;
+use super::holds::marker_owner;
+use super::jobs::{property_of, runs_jobs};
+use super::server::Flavour;
+use crate::Finding;
+use crate::cluster::{Listing, short};
+
+pub(super) fn check(pbs: &Pbs, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
+    let findings = || -> Result<_, BatchError> {
+        let (flavour, name) = pbs.server.identity()?;
+        let holds_nodes = pbs.holds.enabled && pbs.settings.sides().is_some();
+        let tools = match !holds_nodes || pbs.server.tools.is_installed("qmgr") {
+            true => Finding::fine("tools", name),
+            false => {
+                Finding::fault("tools", "qmgr was not found", "name its folder as pbs.tools_dir")
+            }
+        };
+        let rights = rights(pbs, holds_nodes, !power.machines.is_empty())?;
+        Ok([vec![tools, rights], holds(pbs, *flavour, listing)].concat())
+    };
+    findings()
+        .unwrap_or_else(|it| vec![Finding::fault("pbs_server", it.message, "check that it runs")])
+}
+
+/// The server has no request that tests rights and changes nothing, so its lists are read.
+fn rights(pbs: &Pbs, holds_nodes: bool, sleeps_nodes: bool) -> Result<Finding, BatchError> {
+    let settings = pbs.server.settings()?;
+    let user = std::env::var("USER").or(std::env::var("LOGNAME")).unwrap_or_default();
+    let is_in = |list: &str| {
+        settings.get(list).split(',').any(|it| it.trim().split('@').next() == Some(&user))
+    };
+    let is_manager = user == "root" || (!user.is_empty() && is_in("managers"));
+    let is_operator = is_manager || (!user.is_empty() && is_in("operators"));
+    let mend = "run polder as root on the server's host, or as one of the server's managers";
+    Ok(match () {
+        _ if (holds_nodes && !is_manager) || (sleeps_nodes && !is_operator) => Finding::warning(
+            "rights",
+            format!("the server does not list {:?} among those who may change nodes", short(&user)),
+            mend,
+        ),
+        _ if !is_operator && !settings.get("query_other_jobs").eq_ignore_ascii_case("true") => {
+            Finding::fault("rights", "this user is shown only its own jobs", mend)
+        }
+        _ => Finding::fine("rights", "this user may do all that the config asks"),
+    })
+}
+
+fn holds(pbs: &Pbs, flavour: Flavour, listing: &Listing) -> Vec<Finding> {
+    let Some((ordinary, wide)) = pbs.settings.sides() else {
+        let moved =
+            pbs.properties.values().filter(|all| all.iter().any(|it| marker_owner(it).is_some()));
+        let mend = "name the queues' node properties as ordinary and wide under [pbs]";
+        return vec![match moved.count() {
+            0 if !pbs.holds.enabled => Finding::fine("holds", "they are off"),
+            0 => Finding::warning("holds", "no node can be held for wide jobs", mend),
+            moved => Finding::fault(
+                "holds",
+                format!("{} cannot be moved back", count(moved, "node")),
+                mend,
+            ),
+        }];
+    };
+    let key = match flavour {
+        Flavour::Torque => "resources_default.neednodes".into(),
+        Flavour::OpenPbs => format!("default_chunk.{}", pbs.settings.resource),
+    };
+    let asked = |queue| property_of(queue, flavour, &pbs.settings.resource);
+    let queues = pbs.queues.iter().filter(|queue| runs_jobs(queue));
+    let mut findings = Vec::new();
+    for queue in queues.clone().filter(|queue| asked(queue).is_empty()).map(|it| short(&it.name)) {
+        let mend = format!("qmgr -c 'set queue {queue} {key} = {ordinary}'");
+        findings.push(Finding::warning(
+            "holds",
+            format!("jobs of the queue {queue} can start on held nodes"),
+            &mend,
+        ));
+    }
+    if !queues.clone().any(|queue| asked(queue).split(':').any(|it| it == wide)) {
+        let mend = format!("give wide jobs a queue with {key} = {wide}");
+        findings.push(Finding::warning(
+            "holds",
+            format!("no queue asks for the property {wide}"),
+            &mend,
+        ));
+    }
+    let may_move = |name: &str| pbs.properties.get(name).is_some_and(|it| pbs.may_move(name, it));
+    findings.push(match listing.hosts.iter().filter(|host| may_move(&host.name)).count() {
+        0 if pbs.holds.enabled => Finding::fault(
+            "holds",
+            format!("no node that may be held has the property {ordinary}"),
+            "correct pbs.ordinary",
+        ),
+        nodes => Finding::fine(
+            "holds",
+            format!("{} can move from {ordinary} to {wide}", count(nodes, "node")),
+        ),
+    });
+    findings
+}

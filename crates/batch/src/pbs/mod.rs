@@ -1,0 +1,182 @@
+//! Torque and OpenPBS, through their command-line tools.
+
+mod check;
+mod holds;
+mod jobs;
+mod nodes;
+mod records;
+mod request;
+mod server;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use polder_control::BatchError;
+use polder_model::{HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, Seconds, Timestamp};
+use serde::Deserialize;
+
+use self::records::Record;
+use self::server::Server;
+use crate::cluster::{
+    Host, Job, Listing, Notices, Outcome, Round, System, Tools, closing_note, own_note, plain,
+};
+use crate::{Cluster, Finding};
+
+/// The `[pbs]` table of the config.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The folder of `qstat`, `pbsnodes` and `qmgr`. By default they are looked up on PATH.
+    pub tools_dir: Option<PathBuf>,
+    /// How long each call of a tool may take.
+    #[serde(deserialize_with = "crate::not_zero")]
+    pub timeout: Seconds,
+    /// The node property that ordinary queues ask for. No node is held without it and `wide`.
+    pub ordinary: Option<String>,
+    /// The one that the multi-core queue asks for.
+    pub wide: Option<String>,
+    /// On OpenPBS, the string-array resource whose values stand for properties.
+    pub resource: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (timeout, resource) = (Seconds(60), "qlist".into());
+        Self { tools_dir: None, timeout, ordinary: None, wide: None, resource }
+    }
+}
+
+impl Settings {
+    pub fn validate(&self) -> Result<(), Mistake> {
+        let Self { ordinary, wide, resource, .. } = self;
+        for (key, name) in
+            [("ordinary", ordinary.as_ref()), ("wide", wide.as_ref()), ("resource", Some(resource))]
+        {
+            let is_usable =
+                name.is_none_or(|it| plain(it).is_ok() && holds::marker_owner(it).is_none());
+            Mistake::unless(
+                is_usable,
+                key,
+                "must be a plain name, such as \"el9\", that does not begin with \"polder\"",
+            )?;
+        }
+        let given = if ordinary.is_some() { "ordinary" } else { "wide" };
+        Mistake::unless(
+            ordinary.is_some() == wide.is_some(),
+            given,
+            "holds need both `ordinary` and `wide`",
+        )?;
+        Mistake::unless(wide.is_none() || ordinary != wide, "wide", "must differ from `ordinary`")
+    }
+
+    fn tools(&self, stop: Arc<AtomicBool>) -> Tools {
+        Tools::new(self.tools_dir.clone(), self.timeout, stop)
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.tools(Arc::default()).is_installed("pbsnodes")
+    }
+
+    /// Succeeds if a server answers.
+    pub fn ping(&self) -> Result<(), BatchError> {
+        Server::new(self.tools(Arc::default())).settings().map(drop)
+    }
+
+    /// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
+    pub fn cluster(
+        &self,
+        holds: &HoldPolicy,
+        (power, listed): (&PowerPolicy, Vec<ListedMachine>),
+        stop: Arc<AtomicBool>,
+    ) -> Result<Cluster, BatchError> {
+        let pbs = Pbs {
+            server: Server::new(self.tools(stop)),
+            settings: self.clone(),
+            holds: holds.clone(),
+            properties: HashMap::new(),
+            queues: Vec::new(),
+        };
+        Cluster::new(pbs, power, listed)
+    }
+
+    /// The ordinary property and the wide one.
+    fn sides(&self) -> Option<(&str, &str)> {
+        self.ordinary.as_deref().zip(self.wide.as_deref())
+    }
+}
+
+struct Pbs {
+    server: Server,
+    settings: Settings,
+    holds: HoldPolicy,
+    /// Each node's, as last listed or changed.
+    properties: HashMap<Name, Vec<String>>,
+    /// As last listed.
+    queues: Vec<Record>,
+}
+
+impl Pbs {
+    /// Whether polder may move a node that has these properties.
+    fn may_move(&self, name: &str, properties: &[String]) -> bool {
+        let Some((ordinary, _)) = self.settings.sides() else { return false };
+        self.holds.enabled
+            && !self.holds.exclude.matches(name)
+            && properties.iter().any(|it| it == ordinary || holds::marker_owner(it).is_some())
+    }
+}
+
+impl System for Pbs {
+    fn server(&self) -> &'static str {
+        "pbs_server"
+    }
+
+    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, BatchError> {
+        let nodes = nodes::list(self, notices)?;
+        self.properties =
+            nodes.iter().map(|it| (it.host.name.clone(), it.properties.clone())).collect();
+        Ok(nodes.into_iter().map(|node| holds::show(self, node, now)).collect())
+    }
+
+    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
+        self.queues = self.server.queues()?;
+        jobs::list(self, notices)
+    }
+
+    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, BatchError> {
+        let names: std::collections::HashSet<_> = names.iter().collect();
+        let nodes = nodes::list(self, &mut Notices::default())?.into_iter();
+        let chosen = nodes.filter(|node| names.contains(&&node.host.name));
+        Ok(chosen
+            .map(|it| Host { is_busy: it.host.is_busy || it.reports_jobs, ..it.host })
+            .collect())
+    }
+
+    fn close(&self, host: &Host, owner: &str) -> Outcome {
+        let before = without_old_note(host);
+        self.server.mark(&host.name, true, &closing_note(&before, owner))
+    }
+
+    fn open(&self, host: &Host) -> Outcome {
+        self.server.mark(&host.name, false, &without_old_note(host))
+    }
+
+    fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)> {
+        holds::keep(self, round)
+    }
+
+    fn holds_last(&self) -> bool {
+        true
+    }
+
+    fn check(&mut self, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
+        check::check(self, listing, power)
+    }
+}
+
+/// The site's part of a host's note. polder's part stays behind if someone else clears the mark.
+fn without_old_note(host: &Host) -> String {
+    let marked = Host { note: host.note.clone(), is_drained: true, ..Host::default() };
+    own_note(&marked).map_or(&*host.note, |(before, _)| before).to_owned()
+}

@@ -1,0 +1,167 @@
+//! Reads nodes from pbsnodes.
+
+use std::collections::HashMap;
+
+use polder_control::BatchError;
+use polder_model::{Name, Resources, Timestamp};
+
+use super::Pbs;
+use super::records::{Record, cores_in, mib};
+use super::request::choice;
+use super::server::Flavour;
+use crate::cluster::{Host, HostState, Kind, Notices, failed, short};
+
+const HARMLESS: [&str; 7] =
+    ["free", "job-exclusive", "job-sharing", "job-busy", "busy", "offline", "mom-list-not-sent"];
+const SILENT: [&str; 3] = ["down", "state-unknown", "unresolvable"];
+const UNUSABLE: [&str; 8] = [
+    "reserve",
+    "resv-exclusive",
+    "stale",
+    "provisioning",
+    "wait-provisioning",
+    "maintenance",
+    "sleep",
+    "offline_by_mom",
+];
+
+pub(super) struct PbsNode {
+    /// Its features lack the properties so far.
+    pub host: Host,
+    pub properties: Vec<String>,
+    /// Whether its own daemon last named a job. That lags, but includes suspended ones.
+    pub reports_jobs: bool,
+}
+
+pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<PbsNode>, BatchError> {
+    let (records, flavour) = (pbs.server.nodes()?, pbs.server.flavour()?);
+    let mut vnodes = HashMap::<&str, usize>::new();
+    records.iter().for_each(|record| *vnodes.entry(record.get("Mom")).or_default() += 1);
+    let mut nodes = Vec::new();
+    for record in &records {
+        let node = match flavour {
+            Flavour::Torque => of_torque(record),
+            Flavour::OpenPbs => of_openpbs(record, &pbs.settings.resource),
+        };
+        let is_whole = !record.name.is_empty() && !record.get("state").is_empty();
+        let mut node = node.filter(|_| is_whole).ok_or_else(|| {
+            failed(format!(
+                "pbsnodes describes {:?} in a way that polder cannot read",
+                short(&record.name)
+            ))
+        })?;
+        node.host.name = record.name.as_str().into();
+        node.host.is_part = !record.get("Mom").is_empty() && vnodes[record.get("Mom")] > 1;
+        read_state(record, &mut node.host, notices);
+        // The parent of several vnodes has no cores of its own.
+        nodes.extend((node.host.kind.total.cores > 0).then_some(node));
+    }
+    Ok(nodes)
+}
+
+fn read_state(record: &Record, host: &mut Host, notices: &mut Notices) {
+    let state = record.get("state").to_ascii_lowercase();
+    let flags: Vec<&str> = items(&state).collect();
+    let is_off = !["", "Running"].contains(&record.get("power_state"));
+    host.is_drained = flags.contains(&"offline");
+    host.state = match flags.iter().find(|flag| !HARMLESS.contains(flag)) {
+        _ if is_off || flags.iter().any(|flag| SILENT.contains(flag)) => HostState::Silent,
+        Some(flag) => {
+            if !UNUSABLE.contains(flag) {
+                notices.add(format!("nodes in the unknown state {:?} are left alone", short(flag)));
+            }
+            HostState::Unusable((*flag).into())
+        }
+        None => HostState::Up,
+    };
+    if flags.contains(&"job-exclusive") {
+        (host.free.cores, host.is_busy) = (0, true);
+    }
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|it| !it.is_empty())
+}
+
+/// The cores in use, from either `0/12.srv, 1/12.srv` or `0-1,3/12.srv,2/13.srv`.
+fn cores_in_use(jobs: &str) -> Option<u32> {
+    let cores = |piece: &str| cores_in(piece.split('/').next()?);
+    items(jobs).try_fold(0u32, |sum, piece| sum.checked_add(cores(piece)?))
+}
+
+fn of_torque(record: &Record) -> Option<PbsNode> {
+    let status = |key: &str| {
+        items(record.get("status")).find_map(|it| it.strip_prefix(key)?.strip_prefix('='))
+    };
+    let memory_mib = status("physmem").and_then(mib).unwrap_or(u32::MAX);
+    let gpus = record.get("gpus").parse().unwrap_or(0);
+    let total = Resources { gpus, ..Resources::new(record.get("np").parse().ok()?, memory_mib) };
+    let used = cores_in_use(record.get("jobs"))?;
+    let host = Host {
+        kind: Kind { total, ..Kind::default() },
+        free: total - Resources::new(used, 0),
+        is_busy: used > 0,
+        note: record.get("note").into(),
+        heard_at: status("rectime")
+            .and_then(|it| it.parse::<u32>().ok())
+            .map(|it| Timestamp(it.into())),
+        mac: status("macaddr").and_then(|it| it.parse().ok()),
+        ..Host::default()
+    };
+    let properties = items(record.get("properties")).map(str::to_owned).collect();
+    Some(PbsNode {
+        host,
+        properties,
+        reports_jobs: status("jobs").is_some_and(|it| !it.is_empty()),
+    })
+}
+
+fn of_openpbs(record: &Record, resource: &str) -> Option<PbsNode> {
+    let amounts = |group: &str, unknown_mib: u32| {
+        let get =
+            |name: &str| Some(record.get(&format!("{group}.{name}"))).filter(|it| !it.is_empty());
+        // `@n1` stands for what it shares with another vnode.
+        let own = |name: &str| get(name).filter(|it| !it.starts_with('@'));
+        let count = |name: &str| own(name).map_or(Some(0), |it| it.parse::<u32>().ok());
+        let memory_mib = own("mem").map_or(Some(unknown_mib), mib)?;
+        Some(Resources { gpus: count("ngpus")?, ..Resources::new(count("ncpus")?, memory_mib) })
+    };
+    let (total, used) =
+        (amounts("resources_available", u32::MAX)?, amounts("resources_assigned", 0)?);
+    let (mut features, mut properties) = (Vec::<Name>::new(), Vec::new());
+    for (name, values) in record.under("resources_available.") {
+        match name == resource {
+            true => properties.extend(items(values).map(str::to_owned)),
+            false => {
+                features.extend(items(values).filter_map(|it| choice(name, it)).map(Name::from))
+            }
+        }
+    }
+    let queues = Some(record.get("queue")).filter(|it| !it.is_empty()).map(|it| vec![it.into()]);
+    let host = Host {
+        kind: Kind { total, queues, features, ..Kind::default() },
+        free: total - used,
+        is_busy: used.cores > 0 || items(record.get("jobs")).next().is_some(),
+        note: record.get("comment").into(),
+        ..Host::default()
+    };
+    Some(PbsNode { host, properties, reports_jobs: false })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_dialects_of_a_nodes_jobs_are_counted() {
+        let lists = [
+            "",
+            "0/12.srv, 1/12.srv",
+            "0-7/123.srv",
+            "1/136.srv,2/137.srv,0,3/138.srv",
+            "0,2-3/9[1].srv",
+            "x/1",
+        ];
+        assert_eq!(lists.map(cores_in_use), [Some(0), Some(2), Some(8), Some(4), Some(3), None]);
+    }
+}

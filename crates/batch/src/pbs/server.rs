@@ -1,0 +1,164 @@
+//! The commands of the two servers. The same flags mean different things to them, so none is
+//! given before it is known which one this is.
+
+use std::sync::OnceLock;
+
+use polder_control::BatchError;
+
+use super::records::{self, Record};
+use crate::cluster::{Outcome, Tools, failed, plain, short};
+
+/// OpenPBS's pbsnodes takes no longer comment.
+const MAX_COMMENT_BYTES: usize = 79;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flavour {
+    Torque,
+    OpenPbs,
+}
+
+pub(super) struct Server {
+    pub tools: Tools,
+    known: OnceLock<(Flavour, String)>,
+}
+
+impl Server {
+    pub fn new(tools: Tools) -> Self {
+        Self { tools, known: OnceLock::new() }
+    }
+
+    /// With its name and version, as in `Torque 6.1.2`.
+    pub fn identity(&self) -> Result<&(Flavour, String), BatchError> {
+        if let Some(known) = self.known.get() {
+            return Ok(known);
+        }
+        let output = self.tools.output("qstat", &["--version"])?;
+        let said = format!("{}\n{}", String::from_utf8_lossy(&output.stdout), output.stderr);
+        let read = |line: &str| match line.split_once([':', '='])? {
+            ("pbs_version ", version) => {
+                Some((Flavour::OpenPbs, format!("OpenPBS{}", short(version))))
+            }
+            ("Version" | "version", version) => {
+                Some((Flavour::Torque, format!("Torque{}", short(version))))
+            }
+            _ => None,
+        };
+        let found = said.lines().find_map(read).ok_or_else(|| {
+            let said = short(said.trim());
+            failed(format!("qstat is neither Torque's nor OpenPBS's; name their folder as pbs.tools_dir. It said: {said}"))
+        })?;
+        Ok(self.known.get_or_init(|| found))
+    }
+
+    pub fn flavour(&self) -> Result<Flavour, BatchError> {
+        self.identity().map(|(flavour, _)| *flavour)
+    }
+
+    /// The tools print times in their caller's zone, and do not name it.
+    fn ask(&self, tool: &str, arguments: &[&str]) -> Result<String, BatchError> {
+        self.flavour()?;
+        self.tools.finish(self.tools.command(tool, arguments).env("TZ", "UTC").env("LC_ALL", "C"))
+    }
+
+    /// The records of a text form, each of whose first lines begins with `heading`.
+    fn text(
+        &self,
+        tool: &str,
+        arguments: &[&str],
+        heading: &str,
+    ) -> Result<Vec<Record>, BatchError> {
+        let text = self.ask(tool, arguments)?;
+        records::from_text(&text, heading).ok_or_else(|| {
+            failed(format!(
+                "`{tool} {}` printed what polder cannot read: {}",
+                arguments.join(" "),
+                short(text.trim())
+            ))
+        })
+    }
+
+    pub fn settings(&self) -> Result<Record, BatchError> {
+        let found = self.text("qstat", &["-B", "-f"], "Server: ")?.into_iter().next();
+        found.ok_or_else(|| failed("`qstat -B` names no server"))
+    }
+
+    pub fn queues(&self) -> Result<Vec<Record>, BatchError> {
+        self.text("qstat", &["-Q", "-f"], "Queue: ")
+    }
+
+    /// Both servers can print broken XML or JSON, and then the text form serves.
+    pub fn nodes(&self) -> Result<Vec<Record>, BatchError> {
+        let (nodes, as_text) = match self.flavour()? {
+            Flavour::Torque => (records::from_xml(&self.ask("pbsnodes", &["-x"])?, "name"), "-a"),
+            Flavour::OpenPbs => {
+                (records::from_json(&self.ask("pbsnodes", &["-av", "-F", "json"])?, "nodes"), "-av")
+            }
+        };
+        let nodes = nodes.map_or_else(|| self.text("pbsnodes", &[as_text], ""), Ok)?;
+        if nodes.is_empty() { Err(failed("pbsnodes lists no node")) } else { Ok(nodes) }
+    }
+
+    pub fn jobs(&self) -> Result<Vec<Record>, BatchError> {
+        let (jobs, unfolded) = match self.flavour()? {
+            Flavour::Torque => {
+                (records::from_xml(&self.ask("qstat", &["-x", "-t"])?, "Job_Id"), "-1")
+            }
+            Flavour::OpenPbs => {
+                (records::from_json(&self.ask("qstat", &["-f", "-t", "-F", "json"])?, "Jobs"), "-w")
+            }
+        };
+        let jobs = jobs.filter(|jobs| !jobs.is_empty());
+        let jobs =
+            jobs.map_or_else(|| self.text("qstat", &["-f", "-t", unfolded], "Job Id: "), Ok)?;
+        // Old Torque prints nothing for an empty queue, and so does a tool that fails in silence.
+        if jobs.is_empty() && self.settings()?.get("state_count").split(' ').any(has_queued) {
+            return Err(failed(
+                "qstat lists no job, though the server counts some; let polder's user see all jobs",
+            ));
+        }
+        Ok(jobs)
+    }
+
+    /// Sets or clears a node's offline mark and its note, in one request.
+    pub fn mark(&self, node: &str, is_offline: bool, note: &str) -> Outcome {
+        let (mark, note) = match self.flavour()? {
+            // To Torque, -r also means "down", and the note `n` is none.
+            Flavour::Torque => (
+                if is_offline { "-o" } else { "-c" },
+                ["-N", if note.is_empty() { "n" } else { note }],
+            ),
+            Flavour::OpenPbs if note.len() > MAX_COMMENT_BYTES => {
+                return Err(failed(
+                    "its comment leaves no room for polder's; shorten it to 40 characters",
+                ));
+            }
+            Flavour::OpenPbs => (if is_offline { "-o" } else { "-r" }, ["-C", note]),
+        };
+        self.tools.run("pbsnodes", &[mark, note[0], note[1], plain(node)?]).map(drop)
+    }
+
+    /// Adds or removes one property. Setting the list would undo what others change meanwhile.
+    pub fn change_property(
+        &self,
+        node: &str,
+        resource: &str,
+        is_added: bool,
+        property: &str,
+    ) -> Outcome {
+        let list = match self.flavour()? {
+            Flavour::Torque => "properties".into(),
+            Flavour::OpenPbs => format!("resources_available.{}", plain(resource)?),
+        };
+        // A vnode is named like `n1[0]`.
+        plain(&node.replace(['[', ']'], ""))?;
+        let (sign, property) = (if is_added { '+' } else { '-' }, plain(property)?);
+        self.tools
+            .run("qmgr", &["-c", &format!("set node {node} {list} {sign}= {property}")])
+            .map(drop)
+    }
+}
+
+/// Of one entry in `Transit:0 Queued:3 Held:0 ...`.
+fn has_queued(entry: &str) -> bool {
+    entry.strip_prefix("Queued:").is_some_and(|count| count.parse::<u64>().is_ok_and(|it| it > 0))
+}

@@ -1,0 +1,168 @@
+//! The tests of `polder check` that are Slurm's own.
+
+use std::path::Path;
+
+use polder_model::{PowerPolicy, Seconds, SleepDriver};
+use polder_process::why_not_runnable;
+
+use super::rented::RENTED;
+use super::table::pair;
+use super::{Slurm, update_node};
+use crate::Finding;
+use crate::cluster::{Listing, short};
+
+const TOOLS: [&str; 3] = ["sinfo", "squeue", "scontrol"];
+const SET_UP: &str = "install what `polder setup slurm` prints";
+/// sinfo's `StateComplete` and `slurmd -Z` came in these.
+const OLDEST: (u32, u32) = (21, 8);
+const OLDEST_TO_RENT: (u32, u32) = (22, 5);
+
+pub(super) fn check(slurm: &Slurm, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
+    let has_cloud = !slurm.cloud.templates.is_empty();
+    let mut findings = vec![tools(slurm, has_cloud), history(slurm)];
+    findings.push(rights(slurm, slurm.holds || has_cloud || !power.machines.is_empty()));
+    findings.push(holds(slurm));
+    findings.extend((!power.machines.is_empty()).then(|| power_saving(slurm, power)));
+    findings.extend(has_cloud.then(|| renting(slurm, listing)));
+    findings
+}
+
+fn tools(slurm: &Slurm, has_cloud: bool) -> Finding {
+    let version = format!("Slurm {}", short(slurm.config.get("SLURM_VERSION")));
+    let (year, month) = if has_cloud { OLDEST_TO_RENT } else { OLDEST };
+    match TOOLS.into_iter().find(|tool| !slurm.tools.is_installed(tool)) {
+        Some(tool) => Finding::fault(
+            "tools",
+            format!("{tool} was not found"),
+            "name its folder as slurm.tools_dir",
+        ),
+        None if slurm.config.version() < (year, month) => Finding::fault(
+            "tools",
+            format!("{version} is too old"),
+            &format!("upgrade to {year}.{month:02} or later"),
+        ),
+        None => Finding::fine("tools", version),
+    }
+}
+
+/// slurmctld tests the caller before it looks for the node, and no node has this name.
+fn rights(slurm: &Slurm, are_needed: bool) -> Finding {
+    let mend = "run polder as SlurmUser or root, or give its user AdminLevel=Admin";
+    match update_node(&slurm.tools, "polder-check.invalid", &["weight=1"]) {
+        Err(error) if !error.message.contains("Invalid node name") => {
+            match slurm.config.hides("jobs") {
+                true => Finding::fault(
+                    "rights",
+                    "PrivateData may hide other users' jobs from this one",
+                    mend,
+                ),
+                false if are_needed => {
+                    Finding::fault("rights", format!("nodes cannot be changed: {error}"), mend)
+                }
+                false => Finding::fine("rights", "this user may only look, and no lever is on"),
+            }
+        }
+        _ => Finding::fine("rights", "this user may change nodes and reservations"),
+    }
+}
+
+fn history(slurm: &Slurm) -> Finding {
+    let mend = "run polder on the controller, with JobCompType=jobcomp/filetxt; or use slurmdbd";
+    match slurm.config.jobcomp_file() {
+        _ if slurm.config.has_database() => {
+            Finding::fine("history", "run times are learned from sacct")
+        }
+        Some(file) if std::fs::File::open(file).is_ok() => {
+            Finding::fine("history", format!("run times are learned from {}", short(file)))
+        }
+        _ => Finding::warning(
+            "history",
+            "run times are learned only from the jobs that polder sees",
+            mend,
+        ),
+    }
+}
+
+fn holds(slurm: &Slurm) -> Finding {
+    if !slurm.holds {
+        return Finding::fine(
+            "holds",
+            "they are off, as Slurm's backfill usually serves; see slurm.holds",
+        );
+    }
+    let rows = slurm.table.sinfo(&slurm.tools, &["-e"], &["Threads"]);
+    let threads = rows
+        .iter()
+        .flat_map(|it| it.each())
+        .filter_map(|row: Result<[&str; 1], _>| row.ok()?[0].parse().ok());
+    match threads.max() {
+        Some(threads @ 2u32..) if slurm.config.selects("CORE") => Finding::warning(
+            "holds",
+            format!(
+                "a job of one core gets {threads} CPUs on some nodes, and may then count as wide"
+            ),
+            &format!("see that holds.min_cores is over {threads}"),
+        ),
+        _ => Finding::fine("holds", "they are reservations, which end by themselves"),
+    }
+}
+
+fn power_saving(slurm: &Slurm, power: &PowerPolicy) -> Finding {
+    let partitions =
+        slurm.tools.run("scontrol", &["-a", "-o", "show", "partition"]).unwrap_or_default();
+    let of_partitions =
+        partitions.lines().filter_map(|line| pair(line, "SuspendTime").parse().ok());
+    let soonest = of_partitions.chain(slurm.config.number("SuspendTime")).min();
+    let is_polders_choice = power.machines.iter().any(|group| group.sleep != SleepDriver::Site);
+    let programs = ["SuspendProgram", "ResumeProgram"].map(|key| slurm.config.get(key));
+    let missing = programs.into_iter().find(|it| why_not_runnable(Path::new(it)).is_some());
+    match soonest.map(|seconds| Seconds(seconds.try_into().unwrap_or(i64::MAX))) {
+        _ if !slurm.config.has_power_programs() => {
+            Finding::fault("power", "Slurm has no SuspendProgram or ResumeProgram", SET_UP)
+        }
+        None => Finding::fault(
+            "power",
+            "Slurm's power saving is off, since SuspendTime is INFINITE",
+            SET_UP,
+        ),
+        Some(time) if is_polders_choice && time < Seconds::days(365) => Finding::fault(
+            "power",
+            format!(
+                "Slurm itself powers nodes down after {time}, even those that polder keeps awake"
+            ),
+            "set SuspendTime as `polder setup slurm` prints it, and in no partition",
+        ),
+        Some(_) if missing.is_some() => Finding::warning(
+            "power",
+            format!(
+                "{} cannot be run on this host, and without it Slurm saves no power",
+                short(missing.unwrap_or_default())
+            ),
+            "make it on the controller's host, as `polder setup slurm` says",
+        ),
+        Some(_) => Finding::fine(
+            "power",
+            format!("Slurm runs {}", short(slurm.config.get("ResumeProgram"))),
+        ),
+    }
+}
+
+fn renting(slurm: &Slurm, listing: &Listing) -> Finding {
+    let own = listing.hosts.iter().filter(|host| host.rented_speed.is_none()).count();
+    if slurm.rented_partitions.is_empty() {
+        Finding::fault("cloud", format!("no partition has the node set {RENTED}"), SET_UP)
+    } else if slurm.config.number("MaxNodeCount").is_none_or(|most| most <= own as u64) {
+        Finding::fault("cloud", "MaxNodeCount leaves no room for a rented node", SET_UP)
+    } else if !slurm.config.get("SelectType").ends_with("cons_tres") {
+        Finding::fault(
+            "cloud",
+            "dynamic nodes need SelectType=select/cons_tres",
+            "set it in slurm.conf",
+        )
+    } else {
+        Finding::fine(
+            "cloud",
+            format!("rented nodes join {}", short(&slurm.rented_partitions.join(", "))),
+        )
+    }
+}

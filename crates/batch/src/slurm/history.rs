@@ -1,0 +1,107 @@
+//! Reads recently finished jobs from the accounting database, or else from the jobcomp file.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use polder_control::{BatchError, Clock, SystemClock};
+use polder_history::jobcomp_run;
+use polder_model::{FinishedJob, Seconds, Timestamp};
+
+use super::config::Config;
+use super::notation::moment;
+use crate::cluster::{Classifier, Tools, failed};
+
+/// A long query loads the database, and would not end within the timeout at a large site.
+const LONGEST_QUERY: Seconds = Seconds::days(3);
+/// Some 70,000 jobs.
+const JOBCOMP_TAIL_BYTES: u64 = 32 << 20;
+/// A job that was cancelled or lost its node says nothing of its kind.
+const ENDED_BY_ITSELF: [&str; 4] = ["COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY"];
+const COLUMNS: &str = "Start,End,AllocCPUS,NNodes,User,Partition,Account,JobName";
+
+pub(super) fn finished_jobs(
+    tools: &Tools,
+    since: Timestamp,
+) -> Result<Vec<FinishedJob>, BatchError> {
+    let config = Config::read(tools)?;
+    match (config.has_database().then(|| from_sacct(tools, since)), config.jobcomp_file()) {
+        (None | Some(Err(_)), Some(file)) => {
+            from_jobcomp(file).map_err(|error| failed(format!("cannot read {file}: {error}")))
+        }
+        (Some(answer), _) => answer,
+        (None, None) => Ok(Vec::new()),
+    }
+}
+
+fn finished(
+    classifier: &mut Classifier,
+    [user, group, name]: [&str; 3],
+    [cpus, nodes]: [&str; 2],
+    (started, ended): (Timestamp, Timestamp),
+) -> Option<FinishedJob> {
+    let [cpus, nodes] = [cpus, nodes].map(|it| it.parse::<u32>().ok().filter(|it| *it > 0));
+    let class = classifier.class(user, group, name, cpus?.div_ceil(nodes?));
+    (started <= ended).then_some(FinishedJob { class, ended, run_time: ended - started })
+}
+
+fn from_sacct(tools: &Tools, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    let back = (SystemClock.now() - since).clamp(Seconds(1), LONGEST_QUERY);
+    let (start, states) = (format!("now-{}", back.0), ENDED_BY_ITSELF.join(","));
+    let arguments = [
+        "-a",
+        "-X",
+        "-n",
+        "-P",
+        "--noconvert",
+        "--delimiter=\x1f",
+        "-S",
+        &start,
+        "-E",
+        "now",
+        "-s",
+        &states,
+        "-o",
+        COLUMNS,
+    ];
+    let (text, mut classifier) = (tools.run("sacct", &arguments)?, Classifier::default());
+    let read = |line: &str| {
+        let cells: Vec<_> = line.splitn(8, '\x1f').collect();
+        let [start, end, cpus, nodes, user, partition, account, name] = cells[..] else {
+            return None;
+        };
+        let group = if account.is_empty() { partition } else { account };
+        finished(
+            &mut classifier,
+            [user, group, name],
+            [cpus, nodes],
+            moment(start).zip(moment(end))?,
+        )
+    };
+    Ok(text.lines().filter_map(read).collect())
+}
+
+fn from_jobcomp(path: &str) -> io::Result<Vec<FinishedJob>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(JOBCOMP_TAIL_BYTES)))?;
+    file.take(JOBCOMP_TAIL_BYTES).read_to_end(&mut bytes)?;
+    let (zone, mut classifier) = (TimeZone::system(), Classifier::default());
+    // The log is in the controller's local time, unless its environment asks for seconds.
+    let time = |text: &str| {
+        let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+        moment(text).or_else(|| Some(Timestamp(local()?.as_second())))
+    };
+    let read = |line: &str| {
+        let run = jobcomp_run(line)
+            .filter(|it| line.starts_with("JobId=") && ENDED_BY_ITSELF.contains(&it.state))?;
+        let times = time(run.start).zip(time(run.end))?;
+        finished(
+            &mut classifier,
+            [run.user, run.group, run.name],
+            [run.cores, run.node_count],
+            times,
+        )
+    };
+    Ok(String::from_utf8_lossy(&bytes).lines().filter_map(read).collect())
+}

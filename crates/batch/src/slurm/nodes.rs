@@ -1,0 +1,178 @@
+//! Reads nodes from sinfo.
+
+use std::collections::{BTreeMap, HashSet};
+
+use polder_control::BatchError;
+use polder_model::{CloudPolicy, Name, Resources};
+
+use super::notation::{gpus, gres, mib};
+use super::rented::{self, JOINING};
+use super::table::Table;
+use crate::cluster::{Host, HostState, Kind, Notices, Tools, hostlist, plain, short};
+
+const COLUMNS: [&str; 11] = [
+    "NodeList",
+    "Partition",
+    "StateComplete",
+    "CPUsState",
+    "Memory",
+    "AllocMem",
+    "Disk",
+    "Features",
+    "Gres",
+    "GresUsed",
+    "Reason",
+];
+/// These leave a node fit for jobs. Who has reserved one is read from the reservations.
+const HARMLESS: [&str; 11] = [
+    "idle",
+    "mixed",
+    "allocated",
+    "completing",
+    "planned",
+    "reserved",
+    "cloud",
+    "dynamic_norm",
+    "dynamic_future",
+    "dynamic",
+    "resume",
+];
+const CLOSING: [&str; 3] = ["drain", "fail", "power_down"];
+const UNUSABLE: [&str; 10] = [
+    "down",
+    "not_responding",
+    "unknown",
+    "error",
+    "maintenance",
+    "invalid_reg",
+    "reboot_requested",
+    "reboot_issued",
+    "blocked",
+    "external",
+];
+/// With any other reason, a node is down because somebody wants it so.
+const SLURMS_OWN_REASONS: [&str; 2] = ["Not responding", "ResumeTimeout reached"];
+/// Linux allows 128 kB for one argument.
+const NAMES_AT_ONCE: usize = 400;
+
+/// All nodes, or those in a host list.
+pub(super) fn list(
+    tools: &Tools,
+    table: &Table,
+    only: Option<&str>,
+    cloud: &CloudPolicy,
+    notices: &mut Notices,
+) -> Result<Vec<Host>, BatchError> {
+    let arguments = only.map_or(vec!["-N"], |names| vec!["-N", "-n", names]);
+    let rows = table.sinfo(tools, &arguments, &COLUMNS)?;
+    // There is a row for each node in each partition.
+    let mut hosts = BTreeMap::<&str, Host>::new();
+    for row in rows.each() {
+        let row: [&str; 11] = row?;
+        let [name, partition, state, ..] = row;
+        if state.starts_with("future") {
+            continue;
+        }
+        if !hosts.contains_key(name) {
+            let host = read(row, cloud, notices).ok_or_else(|| rows.unreadable(&row.join("|")))?;
+            hosts.insert(name, host);
+        }
+        let partitions = hosts.get_mut(name).map(|host| host.kind.queues.get_or_insert_default());
+        if let Some(partitions) = partitions {
+            partitions.push(partition.trim_end_matches('*').into());
+            partitions.sort();
+        }
+    }
+    Ok(hosts.into_values().collect())
+}
+
+/// A suspended job has no cores, so only the queue shows that a node is truly empty.
+pub(super) fn look(
+    tools: &Tools,
+    table: &Table,
+    names: &[&Name],
+    cloud: &CloudPolicy,
+) -> Result<Vec<Host>, BatchError> {
+    let names: Vec<&str> = names.iter().filter_map(|name| plain(name).ok()).collect();
+    let mut all = Vec::new();
+    for names in names.chunks(NAMES_AT_ONCE) {
+        let mut hosts = list(tools, table, Some(&names.join(",")), cloud, &mut Notices::default())?;
+        let empty: Vec<&str> = hosts.iter().filter(|it| !it.is_busy).map(|it| &*it.name).collect();
+        if !empty.is_empty() {
+            let mut taken = HashSet::new();
+            for row in table.squeue(tools, &["-w", &empty.join(",")], &["NodeList"])?.each() {
+                let [nodes] = row?;
+                taken.extend(hostlist::expand(nodes)?);
+            }
+            hosts.iter_mut().for_each(|host| host.is_busy |= taken.contains(&*host.name));
+        }
+        all.append(&mut hosts);
+    }
+    Ok(all)
+}
+
+pub(super) fn ignore_memory(host: &mut Host) {
+    (host.kind.total.memory_mib, host.free.memory_mib) = (0, 0);
+}
+
+fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<Host> {
+    let [
+        name,
+        _,
+        state,
+        cpus,
+        memory,
+        memory_used,
+        disk,
+        features,
+        resources,
+        resources_used,
+        reason,
+    ] = row;
+    let cpus: Vec<u32> = cpus.split('/').map(|it| it.parse().ok()).collect::<Option<_>>()?;
+    let [allocated, _idle, _other, cores] = cpus[..] else { return None };
+    let gres_list = gres(resources);
+    let total = Resources { gpus: gpus(&gres_list), ..Resources::new(cores, mib(memory)?) };
+    let used = Resources {
+        gpus: gpus(&gres(resources_used)),
+        ..Resources::new(allocated, mib(memory_used)?)
+    };
+    let mut features: Vec<Name> =
+        features.split(',').filter(|it| !it.is_empty()).map(Name::from).collect();
+    features.sort();
+
+    let state = state.to_ascii_lowercase();
+    let flags: Vec<&str> = state.split('+').collect();
+    let has = |flag: &str| flags.contains(&flag);
+    let is_busy = allocated > 0 || ["mixed", "allocated", "completing"].into_iter().any(has);
+    let is_meant_down = has("down") && !SLURMS_OWN_REASONS.iter().any(|it| reason.starts_with(it));
+    let rented_speed = rented::speed(&features, cloud).filter(|_| state.contains("dynamic"));
+    let hindrance = flags.iter().find(|flag| !HARMLESS.contains(flag) && !CLOSING.contains(flag));
+    let state = match hindrance {
+        _ if has("powering_up") || has("power_up") => HostState::Booting,
+        _ if has("powered_down") || has("powering_down") => {
+            HostState::Asleep { is_on_call: !has("down") }
+        }
+        _ if has("power_down") && !is_busy => HostState::Asleep { is_on_call: false },
+        _ if rented_speed.is_some() && (has("down") || has("not_responding")) => HostState::Silent,
+        _ if rented_speed.is_some() && has("drain") && reason == JOINING => HostState::Joining,
+        Some(flag) => {
+            if !UNUSABLE.contains(flag) {
+                notices.add(format!("nodes in the unknown state {:?} are left alone", short(flag)));
+            }
+            HostState::Unusable((*flag).into())
+        }
+        None => HostState::Up,
+    };
+    Some(Host {
+        name: name.into(),
+        kind: Kind { total, queues: None, features, gres: gres_list, disk_mib: mib(disk)? },
+        free: total - used,
+        is_busy,
+        state,
+        is_drained: has("drain") || has("fail") || is_meant_down,
+        note: if reason == "none" { "" } else { reason }.into(),
+        rented_speed,
+        ..Host::default()
+    })
+}

@@ -1,0 +1,9 @@
+# shellcheck shell=sh disable=SC2154
+# Leaves Slurm, and sends any jobs back to the queue. slurmd goes first, or it would register again.
+
+if slurmd=$(cat /run/polder-slurmd.pid 2>/dev/null) && rm /run/polder-slurmd.pid; then
+    kill -KILL "$slurmd" 2>/dev/null
+    scontrol update nodename="$node" state=down reason=polder-gone
+    scontrol delete reservationname="$reservation"
+    scontrol delete nodename="$node"
+fi

@@ -1,0 +1,42 @@
+# shellcheck shell=sh disable=SC2154
+# One task of an array: it runs a section on the worker's own disk, and reports through the
+# launch's folder. Before this stand $folder, $first, $max_starts, $scontrol, `link` and `hand_back`.
+
+position=$((first + SLURM_ARRAY_TASK_ID))
+unset SLURM_EXPORT_ENV
+
+# Returns only when the section has had all its starts.
+try_elsewhere() {
+    [ "${SLURM_RESTART_COUNT:-0}" -lt $((max_starts - 1)) ] || return 0
+    "$scontrol" requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" || return 0
+    sleep 60
+    exit 1
+}
+
+give_up() {
+    try_elsewhere
+    exit 1
+}
+
+# tell KIND TEXT
+tell() {
+    printf %s "$2" >"$folder/news/.$position" && mv "$folder/news/.$position" "$folder/news/$position.$1"
+}
+
+# give FILE ENDING
+give() {
+    cp "$1" "$folder/returned/.$number" && mv "$folder/returned/.$number" "$folder/returned/$number.$2"
+}
+
+[ ! -e "$folder/removed/all" ] && [ ! -e "$folder/removed/$position" ] || exit 0
+number=$(sed -n "$((position + 1))p" "$folder/numbers")
+[ -n "$number" ] || give_up
+work=$(mktemp -d "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/polder.XXXXXXXX") || give_up
+trap 'cd / && chmod -R u+rwX "$work"; rm -rf "$work"' EXIT
+trap 'exit 143' TERM HUP INT
+{ cd "$work" && link && tell started "$SLURM_JOB_ID $SLURMD_NODENAME $work"; } || give_up
+
+/bin/sh "$folder/section.sh" "$number"
+code=$?
+[ "$code" = 0 ] || try_elsewhere
+{ hand_back && tell ended ""; } || exit 1
