@@ -1,6 +1,8 @@
-//! Runs polder's tests and benchmarks: `cargo xtask test` and `cargo xtask bench`.
+//! Runs polder's tests, benchmarks and soak, and builds its packages.
 
 mod bench;
+mod package;
+mod soak;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -13,7 +15,11 @@ fn main() -> Result<()> {
     match arguments.split_first() {
         Some((task, rest)) if task == "test" => test::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
-        _ => bail!("usage: cargo xtask test [CARGO TEST ARGUMENTS] | cargo xtask bench [NAME...]"),
+        Some((task, rest)) if task == "soak" => soak::run(rest),
+        Some((task, rest)) if task == "package" => package::run(rest),
+        _ => bail!(
+            "usage: cargo xtask test [CARGO TEST ARGUMENTS] | bench [NAME...] | soak [MINUTES [SEED]] | package"
+        ),
     }
 }
 

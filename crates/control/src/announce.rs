@@ -52,7 +52,8 @@ impl Announcer {
             if decision.reason == Reason::Renewal || is_repeat(&decision.action) {
                 debug!("{would}{decision}");
             } else {
-                info!("{would}{decision}");
+                let (action, node) = (decision.action.kind(), &**decision.action.node());
+                info!(action, node, reason = %decision.reason, acting = report.acting, "{would}{decision}");
             }
         }
         self.announce_trouble(report);

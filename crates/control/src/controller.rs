@@ -40,6 +40,7 @@ pub struct Settings {
 }
 
 /// What a cycle saw and decided.
+#[derive(Clone)]
 pub struct Cycle {
     pub snapshot: Snapshot,
     pub plan: Plan,
@@ -403,6 +404,10 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
     pub fn batch_mut(&mut self) -> &mut B {
         &mut self.batch
+    }
+
+    pub fn journal_mut(&mut self) -> &mut J {
+        &mut self.journal
     }
 
     /// Ends the loop at once, as a crash would.

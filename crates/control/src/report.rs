@@ -1,5 +1,8 @@
 //! One cycle as people see it. `plan` and `status` print this, as text or as JSON.
 
+use std::cmp::Reverse;
+use std::mem::discriminant;
+
 use polder_model::{
     Decision, Fate, Gap, JobClass, Name, NotDemand, NotRented, Resources, Seconds, Snapshot,
     Timestamp,
@@ -62,9 +65,53 @@ pub struct Waiting {
     pub not_rented: Option<NotRented>,
 }
 
+impl Waiting {
+    /// The fates of one group, with those that differ only in their node put together.
+    pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
+        let mut kinds: Vec<(u64, &Waiting, usize)> = Vec::new();
+        for row in group {
+            let names_node = matches!(
+                row.fate,
+                Fate::Gathering { .. }
+                    | Fate::BlockReady { .. }
+                    | Fate::Booting { .. }
+                    | Fate::Renting { .. }
+            );
+            let is_alike = |fate: &Fate| {
+                *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
+            };
+            match kinds.iter_mut().find(|(_, first, _)| is_alike(&first.fate)) {
+                Some((jobs, _, others)) => {
+                    (*jobs, *others) = (*jobs + row.count, *others + usize::from(names_node))
+                }
+                None => kinds.push((row.count, row, 0)),
+            }
+        }
+        let describe = |(jobs, first, others): (u64, &Waiting, usize)| {
+            let likewise = if others > 0 { "; and others likewise" } else { "" };
+            let cloud =
+                first.not_rented.as_ref().map(|why| format!("; nothing is rented, as {why}"));
+            (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()))
+        };
+        kinds.into_iter().map(describe).collect()
+    }
+}
+
 impl Report {
+    /// The rows of each group of jobs. Those that need a lever come first, the widest before others.
+    pub fn waiting_groups(&self) -> Vec<&[Waiting]> {
+        let is_ordinary = |row: &Waiting| matches!(row.fate, Fate::OrdinaryTurn | Fate::FreeRoom);
+        let same_group = |a: &Waiting, b: &Waiting| {
+            (&a.jobs, &a.class, a.request) == (&b.jobs, &b.class, b.request)
+        };
+        let mut groups: Vec<&[Waiting]> = self.waiting.chunk_by(same_group).collect();
+        groups
+            .sort_by_key(|group| (group.iter().all(is_ordinary), Reverse(group[0].request.cores)));
+        groups
+    }
+
     /// Fills in all that follows from a snapshot and its plan.
-    pub(crate) fn describe(&mut self, snapshot: &Snapshot, plan: &Plan) {
+    pub fn describe(&mut self, snapshot: &Snapshot, plan: &Plan) {
         let cores = snapshot.total_cores();
         let free_cores = snapshot.nodes.iter().map(|node| u64::from(node.free.cores)).sum();
         self.farm = FarmSummary {

@@ -22,7 +22,7 @@ mod split;
 mod url;
 
 pub use config::{JobsConfig, MailConfig, ScratchConfig, size_in_words};
-pub use desk::{Desk, Role, Setup, Visit, Watch};
+pub use desk::{Desk, QueueState, Role, Setup, Visit, Watch};
 pub use door::{Accepted, Changed, Door, Download, ScratchDoor, Source, Terms};
 pub use error::{Error, ErrorKind, OnFile, Result};
 

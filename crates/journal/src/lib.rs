@@ -4,6 +4,7 @@
 //! to a table, or to the JSON inside it, is a new migration.
 
 mod fault;
+mod history;
 mod lock;
 mod reader;
 mod writer;
@@ -16,6 +17,7 @@ use rusqlite_migration::M;
 use serde::de::DeserializeOwned;
 
 use fault::Fault;
+pub use history::History;
 pub use lock::{Lock, LockError};
 pub use reader::{JournalReader, LoggedAction};
 pub use writer::SqliteJournal;
@@ -25,6 +27,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/1_start.sql")),
     M::up(include_str!("migrations/2_inventory.sql")),
     M::up(include_str!("migrations/3_cloud.sql")),
+    M::up(include_str!("migrations/4_history.sql")),
 ];
 
 /// An open journal, for reading or for writing.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::fault::Fault;
 use crate::{Database, FILE_NAME, check_integrity, document, version};
 
-pub struct JournalReader(Database);
+pub struct JournalReader(pub(crate) Database);
 
 /// An entry of the audit log.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -15,7 +15,7 @@ use crate::{Database, Lock, MIGRATIONS, check_integrity};
 const RETENTION: Seconds = Seconds::days(30);
 
 pub struct SqliteJournal {
-    database: Database,
+    pub(crate) database: Database,
     _lock: Lock,
 }
 
@@ -26,6 +26,12 @@ impl SqliteJournal {
         let mut database = Database::open(lock.folder(), flags)?;
         prepare(&mut database.connection).map_err(|fault| fault.explain(&database.path))?;
         Ok(Self { database, _lock: lock })
+    }
+
+    /// For a simulated farm, whose journal need not survive a power cut.
+    pub fn without_syncing(self) -> Result<Self, JournalError> {
+        let outcome = self.database.connection.pragma_update(None, "synchronous", "OFF");
+        outcome.map_err(|error| Fault::from(error).explain(&self.database.path)).map(|()| self)
     }
 }
 
@@ -87,6 +93,11 @@ impl Journal for SqliteJournal {
                     id
                 ])?;
             }
+            // On a large farm they would be most of the journal, and nothing shows them.
+            connection.execute(
+                "DELETE FROM actions WHERE id >= ? AND outcome = 'done' AND decision ->> '$.reason.kind' = 'renewal'",
+                [intent.0],
+            )?;
             put(connection, "state", state)
         })
     }

@@ -79,6 +79,32 @@ pub struct PowerOrder {
 }
 
 impl Action {
+    /// As in its JSON.
+    pub const KINDS: [&str; 15] = [
+        "hold", "release", "vacate", "close", "reopen", "sleep", "wake", "switch", "rent", "shut",
+        "retire", "stop", "delete", "clear", "allow",
+    ];
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Action::Hold { .. } => "hold",
+            Action::Release { .. } => "release",
+            Action::Vacate { .. } => "vacate",
+            Action::Close { .. } => "close",
+            Action::Reopen { .. } => "reopen",
+            Action::Sleep { .. } => "sleep",
+            Action::Wake { .. } => "wake",
+            Action::Switch { .. } => "switch",
+            Action::Rent { .. } => "rent",
+            Action::Shut { .. } => "shut",
+            Action::Retire { .. } => "retire",
+            Action::Stop { .. } => "stop",
+            Action::Delete { .. } => "delete",
+            Action::Clear { .. } => "clear",
+            Action::Allow { .. } => "allow",
+        }
+    }
+
     /// The node or machine that is acted on.
     pub fn node(&self) -> &Name {
         match self {

@@ -11,6 +11,7 @@ mod problem;
 mod reason;
 mod resources;
 mod snapshot;
+mod soundness;
 mod text;
 mod time;
 mod units;

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// What one observation found.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     /// When the observation began.
     pub taken_at: Timestamp,
@@ -62,7 +62,7 @@ impl Snapshot {
 }
 
 /// Resources that jobs share: a partitionable slot, or a machine's static slots of one kind.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub name: Name,
     /// Nodes of one class match the same demand, judged as if empty and not held.
@@ -91,14 +91,14 @@ impl Node {
 }
 
 /// A hold as the node advertises it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SeenHold {
     pub owner: Name,
     pub until: Timestamp,
 }
 
 /// A job on a node, or a claim that is waiting for its job.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunningJob {
     /// A position in [`Snapshot::job_classes`]; `None` where the node does not say whose it is.
     pub class: Option<u32>,
@@ -131,7 +131,7 @@ impl fmt::Display for JobClass {
 }
 
 /// Waiting jobs that are alike in everything that matters to matching.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Demand {
     /// Their ids as the batch system abbreviates them, for people to read.
     pub jobs: Name,
@@ -152,7 +152,7 @@ pub struct Demand {
 }
 
 /// What bears on whether some jobs are worth waking a machine for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     /// Larger is sooner. It is read only where the policy sets a least one.
     pub job_priority: i64,
@@ -175,7 +175,7 @@ impl Demand {
 }
 
 /// A set of node classes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NodeClasses(Vec<u64>);
 
 impl NodeClasses {
@@ -217,7 +217,7 @@ impl FromIterator<u32> for NodeClasses {
 }
 
 /// A quota or a concurrency limit, which may be shared by several groups of demand.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Allowance {
     pub kind: AllowanceKind,
     pub name: Name,
@@ -233,7 +233,7 @@ pub enum AllowanceKind {
 }
 
 /// What starting one job takes from an allowance.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Charge {
     /// A position in [`Snapshot::allowances`].
     pub allowance: u32,

@@ -20,6 +20,14 @@ pub struct Timestamp(pub i64);
 pub struct Seconds(pub i64);
 
 impl Seconds {
+    /// A measured time, without seconds once they no longer matter.
+    pub fn about(seconds: f64) -> Self {
+        Self(
+            (if seconds < 600.0 { seconds.round() } else { (seconds / 60.0).round() * 60.0 })
+                as i64,
+        )
+    }
+
     pub const fn minutes(minutes: i64) -> Self {
         Self(minutes * 60)
     }

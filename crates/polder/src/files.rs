@@ -1,7 +1,8 @@
-//! Reads the files that users name, within limits.
+//! Reads the files that users name, within limits, and writes them.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -28,6 +29,17 @@ pub fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>> {
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = read_bytes(path, MAX_CONFIG_MIB)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub fn write_result(path: &Path, text: &str) -> Result<()> {
+    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file that it makes is for this account's eyes only.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(bytes))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// `FILE:LINE: KEY: what is wrong`, from an error that knows only its place in the text.

@@ -11,6 +11,7 @@ use polder_control::{
 };
 use polder_journal::JournalReader;
 use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
+use polder_plan::Memory;
 
 use crate::cli::SavedOutput;
 use crate::config::{BatchSystem, Config};
@@ -21,6 +22,8 @@ use crate::socket;
 pub struct Look {
     pub controller: Controller<Pool, MemoryJournal>,
     pub cycle: Cycle,
+    /// What the cycle began with.
+    pub memory: Memory,
 }
 
 /// What a look is taken at.
@@ -49,6 +52,7 @@ impl Look {
             settings.mode = if last.acting { Mode::Preview } else { Mode::Observe };
         }
         let journal = MemoryJournal(past.unwrap_or_else(|| Saved::new("polder")));
+        let memory = journal.0.state.memory.clone();
 
         let pool = match saved.nodes.as_deref().zip(saved.queue.as_deref()) {
             Some((nodes, queue)) => {
@@ -73,7 +77,7 @@ impl Look {
             Some(moment) => controller.cycle(&moment),
             None => controller.cycle(&SystemClock),
         }?;
-        Ok(Self { controller, cycle })
+        Ok(Self { controller, cycle, memory })
     }
 }
 

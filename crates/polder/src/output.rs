@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::debug_fn;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -45,15 +46,22 @@ impl Output {
 }
 
 /// Sends the loop's log to standard error, at the level in `POLDER_LOG`.
-pub fn start_log() {
+pub fn start_log(Output { json }: Output) {
     let filter = EnvFilter::try_from_env("POLDER_LOG")
         .unwrap_or_else(|_| EnvFilter::new("warn,polder=info"));
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
         // It would report a failed write, as on a full disk, by a macro that panics.
         .log_internal_errors(false)
-        .with_writer(std::io::stderr)
-        .init();
+        .with_writer(std::io::stderr);
+    if json {
+        return log.json().flatten_event(true).init();
+    }
+    // The message says all that the other fields do.
+    let only_message = debug_fn(|writer, field, value| match field.name() {
+        "message" => write!(writer, "{value:?}"),
+        _ => Ok(()),
+    });
+    log.with_ansi(std::io::stderr().is_terminal()).fmt_fields(only_message).init();
 }

@@ -24,7 +24,7 @@ const IDLE: Duration = Duration::from_secs(60);
 /// The rest of a refused upload is read if it is this short, so that its sender gets the answer.
 const DRAINED_BYTES: u64 = 2 << 20;
 
-pub struct Refused(Error);
+pub struct Refused(pub Error);
 
 impl From<Error> for Refused {
     fn from(error: Error) -> Self {

@@ -113,15 +113,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
-        let authorization = parts.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
-        let (authorization, shared) =
-            (authorization.unwrap_or_default().to_owned(), shared.clone());
-        blocking(move || {
-            let (user, job) = shared.identify(&authorization)?;
-            let (turn, line) = shared.allowances.admit(&user, job, Instant::now())?;
-            Ok(Caller { user, job, shared, turn, line })
-        })
-        .await
+        Self::proven_by(authorization(parts), shared.clone()).await
     }
 }
 
@@ -129,13 +121,32 @@ impl FromRequestParts<Arc<Shared>> for Person {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
-        let caller = Caller::from_request_parts(parts, shared).await?;
+        Self::proven_by(authorization(parts), shared.clone()).await
+    }
+}
+
+fn authorization(parts: &Parts) -> String {
+    parts.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()).unwrap_or_default().to_owned()
+}
+
+impl Person {
+    pub async fn proven_by(authorization: String, shared: Arc<Shared>) -> Result<Self, Refused> {
+        let caller = Caller::proven_by(authorization, shared).await?;
         caller.check_reach(None)?;
         Ok(Person(caller))
     }
 }
 
 impl Caller {
+    async fn proven_by(authorization: String, shared: Arc<Shared>) -> Result<Self, Refused> {
+        blocking(move || {
+            let (user, job) = shared.identify(&authorization)?;
+            let (turn, line) = shared.allowances.admit(&user, job, Instant::now())?;
+            Ok(Caller { user, job, shared, turn, line })
+        })
+        .await
+    }
+
     /// A job's token reaches no other job.
     pub fn check_reach(&self, job: Option<u64>) -> Result<()> {
         if self.job.is_some() && self.job != job {

@@ -7,6 +7,7 @@ mod caller;
 mod client;
 mod config;
 mod kerberos;
+mod pages;
 mod routes;
 mod serve;
 mod tender;

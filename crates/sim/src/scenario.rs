@@ -165,6 +165,12 @@ pub enum ScenarioError {
 }
 
 impl Scenario {
+    /// The same site over another length of time, of which the part after `warm_up` is counted.
+    pub fn lasting(self, warm_up: Seconds, duration: Seconds) -> Result<Scenario, ScenarioError> {
+        validate_length(&self.scheduler, warm_up, duration)?;
+        Ok(Self { warm_up, duration, ..self })
+    }
+
     pub fn names() -> impl Iterator<Item = &'static str> {
         BUILT_IN.iter().map(|(name, _)| *name)
     }

@@ -70,6 +70,14 @@ pub struct Desk {
     reasons: Mutex<HashMap<u64, (Instant, String)>>,
 }
 
+/// How busy the farm is.
+pub struct QueueState {
+    pub cores: u64,
+    pub free_cores: u64,
+    /// Of all this desk's users.
+    pub active_jobs: u64,
+}
+
 struct Survey {
     way: Way,
     taken: Instant,
@@ -109,6 +117,15 @@ impl Desk {
         let real = fs::read(folder.path.join(JOB_TOKEN)).ok()?;
         aws_lc_rs::constant_time::verify_slices_are_equal(&real, token.as_bytes()).ok()?;
         Some((folder.job().ok()??.user, id))
+    }
+
+    pub fn queue_state(&self) -> Result<QueueState> {
+        let rooms = self.machines(self.way())?;
+        Ok(QueueState {
+            cores: rooms.iter().map(|room| u64::from(room.total.cores)).sum(),
+            free_cores: rooms.iter().map(|room| u64::from(room.free.cores)).sum(),
+            active_jobs: self.active_jobs()?.len() as u64,
+        })
     }
 
     fn way(&self) -> Way {

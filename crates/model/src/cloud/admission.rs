@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{JobClass, Market, Name, Seconds};
 
 /// What jobs say of themselves that bears on renting.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wishes {
     pub avoids_rented: bool,
     pub avoids_spot: bool,

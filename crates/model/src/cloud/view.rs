@@ -2,9 +2,11 @@
 
 use std::net::IpAddr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Name, Offer, Timestamp};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CloudView {
     /// For each template, what each of its shapes would add to the pool, if it admitted every job.
     pub offers: Vec<Vec<Offer>>,
@@ -26,7 +28,7 @@ impl CloudView {
 }
 
 /// A rented machine as the pool lists it. A dead one's ad can linger, so `heard_at` matters.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RentedWorker {
     pub name: Name,
     /// A position in [`crate::Snapshot::nodes`].
@@ -38,7 +40,7 @@ pub struct RentedWorker {
 }
 
 /// Every instance of one provider that has polder's label, or that the config names.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub provider: Name,
     /// When it was begun. It may lack whatever was ordered from then on.
@@ -54,7 +56,7 @@ impl Listing {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Instance {
     pub name: Name,
     pub id: Name,
@@ -66,7 +68,8 @@ pub struct Instance {
 }
 
 /// The liveliest is the greatest. A state that polder does not know counts as `Starting`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum InstanceState {
     Stopped,
     Stopping,

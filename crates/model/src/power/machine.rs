@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Name, Resources, Timestamp, UnitError};
 
 /// A machine that the config selects.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub name: Name,
     /// A position in [`crate::PowerPolicy::machines`].
@@ -26,14 +26,14 @@ pub struct Machine {
 }
 
 /// What a machine offers when it is awake in one operating system.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Personality {
     /// One for each node that it would add to the pool. Empty if nothing is known of it.
     pub offers: Vec<Offer>,
 }
 
 /// A node as it would be when empty.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Offer {
     /// Numbered together with [`crate::Node::class`].
     pub class: u32,
@@ -42,7 +42,7 @@ pub struct Offer {
 }
 
 /// A machine as the pool lists it. A sleeper's last ad can linger, so `heard_at` matters.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Presence {
     /// Positions in [`crate::Snapshot::nodes`].
     pub nodes: Vec<usize>,

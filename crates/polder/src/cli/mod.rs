@@ -10,7 +10,7 @@ use polder_model::Seconds;
 pub use self::users::{
     Choices, Job, JobsHost, Portal, PortalTask, Retry, Scratch, Submit, TokenTask, Where,
 };
-use crate::config::BatchSystem;
+use crate::config::{BatchSystem, Listen};
 
 /// Keeps a batch farm's capacity level with its queue.
 ///
@@ -52,15 +52,19 @@ pub struct Cli {
     )]
     pub batch: Option<BatchSystem>,
 
-    /// Print JSON instead of text
+    /// Print JSON instead of text; a daemon then logs JSON too
     #[arg(long, global = true, help_heading = "Common options")]
     pub json: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Watch wide jobs starve on a simulated farm, then start under polder
-    Demo,
+    /// Play every lever on a simulated farm, and see what each saves
+    Demo {
+        /// Keep playing behind the dashboard, at an address such as 127.0.0.1:8441
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<Listen>,
+    },
     /// Measure waste and waits on a scenario or on your own job history
     Simulate(Simulate),
     /// Compare a site's monthly cost at home, in a cloud and as a hybrid, and show what was spent
@@ -88,16 +92,18 @@ pub enum Command {
     /// Test the config, tools, rights and workers, and say how to mend each fault
     Check,
     /// Run the loop. It only observes unless given --act
-    Run {
-        /// Hold, wake, sleep and rent machines, rather than only saying what would be done
-        #[arg(long)]
-        act: bool,
-        /// The time between cycles [default: 30s]
-        #[arg(long, value_name = "DURATION", value_parser = crate::config::parse_interval)]
-        interval: Option<Seconds>,
-    },
+    Run(Run),
     /// Show one cycle's actions and reasons, and change nothing
-    Plan(SavedOutput),
+    Plan {
+        #[command(flatten)]
+        saved: SavedOutput,
+        /// Also save all that the plan was made from, the config included
+        #[arg(long, value_name = "FILE")]
+        export: Option<PathBuf>,
+        /// Plan from such a file instead of the live farm: with its config, or that of --config
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["export", "nodes", "queue"])]
+        replay: Option<PathBuf>,
+    },
     /// Show the farm, its machines, energy and spending, the holds and the waiting jobs
     Status {
         /// Instead, show for each node how soon N cores could be free, and at what cost
@@ -111,6 +117,18 @@ pub enum Command {
         /// A job (12, 12.3, SCHEDD#12.3, 12_3 or 12[3]) or a node's name
         #[arg(value_name = "JOB|NODE")]
         subject: String,
+    },
+    /// Write a page of what polder saved and cost, with charts
+    Report {
+        /// How far back it looks
+        #[arg(long, value_name = "DURATION", default_value = "30d")]
+        span: Seconds,
+        /// Where to write the page [default: polder-report.html, unless --csv or --json is given]
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+        /// Where to write the figures as CSV
+        #[arg(long, value_name = "FILE")]
+        csv: Option<PathBuf>,
     },
     /// Start nothing new, and let holds lapse
     Pause,
@@ -140,6 +158,34 @@ pub enum Command {
         /// A host list, such as n[01-10,15]
         nodes: String,
     },
+    /// Make shell completions, man pages, or the config's schema or reference
+    #[command(subcommand)]
+    Generate(Generate),
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Hold, wake, sleep and rent machines, rather than only saying what would be done
+    #[arg(long)]
+    pub act: bool,
+    /// The time between cycles [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = crate::config::parse_interval)]
+    pub interval: Option<Seconds>,
+    /// Where the dashboard and metrics are served, or `off` [default: 127.0.0.1:8441]
+    #[arg(long, env = "POLDER_LISTEN", value_name = "ADDR")]
+    pub listen: Option<Listen>,
+}
+
+#[derive(Subcommand)]
+pub enum Generate {
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    Man { folder: PathBuf },
+    /// Print the JSON Schema of polder.toml
+    Schema,
+    /// Print the reference of polder.toml, as Markdown
+    Reference,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -217,4 +263,10 @@ pub struct Simulate {
     /// Also run the tools that polder replaces, and sweep everyone's settings
     #[arg(long)]
     pub compare: bool,
+    /// Also write the results as one page, with charts
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Also write the results as CSV
+    #[arg(long, value_name = "FILE")]
+    pub csv: Option<PathBuf>,
 }

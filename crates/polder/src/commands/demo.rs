@@ -1,103 +1,167 @@
-//! `polder demo`: the real loop on a small simulated farm, beside the same farm without it.
+//! `polder demo`: the real loop on a small simulated farm, as one lever after another is added.
 
 use std::fmt::Write;
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use polder_model::{Decision, HoldPolicy, Reason, Seconds};
-use polder_sim::{Manager, Measures, Scenario, Setup, simulate};
+use polder_control::{Journal, JournalError, Recorder, State};
+use polder_journal::{Lock, SqliteJournal};
+use polder_model::{Action, Decision, HoldPolicy, Money, Reason, Seconds};
+use polder_sim::Scenario;
+use polder_sim::hybrid::{Levers, Manager, Measures, Moment, simulate};
+use polder_web::Board;
 use serde::Serialize;
 
 use crate::output::Output;
 use crate::show::{duration, table};
 
 const SEED: u64 = 1;
-const DECISIONS_SHOWN: usize = 4;
-const HOURS_SHOWN: [i64; 8] = [1, 2, 3, 4, 6, 12, 18, 23];
+const WARM_UP: Seconds = Seconds::hours(12);
+const COUNTED: Seconds = Seconds::days(3);
+/// Behind the dashboard this much is played at once, and then a minute in each `PACE`.
+const HEAD_START: Seconds = Seconds::hours(44);
+const PACE: Duration = Duration::from_millis(500);
+const NEVER: Seconds = Seconds::days(3650);
 
 #[derive(Serialize)]
 struct Demo {
-    nodes: usize,
-    cores: u64,
-    without_polder: Play,
-    with_polder: Play,
+    counted_s: Seconds,
+    /// Each of these adds a lever to the one before.
+    no_lever: Measures,
+    holds: Measures,
+    power: Measures,
+    cloud: Measures,
+    /// The first of each lever.
+    decisions: Vec<Decision>,
 }
 
-#[derive(Default, Serialize)]
-struct Play {
-    hours: Vec<Hour>,
-    first_decisions: Vec<(Seconds, Decision)>,
-    #[serde(flatten)]
-    measures: Measures,
+fn scenario(duration: Seconds) -> Result<(Scenario, Levers)> {
+    let scenario = Scenario::built_in("all-levers").context("the scenario is built in")?;
+    let cloud = scenario.cloud().cloned().unwrap_or_default();
+    let levers = Levers { holds: HoldPolicy::default(), cloud, idle_time: Seconds::minutes(5) };
+    Ok((scenario.lasting(WARM_UP, duration)?, levers))
 }
 
-#[derive(Serialize)]
-struct Hour {
-    hour: i64,
-    wide_waiting: u64,
-    wide_running: u64,
-}
+pub fn run(listen: Option<SocketAddr>, output: Output) -> Result<()> {
+    let listener = listen.map(polder_web::listen).transpose().map_err(anyhow::Error::msg)?;
+    output.print(&play_each()?, describe)?;
+    let Some(listener) = listener else { return Ok(()) };
 
-pub fn run(output: Output) -> Result<()> {
-    let setup =
-        Setup::from_scenario(Scenario::built_in("demo").context("the demo scenario is built in")?);
-    let demo = Demo {
-        nodes: setup.farm().nodes().len(),
-        cores: setup.farm().cores(),
-        without_polder: play(&setup, &Manager::None)?,
-        with_polder: play(&setup, &Manager::Polder(HoldPolicy::default().into()))?,
-    };
-    output.print(&demo, describe)
-}
-
-fn play(setup: &Setup, manager: &Manager) -> Result<Play> {
-    let mut play = Play::default();
-    play.measures = simulate(setup, manager, SEED, &mut |moment| {
-        if let Some(&hour) =
-            HOURS_SHOWN.get(play.hours.len()).filter(|it| moment.counted() >= Seconds::hours(**it))
-        {
-            let (wide_waiting, wide_running) = moment.wide_jobs();
-            play.hours.push(Hour { hour, wide_waiting, wide_running });
+    let folder = tempfile::Builder::new().prefix("polder-demo-").tempdir()?;
+    let mut journal = SqliteJournal::open(Lock::acquire(folder.path())?)?.without_syncing()?;
+    let (board, mut recorder) = (Board::new(folder.path().into(), None), Recorder::default());
+    let (scenario, mut levers) = scenario(NEVER)?;
+    levers.cloud.budget.day = Some(Money(250.0));
+    let (mut address, stop) = (Some(listener.local_addr()?), super::run::stop_flag()?);
+    polder_web::serve(listener, board.clone())?;
+    simulate(&scenario, &Manager::Polder(levers.into()), SEED, &mut |moment| {
+        let shown = show(moment, &mut journal, &mut recorder, &board);
+        if shown.is_err() || stop.load(std::sync::atomic::Ordering::Relaxed) {
+            // A run cannot be left halfway.
+            shown.iter().for_each(|()| drop(std::fs::remove_dir_all(folder.path())));
+            shown.as_ref().err().into_iter().for_each(|error| output.warn(error));
+            std::process::exit(shown.is_err().into());
         }
-        for decision in moment.decisions.iter().filter(|it| it.reason != Reason::Renewal) {
-            let is_told = play
-                .first_decisions
-                .iter()
-                .any(|(_, it)| it.action.node() == decision.action.node());
-            if !is_told && play.first_decisions.len() < DECISIONS_SHOWN {
-                play.first_decisions.push((moment.counted(), decision.clone()));
-            }
+        if moment.elapsed() >= HEAD_START {
+            address
+                .take()
+                .into_iter()
+                .for_each(|it| eprintln!("\nThe dashboard is at http://{it}/. Ctrl-C ends it."));
+            std::thread::sleep(PACE);
         }
     })?;
-    Ok(play)
+    Ok(())
+}
+
+fn show(
+    moment: &Moment,
+    journal: &mut SqliteJournal,
+    recorder: &mut Recorder,
+    board: &Board,
+) -> Result<(), JournalError> {
+    let Some((report, (cycle, policy))) = moment.report.zip(moment.cycle) else { return Ok(()) };
+    let intent = journal.intend(report.at, &report.actions, &State::default())?;
+    journal.settle(intent, &vec![Ok(()); report.actions.len()], &State::default())?;
+    let stretch = recorder.record(cycle, report, policy);
+    board.show(report, policy, Some((cycle.clone(), &stretch)));
+    journal.record(&stretch)
+}
+
+fn play_each() -> Result<Demo> {
+    let (scenario, all) = scenario(Seconds(WARM_UP.0 + COUNTED.0))?;
+    let play = |count: usize| {
+        let (mut levers, mut decisions) = (all.clone(), Vec::<Decision>::new());
+        levers.holds.enabled = count >= 1;
+        levers.idle_time = if count >= 2 { levers.idle_time } else { NEVER };
+        levers.cloud.templates.retain(|_| count >= 3);
+        let measures = simulate(&scenario, &Manager::Polder(levers.into()), SEED, &mut |moment| {
+            for decision in moment.report.iter().flat_map(|report| &report.actions) {
+                let is_telling = matches!(
+                    decision.action,
+                    Action::Hold { .. } | Action::Sleep(_) | Action::Wake(_) | Action::Rent(_)
+                );
+                let is_new = decisions.iter().all(|it| it.action.kind() != decision.action.kind());
+                decisions.extend(
+                    (is_telling && is_new && decision.reason != Reason::Renewal)
+                        .then(|| decision.clone()),
+                );
+            }
+        });
+        measures.map(|measures| (measures, decisions))
+    };
+    let [no_lever, holds, power, cloud] = std::thread::scope(|scope| {
+        let plays = [0, 1, 2, 3].map(|count| scope.spawn(move || play(count)));
+        plays.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (cloud, decisions) = cloud?;
+    Ok(Demo {
+        counted_s: COUNTED,
+        no_lever: no_lever?.0,
+        holds: holds?.0,
+        power: power?.0,
+        cloud,
+        decisions,
+    })
 }
 
 fn describe(demo: &Demo) -> String {
-    let (without, with) = (&demo.without_polder, &demo.with_polder);
+    let Demo { no_lever, holds, power, cloud, .. } = demo;
     let mut text = format!(
-        "A simulated farm of {} nodes and {} cores is full of single-core jobs, with more queued.\n\
-         Then 8-core jobs begin to arrive. Here is the next day, played twice.\n\n",
-        demo.nodes, demo.cores
+        "A simulated farm of 36 nodes and 1,152 cores has a load that swings, with 8-core jobs among\n\
+         single-core ones. Here are {} of it, played four times by polder's real loop.\n\n",
+        demo.counted_s
     );
-    let state =
-        |hour: &Hour| format!("{:3} waiting, {:2} running", hour.wide_waiting, hour.wide_running);
-    let hours = without.hours.iter().zip(&with.hours);
-    let mut rows: Vec<_> = hours
-        .map(|(a, b)| [format!("8-core jobs after {} h", a.hour), state(a), state(b)])
-        .collect();
-    let mut total = |label: &str, figure: fn(&Measures) -> String| {
-        rows.push([label.to_owned(), figure(&without.measures), figure(&with.measures)]);
+    let row = |(name, it): (&str, &Measures)| {
+        let [wide, all] = [it.wide_wait_mean_s, it.wait_mean_s].map(duration);
+        [
+            name.into(),
+            wide,
+            all,
+            format!("{:.0}", it.electricity_kwh),
+            Money(it.rented_usd).to_string(),
+            it.jobs_killed.to_string(),
+        ]
     };
-    total("8-core jobs started", |it| {
-        format!("{} of {}", it.wide_jobs - it.wide_never_started, it.wide_jobs)
-    });
-    total("Their mean wait", |it| duration(it.wide_wait_mean_s));
-    total("Cores idle", |it| format!("{:.2}%", it.idle_pct));
-    total("Jobs killed", |it| it.jobs_preempted.to_string());
-    text += &table(["", "Without polder", "With polder"], 1.., rows);
-
-    text += "\nWhat polder did first, and why:\n";
-    for (at, decision) in &with.first_decisions {
-        let _ = writeln!(text, "  {:>7}  {decision}", at.to_string());
-    }
-    text + "\nNext: `polder simulate --scenario grid-32 --compare`, or `polder plan` on your own pool."
+    let rows = [("No lever", no_lever), ("+ holds", holds), ("+ sleep", power), ("+ cloud", cloud)]
+        .map(row);
+    text += &table(
+        ["", "8-core jobs wait", "All jobs wait", "kWh", "Rented", "Jobs killed"],
+        1..,
+        rows,
+    );
+    let _ = write!(
+        text,
+        "\nHolds cut the 8-core jobs' mean wait from {} to {}.\nSleep saved {:.0} kWh, worth {}.\n\
+         The cloud cut all jobs' mean wait from {} to {}, for {}.\n\nEvery action has a reason:\n",
+        duration(no_lever.wide_wait_mean_s),
+        duration(holds.wide_wait_mean_s),
+        holds.electricity_kwh - power.electricity_kwh,
+        Money(holds.electricity_usd - power.electricity_usd),
+        duration(power.wait_mean_s),
+        duration(cloud.wait_mean_s),
+        Money(cloud.rented_usd),
+    );
+    text.extend(demo.decisions.iter().map(|decision| format!("  {decision}\n")));
+    text + "\nNext: `polder demo --listen 8441` for the dashboard, or `polder plan` on your own farm."
 }

@@ -3,8 +3,11 @@
 mod check;
 mod cost;
 mod demo;
+mod generate;
 mod job;
+mod plan;
 mod portal;
+mod report;
 mod requests;
 mod run;
 mod scratch;
@@ -21,18 +24,20 @@ use polder_batch::htcondor;
 
 use crate::cli::{Cli, Command, Import, Setup};
 use crate::config::Config;
-use crate::look::Look;
 use crate::output::Output;
-use crate::show;
 use crate::socket::Request;
 pub use cost::{Costs, parse_scale};
 pub use simulate::Simulation;
-pub use status::{FarmReadiness, Status};
+pub use status::FarmReadiness;
 
 pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
     let config = || Config::load(cli.config.as_deref(), cli.state_dir.as_deref(), cli.batch);
     match &cli.command {
-        Command::Demo => demo::run(output),
+        Command::Demo { listen } => demo::run(listen.and_then(|it| it.0), output),
+        Command::Generate(what) => generate::run(what, output),
+        Command::Report { span, html, csv } => {
+            report::run(*span, html.as_deref(), csv.as_deref(), &config()?, output)
+        }
         Command::Simulate(arguments) => simulate::run(arguments, &config()?, output),
         Command::Cost { file, scale } => cost::run(file.as_deref(), *scale, &config()?, output),
         Command::Init { file, force } => {
@@ -55,10 +60,12 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
         Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
         Command::Import(Import::Gcpm { file }) => setup::import_gcpm(file, output),
         Command::Check => return check::run(config(), output),
-        Command::Run { act, interval } => run::run(config()?, *act, *interval),
-        Command::Plan(saved) => {
-            let look = Look::take(&config()?, saved, output)?;
-            output.print(look.controller.report(), show::plan)
+        Command::Run(arguments) => run::run(arguments, &config, output),
+        Command::Plan { replay: Some(file), .. } => {
+            plan::replay(file, cli.config.is_some().then(config).transpose()?, output)
+        }
+        Command::Plan { saved, export, .. } => {
+            plan::run(saved, export.as_deref(), &config()?, output)
         }
         Command::Status { cores: None, saved } => status::run(&config()?, saved, output),
         Command::Status { cores: Some(cores), saved } => {

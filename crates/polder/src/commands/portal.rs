@@ -21,13 +21,13 @@ pub fn run(arguments: &cli::Portal, mut config: Config, output: Output) -> Resul
         }
         None => {
             config.portal.listen = arguments.listen.unwrap_or(config.portal.listen);
+            start_log(output);
             serve(&config)
         }
     }
 }
 
 fn serve(config: &Config) -> Result<()> {
-    start_log();
     let portal = Portal::open(config.portal.clone(), &config.portal_state_dir()?)?;
     let desk = config.portal_desk(portal.url.clone())?;
     let running_as = account()?;
@@ -46,6 +46,7 @@ fn serve(config: &Config) -> Result<()> {
         tracing::warn!("condor_submit was not found, so only scratch space will work");
     }
     tracing::info!("the portal is at {}", portal.url);
+    super::run::tell(&[sd_notify::NotifyState::Ready]);
     Ok(portal.serve(desk)?)
 }
 

@@ -40,6 +40,7 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
             let mut controller = open_loop(config, Mode::Act, Default::default())?;
             let mut reply = carry_out(&mut controller, request);
             if let Ok(released @ Released { restoring: true, .. }) = &mut reply {
+                start_log(output);
                 restore(&mut controller)?;
                 released.restoring = false;
             }
@@ -83,7 +84,6 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
 /// Runs the loop until every machine that polder put to sleep is awake and open, or set aside,
 /// and every rented worker is gone or takes no more jobs.
 fn restore(controller: &mut Loop) -> Result<()> {
-    start_log();
     let power = &controller.policy().power;
     let rented = controller.policy().cloud.templates.iter().map(|template| template.boot_timeout);
     let slowest = power

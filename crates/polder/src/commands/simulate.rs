@@ -11,14 +11,15 @@ use polder_sim::{
     Entrant, Layout, Manager, Run, Scenario, ScenarioError, Setup, SimError, compare, entrants,
     hybrid,
 };
+use polder_web::kit::Sheet;
 use serde::Serialize;
 
 use crate::cli::Simulate;
 use crate::config::Config;
-use crate::files::{explain_toml_error, read_text};
+use crate::files::{explain_toml_error, read_text, write_result};
 use crate::look::read_saved;
 use crate::output::Output;
-use crate::show;
+use crate::show::{self, sheets};
 
 /// The progress bar counts each run as this many steps.
 const STEPS_PER_RUN: f64 = 10_000.0;
@@ -83,10 +84,14 @@ pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> 
     let (farm, seed) = (setup.farm(), arguments.seed);
     let runs =
         with_progress(entrants.len() + 1, |progress| compare(&setup, &entrants, seed, progress))?;
-    output.print(
-        &Simulation { trace, ..Simulation::new(seed, farm, setup.counted(), runs) },
-        show::simulation,
-    )
+    let simulation = Simulation { trace, ..Simulation::new(seed, farm, setup.counted(), runs) };
+    output.print(&simulation, show::simulation)?;
+    write_files(&sheets::of_holds(&simulation), arguments)
+}
+
+fn write_files(sheet: &Sheet, arguments: &Simulate) -> Result<()> {
+    arguments.html.iter().try_for_each(|file| write_result(file, &sheet.page().into_string()))?;
+    arguments.csv.iter().try_for_each(|file| write_result(file, &sheet.table.csv()))
 }
 
 fn run_campus(
@@ -104,7 +109,11 @@ fn run_campus(
     let runs = with_progress(entrants.len(), |progress| {
         campus::compare(campus, &entrants, seed, progress)
     })?;
-    output.print(&Simulation::new(seed, campus.farm(), campus.counted(), runs), show::campus)
+    let simulation = Simulation::new(seed, campus.farm(), campus.counted(), runs);
+    output.print(&simulation, show::campus)?;
+    // The last tariff is the one that applies when no other does.
+    let price = config.power.tariffs.last().map(|it| (it.price_per_kwh, &*config.power.currency));
+    write_files(&sheets::of_campus(&simulation, price), arguments)
 }
 
 fn run_hybrid(
@@ -119,7 +128,9 @@ fn run_hybrid(
         hybrid::compare(scenario, &entrants, seed, progress)
     })?;
     let setup = Setup::from_scenario(scenario.clone());
-    output.print(&Simulation::new(seed, setup.farm(), setup.counted(), runs), show::hybrid)
+    let simulation = Simulation::new(seed, setup.farm(), setup.counted(), runs);
+    output.print(&simulation, show::hybrid)?;
+    write_files(&sheets::of_hybrid(&simulation), arguments)
 }
 
 fn with_progress<R>(

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use polder_control::{Clock, Report, SystemClock};
-use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Action, Decision, Gap, MachineState, Reason, Seconds, StaysAsleep, StaysAwake};
+use polder_journal::JournalReader;
+use polder_model::{Action, Decision, Gap, MachineState, Reason, StaysAsleep, StaysAwake};
 use polder_plan::{HoldStatus, Readiness};
+use polder_web::Status;
 use serde::Serialize;
 
 use crate::cli::SavedOutput;
@@ -15,25 +16,12 @@ use crate::look::Look;
 use crate::output::Output;
 use crate::{show, socket};
 
-const RECENT_ACTIONS: u32 = 10;
-
-#[derive(Serialize)]
-pub struct Status {
-    /// Whether a loop is running with this state folder.
-    pub running: bool,
-    /// The time since the cycle that is shown.
-    pub age_s: Seconds,
-    #[serde(flatten)]
-    pub report: Report,
-    pub recent_actions: Vec<LoggedAction>,
-}
-
 pub fn run(config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
     let is_live = saved.nodes.is_none();
     let running = is_live && socket::is_listening(&config.state_dir);
     let journal = if is_live { JournalReader::open(&config.state_dir)? } else { None };
     let last = journal.as_ref().map(JournalReader::report).transpose()?.flatten();
-    let mut report = match last {
+    let report = match last {
         Some(last) if running => last,
         last => match (Look::take(config, saved, output), last) {
             (Ok(look), _) => without_loop(&look),
@@ -44,14 +32,7 @@ pub fn run(config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
             }
         },
     };
-    let age_s = SystemClock.now() - report.at;
-    if running && age_s > (report.interval_s * 5).max(Seconds(30)) {
-        report.stale = true;
-        report.faults.push(format!("the loop has recorded no cycle for {age_s}; see its log"));
-    }
-    let recent_actions =
-        journal.map(|it| it.recent_actions(None, RECENT_ACTIONS)).transpose()?.unwrap_or_default();
-    output.print(&Status { running, age_s, report, recent_actions }, show::status)
+    output.print(&Status::new(report, running, journal.as_ref(), SystemClock.now())?, show::status)
 }
 
 /// With no loop, the holds that a plan would place do not exist, so only those in force are shown.
@@ -95,7 +76,7 @@ pub struct FarmReadiness {
 }
 
 pub fn readiness(cores: u32, config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
-    let Look { controller, cycle } = Look::take(config, saved, output)?;
+    let Look { controller, cycle, .. } = Look::take(config, saved, output)?;
     let nodes = polder_plan::readiness(
         cores,
         &cycle.snapshot,

@@ -63,6 +63,15 @@ enum Subject {
 }
 
 pub fn run(subject: &str, config: &Config, output: Output) -> Result<()> {
+    output.print(&answer(subject, config, output)?, describe)
+}
+
+/// For the dashboard.
+pub fn in_words(subject: &str, config: &Config) -> Result<String> {
+    answer(subject, config, Output { json: false }).map(|answer| describe(&answer))
+}
+
+fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     let mut look = Look::take(config, &SavedOutput::default(), output)?;
     // The look has already warned of a journal that cannot be read.
     let journal = JournalReader::open(&config.state_dir).ok().flatten();
@@ -74,10 +83,7 @@ pub fn run(subject: &str, config: &Config, output: Output) -> Result<()> {
     };
     let report = look.controller.report();
     let acting = last.is_some_and(|last| last.acting) && socket::is_listening(&config.state_dir);
-    output.print(
-        &Answer { subject, acting, gaps: report.gaps.clone(), notices: report.notices.clone() },
-        describe,
-    )
+    Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices: report.notices.clone() })
 }
 
 /// Takes HTCondor's `12.3`, Slurm's `12_3`, and PBS's `12[3]` and `12.server`, but no address.
@@ -199,7 +205,7 @@ fn describe(answer: &Answer) -> String {
                     "The queue has {jobs} ({}, of {}{usually}):",
                     first.request, first.class
                 );
-                for (jobs, fate) in show::fates(waiting) {
+                for (jobs, fate) in Waiting::fates(waiting) {
                     let _ = writeln!(text, "  {}: {fate}", count(jobs, "job"));
                 }
             }

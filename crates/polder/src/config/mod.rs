@@ -1,7 +1,9 @@
 //! Finds and reads `polder.toml`. Every key has a default, and an unknown key is an error.
 
 mod batch;
+mod dashboard;
 mod power;
+mod schema;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf, absolute};
@@ -16,6 +18,8 @@ use serde::{Deserialize, Deserializer};
 use toml::de::DeTable;
 
 pub use self::batch::BatchSystem;
+pub use self::dashboard::{Dashboard, Listen};
+pub use self::schema::{reference, schema};
 use crate::files::{explain_at, explain_toml_error, read_text};
 
 pub const LOCAL_FILE: &str = "polder.toml";
@@ -33,6 +37,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     /// By default, the one that is found.
     pub batch: Option<BatchSystem>,
+    pub dashboard: Dashboard,
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
@@ -50,7 +55,7 @@ pub struct Config {
     #[serde(skip)]
     pub file: Option<PathBuf>,
     #[serde(skip)]
-    text: String,
+    pub text: String,
     #[serde(skip)]
     found_batch: OnceLock<BatchSystem>,
 }
@@ -61,6 +66,7 @@ impl Default for Config {
             interval: Policy::DEFAULT_INTERVAL,
             state_dir: default_state_dir(),
             batch: None,
+            dashboard: Dashboard::default(),
             holds: HoldPolicy::default(),
             power: PowerPolicy::default(),
             cloud: CloudPolicy::default(),
@@ -106,7 +112,11 @@ impl Config {
     }
 
     fn read(file: &Path) -> Result<Self> {
-        let text = read_text(file)?;
+        Self::parse(file, read_text(file)?)
+    }
+
+    /// It opens no file. `file` is where the text is from.
+    pub fn parse(file: &Path, text: String) -> Result<Self> {
         let mut config: Self = toml::from_str(&text)
             .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
         (config.file, config.text) = (Some(file.to_owned()), text);

@@ -1,14 +1,14 @@
 //! A cycle of the loop as text, for `plan`, `status` and `why`.
 
 use std::fmt::Write;
-use std::mem::discriminant;
 
 use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
-use polder_model::{Fate, Gap, count, printable};
+use polder_model::{Gap, count, printable};
 
 use super::{cloud, duration, power, section, table};
-use crate::commands::{FarmReadiness, Status};
+use crate::commands::FarmReadiness;
+use polder_web::Status;
 
 pub fn plan(report: &Report) -> String {
     let mut text = farm(report) + &power::machines(report);
@@ -92,14 +92,7 @@ fn holds(title: &str, report: &Report, is_shown: impl Fn(&str) -> bool) -> Strin
 }
 
 fn waiting(title: &str, report: &Report) -> String {
-    let is_ordinary = |row: &Waiting| matches!(row.fate, Fate::OrdinaryTurn | Fate::FreeRoom);
-    let same_group =
-        |a: &Waiting, b: &Waiting| (&a.jobs, &a.class, a.request) == (&b.jobs, &b.class, b.request);
-    let mut groups: Vec<&[Waiting]> = report.waiting.chunk_by(same_group).collect();
-    groups.sort_by_key(|group| {
-        (group.iter().all(is_ordinary), std::cmp::Reverse(group[0].request.cores))
-    });
-    let rows = groups.into_iter().flat_map(|group| {
+    let rows = report.waiting_groups().into_iter().flat_map(|group| {
         let first = &group[0];
         let ids: String = printable(&first.jobs).chars().take(28).collect();
         let row = move |(jobs, fate): (u64, String)| {
@@ -111,7 +104,7 @@ fn waiting(title: &str, report: &Report) -> String {
                 fate,
             ]
         };
-        fates(group).into_iter().map(row)
+        Waiting::fates(group).into_iter().map(row)
     });
     let mut text = section(
         title,
@@ -123,35 +116,6 @@ fn waiting(title: &str, report: &Report) -> String {
         let _ = writeln!(text, "Not counted: {jobs}.");
     }
     text
-}
-
-/// The fates of one group, with those that differ only in their node put together.
-pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
-    let mut kinds: Vec<(u64, &Waiting, usize)> = Vec::new();
-    for row in group {
-        let names_node = matches!(
-            row.fate,
-            Fate::Gathering { .. }
-                | Fate::BlockReady { .. }
-                | Fate::Booting { .. }
-                | Fate::Renting { .. }
-        );
-        let is_alike = |fate: &Fate| {
-            *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
-        };
-        match kinds.iter_mut().find(|(_, first, _)| is_alike(&first.fate)) {
-            Some((jobs, _, others)) => {
-                (*jobs, *others) = (*jobs + row.count, *others + usize::from(names_node))
-            }
-            None => kinds.push((row.count, row, 0)),
-        }
-    }
-    let describe = |(jobs, first, others): (u64, &Waiting, usize)| {
-        let likewise = if others > 0 { "; and others likewise" } else { "" };
-        let cloud = first.not_rented.as_ref().map(|why| format!("; nothing is rented, as {why}"));
-        (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()))
-    };
-    kinds.into_iter().map(describe).collect()
 }
 
 pub fn recent_actions(actions: &[LoggedAction]) -> String {

@@ -5,6 +5,7 @@ mod cost;
 mod cycle;
 mod jobs;
 mod power;
+pub mod sheets;
 mod simulation;
 
 use std::ops::RangeBounds;
@@ -14,7 +15,7 @@ use polder_model::Seconds;
 
 pub use cloud::rental;
 pub use cost::costs;
-pub use cycle::{doubts, fates, plan, readiness, recent_actions, status};
+pub use cycle::{doubts, plan, readiness, recent_actions, status};
 pub use jobs::{entries, job, jobs, quota, scratch_users, transfer_bar};
 pub use simulation::{campus, hybrid, simulation};
 
@@ -38,10 +39,8 @@ pub fn table<const N: usize>(
     table.trim_fmt() + "\n"
 }
 
-/// A measured time, without seconds once they no longer matter.
 pub fn duration(seconds: f64) -> String {
-    let seconds = if seconds < 600.0 { seconds.round() } else { (seconds / 60.0).round() * 60.0 };
-    Seconds(seconds as i64).to_string()
+    Seconds::about(seconds).to_string()
 }
 
 /// A table under a title, or nothing if it has no rows.

@@ -163,7 +163,7 @@ pub fn hybrid(simulation: &Simulation<hybrid::Run>) -> String {
     heading(simulation) + &text + hint
 }
 
-fn heading<R>(simulation: &Simulation<R>) -> String {
+pub(super) fn heading<R>(simulation: &Simulation<R>) -> String {
     let (nodes, cores) = (count(simulation.nodes, "node"), count(simulation.cores, "core"));
     format!("{nodes}, {cores}, {} counted, seed {}.\n\n", simulation.counted_s, simulation.seed)
 }

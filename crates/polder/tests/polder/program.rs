@@ -76,6 +76,7 @@ impl Site {
             // Whatever HTCondor this machine has, and whatever pool it points at, is out of reach.
             command.env("PATH", self.path("bin"));
         }
+        command.env("POLDER_LISTEN", "127.0.0.1:0");
         command.envs(self.variables.iter().cloned());
         command
     }

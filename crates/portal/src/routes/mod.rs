@@ -89,5 +89,6 @@ pub fn router(shared: Arc<Shared>) -> Router {
         .route("/openapi.json", get(|| async { description }))
         .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))
         .layer(middleware::from_fn(word_refusals))
+        .merge(crate::pages::router())
         .with_state(shared)
 }

@@ -1,14 +1,15 @@
 //! Whatever manages a site in a run: separate tools, or polder's real loop.
 
-use polder_control::{Controller, CycleError, MemoryJournal, Mode, Report, Saved, Settings};
+use polder_control::{Controller, CycleError, MemoryJournal, Mode, Saved, Settings};
 use polder_model::{
-    CloudPolicy, HoldPolicy, MachineGroup, NodePatterns, PowerPolicy, Seconds, SleepDriver,
+    CloudPolicy, HoldPolicy, MachineGroup, NodePatterns, PowerPolicy, Seconds, SleepDriver, Tariff,
     Timestamp,
 };
 use rand::RngExt;
 
 use super::baseline::{SeparateTools, rooster};
 use super::crash::{Fuse, MortalJournal};
+use super::run::Moment;
 use super::site::Site;
 use super::view::View;
 use crate::FaultKind;
@@ -67,10 +68,16 @@ impl<'a> Managed<'a> {
         }
     }
 
-    pub fn parts(&self) -> (&Site<'a>, Option<&Report>) {
+    pub fn moment(&self) -> Moment<'_> {
         match self {
-            Self::Tools { site, .. } | Self::Dead(site, ..) => (site, None),
-            Self::Polder(controller, _) => (&controller.batch().site, Some(controller.report())),
+            Self::Tools { site, .. } | Self::Dead(site, ..) => {
+                Moment { site, report: None, cycle: None }
+            }
+            Self::Polder(controller, _) => {
+                let View { site, last_cycle, .. } = controller.batch();
+                let cycle = last_cycle.as_ref().map(|cycle| (cycle, controller.policy()));
+                Moment { site, report: Some(controller.report()), cycle }
+            }
         }
     }
 
@@ -99,6 +106,7 @@ impl<'a> Managed<'a> {
                     mail: Default::default(),
                     fuse: fuse.clone(),
                     first_seen: Default::default(),
+                    last_cycle: None,
                 };
                 let mail = view.mail.clone();
                 let controller =
@@ -137,10 +145,10 @@ fn cycle(
     let most_steps = if dies && site.random.random() { 30 } else { 6 };
     fuse.set(dies.then(|| site.random.random_range(0..most_steps)));
     let now = site.farm.now;
-    match controller.cycle(&now) {
-        Ok(_) | Err(CycleError::Batch(_)) => {}
-        Err(error) => return Err(error),
-    }
+    controller.batch_mut().last_cycle = match controller.cycle(&now) {
+        Err(CycleError::Batch(_)) => None,
+        outcome => Some(outcome?),
+    };
     controller.batch_mut().deliver(interval);
     Ok(!controller.batch().fuse.has_blown())
 }
@@ -154,7 +162,14 @@ fn settings(site: &Site, levers: &Levers, interval: Seconds) -> Settings {
         watts: Some(sleepers.watts),
         ..MachineGroup::default()
     });
-    let power = PowerPolicy { machines: group.into_iter().collect(), ..PowerPolicy::default() };
+    let tariff =
+        site.sleeping.map(|it| Tariff { price_per_kwh: it.price_per_kwh.0, ..Tariff::default() });
+    let power = PowerPolicy {
+        machines: group.into_iter().collect(),
+        tariffs: tariff.into_iter().collect(),
+        currency: "USD".into(),
+        ..PowerPolicy::default()
+    };
     Settings {
         mode: Mode::Act,
         interval,

@@ -15,6 +15,7 @@ pub struct Measures {
     pub rented_usd: f64,
     /// A part of `rented_usd`.
     pub egress_usd: f64,
+    pub electricity_kwh: f64,
     pub electricity_usd: f64,
     pub machines_rented: u64,
     pub most_rented_cores: u64,

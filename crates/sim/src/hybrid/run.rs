@@ -1,7 +1,7 @@
 //! Runs on a site with a cloud, from its scenario to its measures.
 
-use polder_control::Report;
-use polder_model::{InstanceState, Seconds};
+use polder_control::{Cycle, Report};
+use polder_model::{InstanceState, Policy, Seconds};
 use serde::Serialize;
 
 use super::manager::Managed;
@@ -55,8 +55,7 @@ pub fn simulate(
         managed.site().advance_to((now + Seconds(cycle.0 / 2)).min(setup.end));
         managed.site().farm.negotiate();
         managed.poll_gcpm();
-        let (site, report) = managed.parts();
-        watch(&Moment { site, report });
+        watch(&managed.moment());
         now = now + cycle;
     }
     let mut site = managed.into_site();
@@ -66,9 +65,11 @@ pub fn simulate(
 
 /// The site at one point of a run.
 pub struct Moment<'a> {
-    site: &'a Site<'a>,
+    pub(super) site: &'a Site<'a>,
     /// polder's last cycle, if it is running.
     pub report: Option<&'a Report>,
+    /// What that cycle saw and planned, unless it failed.
+    pub cycle: Option<(&'a Cycle, &'a Policy)>,
 }
 
 impl Moment<'_> {

@@ -59,8 +59,9 @@ impl Site<'_> {
         });
         let booting = self.sleepers.iter().filter(|it| it.boots_at.is_some()).count() as f64;
         let kilowatts = (draws.sum::<f64>() + booting * (watts.idle - watts.asleep)) / 1000.0;
-        self.meter.measures.electricity_usd +=
-            kilowatts * self.meter.counted_hours(since, now) * price_per_kwh.0;
+        let kwh = kilowatts * self.meter.counted_hours(since, now);
+        self.meter.measures.electricity_kwh += kwh;
+        self.meter.measures.electricity_usd += kwh * price_per_kwh.0;
         for sleeper in &mut self.sleepers {
             if sleeper.boots_at.take_if(|at| *at <= now).is_some() {
                 self.farm.bring_up(sleeper.worker);

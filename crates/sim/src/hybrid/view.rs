@@ -21,6 +21,8 @@ pub(super) struct View<'a> {
     pub fuse: Fuse,
     /// A real schedd's groups carry no date.
     pub first_seen: BTreeMap<GroupKey, Timestamp>,
+    /// Kept for whoever watches the run.
+    pub last_cycle: Option<polder_control::Cycle>,
 }
 
 impl Batch for View<'_> {

@@ -25,7 +25,7 @@ fn exit_code(is_whole: bool) -> ExitCode {
 
 pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Result<ExitCode> {
     if let Job::Tend { job } = command {
-        start_log();
+        start_log(output);
         config.own_desk(Way::Local)?.tend(*job);
         return Ok(ExitCode::SUCCESS);
     }

@@ -1,0 +1,90 @@
+//! What each core of the farm is doing.
+
+use polder_model::Name;
+use serde::{Deserialize, Serialize};
+
+use crate::Cycle;
+
+/// Each core is in just one of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cores {
+    pub busy: u64,
+    /// Free, and kept from narrow jobs.
+    pub held: u64,
+    pub free: u64,
+    /// Free, on a node that takes no jobs.
+    pub closed: u64,
+    pub asleep: u64,
+    /// Busy or not.
+    pub rented: u64,
+}
+
+impl Cores {
+    pub const NAMES: [&str; 6] = ["busy", "held", "free", "closed", "asleep", "rented"];
+
+    /// In the order of [`Self::NAMES`].
+    pub fn each(self) -> [u64; 6] {
+        [self.busy, self.held, self.free, self.closed, self.asleep, self.rented]
+    }
+
+    /// All but the rented ones.
+    pub fn own(self) -> u64 {
+        self.busy + self.held + self.free + self.closed + self.asleep
+    }
+
+    pub fn add(&mut self, other: Self, times: u64) {
+        let Self { busy, held, free, closed, asleep, rented } = self;
+        for (ours, theirs) in
+            [busy, held, free, closed, asleep, rented].into_iter().zip(other.each())
+        {
+            *ours = ours.saturating_add(theirs.saturating_mul(times));
+        }
+    }
+
+    pub fn of_all(nodes: &[NodeCores]) -> Self {
+        let mut sum = Self::default();
+        nodes.iter().for_each(|node| sum.add(node.cores, 1));
+        sum
+    }
+}
+
+/// A node, or a managed machine that is not in the pool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeCores {
+    pub name: Name,
+    pub cores: Cores,
+}
+
+impl NodeCores {
+    /// The farm's own come first, and each part is sorted by name.
+    pub fn of(Cycle { snapshot, plan, .. }: &Cycle) -> Vec<Self> {
+        let mut is_rented = vec![false; snapshot.nodes.len()];
+        snapshot.cloud.workers.iter().for_each(|worker| is_rented[worker.node] = true);
+        let awake = snapshot.nodes.iter().zip(is_rented).map(|(node, is_rented)| {
+            let (total, free) =
+                (u64::from(node.total.cores), u64::from(node.free.cores.min(node.total.cores)));
+            let hold = plan.holds.binary_search_by(|hold| hold.node.cmp(&node.name));
+            let held = hold.map_or(0, |at| u64::from(plan.holds[at].idle_cores).min(free));
+            let (busy, none) = (total - free, Cores::default());
+            let cores = match node.is_open() {
+                _ if is_rented => Cores { rented: total, ..none },
+                true => Cores { busy, held, free: free - held, ..none },
+                false => Cores { busy, closed: free, ..none },
+            };
+            Self { name: node.name.clone(), cores }
+        });
+        let asleep = snapshot.machines.iter().filter(|it| it.presence.is_none()).map(|machine| {
+            let offers = machine
+                .personalities
+                .get(machine.personality)
+                .into_iter()
+                .flat_map(|it| &it.offers);
+            let asleep = offers.map(|offer| u64::from(offer.total.cores)).sum();
+            Self { name: machine.name.clone(), cores: Cores { asleep, ..Cores::default() } }
+        });
+        let mut all: Vec<_> = awake.chain(asleep).collect();
+        all.sort_by(|a, b| (a.cores.rented > 0, &a.name).cmp(&(b.cores.rented > 0, &b.name)));
+        all
+    }
+}

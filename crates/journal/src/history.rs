@@ -1,0 +1,89 @@
+//! The farm's history, in ever coarser stretches as it gets older.
+
+use polder_control::{JournalError, Stretch};
+use polder_model::{Seconds, Timestamp};
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+
+use crate::fault::Fault;
+use crate::{JournalReader, SqliteJournal, version};
+
+/// Each length of stretch, and for how long it is kept.
+const TIERS: [(Seconds, Seconds); 4] = [
+    (Seconds::minutes(1), Seconds::days(2)),
+    (Seconds::minutes(10), Seconds::days(14)),
+    (Seconds::hours(1), Seconds::days(92)),
+    (Seconds::days(1), Seconds::days(3653)),
+];
+/// A chart can show no more.
+const MAX_STRETCHES: i64 = 750;
+/// At some 400 bytes each, with their indexes.
+const MAX_ACTIONS: i64 = 1_000_000;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct History {
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub step_s: Seconds,
+    /// Oldest first. There are none for times when the loop did not run.
+    pub stretches: Vec<Stretch>,
+}
+
+fn start_of(moment: Timestamp, length: Seconds) -> Timestamp {
+    Timestamp(moment.0 - moment.0.rem_euclid(length.0))
+}
+
+impl SqliteJournal {
+    pub fn record(&mut self, news: &Stretch) -> Result<(), JournalError> {
+        self.database.transact(|connection| {
+            for (length, kept) in TIERS {
+                let start = start_of(news.start, length);
+                let mut find = connection
+                    .prepare_cached("SELECT json FROM history WHERE length_s = ? AND start = ?")?;
+                let json: Option<String> =
+                    find.query_row([length.0, start.0], |row| row.get(0)).optional()?;
+                if json.is_none() {
+                    thin(connection, length, start - kept)?;
+                }
+                let mut sum = json.map_or(Ok(Stretch { start, ..Stretch::default() }), |it| {
+                    serde_json::from_str(&it)
+                })?;
+                sum.add(news);
+                let mut put =
+                    connection.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?)")?;
+                put.execute(params![length.0, start.0, serde_json::to_string(&sum)?])?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn thin(connection: &Connection, length: Seconds, before: Timestamp) -> Result<(), Fault> {
+    connection
+        .execute("DELETE FROM history WHERE length_s = ? AND start < ?", [length.0, before.0])?;
+    if length == Seconds::hours(1) {
+        let past_limit = "SELECT id FROM actions ORDER BY id DESC LIMIT 1 OFFSET ?";
+        connection
+            .execute(&format!("DELETE FROM actions WHERE id <= ({past_limit})"), [MAX_ACTIONS])?;
+    }
+    Ok(())
+}
+
+impl JournalReader {
+    /// The time before `until`, in the finest stretches of which it has not too many.
+    pub fn history(&self, span: Seconds, until: Timestamp) -> Result<History, JournalError> {
+        let mut lengths = TIERS.into_iter().map(|(length, _)| length);
+        let step_s = lengths.find(|it| span.0 / it.0 <= MAX_STRETCHES).unwrap_or(Seconds::days(1));
+        let from = start_of(until - span, step_s);
+        let stretches = self.0.transact(|connection| {
+            // A reader does not migrate, so it may meet a journal from before there was any.
+            if version(connection)? < 4 {
+                return Ok(Vec::new());
+            }
+            let mut query = connection.prepare("SELECT json FROM history WHERE length_s = ? AND start BETWEEN ? AND ? ORDER BY start")?;
+            let rows = query.query_and_then([step_s.0, from.0, until.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
+            rows.collect()
+        })?;
+        Ok(History { from, until, step_s, stretches })
+    }
+}

@@ -1,0 +1,37 @@
+//! Tests a snapshot that comes from a file for all that an adapter would have ensured.
+
+use crate::{Policy, Snapshot};
+
+impl Snapshot {
+    /// The planner indexes by these positions without a test of its own.
+    pub fn check_against(&self, policy: &Policy) -> Result<(), &'static str> {
+        let require = |is_so: bool, cause| if is_so { Ok(()) } else { Err(cause) };
+        let shapes = policy.cloud.templates.iter().map(|template| template.shapes.len());
+        require(
+            shapes.eq(self.cloud.offers.iter().map(Vec::len)),
+            "the config's cloud templates or shapes differ in number from those that it was made with",
+        )?;
+        let has_group = |machine: &crate::Machine| {
+            let group = policy.power.machines.get(machine.group);
+            group.is_some_and(|it| it.personalities.len().max(1) == machine.personalities.len())
+        };
+        require(
+            self.machines.iter().all(has_group),
+            "the config's power groups differ from those that it was made with",
+        )?;
+
+        let presences = self.machines.iter().filter_map(|machine| machine.presence.as_ref());
+        let mut nodes =
+            presences.flat_map(|it| &it.nodes).chain(self.cloud.workers.iter().map(|it| &it.node));
+        let running = self.nodes.iter().flat_map(|node| &node.running).filter_map(|job| job.class);
+        let mut classes = running.chain(self.demand.iter().map(|demand| demand.class));
+        let mut charges = self.demand.iter().flat_map(|demand| &demand.charges);
+        let is_whole = nodes.all(|node| *node < self.nodes.len())
+            && classes.all(|class| (class as usize) < self.job_classes.len())
+            && charges.all(|charge| (charge.allowance as usize) < self.allowances.len())
+            && self.machines.iter().all(|it| it.personality < it.personalities.len())
+            && self.nodes.is_sorted_by(|a, b| a.name < b.name)
+            && self.machines.is_sorted_by(|a, b| a.name < b.name);
+        require(is_whole, "its parts do not fit together; export it again")
+    }
+}

@@ -1,0 +1,48 @@
+//! `polder report`: the journal's history as a page, CSV or JSON.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use polder_control::{Clock, Stretch, SystemClock};
+use polder_journal::JournalReader;
+use polder_model::Seconds;
+use serde_json::json;
+
+use crate::config::Config;
+use crate::files::write_result;
+use crate::output::Output;
+
+const USUAL_PAGE: &str = "polder-report.html";
+
+pub fn run(
+    span: Seconds,
+    html: Option<&Path>,
+    csv: Option<&Path>,
+    config: &Config,
+    output: Output,
+) -> Result<()> {
+    ensure!(span <= Seconds::days(3653), "--span can be at most 3653d, since no more is kept");
+    let folder = &config.state_dir;
+    let journal = JournalReader::open(folder)?.with_context(|| {
+        format!(
+            "polder has never run with the state folder {}; give the --state-dir of `polder run`",
+            folder.display()
+        )
+    })?;
+    let history = journal.history(span, SystemClock.now())?;
+    let total = Stretch::sum(&history.stretches);
+    ensure!(
+        total.seen_s > 0,
+        "the journal has no history of the last {span}; give a longer --span, or let `polder run` run first"
+    );
+
+    let sheet = polder_web::report(&history, &config.power, &config.cloud);
+    let html = html.or((csv.is_none() && !output.json).then_some(Path::new(USUAL_PAGE)));
+    html.map(|file| write_result(file, &sheet.page().into_string())).transpose()?;
+    csv.map(|file| write_result(file, &polder_web::history_csv(&history))).transpose()?;
+    output.print(&json!({ "total": total, "history": history }), |_| {
+        let figures = sheet.figures.iter().map(|it| format!("  {} {}\n", it.value, it.label));
+        let files = html.iter().chain(&csv).map(|file| format!("Wrote {}.\n", file.display()));
+        format!("{}\n{}", sheet.lead, figures.chain(files).collect::<String>())
+    })
+}

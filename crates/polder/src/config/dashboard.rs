@@ -1,0 +1,53 @@
+//! The `[dashboard]` table.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+const USUAL_PORT: u16 = 8441;
+
+/// The dashboard, metrics and JSON API that `polder run` serves.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dashboard {
+    /// An address and port, or `off`. It asks for no password, so keep it on loopback or behind a
+    /// proxy that does.
+    pub listen: Listen,
+}
+
+/// `None` stands for `off`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Listen(pub Option<SocketAddr>);
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self(Some((Ipv4Addr::LOCALHOST, USUAL_PORT).into()))
+    }
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+        let address = text.parse().or(port.map(|port| (Ipv4Addr::LOCALHOST, port).into()));
+        match address {
+            _ if text == "off" => Ok(Self(None)),
+            Ok(address) => Ok(Self(Some(address))),
+            Err(_) => {
+                Err(format!("must be an address and port, such as 127.0.0.1:{USUAL_PORT}, or off"))
+            }
+        }
+    }
+}
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

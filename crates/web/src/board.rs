@@ -1,0 +1,125 @@
+//! What the loop last showed, for requests to read.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use polder_control::{Clock, Cycle, NodeCores, Report, Stretch, SystemClock};
+use polder_journal::{History, JournalReader, LoggedAction};
+use polder_model::{Policy, Seconds, Timestamp};
+use serde::Serialize;
+
+const RECENT_ACTIONS: u32 = 10;
+
+/// Asks the batch system about a job, and answers in words.
+pub type Explain = Box<dyn Fn(&str) -> Result<String, String> + Send>;
+
+pub struct Board {
+    state_dir: PathBuf,
+    /// Absent for a simulated farm. It is locked while it runs, so only one question is ever open.
+    pub(crate) explain: Option<Mutex<Explain>>,
+    latest: Mutex<Option<Arc<Shown>>>,
+}
+
+pub(crate) struct Shown {
+    pub report: Report,
+    pub policy: Policy,
+    /// The last cycle that saw the farm, and its nodes.
+    pub cycle: Option<Arc<Cycle>>,
+    pub nodes: Arc<Vec<NodeCores>>,
+    /// Since this process started.
+    pub totals: Stretch,
+    pub is_simulated: bool,
+}
+
+/// What `polder status` prints, and `/v1/status` gives.
+#[derive(Serialize)]
+pub struct Status {
+    /// Whether a loop is running with this state folder.
+    pub running: bool,
+    /// The time since the cycle that is shown.
+    pub age_s: Seconds,
+    #[serde(flatten)]
+    pub report: Report,
+    pub recent_actions: Vec<LoggedAction>,
+}
+
+impl Status {
+    pub fn new(
+        mut report: Report,
+        running: bool,
+        journal: Option<&JournalReader>,
+        now: Timestamp,
+    ) -> Result<Self, polder_control::JournalError> {
+        let age_s = now - report.at;
+        if running && has_stalled(&report, now) {
+            report.stale = true;
+            report.faults.push(format!("the loop has recorded no cycle for {age_s}; see its log"));
+        }
+        let recent_actions =
+            journal.map(|it| it.recent_actions(None, RECENT_ACTIONS)).transpose()?;
+        Ok(Self { running, age_s, report, recent_actions: recent_actions.unwrap_or_default() })
+    }
+}
+
+fn has_stalled(report: &Report, now: Timestamp) -> bool {
+    now - report.at > (report.interval_s * 5).max(Seconds(30))
+}
+
+impl Board {
+    /// Without `explain` the farm is a simulated one, whose time is that of its last cycle.
+    pub fn new(state_dir: PathBuf, explain: Option<Explain>) -> Arc<Self> {
+        Arc::new(Self { state_dir, explain: explain.map(Mutex::new), latest: Mutex::default() })
+    }
+
+    /// `seen` is absent if the cycle failed, and then the nodes of the one before stay.
+    pub fn show(&self, report: &Report, policy: &Policy, seen: Option<(Cycle, &Stretch)>) {
+        let last = self.latest();
+        let mut shown = Shown {
+            report: report.clone(),
+            policy: policy.clone(),
+            cycle: last.as_ref().and_then(|it| it.cycle.clone()),
+            nodes: last.as_ref().map(|it| it.nodes.clone()).unwrap_or_default(),
+            totals: last.map(|it| it.totals.clone()).unwrap_or_default(),
+            is_simulated: self.explain.is_none(),
+        };
+        if let Some((cycle, stretch)) = seen {
+            shown.totals.add(stretch);
+            (shown.nodes, shown.cycle) = (NodeCores::of(&cycle).into(), Some(cycle.into()));
+        }
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(shown.into());
+    }
+
+    pub(crate) fn latest(&self) -> Option<Arc<Shown>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn journal(&self) -> Result<JournalReader, String> {
+        let journal = JournalReader::open(&self.state_dir).map_err(|error| error.to_string())?;
+        journal.ok_or_else(|| "the journal has gone from the state folder".into())
+    }
+
+    pub(crate) fn history(&self, span: Seconds, shown: &Shown) -> Result<History, String> {
+        self.journal()?.history(span, shown.now()).map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn actions(
+        &self,
+        node: Option<&str>,
+        most: u32,
+    ) -> Result<Vec<LoggedAction>, String> {
+        self.journal()?.recent_actions(node, most).map_err(|error| error.to_string())
+    }
+}
+
+impl Shown {
+    pub fn now(&self) -> Timestamp {
+        if self.is_simulated { self.report.at } else { SystemClock.now() }
+    }
+
+    /// Why the figures cannot be trusted. It is empty if they can.
+    pub fn doubts(&self) -> Vec<String> {
+        let stall = has_stalled(&self.report, self.now())
+            .then(|| format!("the loop has finished no cycle for {}", self.now() - self.report.at));
+        stall.into_iter().chain(self.report.gaps.iter().map(ToString::to_string)).collect()
+    }
+}

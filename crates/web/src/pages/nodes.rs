@@ -1,0 +1,85 @@
+//! The list of nodes, and all that is known of one.
+
+use axum::http::StatusCode;
+use maud::{Markup, html};
+use polder_model::count;
+use polder_plan::explain_node;
+
+use super::{MAX_ROWS, decisions, map, page, search};
+use crate::board::Shown;
+use crate::kit::{address, table};
+use crate::routes::{Refusal, Visit};
+
+/// What each lever makes of it, each to follow its name and "is".
+fn verdicts(shown: &Shown, name: &str) -> Vec<String> {
+    let Some(cycle) = shown.cycle.as_deref() else { return Vec::new() };
+    let (snapshot, plan) = (&cycle.snapshot, &cycle.plan);
+    let rentals = plan.cloud.as_ref().map_or(&[][..], |cloud| &cloud.rentals);
+    let host = name.rsplit('@').next().unwrap_or(name);
+    if let Ok(at) = rentals.binary_search_by(|it| (*it.machine).cmp(host)) {
+        let rental = &rentals[at];
+        return vec![format!("rented ({} {}): {}", rental.market, rental.shape, rental.state)];
+    }
+    let machine = plan.machines.binary_search_by(|it| (*it.machine).cmp(host)).ok();
+    let of_power = machine.map(|at| plan.machines[at].state.to_string());
+    let of_holds = snapshot
+        .node(name)
+        .map(|node| explain_node(node, snapshot, plan, &shown.policy, cycle.now));
+    of_power.into_iter().chain(of_holds.map(|it| it.to_string())).collect()
+}
+
+pub(crate) fn nodes(visit: &Visit) -> Result<Markup, Refusal> {
+    let (shown, wanted) = (visit.shown, visit.text("q").to_lowercase());
+    let found: Vec<_> =
+        shown.nodes.iter().filter(|it| it.name.to_lowercase().contains(&wanted)).collect();
+    let from = visit.number("from")?.unwrap_or(0).min(found.len());
+    let until = (from + MAX_ROWS).min(found.len());
+    let link = |from: usize| format!("{}&from={from}", address("nodes", "q", &wanted));
+    let content = html! {
+        (search("nodes", visit.text("q"), "Part of a name", "Find"))
+        @if from == until { p.empty { "No node matches." } } @else {
+            (table(&["Node", "Cores", "", "It is"], html! { @for node in &found[from..until] { tr {
+                td.tight { a href=(address("node", "name", &node.name)) { (node.name) } }
+                td { span.tile { (map::fill(node.cores)) } }
+                td.tight { (map::in_words(node.cores)) }
+                td.words { (verdicts(shown, &node.name).join("; ")) }
+            } } }))
+            p {
+                (from + 1) " to " (until) " of " (found.len()) ". "
+                @if from > 0 { a href=(link(from.saturating_sub(MAX_ROWS))) { "Previous" } " " }
+                @if until < found.len() { a href=(link(until)) { "Next" } }
+            }
+        }
+    };
+    Ok(page("Nodes", shown, true, content))
+}
+
+pub(crate) fn node(visit: &Visit) -> Result<Markup, Refusal> {
+    let (shown, name) = (visit.shown, visit.text("name"));
+    let (verdicts, actions) = (verdicts(shown, name), visit.board.actions(Some(name), 30)?);
+    if verdicts.is_empty() && actions.is_empty() {
+        return Err(Refusal(
+            StatusCode::NOT_FOUND,
+            format!("polder knows no node {name:?}; search under Nodes"),
+        ));
+    }
+    let listed = shown.cycle.as_ref().and_then(|cycle| Some((cycle, cycle.snapshot.node(name)?)));
+    let content = html! {
+        h1 { (name) }
+        @if verdicts.is_empty() { p { "It is not in the pool now." } }
+        @for verdict in verdicts { p { "It is " (verdict) "." } }
+        @if let Some((cycle, node)) = listed {
+            p { "It runs " (count(node.running.len(), "job")) ". Free: " (node.free) " (of " (node.total) ")." }
+            @if !node.running.is_empty() {
+                (table(&["Whose", "Uses", "#Has run for"], html! { @for job in node.running.iter().take(MAX_ROWS) { tr {
+                    td.words { @if let Some(class) = job.class.and_then(|it| cycle.snapshot.job_classes.get(it as usize)) { (class) } }
+                    td.tight { (job.size) }
+                    td.number { (cycle.now - job.started.min(cycle.now)) }
+                } } }))
+            }
+        }
+        h2 { (decisions::heading(shown)) }
+        (decisions::log(&actions))
+    };
+    Ok(page(name, shown, false, content))
+}

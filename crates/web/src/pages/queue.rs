@@ -1,0 +1,43 @@
+//! Why jobs wait.
+
+use maud::{Markup, html};
+use polder_control::Waiting;
+
+use super::{MAX_ROWS, number, page, search};
+use crate::kit::{table, warning};
+use crate::routes::{Refusal, Visit};
+
+pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
+    let (report, asked) = (&visit.shown.report, visit.text("q"));
+    // HTCondor's ids may begin with a schedd's name.
+    let is_job =
+        asked.rsplit('#').next().is_some_and(|id| id.starts_with(|it: char| it.is_ascii_digit()));
+    let wanted = if is_job { String::new() } else { asked.to_lowercase() };
+    let mut groups = report.waiting_groups();
+    groups.retain(|group| {
+        wanted.is_empty() || group[0].class.to_string().to_lowercase().contains(&wanted)
+    });
+    let content = html! {
+        h1 { "Why is this job waiting?" }
+        (search("queue", asked, "A job's id, or a user, group or batch name", "Explain"))
+        @match is_job.then(|| visit.explain(asked)) {
+            Some(Ok(answer)) => pre { (answer) },
+            Some(Err(Refusal(_, cause))) => (warning("That job cannot be explained.", &[cause])),
+            None => {},
+        }
+        @if groups.is_empty() { p.empty { "No such job waits for room." } } @else {
+            (table(&["#Jobs", "Whose", "Each needs", "What becomes of them", "Ids"], html! {
+                @for group in groups.iter().take(MAX_ROWS) { @for (jobs, fate) in Waiting::fates(group) { tr {
+                    td.number { (number(jobs)) }
+                    td { (group[0].class) }
+                    td.tight { (group[0].request) }
+                    td.words { (fate) }
+                    td.tight { (group[0].jobs.chars().take(28).collect::<String>()) }
+                } } }
+            }))
+        }
+        @if groups.len() > MAX_ROWS { p.soft { (groups.len() - MAX_ROWS) " more groups wait; search for a name to see them." } }
+        @for jobs in &report.not_demand { p.soft { "Not counted: " (jobs) "." } }
+    };
+    Ok(page("Queue", visit.shown, true, content))
+}

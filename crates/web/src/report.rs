@@ -1,0 +1,199 @@
+//! What polder saved and cost on a real farm, as a page and as CSV.
+
+use polder_control::{Cores, Stretch, WIDTHS};
+use polder_journal::History;
+use polder_model::{CloudPolicy, PowerPolicy, Seconds, count};
+
+use crate::charts;
+use crate::kit::{Cell, Chart, Figure, Series, Sheet, Table, Unit, moment};
+
+const MOST_ROWS: i64 = 62;
+
+fn hours(seconds: u64) -> f64 {
+    seconds as f64 / 3600.0
+}
+
+fn held_percent(stretch: &Stretch) -> f64 {
+    100.0 * stretch.core_seconds.held as f64 / stretch.core_seconds.own() as f64
+}
+
+pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sheet {
+    let (sum, coarse) = (Stretch::sum(&history.stretches), charts::coarser(history, MOST_ROWS));
+    let time = |seconds: u64| Seconds::about(seconds as f64);
+    let mut charts = vec![
+        trade_off(&coarse),
+        charts::cores(history),
+        charts::waits(history),
+        charts::held(history),
+    ];
+    charts.extend(charts::of_levers(history, !power.machines.is_empty(), cloud));
+    Sheet {
+        title: "What polder saved".into(),
+        lead: format!(
+            "From {} to {} UTC. polder watched the farm for {} of that, and acted for {}.",
+            moment(history.stretches.first().map_or(history.from, |it| it.start)),
+            moment(history.until),
+            time(sum.seen_s),
+            time(sum.acting_s),
+        ),
+        figures: headlines(&sum, &power.currency),
+        charts,
+        table: summary(&coarse),
+        method: [
+            "Cores and jobs are counted in each cycle. Time in which the farm was not seen whole is left out.",
+            "Energy follows from the configured watts, against leaving every managed machine on. Nothing is metered.",
+            "Spending follows from the configured prices. The cloud's own bill may differ.",
+            "A mean wait is the time that jobs spent waiting, shared among those that were seen to start. A wide job has more than one core.",
+            "What holds save cannot be measured on a live farm. `polder simulate --trace` plays your own history with and without them.",
+        ].map(String::from).into(),
+    }
+}
+
+fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
+    let (number, cores, wide) = (|it| Unit::Number.show(it), sum.core_seconds, sum.wide());
+    let mut figures = Vec::new();
+    if sum.kwh_used > 0.0 || cores.asleep > 0 {
+        let share = Unit::Percent.show(100.0 * sum.kwh_saved / (sum.kwh_saved + sum.kwh_used));
+        figures.push(Figure::new(
+            number(hours(cores.asleep)),
+            "core-hours asleep",
+            "rather than idle",
+        ));
+        figures.push(Figure::new(
+            number(sum.kwh_saved),
+            "kWh saved",
+            format!("{share} of what those machines would use"),
+        ));
+    }
+    if sum.electricity_saved != 0.0 {
+        let carbon =
+            (sum.co2_kg_saved > 0.0).then(|| format!("and {} kg of CO₂", number(sum.co2_kg_saved)));
+        let value = format!("{} {currency}", number(sum.electricity_saved));
+        figures.push(Figure::new(
+            value.trim().into(),
+            "of electricity saved",
+            carbon.unwrap_or_default(),
+        ));
+    }
+    let wait = wide.mean_wait_s().map(|it| format!("after a mean wait of {}", Seconds::about(it)));
+    figures.push(Figure::new(
+        number(wide.started as f64),
+        "wide jobs started",
+        wait.unwrap_or_default(),
+    ));
+    if sum.acting_s > 0 {
+        let share = format!("{} of the farm", Unit::Percent.show(held_percent(sum)));
+        figures.push(Figure::new(number(hours(cores.held)), "core-hours idle for them", share));
+    }
+    if sum.acting_s < sum.seen_s {
+        figures.push(Figure::new(
+            number(hours(sum.supposed_held_core_seconds)),
+            "core-hours would have been held",
+            "while polder only observed",
+        ));
+    }
+    if cores.rented > 0 || sum.spent_usd > 0.0 {
+        let note = format!(
+            "for {} core-hours; {}",
+            number(hours(cores.rented)),
+            count(sum.preemptions, "preemption")
+        );
+        figures.push(Figure::new(Unit::Usd.show(sum.spent_usd), "spent on rented machines", note));
+    }
+    figures
+}
+
+fn trade_off(history: &History) -> Chart {
+    let acted = history.stretches.iter().filter(|it| it.acting_s > 0);
+    let points =
+        acted.filter_map(|it| Some((it.wide().mean_wait_s()?, held_percent(it)))).collect();
+    Chart {
+        title: "Waste against wait".into(),
+        note: "The share of the farm that holds kept idle, against wide jobs' mean wait.".into(),
+        x: Unit::Duration,
+        y: Unit::Percent,
+        series: vec![Series {
+            name: format!("each {}", history.step_s),
+            style: 0,
+            points,
+            is_unjoined: true,
+        }],
+        has_marks: true,
+    }
+}
+
+fn summary(history: &History) -> Table {
+    let header = [
+        "From (UTC)",
+        "Busy core-hours",
+        "Held",
+        "Asleep",
+        "Rented",
+        "Wide jobs started",
+        "Their mean wait",
+        "kWh saved",
+        "Spent",
+    ];
+    let row = |it: &Stretch| {
+        let cores = it.core_seconds;
+        let mut row = vec![Cell::Text(moment(it.start))];
+        row.extend(
+            [cores.busy, cores.held, cores.asleep, cores.rented]
+                .map(|it| Cell::Number(Unit::Number, hours(it))),
+        );
+        row.push(Cell::Number(Unit::Number, it.wide().started as f64));
+        row.push(Cell::Number(Unit::Duration, it.wide().mean_wait_s().unwrap_or(f64::NAN)));
+        row.extend([
+            Cell::Number(Unit::Number, it.kwh_saved),
+            Cell::Number(Unit::Usd, it.spent_usd),
+        ]);
+        row
+    };
+    Table {
+        header: header.map(String::from).into(),
+        rows: history.stretches.iter().map(row).collect(),
+    }
+}
+
+/// Every figure of every stretch.
+pub fn history_csv(history: &History) -> String {
+    let names = columns(&Stretch::default()).into_iter().map(|(name, _)| name);
+    let row = |stretch: &Stretch| {
+        let values =
+            columns(stretch).into_iter().map(|(_, value)| Cell::Number(Unit::Number, value));
+        std::iter::once(Cell::Text(stretch.start.to_string())).chain(values).collect()
+    };
+    let header = std::iter::once("start".into()).chain(names).collect();
+    Table { header, rows: history.stretches.iter().map(row).collect() }.csv()
+}
+
+fn columns(it: &Stretch) -> Vec<(String, f64)> {
+    let mut all =
+        vec![("seen_s".into(), it.seen_s as f64), ("acting_s".into(), it.acting_s as f64)];
+    let states = Cores::NAMES
+        .into_iter()
+        .zip(it.core_seconds.each())
+        .chain([("supposed_held", it.supposed_held_core_seconds)]);
+    all.extend(states.map(|(name, sum)| (format!("{name}_core_hours"), hours(sum))));
+    for ((_, width), sums) in WIDTHS.iter().zip(&it.widths) {
+        let figures = [
+            ("mean_running", it.mean(sums.running_job_seconds)),
+            ("mean_waiting", it.mean(sums.waiting_job_seconds)),
+            ("started", sums.started as f64),
+            ("mean_wait_s", sums.mean_wait_s().unwrap_or(f64::NAN)),
+        ];
+        all.extend(figures.map(|(name, value)| (format!("width_{width}_{name}"), value)));
+    }
+    let rest = [
+        ("drains", it.drains as f64),
+        ("mean_drain_s", it.mean_drain_s().unwrap_or(f64::NAN)),
+        ("kwh_used", it.kwh_used),
+        ("kwh_saved", it.kwh_saved),
+        ("electricity_saved", it.electricity_saved),
+        ("co2_kg_saved", it.co2_kg_saved),
+        ("spent_usd", it.spent_usd),
+        ("preemptions", it.preemptions as f64),
+    ];
+    all.extend(rest.map(|(name, value)| (name.into(), value)));
+    all
+}

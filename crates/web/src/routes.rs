@@ -1,0 +1,171 @@
+//! What is served where. Every route only reads.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use polder_model::Seconds;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::board::Shown;
+use crate::kit::{SAFETY_HEADERS, html_response};
+use crate::{Board, Status, history_csv, metrics, pages, report};
+
+const MAX_ACTIONS: u32 = 1000;
+
+pub(crate) struct Refusal(pub StatusCode, pub String);
+
+impl From<String> for Refusal {
+    fn from(cause: String) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, cause)
+    }
+}
+
+/// One request, with all that it may look at.
+pub(crate) struct Visit<'a> {
+    pub board: &'a Board,
+    pub shown: &'a Shown,
+    query: HashMap<String, String>,
+}
+
+impl Visit<'_> {
+    /// Empty if it is not given.
+    pub fn text(&self, key: &str) -> &str {
+        self.query.get(key).map_or("", |it| it.trim())
+    }
+
+    pub fn number(&self, key: &str) -> Result<Option<usize>, Refusal> {
+        let given = Some(self.text(key)).filter(|it| !it.is_empty());
+        let refusal = |_| Refusal(StatusCode::BAD_REQUEST, format!("{key} must be a whole number"));
+        given.map(str::parse).transpose().map_err(refusal)
+    }
+
+    pub fn span(&self) -> Result<Seconds, Refusal> {
+        let span = Some(self.text("span")).filter(|it| !it.is_empty()).unwrap_or("1d").parse().ok();
+        span.filter(|it| (Seconds(60)..=Seconds::days(3653)).contains(it)).ok_or_else(|| {
+            Refusal(
+                StatusCode::BAD_REQUEST,
+                "span must be a time from 1m to 3653d, such as 6h or 30d".into(),
+            )
+        })
+    }
+
+    /// The batch system's word on a job.
+    pub fn explain(&self, job: &str) -> Result<String, Refusal> {
+        let Some(explain) = &self.board.explain else {
+            return Err(Refusal(
+                StatusCode::NOT_FOUND,
+                "the simulated farm has no single jobs to ask about".into(),
+            ));
+        };
+        let busy = |_| {
+            Refusal(
+                StatusCode::TOO_MANY_REQUESTS,
+                "another job is being looked up; try again shortly".into(),
+            )
+        };
+        explain.try_lock().map_err(busy)?(job)
+            .map_err(|cause| Refusal(StatusCode::NOT_FOUND, cause))
+    }
+}
+
+pub(crate) fn router(board: Arc<Board>, is_loopback: bool) -> Router {
+    Router::new().fallback(move |request: Request| async move {
+        let request = request.map(drop);
+        let answer = tokio::task::spawn_blocking(move || respond(&board, &request, is_loopback));
+        (
+            SAFETY_HEADERS,
+            answer.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()),
+        )
+    })
+}
+
+fn respond(board: &Board, request: &Request<()>, is_loopback: bool) -> Response {
+    let (path, shown) = (request.uri().path(), board.latest());
+    let refuse = |status, cause: &str| Err(Refusal(status, cause.into()));
+    let answer = match &shown {
+        _ if ![Method::GET, Method::HEAD].contains(request.method()) => refuse(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "the dashboard only reads; use the polder command to change anything",
+        ),
+        _ if is_loopback && !names_this_host(request) => refuse(
+            StatusCode::FORBIDDEN,
+            "this dashboard answers only as localhost; have your proxy send that as the Host",
+        ),
+        None => refuse(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "polder's first cycle has not ended yet; try again shortly",
+        ),
+        Some(shown) => {
+            let query =
+                form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+            route(path, &Visit { board, shown, query: query.into_owned().collect() })
+        }
+    };
+    answer.unwrap_or_else(|Refusal(status, cause)| match path {
+        _ if path.starts_with("/v1/") => {
+            (status, as_json(&json!({ "error": cause }))).into_response()
+        }
+        "/metrics" | "/healthz" | "/history.csv" => (status, cause + "\n").into_response(),
+        _ => (status, html_response(pages::refusal(&cause))).into_response(),
+    })
+}
+
+/// Any web site can make its own name point at loopback, and then read what a browser finds there.
+fn names_this_host(request: &Request<()>) -> bool {
+    let Some(host) = request.headers().get(HOST) else { return true };
+    let authority = host.to_str().ok().and_then(|it| it.parse::<axum::http::uri::Authority>().ok());
+    authority.is_some_and(|it| {
+        it.host().eq_ignore_ascii_case("localhost")
+            || it.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    })
+}
+
+fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
+    let (board, shown) = (visit.board, visit.shown);
+    let history = || Ok::<_, Refusal>(board.history(visit.span()?, shown)?);
+    Ok(match path {
+        "/" => html_response(pages::farm(visit)?),
+        "/nodes" => html_response(pages::nodes(visit)?),
+        "/node" => html_response(pages::node(visit)?),
+        "/queue" => html_response(pages::queue(visit)?),
+        "/decisions" => html_response(pages::decisions(visit)?),
+        "/history" => html_response(pages::history(visit)?),
+        "/report" => {
+            html_response(report(&history()?, &shown.policy.power, &shown.policy.cloud).page())
+        }
+        "/history.csv" => {
+            ([(CONTENT_TYPE, "text/csv; charset=utf-8")], history_csv(&history()?)).into_response()
+        }
+        "/metrics" => ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::of(shown)).into_response(),
+        "/healthz" => match shown.doubts() {
+            doubts if doubts.is_empty() => "ok\n".into_response(),
+            doubts => return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, doubts.join("\n"))),
+        },
+        "/v1/status" => {
+            let status =
+                Status::new(shown.report.clone(), true, Some(&board.journal()?), shown.now());
+            as_json(&status.map_err(|error| error.to_string())?)
+        }
+        "/v1/nodes" => as_json(&shown.nodes),
+        "/v1/history" => as_json(&history()?),
+        "/v1/actions" => {
+            let most = visit.number("count")?.unwrap_or(100).min(MAX_ACTIONS as usize) as u32;
+            as_json(&board.actions(Some(visit.text("node")).filter(|it| !it.is_empty()), most)?)
+        }
+        _ => {
+            let known = "there is no such page; the API has /v1/status, /v1/nodes, /v1/actions and /v1/history";
+            return Err(Refusal(StatusCode::NOT_FOUND, known.into()));
+        }
+    })
+}
+
+fn as_json(value: &impl Serialize) -> Response {
+    axum::Json(value).into_response()
+}
