@@ -9,10 +9,11 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// `live` takes eight minutes of waiting, so it runs only when named.
-const USUAL: [&str; 13] = [
+const USUAL: [&str; 14] = [
     "speed",
     "cycle",
     "clusters",
+    "pages",
     "match",
     "grid-32",
     "grid-8",

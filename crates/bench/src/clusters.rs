@@ -209,7 +209,7 @@ fn write_pbs_tools(
     )
 }
 
-fn prepare(system: &str, folder: &Path) -> Result<Cluster> {
+pub fn prepare(system: &str, folder: &Path) -> Result<Cluster> {
     let (now, tools_dir) = (SystemClock.now().0, Some(folder.to_owned()));
     let no_power = (&PowerPolicy::default(), Vec::new());
     if system == "slurm" {

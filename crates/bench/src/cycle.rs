@@ -104,7 +104,13 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 }
 
 pub fn peak_memory() -> Result<String> {
+    memory("VmHWM")
+}
+
+/// A field of this process's status.
+pub fn memory(field: &str) -> Result<String> {
     let status = std::fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-    Ok(format!("{} MB", line.trim().trim_end_matches(" kB").parse::<u64>()? >> 10))
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    let kib = kib.with_context(|| format!("there is no {field}"))?;
+    Ok(format!("{} MB", kib.trim().trim_end_matches(" kB").parse::<u64>()? >> 10))
 }

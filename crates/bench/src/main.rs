@@ -7,6 +7,7 @@ mod cycle;
 mod energy;
 mod jobs;
 mod live;
+mod pages;
 mod waste;
 
 use std::path::Path;
@@ -22,6 +23,7 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["grid-32"] => waste::scenario("grid-32", 3600.0, 1.0 / 3.0),
         ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0, 2.0 / 3.0),
+        ["pages"] => pages::run(),
         ["campus"] => energy::campus(),
         ["tokyo"] => cloud::tokyo(),
         ["all-levers"] => cloud::all_levers(),

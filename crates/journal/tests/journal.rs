@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use polder_control::{BatchError, BatchErrorKind, Journal, Remembered, State};
+use polder_control::{BatchError, BatchErrorKind, Journal, Remembered, State, Stretch};
 use polder_journal::{JournalReader, Lock, LockError, SqliteJournal};
 use polder_model::{Action, Decision, JobClass, PowerOrder, Reason, Seconds, Timestamp};
 use tempfile::TempDir;
@@ -120,4 +120,25 @@ fn a_version_1_journal_opens_whole() {
     let report = JournalReader::open(folder.path()).unwrap().unwrap().report().unwrap().unwrap();
     assert_eq!((report.farm.cores, report.holds.len()), (8, 1));
     assert_eq!(outcomes(folder.path())[0], "n1.test done");
+}
+
+#[test]
+fn history_gets_coarser_with_age_and_keeps_its_sums() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut journal = open(folder.path()).without_syncing().unwrap();
+    let (hours, at) = (24 * 100, |hour: i64| Timestamp(hour * 3600));
+    for hour in 0..hours {
+        journal
+            .record(&Stretch { start: at(hour), seen_s: 60, kwh_saved: 0.5, ..Stretch::default() })
+            .unwrap();
+    }
+    let reader = JournalReader::open(folder.path()).unwrap().unwrap();
+    let read = |span, hour| {
+        let history = reader.history(span, at(hour)).unwrap();
+        (history.step_s, history.stretches.len(), Stretch::sum(&history.stretches).kwh_saved)
+    };
+    assert_eq!(read(Seconds::hours(6), hours), (Seconds(60), 6, 3.0));
+    assert_eq!(read(Seconds::days(30), hours), (Seconds::hours(1), 720, 360.0));
+    assert_eq!(read(Seconds::days(365), hours), (Seconds::days(1), 100, 1200.0));
+    assert_eq!(read(Seconds::days(7), 24 * 7), (Seconds::hours(1), 0, 0.0));
 }

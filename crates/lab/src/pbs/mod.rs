@@ -51,6 +51,8 @@ pub struct PbsJob {
     pub state: char,
     /// Its node, and which cores of that.
     pub place: Option<(String, Vec<u32>)>,
+    /// In seconds since 1970.
+    pub started: u64,
 }
 
 pub struct PbsState {
@@ -121,6 +123,7 @@ impl FakePbs {
             cores,
             state: 'Q',
             place: None,
+            started: 0,
         };
         let jobs = &mut self.state().jobs;
         jobs.push(job);
@@ -150,6 +153,7 @@ impl FakePbs {
             });
             if place.is_some() {
                 (state.jobs[index].state, state.jobs[index].place) = ('R', place);
+                state.jobs[index].started = print::now();
             }
         }
     }

@@ -8,6 +8,10 @@ use super::{PbsFlavour, PbsJob, PbsNode, PbsState, QUEUES};
 /// A name, and attributes with the keys of the text form. Empty ones are not printed.
 type Record = (String, Vec<(&'static str, String)>);
 
+pub fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).expect("it is after 1970").as_secs()
+}
+
 fn cores(state: &PbsState, cores: &[u32]) -> Vec<String> {
     let range = |run: &[u32]| match run {
         [first, .., last] => format!("{first}-{last}"),
@@ -22,7 +26,7 @@ fn cores(state: &PbsState, cores: &[u32]) -> Vec<String> {
 }
 
 pub fn nodes(state: &PbsState) -> Vec<Record> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).expect("it is after 1970").as_secs();
+    let now = now();
     let record = |node: &PbsNode| {
         let used = state.jobs_on(node).map(|(_, cores)| cores.len()).sum::<usize>();
         let is_torque = state.flavour != PbsFlavour::OpenPbs;
@@ -94,6 +98,7 @@ pub fn jobs(state: &PbsState) -> Vec<Record> {
                     shares.map(|it| format!("{node}/{it}")).collect::<Vec<_>>().join("+"),
                 ),
                 ("qtime", "1749158871".into()),
+                ("start_time", job.started.to_string()),
                 ("Resource_List.nodes", format!("1:ppn={}", job.cores)),
             ],
         };

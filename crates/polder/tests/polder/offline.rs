@@ -92,15 +92,16 @@ fn status_says_how_soon_each_node_could_free_some_cores() {
 }
 
 #[test]
-fn the_demo_shows_wide_jobs_starving_and_then_starting() {
-    let site = Site::new();
-    let demo = site.json("demo");
-    let never_started = |play: &str| {
-        demo[play]["wide_never_started"].as_f64().unwrap()
-            / demo[play]["wide_jobs"].as_f64().unwrap()
-    };
-    assert!(never_started("without_polder") > 0.95 && never_started("with_polder") < 0.1, "{demo}");
-    assert_has(&site.ok("demo"), &["Without polder", "hold 8 cores on"]);
+fn the_demo_shows_what_each_lever_saves() {
+    let demo = Site::new().json("demo");
+    let figure = |play: &str, key: &str| demo[play][key].as_f64().unwrap();
+    assert!(figure("holds", "wide_wait_mean_s") < figure("no_lever", "wide_wait_mean_s"), "{demo}");
+    assert!(figure("power", "electricity_kwh") < figure("holds", "electricity_kwh"), "{demo}");
+    assert!(figure("cloud", "wait_mean_s") < figure("power", "wait_mean_s"), "{demo}");
+    assert_eq!(
+        (figure("cloud", "jobs_killed"), demo["decisions"].as_array().unwrap().len()),
+        (0.0, 4)
+    );
 }
 
 #[test]

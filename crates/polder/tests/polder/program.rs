@@ -122,7 +122,7 @@ impl Site {
         let child = self.command(arguments).stderr(file).spawn().expect("polder starts");
         let daemon = Daemon { child, log };
         wait_for("polder's first cycle", 90, || {
-            ["the pool has", "stale", "the portal is at"]
+            ["the pool has", "stale", "the portal is at", "Ctrl-C"]
                 .iter()
                 .any(|news| daemon.log().contains(news))
         });
@@ -139,6 +139,10 @@ pub struct Daemon {
 impl Daemon {
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).expect("the log exists")
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn is_running(&mut self) -> bool {

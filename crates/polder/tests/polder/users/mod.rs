@@ -3,6 +3,7 @@
 mod crashes;
 mod direct;
 mod local;
+mod pages;
 mod policy;
 mod portal;
 mod refusals;

@@ -1,0 +1,230 @@
+//! The dashboard, the metrics, the API and the reports.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::Command;
+
+use polder_lab::{FakePbs, PbsFlavour, live, output_of, wait_for};
+use serde_json::{Value, json};
+
+use crate::browser::{Browser, client, get};
+use crate::program::{Daemon, Site, assert_has};
+
+pub const MARKUP: &str = "<img src=x onerror=alert()>&amp;";
+
+/// Two full nodes, and a wide job whose name is markup.
+pub fn starved_farm() -> (Site, FakePbs) {
+    let site = Site::new();
+    let fake = FakePbs::start(PbsFlavour::Torque6, &site.path("bin"), &[4, 4]);
+    (0..8).for_each(|_| _ = fake.submit("batch", 1));
+    fake.schedule();
+    let wide = fake.submit("multi", 4);
+    fake.state().jobs[wide].name = MARKUP.into();
+    site.write(
+        "polder.toml",
+        "[pbs]\ntools_dir = 'bin'\nordinary = 'el9'\nwide = 'mc'\n[holds]\nmax_idle_cores = 4\n",
+    );
+    (site, fake)
+}
+
+impl Daemon {
+    /// Without the last slash.
+    pub fn dashboard(&self) -> String {
+        let log = self.log();
+        let address = log.split("dashboard is at ").nth(1);
+        address.expect("it names its address").split('/').take(3).collect::<Vec<_>>().join("/")
+    }
+}
+
+fn json_at(url: &str) -> Value {
+    let (status, body) = get(url);
+    assert_eq!(status, 200, "{url}: {body}");
+    serde_json::from_str(&body).expect("it is JSON")
+}
+
+#[test]
+fn the_api_the_metrics_and_the_report_follow_a_hold_from_its_start_to_its_job() {
+    let (site, fake) = starved_farm();
+    assert_has(&site.error("report"), &["has never run"]);
+    let polder = site.start("run --act --interval 1s");
+    let url = polder.dashboard();
+    assert_eq!(get(&format!("{url}/healthz")), (200, "ok\n".into()));
+    let held = json_at(&format!("{url}/v1/status"))["holds"][0]["node"].clone();
+    assert_eq!(json_at(&format!("{url}/v1/actions?count=1"))[0]["node"], held);
+
+    let on_held = |state: &mut polder_lab::PbsState, most: usize| {
+        let jobs =
+            state.jobs.iter_mut().filter(|it| it.place.as_ref().is_some_and(|it| held == it.0));
+        jobs.take(most).for_each(|job| job.state = 'C');
+    };
+    on_held(&mut fake.state(), 3);
+    let cores = json!({ "busy": 1, "held": 3, "free": 0, "closed": 0, "asleep": 0, "rented": 0 });
+    let shown = json!({ "name": held, "cores": cores });
+    wait_for("the idle cores to show", 30, || {
+        json_at(&format!("{url}/v1/nodes")).as_array().unwrap().contains(&shown)
+    });
+    on_held(&mut fake.state(), 4);
+    fake.schedule();
+    wait_for("the drain to count", 30, || {
+        get(&format!("{url}/metrics")).1.contains("polder_drains_total 1\n")
+    });
+    assert_has(
+        &get(&format!("{url}/metrics")).1,
+        &["polder_running_jobs{width=\"2-7\"} 1\n", "polder_actions_total{action=\"hold\"} "],
+    );
+
+    let total = &site.json("report --span 1h")["total"];
+    assert!(total["core_seconds"]["held"].as_u64() >= Some(3) && total["drains"] == 1, "{total}");
+    assert_has(
+        &site.ok("report --html page.html --csv figures.csv"),
+        &["core-hours idle for them", "Wrote figures.csv"],
+    );
+    assert_has(
+        &fs::read_to_string(site.path("page.html")).unwrap(),
+        &["Waste against wait", "<svg"],
+    );
+    assert!(fs::read_to_string(site.path("figures.csv")).unwrap().starts_with("start,seen_s,"));
+
+    fake.state().is_down = true;
+    wait_for("the health to fail", 30, || get(&format!("{url}/healthz")).0 == 503);
+    assert_has(&get(&format!("{url}/")).1, &["The data is stale", "cannot connect to server"]);
+    assert_has(&get(&format!("{url}/metrics")).1, &["polder_stale 1\n"]);
+}
+
+#[test]
+fn bad_slow_and_oversized_requests_are_refused_and_the_loop_goes_on() {
+    let (site, _fake) = starved_farm();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let error = site.error(&format!("run --listen {}", taken.local_addr().unwrap()));
+    assert_has(&error, &["cannot listen on 127.0.0.1:", "in use", "--listen"]);
+
+    let polder = site.start("run --interval 1s");
+    let url = polder.dashboard();
+    for (path, status) in [
+        ("nothing", 404),
+        ("node?name=%00", 404),
+        ("history?span=x", 400),
+        ("nodes?from=-1", 400),
+        ("nodes?from=99", 200),
+    ] {
+        assert_eq!(get(&format!("{url}/{path}")).0, status, "{path}");
+    }
+    assert_eq!(client().post(format!("{url}/v1/status")).send().unwrap().status(), 405);
+    assert_eq!(client().get(&url).header("Host", "rebound.test").send().unwrap().status(), 403);
+
+    let connect = || TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    let (mut large, mut answer) = (connect(), [0; 12]);
+    large.write_all(format!("GET / HTTP/1.1\r\nX: {}", "x".repeat(20_000)).as_bytes()).unwrap();
+    assert!(large.read_exact(&mut answer).is_err() || &answer == b"HTTP/1.1 431");
+    let slow: Vec<_> = (0..300).map(|_| connect()).collect();
+    slow.iter().for_each(|mut it| it.write_all(b"GET / HT").unwrap());
+    let first = site.json("status")["at"].as_i64().unwrap();
+    wait_for("more cycles", 20, || site.json("status")["at"].as_i64() > Some(first + 1));
+    assert_eq!(get(&format!("{url}/healthz")).0, 200);
+}
+
+#[test]
+fn a_simulation_is_written_as_a_page_and_as_csv() {
+    let site = Site::new();
+    site.ok("simulate --scenario demo --html page.html --csv runs.csv");
+    assert_has(
+        &fs::read_to_string(site.path("page.html")).unwrap(),
+        &["core-hours idle for holds", "<svg"],
+    );
+    let table = fs::read_to_string(site.path("runs.csv")).unwrap();
+    assert_has(&table, &["Policy,Setting,Waste,", "\nnone,default,0,", "\npolder,default,"]);
+    assert_has(
+        &site.error("simulate --scenario demo --csv missing/runs.csv"),
+        &["cannot write missing/runs.csv"],
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium and promtool: run `cargo xtask test`"]
+fn live_every_page_of_the_demo_works_in_a_browser_and_its_metrics_pass_promtool() {
+    live(|| {
+        let site = Site::new();
+        let (url, browser) = ("http://127.0.0.1:8441", Browser::start());
+        let mut demo = site.start("demo --listen 8441");
+        browser.open(url);
+        assert_has(
+            &browser.text(),
+            &[
+                "Acting",
+                "of the farm is busy",
+                "kWh saved",
+                "asleep",
+                "Budgets",
+                "What polder did, and why",
+            ],
+        );
+        browser.inspect("farm");
+        browser.open(url);
+        browser.click(".map a");
+        assert_has(&browser.text(), &["node01", "It is ", "It runs "]);
+        browser.inspect("node");
+        for (page, expected) in [
+            ("decisions", "no waiting job needs it"),
+            ("queue", "Why is this job waiting?"),
+            ("nodes", "node36"),
+        ] {
+            browser.open(&format!("{url}/{page}"));
+            assert_has(&browser.text(), &[expected]);
+            browser.inspect(page);
+        }
+        browser.submit("NODE3");
+        assert_has(&browser.text(), &["1 to 7 of 7"]);
+        browser.open(&format!("{url}/history?span=2d"));
+        assert_eq!(
+            browser.evaluate("document.querySelectorAll('svg.plot').length"),
+            10,
+            "{}",
+            browser.text()
+        );
+        browser.inspect("history");
+        browser.open(&format!("{url}/report?span=2d"));
+        assert_has(&browser.text(), &["core-hours asleep", "USD", "spent on rented machines"]);
+        browser.inspect("report");
+
+        let metrics = get(&format!("{url}/metrics")).1;
+        output_of(
+            Command::new("promtool")
+                .args(["check", "metrics"])
+                .stdin(fs::File::open(site.write("metrics", &metrics)).unwrap()),
+        );
+        assert!(demo.terminate().success());
+
+        site.ok("simulate --scenario demo --html page.html");
+        browser.open(&format!("file://{}", site.path("page.html").display()));
+        browser.inspect("simulation");
+    });
+}
+
+#[test]
+#[ignore = "needs Chromium: run `cargo xtask test`"]
+fn live_an_observer_shows_what_it_would_do_keeps_names_as_text_and_warns_of_stale_data() {
+    live(|| {
+        let ((site, fake), browser) = (starved_farm(), Browser::start());
+        let polder = site.start("run --interval 1s");
+        browser.open(&polder.dashboard());
+        assert_has(
+            &browser.text(),
+            &["only observes", "What polder would have done", "hold 4 cores on n", "not done"],
+        );
+        browser.click("nav a[href=queue]");
+        browser.submit("9.srv");
+        assert_has(&browser.text(), &["2 of 2 nodes", "a block is being freed", MARKUP]);
+        browser.inspect("why");
+        browser.submit(&format!("\">{MARKUP}"));
+        assert_has(&browser.text(), &["No such job waits"]);
+        assert_eq!(browser.evaluate("document.images.length"), 0);
+
+        fake.state().is_down = true;
+        wait_for("the warning", 30, || {
+            browser.open(&polder.dashboard());
+            browser.text().contains("The data is stale")
+        });
+        browser.inspect("stale");
+    });
+}
