@@ -6,31 +6,46 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use polder_batch::sections::{Class, Group, SectionPolicy, Site};
 use polder_model::{Megabytes, Mistake, Seconds, Share};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::names::{check_user, is_plain};
 use crate::numbers::MAX_SECTIONS;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobsConfig {
-    /// The portal that commands go to, unless told otherwise.
+    /// The portal that `job` and `scratch` use: `https://HOST[:PORT]`, or `http://` on loopback.
     pub portal: Option<String>,
-    /// A PEM file with the authority that signed the portal's certificate, if it is a private one.
+    /// A PEM file with the authority that signed the portal's certificate.
+    ///
+    /// Default: the system's authorities.
     pub portal_ca: Option<PathBuf>,
+    /// For a job without `--memory`.
+    #[schemars(extend("default" = "2000MiB"))]
     pub memory_per_core: Megabytes,
+    /// In one job, up to 100,000.
+    #[schemars(range(min = 1, max = MAX_SECTIONS))]
     pub max_sections: usize,
     /// Unfinished ones, for each user.
     pub max_jobs: usize,
-    /// Before compression.
+    /// A job's directory, before compression.
     #[serde(deserialize_with = "bytes")]
+    #[schemars(with = "Megabytes", extend("default" = "1GB"))]
     pub max_package: u64,
-    /// For each section, after compression.
+    /// A section's archive, after compression.
+    #[schemars(extend("default" = "10GiB"))]
     pub max_output: Megabytes,
-    /// How long a finished job's record and package are kept.
+    /// How long [a finished job is kept](portal.md#what-is-stored); at least 1 h.
     pub keep: Seconds,
+    /// Limits on a section's time. Naming any replaces all three. Names have letters, digits and
+    /// `_`.
+    ///
+    /// Default: [`small`, `medium` and `large`](jobs.md#classes-and-limits).
     pub classes: BTreeMap<String, Class>,
+    /// Users who have first pick of a part of the farm. Names have letters, digits and `_`.
     pub groups: BTreeMap<String, Group>,
+    /// The pools that jobs may run in. Names have letters, digits, `_`, `-` and `.`.
     pub sites: BTreeMap<String, Site>,
 }
 
@@ -108,28 +123,40 @@ impl JobsConfig {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MailConfig {
-    /// `smtp://HOST`, `smtp://HOST?tls=required` or `smtps://HOST`.
+    /// `smtp://HOST`, `smtp://HOST?tls=required` or `smtps://HOST`, each with an optional port.
     pub smtp: Option<String>,
+    /// The SMTP login, only with TLS. Give both it and `password_file`, or neither.
     pub user: Option<String>,
+    /// A file with that user's password.
     pub password_file: Option<PathBuf>,
-    /// The program to use when there is no `smtp`.
+    /// The program to use in place of `smtp`.
+    ///
+    /// Default: `"/usr/sbin/sendmail"`.
     pub sendmail: Option<PathBuf>,
+    /// The sender.
+    ///
+    /// Default: `polder@` and `domain`, or else the recipient's address.
     pub from: Option<String>,
-    /// With it, each summary goes to `USER@DOMAIN` unless the user says otherwise.
+    /// Mails each summary by default, to `USER@DOMAIN`, or to a user's name that has an `@`.
     pub domain: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScratchConfig {
-    /// With none, the space is in the state folder.
+    /// The folders for [the portal's users](portal.md#scratch-volumes); with none, the state
+    /// folder. Local and direct jobs never use them.
     pub volumes: Vec<PathBuf>,
+    /// For each user.
     #[serde(deserialize_with = "bytes")]
+    #[schemars(with = "Megabytes", extend("default" = "50GB"))]
     pub quota: u64,
+    /// Exceptions, as in `{ alice = "2TB" }`.
     #[serde(deserialize_with = "bytes_by_name")]
+    #[schemars(with = "BTreeMap<String, Megabytes>")]
     pub quotas: BTreeMap<String, u64>,
 }
 

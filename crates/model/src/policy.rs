@@ -1,7 +1,8 @@
 //! What the site allows. The `[holds]` table of the config is read straight into these types.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     CloudPolicy, Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share, Timestamp,
@@ -49,26 +50,52 @@ impl Policy {
 }
 
 /// The settings of the hold lever. A limit left unset has a default that always allows a block.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HoldPolicy {
+    /// `false` releases every hold and places none. Holds also need [`slurm.holds`](#slurm) on
+    /// Slurm, and [two properties](#pbs) on PBS.
     pub enabled: bool,
+    /// [How nodes are chosen](holds.md): blocks placed by forecasts, or Nikhef's float.
     pub strategy: Strategy,
     /// A job is wide from this many cores, or from `min_memory`.
     #[serde(deserialize_with = "at_least_two")]
+    #[schemars(range(min = 2))]
     pub min_cores: u32,
+    /// A job is wide from this much memory, or from `min_cores`.
+    #[schemars(extend("default" = "16GiB"))]
     pub min_memory: Megabytes,
+    /// The free cores that holds may keep from narrow jobs; see [limits](holds.md#limits).
+    ///
+    /// Default: 10%, and at least two blocks.
     pub max_idle_cores: Option<Limit>,
+    /// The most nodes with a hold.
     pub max_nodes: Option<Limit>,
+    /// The most cores for running wide jobs, with those held for more.
+    ///
+    /// Default: 50%, and at least one block.
     pub max_wide_share: Option<Share>,
+    /// Nodes never to hold.
+    #[schemars(extend("default" = []))]
     pub exclude: NodePatterns,
-    /// How many idle cores it is worth to spare one core of a wide job its wait.
+    /// How many idle cores it is worth to spare one core of a wide job its wait. Higher starts wide
+    /// jobs sooner, and leaves more cores idle.
     #[serde(deserialize_with = "positive")]
+    #[schemars(range(min = 0.001, max = 1000))]
     pub urgency: f64,
+    /// How long blocks are kept when no job waits for them.
+    ///
+    /// Default: 10 intervals.
     pub linger: Option<Seconds>,
+    /// How long a free block may go unused while a job waits.
+    ///
+    /// Default: 20 intervals, or 3 negotiation cycles if longer.
     pub unused_after: Option<Seconds>,
+    /// Let jobs that should end in time use held cores.
     pub backfill: bool,
+    /// Let preemptable jobs use held cores too, and vacate those jobs.
     pub fill_with_preemptable: bool,
+    /// The constants of `strategy = "float"`.
     pub float: FloatPolicy,
 }
 
@@ -103,7 +130,7 @@ impl Default for HoldPolicy {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Strategy {
     /// Blocks sized to demand, placed and backfilled by run-time forecasts.
@@ -113,15 +140,19 @@ pub enum Strategy {
 }
 
 /// The float's constants. The defaults are Nikhef's for 32-core nodes.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FloatPolicy {
+    /// The cores of the jobs that the pool takes.
     #[serde(deserialize_with = "at_least_two")]
+    #[schemars(range(min = 2))]
     pub width: u32,
-    /// The soft limit: no node joins the pool while this many are draining.
+    /// The soft limit: no node joins the pool while this many are draining. Nikhef used 16 on
+    /// 8-core nodes.
     pub max_draining: u32,
     /// The hard limit: above it, nodes are handed back.
     pub max_unused_cores: u32,
+    /// The time between the float's steps.
     pub period: Seconds,
 }
 
@@ -132,8 +163,9 @@ impl Default for FloatPolicy {
 }
 
 /// Shell-style patterns for node names, in any letter case.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>", title = "patterns")]
 pub struct NodePatterns(GlobSet);
 
 impl NodePatterns {

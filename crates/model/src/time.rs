@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{UnitError, deserialize_written};
+use crate::units::{UnitError, describe_written, deserialize_written};
 
 /// Seconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -132,6 +132,12 @@ impl FromStr for Seconds {
 }
 
 deserialize_written!(Seconds, "a duration such as \"90m\"");
+describe_written!(Seconds, {
+    "title": "duration",
+    "type": ["integer", "string"],
+    "minimum": 0,
+    "pattern": "[0-9]",
+});
 
 #[cfg(test)]
 mod tests {

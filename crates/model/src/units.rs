@@ -48,6 +48,22 @@ macro_rules! deserialize_written {
 }
 pub(crate) use deserialize_written;
 
+/// Gives the JSON Schema of what may be written for a type. Its `title` is the type's name in the
+/// config's reference. A pattern only catches slips, and must pass all that the parser takes.
+macro_rules! describe_written {
+    ($unit:ty, $schema:tt) => {
+        impl schemars::JsonSchema for $unit {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($unit).into()
+            }
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+pub(crate) use describe_written;
+
 /// A size in MiB, the unit in which batch systems count memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Megabytes(pub u64);
@@ -81,6 +97,11 @@ impl fmt::Display for Megabytes {
 }
 
 deserialize_written!(Megabytes, "a size such as \"16GiB\"");
+describe_written!(Megabytes, {
+    "title": "size",
+    "type": "string",
+    "pattern": r"[0-9.]\s*[A-Za-z]+\s*$",
+});
 
 /// A part of a whole, from 0 to 1, written as a percentage.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -116,6 +137,11 @@ impl FromStr for Share {
 }
 
 deserialize_written!(Share, "a percentage such as \"50%\"");
+describe_written!(Share, {
+    "title": "share",
+    "type": "string",
+    "pattern": r"%\s*$",
+});
 
 /// A limit, as a number or as a share of the farm.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,6 +172,12 @@ impl FromStr for Limit {
 }
 
 deserialize_written!(Limit, "a whole number such as 48, or a percentage such as \"5%\"");
+describe_written!(Limit, {
+    "title": "limit",
+    "type": ["integer", "string"],
+    "minimum": 0,
+    "pattern": r"(^\s*\+?[0-9]+|%)\s*$",
+});
 
 #[cfg(test)]
 mod tests {

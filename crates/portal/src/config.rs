@@ -4,28 +4,38 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use polder_model::Mistake;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::client::checked_url;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PortalConfig {
+    /// An IP address and port. Beyond loopback it needs `url`, `certificate` and `key`.
     pub listen: SocketAddr,
-    /// As users and workers reach it. By default, localhost.
+    /// As users and workers reach it.
+    ///
+    /// Default: `localhost`, at the port of `listen`.
     pub url: Option<String>,
-    /// Where its jobs, tokens and scratch space are recorded. By default, `portal` in the state folder.
+    /// Where its jobs, tokens and scratch space are recorded.
+    ///
+    /// Default: `portal` in the state folder.
     pub state_dir: Option<PathBuf>,
-    /// PEM files.
+    /// A PEM file, with its chain. With `key`, it turns TLS on.
     pub certificate: Option<PathBuf>,
+    /// A PEM file with the certificate's key.
     pub key: Option<PathBuf>,
-    /// Holds the key of `HTTP/HOST`. Without it there is no Kerberos.
+    /// Holds the key of `HTTP/HOST`, and turns [Kerberos](portal.md#signing-in) on.
     pub keytab: Option<PathBuf>,
-    /// Who may sign in. By default, whoever has a ticket or a token.
+    /// Who may sign in, by name without a realm.
+    ///
+    /// Default: anyone with a ticket or a token.
     pub users: Option<Vec<String>>,
     /// The account that it runs as, which alone may charge jobs to other users.
     pub account: Option<String>,
-    /// Whether jobs run only on workers that give each an account of its own.
+    /// Whether its jobs run only on workers that [keep jobs apart](portal.md#isolation), with an
+    /// account for each.
     pub require_slot_users: bool,
 }
 

@@ -3,21 +3,28 @@
 use std::path::PathBuf;
 
 use polder_model::Seconds;
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The collector, as `host` or `host:port`. By default, the one in HTCondor's own config.
+    /// The collector, as `HOST` or `HOST:PORT`.
+    ///
+    /// Default: the one in HTCondor's own config.
     #[serde(deserialize_with = "collector")]
     pub pool: Option<String>,
-    /// The folder of `condor_q` and the other tools. By default they are looked up on PATH.
+    /// The folder of `condor_q` and the other tools.
+    ///
+    /// Default: `PATH`.
     pub tools_dir: Option<PathBuf>,
-    /// The schedds whose jobs count, by name. None means all that the collector lists.
+    /// The schedds whose jobs count, by name.
+    ///
+    /// Default: all that the collector lists.
     #[serde(deserialize_with = "names")]
     pub schedds: Vec<String>,
-    /// How long each call of a tool may take.
+    /// For each call of a tool.
     #[serde(deserialize_with = "crate::not_zero")]
     pub timeout: Seconds,
 }

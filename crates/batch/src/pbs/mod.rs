@@ -15,6 +15,7 @@ use std::sync::atomic::AtomicBool;
 
 use polder_control::BatchError;
 use polder_model::{HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, Seconds, Timestamp};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::records::Record;
@@ -25,17 +26,20 @@ use crate::cluster::{
 use crate::{Cluster, Finding};
 
 /// The `[pbs]` table of the config.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The folder of `qstat`, `pbsnodes` and `qmgr`. By default they are looked up on PATH.
+    /// The folder of `qstat`, `pbsnodes` and `qmgr`.
+    ///
+    /// Default: `PATH`.
     pub tools_dir: Option<PathBuf>,
-    /// How long each call of a tool may take.
+    /// For each call of a tool.
     #[serde(deserialize_with = "crate::not_zero")]
     pub timeout: Seconds,
-    /// The node property that ordinary queues ask for. No node is held without it and `wide`.
+    /// The node property that ordinary queues ask for. Give both it and `wide`, or neither; without
+    /// them, no node is held.
     pub ordinary: Option<String>,
-    /// The one that the multi-core queue asks for.
+    /// The node property that the multi-core queue asks for.
     pub wide: Option<String>,
     /// On OpenPBS, the string-array resource whose values stand for properties.
     pub resource: String,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use polder_model::{Seconds, Share};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// All names in it are plain: letters, digits and `_`.
@@ -14,28 +15,33 @@ pub struct SectionPolicy {
     pub sites: BTreeMap<String, Site>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Class {
-    /// For each core.
+    /// The CPU time for each core, from 1 s to 365 days.
     pub cpu: Seconds,
+    /// The wall time, from 1 s to 365 days. Classes are ordered by it.
     pub wall: Seconds,
-    /// Of the farm's cores, for this class and all longer ones together.
+    /// [The cap](portal.md#classes-and-caps) on this class and all longer ones together, of the
+    /// farm's cores.
     pub max_share: Option<Share>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
-    /// How much of the farm it has first pick of.
+    /// How much of the farm it has first pick of. The shares add up to at most 100%.
     pub share: Share,
+    /// Users' names.
     pub members: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Site {
-    /// Its collector. The home site has none.
+    /// Its collector, as `HOST` or `HOST:PORT`.
+    ///
+    /// Default: none, for the home site.
     pub pool: Option<String>,
 }
 

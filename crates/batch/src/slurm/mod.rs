@@ -25,6 +25,7 @@ use polder_control::BatchError;
 use polder_model::{
     CloudPolicy, Endpoint, FinishedJob, ListedMachine, Name, PowerPolicy, Seconds, Timestamp,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::config::Config;
@@ -41,23 +42,29 @@ use crate::cluster::{
 use crate::{Cluster, Finding};
 
 /// The `[slurm]` table of the config.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The folder of `squeue` and the other tools. By default they are looked up on PATH.
+    /// The folder of `squeue` and the other tools.
+    ///
+    /// Default: `PATH`.
     pub tools_dir: Option<PathBuf>,
-    /// How long each call of a tool may take.
+    /// For each call of a tool.
     #[serde(deserialize_with = "crate::not_zero")]
     pub timeout: Seconds,
     /// Whether nodes are held for wide jobs. Slurm's own backfill usually serves.
     pub holds: bool,
-    /// Where rented machines fetch slurm.conf, if their image has none.
+    /// `HOST` or `HOST:PORT`, from which rented machines fetch slurm.conf if their image has none.
     pub conf_server: Option<Endpoint>,
-    /// The partition for `polder job`. By default, Slurm's default.
+    /// The partition for `polder job`.
+    ///
+    /// Default: Slurm's default.
     pub partition: Option<String>,
     /// A feature that all of the farm's own nodes have, and no rented one.
     pub own_feature: Option<String>,
-    /// The most sections in one array, where that must be under Slurm's MaxArraySize.
+    /// The most sections in one array. Lower it where users may submit fewer jobs than that.
+    ///
+    /// Default: Slurm's own limit.
     pub max_array: Option<std::num::NonZeroUsize>,
 }
 

@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::units::{UnitError, deserialize_written};
+use crate::units::{UnitError, describe_written, deserialize_written};
 use crate::{Seconds, Timestamp};
 
 /// Keeps every sum finite, and catches a slip of the finger.
@@ -67,6 +68,13 @@ impl fmt::Display for Money {
 }
 
 deserialize_written!(Money, "an amount such as \"$100\"");
+describe_written!(Money, {
+    "title": "amount",
+    "type": ["number", "string"],
+    "minimum": 0,
+    "maximum": MOST_USD,
+    "pattern": "[0-9]",
+});
 
 /// A price for a stretch of time: `$0.12/h`, `$3 a day`, `$6.45/month`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -108,6 +116,11 @@ impl FromStr for Rate {
 }
 
 deserialize_written!(Rate, "a price such as \"$0.12/hour\"");
+describe_written!(Rate, {
+    "title": "rate",
+    "type": "string",
+    "pattern": "[0-9].*(/| [A-Za-z]+ )",
+});
 
 /// What a running machine costs, in dollars an hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -137,11 +150,14 @@ impl HourlyCost {
 }
 
 /// Limits on spending in each hour, day and month of UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
+    /// For each hour.
     pub hour: Option<Money>,
+    /// For each day.
     pub day: Option<Money>,
+    /// For each month.
     pub month: Option<Money>,
 }
 

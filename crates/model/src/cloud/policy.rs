@@ -3,38 +3,49 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     AttributeValue, Budget, Endpoint, HourlyCost, Market, Megabytes, Name, Provider, Rate,
     Resources, Seconds, Share,
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CloudPolicy {
+    /// Each is one account at one cloud.
     pub providers: BTreeMap<Name, Provider>,
+    /// Machines that are made from one image, and live alike. With none, nothing is rented.
     pub templates: Vec<WorkerTemplate>,
+    /// Limits on spending, over periods of UTC.
     pub budget: Budget,
+    /// Over all workers, without required machines.
     pub max_cores: Option<u32>,
-    /// Jobs that the farm is forecast to start within this time are left to it.
+    /// Jobs that the farm should start within this are left to it.
     pub max_wait: Seconds,
-    /// How sure polder must be that a job ends within a machine's life.
+    /// How sure polder must be that a job ends in a worker's life, from 90% to 99.9%.
+    #[schemars(extend("default" = "99%"))]
     pub confidence: Share,
-    /// For jobs that declare no run time, and of whose kind too few have ended.
+    /// On the farm's cores, for jobs with no forecast and no `PolderRunTime`.
     pub assumed_run_time: Seconds,
     /// What a rented core is taken to send home in an hour.
+    #[schemars(extend("default" = "0MiB"))]
     pub output_per_core_hour: Megabytes,
-    /// The beginnings of the names of the owners whose jobs test workers refuse.
+    /// Up to 20 beginnings of the owners' names that test workers refuse. It needs `max_cores` or a
+    /// budget.
+    #[schemars(length(max = 20))]
     pub primary_accounts: Vec<Name>,
-    /// The first part of every worker's name.
+    /// The start of each worker's name.
     pub prefix: Name,
     /// How long an orphan, or a worker that has left the pool, is let be.
     pub grace: Seconds,
     /// The first wait after a stock-out, a quota error or a template's failures.
     pub cool_down: Seconds,
-    /// So many failed boots or unused machines in a row pause a template.
+    /// Failed boots or unused machines in a row that pause a template.
+    #[schemars(range(min = 1))]
     pub max_failures: u32,
+    /// How workers get into an HTCondor pool.
     pub join: Join,
 }
 
@@ -117,45 +128,68 @@ impl CloudPolicy {
 }
 
 /// Machines that are made from one image, and live alike.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "provider", "shapes"]))]
 pub struct WorkerTemplate {
+    /// Small letters, digits and dashes.
     pub name: Name,
+    /// The name of one of `cloud.providers`.
     pub provider: Name,
+    /// What its machines boot from.
+    ///
+    /// Required, except with the `command` driver.
     pub image: String,
+    /// Its sizes of machine.
     pub shapes: Vec<Shape>,
-    /// It is no worker, but one machine of this name that must run before any worker is rented.
+    /// It is no worker, but one [machine that workers need](cloud.md#other-kinds-of-machine), of
+    /// this name and one shape. It must run before any worker is rented.
     pub required: bool,
+    /// A required machine is always on demand.
+    ///
+    /// Default: `"spot"`.
     pub market: Option<Market>,
-    /// Once spot machines have been refused for this long, on-demand ones may stand in.
+    /// How long spot must have been refused before on-demand machines stand in.
+    ///
+    /// Default: never.
     pub on_demand_after: Option<Seconds>,
     /// The share of spot machines that the cloud takes back in an hour.
+    #[schemars(extend("default" = "3%"))]
     pub preempted_per_hour: Share,
-    /// Its cores' speed, where the farm's own have 1.
+    /// Of its cores, where the farm's have 1.
+    #[schemars(range(min = 0.01, max = 100))]
     pub speed: f64,
+    /// How long a boot usually takes.
     pub boot_time: Seconds,
+    /// How long a boot may take.
     pub boot_timeout: Seconds,
+    /// How long a worker is kept with no job.
     pub idle_time: Seconds,
+    /// How long a worker may live; at most 14 days.
     pub lifetime: Seconds,
-    /// If set, a worker takes jobs only for this long after it joins: about one job a slot.
+    /// One-shot: how long a worker takes jobs after it joins, for about one job a slot.
     pub off_timer: Option<Seconds>,
-    /// If set, a worker that is done is stopped, and kept for this long to be started again.
+    /// How long an idle worker is kept stopped, to be started again.
     pub keep_stopped: Option<Seconds>,
+    /// `"whole"` is for one job at a time.
     pub slot: Slot,
-    /// What the image's workers advertise, for matching.
+    /// What the image advertises, for matching only.
     pub attributes: BTreeMap<String, AttributeValue>,
-    /// The same, as a real worker's saved ad.
+    /// A worker's saved `condor_status -long`, for matching only.
     pub ad_file: Option<PathBuf>,
-    /// What the site adds to the worker's rule, in the batch system's own language.
+    /// A ClassAd expression added to `START`, without `$(MACRO)`s.
     pub start: Option<String>,
-    /// Lines for the worker's batch config.
+    /// HTCondor config, up to 64 KiB.
     pub worker_config: String,
+    /// Shell text for a machine's start, up to 64 KiB.
     pub startup_hook: String,
+    /// Shell text for a machine's end, up to 64 KiB.
     pub shutdown_hook: String,
+    /// For [GCPM's images](gcpm.md#images-built-for-gcpm).
     pub gcpm_image: Option<GcpmImage>,
-    /// Google's machine series for custom types, such as `n2`.
+    /// Google's series for custom types, such as `n2`.
     pub series: Option<String>,
-    /// Laid over what the driver sends to create an instance.
+    /// Further [fields of the instance](cloud-drivers.md), laid over what the driver sends.
     pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
@@ -210,7 +244,7 @@ impl WorkerTemplate {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Slot {
     /// Jobs share the machine.
@@ -220,20 +254,35 @@ pub enum Slot {
 }
 
 /// One size of machine.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Shape {
+    /// The machine's cores.
     pub cores: u32,
+    /// The machine's memory.
     pub memory: Megabytes,
+    /// The machine's disk.
     #[serde(default = "default_disk")]
+    #[schemars(extend("default" = "50GiB"))]
     pub disk: Megabytes,
+    /// The machine's GPUs.
     #[serde(default)]
     pub gpus: u32,
+    /// A swap file on the disk.
     pub swap: Option<Megabytes>,
-    /// Without it, a custom type of these cores and this memory.
+    /// The cloud's name for it. Required for `ec2`.
+    ///
+    /// Default: a custom type.
     pub machine_type: Option<Name>,
+    /// For the whole spot machine, to which `disk_gib` is added.
+    ///
+    /// Default: from the provider's `prices`.
     pub spot_price: Option<Rate>,
+    /// For the whole on-demand machine, to which `disk_gib` is added.
+    ///
+    /// Default: from the provider's `prices`.
     pub on_demand_price: Option<Rate>,
+    /// The most machines of this shape.
     pub max: Option<u32>,
     /// How many are kept idle.
     #[serde(default)]
@@ -269,28 +318,38 @@ impl Shape {
 }
 
 /// What an image that was built for GCPM expects to be told.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GcpmImage {
+    /// The image's `ADMIN`.
     pub admin: String,
+    /// The image's `OWNER`.
     pub owner: String,
+    /// The image's `DOMAIN`.
     pub domain: String,
-    /// If set, the worker fetches the pool's password from this bucket, and needs no token.
+    /// The worker fetches the pool's password from this bucket, and needs no token.
     pub password_bucket: Option<String>,
 }
 
 /// How workers get into the pool.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Join {
-    /// As the workers reach it.
+    /// `HOST` or `HOST:PORT`, as workers reach it.
+    ///
+    /// Required.
     pub collector: Option<Endpoint>,
-    /// The key that signs workers' tokens. The collector has it under the same file name.
+    /// The file of the key that signs workers' tokens, named as on the collector and not `POOL`.
+    ///
+    /// Required, unless all workers use a `password_bucket`.
     pub signing_key: Option<PathBuf>,
     /// The collector's `TRUST_DOMAIN`.
+    ///
+    /// Required, unless all workers use a `password_bucket`.
     pub trust_domain: Option<String>,
-    /// How long a job waits for a spot worker that has gone silent, before it is requeued.
+    /// How long a job waits for a spot worker that has vanished, before it is requeued.
     pub job_lease: Seconds,
+    /// Giving this table turns on a list of the workers' addresses at the collector.
     pub allow_list: Option<AllowList>,
 }
 
@@ -307,13 +366,14 @@ impl Default for Join {
 }
 
 /// A setting of the collector that polder keeps filled with the workers' addresses.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AllowList {
+    /// The collector's setting to fill.
     pub setting: Name,
-    /// Whether the collector sees the workers' external addresses, rather than their internal ones.
+    /// Whether to list external addresses, in place of internal ones.
     pub external: bool,
-    /// Instances or hosts that are always on the list. polder never touches them.
+    /// Instances, hosts or addresses that are always listed. polder never touches them.
     pub static_workers: Vec<Name>,
 }
 

@@ -2,29 +2,61 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Money, Name, Rate, Seconds, SiteCommand};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["driver"]))]
 pub struct Provider {
+    /// See [cloud drivers](cloud-drivers.md).
     pub driver: Option<Driver>,
-    /// There is no default, so that polder never goes looking for any.
+    /// [Their source](cloud-drivers.md#credentials). polder never goes looking for any.
+    ///
+    /// Required for `gce` and `ec2`.
     pub credentials: Option<Credentials>,
+    /// The Google project's id.
+    ///
+    /// Required for `gce`.
     pub project: Option<String>,
+    /// The AWS region.
+    ///
+    /// Required for `ec2`.
     pub region: Option<String>,
     /// The most wanted first.
+    ///
+    /// Required for `gce`.
     pub zones: Vec<Name>,
+    /// An `https://` address, or `http://` on loopback.
+    ///
+    /// Default: the cloud's own.
     pub endpoint: Option<String>,
+    /// [Creates a machine](cloud-drivers.md#your-own-commands).
+    ///
+    /// Required for `command`.
     pub create_command: Option<SiteCommand>,
+    /// Lists the machines.
+    ///
+    /// Required for `command`.
     pub list_command: Option<SiteCommand>,
+    /// Deletes a machine.
+    ///
+    /// Required for `command`.
     pub delete_command: Option<SiteCommand>,
+    /// Stops a machine, for `keep_stopped`.
     pub stop_command: Option<SiteCommand>,
+    /// Starts a stopped machine.
     pub start_command: Option<SiteCommand>,
+    /// The rate of calls to the cloud.
+    ///
+    /// Default: `10` for `gce`, otherwise `2`.
+    #[schemars(range(min = 0.1, max = 1000))]
     pub max_calls_per_second: Option<f64>,
-    /// How long one call may take.
+    /// For one call, up to 10 minutes.
     pub timeout: Seconds,
+    /// For shapes that have no price of their own, and for disks and traffic.
     pub prices: Prices,
 }
 
@@ -80,7 +112,7 @@ impl Provider {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Driver {
     Gce,
@@ -88,32 +120,52 @@ pub enum Driver {
     Command,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(tag = "source", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Credentials {
     /// A Google service account's key, or an AWS credentials file.
-    File { path: PathBuf, profile: Option<String> },
-    /// It prints a Google access token, or what AWS's `credential_process` does.
-    Command { command: SiteCommand },
+    File {
+        /// Where the file is.
+        path: PathBuf,
+        /// The profile in an AWS file.
+        profile: Option<String>,
+    },
+    /// A command prints a Google access token, or what AWS's `credential_process` does.
+    Command {
+        /// The program to run, and its arguments.
+        command: SiteCommand,
+    },
     /// AWS's usual variables.
     Environment {},
     /// The service account of the Google machine that polder runs on.
-    Metadata { host: Option<String> },
+    Metadata {
+        /// The metadata server, as `HOST` or `HOST:PORT`.
+        ///
+        /// Default: Google's own.
+        host: Option<String>,
+    },
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prices {
+    /// The rates for spot machines. They count only with `disk_gib`.
     pub spot: Option<UnitPrices>,
+    /// The rates for on-demand machines. They count only with `disk_gib`.
     pub on_demand: Option<UnitPrices>,
+    /// For a GiB of disk.
     pub disk_gib: Option<Rate>,
+    /// For a GiB that is sent out.
     pub egress_gib: Money,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UnitPrices {
+    /// For a core.
     pub core: Rate,
+    /// For a GiB of memory.
     pub memory_gib: Rate,
+    /// For a GPU.
     pub gpu: Option<Rate>,
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -17,8 +18,9 @@ const DAY_NAMES: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// The moments at which a wall clock in one time zone shows certain days and times.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Calendar {
     zone: TimeZone,
     hours: Vec<Hours>,
@@ -44,13 +46,25 @@ impl Calendar {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Written {
+    /// A name such as `"Europe/London"`.
+    #[schemars(with = "String")]
     time_zone: Zone,
+    /// Days, times or both, such as `"Mon-Fri 09:00-18:00"`.
+    ///
+    /// Default: all day.
+    #[schemars(with = "Option<Vec<String>>", length(min = 1))]
     hours: Option<Vec<Hours>>,
+    /// Only on these dates or ranges, such as `"2026-12-24..2027-01-01"`.
+    ///
+    /// Default: every date.
+    #[schemars(with = "Option<Vec<String>>", length(min = 1))]
     dates: Option<Vec<Dates>>,
+    /// Not on these dates or ranges.
     #[serde(default)]
+    #[schemars(with = "Vec<String>", extend("default" = []))]
     except: Vec<Dates>,
 }
 

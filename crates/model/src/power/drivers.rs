@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Placeholder, PowerPolicy, SiteCommand, Template};
 use crate::UnitError;
-use crate::units::deserialize_written;
+use crate::units::{describe_written, deserialize_written};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WakeDriver {
     /// Wake-on-LAN.
@@ -24,7 +25,7 @@ pub enum WakeDriver {
     Command,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SleepDriver {
     /// The site's own tool puts machines to sleep, and polder only wakes them.
@@ -55,24 +56,40 @@ impl PowerPolicy {
 }
 
 /// How to log in to the management controllers of a group of machines.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bmc {
-    /// Gives an [`Endpoint`]. A machine's own [`crate::Reach::bmc`] comes first.
+    /// `HOST` or `HOST:PORT`, from `{name}` or `{host}`. The inventory's `bmc` column comes first.
     #[serde(deserialize_with = "bmc_address")]
     pub address: Option<Template>,
     /// For addresses that name none.
+    ///
+    /// Default: 623 for IPMI, 443 for Redfish.
     pub port: Option<NonZeroU16>,
+    /// Whom to log in as.
+    ///
+    /// Required for both drivers.
     pub user: Option<String>,
+    /// A file with the password on one line.
     pub password_file: Option<PathBuf>,
+    /// In place of `password_file`: the name of an environment variable.
     #[serde(deserialize_with = "variable_name")]
     pub password_env: Option<String>,
+    /// For IPMI: 1 to 17, usually 3 or 17.
+    ///
+    /// Default: as `ipmitool` chooses.
     #[serde(deserialize_with = "cipher_suite")]
+    #[schemars(range(min = 1, max = 17))]
     pub cipher_suite: Option<u8>,
+    /// The level of an IPMI session.
     pub privilege: IpmiPrivilege,
     /// The id of the Redfish system, for a controller that has several.
     pub system: Option<Template>,
+    /// For Redfish: `"unverified"` accepts any certificate, and `"off"` is plain HTTP.
     pub tls: Tls,
+    /// PEM certificates to trust for Redfish.
+    ///
+    /// Default: the system's.
     pub ca_file: Option<PathBuf>,
 }
 
@@ -85,7 +102,7 @@ impl Bmc {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IpmiPrivilege {
     #[default]
@@ -94,7 +111,7 @@ pub enum IpmiPrivilege {
 }
 
 /// How a Redfish connection is protected.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tls {
     #[default]
@@ -172,10 +189,12 @@ impl std::fmt::Display for Endpoint {
 }
 
 crate::units::deserialize_written!(Endpoint, "a host such as \"cm.example.org:9618\"");
+describe_written!(Endpoint, { "type": "string", "minLength": 1 });
 
 /// Where the magic packets for one subnet go.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenSubnet")]
+#[schemars(with = "WrittenSubnet")]
 pub struct Subnet {
     pub network: IpNet,
     pub route: Route,
@@ -193,11 +212,18 @@ impl Route {
     pub const PORT: u16 = 9;
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenSubnet {
+    /// The machines' addresses, in CIDR form.
+    #[schemars(with = "String")]
     network: Network,
+    /// An IP address, with `:PORT` if not 9.
+    ///
+    /// Default: the network's broadcast address.
+    #[schemars(with = "Option<String>")]
     target: Option<Target>,
+    /// In place of `target`: has a host in that subnet send the packet.
     relay: Option<SiteCommand>,
 }
 

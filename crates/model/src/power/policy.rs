@@ -3,30 +3,39 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::{Bmc, Calendar, SiteCommand, SleepDriver, Subnet, WakeDriver};
 use crate::{Limit, Name, NodePatterns, Seconds, Timestamp};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PowerPolicy {
-    /// A machine belongs to the first group that names it.
+    /// Groups of machines that are managed alike.
     pub machines: Vec<MachineGroup>,
+    /// Machines that no group manages.
+    #[schemars(extend("default" = []))]
     pub exclude: NodePatterns,
-    /// Ethers or CSV files.
+    /// [Ethers or CSV files](power-drivers.md#inventory-files), read at the start.
     pub inventory: Vec<PathBuf>,
+    /// [Where magic packets go](power-drivers.md#wake-on-lan).
     pub subnets: Vec<Subnet>,
+    /// [Stretches of local time](power-drivers.md#calendars). Each needs `hours` or `dates`.
     pub calendars: BTreeMap<Name, Calendar>,
+    /// Which waiting jobs are worth a machine, and how fast machines are woken.
     pub wake: WakePolicy,
+    /// The rate of sleeps; 0 stops them.
     pub max_sleeps_per_minute: u32,
+    /// The rate of switches of personality; 0 stops them.
     pub max_switches_per_minute: u32,
-    /// A machine that the pool has not heard from for this long counts as asleep.
+    /// A machine with no job that the pool has not heard from for this long is asleep.
     pub silent_after: Seconds,
-    /// How long a driver may take over one order.
+    /// How long a driver may take over one order, up to 10 minutes.
     pub timeout: Seconds,
-    /// The first that applies at a moment sets the price.
+    /// The price and carbon of electricity. The first tariff that applies is used.
     pub tariffs: Vec<Tariff>,
+    /// Shown after sums of money.
     pub currency: Name,
 }
 
@@ -65,18 +74,22 @@ impl PowerPolicy {
 }
 
 /// Which waiting jobs are worth a machine, and how fast machines are woken.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WakePolicy {
     /// How long jobs must have waited.
     pub after: Seconds,
-    /// The same, for jobs that can flock to another pool.
+    /// How long jobs that can flock to another pool must have waited.
     pub after_if_flocking: Seconds,
+    /// Jobs below it wake nothing.
     pub min_job_priority: Option<i64>,
-    /// In HTCondor a larger figure is a worse priority.
+    /// Jobs of users above it wake nothing. It is as `condor_userprio` shows it, where larger is
+    /// worse.
     pub max_user_priority: Option<f64>,
+    /// The rate of wakes.
     pub max_per_minute: u32,
-    /// How often a machine is called before it is set aside.
+    /// Calls before a machine is set aside.
+    #[schemars(range(min = 1))]
     pub tries: u32,
 }
 
@@ -94,32 +107,51 @@ impl Default for WakePolicy {
 }
 
 /// Machines that are managed alike.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["names"]))]
 pub struct MachineGroup {
+    /// A machine belongs to the first group that names it.
     pub names: NodePatterns,
+    /// The [driver](power-drivers.md#drivers) that wakes them.
     pub wake: WakeDriver,
+    /// The driver that puts them to sleep. With `"site"`, polder only wakes them.
     pub sleep: SleepDriver,
+    /// [Wakes a machine](power-drivers.md#commands).
+    ///
+    /// Required for `wake = "command"`.
     pub wake_command: Option<SiteCommand>,
+    /// Puts a machine to sleep.
+    ///
+    /// Required for `sleep = "command"`.
     pub sleep_command: Option<SiteCommand>,
+    /// The login for [IPMI and Redfish](power-drivers.md#ipmi-and-redfish).
     pub bmc: Bmc,
+    /// How long a machine must be idle before it may sleep.
     pub idle_time: Seconds,
+    /// How long a machine must be up before it may sleep.
     pub min_uptime: Seconds,
-    /// How long after its last key press a person still counts as using a machine.
+    /// How long after a key press a person still counts as there.
     pub keyboard_idle: Seconds,
-    /// How many idle machines are kept awake.
+    /// Idle machines to keep awake: a number, or a share of the group. Not with `sleep = "site"`.
+    #[schemars(extend("default" = 0))]
     pub spares: Limit,
     /// How long a machine may take to join the pool, after a wake or a switch.
     pub boot_timeout: Seconds,
-    /// How long it may take to go down. Until then it is neither woken nor given jobs.
+    /// How long it may take to go down, and at least twice `power.timeout`. Until then it is
+    /// neither woken nor given jobs.
     pub shutdown_time: Seconds,
-    /// Calendars during which all are kept awake, none is put to sleep, and none is woken.
+    /// Calendars during which all are kept awake.
     pub stay_awake: Vec<Name>,
+    /// Calendars during which none is put to sleep.
     pub no_sleep: Vec<Name>,
+    /// Calendars during which none is woken.
     pub no_wake: Vec<Name>,
+    /// What one machine draws.
     pub watts: Option<Watts>,
+    /// The operating systems that these machines can run.
     pub personalities: Vec<PersonalityPolicy>,
-    /// How long a machine keeps a personality before it may be switched again.
+    /// The least time between one machine's switches.
     pub min_personality_time: Seconds,
 }
 
@@ -156,18 +188,22 @@ impl Default for MachineGroup {
 }
 
 /// One operating system that a group's machines can run.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "attributes", "switch_command"]))]
 pub struct PersonalityPolicy {
+    /// Its own name within the group.
     pub name: Name,
-    /// The attributes by which its ads are known, such as `OpSys = "LINUX"`.
+    /// The values by which its ads are known, such as `OpSys = "LINUX"`.
     #[serde(default)]
     pub attributes: BTreeMap<String, AttributeValue>,
-    /// Its name in the pool where that is not the machine's, such as `{host}-vm.example.org`.
+    /// Its name in the pool, from `{name}` or `{host}`, such as `{host}-vm.example.org`.
+    ///
+    /// Default: the machine's.
     pub hostname: Option<String>,
-    /// Its ad, for as long as no machine has been seen in it.
+    /// Its ad, until a machine has been seen in it.
     pub ad_file: Option<PathBuf>,
-    /// Moves a machine into it.
+    /// Moves a machine into this personality.
     pub switch_command: SiteCommand,
     /// This many machines are never switched away from it.
     #[serde(default)]
@@ -177,7 +213,7 @@ pub struct PersonalityPolicy {
     pub required_during: Vec<Name>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "text, a whole number, true or false")]
 pub enum AttributeValue {
     Bool(bool),
@@ -186,29 +222,42 @@ pub enum AttributeValue {
 }
 
 /// What one machine draws.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watts {
+    /// While it sleeps.
     #[serde(default, deserialize_with = "amount")]
+    #[schemars(range(min = 0, max = 1_000_000))]
     pub asleep: f64,
+    /// While it is awake with no job.
     #[serde(deserialize_with = "amount")]
+    #[schemars(range(min = 0, max = 1_000_000))]
     pub idle: f64,
+    /// What each busy core adds.
     #[serde(default, deserialize_with = "amount")]
+    #[schemars(range(min = 0, max = 1_000_000))]
     pub per_busy_core: f64,
-    /// Never counted as less than `idle`.
+    /// While it boots; never counted as less than `idle`.
     #[serde(default, deserialize_with = "amount")]
+    #[schemars(range(min = 0, max = 1_000_000))]
     pub booting: f64,
 }
 
 /// The price and the carbon of a kilowatt-hour.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tariff {
-    /// The calendars during which it applies; always, if there are none.
+    /// The calendars during which it applies.
+    ///
+    /// Default: always.
     pub during: Vec<Name>,
+    /// The price of a kilowatt-hour.
     #[serde(deserialize_with = "amount")]
+    #[schemars(range(min = 0, max = 1_000_000))]
     pub price_per_kwh: f64,
+    /// The carbon of a kilowatt-hour.
     #[serde(deserialize_with = "amount")]
+    #[schemars(range(min = 0, max = 1_000_000))]
     pub co2_kg_per_kwh: f64,
 }
 

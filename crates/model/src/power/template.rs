@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::units::deserialize_written;
+use crate::units::{describe_written, deserialize_written};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placeholder {
@@ -85,6 +85,7 @@ impl FromStr for Template {
 }
 
 deserialize_written!(Template, "text such as \"{host}\"");
+describe_written!(Template, { "title": "string", "type": ["number", "string"] });
 
 /// A program and its arguments. No shell reads them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,6 +138,13 @@ impl<'de> Deserialize<'de> for SiteCommand {
         source.deserialize_seq(Words)
     }
 }
+
+describe_written!(SiteCommand, {
+    "title": "command",
+    "type": "array",
+    "items": { "type": ["number", "string"] },
+    "minItems": 1,
+});
 
 #[cfg(test)]
 mod tests {

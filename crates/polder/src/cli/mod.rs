@@ -1,5 +1,7 @@
 //! The command line. Its doc comments are the text of `--help`.
 
+#[cfg(test)]
+mod documented;
 mod users;
 
 use std::path::PathBuf;

@@ -12,12 +12,14 @@ use polder_cloud::Clouds;
 use polder_control::{BatchError, Enrolment, Mode, Settings};
 use polder_model::Mistake;
 use polder_process::in_parallel;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Config;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "lowercase")]
+#[schemars(extend("enum" = ["htcondor", "slurm", "pbs", "torque", "openpbs"]))]
 pub enum BatchSystem {
     Htcondor,
     Slurm,

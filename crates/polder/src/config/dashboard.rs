@@ -3,16 +3,18 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 const USUAL_PORT: u16 = 8441;
 
 /// The dashboard, metrics and JSON API that `polder run` serves.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dashboard {
-    /// An address and port, or `off`. It asks for no password, so keep it on loopback or behind a
-    /// proxy that does.
+    /// An address and port, a port alone for loopback, or `"off"`. It asks for no password, so keep
+    /// it on loopback or behind a proxy that does.
+    #[schemars(with = "String", extend("default" = "127.0.0.1:8441"))]
     pub listen: Listen,
 }
 

@@ -2,7 +2,9 @@
 
 mod batch;
 mod dashboard;
+mod keys;
 mod power;
+mod reference;
 mod schema;
 
 use std::os::unix::fs::MetadataExt;
@@ -14,12 +16,14 @@ use polder_batch::{htcondor, pbs, slurm};
 use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
 use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
 use polder_portal::PortalConfig;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use toml::de::DeTable;
 
 pub use self::batch::BatchSystem;
 pub use self::dashboard::{Dashboard, Listen};
-pub use self::schema::{reference, schema};
+pub use self::reference::reference;
+pub use self::schema::schema;
 use crate::files::{explain_at, explain_toml_error, read_text};
 
 pub const LOCAL_FILE: &str = "polder.toml";
@@ -29,24 +33,44 @@ const SYSTEM_STATE: &str = "/var/lib/polder";
 /// What `polder init` writes.
 pub const TEMPLATE: &str = include_str!("polder.toml");
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "polder.toml")]
 pub struct Config {
+    /// The time between cycles, from 1 s to 1 h.
     #[serde(deserialize_with = "interval")]
     pub interval: Seconds,
+    /// See [the state folder](#the-state-folder).
+    ///
+    /// Default: `/var/lib/polder` for root or if it exists; otherwise `~/.local/state/polder`.
     pub state_dir: PathBuf,
-    /// By default, the one that is found.
+    /// The batch system. The last two are other names for `"pbs"`.
+    ///
+    /// Default: [the one that is found](batch-systems.md#which-one-is-used).
     pub batch: Option<BatchSystem>,
+    /// The dashboard, metrics and JSON API that `polder run` serves.
     pub dashboard: Dashboard,
+    /// [Holds](holds.md) explains these.
     pub holds: HoldPolicy,
+    /// [Sleeping and waking](power.md) and [power drivers](power-drivers.md) explain these.
     pub power: PowerPolicy,
+    /// [Renting](cloud.md) explains these, and has an example. [Some keys differ on
+    /// Slurm](slurm.md#cloud).
     pub cloud: CloudPolicy,
+    /// [HTCondor](htcondor.md) explains these.
     pub htcondor: htcondor::Settings,
+    /// [Slurm](slurm.md) explains these.
     pub slurm: slurm::Settings,
+    /// [Torque and OpenPBS](pbs.md) explains these.
     pub pbs: pbs::Settings,
+    /// [Jobs](jobs.md) and [the portal](portal.md) explain these. Through a portal, its config
+    /// applies, and a user's own gives only `portal` and `portal_ca`.
     pub jobs: JobsConfig,
+    /// For [a job's summary](jobs.md#mail).
     pub mail: MailConfig,
+    /// Space for users' files, which jobs can read and write.
     pub scratch: ScratchConfig,
+    /// [The portal](portal.md) explains these.
     pub portal: PortalConfig,
     /// Where this user's own jobs are kept. A site's `state_dir` is not theirs to write in.
     #[serde(skip)]
@@ -246,9 +270,8 @@ fn checked_interval(interval: Seconds) -> Result<Seconds, String> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn every_key_of_the_template_is_accepted_once_uncommented() {
-        let uncommented: String = TEMPLATE
+    pub fn uncommented_template() -> String {
+        TEMPLATE
             .lines()
             .map(|line| {
                 line.strip_prefix("# ")
@@ -256,8 +279,12 @@ mod tests {
                     .unwrap_or(line)
             })
             .flat_map(|line| [line, "\n"])
-            .collect();
-        let config: Config = toml::from_str(&uncommented).unwrap();
+            .collect()
+    }
+
+    #[test]
+    fn every_key_of_the_template_is_accepted_once_uncommented() {
+        let config: Config = toml::from_str(&uncommented_template()).unwrap();
         assert_eq!(config.interval, Policy::DEFAULT_INTERVAL);
         assert_eq!(config.holds.urgency, HoldPolicy::default().urgency);
         assert_eq!(config.holds.max_wide_share, Some(HoldPolicy::DEFAULT_WIDE_SHARE));
