@@ -53,7 +53,7 @@ impl Announcer {
                 debug!("{would}{decision}");
             } else {
                 let (action, node) = (decision.action.kind(), &**decision.action.node());
-                info!(action, node, reason = %decision.reason, acting = report.acting, "{would}{decision}");
+                info!(action, node, why = %decision.reason, acting = report.acting, "{would}{decision}");
             }
         }
         self.announce_trouble(report);

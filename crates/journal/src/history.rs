@@ -1,6 +1,6 @@
 //! The farm's history, in ever coarser stretches as it gets older.
 
-use polder_control::{JournalError, Stretch};
+use polder_control::{JournalError, Stretch, WIDTHS};
 use polder_model::{Seconds, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
@@ -25,6 +25,8 @@ pub struct History {
     pub from: Timestamp,
     pub until: Timestamp,
     pub step_s: Seconds,
+    /// What the positions in each stretch's `widths` stand for.
+    pub widths: [&'static str; WIDTHS.len()],
     /// Oldest first. There are none for times when the loop did not run.
     pub stretches: Vec<Stretch>,
 }
@@ -84,6 +86,6 @@ impl JournalReader {
             let rows = query.query_and_then([step_s.0, from.0, until.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
             rows.collect()
         })?;
-        Ok(History { from, until, step_s, stretches })
+        Ok(History { from, until, step_s, widths: WIDTHS.map(|(_, name)| name), stretches })
     }
 }

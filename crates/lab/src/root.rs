@@ -30,6 +30,19 @@ const EMULATORS: [&str; 11] = [
 pub(crate) const PYTHON_PACKAGES: &str = "usr/local/lib/python3.13/dist-packages";
 const ADD_USERS: &str = r#"--customize-hook=chroot "$1" sh -c "for user in alice bob portal \
     slot1 slot2 slot3 slot4 slot5 slot6 slot7 slot8; do useradd -m \$user; done""#;
+/// slurmdbd fails at its first query with Debian 13's MariaDB client library, and works with this.
+pub(crate) const OLDER_MARIADB_LIBRARY: &str = "/opt/debian-12/usr/lib/*/libmariadb.so.3";
+/// Its argument is the root.
+const UNPACK_OLDER_MARIADB: &str = r#"
+root=$(realpath "$0") && cd "$(mktemp -d)" && mkdir -p lists/partial
+sed -n '1s/trixie/bookworm/p' "$root/etc/apt/sources.list" >sources.list
+apt="apt-get -qq -o APT::Sandbox::User=root -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=none
+    -o Dir::State::Lists=$PWD/lists -o Dir::State::Status=/dev/null -o Dir::Cache=$PWD"
+$apt update
+$apt download libmariadb3
+dpkg-deb -x libmariadb3_*.deb "$root/opt/debian-12"
+rm -r "$PWD"
+"#;
 /// Written last, so that an interrupted build is never taken for a whole one.
 const STAMP: &str = "polder-lab-packages";
 
@@ -83,6 +96,10 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
         .is_ok_and(|status| status.success());
     if !built {
         return Err(Unavailable("mmdebstrap failed; its messages are above".into()));
+    }
+    let fetched = Command::new("sh").args(["-ec", UNPACK_OLDER_MARIADB]).arg(root).status();
+    if !fetched.is_ok_and(|status| status.success()) {
+        return Err(Unavailable("apt-get failed; its messages are above".into()));
     }
     let unpacked = pip()
         .args(["install", "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:"])

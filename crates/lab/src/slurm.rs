@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use crate::root::OLDER_MARIADB_LIBRARY;
 use crate::{output_of, wait_for};
 
 const CONFIG: &str = "\
@@ -47,9 +48,6 @@ mariadbd $mysql --skip-grant-tables --bind-address=127.0.0.1 --socket=/tmp/mysql
 umask 077
 printf '%s\\n' DbdHost=localhost SlurmUser=root StorageType=accounting_storage/mysql StorageHost=127.0.0.1 \\
   LogFile=/var/log/slurm/dbd >/etc/slurm/slurmdbd.conf
-until [ -S /tmp/mysql/socket ]; do sleep 0.1; done
-slurmdbd >/dev/null 2>&1
-until sacctmgr -i add cluster lab >/dev/null 2>&1; do sleep 0.2; done
 ";
 
 /// A running cluster. It ends with the sandbox.
@@ -85,6 +83,11 @@ impl Slurm {
         let slurm = Self(());
         if extra_config.contains(Self::ACCOUNTING) {
             shell(START_DATABASE);
+            wait_for("MariaDB", 90, || fs::exists("/tmp/mysql/socket").is_ok_and(|it| it));
+            shell(&format!("LD_PRELOAD=$(ls {OLDER_MARIADB_LIBRARY}) slurmdbd >/dev/null 2>&1"));
+            wait_for("slurmdbd", 90, || {
+                shell("sacctmgr -i add cluster lab 2>&1 || true").contains("Adding")
+            });
         }
         slurm.start_controller();
         (1..=cores.len())

@@ -28,7 +28,7 @@ pub use snapshot::{
     Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
     NotDemandCause, RunningJob, SeenHold, Snapshot, Standing,
 };
-pub use text::{count, printable, shell_word};
+pub use text::{count, is_job_id, printable, shell_word};
 pub use time::{Seconds, Timestamp};
 pub use units::{Limit, Megabytes, Share, UnitError};
 

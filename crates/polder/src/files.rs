@@ -1,8 +1,8 @@
 //! Reads the files that users name, within limits, and writes them.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -35,11 +35,16 @@ pub fn write_result(path: &Path, text: &str) -> Result<()> {
     std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A file that it makes is for this account's eyes only.
+/// The file is for this account's eyes only.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(bytes))
-        .with_context(|| format!("cannot write {}", path.display()))
+    let write = |mut file: File| {
+        if file.metadata()?.is_file() {
+            file.set_permissions(Permissions::from_mode(0o600))?;
+        }
+        file.write_all(bytes)
+    };
+    file.and_then(write).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// `FILE:LINE: KEY: what is wrong`, from an error that knows only its place in the text.

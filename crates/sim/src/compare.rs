@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use polder_model::Seconds;
 use serde::Serialize;
 
 use crate::{Manager, Measures, Setup, SimError, simulate};
@@ -65,8 +66,31 @@ pub fn compare(
     Ok(runs.collect())
 }
 
+/// One entrant's result on a campus, or on a site with a cloud.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Played<M> {
+    pub policy: &'static str,
+    pub setting: String,
+    #[serde(flatten)]
+    pub measures: M,
+}
+
+/// `play` says how much of `duration` it has played.
+pub(crate) fn play_all<M: Sync, R: Send>(
+    entrants: &[Entrant<M>],
+    duration: Seconds,
+    progress: &(dyn Fn(f64) + Sync),
+    play: impl Fn(&M, &mut dyn FnMut(Seconds)) -> Result<R, SimError> + Sync,
+) -> Result<Vec<Played<R>>, SimError> {
+    on_every_core(entrants, progress, |entrant, reached| {
+        let measures =
+            play(&entrant.manager, &mut |elapsed| reached(elapsed.0 as f64 / duration.0 as f64))?;
+        Ok(Played { policy: entrant.policy, setting: entrant.setting.clone(), measures })
+    })
+}
+
 /// Plays each entrant, and gives the results in order. `play` says how far it has got, from 0 to 1.
-pub(crate) fn on_every_core<E: Sync, R: Send>(
+fn on_every_core<E: Sync, R: Send>(
     entrants: &[E],
     progress: &(dyn Fn(f64) + Sync),
     play: impl Fn(&E, &mut dyn FnMut(f64)) -> Result<R, SimError> + Sync,

@@ -20,7 +20,7 @@ mod tally;
 mod workload;
 
 pub use baseline::{Defrag, RalScript};
-pub use compare::{Entrant, Run, compare, is_outdone, waste_at_wait};
+pub use compare::{Entrant, Played, Run, compare, is_outdone, waste_at_wait};
 pub use farm::ManualFarm;
 pub use fault::{Fault, FaultKind};
 pub use layout::Layout;

@@ -214,6 +214,12 @@ fn of_cloud(Shown { report, totals, policy, .. }: &Shown, text: &mut Exposition)
         "period",
         budgets().map(|(period, it)| (period, it.spent_usd.0)),
     );
+    text.labelled(
+        "budget_committed_usd",
+        "What the rented machines could yet cost in it.",
+        "period",
+        budgets().map(|(period, it)| (period, it.committed_usd.0)),
+    );
 }
 
 #[cfg(test)]

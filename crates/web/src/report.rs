@@ -155,7 +155,7 @@ fn summary(history: &History) -> Table {
     }
 }
 
-/// Every figure of every stretch.
+/// A row for each stretch.
 pub fn history_csv(history: &History) -> String {
     let names = columns(&Stretch::default()).into_iter().map(|(name, _)| name);
     let row = |stretch: &Stretch| {
@@ -180,6 +180,7 @@ fn columns(it: &Stretch) -> Vec<(String, f64)> {
             ("mean_running", it.mean(sums.running_job_seconds)),
             ("mean_waiting", it.mean(sums.waiting_job_seconds)),
             ("started", sums.started as f64),
+            ("longest_wait_s", sums.longest_wait_s as f64),
             ("mean_wait_s", sums.mean_wait_s().unwrap_or(f64::NAN)),
         ];
         all.extend(figures.map(|(name, value)| (format!("width_{width}_{name}"), value)));

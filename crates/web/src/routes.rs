@@ -153,11 +153,12 @@ fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
                 Status::new(shown.report.clone(), true, Some(&board.journal()?), shown.now());
             as_json(&status.map_err(|error| error.to_string())?)
         }
-        "/v1/nodes" => as_json(&shown.nodes),
+        "/v1/nodes" => as_json(&json!({ "nodes": shown.nodes })),
         "/v1/history" => as_json(&history()?),
         "/v1/actions" => {
             let most = visit.number("count")?.unwrap_or(100).min(MAX_ACTIONS as usize) as u32;
-            as_json(&board.actions(Some(visit.text("node")).filter(|it| !it.is_empty()), most)?)
+            let node = Some(visit.text("node")).filter(|it| !it.is_empty());
+            as_json(&json!({ "actions": board.actions(node, most)? }))
         }
         _ => {
             let known = "there is no such page; the API has /v1/status, /v1/nodes, /v1/actions and /v1/history";

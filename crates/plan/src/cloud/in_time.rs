@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polder_model::{Demand, Seconds};
 
 use super::rentals::Rentals;
-use crate::forecast::value_at;
+use crate::forecast::{value_at, work_done};
 
 /// What running jobs are expected to free in time, by their node's class and their own cores.
 pub(super) struct Turnover {
@@ -25,7 +25,7 @@ impl Turnover {
             // What is free beside the jobs can be used once they make room.
             let share = |amount: u32| f64::from(amount) / node.running.len() as f64;
             for job in &node.running {
-                let age = Seconds(((scene.now - job.started).0 as f64 * speed) as i64);
+                let age = work_done(scene.now - job.started, speed);
                 let ended_by = scene.outlook.of_class(job.class).curve.ended_by(age);
                 let chance = f64::from(value_at(ended_by, (within.0 as f64 * speed) as f32));
                 let sum = freed.entry((node.class, job.size.cores)).or_default();

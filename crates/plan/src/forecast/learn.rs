@@ -160,7 +160,7 @@ impl Forecasts {
 
 /// Run times are learned as they would be on the farm's own cores.
 #[inline]
-fn work_done(time: Seconds, speed: f64) -> Seconds {
+pub(crate) fn work_done(time: Seconds, speed: f64) -> Seconds {
     if speed == 1.0 { time } else { Seconds((time.0 as f64 * speed) as i64) }
 }
 

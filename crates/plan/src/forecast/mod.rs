@@ -14,6 +14,7 @@ use polder_model::{JobClass, RunningJob, Seconds, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use curve::{Curve, HORIZONS, LANES, Lanes, over_time, value_at};
+pub(crate) use learn::work_done;
 use life_table::{BANDS, LifeTable};
 use tail::Tail;
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use polder_batch::{JobFacts, JobState};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Gap, Machine, Name, Reach, Resources, Seconds, count, printable};
+use polder_model::{Gap, Machine, Name, Reach, Resources, Seconds, count, is_job_id, printable};
 use polder_plan::{MachineStatus, NodeVerdict, RentalStatus, explain_node};
 use serde::Serialize;
 
@@ -84,15 +84,6 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     let report = look.controller.report();
     let acting = last.is_some_and(|last| last.acting) && socket::is_listening(&config.state_dir);
     Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices: report.notices.clone() })
-}
-
-/// Takes HTCondor's `12.3`, Slurm's `12_3`, and PBS's `12[3]` and `12.server`, but no address.
-fn is_job_id(subject: &str) -> bool {
-    let id = subject.split('#').nth(1).unwrap_or(subject);
-    let (job, after) = id.split_once('.').unwrap_or((id, "0"));
-    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    job.trim_end_matches("[]").trim_end_matches(']').splitn(2, ['_', '[']).all(is_number)
-        && (is_number(after) || after.starts_with(char::is_alphabetic))
 }
 
 fn job(id: &str, look: &mut Look) -> Result<Subject> {

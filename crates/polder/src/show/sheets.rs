@@ -62,8 +62,8 @@ fn standard<R>(runs: &[R], policy: fn(&R) -> &str) -> Option<(&R, Vec<&R>)> {
 pub fn of_holds(simulation: &Simulation) -> Sheet {
     let columns = [
         ("Waste", Percent),
-        ("Wide jobs' mean wait", Duration),
-        ("95% of them", Duration),
+        ("Mean wide wait", Duration),
+        ("P95 wide wait", Duration),
         ("Never started", Number),
         ("Jobs a day", Number),
     ];
@@ -165,8 +165,8 @@ pub fn of_hybrid(simulation: &Simulation<hybrid::Run>) -> Sheet {
         ("Mean wait", Duration),
         ("Rented", Usd),
         ("kWh", Number),
-        ("Rented core-hours finished", Number),
-        ("Preempted", Number),
+        ("Finished rented core-hours", Number),
+        ("Preempted core-hours", Number),
     ];
     let cost = |it: &hybrid::Measures| it.rented_usd + it.electricity_usd;
     let row = |it: &hybrid::Measures| {

@@ -11,7 +11,12 @@ use serde_json::{Value, json};
 use crate::browser::{Browser, client, get};
 use crate::program::{Daemon, Site, assert_has};
 
-pub const MARKUP: &str = "<img src=x onerror=alert()>&amp;";
+pub const MARKUP: &str = "a<img src=x onerror=alert()>&amp;z";
+const MONITORING: [(&str, &str); 3] = [
+    ("alerts.yml", include_str!("../../../../examples/monitoring/alerts.yml")),
+    ("alerts_test.yml", include_str!("../../../../examples/monitoring/alerts_test.yml")),
+    ("grafana.json", include_str!("../../../../examples/monitoring/grafana.json")),
+];
 
 /// Two full nodes, and a wide job whose name is markup.
 pub fn starved_farm() -> (Site, FakePbs) {
@@ -51,7 +56,7 @@ fn the_api_the_metrics_and_the_report_follow_a_hold_from_its_start_to_its_job() 
     let url = polder.dashboard();
     assert_eq!(get(&format!("{url}/healthz")), (200, "ok\n".into()));
     let held = json_at(&format!("{url}/v1/status"))["holds"][0]["node"].clone();
-    assert_eq!(json_at(&format!("{url}/v1/actions?count=1"))[0]["node"], held);
+    assert_eq!(json_at(&format!("{url}/v1/actions?count=1"))["actions"][0]["node"], held);
 
     let on_held = |state: &mut polder_lab::PbsState, most: usize| {
         let jobs =
@@ -62,7 +67,7 @@ fn the_api_the_metrics_and_the_report_follow_a_hold_from_its_start_to_its_job() 
     let cores = json!({ "busy": 1, "held": 3, "free": 0, "closed": 0, "asleep": 0, "rented": 0 });
     let shown = json!({ "name": held, "cores": cores });
     wait_for("the idle cores to show", 30, || {
-        json_at(&format!("{url}/v1/nodes")).as_array().unwrap().contains(&shown)
+        json_at(&format!("{url}/v1/nodes"))["nodes"].as_array().unwrap().contains(&shown)
     });
     on_held(&mut fake.state(), 4);
     fake.schedule();
@@ -133,7 +138,10 @@ fn a_simulation_is_written_as_a_page_and_as_csv() {
         &["core-hours idle for holds", "<svg"],
     );
     let table = fs::read_to_string(site.path("runs.csv")).unwrap();
-    assert_has(&table, &["Policy,Setting,Waste,", "\nnone,default,0,", "\npolder,default,"]);
+    assert_has(
+        &table,
+        &["policy,setting,waste_pct,mean_wide_wait_s,", "\nnone,default,0,", "\npolder,default,"],
+    );
     assert_has(
         &site.error("simulate --scenario demo --csv missing/runs.csv"),
         &["cannot write missing/runs.csv"],
@@ -192,6 +200,16 @@ fn live_every_page_of_the_demo_works_in_a_browser_and_its_metrics_pass_promtool(
             Command::new("promtool")
                 .args(["check", "metrics"])
                 .stdin(fs::File::open(site.write("metrics", &metrics)).unwrap()),
+        );
+        for (name, text) in MONITORING {
+            site.write(name, text);
+            let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+            words
+                .filter(|it| it.starts_with("polder_"))
+                .for_each(|it| assert_has(&metrics, &[&format!("# TYPE {it} ")]));
+        }
+        output_of(
+            Command::new("promtool").args(["test", "rules"]).arg(site.path("alerts_test.yml")),
         );
         assert!(demo.terminate().success());
 

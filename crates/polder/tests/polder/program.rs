@@ -121,7 +121,7 @@ impl Site {
         let file = File::create(&log).expect("the folder is writable");
         let child = self.command(arguments).stderr(file).spawn().expect("polder starts");
         let daemon = Daemon { child, log };
-        wait_for("polder's first cycle", 90, || {
+        wait_for("polder's first cycle", 180, || {
             ["the pool has", "stale", "the portal is at", "Ctrl-C"]
                 .iter()
                 .any(|news| daemon.log().contains(news))

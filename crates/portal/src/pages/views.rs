@@ -43,16 +43,16 @@ pub fn refusal(cause: &str) -> Markup {
 pub fn jobs(user: &str, jobs: &[JobReport], queue: Result<QueueState>) -> Markup {
     let sum = |count: fn(&JobReport) -> u64| jobs.iter().map(count).sum();
     let mut shown = vec![
-        tally(sum(|it| it.counts.running), "sections run", "of yours"),
-        tally(sum(|it| it.counts.waiting), "sections wait", "of yours"),
+        tally(sum(|it| it.counts.running), "running", "of your sections"),
+        tally(sum(|it| it.counts.waiting), "waiting", "of your sections"),
     ];
     for queue in queue.iter() {
         shown.push(tally(
             queue.free_cores,
-            "cores are free",
-            &format!("of {} on the farm", queue.cores),
+            "free",
+            &format!("of the farm's {} cores", queue.cores),
         ));
-        shown.push(tally(queue.active_jobs, "jobs are under way", "of all the portal's users"));
+        shown.push(tally(queue.active_jobs, "under way", "of all users' jobs"));
     }
     page(
         "Jobs",
@@ -102,7 +102,7 @@ pub fn job(user: &str, job: &JobReport) -> Markup {
             ]))
             @if let Some(why) = &job.why_waiting { p.notice { "Why sections wait: " (why) "." } }
             @for failure in &job.failures {
-                h2 { "Sections " (failure.sections) ": " (failure.what) }
+                h2 { @if failure.sections.as_slice().len() == 1 { "Section " } @else { "Sections " } (failure.sections) ": " (failure.what) }
                 @if !failure.log_tail.is_empty() { pre { (failure.log_tail.join("\n")) } }
                 p { @if failure.fault == Fault::Farm { "This is the farm's fault, not yours. " } "Next: " (failure.next) }
             }
@@ -122,7 +122,7 @@ fn row(job: u64, section: &SectionReport) -> Markup {
         td.tight { (section.host.as_deref().unwrap_or_default()) }
         td.number { (section.starts) }
         td.number { @if let Some(usage) = section.usage { (Seconds::about(usage.wall_seconds as f64)) } }
-        td.number { @if let Some(mib) = section.usage.and_then(|it| it.memory_mib) { (Megabytes(mib.into())) } }
+        td.number { @if let Some(mib) = section.usage.and_then(|it| it.memory_mib) { (Megabytes(mib)) } }
         td { @if section.state == SectionState::Running || section.output.is_some() { a href={ "/jobs/" (job) "/sections/" (section.number) } { "Log" } } }
     } }
 }

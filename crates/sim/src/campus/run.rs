@@ -4,22 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use polder_model::{Decision, Seconds};
-use serde::Serialize;
 
 use super::manager::Managing;
 use super::pool::{Pool, State};
 use super::{Campus, Manager, Measures};
-use crate::compare::on_every_core;
+use crate::compare::{Played, play_all};
 use crate::run::SCENARIO_START;
 use crate::{Entrant, SimError};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Run {
-    pub policy: &'static str,
-    pub setting: String,
-    #[serde(flatten)]
-    pub measures: Measures,
-}
+pub type Run = Played<Measures>;
 
 impl Run {
     /// Its waste and its mean wait.
@@ -36,11 +29,8 @@ pub fn compare(
     seed: u64,
     progress: &(dyn Fn(f64) + Sync),
 ) -> Result<Vec<Run>, SimError> {
-    on_every_core(entrants, progress, |entrant, reached| {
-        let measures = simulate(campus, &entrant.manager, seed, &mut |moment| {
-            reached(moment.elapsed().0 as f64 / campus.duration.0 as f64);
-        })?;
-        Ok(Run { policy: entrant.policy, setting: entrant.setting.clone(), measures })
+    play_all(entrants, campus.duration, progress, |manager, reached| {
+        simulate(campus, manager, seed, &mut |moment| reached(moment.elapsed()))
     })
 }
 

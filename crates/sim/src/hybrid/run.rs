@@ -2,22 +2,15 @@
 
 use polder_control::{Cycle, Report};
 use polder_model::{InstanceState, Policy, Seconds};
-use serde::Serialize;
 
 use super::manager::Managed;
 use super::site::Site;
 use super::{Manager, Measures};
-use crate::compare::on_every_core;
+use crate::compare::{Played, play_all};
 use crate::run::SCENARIO_START;
 use crate::{Entrant, Scenario, Setup, SimError};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Run {
-    pub policy: &'static str,
-    pub setting: String,
-    #[serde(flatten)]
-    pub measures: Measures,
-}
+pub type Run = Played<Measures>;
 
 /// Runs under each entrant, on every core. `progress` is told the part of one run that has just
 /// been played.
@@ -27,11 +20,8 @@ pub fn compare(
     seed: u64,
     progress: &(dyn Fn(f64) + Sync),
 ) -> Result<Vec<Run>, SimError> {
-    on_every_core(entrants, progress, |entrant, reached| {
-        let measures = simulate(scenario, &entrant.manager, seed, &mut |moment| {
-            reached(moment.elapsed().0 as f64 / scenario.duration.0 as f64);
-        })?;
-        Ok(Run { policy: entrant.policy, setting: entrant.setting.clone(), measures })
+    play_all(entrants, scenario.duration, progress, |manager, reached| {
+        simulate(scenario, manager, seed, &mut |moment| reached(moment.elapsed()))
     })
 }
 

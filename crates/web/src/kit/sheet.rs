@@ -79,6 +79,22 @@ impl Render for Table {
 }
 
 impl Table {
+    /// The header for programs, as in `mean_wait_s`.
+    fn keys(&self) -> Vec<String> {
+        let key = |(column, name): (usize, &String)| {
+            let unit = match self.rows.first().and_then(|row| row.get(column)) {
+                Some(Cell::Number(Unit::Duration, _)) => "s",
+                Some(Cell::Number(Unit::Percent, _)) => "pct",
+                Some(Cell::Number(Unit::Usd, _)) => "usd",
+                _ => "",
+            };
+            let name = name.to_lowercase().replace('+', " up");
+            let words = name.split(|it: char| !it.is_alphanumeric()).chain([unit]);
+            words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+        };
+        self.header.iter().enumerate().map(key).collect()
+    }
+
     /// Numbers are plain, durations in seconds, and one that is not known is empty.
     pub fn csv(&self) -> String {
         let field = |cell: &Cell| match cell {
@@ -95,9 +111,7 @@ impl Table {
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
         let rows = self.rows.iter().map(|row| row.iter().map(field).collect());
         // Writing to memory cannot fail.
-        std::iter::once(self.header.clone())
-            .chain(rows)
-            .for_each(|row| drop(writer.write_record(row)));
+        std::iter::once(self.keys()).chain(rows).for_each(|row| drop(writer.write_record(row)));
         String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
     }
 }
@@ -114,7 +128,7 @@ mod tests {
             Cell::Number(Unit::Usd, f64::NAN),
         ];
         let table = Table { header: ["a", "b", "c"].map(String::from).into(), rows: vec![row] };
-        assert_eq!(table.csv(), "a,b,c\n\"'=1+1,<b>\"\"\",-2.5,\n");
+        assert_eq!(table.csv(), "a,b,c_usd\n\"'=1+1,<b>\"\"\",-2.5,\n");
         assert!(table.render().into_string().contains("=1+1,&lt;b&gt;&quot;"));
     }
 }

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use polder_control::Waiting;
+use polder_model::is_job_id;
 
 use super::{MAX_ROWS, number, page, search};
 use crate::kit::{table, warning};
@@ -9,9 +10,7 @@ use crate::routes::{Refusal, Visit};
 
 pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
     let (report, asked) = (&visit.shown.report, visit.text("q"));
-    // HTCondor's ids may begin with a schedd's name.
-    let is_job =
-        asked.rsplit('#').next().is_some_and(|id| id.starts_with(|it: char| it.is_ascii_digit()));
+    let is_job = is_job_id(asked);
     let wanted = if is_job { String::new() } else { asked.to_lowercase() };
     let mut groups = report.waiting_groups();
     groups.retain(|group| {

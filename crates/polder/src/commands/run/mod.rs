@@ -169,12 +169,12 @@ impl Daemon<'_> {
         let attempt = (self.load)().and_then(|new| {
             let mut new = prepare(new, self.arguments)?;
             new.batch = new.batch.or(old.batch_system().ok());
-            let fixed =
-                |it: &Config| (it.state_dir.clone(), it.dashboard.listen, it.batch_system().ok());
-            ensure!(
-                fixed(&new) == fixed(&old),
-                "state_dir, batch and dashboard.listen change only at a restart"
-            );
+            // With other properties, nodes that are held could not be moved back.
+            let fixed = |it: &Config| {
+                let properties = (it.pbs.ordinary.clone(), it.pbs.wide.clone(), it.pbs.resource.clone());
+                (it.state_dir.clone(), it.dashboard.listen, it.batch_system().ok(), properties)
+            };
+            ensure!(fixed(&new) == fixed(&old), "state_dir, batch, dashboard.listen and the properties under [pbs] change only at a restart");
             let parts = Parts::new(&new, self.stop.clone())?;
             controller.save_forecasts()?;
             Ok((parts, new))

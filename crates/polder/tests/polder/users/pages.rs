@@ -31,7 +31,7 @@ fn live_a_user_signs_in_and_sees_their_own_jobs_failures_and_logs() {
         browser.inspect("portal-sign-in");
         let alices = token("alice");
         browser.submit(alices.trim());
-        assert_has(&browser.text(), &["alice", "1 ana", "1 of 3", "of 4 on the farm"]);
+        assert_has(&browser.text(), &["alice", "1 ana", "1 of 3", "of the farm's 4 cores"]);
         browser.inspect("portal-jobs");
         browser.click("a[href='/jobs/1']");
         assert_has(&browser.text(), &["exit status 3", &format!("section {MARKUP} 2"), "n1.test"]);
