@@ -1,3 +1,0 @@
-pub fn run(_: &[String]) -> anyhow::Result<()> {
-    anyhow::bail!("not there yet")
-}
