@@ -14,7 +14,7 @@ use polder_control::{
 use polder_journal::{Lock, SqliteJournal};
 use polder_model::{HoldPolicy, Policy, Seconds, Timestamp};
 use polder_sim::Scenario;
-use polder_sim::hybrid::{Levers, Manager, simulate};
+use polder_sim::hybrid::{Levers, Manager, Moment, simulate};
 use polder_web::Board;
 
 use crate::clusters;
@@ -23,8 +23,8 @@ use crate::cycle::{memory, timed};
 const YEAR: Seconds = Seconds::days(365);
 /// The simulated farm has 36 nodes, so each of its actions is logged this often.
 const COPIES: usize = 10_000 / 36;
-/// The audit log keeps no more, so copies from before would only be deleted again.
-const COPIED_FOR: Seconds = Seconds::days(31);
+/// That is enough to fill the audit log, so copies from before would only be deleted again.
+const COPIED_FOR: Seconds = Seconds::days(4);
 const ROUNDS: usize = 9;
 const PAGES: [&str; 13] = [
     "/",
@@ -106,33 +106,31 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
         Levers { holds: HoldPolicy::default(), cloud, idle_time: Seconds::minutes(5) }.into(),
     );
     let mut journal = SqliteJournal::open(Lock::acquire(folder)?)?.without_syncing()?;
-    let (mut recorder, mut outcome) = (Recorder::default(), Ok(Timestamp::default()));
-    println!("Day   Memory   Journal");
-    simulate(&scenario, &manager, 1, &mut |moment| {
-        let (Some((report, (cycle, policy))), Ok(_)) = (moment.report.zip(moment.cycle), &outcome)
-        else {
-            return;
-        };
+    let mut recorder = Recorder::default();
+    let mut record = |moment: &Moment| -> Result<Timestamp> {
+        let (report, (cycle, policy)) =
+            moment.report.zip(moment.cycle).context("a cycle failed")?;
         let copies = if YEAR.0 - moment.elapsed().0 < COPIED_FOR.0 { COPIES } else { 1 };
-        let mut record = || -> Result<Timestamp> {
-            let actions: Vec<_> = (0..copies).flat_map(|_| report.actions.clone()).collect();
-            if !actions.is_empty() {
-                let intent = journal.intend(report.at, &actions, &State::default())?;
-                journal.settle(intent, &vec![Ok(()); actions.len()], &State::default())?;
-            }
-            journal.record(&recorder.record(cycle, report, policy))?;
-            let day = (moment.elapsed().0 + 60) / 86_400;
-            if (moment.elapsed().0 + 60) % 86_400 < 60 && [30, 120, 210, 300, 365].contains(&day) {
-                let sizes = fs::read_dir(folder)?.map(|file| Ok(file?.metadata()?.len()));
-                println!(
-                    "{day:3} {:>8} {:6} MB",
-                    memory("VmRSS")?,
-                    sizes.sum::<Result<u64>>()? >> 20
-                );
-            }
-            Ok(report.at)
-        };
-        outcome = record();
+        let actions: Vec<_> = (0..copies).flat_map(|_| report.actions.clone()).collect();
+        if !actions.is_empty() {
+            let intent = journal.intend(report.at, &actions, &State::default())?;
+            journal.settle(intent, &vec![Ok(()); actions.len()], &State::default())?;
+        }
+        journal.record(&recorder.record(cycle, report, policy))?;
+        let (day, second) =
+            ((moment.elapsed().0 + 60) / 86_400, (moment.elapsed().0 + 60) % 86_400);
+        if second < 60 && [30, 120, 210, 300, 365].contains(&day) {
+            let sizes = fs::read_dir(folder)?.map(|file| Ok(file?.metadata()?.len()));
+            println!("{day:3} {:>8} {:6} MB", memory("VmRSS")?, sizes.sum::<Result<u64>>()? >> 20);
+        }
+        Ok(report.at)
+    };
+    println!("Day   Memory   Journal");
+    let mut outcome = Ok(Timestamp::default());
+    simulate(&scenario, &manager, 1, &mut |moment| {
+        if outcome.is_ok() {
+            outcome = record(moment);
+        }
     })?;
     outcome
 }

@@ -7,7 +7,7 @@ use polder_model::{CloudPolicy, Period, Seconds};
 use crate::kit::{Chart, Series, Unit};
 
 /// Waits and drains are means over few jobs, so they are drawn in longer steps.
-const MOST_MEANS: i64 = 30;
+const MOST_MEANS: i64 = 52;
 
 fn chart(title: &str, y: Unit, note: &str, series: Vec<Series>) -> Chart {
     Chart { title: title.into(), note: note.into(), x: Unit::Moment, y, series, has_marks: false }

@@ -238,7 +238,8 @@ impl Rentals<'_> {
             None if rental.order.market == Market::Spot => Ending::Preempted,
             None => Ending::Vanished,
         };
-        if why == Ending::Preempted {
+        // Its ad may take several tries to clear.
+        if why == Ending::Preempted && rental.phase != Phase::Gone {
             self.memory.spending.count_preemption(self.scene.now);
         }
         self.decide(Action::Clear { machine: rental.order.machine.clone() }, Reason::Ends { why });

@@ -20,7 +20,7 @@ const SEED: u64 = 1;
 const WARM_UP: Seconds = Seconds::hours(12);
 const COUNTED: Seconds = Seconds::days(3);
 /// Behind the dashboard this much is played at once, and then a minute in each `PACE`.
-const HEAD_START: Seconds = Seconds::hours(44);
+const HEAD_START: Seconds = Seconds::minutes(33 * 60 + 20);
 const PACE: Duration = Duration::from_millis(500);
 const NEVER: Seconds = Seconds::days(3650);
 

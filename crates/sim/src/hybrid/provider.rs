@@ -23,8 +23,9 @@ pub(super) struct Instances {
     /// By id. As at EC2, two may have one name.
     pub all: BTreeMap<u64, Instance>,
     pub requests: BTreeSet<Name>,
-    /// The ads of workers that were cut off, by name, with their size and when they were last heard.
-    pub ghosts: BTreeMap<Name, (Resources, Timestamp)>,
+    /// The ads of workers that were cut off, by name, with their size, when they were last heard,
+    /// and whether they then had a job.
+    pub ghosts: BTreeMap<Name, (Resources, Timestamp, bool)>,
     made: u64,
 }
 
@@ -144,7 +145,7 @@ impl Site<'_> {
 
     pub(super) fn advance_instances(&mut self) {
         let now = self.farm.now;
-        self.instances.ghosts.retain(|_, (_, heard_at)| now - *heard_at < AD_LINGERS);
+        self.instances.ghosts.retain(|_, (_, heard_at, _)| now - *heard_at < AD_LINGERS);
         let workers_exit = self.farm.faults.has(FaultKind::WorkersExit);
         let is_due = |it: &Instance| {
             let is_empty = it.worker.is_some_and(|index| self.farm.workers[index].slots.is_empty());
@@ -220,8 +221,13 @@ impl Site<'_> {
 
     /// The same, but with no time to withdraw its ad.
     fn cut_off(&mut self, id: u64) -> u64 {
-        if let Some(instance) = self.instances.all.get(&id).filter(|it| it.worker.is_some()) {
-            self.instances.ghosts.insert(instance.name.clone(), (instance.size, self.farm.now));
+        if let Some(instance) = self.instances.all.get(&id)
+            && let Some(worker) = instance.worker
+        {
+            let was_busy = !self.farm.workers[worker].slots.is_empty();
+            self.instances
+                .ghosts
+                .insert(instance.name.clone(), (instance.size, self.farm.now, was_busy));
         }
         self.leave_pool(id)
     }

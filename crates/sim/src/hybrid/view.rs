@@ -90,11 +90,11 @@ impl View<'_> {
             );
             workers.insert(node.name.clone(), (now, worker.jobs_started, lease.speed));
         }
-        for (name, (total, heard_at)) in
+        for (name, (total, heard_at, was_busy)) in
             self.site.instances.ghosts.iter().filter(|_| !farm.faults.has(FaultKind::NodeUnlisted))
         {
-            let running =
-                vec![RunningJob { size: *total, started: *heard_at, ..RunningJob::default() }];
+            let job = RunningJob { size: *total, started: *heard_at, ..RunningJob::default() };
+            let running = Vec::from_iter(was_busy.then_some(job));
             let (class, barrier) =
                 (class_of(&|_| false), Some(Barrier::Closed { state: "gone".into() }));
             snapshot.nodes.push(Node {

@@ -83,7 +83,7 @@ impl Render for Chart {
         let is_drawn = |series: &&Series| series.points.iter().any(|(_, y)| y.is_finite());
         let drawn: Vec<_> = self.series.iter().filter(is_drawn).collect();
         html! {
-            figure {
+            figure.alone[drawn.len() == 1] {
                 h3 { (self.title) }
                 @if drawn.is_empty() { p.empty { "Nothing to show yet." } } @else { (self.plot(&drawn)) }
                 ul.legend { @for series in &drawn {

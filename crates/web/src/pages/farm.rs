@@ -40,8 +40,8 @@ fn headlines(shown: &Shown, day: &Stretch) -> Vec<Figure> {
         ),
         Figure::new(
             number(report.farm.waiting_jobs),
-            "jobs wait",
-            format!("{} run", number(report.farm.running_jobs)),
+            if report.farm.waiting_jobs == 1 { "job waits" } else { "jobs wait" },
+            format!("{} running", number(report.farm.running_jobs)),
         ),
         Figure::new(
             number(cores.held),

@@ -23,27 +23,35 @@ pub fn in_words(cores: Cores) -> String {
 }
 
 pub fn map(nodes: &[NodeCores]) -> Markup {
-    let each = nodes.len().div_ceil(MAX_TILES).max(1);
-    let size = if nodes.len() <= 150 { 38 } else { 22 };
+    let (own, rented) = nodes.split_at(nodes.partition_point(|node| node.cores.rented == 0));
+    html! {
+        div.card {
+            (tiles(own, 0, if own.len() <= 150 { 46 } else { 22 }, MAX_TILES))
+            // They are many and small, and would hide the farm.
+            @if !rented.is_empty() { (tiles(rented, own.len(), 14, MAX_TILES / 3)) }
+            ul.legend {
+                @for (state, count) in Cores::NAMES.into_iter().zip(Cores::of_all(nodes).each()) {
+                    li { span.tile { i class=(state) {} } (number(count)) " " (state) }
+                }
+                li.soft { "Cores, in a tile for " @match own.len().div_ceil(MAX_TILES) { 0 | 1 => "each node", each => { "every " (each) " nodes" } } }
+            }
+        }
+    }
+}
+
+/// `offset` is the first one's position among all nodes.
+fn tiles(nodes: &[NodeCores], offset: usize, pixels: u32, most: usize) -> Markup {
+    let each = nodes.len().div_ceil(most).max(1);
     let tile = |(index, group): (usize, &[NodeCores])| {
         let (name, link) = match group {
-            [first, .., last] => {
-                (format!("{} to {}", first.name, last.name), format!("nodes?from={}", index * each))
-            }
+            [first, .., last] => (
+                format!("{} to {}", first.name, last.name),
+                format!("nodes?from={}", offset + index * each),
+            ),
             _ => (group[0].name.to_string(), address("node", "name", &group[0].name)),
         };
         let cores = Cores::of_all(group);
         html! { a.tile href=(link) title={ (name) ": " (in_words(cores)) } { (fill(cores)) } }
     };
-    html! {
-        div.card {
-            div.map style={ "--tile:" (size) "px" } { @for group in nodes.chunks(each).enumerate() { (tile(group)) } }
-            ul.legend {
-                @for (state, count) in Cores::NAMES.into_iter().zip(Cores::of_all(nodes).each()) {
-                    li { span.tile { i class=(state) {} } (number(count)) " " (state) }
-                }
-                li.soft { @if each == 1 { "Each tile is a node." } @else { "Each tile is " (each) " nodes." } }
-            }
-        }
-    }
+    html! { div.map style={ "--tile:" (pixels) "px" } { @for group in nodes.chunks(each).enumerate() { (tile(group)) } } }
 }
