@@ -7,6 +7,7 @@ mod cycle;
 mod energy;
 mod jobs;
 mod live;
+mod soak;
 mod waste;
 
 use std::path::Path;
@@ -36,6 +37,7 @@ fn main() -> Result<()> {
         ["clusters", system] => clusters::run(system),
         ["live", root] => live::compare(Path::new(root)),
         ["live-inside", manager] => live::play_on_daemons(manager),
+        ["soak", minutes, seed] => soak::run(minutes.parse()?, seed.parse()?),
         _ => bail!("run this through `cargo xtask bench`"),
     }
 }

@@ -80,6 +80,14 @@ kill -KILL $(pgrep -P "$master") "$master"
 while kill -0 "$master" 2>/dev/null; do sleep 0.1; done
 rm -f "$1/run/master.pid"
 "#;
+/// Each process is stopped before its children are listed, so that none is missed or reports.
+const CRASH: &str = r#"
+master=$(cat "$1/run/master.pid" 2>/dev/null) && kill -0 "$master" 2>/dev/null || exit
+tree() { kill -STOP "$1" && echo "$1" && for child in $(pgrep -P "$1"); do tree "$child"; done; }
+kill -KILL $(tree "$master" 2>/dev/null) 2>/dev/null
+while kill -0 "$master" 2>/dev/null; do sleep 0.1; done
+rm -f "$1/run/master.pid"
+"#;
 /// The second argument is config for this run alone.
 const START: &str = r#"
 kill -0 "$(cat "$1/run/master.pid" 2>/dev/null)" 2>/dev/null && exit 0
@@ -155,6 +163,11 @@ impl Pool {
     /// The program and arguments that do what [`Self::stop`] does. They hold no braces.
     pub fn stop_command(&self, name: &str) -> Vec<String> {
         self.script(STOP, name)
+    }
+
+    /// The program and arguments that kill a host's daemons and its jobs. They fail if it is down.
+    pub fn crash_command(&self, name: &str) -> Vec<String> {
+        self.script(CRASH, name)
     }
 
     /// The program and arguments that do what [`Self::start_again`] does.

@@ -95,9 +95,14 @@ impl FakeCloud {
 
     /// Takes an instance back with no notice.
     pub fn preempt(&self, name: &str) {
+        assert!(self.preempt_if_there(name), "there is no instance {name}");
+    }
+
+    /// The same, for an instance that polder may be deleting. Returns whether it was there.
+    pub fn preempt_if_there(&self, name: &str) -> bool {
         let mut state = self.lock();
-        let id = state.vms.iter().find(|vm| vm.name == name).expect("there is such an instance").id;
-        state.delete(id);
+        let id = state.vms.iter().find(|vm| vm.name == name).map(|vm| vm.id);
+        id.map(|id| state.delete(id)).is_some()
     }
 
     /// Gives an instance the notice that Google does, and waits for its shutdown script.
