@@ -50,8 +50,17 @@ impl Polder {
 
     /// Whether it has got as far as handling signals and requests.
     pub fn is_ready(&self) -> bool {
+        self.has_logged("the dashboard is at")
+    }
+
+    /// Until its first cycle, it answers 503.
+    pub fn has_metrics(&self) -> bool {
+        self.has_logged("the pool has")
+    }
+
+    fn has_logged(&self, words: &str) -> bool {
         self.process.is_some()
-            && self.log().get(self.log_start..).is_some_and(|it| it.contains("the dashboard is at"))
+            && self.log().get(self.log_start..).is_some_and(|it| it.contains(words))
     }
 
     /// Fails if it has ended by itself, and notes its memory.

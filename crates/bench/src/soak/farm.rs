@@ -107,10 +107,11 @@ fn in_turn(host: &str, command: Vec<String>) -> Vec<String> {
     [vec!["flock".into(), "--close".into(), format!("/tmp/{host}.lock")], command].concat()
 }
 
-/// A wide job fits no rented machine, so it needs a hold.
+/// A wide job fits no rented machine, so it needs a hold. The root has Slurm's tools too, so
+/// without `batch` polder cannot choose while the collector is down, and will not start.
 fn cloud_config(cloud: &FakeCloud) -> String {
     format!(
-        "interval = '2s'\n\
+        "batch = 'htcondor'\ninterval = '2s'\n\
          [cloud]\nmax_cores = 4\nmax_wait = '10s'\nassumed_run_time = '2m'\nbudget.day = '$10'\n\
          grace = '20s'\ncool_down = '20s'\n\
          [cloud.join]\ncollector = '127.0.0.1'\ntrust_domain = 'pool.test'\n\

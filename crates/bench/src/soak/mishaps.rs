@@ -54,6 +54,7 @@ pub struct Mishaps {
 #[derive(Default)]
 struct Aftermath {
     kills: Vec<Kill>,
+    faults: Vec<String>,
     restart_at: Option<Instant>,
     reboots: Vec<(Instant, &'static str)>,
 }
@@ -100,6 +101,10 @@ impl Mishaps {
         self.series.iter().map(|series| (series.name, series.count))
     }
 
+    pub fn faults(&self) -> &[String] {
+        &self.aftermath.faults
+    }
+
     pub fn worker_kills(&self) -> &[Kill] {
         &self.aftermath.kills
     }
@@ -125,8 +130,9 @@ impl Aftermath {
             Kind::Reload if polder.is_ready() => {
                 return polder.signal("HUP").map(|()| Some("polder".into()));
             }
-            Kind::Scrape if polder.is_ready() => {
-                return polder.fetch_metrics().map(|()| Some("polder".into()));
+            Kind::Scrape if polder.has_metrics() => {
+                self.faults.extend(polder.fetch_metrics().err().map(|it| format!("{it:#}")));
+                return Ok(Some("polder".into()));
             }
             Kind::KillOwn => {
                 let (host, ..) = WORKERS[random.random_range(0..WORKERS.len())];

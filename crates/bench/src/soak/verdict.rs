@@ -46,6 +46,7 @@ pub fn give(
         .partition(|it| mishaps.worker_kills().iter().any(|kill| it.is_due_to(kill)));
 
     let mut faults: Vec<String> = unexplained.iter().map(ToString::to_string).collect();
+    faults.extend_from_slice(mishaps.faults());
     for (name, count) in used.into_iter().chain(mishaps.counts()) {
         println!("  {name:28} {count:6}");
         faults.extend((count == 0).then(|| format!("there were no {name}; try a longer soak")));
