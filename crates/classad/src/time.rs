@@ -33,6 +33,8 @@ fn split_zone(text: &str) -> (&str, Option<i32>) {
         let digits = zone[1..].replacen(':', "", 1);
         let hhmm: i32 = digits.parse().ok().filter(|_| digits.len() == 4)?;
         let offset = hhmm / 100 * 3600 + hhmm % 100 * 60;
+        // With three digits of hours it could be printed, but not read again.
+        (offset < 100 * 3600).then_some(())?;
         Some((rest, Some(if zone.starts_with('-') { -offset } else { offset })))
     });
     zone.unwrap_or((text, None))

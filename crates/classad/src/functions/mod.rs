@@ -3,6 +3,7 @@
 mod control;
 mod lists;
 mod numbers;
+mod pattern_size;
 mod patterns;
 mod string_lists;
 mod strings;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use fancy_regex::{Captures, Regex, RegexBuilder};
 use foldhash::HashMap;
 
+use super::pattern_size::Size;
 use super::{Caller, Function, Outcome, boolean, eager, exceptional, text_of, text_or};
 use crate::eval::Val;
 
@@ -19,6 +20,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MAX_BACKTRACKS: usize = 100_000;
+/// A large pattern gets fewer backtracks, since each may go through all its parts.
+const MAX_PARTS_TRIED: usize = 100_000_000;
 /// The cache is emptied when the costs of its patterns add up to this.
 const MAX_CACHED_COST: usize = 32 << 20;
 
@@ -60,9 +63,9 @@ pub(super) fn any_match<'t>(
     texts.into_iter().try_fold(false, |found, text| Some(found || is_match(c, &regex, text)?))
 }
 
-fn is_match(c: &mut Caller, regex: &Regex, text: &str) -> Option<bool> {
-    c.afford(text.len())?;
-    regex.is_match(text).inspect_err(|_| _ = c.evaluator.give_up()).ok()
+fn is_match(c: &mut Caller, pattern: &Pattern, text: &str) -> Option<bool> {
+    c.afford(text.len().saturating_mul(pattern.work_per_byte))?;
+    pattern.regex.is_match(text).inspect_err(|_| _ = c.evaluator.give_up()).ok()
 }
 
 /// The option `f` keeps the text around a match, and `g` goes on past the first match.
@@ -72,11 +75,12 @@ fn substitute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], implied: &str) -> 
     }
     let (text, template) = (text_of(values[1])?, text_of(values[2])?);
     let options = [text_or(values, 3, "")?, implied].concat();
-    let regex = compile(c, text_of(values[0])?, &options)?;
+    let pattern = compile(c, text_of(values[0])?, &options)?;
+    c.afford(text.len().saturating_mul(pattern.work_per_byte))?;
     let (keeps_rest, repeats) = (options.contains('f'), options.contains('g'));
     let (mut result, mut copied, mut from) = (String::new(), 0, 0);
     while from <= text.len() {
-        let found = regex.captures_from_pos(text, from);
+        let found = pattern.regex.captures_from_pos(text, from);
         let Some(groups) = found.inspect_err(|_| _ = c.evaluator.give_up()).ok()? else { break };
         let whole = groups.get(0)?;
         c.afford(template.len() + text.len() - from)?;
@@ -112,7 +116,7 @@ fn expand(c: &mut Caller, template: &str, groups: &Captures, out: &mut String) -
     Some(())
 }
 
-fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Regex>> {
+fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Pattern>> {
     thread_local! {
         static CACHE: RefCell<Cache> = RefCell::default();
     }
@@ -122,27 +126,44 @@ fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Regex>> {
     let cost = cost(pattern);
     c.afford(cost)?;
     CACHE.with_borrow_mut(|cache| {
+        if let Some((bytes, known)) = cache.patterns.get(&source) {
+            return c.afford(*bytes).and_then(|()| known.clone());
+        }
+        let size = Size::of(&source);
+        let bytes = size.map_or(0, |it| it.bytes.saturating_sub(cost));
+        c.afford(bytes)?;
         if cache.cost > MAX_CACHED_COST {
             *cache = Cache::default();
         }
-        let entry = cache.patterns.entry(source).or_insert_with_key(|source| {
-            cache.cost += cost;
-            let mut builder = RegexBuilder::new(source);
-            builder.backtrack_limit(MAX_BACKTRACKS).delegate_size_limit(MAX_COMPILED_BYTES);
-            builder.build().ok().map(Rc::new)
-        });
-        entry.clone()
+        let compiled = size.and_then(|size| Pattern::new(&source, size)).map(Rc::new);
+        cache.cost += cost + bytes;
+        cache.patterns.insert(source, (bytes, compiled.clone()));
+        compiled
     })
+}
+
+struct Pattern {
+    regex: Regex,
+    work_per_byte: usize,
+}
+
+impl Pattern {
+    fn new(source: &str, size: Size) -> Option<Self> {
+        let mut builder = RegexBuilder::new(source);
+        builder.backtrack_limit(MAX_BACKTRACKS.min(MAX_PARTS_TRIED / size.parts));
+        let regex = builder.delegate_size_limit(MAX_COMPILED_BYTES).build().ok()?;
+        Some(Self { regex, work_per_byte: if size.backtracks { size.parts } else { 1 } })
+    }
 }
 
 #[derive(Default)]
 struct Cache {
-    patterns: HashMap<String, Option<Rc<Regex>>>,
+    /// Each with what its size adds to its cost.
+    patterns: HashMap<String, (usize, Option<Rc<Pattern>>)>,
     cost: usize,
 }
 
-/// What one use of a pattern counts as, in bytes of work. Only counted repetition can make a
-/// compiled pattern far larger than its text, and only look-around and back-references backtrack.
+/// The least that one use of a pattern counts as, in bytes of work. It pays for parsing it.
 fn cost(pattern: &str) -> usize {
     let refers_back =
         pattern.split('\\').skip(1).any(|it| it.starts_with(|it| "123456789kg".contains(it)));

@@ -108,6 +108,44 @@ fn doubling_references_end_quickly() {
     assert_eq!(value_of(&format!(r#"regexp("^(a|a)*\\1(?=b)", "{}")"#, "a".repeat(60))), "error");
 }
 
+fn regexp(pattern: &str, text: &str) -> String {
+    format!("regexp({pattern:?}, {text:?})")
+}
+
+#[test]
+fn patterns_that_are_huge_when_written_out_are_errors() {
+    let many: Vec<_> = (0..150).map(|it| regexp(&format!(r"\w{{60}}{it}"), "a")).collect();
+    for call in [
+        regexp(r"(((\b){9999}){9999}){9999}", "a"),
+        regexp(&format!("(?i){}", r"[\x00-\x{10FFFF}]".repeat(2000)), "a"),
+        regexp(&r"(?=\w{60})".repeat(100), "a"),
+        regexp(r"(\B){2000}x", &"a".repeat(50_000)),
+        many.join(" || "),
+    ] {
+        assert_eq!(value_of(&call), "error", "{call:.60}");
+    }
+    let hosts: Vec<_> = (0..500).map(|it| format!("node{it}")).collect();
+    for pattern in [r"^\w{1,32}@[a-z0-9.]{1,255}$", &format!(r"\b({})\b", hosts.join("|"))] {
+        assert_eq!(value_of(&regexp(pattern, "slot1@node499.example.org")), "true");
+    }
+}
+
+#[test]
+fn a_reference_inside_its_own_group_is_an_error() {
+    for pattern in [r"(?:(\1?a)x)*", r"(a)(?:x((?:\2|a)))*", r"(?:(?<n>\k<n>?a)x)*"] {
+        assert_eq!(value_of(&regexp(pattern, "axaxa")), "error", "{pattern}");
+    }
+    assert_eq!(value_of(&regexp(r"^((a)x\2)x", "axaxa")), "true");
+}
+
+#[test]
+fn a_time_parses_only_with_a_zone_that_prints() {
+    let time = |zone: &str| Expr::parse(&format!(r#"absTime("2003-01-25T09:00:00{zone}")"#));
+    let widest = time("+99:59").unwrap();
+    assert_eq!(Expr::parse(&widest.to_string()), Ok(widest));
+    assert!(time("+99:60").is_err());
+}
+
 #[test]
 fn a_deep_attribute_in_a_file_is_only_a_problem() {
     on_small_stack(|| {
