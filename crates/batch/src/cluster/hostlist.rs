@@ -28,19 +28,27 @@ pub fn expand(list: &str) -> Result<Vec<String>, BatchError> {
 }
 
 fn expand_item(item: &str, most: usize) -> Option<Vec<String>> {
-    let (mut names, mut rest) = (vec![String::new()], item);
+    let (mut names, mut rest, mut longest) = (vec![String::new()], item, 0);
+    // What all the names have next. Adding each piece of it by itself would copy them all each time.
+    let mut common = String::new();
     while let Some((before, inside)) = rest.split_once('[') {
         let (ranges, after) = inside.split_once(']')?;
         let numbers = numbers(ranges, most / names.len())?;
-        let longest = names.iter().map(String::len).max()? + before.len();
-        if before.contains(']') || longest > MAX_NAME_BYTES {
+        if before.contains(']') || longest + before.len() > MAX_NAME_BYTES {
             return None;
         }
-        let lengthen = |name| numbers.iter().map(move |number| format!("{name}{before}{number}"));
-        (names, rest) = (names.iter().flat_map(lengthen).collect(), after);
+        longest += before.len() + numbers.iter().map(String::len).max()?;
+        (common, rest) = (common + before, after);
+        if let [only] = &numbers[..] {
+            common += only;
+        } else {
+            let shared = &std::mem::take(&mut common);
+            let lengthen = |name| numbers.iter().map(move |it| format!("{name}{shared}{it}"));
+            names = names.iter().flat_map(lengthen).collect();
+        }
     }
     let is_valid = most > 0 && !rest.contains(']') && rest.len() <= MAX_NAME_BYTES;
-    is_valid.then(|| names.into_iter().map(|name| name + rest).collect())
+    is_valid.then(|| names.into_iter().map(|name| name + &common + rest).collect())
 }
 
 fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
@@ -103,10 +111,19 @@ mod tests {
         for (list, names) in [
             ("n[08-11,15]", "n08 n09 n10 n11 n15"),
             ("c1,n[9-10].x, r[1-2]u[0,07]", "c1 n9.x n10.x r1u0 r1u07 r2u0 r2u07"),
+            ("a[1]b[2-3]c[04]d[5,6][7]e", "a1b2c04d57e a1b2c04d67e a1b3c04d57e a1b3c04d67e"),
             ("", ""),
         ] {
             assert_eq!(expand(list).unwrap().join(" "), names);
         }
+    }
+
+    #[test]
+    fn many_brackets_of_one_number_are_quick() {
+        let began = std::time::Instant::now();
+        let names = expand(&format!("[0-199999]{}", "[1]".repeat(245))).unwrap();
+        assert_eq!(names[MAX_NAMES - 1], format!("199999{}", "1".repeat(245)));
+        assert!(began.elapsed().as_secs() < 10);
     }
 
     #[test]
