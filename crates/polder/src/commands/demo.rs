@@ -38,6 +38,8 @@ struct Demo {
 
 fn scenario(duration: Seconds) -> Result<(Scenario, Levers)> {
     let scenario = Scenario::built_in("all-levers").context("the scenario is built in")?;
+    // Its own nodes have endless memory, which would look odd on the dashboard.
+    let scenario = scenario.on_farm("36x32:128GiB".parse().map_err(anyhow::Error::msg)?)?;
     let cloud = scenario.cloud().cloned().unwrap_or_default();
     let levers = Levers { holds: HoldPolicy::default(), cloud, idle_time: Seconds::minutes(5) };
     Ok((scenario.lasting(WARM_UP, duration)?, levers))

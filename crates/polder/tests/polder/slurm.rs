@@ -93,16 +93,16 @@ fn live_run_times_come_from_sacct_and_limits_and_generic_resources_are_respected
         });
         let site = site();
         assert_has(&site.ok("check"), &["sacct"]);
-        slurm.submit("alice", "-J 'fit|1' --array=1-8", 4);
-        wait_for("the database to have them", 60, || {
-            slurm.run("sacct -aXn").matches("COMPLETED").count() == 8
+        slurm.submit("alice", "-J 'fit|1' --array=1-40", 3);
+        wait_for("the database to have them", 120, || {
+            slurm.run("sacct -aXn").matches("COMPLETED").count() == 40
         });
 
         let filler = slurm.submit("alice", "-N2 --exclusive", 600);
         wait_for("the farm to fill", 30, || slurm.job_state(filler) == "RUNNING");
         let again = slurm.submit("alice", "-J 'fit|2'", 4);
         let learned = site.json(&format!("why {again}"))["mean_run_time_s"].as_i64();
-        assert!((Some(3)..Some(30)).contains(&learned), "{learned:?}");
+        assert!((Some(2)..Some(30)).contains(&learned), "{learned:?}");
         let on_card = slurm.submit("alice", "--gres=fpga:1", 1);
         assert_has(&site.ok(&format!("why {on_card}")), &["1 of 2 nodes", "generic resources"]);
         let limited = slurm.submit("bob", "", 1);

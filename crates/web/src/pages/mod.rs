@@ -52,7 +52,7 @@ fn page(title: &str, shown: &Shown, has_form: bool, content: Markup) -> Markup {
         format!("was last seen whole {age} ago")
     });
     Frame { title, links: &LINKS, corner: Some(corner), refresh_s }.around(html! {
-        @if !doubts.is_empty() { (warning(&format!("The data is stale: the farm {seen}. polder removes nothing until it is."), &doubts)) }
+        @if !doubts.is_empty() { (warning(&format!("The data is stale: the farm {seen}. Meanwhile polder removes nothing."), &doubts)) }
         @if !report.faults.is_empty() { (warning(&format!("The last cycle had {}.", count(report.faults.len(), "fault")), &report.faults)) }
         @if report.paused { p.notice { "polder is paused, and starts nothing new. " code { "polder resume" } " ends that." } }
         @else if !report.acting { p.notice { "polder only observes. The holds and orders here are what it would do with " code { "--act" } "." } }

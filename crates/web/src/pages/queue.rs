@@ -25,12 +25,12 @@ pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
             None => {},
         }
         @if groups.is_empty() { p.empty { "No such job waits for room." } } @else {
-            (table(&["#Jobs", "Whose", "Each needs", "What becomes of them", "Ids"], html! {
+            (table(&["#Jobs", "What becomes of them", "Whose", "Each needs", "Ids"], html! {
                 @for group in groups.iter().take(MAX_ROWS) { @for (jobs, fate) in Waiting::fates(group) { tr {
                     td.number { (number(jobs)) }
-                    td { (group[0].class) }
-                    td.tight { (group[0].request) }
                     td.words { (fate) }
+                    td.words { (group[0].class) }
+                    td.tight { (group[0].request) }
                     td.tight { (group[0].jobs.chars().take(28).collect::<String>()) }
                 } } }
             }))
