@@ -1,13 +1,16 @@
 //! Reads the three forms in which the tools list nodes, jobs and queues. `None` stands for output
 //! that is broken or cut short.
 
+use std::borrow::Cow;
+
 use polder_model::Timestamp;
 use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
-use quick_xml::events::Event;
+use quick_xml::events::{BytesStart, Event};
 
 /// A user's environment: long, of no use here, and the usual cause of broken output.
 const ENVIRONMENT: &str = "Variable_List";
+const USUAL_BYTES: usize = 640;
 /// The servers nest four deep.
 const MAX_DEPTH: usize = 16;
 
@@ -15,23 +18,36 @@ const MAX_DEPTH: usize = 16;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Record {
     pub name: String,
-    values: Vec<(String, String)>,
+    /// The keys and values in a row. A large queue has millions, too many for a string each.
+    text: String,
+    /// Where each key starts, where its value starts, and where that ends.
+    bounds: Vec<[u32; 3]>,
 }
 
 impl Record {
     fn named(name: &str) -> Self {
-        Self { name: name.into(), values: Vec::new() }
+        Self { name: name.into(), text: String::with_capacity(USUAL_BYTES), bounds: Vec::new() }
+    }
+
+    fn part(&self, from: u32, until: u32) -> &str {
+        &self.text[from as usize..until as usize]
     }
 
     /// Empty if it is not set. The first value counts, since a later one may be a user's text.
     pub fn get(&self, key: &str) -> &str {
-        self.values.iter().find(|(it, _)| it == key).map_or("", |(_, value)| value.trim())
+        let is_it = |[start, middle, _]: &&[u32; 3]| {
+            (middle - start) as usize == key.len() && self.part(*start, *middle) == key
+        };
+        self.bounds
+            .iter()
+            .find(is_it)
+            .map_or("", |[_, middle, end]| self.part(*middle, *end).trim())
     }
 
     pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.values
-            .iter()
-            .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.trim())))
+        self.bounds.iter().filter_map(move |&[start, middle, end]| {
+            Some((self.part(start, middle).strip_prefix(prefix)?, self.part(middle, end).trim()))
+        })
     }
 
     /// Takes epoch seconds, and `Thu Jun 19 21:27:51 2025` in UTC.
@@ -45,12 +61,18 @@ impl Record {
         text.parse::<u32>().ok().or_else(spelled).map(|seconds| Timestamp(seconds.into()))
     }
 
-    fn set(&mut self, key: &str, value: &str) {
-        self.values.push((key.into(), value.into()));
+    /// The key comes in its dotted parts. No tool's output is long enough to overflow a bound.
+    fn set<'k>(&mut self, key: impl IntoIterator<Item = &'k str>, value: &str) {
+        let start = self.text.len() as u32;
+        key.into_iter().for_each(|part| self.text.extend([part, "."]));
+        self.text.pop();
+        self.bounds.push([start, self.text.len() as u32, 0]);
+        self.lengthen(value);
     }
 
-    fn lengthen(&mut self, text: &str) {
-        self.values.last_mut().into_iter().for_each(|(_, value)| *value += text);
+    fn lengthen(&mut self, more: &str) {
+        self.text += more;
+        self.bounds.last_mut().into_iter().for_each(|it| it[2] = self.text.len() as u32);
     }
 }
 
@@ -62,31 +84,30 @@ pub(super) fn from_text(text: &str, heading: &str) -> Option<Vec<Record>> {
         match (name, line.strip_prefix('\t'), line.split_once(" = ")) {
             (Some(name), ..) => records.push(Record::named(name.trim())),
             (_, Some(rest), _) => records.last_mut()?.lengthen(rest),
-            (_, _, Some((key, value))) => records.last_mut()?.set(key.trim(), value),
+            (_, _, Some((key, value))) => records.last_mut()?.set([key.trim()], value),
             // The rest of a value that has a line end in it.
             _ => drop(records.last()?),
         }
     }
     // A user's text can pose as a heading, but then a real record has come first.
-    records.first().is_none_or(|first| !first.values.is_empty()).then_some(records)
+    records.first().is_none_or(|first| !first.bounds.is_empty()).then_some(records)
 }
 
 /// Torque's `<Data><Job>...`. The element `name_key` names each record.
 pub(super) fn from_xml(text: &str, name_key: &str) -> Option<Vec<Record>> {
     let (mut reader, mut records) = (Reader::from_str(text), Vec::<Record>::new());
-    let (mut path, mut value, mut is_whole) = (Vec::<String>::new(), String::new(), false);
+    let (mut path, mut value, mut is_whole) = (Vec::<BytesStart>::new(), String::new(), false);
     loop {
         match reader.read_event().ok()? {
             Event::Start(element) if path.len() < MAX_DEPTH => {
-                let name = element.name().as_ref().to_owned();
                 match path.len() {
-                    0 if name != "Data" => return None,
-                    1 => records.push(Record::default()),
+                    0 if element.name().0 != "Data" => return None,
+                    1 => records.push(Record::named("")),
                     // Torque 2 puts a job's id straight after `<Job>`.
                     2 if !value.trim().is_empty() => records.last_mut()?.name = value.trim().into(),
                     _ => {}
                 }
-                path.push(name);
+                path.push(element);
                 value.clear();
             }
             Event::Start(_) => return None,
@@ -97,10 +118,13 @@ pub(super) fn from_xml(text: &str, name_key: &str) -> Option<Vec<Record>> {
                 None => value += resolve_predefined_entity(entity.as_ref())?,
             },
             Event::End(_) => {
-                match path.get(2..).unwrap_or_default().join(".").as_str() {
-                    "" | ENVIRONMENT => {}
-                    key if key == name_key => records.last_mut()?.name = value.trim().into(),
-                    key => records.last_mut()?.set(key, &value),
+                let key = path.iter().skip(2).map(|element| element.name().0);
+                match key.clone().next() {
+                    None | Some(ENVIRONMENT) => {}
+                    Some(first) if first == name_key => {
+                        records.last_mut()?.name = value.trim().into()
+                    }
+                    Some(_) => records.last_mut()?.set(key, &value),
                 }
                 path.pop();
                 value.clear();
@@ -136,7 +160,8 @@ pub(super) fn from_json(text: &str, section: &str) -> Option<Vec<Record>> {
                 None => return lines.next().is_none().then_some(records),
             }
         }
-        let (key, value) = body.strip_prefix('"')?.split_once("\":")?;
+        let (key, value) = body.strip_prefix('"')?.split_once('"')?;
+        let value = value.strip_prefix(':')?;
         match value.trim() {
             "{" if key == ENVIRONMENT => {
                 lines.find(|it| {
@@ -151,26 +176,22 @@ pub(super) fn from_json(text: &str, section: &str) -> Option<Vec<Record>> {
             value => {
                 is_in_list = value == "[";
                 let value = match value.strip_prefix('[') {
-                    Some(items) => items.replace(['"', ']', ' '], ""),
+                    Some(items) => items.replace(['"', ']', ' '], "").into(),
                     None => unquoted(value),
                 };
                 record
                     .into_iter()
-                    .for_each(|it| it.set(&[&path[2..], &[key]].concat().join("."), &value));
+                    .for_each(|it| it.set(path[2..].iter().copied().chain([key]), &value));
             }
         }
     }
     None
 }
 
-fn unquoted(value: &str) -> String {
-    let inner =
-        || value.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(value).to_owned();
-    if value.contains('\\') {
-        serde_json::from_str(value).unwrap_or_else(|_| inner())
-    } else {
-        inner()
-    }
+fn unquoted(value: &str) -> Cow<'_, str> {
+    let inner = value.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(value);
+    let unescaped = value.contains('\\').then(|| serde_json::from_str::<String>(value).ok());
+    unescaped.flatten().map_or(inner.into(), Cow::Owned)
 }
 
 /// A size such as `16438604kb` or `2gb`, rounded up.

@@ -45,8 +45,9 @@ fn needs(job: &Record, chunks: Vec<Chunk>, whole_node: bool) -> Option<Needs> {
 
 /// From `nodes=1:ppn=8:el9+n7`, `ncpus` or `procs`. `property` is what its queue asks for.
 pub(super) fn of_torque(job: &Record, property: &str) -> Option<Needs> {
+    let asked: Vec<_> = job.under("Resource_List.").collect();
     let asked =
-        |name: &str| Some(job.get(&format!("Resource_List.{name}"))).filter(|it| !it.is_empty());
+        |name: &str| asked.iter().find(|it| it.0 == name && !it.1.is_empty()).map(|it| it.1);
     let number = |name: &str| asked(name).map_or(Some(1), |it| it.parse::<u32>().ok());
     let chunk = |text: &str| {
         let mut words = text.split('#').next()?.split(':');
