@@ -43,8 +43,9 @@ pub fn live(body: impl FnOnce()) {
         .output()
         .expect("unshare runs");
     let stdout = String::from_utf8_lossy(&output.stdout);
-    // Indented, so that nothing takes the inner harness's totals for the outer one's.
-    for line in stdout.lines().chain(String::from_utf8_lossy(&output.stderr).lines()) {
+    // The cause of a failure comes before the daemons' long logs. All is indented, so that nothing
+    // takes the inner harness's totals for the outer one's.
+    for line in String::from_utf8_lossy(&output.stderr).lines().chain(stdout.lines()) {
         if !line.is_empty() && !line.starts_with("test result:") {
             println!("    | {line}");
         }

@@ -105,18 +105,16 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         let mut polder = site.start(ACT);
         let first = Console(wait_for_vm(&fake, "an instance", |_| true));
         assert_eq!(first.0.zone, "test-east1-b");
+        polder.await_log(&["does not have enough resources"]);
         polder.kill();
         let mut log = polder.log();
-        assert_has(&log, &["does not have enough resources"]);
         let mut polder = site.start(ACT);
         wait_for("both jobs to start", 90, || pool.started(jobs) == 2);
+        site.await_output(&format!("why {}", first.0.name), &["running 2 jobs"]);
         assert_eq!(fs::read_to_string(first.0.disk().join("up")).unwrap(), "it's up\n");
-        assert_has(&site.ok(&format!("why {at_home}")), &["they asked for no rented machine"]);
-        assert_has(&site.ok(&format!("why {too_long}")), &["they may run for 1d 6h"]);
-        wait_for("its ad to show them", 30, || {
-            site.ok(&format!("why {}", first.0.name)).contains("running 2 jobs")
-        });
-        assert_has(&site.ok("status"), &["Rented: 1 busy; 2 cores at $0.0274 an hour", "this day"]);
+        site.await_output(&format!("why {at_home}"), &["they asked for no rented machine"]);
+        site.await_output(&format!("why {too_long}"), &["they may run for 1d 6h"]);
+        site.await_output("status", &["Rented: 1 busy; 2 cores at $0.0274 an hour", "this day"]);
 
         fake.set_faults(|it| it.replies_to_lose = 1);
         fake.preempt(&first.0.name);
@@ -135,9 +133,9 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
             "{spent}"
         );
 
+        polder.await_log(&["its cloud took it back", "it is idle, and no waiting job needs it"]);
         assert!(polder.terminate().success());
         log += &polder.log();
-        assert_has(&log, &["its cloud took it back", "it is idle, and no waiting job needs it"]);
         let token =
             second.0.script.split_whitespace().find(|word| word.starts_with("eyJ")).unwrap();
         let signature = token.rsplit('.').next().unwrap().as_bytes();

@@ -156,7 +156,7 @@ fn the_float_keeps_to_its_soft_and_hard_limits() {
         }
     }
     wait_for("one to be handed back", 30, || polder.log().contains("release n"));
-    assert_has(&polder.log(), &["9 idle cores"]);
+    polder.await_log(&["9 idle cores"]);
 }
 
 #[test]

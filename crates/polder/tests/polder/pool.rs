@@ -57,7 +57,7 @@ fn live_wide_jobs_starve_without_polder_and_start_with_it() {
         let mut observer = site.start("run --interval 2s");
         sleep(Duration::from_secs(60));
         assert_eq!(pool.started(wide), 0);
-        assert_has(&observer.log(), &["would hold 8 cores on"]);
+        observer.await_log(&["would hold 8 cores on"]);
         assert_eq!(slots(&pool, "true", "PolderHoldUntil"), ["0"; 3], "observing changes nothing");
         assert_has(
             &site.ok(&format!("why {wide}.0")),
@@ -245,7 +245,7 @@ fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
         wait_for("the freed cores to be used", 60, || {
             held(&pool).is_empty() && slots(&pool, "Cpus > 0", "Cpus").is_empty()
         });
-        assert_has(&site.ok("status"), &["paused"]);
+        site.await_output("status", &["paused"]);
         site.ok("resume");
         wait_for("a hold again", 60, || held(&pool).len() == 1);
     });

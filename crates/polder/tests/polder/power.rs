@@ -136,7 +136,7 @@ fn live_a_job_that_lands_between_the_snapshot_and_the_power_off_finishes() {
 
         wait_for("both jobs to finish", 90, || pool.count_jobs("true") == 0);
         assert_eq!((jobs.map(|job| pool.started(job)), pool.evictions()), ([1, 1], 0));
-        assert_has(&polder.log(), &["close cut.test", "close fixed.test"]);
+        polder.await_log(&["close cut.test", "close fixed.test"]);
         wait_for("both to be stopped once they are empty", 150, || awake(&pool).is_empty());
     });
 }
@@ -171,7 +171,7 @@ fn live_a_machine_changes_personality_for_a_waiting_job_and_back() {
         {
             let job = pool.submit("alice", &format!("arguments = 1\n{description}\nqueue"));
             wait_for("the job to finish", 120, || pool.count_jobs("true") == 0);
-            assert_has(&polder.log(), &[&format!("switch pc1.test to {system}")]);
+            polder.await_log(&[&format!("switch pc1.test to {system}")]);
             let history = ["condor_history", &job.to_string(), "-af", "CpusProvisioned"];
             assert_eq!(pool.lines(&history), [cores]);
         }

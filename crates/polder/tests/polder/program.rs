@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use polder_lab::wait_for;
 use serde_json::Value;
@@ -114,6 +115,12 @@ impl Site {
         serde_json::from_str(&self.ok(&format!("--json {arguments}"))).expect("it prints JSON")
     }
 
+    /// A running loop answers from its last cycle, which is behind the farm.
+    #[track_caller]
+    pub fn await_output(&self, arguments: &str, parts: &[&str]) {
+        await_text(parts, || self.ok(arguments));
+    }
+
     /// Starts `polder run` or `polder portal`, and waits until it is at work.
     #[track_caller]
     pub fn start(&self, arguments: &str) -> Daemon {
@@ -139,6 +146,12 @@ pub struct Daemon {
 impl Daemon {
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).expect("the log exists")
+    }
+
+    /// A cycle is logged at its end, so the effects of its orders can be seen before their lines.
+    #[track_caller]
+    pub fn await_log(&self, parts: &[&str]) {
+        await_text(parts, || self.log());
     }
 
     pub fn id(&self) -> u32 {
@@ -187,4 +200,15 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from:\n{text}");
     }
+}
+
+#[track_caller]
+fn await_text(parts: &[&str], read: impl Fn() -> String) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    let mut text = read();
+    while !parts.iter().all(|part| text.contains(part)) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(200));
+        text = read();
+    }
+    assert_has(&text, parts);
 }

@@ -266,7 +266,7 @@ fn live_a_cloud_node_joins_from_the_zone_that_has_stock_runs_a_job_and_is_delete
         wait_for("an instance", 60, || !fake.vms().is_empty());
         let first = fake.vms().remove(0);
         assert_eq!(first.zone, "test-east1-b");
-        assert_has(&polder.log(), &["does not have enough resources"]);
+        polder.await_log(&["does not have enough resources"]);
         wait_for("the job to finish", 90, || slurm.job_state(job) == "COMPLETED");
         assert_eq!(slurm.run(&format!("squeue -h -t all -j {job} -o %N")).trim(), first.name);
         wait_for("nothing to be left", 90, || {
@@ -306,6 +306,6 @@ fn live_a_two_node_job_with_quota_for_one_leaves_no_lone_machine() {
         });
         sleep(Duration::from_secs(12));
         assert_eq!((fake.counts().0, slurm.job_state(job)), (1, "PENDING".into()));
-        assert_has(&polder.log(), &["Quota", "it is idle"]);
+        polder.await_log(&["Quota", "it is idle"]);
     });
 }
