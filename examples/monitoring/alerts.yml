@@ -50,12 +50,11 @@ groups:
           summary: "polder has been paused for hours"
           description: "If that is no longer meant, run `polder resume`."
 
-      # Keep it above holds.max_idle_cores. While polder only observes, no core is really held.
+      # Keep it above holds.max_idle_cores.
       - alert: PolderManyCoresHeld
         expr: |
           sum without (state) (polder_cores{state="held"})
             / sum without (state) (polder_cores{state!="rented"}) > 0.15
-          and polder_acting == 1
         for: 1h
         labels: { severity: warning }
         annotations:

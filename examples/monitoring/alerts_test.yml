@@ -93,17 +93,15 @@ tests:
               summary: "polder has been paused for hours"
               description: "If that is no longer meant, run `polder resume`."
 
-  - name: many held cores count only while polder acts
+  - name: held cores are a share of the farm's own
     interval: 1m
     input_series:
       - series: polder_cores{state="held"}
-        values: 20x200
+        values: 10x99 20x100
       - series: polder_cores{state="busy"}
         values: 80x200
       - series: polder_cores{state="rented"}
         values: 900x200
-      - series: polder_acting
-        values: 0x99 1x100
     alert_rule_test:
       - { alertname: PolderManyCoresHeld, eval_time: 90m, exp_alerts: [] }
       - alertname: PolderManyCoresHeld

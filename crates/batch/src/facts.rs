@@ -32,14 +32,13 @@ pub enum JobState {
     },
     Waiting {
         /// A position in the last snapshot's demand, unless the job came or changed since.
+        #[serde(skip)]
         demand: Option<usize>,
         nodes: usize,
         /// How many of those would take the job if they were empty and not held.
         matching_nodes: usize,
         /// The managed machines that are asleep, and how many of them would take it.
-        #[serde(skip_serializing_if = "is_zero")]
         sleepers: usize,
-        #[serde(skip_serializing_if = "is_zero")]
         matching_sleepers: usize,
         ruled_out: Vec<RuledOut>,
     },
@@ -50,13 +49,8 @@ pub enum JobState {
 pub struct RuledOut {
     pub nodes: usize,
     /// Whether `nodes` counts sleeping machines.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub asleep: bool,
     pub why: String,
-}
-
-fn is_zero(number: &usize) -> bool {
-    *number == 0
 }
 
 impl fmt::Display for JobFacts {

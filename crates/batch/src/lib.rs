@@ -4,6 +4,7 @@ mod cluster;
 mod facts;
 mod finding;
 pub mod htcondor;
+mod job_classes;
 mod notices;
 pub mod pbs;
 pub mod sections;

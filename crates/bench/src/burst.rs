@@ -62,7 +62,7 @@ fn burst(root: &Path, label: &str, pace: &str) -> Result<()> {
     fake.set_faults(|faults| faults.rate_limit = Some(RATE_LIMIT));
     std::fs::write(folder.path().join("key"), [7; 64])?;
     let mut cloud: CloudPolicy = toml::from_str(&format!(
-        "max_cores = {MACHINES}\njoin = {{ collector = 'cm', trust_domain = 'cm', signing_key = 'key' }}\n\
+        "max_cores = {MACHINES}\njoin = {{ collector = 'cm', trust_domain = 'cm', signing_key_file = 'key' }}\n\
          templates = [{{ name = 'w', provider = 'p', image = 'w', shapes = [{{ cores = 1, memory = '1GiB' }}] }}]\n\
          [providers.p]\nzones = {:?}\n{}{pace}",
         Dialect::Gce.zones(),

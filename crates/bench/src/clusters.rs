@@ -214,16 +214,22 @@ pub fn prepare(system: &str, folder: &Path) -> Result<Cluster> {
     let no_power = (&PowerPolicy::default(), Vec::new());
     if system == "slurm" {
         prepare_slurm(folder, now)?;
-        let settings = slurm::Settings { tools_dir, holds: true, ..Default::default() };
-        return Ok(settings.cluster(no_power, &Default::default(), Default::default())?);
+        let settings = slurm::Settings { tools_dir, ..Default::default() };
+        return Ok(settings.cluster(
+            &HoldPolicy::default(),
+            no_power,
+            &Default::default(),
+            Default::default(),
+        )?);
     }
     match system {
         "torque" => prepare_torque(folder, now)?,
         "openpbs" => prepare_openpbs(folder)?,
         _ => bail!("there is no system {system:?}"),
     }
-    let [ordinary, wide] = ["el9", "mc"].map(|it| Some(it.to_owned()));
-    let settings = pbs::Settings { tools_dir, ordinary, wide, ..Default::default() };
+    let [ordinary_property, wide_property] = ["el9", "mc"].map(|it| Some(it.to_owned()));
+    let settings =
+        pbs::Settings { tools_dir, ordinary_property, wide_property, ..Default::default() };
     Ok(settings.cluster(&HoldPolicy::default(), no_power, Default::default())?)
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use polder_batch::htcondor::{SavedPower, snapshot_from_saved_with_power};
+use polder_batch::htcondor::{SavedPower, snapshot_from_saved};
 use polder_model::{Action, FinishedJob, HoldPolicy, Policy, PowerPolicy, Seconds, Snapshot};
 use polder_plan::{Forecasts, Memory, check, plan};
 
@@ -20,8 +20,7 @@ pub fn run(folder: &Path, is_asleep: bool) -> Result<()> {
     let managed = SavedPower::new(&power, Vec::new(), Vec::new())?;
     let (status, queue) =
         (std::fs::read(folder.join("status.json"))?, std::fs::read(folder.join("queue.json"))?);
-    let (snapshot, reading) =
-        timed(|| snapshot_from_saved_with_power(&status, &queue, None, managed));
+    let (snapshot, reading) = timed(|| snapshot_from_saved(&status, &queue, None, managed));
     let mut snapshot = snapshot?;
     let mut forecasts = trained(&snapshot);
     let policy = Policy {

@@ -24,7 +24,7 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
             add(false, format!("{path} is open to every user"), &format!("chmod 600 {path}"));
         }
     }
-    if let Some(path) = &policy.join.signing_key
+    if let Some(path) = &policy.join.signing_key_file
         && let Err(error) = std::fs::File::open(path)
     {
         add(

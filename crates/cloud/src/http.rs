@@ -1,10 +1,9 @@
 //! One HTTP call, within a deadline and a size.
 
-use std::error::Error;
-use std::io::Read;
 use std::net::IpAddr;
 
 use polder_model::{CloudError, Seconds};
+use polder_process::{read_at_most, root_cause};
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::{Url, redirect};
 
@@ -46,10 +45,12 @@ pub fn send(request: RequestBuilder) -> Result<Answer, CloudError> {
         let host = error.url().and_then(Url::host_str).unwrap_or("the cloud").to_owned();
         unknown(format!("{host} gave no answer: {}", root_cause(&error.without_url())))
     })?;
-    let (status, mut body) = (response.status().as_u16(), String::new());
-    match response.take(MAX_ANSWER_BYTES + 1).read_to_string(&mut body) {
-        Ok(length) if length as u64 <= MAX_ANSWER_BYTES => Ok(Answer { status, body }),
-        Ok(_) => Err(unknown(format!("the cloud's answer is over {} MiB", MAX_ANSWER_BYTES >> 20))),
+    let status = response.status().as_u16();
+    match read_at_most(response, MAX_ANSWER_BYTES) {
+        Ok(Some(body)) => Ok(Answer { status, body: String::from_utf8_lossy(&body).into() }),
+        Ok(None) => {
+            Err(unknown(format!("the cloud's answer is over {} MiB", MAX_ANSWER_BYTES >> 20)))
+        }
         Err(error) => {
             Err(unknown(format!("the cloud's answer was cut short: {}", root_cause(&error))))
         }
@@ -58,8 +59,4 @@ pub fn send(request: RequestBuilder) -> Result<Answer, CloudError> {
 
 pub fn encoded<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

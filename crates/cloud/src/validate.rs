@@ -48,7 +48,7 @@ pub fn validate(cloud: &CloudPolicy) -> Outcome {
     Mistake::unless(
         is_bounded,
         "primary_accounts",
-        "test workers pass every shape's max; set cloud.max_cores or cloud.budget",
+        "test workers pass every shape's max_machines; set cloud.max_cores or cloud.budget",
     )?;
     let limits: Vec<_> = cloud.budget.limits().collect();
     for pair in limits.windows(2) {
@@ -353,18 +353,18 @@ fn shape(cloud: &CloudPolicy, template: &WorkerTemplate, shape: &Shape, driver: 
     };
     fault.map_or(Ok(()), |message| Mistake::unless(false, "machine_type", &message))?;
     let is_bounded = template.required
-        || shape.max.is_some()
+        || shape.max_machines.is_some()
         || cloud.max_cores.is_some()
         || cloud.budget.is_set();
     Mistake::unless(
         is_bounded,
-        "max",
-        "nothing limits this shape; set its max, cloud.max_cores or cloud.budget",
+        "max_machines",
+        "nothing limits this shape; set its max_machines, cloud.max_cores or cloud.budget",
     )?;
     Mistake::unless(
-        shape.spares <= shape.max.unwrap_or(10_000),
+        shape.spares <= shape.max_machines.unwrap_or(10_000),
         "spares",
-        "must be at most the shape's max, and 10,000",
+        "must be at most the shape's max_machines, and 10,000",
     )?;
     let room = (template.lifetime.0 - template.boot_timeout.0) as f64 * template.speed;
     let message = "a spare would take no job of an unknown kind: lengthen lifetime, or shorten cloud.assumed_run_time";
@@ -383,9 +383,9 @@ fn join(cloud: &CloudPolicy) -> Outcome {
     if workers.any(|it| it.gcpm_image.as_ref().is_none_or(|image| image.password_bucket.is_none()))
     {
         Mistake::unless(
-            join.signing_key.is_some(),
-            "signing_key",
-            "workers need signing_key; `polder setup cloud` says how to make one",
+            join.signing_key_file.is_some(),
+            "signing_key_file",
+            "workers need signing_key_file; `polder setup cloud` says how to make one",
         )?;
         let message =
             "workers need trust_domain, as `condor_config_val -collector TRUST_DOMAIN` prints it";
@@ -405,7 +405,11 @@ fn join(cloud: &CloudPolicy) -> Outcome {
     };
     let message =
         "must be a key for rented workers alone, in a plainly named file; not the pool's own";
-    Mistake::unless(join.signing_key.iter().all(|it| is_own_key(it)), "signing_key", message)?;
+    Mistake::unless(
+        join.signing_key_file.iter().all(|it| is_own_key(it)),
+        "signing_key_file",
+        message,
+    )?;
     let Some(list) = &join.allow_list else { return Ok(()) };
     let is_setting = !list.setting.is_empty()
         && list.setting.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');

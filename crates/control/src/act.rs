@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use polder_model::{Action, Decision, Policy, Seconds, SleepDriver};
 use polder_plan::Memory;
 
-use crate::{Batch, BatchError, BatchErrorKind, Clock, Cloud, Power};
+use crate::{Batch, BatchErrorKind, Clock, Cloud, Outcome, Power, failed};
 
 pub(crate) struct Hands<'a, B> {
     pub batch: &'a mut B,
@@ -14,8 +14,6 @@ pub(crate) struct Hands<'a, B> {
     pub policy: &'a Policy,
     pub memory: &'a mut Memory,
 }
-
-type Outcome = Result<(), BatchError>;
 
 const NOT_CLOSED: &str = "it was not closed, and stays as it is";
 /// As many as an adapter asks at once.
@@ -41,12 +39,12 @@ impl<B: Batch> Hands<'_, B> {
         self.apply(&select(&is_for_batch), &actions, &mut outcomes);
 
         // The second looks come last, so that no other call makes them out of date.
-        let failed = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
-        let failed = failed.filter(|(action, _)| !matches!(action, Action::Clear { .. }));
-        let still_open: BTreeSet<_> = failed.map(|(action, _)| action.node()).collect();
+        let errors = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
+        let errors = errors.filter(|(action, _)| !matches!(action, Action::Clear { .. }));
+        let still_open: BTreeSet<_> = errors.map(|(action, _)| action.node()).collect();
         for position in select(&|action| matches!(action, Action::Stop(_) | Action::Delete(_))) {
             outcomes[position] = match still_open.contains(actions[position].node()) {
-                true => Err(failure(NOT_CLOSED)),
+                true => Err(failed(NOT_CLOSED)),
                 false => self.begin(actions[position], clock),
             };
         }
@@ -54,7 +52,7 @@ impl<B: Batch> Hands<'_, B> {
         let (open, closed): (Vec<usize>, Vec<usize>) =
             going_down.iter().partition(|position| still_open.contains(actions[**position].node()));
         for position in open {
-            outcomes[position] = Err(failure(NOT_CLOSED));
+            outcomes[position] = Err(failed(NOT_CLOSED));
         }
         for positions in closed.chunks(LOOKS_AT_ONCE) {
             self.look_and_begin(positions, &actions, &mut outcomes, clock);
@@ -111,23 +109,19 @@ impl<B: Batch> Hands<'_, B> {
         let chosen: Vec<Action> = positions.iter().map(|it| actions[*it].clone()).collect();
         let mut results = self.batch.apply(&self.policy.owner, &chosen).into_iter();
         for position in positions {
-            outcomes[*position] = results.next().unwrap_or_else(|| Err(failure("no outcome")));
+            outcomes[*position] = results.next().unwrap_or_else(|| Err(failed("no outcome")));
         }
     }
 
     fn begin(&mut self, action: &Action, clock: &impl Clock) -> Outcome {
         if action.provider().is_some() {
             let cloud =
-                self.cloud.as_mut().ok_or_else(|| failure("this loop has no cloud drivers"))?;
+                self.cloud.as_mut().ok_or_else(|| failed("this loop has no cloud drivers"))?;
             cloud.begin(&self.policy.owner, action);
             return Ok(());
         }
-        self.power.as_mut().ok_or_else(|| failure("this loop has no power drivers"))?.begin(action);
+        self.power.as_mut().ok_or_else(|| failed("this loop has no power drivers"))?.begin(action);
         self.memory.note_begun(action, clock.now());
         Ok(())
     }
-}
-
-fn failure(message: &str) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message: message.to_owned() }
 }

@@ -73,7 +73,9 @@ impl Announcer {
                 MachineState::Asleep { why: Some(StaysAsleep::SetAside { .. }) } => {
                     "; check its power, its network and its firmware's wake setting"
                 }
-                MachineState::Idle { why: StaysAwake::BackedOff { .. } } => "; check its driver",
+                MachineState::Idle { why: StaysAwake::FailedToSleep { .. } } => {
+                    "; check its driver"
+                }
                 MachineState::Idle { why: StaysAwake::ClosedByAnother { .. } } => "",
                 _ => continue,
             };
@@ -105,7 +107,7 @@ impl Announcer {
             let can_be_mended =
                 matches!(
                     waiting.fate,
-                    Fate::NoMatch | Fate::CannotHold { .. } | Fate::BackedOff { .. }
+                    Fate::NoMatch | Fate::CannotHold { .. } | Fate::Unused { .. }
                 ) && matches!(waiting.not_rented, None | Some(NotRented::NoTemplateMatches));
             if can_be_mended && !obstacles.contains(&kind) {
                 obstacles.push(kind);

@@ -104,6 +104,12 @@ pub struct BatchError {
     pub message: String,
 }
 
+pub type Outcome = Result<(), BatchError>;
+
+pub fn failed(cause: impl ToString) -> BatchError {
+    BatchError { kind: BatchErrorKind::Failed, message: cause.to_string() }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BatchErrorKind {
     /// The batch system's tools are missing.

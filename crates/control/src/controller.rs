@@ -2,7 +2,7 @@
 
 use polder_model::{
     Action, Barrier, CloudPolicy, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
-    Snapshot, Timestamp,
+    Snapshot, Timestamp, count,
 };
 use polder_plan::{Forecasts, Plan, Violation, check, plan, release_all};
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,7 @@ pub enum CycleError {
     #[error("a plan was thrown away because {0}; this is a fault in polder, please report it")]
     Promise(#[from] Violation),
     #[error(
-        "{released} holds were released and polder is paused, but a restart would forget the pause: {cause}"
+        "polder has released {} and is paused, but a restart would forget the pause: {cause}", count(*.released, "hold")
     )]
     ReleaseUnrecorded { released: usize, cause: JournalError },
 }

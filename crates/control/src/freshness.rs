@@ -1,12 +1,9 @@
 //! Distrusts answers that succeeded but cannot be the whole, present truth.
 
-use polder_model::{Gap, Policy, Seconds, Snapshot, Timestamp};
+use polder_model::{Gap, Policy, RELISTING_TIME, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::State;
-
-/// A restarted collector has been seen to take an hour to list every worker again.
-const SHRINKING_IS_BELIEVED_AFTER: Seconds = Seconds::hours(1);
 
 /// The last size of the farm that was believed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +24,7 @@ pub(crate) fn mark_doubts(
     let nodes = (own + state.memory.nodes_at_rest(snapshot)) as u64;
     let size = &mut state.farm_size;
     match *size {
-        Some(last) if nodes * 2 < last.nodes && now - last.at < SHRINKING_IS_BELIEVED_AFTER => {
+        Some(last) if nodes * 2 < last.nodes && now - last.at < RELISTING_TIME => {
             snapshot.gaps.push(Gap::FarmShrank { nodes, expected: last.nodes });
         }
         _ => *size = Some(FarmSize { nodes, at: now }),

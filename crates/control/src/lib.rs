@@ -16,7 +16,7 @@ mod journal;
 mod power;
 mod report;
 
-pub use batch::{Batch, BatchError, BatchErrorKind, Remembered};
+pub use batch::{Batch, BatchError, BatchErrorKind, Outcome, Remembered, failed};
 pub use clock::{Clock, SystemClock};
 pub use cloud::{Cloud, Enrolment, WorkerCommands};
 pub use controller::{Controller, Cycle, CycleError, Mode, Released, Settings};

@@ -1,14 +1,17 @@
 //! One cycle as people see it. `plan` and `status` print this, as text or as JSON.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::mem::discriminant;
 
 use polder_model::{
-    Decision, Fate, Gap, JobClass, Name, NotDemand, NotRented, Resources, Seconds, Snapshot,
-    Timestamp,
+    Action, Decision, Fate, Gap, JobClass, Name, NotDemand, NotRented, Resources, Seconds,
+    Snapshot, Timestamp,
 };
-use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Plan};
+use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Plan, RentalStatus};
 use serde::{Deserialize, Serialize};
+
+use crate::Cores;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,12 +44,9 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FarmSummary {
+    /// Those in the pool, rented or not.
     pub nodes: u64,
-    pub cores: u64,
-    pub busy_cores: u64,
-    pub free_cores: u64,
-    /// The free cores that holds keep from narrow jobs.
-    pub held_idle_cores: u64,
+    pub cores: Cores,
     pub running_jobs: u64,
     pub waiting_jobs: u64,
 }
@@ -55,7 +55,7 @@ pub struct FarmSummary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Waiting {
     /// The ids of the whole group that these jobs are of.
-    pub jobs: Name,
+    pub job_ids: Name,
     pub class: JobClass,
     pub request: Resources,
     pub count: u64,
@@ -102,7 +102,7 @@ impl Report {
     pub fn waiting_groups(&self) -> Vec<&[Waiting]> {
         let is_ordinary = |row: &Waiting| matches!(row.fate, Fate::OrdinaryTurn | Fate::FreeRoom);
         let same_group = |a: &Waiting, b: &Waiting| {
-            (&a.jobs, &a.class, a.request) == (&b.jobs, &b.class, b.request)
+            (&a.job_ids, &a.class, a.request) == (&b.job_ids, &b.class, b.request)
         };
         let mut groups: Vec<&[Waiting]> = self.waiting.chunk_by(same_group).collect();
         groups
@@ -110,23 +110,27 @@ impl Report {
         groups
     }
 
+    /// Without those that a plan which was not carried out would order.
+    pub fn real_rentals(&self) -> impl Iterator<Item = &RentalStatus> {
+        let is_new = |it: &&Decision| matches!(&it.action, Action::Rent(order) if !order.is_repeat);
+        let supposed = self.actions.iter().filter(|it| !self.acting && is_new(it));
+        let supposed: BTreeSet<_> = supposed.map(|it| it.action.node()).collect();
+        let rentals = self.cloud.iter().flat_map(|cloud| &cloud.rentals);
+        rentals.filter(move |it| !supposed.contains(&it.machine))
+    }
+
     /// Fills in all that follows from a snapshot and its plan.
     pub fn describe(&mut self, snapshot: &Snapshot, plan: &Plan) {
-        let cores = snapshot.total_cores();
-        let free_cores = snapshot.nodes.iter().map(|node| u64::from(node.free.cores)).sum();
         self.farm = FarmSummary {
             nodes: snapshot.nodes.len() as u64,
-            cores,
-            busy_cores: cores.saturating_sub(free_cores),
-            free_cores,
-            held_idle_cores: plan.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum(),
+            cores: Cores::of_farm(snapshot, plan),
             running_jobs: snapshot.nodes.iter().map(|node| node.running.len() as u64).sum(),
             waiting_jobs: snapshot.demand.iter().fold(0, |sum, it| sum.saturating_add(it.count)),
         };
         let waiting = plan.outcomes.iter().map(|outcome| {
             let demand = &snapshot.demand[outcome.demand];
             Waiting {
-                jobs: demand.jobs.clone(),
+                job_ids: demand.jobs.clone(),
                 class: snapshot.job_classes.get(demand.class as usize).cloned().unwrap_or_default(),
                 request: demand.request,
                 count: outcome.count,

@@ -48,7 +48,7 @@ pub fn detect(head: &[u8]) -> Result<Detected, TraceError> {
             && let Some(form) = condor::form_of(text)
         {
             attribute_lines += 1;
-            if form != Format::CondorLong || attribute_lines > MAX_SETTING_LINES {
+            if form != Format::HtcondorLong || attribute_lines > MAX_SETTING_LINES {
                 return Ok(Detected::Ads(form));
             }
         }
@@ -72,7 +72,7 @@ pub fn detect(head: &[u8]) -> Result<Detected, TraceError> {
         return Ok(Detected::Swf);
     }
     if attribute_lines > 0 && attribute_lines == title_lines {
-        return Ok(Detected::Ads(Format::CondorLong));
+        return Ok(Detected::Ads(Format::HtcondorLong));
     }
     // A table of jobs may name their machines too.
     let machines = machines.filter(|_| near_miss.as_ref().is_none_or(|&(known, _)| known < 4));

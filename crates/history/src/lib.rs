@@ -27,6 +27,7 @@ use std::path::Path;
 pub use error::{Problem, TraceError};
 pub use jobcomp::{LoggedRun, jobcomp_run};
 pub use numbering::strip_numbering;
+pub use pbs::cores_in;
 pub use skipped::{Skip, SkipReason, Skipped};
 pub use trace::{Format, Trace, TraceJob};
 

@@ -134,10 +134,15 @@ fn cores_on_hosts(hosts: &str) -> Option<u32> {
         if let Some((_, cores)) = places.split_once('*') {
             return cores.parse().ok();
         }
-        total(places, ',', |range| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
-        })
+        cores_in(places)
+    })
+}
+
+/// How many cores a list such as `0-3,7` names.
+pub fn cores_in(ranges: &str) -> Option<u32> {
+    total(ranges, ',', |range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        last.trim().parse::<u32>().ok()?.checked_sub(first.trim().parse().ok()?)?.checked_add(1)
     })
 }
 

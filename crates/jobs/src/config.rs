@@ -20,7 +20,7 @@ pub struct JobsConfig {
     /// A PEM file with the authority that signed the portal's certificate.
     ///
     /// Default: the system's authorities.
-    pub portal_ca: Option<PathBuf>,
+    pub portal_ca_file: Option<PathBuf>,
     /// For a job without `--memory`.
     #[schemars(extend("default" = "2000MiB"))]
     pub memory_per_core: Megabytes,
@@ -57,7 +57,7 @@ impl Default for JobsConfig {
         };
         Self {
             portal: None,
-            portal_ca: None,
+            portal_ca_file: None,
             memory_per_core: Megabytes(2000),
             max_sections: 20_000,
             max_jobs: 100,
@@ -113,11 +113,15 @@ impl JobsConfig {
                 "the name may have only letters, digits and _ - .",
             )?;
             let is_address = |c: char| c.is_ascii_alphanumeric() || ".-_:[]?=".contains(c);
-            let is_pool = site
-                .pool
+            let is_collector = site
+                .collector
                 .iter()
                 .all(|it| !it.is_empty() && !it.starts_with('-') && it.chars().all(is_address));
-            Mistake::unless(is_pool, &format!("{place}.pool"), "must be HOST or HOST:PORT")?;
+            Mistake::unless(
+                is_collector,
+                &format!("{place}.collector"),
+                "must be HOST or HOST:PORT",
+            )?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use polder_model::Seconds;
+use polder_process::{folder_of, replace_file, sync_folder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -23,14 +24,7 @@ pub fn make_private(folder: &Path) -> Result<()> {
 
 /// Replaces a file with one that only this account can read.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file = NamedTempFile::new_in(folder_of(path))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        sync_folder(folder_of(path))
-    };
-    write().on_file("write", path)
+    replace_file(path, bytes).on_file("write", path)
 }
 
 pub fn write_script(path: &Path, text: &str) -> Result<()> {
@@ -59,14 +53,6 @@ pub fn copy_exactly(source: &mut dyn Read, length: u64, target: &mut File) -> io
         return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
     }
     target.sync_all()
-}
-
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Makes the folder if need be, and writes to it, since permissions alone do not tell.
@@ -156,15 +142,7 @@ pub fn try_lock(path: &Path) -> Result<Option<File>> {
 
 /// The names in a folder; none if it is not there.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
-    match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        entries => {
-            let name = |entry: io::Result<fs::DirEntry>| {
-                entry.map(|it| it.file_name().to_string_lossy().into_owned())
-            };
-            entries.and_then(|it| it.map(name).collect()).on_file("list", folder)
-        }
-    }
+    polder_process::names_in(folder).on_file("list", folder)
 }
 
 /// A file that is not there is older than anything.

@@ -33,10 +33,10 @@ pub use package::Contents;
 pub use peek::{Ender, Peek, Stream};
 pub use record::{Cause, Way};
 pub use report::{
-    Counts, FailureGroup, Fault, JobReport, JobState, MailState, OutputFile, SectionReport,
-    SectionState,
+    Counts, FailureGroup, Fault, JobList, JobReport, JobState, MailState, OutputFile,
+    SectionReport, SectionState,
 };
-pub use scratch::{Entry, Scratch, ScratchInfo};
+pub use scratch::{Entry, EntryList, Scratch, ScratchInfo};
 pub use spec::{Destination, JobSpec, Retry, UrlAccess};
 pub use split::{DataFile, read_file_list};
 pub use url::probe_url;

@@ -15,7 +15,7 @@ use std::time::Duration;
 use polder_batch::sections::{
     Change, Event, Launch, LogWriters, OUTPUTS, OwnLog, Queue, RETURNED, Refusal, Room, WRAPPER,
 };
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, failed};
 use polder_model::Resources;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -47,10 +47,6 @@ fn sandbox(launch: &Launch, position: usize) -> PathBuf {
     launch.folder.join("running").join(position.to_string())
 }
 
-fn failed(cause: impl ToString) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message: cause.to_string() }
-}
-
 impl Queue for LocalQueue {
     fn machines(&self) -> Result<Vec<Room>, BatchError> {
         let memory = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
@@ -67,7 +63,7 @@ impl Queue for LocalQueue {
     }
 
     fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
-        Ok(OwnLog(launch).is_open().then(|| "local".into()))
+        Ok(OwnLog(launch).is_open()?.then(|| "local".into()))
     }
 
     fn events(&self, launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {

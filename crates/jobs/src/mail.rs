@@ -10,7 +10,7 @@ use lettre::transport::smtp::SmtpTransportBuilder;
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::{Address, Message, SmtpTransport, Transport};
 use polder_model::{Mistake, Seconds, printable};
-use polder_process::{Runner, read_small, why_not_runnable};
+use polder_process::{Runner, read_password, why_not_runnable};
 
 use crate::files::random_hex;
 use crate::{MailConfig, Result, refuse};
@@ -31,6 +31,8 @@ pub fn check_mail(config: &MailConfig) -> Result<(), Mistake> {
         "smtp",
         "must be like smtp://HOST, smtp://HOST?tls=required or smtps://HOST",
     )?;
+    let has_no_login = config.smtp.iter().all(|url| !url.contains('@'));
+    Mistake::unless(has_no_login, "smtp", "give the login as user and password_file")?;
     let has_one_way = config.smtp.is_none() || config.sendmail.is_none();
     Mistake::unless(has_one_way, "sendmail", "give either smtp or sendmail")?;
     let has_both = config.user.is_some() == config.password_file.is_some();
@@ -106,11 +108,8 @@ fn signed_in(
     config: &MailConfig,
 ) -> Result<SmtpTransportBuilder, Unsent> {
     let (Some(user), Some(file)) = (&config.user, &config.password_file) else { return Ok(server) };
-    let password = read_small(file, 4096).map_err(for_good)?;
-    Ok(server.credentials(Credentials::new(
-        user.clone(),
-        String::from_utf8_lossy(&password).trim().into(),
-    )))
+    let password = read_password(file).map_err(for_good)?;
+    Ok(server.credentials(Credentials::new(user.clone(), password)))
 }
 
 fn pipe(program: &Path, to: &Mailbox, message: &Message) -> Result<(), Unsent> {

@@ -30,7 +30,8 @@ impl Fault {
     pub fn explain(self, path: &Path) -> JournalError {
         const DAMAGED: (&str, &str) = (
             "is damaged",
-            "Move it aside and start polder again; holds in force lapse by themselves",
+            "Restore a backup, or move it aside. A new journal forgets what was spent, and leaves \
+             rented machines, closed machines and PBS holds for you to end by hand",
         );
         let (state, next_step) = match &self {
             Fault::TooNew(_) => {
@@ -53,7 +54,11 @@ impl Fault {
                 Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
                     ("is locked by another program", "Close that program")
                 }
-                _ => DAMAGED,
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+                | None => DAMAGED,
+                Some(_) => {
+                    ("cannot be used", "Check its disk and this host's memory, and try again")
+                }
             },
         };
         JournalError(format!("the journal {} {state} ({self}). {next_step}", path.display()))

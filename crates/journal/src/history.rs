@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use crate::fault::Fault;
-use crate::{JournalReader, SqliteJournal, version};
+use crate::{JournalReader, SqliteJournal};
 
 /// Each length of stretch, and for how long it is kept.
 const TIERS: [(Seconds, Seconds); 4] = [
@@ -71,6 +71,15 @@ fn thin(connection: &Connection, length: Seconds, before: Timestamp) -> Result<(
     Ok(())
 }
 
+impl History {
+    /// From the shortest stretch to the longest that any is kept.
+    pub fn parse_span(text: &str) -> Result<Seconds, String> {
+        let [(least, _), .., (_, most)] = TIERS;
+        let span = text.parse().ok().filter(|span| (least..=most).contains(span));
+        span.ok_or_else(|| format!("must be a time from {least} to {most}, such as 6h or 30d"))
+    }
+}
+
 impl JournalReader {
     /// The time before `until`, in the finest stretches of which it has not too many.
     pub fn history(&self, span: Seconds, until: Timestamp) -> Result<History, JournalError> {
@@ -78,10 +87,6 @@ impl JournalReader {
         let step_s = lengths.find(|it| span.0 / it.0 <= MAX_STRETCHES).unwrap_or(Seconds::days(1));
         let from = start_of(until - span, step_s);
         let stretches = self.0.transact(|connection| {
-            // A reader does not migrate, so it may meet a journal from before there was any.
-            if version(connection)? < 4 {
-                return Ok(Vec::new());
-            }
             let mut query = connection.prepare("SELECT json FROM history WHERE length_s = ? AND start BETWEEN ? AND ? ORDER BY start")?;
             let rows = query.query_and_then([step_s.0, from.0, until.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
             rows.collect()

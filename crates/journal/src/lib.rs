@@ -23,12 +23,7 @@ pub use reader::{JournalReader, LoggedAction};
 pub use writer::SqliteJournal;
 
 const FILE_NAME: &str = "journal.sqlite";
-const MIGRATIONS: &[M<'static>] = &[
-    M::up(include_str!("migrations/1_start.sql")),
-    M::up(include_str!("migrations/2_inventory.sql")),
-    M::up(include_str!("migrations/3_cloud.sql")),
-    M::up(include_str!("migrations/4_history.sql")),
-];
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1_start.sql"))];
 
 /// An open journal, for reading or for writing.
 struct Database {

@@ -85,10 +85,6 @@ pub(crate) fn saved(connection: &Connection) -> Result<Saved, Fault> {
 }
 
 fn inventory(connection: &Connection) -> Result<Vec<Remembered>, Fault> {
-    // A reader does not migrate, so it may meet a journal from before there was one.
-    if version(connection)? < 2 {
-        return Ok(Vec::new());
-    }
     let mut query =
         connection.prepare("SELECT machine, personality, record FROM inventory ORDER BY rowid")?;
     let rows = query.query_and_then([], |row| {

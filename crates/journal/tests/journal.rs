@@ -118,7 +118,7 @@ fn a_version_1_journal_opens_whole() {
     let class = JobClass { owner: "alice".into(), cores: 1, ..JobClass::default() };
     assert!(saved.forecasts.mean_run_time(&class).is_some_and(|time| time < Seconds(60)));
     let report = JournalReader::open(folder.path()).unwrap().unwrap().report().unwrap().unwrap();
-    assert_eq!((report.farm.cores, report.holds.len()), (8, 1));
+    assert_eq!((report.farm.cores.own(), report.holds.len()), (8, 1));
     assert_eq!(outcomes(folder.path())[0], "n1.test done");
 }
 

@@ -22,7 +22,7 @@ pub enum Action {
     /// Sends jobs that declared themselves preemptable back to the queue.
     Vacate {
         node: Name,
-        jobs: Vec<Name>,
+        job_ids: Vec<Name>,
     },
     /// Stops a machine taking jobs. It fails, and changes nothing, unless the machine is empty.
     Close {
@@ -160,7 +160,7 @@ impl fmt::Display for Action {
                 write!(f, "hold {} on {node}", count(hold.reserve.cores, "core"))
             }
             Action::Release { .. } => write!(f, "release {node}"),
-            Action::Vacate { jobs, .. } => {
+            Action::Vacate { job_ids: jobs, .. } => {
                 write!(f, "vacate {} on {node}", count(jobs.len(), "preemptable job"))
             }
             Action::Close { .. } => write!(f, "close {node}"),
@@ -176,7 +176,7 @@ impl fmt::Display for Action {
                 let place = if order.zone.is_empty() { &order.provider } else { &order.zone };
                 write!(f, "{verb} {node} ({} {} in {place})", order.market, order.shape)
             }
-            Action::Shut { .. } => write!(f, "close {node}"),
+            Action::Shut { .. } => write!(f, "shut {node}"),
             Action::Retire { .. } => write!(f, "let {node} finish its jobs and end"),
             Action::Stop(_) => write!(f, "stop {node}"),
             Action::Delete(_) => write!(f, "delete {node}"),

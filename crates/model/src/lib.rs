@@ -26,7 +26,7 @@ pub use reason::{Barrier, Blocks, Fate, Gap, LimitKind, Reason};
 pub use resources::Resources;
 pub use snapshot::{
     Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
-    NotDemandCause, RunningJob, SeenHold, Snapshot, Standing,
+    NotDemandCause, RELISTING_TIME, RunningJob, SeenHold, Snapshot, Standing,
 };
 pub use text::{count, is_job_id, printable, shell_word};
 pub use time::{Seconds, Timestamp};

@@ -53,9 +53,11 @@ impl Policy {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HoldPolicy {
-    /// `false` releases every hold and places none. Holds also need [`slurm.holds`](#slurm) on
-    /// Slurm, and [two properties](#pbs) on PBS.
-    pub enabled: bool,
+    /// `false` releases every hold and places none. On PBS, holds also need [two
+    /// properties](#pbs).
+    ///
+    /// Default: `true`, except on Slurm, whose own backfill usually serves.
+    pub enabled: Option<bool>,
     /// [How nodes are chosen](holds.md): blocks placed by forecasts, or Nikhef's float.
     pub strategy: Strategy,
     /// A job is wide from this many cores, or from `min_memory`.
@@ -103,6 +105,10 @@ impl HoldPolicy {
     pub const DEFAULT_IDLE_SHARE: Share = Share::percent(10.0);
     pub const DEFAULT_WIDE_SHARE: Share = Share::percent(50.0);
 
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
+    }
+
     #[inline]
     pub fn is_wide(&self, size: Resources) -> bool {
         size.cores >= self.min_cores || u64::from(size.memory_mib) >= self.min_memory.0
@@ -112,7 +118,7 @@ impl HoldPolicy {
 impl Default for HoldPolicy {
     fn default() -> Self {
         Self {
-            enabled: true,
+            enabled: None,
             strategy: Strategy::Forecast,
             min_cores: 2,
             min_memory: Megabytes(16 * 1024),

@@ -1,4 +1,4 @@
-//! Why polder acts or does not. Each reason is a type, and this file alone puts it into words.
+//! Why polder acts or does not. Each reason is a type, put into words beside it.
 
 use std::fmt;
 
@@ -189,7 +189,8 @@ pub enum Fate {
         allowance: AllowanceKind,
         name: Name,
     },
-    BackedOff {
+    /// The scheduler left a free block unused.
+    Unused {
         remaining_s: Seconds,
     },
     OverLimit {
@@ -206,8 +207,6 @@ pub enum Fate {
     NextCycle,
     HoldsDisabled,
     Paused,
-    /// The data is stale, and serving the jobs might overstep a limit.
-    StaleData,
 }
 
 impl fmt::Display for Fate {
@@ -241,7 +240,7 @@ impl fmt::Display for Fate {
             Self::PastAllowance { allowance: AllowanceKind::ConcurrencyLimit, name } => {
                 write!(f, "the concurrency limit {} would be exceeded", printable(name))
             }
-            Self::BackedOff { remaining_s } => {
+            Self::Unused { remaining_s } => {
                 write!(
                     f,
                     "the scheduler left a free block unused; the next try is in {remaining_s}"
@@ -251,11 +250,8 @@ impl fmt::Display for Fate {
             Self::CannotHold { barrier } => write!(f, "no matching node can be held ({barrier})"),
             Self::NodesTaken => f.write_str("every matching node is taken up with other wide jobs"),
             Self::NextCycle => f.write_str("more holds will be placed in the next cycle"),
-            Self::HoldsDisabled => {
-                f.write_str("holds are off; see holds.enabled, and for Slurm slurm.holds")
-            }
+            Self::HoldsDisabled => f.write_str("holds are off; see holds.enabled"),
             Self::Paused => f.write_str("polder is paused; run `polder resume`"),
-            Self::StaleData => f.write_str("no new hold is safe until the data is whole again"),
         }
     }
 }
@@ -285,7 +281,7 @@ pub enum Barrier {
     SecondarySlot,
     /// Why, in the words of its batch system.
     Unholdable {
-        why: Name,
+        reason: Name,
     },
     /// Its clock differs so much that a hold would lapse at the wrong time.
     ClockIsOff {
@@ -316,7 +312,7 @@ impl fmt::Display for Barrier {
             Self::FixedSlots => f.write_str("its slots are static"),
             Self::Rented => f.write_str("it is rented"),
             Self::SecondarySlot => f.write_str("only a machine's largest slot is held"),
-            Self::Unholdable { why } => f.write_str(&printable(why)),
+            Self::Unholdable { reason } => f.write_str(&printable(reason)),
             Self::ClockIsOff { by_s } => write!(f, "its clock is off by {by_s}"),
             Self::Excluded => f.write_str("holds.exclude in the config names it"),
             Self::HeldByAnother { owner } => write!(f, "another manager holds it: {owner:?}"),
@@ -336,13 +332,22 @@ pub enum LimitKind {
 }
 
 impl LimitKind {
+    /// Under `[holds]`.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::IdleCores => "max_idle_cores",
+            Self::HeldNodes => "max_nodes",
+            Self::WideShare => "max_wide_share",
+        }
+    }
+
     fn describe(self, allowed: u64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (noun, key) = match self {
-            Self::IdleCores => ("idle core", "max_idle_cores"),
-            Self::HeldNodes => ("held node", "max_nodes"),
-            Self::WideShare => ("wide-job core", "max_wide_share"),
+        let noun = match self {
+            Self::IdleCores => "idle core",
+            Self::HeldNodes => "held node",
+            Self::WideShare => "wide-job core",
         };
-        write!(f, "the limit of {} is reached (holds.{key})", count(allowed, noun))
+        write!(f, "the limit of {} is reached (holds.{})", count(allowed, noun), self.key())
     }
 }
 

@@ -108,11 +108,15 @@ pub struct RunningJob {
     pub preemptable: Option<Name>,
 }
 
+/// A restarted collector has been seen to take an hour to list every worker again.
+pub const RELISTING_TIME: Seconds = Seconds::minutes(75);
+
 /// Jobs that are expected to run for a similar time. An absent group or batch name is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobClass {
     pub owner: Name,
     pub group: Name,
+    #[serde(rename = "batch_name")]
     pub batch: Name,
     pub cores: u32,
 }
@@ -146,7 +150,6 @@ pub struct Demand {
     /// The classes of node that match these jobs both ways.
     pub fits: NodeClasses,
     pub charges: Vec<Charge>,
-    pub preemptable: bool,
     pub standing: Standing,
     pub wishes: Wishes,
 }

@@ -6,9 +6,12 @@ impl Snapshot {
     /// The planner indexes by these positions without a test of its own.
     pub fn check_against(&self, policy: &Policy) -> Result<(), &'static str> {
         let require = |is_so: bool, cause| if is_so { Ok(()) } else { Err(cause) };
-        let shapes = policy.cloud.templates.iter().map(|template| template.shapes.len());
+        let (templates, offers) = (&policy.cloud.templates, &self.cloud.offers);
+        // A required machine takes no jobs, so an adapter may give it no offers.
+        let mut pairs = templates.iter().zip(offers);
         require(
-            shapes.eq(self.cloud.offers.iter().map(Vec::len)),
+            templates.len() == offers.len()
+                && pairs.all(|(it, offers)| it.required || it.shapes.len() == offers.len()),
             "the config's cloud templates or shapes differ in number from those that it was made with",
         )?;
         let has_group = |machine: &crate::Machine| {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Add, Mul, Sub};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::units::{UnitError, describe_written, deserialize_written};
 
@@ -15,8 +15,7 @@ pub struct Timestamp(pub i64);
 
 /// A duration. It is read as people write it (`90m`, `1h 30m`, `2d`, or a number of seconds),
 /// and stored as a number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seconds(pub i64);
 
 impl Seconds {
@@ -131,6 +130,13 @@ impl FromStr for Seconds {
     }
 }
 
+/// A clock that is set back makes ages negative, and those could not be read again.
+impl Serialize for Seconds {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i64(self.0.max(0))
+    }
+}
+
 deserialize_written!(Seconds, "a duration such as \"90m\"");
 describe_written!(Seconds, {
     "title": "duration",
@@ -158,6 +164,12 @@ mod tests {
         for text in ["", "soon", "-5s", "500ms", "1 month", "5m ago"] {
             assert!(text.parse::<Seconds>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_age_from_before_a_clock_was_set_back_can_be_read_again() {
+        let stored = serde_json::to_string(&(Timestamp(5) - Timestamp(9))).unwrap();
+        assert_eq!(serde_json::from_str::<Seconds>(&stored).unwrap(), Seconds(0));
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl<'a> Ledger<'a> {
         for index in ledger.wide.order.clone() {
             let class = snapshot.job_classes.get(demand[index].class as usize);
             if let Some(&remaining_s) = class.and_then(|class| backed_off.get(class)) {
-                ledger.strike_rest(index, Fate::BackedOff { remaining_s });
+                ledger.strike_rest(index, Fate::Unused { remaining_s });
             }
         }
 
@@ -262,13 +262,11 @@ fn is_late(fate: &Fate, within: Seconds) -> bool {
         Fate::OverLimit { .. } | Fate::CannotHold { .. } | Fate::NodesTaken | Fate::FloatPool => {
             true
         }
-        Fate::OrdinaryTurn | Fate::HoldsDisabled | Fate::Paused | Fate::StaleData => true,
+        Fate::OrdinaryTurn | Fate::HoldsDisabled | Fate::Paused => true,
         Fate::FreeRoom | Fate::BlockReady { .. } | Fate::Booting { .. } | Fate::Renting { .. } => {
             false
         }
-        Fate::NoMatch | Fate::PastAllowance { .. } | Fate::BackedOff { .. } | Fate::NextCycle => {
-            false
-        }
+        Fate::NoMatch | Fate::PastAllowance { .. } | Fate::Unused { .. } | Fate::NextCycle => false,
     }
 }
 

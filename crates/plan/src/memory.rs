@@ -193,9 +193,9 @@ pub(crate) struct BackOff {
 }
 
 impl BackOff {
-    /// A first failure that costs no wait.
-    pub fn warning(now: Timestamp) -> Self {
-        Self { until: now, strikes: 0 }
+    /// A first failure, which counts as no strike.
+    pub fn warning(until: Timestamp) -> Self {
+        Self { until, strikes: 0 }
     }
 
     pub fn has_struck(&self) -> bool {

@@ -28,9 +28,9 @@ impl Entrance {
     pub fn choose(place: &Where, config: &Config, is_for_new_job: bool) -> Result<Self> {
         let portal = place.portal.as_ref().or(config.jobs.portal.as_ref());
         if let Some(url) = portal.filter(|url| !url.is_empty() && !place.local && !place.direct) {
-            let authority = env::var_os("POLDER_PORTAL_CA")
+            let authority = env::var_os("POLDER_PORTAL_CA_FILE")
                 .map(PathBuf::from)
-                .or(config.jobs.portal_ca.clone());
+                .or(config.jobs.portal_ca_file.clone());
             let authority = authority.as_deref().map(read_text).transpose()?;
             return Ok(Self::Portal(Client::new(ClientSettings {
                 url: url.clone(),
@@ -128,10 +128,10 @@ impl Config {
     }
 
     pub fn portal_desk(&self, url: String) -> Result<Desk> {
-        let authority = self.jobs.portal_ca.as_deref().map(read_text).transpose()?;
+        let authority = self.jobs.portal_ca_file.as_deref().map(read_text).transpose()?;
         if authority.as_ref().is_some_and(|pem| pem.contains("PRIVATE KEY")) {
             bail!(
-                "jobs.portal_ca is sent to every job, and holds a private key; name a file with certificates only"
+                "jobs.portal_ca_file is sent to every job, and holds a private key; name a file with certificates only"
             );
         }
         let role =

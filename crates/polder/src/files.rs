@@ -1,7 +1,7 @@
 //! Reads the files that users name, within limits, and writes them.
 
 use std::fs::{File, Permissions};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -19,10 +19,7 @@ pub fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>> {
     let file = File::open(path).with_context(cannot_read)?;
     ensure!(file.metadata().with_context(cannot_read)?.len() <= most, too_large());
     // A pipe has no length to ask for.
-    let mut bytes = Vec::new();
-    file.take(most + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
-    ensure!(bytes.len() as u64 <= most, too_large());
-    Ok(bytes)
+    polder_process::read_at_most(file, most).with_context(cannot_read)?.with_context(too_large)
 }
 
 /// Reads a small file as UTF-8, or as what its byte-order mark says.

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use polder_batch::Adapter;
-use polder_batch::htcondor::{SavedFile, SavedPower, snapshot_from_saved_with_power};
+use polder_batch::htcondor::{SavedFile, SavedPower, snapshot_from_saved};
 use polder_control::{
     Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved,
-    Settings, SystemClock,
+    Settings, SystemClock, failed,
 };
 use polder_journal::JournalReader;
 use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
@@ -56,7 +56,7 @@ impl Look {
 
         let pool = match saved.nodes.as_deref().zip(saved.queue.as_deref()) {
             Some((nodes, queue)) => {
-                let listed = polder_power::read_inventory(&config.power.inventory)?;
+                let listed = polder_power::read_inventory(&config.power.inventory_files)?;
                 let power = SavedPower::new(&config.power, listed, journal.0.inventory.clone())?;
                 Pool::Saved(read_saved(nodes, Some(queue), power)?.into())
             }
@@ -92,14 +92,12 @@ fn read_journal(folder: &Path) -> Result<(Option<Saved>, Option<Report>)> {
 pub fn read_saved(nodes: &Path, queue: Option<&Path>, power: SavedPower) -> Result<Snapshot> {
     let status = read_bytes(nodes, MAX_SAVED_OUTPUT_MIB)?;
     let jobs = queue.map(|queue| read_bytes(queue, MAX_SAVED_OUTPUT_MIB)).transpose()?;
-    let mut snapshot =
-        snapshot_from_saved_with_power(&status, &jobs.unwrap_or_default(), None, power).map_err(
-            |error| {
-                let file =
-                    if error.file() == SavedFile::Queue { queue.unwrap_or(nodes) } else { nodes };
-                anyhow!("{}: {error}", file.display())
-            },
-        )?;
+    let mut snapshot = snapshot_from_saved(&status, &jobs.unwrap_or_default(), None, power)
+        .map_err(|error| {
+            let file =
+                if error.file() == SavedFile::Queue { queue.unwrap_or(nodes) } else { nodes };
+            anyhow!("{}: {error}", file.display())
+        })?;
     if snapshot.taken_at == Timestamp::default() {
         snapshot.taken_at = SystemClock.now();
     }
@@ -115,8 +113,7 @@ impl Batch for Pool {
     }
 
     fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
-        let kind = polder_control::BatchErrorKind::Failed;
-        vec![Err(BatchError { kind, message: "a look changes nothing".to_owned() }); actions.len()]
+        vec![Err(failed("a look changes nothing")); actions.len()]
     }
 
     fn restore_inventory(&mut self, records: Vec<Remembered>) {

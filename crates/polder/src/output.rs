@@ -39,7 +39,11 @@ impl Output {
         let message = format!("{error:#}");
         let _ = writeln!(std::io::stderr(), "error: {message}");
         if self.json {
-            let _ = self.print(&serde_json::json!({ "error": message }), |_| "");
+            let mut json = serde_json::json!({ "error": message });
+            if let Some(refusal) = error.downcast_ref::<polder_jobs::Error>() {
+                json["kind"] = serde_json::json!(refusal.kind);
+            }
+            let _ = self.print(&json, |_| "");
         }
         ExitCode::FAILURE
     }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use polder_jobs::{
-    Accepted, Changed, Door, Download, Entry, Error, ErrorKind, JobReport, JobSpec, Numbers, Peek,
-    Result, Retry, ScratchDoor, ScratchInfo, Source, Stream, Terms, refuse,
+    Accepted, Changed, Door, Download, Entry, EntryList, Error, ErrorKind, JobList, JobReport,
+    JobSpec, Numbers, Peek, Result, Retry, ScratchDoor, ScratchInfo, Source, Stream, Terms, refuse,
 };
 use polder_model::printable;
 use reqwest::blocking::{Body, RequestBuilder, Response};
@@ -155,7 +155,9 @@ impl Client {
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let cause = cause_of(error);
         let next = match cause.contains("certificate") {
-            true => "if its authority is a private one, set jobs.portal_ca or POLDER_PORTAL_CA",
+            true => {
+                "if its authority is a private one, set jobs.portal_ca_file or POLDER_PORTAL_CA_FILE"
+            }
             false => "check the address, or try again later",
         };
         ErrorKind::Unavailable
@@ -248,7 +250,7 @@ impl Door for Client {
     }
 
     fn list(&self, count: usize) -> Result<Vec<JobReport>> {
-        self.ask(&format!("jobs?count={count}"))
+        self.ask(&format!("jobs?count={count}")).map(|list: JobList| list.jobs)
     }
 
     fn status(&self, job: u64, with_sections: bool) -> Result<JobReport> {
@@ -280,6 +282,7 @@ impl ScratchDoor for Client {
 
     fn entries(&self, path: &str, is_recursive: bool) -> Result<Vec<Entry>> {
         self.ask(&format!("{}&recursive={is_recursive}", at("entries", path)))
+            .map(|list: EntryList| list.entries)
     }
 
     fn get(&self, path: &str) -> Result<Download> {

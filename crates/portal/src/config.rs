@@ -12,7 +12,7 @@ use crate::client::checked_url;
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PortalConfig {
-    /// An IP address and port. Beyond loopback it needs `url`, `certificate` and `key`.
+    /// An IP address and port. Beyond loopback it needs `url`, `certificate_file` and `key_file`.
     pub listen: SocketAddr,
     /// As users and workers reach it.
     ///
@@ -22,12 +22,12 @@ pub struct PortalConfig {
     ///
     /// Default: `portal` in the state folder.
     pub state_dir: Option<PathBuf>,
-    /// A PEM file, with its chain. With `key`, it turns TLS on.
-    pub certificate: Option<PathBuf>,
+    /// A PEM file, with its chain. With `key_file`, it turns TLS on.
+    pub certificate_file: Option<PathBuf>,
     /// A PEM file with the certificate's key.
-    pub key: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
     /// Holds the key of `HTTP/HOST`, and turns [Kerberos](portal.md#signing-in) on.
-    pub keytab: Option<PathBuf>,
+    pub keytab_file: Option<PathBuf>,
     /// Who may sign in, by name without a realm.
     ///
     /// Default: anyone with a ticket or a token.
@@ -45,9 +45,9 @@ impl Default for PortalConfig {
             listen: (Ipv4Addr::LOCALHOST, 8440).into(),
             url: None,
             state_dir: None,
-            certificate: None,
-            key: None,
-            keytab: None,
+            certificate_file: None,
+            key_file: None,
+            keytab_file: None,
             users: None,
             account: None,
             require_slot_users: true,
@@ -57,13 +57,17 @@ impl Default for PortalConfig {
 
 impl PortalConfig {
     pub fn validate(&self) -> Result<(), Mistake> {
-        let has_tls = self.certificate.is_some();
-        Mistake::unless(has_tls == self.key.is_some(), "key", "certificate and key go together")?;
+        let has_tls = self.certificate_file.is_some();
+        Mistake::unless(
+            has_tls == self.key_file.is_some(),
+            "key_file",
+            "certificate_file and key_file go together",
+        )?;
         let is_private = self.listen.ip().is_loopback();
         Mistake::unless(
             has_tls || is_private,
             "listen",
-            "without TLS the portal listens only on loopback; set portal.certificate and portal.key",
+            "without TLS the portal listens only on loopback; set portal.certificate_file and portal.key_file",
         )?;
         Mistake::unless(
             is_private || self.url.is_some(),

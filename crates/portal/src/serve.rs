@@ -63,8 +63,13 @@ fn failed(cause: impl ToString) -> Error {
 impl Portal {
     pub fn open(config: PortalConfig, state_dir: &Path) -> Result<Self> {
         config.validate().map_err(|mistake| ErrorKind::Invalid.saying(mistake.message))?;
-        let tls = config.certificate.as_deref().zip(config.key.as_deref()).map(tls).transpose()?;
-        let kerberos = config.keytab.as_deref().map(kerberos).transpose()?;
+        let tls = config
+            .certificate_file
+            .as_deref()
+            .zip(config.key_file.as_deref())
+            .map(tls)
+            .transpose()?;
+        let kerberos = config.keytab_file.as_deref().map(kerberos).transpose()?;
         check_owner(state_dir)?;
         make_private(state_dir)?;
         let Some(_lock) = try_lock(&state_dir.join("portal.lock"))? else {
@@ -156,7 +161,7 @@ fn tls((certificate, key): (&Path, &Path)) -> Result<TlsAcceptor> {
         .with_no_client_auth()
         .with_single_cert(chain, key);
     let config = config.map_err(|error| {
-        failed(format!("portal.certificate and portal.key do not work together: {error}"))
+        failed(format!("portal.certificate_file and portal.key_file do not work together: {error}"))
     })?;
     Ok(Arc::new(config).into())
 }

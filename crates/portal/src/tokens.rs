@@ -24,8 +24,8 @@ pub struct Token {
     /// The start of its hash, which is no secret.
     pub id: String,
     pub user: String,
-    pub created: Timestamp,
-    pub expires: Timestamp,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
 }
 
 fn hash(secret: &str) -> String {
@@ -46,14 +46,14 @@ impl Tokens {
         check_user(user)?;
         check_owner(&self.state_dir)?;
         make_private(&self.folder())?;
-        let (secret, created) = (format!("polder_{}", random_hex(32)?), SystemClock.now());
+        let (secret, created_at) = (format!("polder_{}", random_hex(32)?), SystemClock.now());
         let hash = hash(&secret);
         let token = Token {
             format: FORMAT,
             id: hash[..ID_CHARS].into(),
             user: user.into(),
-            created,
-            expires: created + life,
+            created_at,
+            expires_at: created_at + life,
         };
         write_record(&self.folder().join(hash), &token).map(|()| (token, secret))
     }
@@ -80,7 +80,7 @@ impl Tokens {
 
     pub(crate) fn user_of(&self, secret: &str) -> Result<String> {
         match read_record::<Token>(&self.folder().join(hash(secret)))? {
-            Some(token) if SystemClock.now() < token.expires => Ok(token.user),
+            Some(token) if SystemClock.now() < token.expires_at => Ok(token.user),
             Some(_) => {
                 refuse!(SignedOut, "your token has expired; ask the administrator for another")
             }
@@ -97,7 +97,7 @@ impl Tokens {
             let path = self.folder().join(name);
             tokens.extend(read_record::<Token>(&path)?.map(|token| (path, token)));
         }
-        tokens.sort_by_key(|(_, token)| (token.user.clone(), token.created));
+        tokens.sort_by_key(|(_, token)| (token.user.clone(), token.created_at));
         Ok(tokens)
     }
 }

@@ -62,7 +62,7 @@ pub fn check(policy: &PowerPolicy) -> Vec<Problem> {
             report.fault("ipmitool is not in PATH", "install the package ipmitool");
         }
         if uses_ipmi(group) || uses_redfish(group) {
-            report.bmc(&group.bmc, !policy.inventory.is_empty());
+            report.bmc(&group.bmc, !policy.inventory_files.is_empty());
         }
         if uses_redfish(group) {
             report.tls(&group.bmc);
@@ -120,7 +120,10 @@ impl Report<'_> {
         }
         let varies = bmc.address.iter().chain(&bmc.system).any(|it| it.placeholders().count() > 0);
         if bmc.address.is_none() && !has_inventory {
-            self.fault("no BMC has an address", "set bmc.address, or list them in power.inventory");
+            self.fault(
+                "no BMC has an address",
+                "set bmc.address, or list them in power.inventory_files",
+            );
         } else if bmc.address.is_some() && !varies {
             self.warn(
                 "bmc.address is the same for every machine, so one could be shut down for another",

@@ -3,7 +3,6 @@
 use std::process::Command;
 use std::time::Duration;
 
-use polder_control::BatchErrorKind;
 use polder_model::{Seconds, SiteCommand, printable};
 use polder_process::Runner;
 
@@ -36,10 +35,7 @@ pub fn run(
     let program = command.get_program().display().to_string();
     let runner =
         Runner { timeout, max_output_bytes: MAX_OUTPUT_BYTES, stop: deadline.stop.clone() };
-    let output = runner.run_guarded(command).map_err(|error| match error.kind {
-        BatchErrorKind::NotInstalled => format!("{program} was not found; install it"),
-        _ => error.message,
-    })?;
+    let output = runner.run_guarded(command).map_err(|error| error.message)?;
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     if output.status.success() {
         return Ok(stdout);

@@ -56,5 +56,5 @@ impl Details<'_> {
 }
 
 fn unknown(what: &str, otherwise: &str) -> String {
-    format!("its {what} is not known; list it in a file named in power.inventory{otherwise}")
+    format!("its {what} is not known; list it in a file named in power.inventory_files{otherwise}")
 }

@@ -1,12 +1,11 @@
 //! Redfish. Every request carries the password, so none may leave the configured controller.
 
 use std::error::Error;
-use std::io::Read;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use polder_model::{Bmc, Endpoint, Tls};
-use polder_process::read_small;
+use polder_process::{read_at_most, read_small, root_cause};
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Certificate, StatusCode, Url, redirect};
@@ -159,12 +158,8 @@ impl Session<'_> {
     }
 
     fn body_of(&self, response: Response) -> Result<Vec<u8>, String> {
-        let mut body = Vec::new();
-        match response.take(MAX_ANSWER_BYTES + 1).read_to_end(&mut body) {
-            Ok(length) if length as u64 <= MAX_ANSWER_BYTES => Ok(body),
-            Ok(_) => Err(format!("its answer is larger than {MAX_ANSWER_BYTES} bytes")),
-            Err(error) => Err(self.broken(&error)),
-        }
+        let body = read_at_most(response, MAX_ANSWER_BYTES).map_err(|error| self.broken(&error))?;
+        body.ok_or_else(|| format!("its answer is larger than {MAX_ANSWER_BYTES} bytes"))
     }
 
     fn refusal(&self, response: Response) -> String {
@@ -196,8 +191,4 @@ impl Session<'_> {
     fn quoted(&self, said: &str) -> String {
         quoted(said, Some(&self.login.password))
     }
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -34,7 +34,7 @@ pub fn send(mac: Mac, target: SocketAddr) -> Result<(), String> {
     send_copies(&[&[0xff; 6][..], &mac.0.repeat(16)].concat(), target).map_err(|error| {
         format!(
             "cannot send a magic packet to {target}: {error}; give its subnet a target that this \
-             host can reach, or a relay, in power.subnets"
+             host can reach, or a relay_command, in power.subnets"
         )
     })
 }

@@ -12,11 +12,14 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, BatchErrorKind, failed};
 use polder_model::Seconds;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-pub use self::files::{is_open_to_all, read_small, why_not_runnable};
+pub use self::files::{
+    folder_of, is_open_to_all, names_in, password_in, read_at_most, read_password, read_small,
+    replace_file, sync_folder, why_not_runnable,
+};
 use self::guard::Guard;
 
 /// Several times the projected answer of a pool of 400,000 cores.
@@ -42,7 +45,7 @@ pub struct Output {
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
-    #[error("was not found; install it, or name its folder as tools_dir in the config")]
+    #[error("was not found; install it")]
     NotFound,
     #[error("gave no answer within {0}")]
     TimedOut(Seconds),
@@ -68,6 +71,14 @@ impl Runner {
     /// The same, with a file for its standard input.
     pub fn run_with_input(&self, command: &mut Command, input: File) -> Result<Output, BatchError> {
         self.run_in_group(command.stdin(input), false)
+    }
+
+    /// The same, but the command shares a lock, which then lasts as long as it does, even if polder
+    /// dies.
+    pub fn run_holding(&self, command: &mut Command, lock: &File) -> Result<Output, BatchError> {
+        let lock =
+            lock.try_clone().map_err(|error| failed(format!("cannot share a lock: {error}")))?;
+        self.run_with_input(command, lock)
     }
 
     /// The same, but the command is also killed if polder is. That costs one more process.
@@ -153,6 +164,21 @@ impl Runner {
             Ok(())
         }
     }
+}
+
+/// Adds the keys that a batch system's table has for these faults.
+pub fn with_config_advice(mut error: BatchError) -> BatchError {
+    error.message += match error.kind {
+        BatchErrorKind::NotInstalled => ", or name its folder as tools_dir in the config",
+        BatchErrorKind::TimedOut => "; check its daemon, or raise timeout in the config",
+        BatchErrorKind::Failed | BatchErrorKind::Cancelled => "",
+    };
+    error
+}
+
+/// The words of the innermost error, which are the ones that tell.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 fn read_up_to(pipe: &mut impl Read, limit: usize) -> io::Result<Vec<u8>> {

@@ -141,7 +141,7 @@ impl PriceFile {
             monthly_usd: Money(amount * usd_each),
         };
         let other = |rate: Rate| {
-            (rate.usd_per_hour > 0.0).then(|| item("Other", 1.0, "", rate.usd_per_month()))
+            (rate.usd_per_hour > 0.0).then(|| item("other", 1.0, "", rate.usd_per_month()))
         };
 
         let months = own.years_of_use * 12.0;
@@ -149,34 +149,29 @@ impl PriceFile {
         let arrays = (gb(site.storage) / gb(own.disk_array.usable) - 1e-6).ceil().max(0.0);
         let array_price =
             own.disk_array.price.0 + f64::from(own.disk_array.disks) * own.disk_array.disk_price.0;
-        let own_storage = item("Storage", arrays, "disk arrays", array_price / months);
+        let own_storage = item("storage", arrays, "disk arrays", array_price / months);
         let machines = own.power.machines.map_or(servers + arrays, f64::from);
         let kwh = machines * own.power.watts_each / 1000.0 * Rate::HOURS_A_MONTH;
         let on_premises = [
-            item("Servers", servers, "servers", own.server.price.0 / months),
+            item("servers", servers, "servers", own.server.price.0 / months),
             own_storage.clone(),
-            item("Power", kwh, "kWh", own.power.price_per_kwh.0),
+            item("power", kwh, "kWh", own.power.price_per_kwh.0),
         ];
 
         let cloud_cores = (f64::from(site.cores) / cloud.speed).round();
         let rented = [
-            item("Cores", cloud_cores, "cores", cloud.core.usd_per_month()),
+            item("cores", cloud_cores, "cores", cloud.core.usd_per_month()),
             item(
-                "Memory",
+                "memory",
                 cloud_cores * gb(site.memory_per_core),
                 "GB",
                 cloud.memory_gb.usd_per_month(),
             ),
-            item(
-                "Local disk",
-                cloud_cores * gb(site.disk_per_core),
-                "GB",
-                cloud.disk_gb.usd_per_month(),
-            ),
+            item("disk", cloud_cores * gb(site.disk_per_core), "GB", cloud.disk_gb.usd_per_month()),
         ];
-        let network = |size| item("Network", gb(size), "GB", cloud.egress_gb.0);
+        let network = |size| item("egress", gb(size), "GB", cloud.egress_gb.0);
         let stored = item(
-            "Storage",
+            "storage",
             gb(site.storage) * site.storage_used.fraction(),
             "GB",
             cloud.storage_gb.usd_per_month(),
@@ -215,7 +210,7 @@ pub struct Actual {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ActualItem {
     pub item: &'static str,
-    pub amount_a_day: Option<f64>,
+    pub daily_amount: Option<f64>,
     pub unit: &'static str,
     pub daily_usd: Money,
     pub scaled_monthly_usd: Money,
@@ -232,15 +227,15 @@ impl Actual {
         let scale = scale(total.core_hours / (days * 24.0));
         let scaled = |usd: f64| Money(usd / days * DAYS_A_MONTH as f64 * scale);
         let items = [
-            ("Cores", Some(total.core_hours), "core-hours", total.cores_usd),
-            ("Memory", Some(total.memory_gib_hours), "GiB-hours", total.memory_usd),
-            ("Disk", Some(total.disk_gib_hours), "GiB-hours", total.disk_usd),
-            ("Network", None, "", total.egress_usd),
-            ("Other", None, "", total.other_usd),
+            ("cores", Some(total.core_hours), "core-hours", total.cores_usd),
+            ("memory", Some(total.memory_gib_hours), "GiB-hours", total.memory_usd),
+            ("disk", Some(total.disk_gib_hours), "GiB-hours", total.disk_usd),
+            ("egress", None, "", total.egress_usd),
+            ("other", None, "", total.other_usd),
         ];
         let items = items.map(|(item, amount, unit, usd)| ActualItem {
             item,
-            amount_a_day: amount.map(|amount| amount / days),
+            daily_amount: amount.map(|amount| amount / days),
             unit,
             daily_usd: Money(usd / days),
             scaled_monthly_usd: scaled(usd),

@@ -1,6 +1,5 @@
 //! Things that go wrong on a farm, for a scenario to inject.
 
-use polder_control::{BatchError, BatchErrorKind};
 use polder_model::Seconds;
 use serde::Deserialize;
 
@@ -13,6 +12,8 @@ pub struct Fault {
     pub lasts: Seconds,
     /// The one node that it strikes, counted from 1. Without it, it strikes every node.
     pub node: Option<usize>,
+    /// Likewise, the one zone of a stock-out.
+    pub zone: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -46,7 +47,7 @@ pub enum FaultKind {
     RepliesLost,
     /// Orders never reach the cloud, and polder cannot tell.
     OrdersLost,
-    /// Spot orders are accepted and then fail. `node` is the zone's position.
+    /// Spot orders are accepted and then fail.
     StockOut,
     QuotaReached,
     /// New machines never join the pool.
@@ -88,12 +89,10 @@ impl ActiveFaults {
         self.0.iter().any(|fault| fault.kind == kind)
     }
 
+    /// Whether one strikes everywhere, or the node or zone at this position.
     #[inline]
-    pub fn strikes(&self, kind: FaultKind, node: usize) -> bool {
-        self.0.iter().any(|fault| fault.kind == kind && fault.node.is_none_or(|it| it == node + 1))
+    pub fn strikes(&self, kind: FaultKind, position: usize) -> bool {
+        let is_there = |it: &Fault| it.node.or(it.zone).is_none_or(|it| it - 1 == position);
+        self.0.iter().any(|fault| fault.kind == kind && is_there(fault))
     }
-}
-
-pub(crate) fn failure(message: &str) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message: message.to_owned() }
 }

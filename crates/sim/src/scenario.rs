@@ -294,6 +294,9 @@ pub(crate) fn validate_faults(
         let key = |key: &str| format!("fault {number}, {key}");
         let exists = fault.node.is_none_or(|node| (1..=farm.nodes().len()).contains(&node));
         require(exists, &key("node"), "is not a node of the farm; they count from 1")?;
+        let is_zonal = fault.kind == FaultKind::StockOut;
+        require(is_zonal || fault.zone.is_none(), &key("zone"), "applies only to stock_out")?;
+        require(!is_zonal || fault.node.is_none(), &key("node"), "does not apply; give a zone")?;
         require(
             !foreign.contains(&fault.kind),
             &key("kind"),

@@ -51,9 +51,9 @@ impl Status {
         now: Timestamp,
     ) -> Result<Self, polder_control::JournalError> {
         let age_s = now - report.at;
-        if running && has_stalled(&report, now) {
+        if running && let Some(stall) = stall(&report, now) {
             report.stale = true;
-            report.faults.push(format!("the loop has recorded no cycle for {age_s}; see its log"));
+            report.faults.push(stall);
         }
         let recent_actions =
             journal.map(|it| it.recent_actions(None, RECENT_ACTIONS)).transpose()?;
@@ -61,8 +61,10 @@ impl Status {
     }
 }
 
-fn has_stalled(report: &Report, now: Timestamp) -> bool {
-    now - report.at > (report.interval_s * 5).max(Seconds(30))
+fn stall(report: &Report, now: Timestamp) -> Option<String> {
+    let age = now - report.at;
+    (age > (report.interval_s * 5).max(Seconds(30)))
+        .then(|| format!("the loop has recorded no cycle for {age}; see its log"))
 }
 
 impl Board {
@@ -118,8 +120,7 @@ impl Shown {
 
     /// Why the figures cannot be trusted. It is empty if they can.
     pub fn doubts(&self) -> Vec<String> {
-        let stall = has_stalled(&self.report, self.now())
-            .then(|| format!("the loop has finished no cycle for {}", self.now() - self.report.at));
+        let stall = stall(&self.report, self.now());
         stall.into_iter().chain(self.report.gaps.iter().map(ToString::to_string)).collect()
     }
 }

@@ -69,7 +69,7 @@ fn of_loop(shown: &Shown, text: &mut Exposition) {
     );
     text.one("last_cycle_timestamp_seconds", "When the last cycle began.", report.at.0 as f64);
     text.one(
-        "last_whole_data_timestamp_seconds",
+        "last_fresh_timestamp_seconds",
         "When the farm was last seen whole, or 0.",
         report.fresh_at.unwrap_or_default().0 as f64,
     );
@@ -85,12 +85,14 @@ fn of_loop(shown: &Shown, text: &mut Exposition) {
 fn of_farm(shown: &Shown, text: &mut Exposition) {
     let (report, totals) = (&shown.report, &shown.totals);
     let by_state = |cores: Cores| Cores::NAMES.into_iter().zip(cores.each().map(|it| it as f64));
-    text.one("nodes", "The nodes in the pool.", report.farm.nodes as f64);
-    text.labelled(
-        "cores",
-        "The cores. While polder only observes, the held ones are supposed.",
-        "state",
-        by_state(Cores::of_all(&shown.nodes)),
+    text.one("pool_nodes", "The nodes in the pool, rented or not.", report.farm.nodes as f64);
+    let (planned, holds) = (report.farm.cores, if report.acting { report.holds.len() } else { 0 });
+    let cores = if report.acting { planned } else { planned.without_holds() };
+    text.labelled("cores", "The cores in each state.", "state", by_state(cores));
+    text.one(
+        "supposed_held_cores",
+        "The cores that would be held, while polder only observes.",
+        (planned.held - cores.held) as f64,
     );
     text.labelled(
         "core_seconds_total",
@@ -98,7 +100,7 @@ fn of_farm(shown: &Shown, text: &mut Exposition) {
         "state",
         by_state(totals.core_seconds),
     );
-    text.one("holds", "The nodes that are held, or would be.", report.holds.len() as f64);
+    text.one("holds", "The nodes that are held.", holds as f64);
     text.one("drains_total", "The holds on whose node a wide job started.", totals.drains as f64);
     text.one(
         "drain_seconds_total",
@@ -140,16 +142,14 @@ fn of_farm(shown: &Shown, text: &mut Exposition) {
 
 fn of_power(Shown { report, totals, .. }: &Shown, text: &mut Exposition) {
     let mut machines =
-        BTreeMap::from(["awake", "asleep", "changing", "set_aside"].map(|it| (it, 0.0)));
+        BTreeMap::from(["awake", "asleep", "changing", "set_aside", "unknown"].map(|it| (it, 0.0)));
     for machine in &report.machines {
         *machines
             .entry(match machine.state {
                 MachineState::Asleep { why: Some(StaysAsleep::SetAside { .. }) } => "set_aside",
                 MachineState::Asleep { .. } => "asleep",
-                MachineState::Busy
-                | MachineState::InUse
-                | MachineState::Idle { .. }
-                | MachineState::Unknown => "awake",
+                MachineState::Busy | MachineState::InUse | MachineState::Idle { .. } => "awake",
+                MachineState::Unknown => "unknown",
                 _ => "changing",
             })
             .or_default() += 1.0;
@@ -179,7 +179,7 @@ fn of_cloud(Shown { report, totals, policy, .. }: &Shown, text: &mut Exposition)
     let cloud = report.cloud.clone().unwrap_or_default();
     let mut rentals: BTreeMap<_, _> =
         policy.cloud.templates.iter().map(|it| (&it.name, 0.0)).collect();
-    cloud.rentals.iter().for_each(|it| *rentals.entry(&it.template).or_default() += 1.0);
+    report.real_rentals().for_each(|it| *rentals.entry(&it.template).or_default() += 1.0);
     text.labelled(
         "rented_machines",
         "The rented machines, from their order to their deletion.",

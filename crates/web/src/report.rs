@@ -43,14 +43,15 @@ pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sh
             "Cores and jobs are counted in each cycle. Time in which the farm was not seen whole is left out.",
             "Energy follows from the configured watts, against leaving every managed machine on. Nothing is metered.",
             "Spending follows from the configured prices. The cloud's own bill may differ.",
-            "A mean wait is the time that jobs spent waiting, shared among those that were seen to start. A wide job has more than one core.",
+            "A mean wait is the time that jobs spent waiting, shared among those that were seen to start.",
             "What holds save cannot be measured on a live farm. `polder simulate --trace` plays your own history with and without them.",
         ].map(String::from).into(),
     }
 }
 
 fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
-    let (number, cores, wide) = (|it| Unit::Number.show(it), sum.core_seconds, sum.wide());
+    let (number, cores, multi_core) =
+        (|it| Unit::Number.show(it), sum.core_seconds, sum.multi_core());
     let mut figures = Vec::new();
     if sum.kwh_used > 0.0 || cores.asleep > 0 {
         let share = Unit::Percent.show(100.0 * sum.kwh_saved / (sum.kwh_saved + sum.kwh_used));
@@ -75,15 +76,16 @@ fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
             carbon.unwrap_or_default(),
         ));
     }
-    let wait = wide.mean_wait_s().map(|it| format!("after a mean wait of {}", Seconds::about(it)));
+    let wait =
+        multi_core.mean_wait_s().map(|it| format!("after a mean wait of {}", Seconds::about(it)));
     figures.push(Figure::new(
-        number(wide.started as f64),
-        "wide jobs started",
+        number(multi_core.started as f64),
+        "multi-core jobs started",
         wait.unwrap_or_default(),
     ));
     if sum.acting_s > 0 {
         let share = format!("{} of the farm", Unit::Percent.show(held_percent(sum)));
-        figures.push(Figure::new(number(hours(cores.held)), "core-hours idle for them", share));
+        figures.push(Figure::new(number(hours(cores.held)), "core-hours held idle", share));
     }
     if sum.acting_s < sum.seen_s {
         figures.push(Figure::new(
@@ -106,10 +108,11 @@ fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
 fn trade_off(history: &History) -> Chart {
     let acted = history.stretches.iter().filter(|it| it.acting_s > 0);
     let points =
-        acted.filter_map(|it| Some((it.wide().mean_wait_s()?, held_percent(it)))).collect();
+        acted.filter_map(|it| Some((it.multi_core().mean_wait_s()?, held_percent(it)))).collect();
     Chart {
         title: "Waste against wait".into(),
-        note: "The share of the farm that holds kept idle, against wide jobs' mean wait.".into(),
+        note: "The share of the farm that holds kept idle, against multi-core jobs' mean wait."
+            .into(),
         x: Unit::Duration,
         y: Unit::Percent,
         series: vec![Series {
@@ -129,7 +132,7 @@ fn summary(history: &History) -> Table {
         "Held",
         "Asleep",
         "Rented",
-        "Wide jobs started",
+        "Multi-core jobs started",
         "Their mean wait",
         "kWh saved",
         "Spent",
@@ -141,8 +144,8 @@ fn summary(history: &History) -> Table {
             [cores.busy, cores.held, cores.asleep, cores.rented]
                 .map(|it| Cell::Number(Unit::Number, hours(it))),
         );
-        row.push(Cell::Number(Unit::Number, it.wide().started as f64));
-        row.push(Cell::Number(Unit::Duration, it.wide().mean_wait_s().unwrap_or(f64::NAN)));
+        row.push(Cell::Number(Unit::Number, it.multi_core().started as f64));
+        row.push(Cell::Number(Unit::Duration, it.multi_core().mean_wait_s().unwrap_or(f64::NAN)));
         row.extend([
             Cell::Number(Unit::Number, it.kwh_saved),
             Cell::Number(Unit::Usd, it.spent_usd),
@@ -152,6 +155,7 @@ fn summary(history: &History) -> Table {
     Table {
         header: header.map(String::from).into(),
         rows: history.stretches.iter().map(row).collect(),
+        ..Table::default()
     }
 }
 
@@ -163,8 +167,8 @@ pub fn history_csv(history: &History) -> String {
             columns(stretch).into_iter().map(|(_, value)| Cell::Number(Unit::Number, value));
         std::iter::once(Cell::Text(stretch.start.to_string())).chain(values).collect()
     };
-    let header = std::iter::once("start".into()).chain(names).collect();
-    Table { header, rows: history.stretches.iter().map(row).collect() }.csv()
+    let keys = std::iter::once("start".into()).chain(names).collect();
+    Table { keys, rows: history.stretches.iter().map(row).collect(), ..Table::default() }.csv()
 }
 
 fn columns(it: &Stretch) -> Vec<(String, f64)> {
@@ -176,18 +180,19 @@ fn columns(it: &Stretch) -> Vec<(String, f64)> {
         .chain([("supposed_held", it.supposed_held_core_seconds)]);
     all.extend(states.map(|(name, sum)| (format!("{name}_core_hours"), hours(sum))));
     for ((_, width), sums) in WIDTHS.iter().zip(&it.widths) {
+        let width = width.replace('-', "_").replace('+', "_up");
         let figures = [
-            ("mean_running", it.mean(sums.running_job_seconds)),
-            ("mean_waiting", it.mean(sums.waiting_job_seconds)),
+            ("running_mean", it.mean(sums.running_job_seconds)),
+            ("waiting_mean", it.mean(sums.waiting_job_seconds)),
             ("started", sums.started as f64),
             ("longest_wait_s", sums.longest_wait_s as f64),
-            ("mean_wait_s", sums.mean_wait_s().unwrap_or(f64::NAN)),
+            ("wait_mean_s", sums.mean_wait_s().unwrap_or(f64::NAN)),
         ];
         all.extend(figures.map(|(name, value)| (format!("width_{width}_{name}"), value)));
     }
     let rest = [
         ("drains", it.drains as f64),
-        ("mean_drain_s", it.mean_drain_s().unwrap_or(f64::NAN)),
+        ("drain_mean_s", it.mean_drain_s().unwrap_or(f64::NAN)),
         ("kwh_used", it.kwh_used),
         ("kwh_saved", it.kwh_saved),
         ("electricity_saved", it.electricity_saved),

@@ -9,6 +9,7 @@ use axum::extract::Request;
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use polder_journal::History;
 use polder_model::Seconds;
 use serde::Serialize;
 use serde_json::json;
@@ -47,31 +48,16 @@ impl Visit<'_> {
     }
 
     pub fn span(&self) -> Result<Seconds, Refusal> {
-        let span = Some(self.text("span")).filter(|it| !it.is_empty()).unwrap_or("1d").parse().ok();
-        span.filter(|it| (Seconds(60)..=Seconds::days(3653)).contains(it)).ok_or_else(|| {
-            Refusal(
-                StatusCode::BAD_REQUEST,
-                "span must be a time from 1m to 3653d, such as 6h or 30d".into(),
-            )
-        })
+        let span = Some(self.text("span")).filter(|it| !it.is_empty()).unwrap_or("1d");
+        History::parse_span(span)
+            .map_err(|it| Refusal(StatusCode::BAD_REQUEST, format!("span {it}")))
     }
 
     /// The batch system's word on a job.
-    pub fn explain(&self, job: &str) -> Result<String, Refusal> {
-        let Some(explain) = &self.board.explain else {
-            return Err(Refusal(
-                StatusCode::NOT_FOUND,
-                "the simulated farm has no single jobs to ask about".into(),
-            ));
-        };
-        let busy = |_| {
-            Refusal(
-                StatusCode::TOO_MANY_REQUESTS,
-                "another job is being looked up; try again shortly".into(),
-            )
-        };
-        explain.try_lock().map_err(busy)?(job)
-            .map_err(|cause| Refusal(StatusCode::NOT_FOUND, cause))
+    pub fn explain(&self, job: &str) -> Result<String, String> {
+        let explain = self.board.explain.as_ref();
+        let explain = explain.ok_or("the simulated farm has no single jobs to ask about")?;
+        explain.try_lock().map_err(|_| "another job is being looked up; try again shortly")?(job)
     }
 }
 

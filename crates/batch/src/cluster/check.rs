@@ -34,7 +34,7 @@ pub(super) fn check(cluster: &mut Cluster) -> Vec<Finding> {
         Some(gap) => Finding::fault(
             "queue",
             gap.to_string(),
-            "run polder as an operator of the batch system",
+            "check that the server answers in time, and run polder as one of its operators",
         ),
     });
     let notices = snapshot.notices.iter();
@@ -48,7 +48,7 @@ pub(super) fn check(cluster: &mut Cluster) -> Vec<Finding> {
 fn check_machines(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Finding> {
     let groups = cluster.machines.policy.machines.iter().enumerate();
     let finding = |(position, group): (usize, &polder_model::MachineGroup)| {
-        let subject = format!("power group {}", position + 1);
+        let subject = format!("group {} of [[power.machines]]", position + 1);
         let machines: Vec<_> = snapshot.machines.iter().filter(|it| it.group == position).collect();
         match machines.iter().find(|it| group.wake == WakeDriver::Wol && it.reach.mac.is_none()) {
             _ if machines.is_empty() => {
@@ -59,7 +59,11 @@ fn check_machines(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Finding> {
                     "no MAC address is known for {}, so it is never put to sleep",
                     short(&machine.name)
                 );
-                Finding::warning(&subject, found, "list the machines in a file of power.inventory")
+                Finding::warning(
+                    &subject,
+                    found,
+                    "list the machines in a file of power.inventory_files",
+                )
             }
             None => Finding::fine(&subject, format!("it has {}", count(machines.len(), "machine"))),
         }

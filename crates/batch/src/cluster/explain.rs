@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 use polder_model::NotDemandCause;
 
 use super::hostlist::Tasks;
 use super::view::Evidence;
-use super::{Job, Listing, Needs, Stage, failed};
+use super::{Job, Listing, Needs, Stage};
 use crate::{JobFacts, JobState, RuledOut};
 
 /// Takes `12`, Slurm's `12_3`, and PBS's `12[3]` and `12.server`.

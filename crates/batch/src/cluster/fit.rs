@@ -10,7 +10,7 @@ use super::{Kind, Listing, Needs, Notices, hostlist, short};
 const MAX_NAMED_HOSTS: usize = 2_000_000;
 
 #[derive(Default)]
-pub(super) struct Classes {
+pub(super) struct HostClasses {
     kinds: Vec<Kind>,
     kind_numbers: HashMap<Kind, usize>,
     /// Each class's kind, and the host lists that name its hosts.
@@ -34,7 +34,7 @@ pub(super) enum Lack {
     Named,
 }
 
-impl Classes {
+impl HostClasses {
     pub fn new<'a>(
         listing: &Listing,
         needs: impl Iterator<Item = &'a Needs>,

@@ -4,11 +4,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use polder_control::{Batch, BatchError, Clock, SystemClock};
+use polder_control::{Batch, BatchError, Clock, Outcome, SystemClock, failed};
 use polder_model::{Action, Hold, Name, Node, Resources, SeenHold, Snapshot};
 
 use super::view::{Evidence, Group};
-use super::{Ask, Cluster, Host, Job, Listing, Outcome, Stage, failed, short};
+use super::{Ask, Cluster, Host, Job, Listing, Stage, short};
 
 /// All that a system needs to bring its holds into line.
 pub(crate) struct Round<'a> {
@@ -90,6 +90,8 @@ impl Cluster {
             return vec![seen; actions.len()];
         }
         let failures: BTreeMap<_, _> = self.enforce(owner).into_iter().collect();
+        // A failure that is no action's is met again by `uphold`, which reports it.
+        self.is_upheld = failures.keys().all(|node| actions.iter().any(|it| it.node() == node));
         let outcome = |(action, noted): (&&Action, Outcome)| {
             noted.and(failures.get(action.node()).cloned().map_or(Ok(()), Err))
         };

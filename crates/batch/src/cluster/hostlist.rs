@@ -1,8 +1,8 @@
 //! Slurm's lists of hosts, such as `n[01-10,15],gpu[1-2]-[a]`, and of array tasks.
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 
-use super::{failed, short};
+use super::short;
 
 /// Twenty times the largest farm that polder is measured on.
 const MAX_NAMES: usize = 200_000;

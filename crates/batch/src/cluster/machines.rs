@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use polder_control::{BatchError, Remembered};
+use polder_control::{BatchError, Remembered, failed};
 use polder_model::{
     ListedMachine, Mac, Machine, Name, PowerPolicy, Reach, Seconds, SleepDriver, Timestamp,
 };
 use polder_process::in_parallel;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, HostState, Listing, Notices, System, failed, own_note, short};
+use super::marks::is_ours;
+use super::{Host, HostState, Listing, Notices, System, short};
 
 /// By then the cloud lever has cleared every rented host that it knows of.
 const FORGOTTEN_AFTER: Seconds = Seconds::hours(2);
@@ -154,8 +155,7 @@ impl Machines {
         let to_close = |host: &Host| {
             let group = &self.policy.machines[self.group_of(host)?];
             let is_barred = !is_paused && self.policy.in_force(&group.no_wake, now).is_some();
-            let is_ours = own_note(host).is_some_and(|(_, closer)| closer == owner);
-            let must_change = if is_barred { !host.is_drained } else { is_ours };
+            let must_change = if is_barred { !host.is_drained } else { is_ours(host, owner) };
             (must_change && host.state == HostState::Asleep { is_on_call: true })
                 .then_some(is_barred)
         };

@@ -1,11 +1,12 @@
 //! Closes and reopens hosts, by a drain or an offline mark whose note names its owner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use polder_control::{Outcome, failed};
 use polder_model::{Action, Name};
 use polder_process::in_parallel;
 
-use super::{Host, HostState, Outcome, System, failed, short};
+use super::{Host, HostState, Job, Listing, System, short};
 
 const CLOSED_BY: &str = "closed by ";
 
@@ -23,12 +24,17 @@ pub(crate) fn own_note(host: &Host) -> Option<(&str, &str)> {
     is_polder.then(|| (before.trim_end_matches("; "), owner))
 }
 
-fn is_ours(host: &Host, owner: &str) -> bool {
+pub(super) fn is_ours(host: &Host, owner: &str) -> bool {
     own_note(host).is_some_and(|(_, closer)| closer == owner)
 }
 
-/// Gives an outcome for each action. None of them rests on the cycle's own, older listing.
-pub(super) fn apply(system: &dyn System, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+/// Gives an outcome for each action. The cycle's own, older listing can only forbid one.
+pub(super) fn apply(
+    system: &dyn System,
+    listing: &Listing,
+    owner: &str,
+    actions: &[&Action],
+) -> Vec<Outcome> {
     let mut outcomes: Vec<Outcome> = vec![Ok(()); actions.len()];
     // Each turn has at most one action for each host, so all of a turn can share their looks.
     let (mut turns, mut counts) = (Vec::<Vec<usize>>::new(), BTreeMap::<&Name, usize>::new());
@@ -38,23 +44,29 @@ pub(super) fn apply(system: &dyn System, owner: &str, actions: &[&Action]) -> Ve
         turns[*turn].push(position);
         *turn += 1;
     }
-    let mut failures = BTreeMap::new();
+    let mut failures = BTreeSet::new();
     for turn in turns {
         let (stopped, going): (Vec<usize>, Vec<usize>) =
-            turn.iter().partition(|it: &&usize| failures.contains_key(actions[**it].node()));
+            turn.iter().partition(|it: &&usize| failures.contains(actions[**it].node()));
         for position in stopped {
             outcomes[position] = Err(failed("not tried, after an earlier failure"));
         }
         let chosen: Vec<_> = going.iter().map(|position| actions[*position]).collect();
-        for (position, outcome) in going.into_iter().zip(take_turn(system, owner, &chosen)) {
-            failures.extend(outcome.is_err().then_some((actions[position].node(), ())));
+        for (position, outcome) in going.into_iter().zip(take_turn(system, listing, owner, &chosen))
+        {
+            failures.extend(outcome.is_err().then_some(actions[position].node()));
             outcomes[position] = outcome;
         }
     }
     outcomes
 }
 
-fn take_turn(system: &dyn System, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+fn take_turn(
+    system: &dyn System,
+    listing: &Listing,
+    owner: &str,
+    actions: &[&Action],
+) -> Vec<Outcome> {
     let look = |names: Vec<&Name>| {
         let hosts = if names.is_empty() { Ok(Vec::new()) } else { system.look(&names) };
         hosts.map(|hosts| {
@@ -65,7 +77,10 @@ fn take_turn(system: &dyn System, owner: &str, actions: &[&Action]) -> Vec<Outco
         Ok(hosts) => hosts,
         Err(error) => return vec![Err(error); actions.len()],
     };
-    let begun = in_parallel(actions, |it| (*it, begin(system, owner, it, before.get(it.node()))));
+    let begun = in_parallel(actions, |it| match (it, before.get(it.node())) {
+        (Action::Shut { machine }, None) => (*it, confirm_unused(listing, machine)),
+        (_, host) => (*it, begin(system, owner, it, host)),
+    });
     // A job can land just before a mark, and Torque's tool reports no failure to set one.
     let is_marked = |action: &Action, outcome: &Outcome| {
         let marks =
@@ -85,12 +100,20 @@ fn take_turn(system: &dyn System, owner: &str, actions: &[&Action]) -> Vec<Outco
 
 const TAKEN: &str = "it has just been taken by a job";
 
+/// A host that has been taken out of its partitions is not listed, and its jobs run on.
+fn confirm_unused(listing: &Listing, name: &Name) -> Outcome {
+    let has_job = listing.jobs.iter().flat_map(Job::places).any(|(host, _)| host == name);
+    match has_job || !listing.is_whole {
+        true => Err(failed("it is not listed, but the queue may still have a job on it")),
+        false => Ok(()),
+    }
+}
+
 fn begin(system: &dyn System, owner: &str, action: &Action, host: Option<&Host>) -> Outcome {
     let host = match (action, host) {
         (Action::Clear { machine }, _) if host.is_none_or(|it| it.rented_speed.is_some()) => {
             return system.forget(machine);
         }
-        (Action::Shut { .. }, None) => return Ok(()),
         (_, None) => return Err(failed(format!("{} does not list it", system.server()))),
         (_, Some(host)) => host,
     };

@@ -14,7 +14,9 @@ mod view;
 
 use std::collections::BTreeMap;
 
-use polder_control::{Batch, BatchError, BatchErrorKind, Clock, Remembered, SystemClock};
+use polder_control::{
+    Batch, BatchError, BatchErrorKind, Clock, Outcome, Remembered, SystemClock, failed,
+};
 use polder_model::{
     Action, FinishedJob, Gap, Hold, Lever, ListedMachine, Name, PowerPolicy, Snapshot, Timestamp,
 };
@@ -25,11 +27,9 @@ pub(crate) use self::listing::{
 };
 pub(crate) use self::machines::Machines;
 pub(crate) use self::marks::{closing_note, own_note};
-pub(crate) use self::tools::{Tools, failed, plain};
+pub(crate) use self::tools::{Tools, plain};
 pub(crate) use crate::notices::{Notices, short};
 use crate::{Adapter, Finding, JobFacts};
-
-pub(crate) type Outcome = Result<(), BatchError>;
 
 /// One batch system's commands.
 pub(crate) trait System: Send + Sync {
@@ -155,7 +155,7 @@ impl Batch for Cluster {
         let is_hold = |action: &&Action| action.lever() == Lever::Holds;
         let (of_holds, of_hosts): (Vec<_>, Vec<_>) = actions.iter().partition(is_hold);
         let mut of_holds = self.apply_holds(owner, &of_holds).into_iter();
-        let mut of_hosts = marks::apply(&*self.system, owner, &of_hosts).into_iter();
+        let mut of_hosts = marks::apply(&*self.system, &self.last, owner, &of_hosts).into_iter();
         let next = |it: &Action| if is_hold(&it) { of_holds.next() } else { of_hosts.next() };
         actions.iter().filter_map(next).collect()
     }
@@ -180,6 +180,9 @@ impl Batch for Cluster {
 
     fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<BatchError> {
         self.is_upheld &= std::mem::replace(&mut self.is_paused, is_paused) == is_paused;
+        if self.last.hosts.is_empty() && self.system.holds_last() {
+            return vec![failed("the nodes cannot be listed, so some may still be held")];
+        }
         let failures = if self.is_upheld { Vec::new() } else { self.enforce(owner) };
         let of_holds = failures.into_iter().map(|(_, error)| error);
         let of_hosts = self.machines.tend(&*self.system, &self.last, owner, is_paused);

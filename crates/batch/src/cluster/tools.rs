@@ -6,9 +6,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, failed};
 use polder_model::Seconds;
-use polder_process::{MAX_OUTPUT_BYTES, Output, Runner, why_not_runnable};
+use polder_process::{MAX_OUTPUT_BYTES, Output, Runner, why_not_runnable, with_config_advice};
 
 use super::short;
 
@@ -59,22 +59,21 @@ impl Tools {
     }
 
     pub fn finish(&self, command: &mut Command) -> Result<String, BatchError> {
-        printed(self.runner.run(command)?, command)
+        printed(self.runner.run(command), command)
     }
 
     pub fn output(&self, tool: &str, arguments: &[&str]) -> Result<Output, BatchError> {
-        self.runner.run(&mut self.command(tool, arguments))
+        self.runner.run(&mut self.command(tool, arguments)).map_err(with_config_advice)
     }
 
     /// Has the tool share a lock, which then lasts as long as the tool does, even if polder dies.
     pub fn run_holding(&self, command: &mut Command, lock: &File) -> Result<String, BatchError> {
-        let lock =
-            lock.try_clone().map_err(|error| failed(format!("cannot share a lock: {error}")))?;
-        printed(self.runner.run_with_input(command, lock)?, command)
+        printed(self.runner.run_holding(command, lock), command)
     }
 }
 
-fn printed(output: Output, command: &Command) -> Result<String, BatchError> {
+fn printed(output: Result<Output, BatchError>, command: &Command) -> Result<String, BatchError> {
+    let output = output.map_err(with_config_advice)?;
     let tool = command.get_program().display();
     let text = String::from_utf8(output.stdout)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
@@ -86,10 +85,6 @@ fn printed(output: Output, command: &Command) -> Result<String, BatchError> {
     let mut lines: Vec<_> = said.trim().lines().rev().take(2).map(short).collect();
     lines.reverse();
     Err(failed(format!("{tool} failed ({}): {}", output.status, lines.join("; "))))
-}
-
-pub(crate) fn failed(message: impl Into<String>) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message: message.into() }
 }
 
 /// A name that no tool would take for an option, a list or more than one word.

@@ -8,14 +8,15 @@ use polder_model::{
     Personality, Presence, RentedWorker, Resources, RunningJob, Snapshot, Standing, Wishes,
 };
 
-use super::fit::Classes;
+use super::fit::HostClasses;
 use super::machines::Machines;
 use super::{Ask, Host, HostState, Kind, Listing, Notices, Stage, own_note};
+use crate::job_classes::JobClasses;
 
 /// What ties a snapshot to the listing that it was made from.
 #[derive(Default)]
 pub(super) struct Evidence {
-    pub classes: Classes,
+    pub classes: HostClasses,
     pub groups: Vec<Group>,
     /// For each job of the listing that waits.
     pub group_of_job: Vec<Option<usize>>,
@@ -30,22 +31,6 @@ pub(super) struct Group {
     pub fits: NodeClasses,
     /// A position in the snapshot's demand, unless the server is left to serve them all.
     pub demand: Option<usize>,
-}
-
-#[derive(Default)]
-struct JobClasses {
-    list: Vec<JobClass>,
-    positions: HashMap<JobClass, u32>,
-}
-
-impl JobClasses {
-    fn position(&mut self, class: &JobClass) -> u32 {
-        self.positions.get(class).copied().unwrap_or_else(|| {
-            self.positions.insert(class.clone(), self.list.len() as u32);
-            self.list.push(class.clone());
-            self.list.len() as u32 - 1
-        })
-    }
 }
 
 pub(super) fn build(
@@ -95,7 +80,7 @@ pub(super) fn build(
         }
     }
 
-    evidence.classes = Classes::new(listing, asks.iter().map(|it| &it.0.needs), notices);
+    evidence.classes = HostClasses::new(listing, asks.iter().map(|it| &it.0.needs), notices);
     let mut offer = |kind: &Kind| Offer {
         class: evidence.classes.add(kind, Vec::new()),
         total: kind.total,
@@ -146,7 +131,7 @@ fn is_on_call(host: &Host) -> bool {
 
 /// Strikes out the jobs that sleepers have room for, where the server wakes those by itself. Were
 /// polder to wake or rent for them too, the two would serve one job twice.
-fn leave_to_server(listing: &Listing, classes: &Classes, demand: &mut [Demand]) -> u64 {
+fn leave_to_server(listing: &Listing, classes: &HostClasses, demand: &mut [Demand]) -> u64 {
     let mut rooms = BTreeMap::<u32, Vec<(Resources, bool)>>::new();
     for (host, class) in listing.hosts.iter().zip(&classes.of_host).filter(|it| is_on_call(it.0)) {
         rooms.entry(*class).or_default().push((host.kind.total, true));

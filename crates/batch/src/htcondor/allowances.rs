@@ -7,6 +7,7 @@ use polder_control::BatchError;
 use polder_model::{Allowance, AllowanceKind, Charge, Resources, Seconds, Snapshot, Timestamp};
 
 use super::ads::Fields;
+use super::attributes::is_plain;
 use super::tools::Tools;
 use super::view::View;
 use crate::notices::Notices;
@@ -197,16 +198,11 @@ fn limits_of(ad: &Ad) -> BTreeMap<String, f64> {
         let (name, weight) = item.split_once(':').unwrap_or((item, "1"));
         let weight = weight.parse().ok().filter(|weight: &f64| *weight > 0.0);
         // The negotiator ignores other names.
-        if name.splitn(2, '.').all(is_identifier) {
+        if name.splitn(2, '.').all(is_plain) {
             *limits.entry(name.to_owned()).or_default() += weight.unwrap_or(1.0).min(NO_LIMIT);
         }
     }
     limits
-}
-
-fn is_identifier(text: &str) -> bool {
-    text.starts_with(|c: char| !c.is_ascii_digit())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn charge_limits(

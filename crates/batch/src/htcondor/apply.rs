@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use polder_classad::quote;
-use polder_control::BatchError;
+use polder_control::{BatchError, Outcome, failed};
 use polder_model::{Action, Hold, Lever, Name, SeenHold};
 use polder_process::in_parallel;
 
 use super::power::{self, Levers};
 use super::slots::{self, Contact};
-use super::tools::{Daemon, Tools, failed};
+use super::tools::{Daemon, Tools};
 use super::{HtCondor, attributes, cloud, rule, schedds};
-
-type Outcome = Result<(), BatchError>;
 
 pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
     let is_rented = |action: &&Action| action.lever() == Lever::Cloud;
@@ -23,7 +21,7 @@ pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec
     let mut of_rented = of_rented.unwrap_or_default().into_iter();
     let outcomes =
         actions.iter().map(|it| if is_rented(&it) { of_rented.next() } else { of_own.next() });
-    outcomes.map(|it| it.unwrap_or_else(|| Err(failed("the config has no cloud".into())))).collect()
+    outcomes.map(|it| it.unwrap_or_else(|| Err(failed("the config has no cloud")))).collect()
 }
 
 fn apply_to_farm(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
@@ -93,7 +91,7 @@ fn carry_out(pool: &HtCondor, levers: Option<&Levers>, owner: &str, action: &Act
         (Action::Hold { hold, .. }, _) => place(&pool.tools, contact, owner, hold),
         (Action::Release { .. }, Some(hold)) if hold.until > pool.last_seen => Ok(()),
         (Action::Release { .. }, _) => set(&pool.tools, &contact.startd, &rule::RELEASE),
-        (Action::Vacate { jobs, .. }, _) => {
+        (Action::Vacate { job_ids: jobs, .. }, _) => {
             let schedds = schedds::list(&pool.tools)?;
             jobs.iter().try_for_each(|job| vacate(&pool.tools, &schedds, &contact.startd, job))
         }

@@ -9,13 +9,13 @@ use polder_process::in_parallel;
 
 use super::ads::Fields;
 use super::attributes::Wanted;
-use super::class::Classes;
 use super::cloud::Cloud;
 use super::power::Power;
 use super::rule::Flaw;
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
 use super::tools::Tools;
 use super::{observe, schedds};
+use crate::job_classes::JobClasses;
 use crate::{Finding, Severity};
 
 const TOOLS: [&str; 7] = [
@@ -110,7 +110,7 @@ impl Report<'_> {
         let newest = ads.iter().filter_map(|slot| slot.time("LastHeardFrom")).max();
         // Rented workers have a rule of their own, and are never held.
         ads.retain(|slot| slot.get("PolderRental").is_none());
-        let workers = slots::workers(ads, &mut Classes::default(), now);
+        let workers = slots::workers(ads, &mut JobClasses::default(), now);
         let cores: u64 = workers.iter().map(|it| u64::from(it.node.total.cores)).sum();
         if workers.is_empty() && power.as_ref().is_some_and(Power::has_machines) {
             self.ok("collector", "it lists no worker that is awake".into());
@@ -308,13 +308,11 @@ impl Report<'_> {
     }
 
     pub fn ok(&mut self, subject: &str, found: String) {
-        let subject = subject.to_owned();
-        self.findings.push(Finding { severity: Severity::Ok, subject, found, mend: None });
+        self.findings.push(Finding::fine(subject, found));
     }
 
     pub fn add(&mut self, severity: Severity, subject: &str, found: String, mend: &str) {
-        let (subject, mend) = (subject.to_owned(), Some(mend.to_owned()));
-        self.findings.push(Finding { severity, subject, found, mend });
+        self.findings.push(Finding { severity, ..Finding::warning(subject, found, mend) });
     }
 }
 

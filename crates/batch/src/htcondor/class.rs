@@ -1,11 +1,10 @@
 //! A job's class, which must come out the same from the queue, a slot and the history.
 
-use std::collections::HashMap;
-
 use polder_classad::Ad;
-use polder_model::{JobClass, Name};
+use polder_model::JobClass;
 
 use super::ads::Fields;
+use crate::job_classes::JobClasses;
 
 /// The class of a job ad, whether it waits or has ended.
 pub(super) fn of_job(job: &Ad, cores: u32) -> JobClass {
@@ -15,45 +14,21 @@ pub(super) fn of_job(job: &Ad, cores: u32) -> JobClass {
     JobClass { owner, group, batch: text("JobBatchName"), cores }
 }
 
-/// Gives each class a position.
-#[derive(Default)]
-pub(super) struct Classes {
-    pub list: Vec<JobClass>,
-    positions: HashMap<String, u32>,
-    key: String,
-}
-
-impl Classes {
-    pub fn position(&mut self, class: &JobClass) -> u32 {
-        self.find_or_add([&class.owner, &class.group, &class.batch], class.cores)
-    }
-
+impl JobClasses {
     /// The class of a claim. A slot adds the domain to the names that the job has.
-    pub fn of_claim(&mut self, user: &str, accounting_group: &str, batch: &str, cores: u32) -> u32 {
+    pub(super) fn of_claim(
+        &mut self,
+        user: &str,
+        accounting_group: &str,
+        batch: &str,
+        cores: u32,
+    ) -> u32 {
         let owner = without_domain(user);
         self.find_or_add([owner, group_of(without_domain(accounting_group), owner), batch], cores)
     }
-
-    // This runs for every running job, so a class that is known costs no allocation.
-    fn find_or_add(&mut self, texts: [&str; 3], cores: u32) -> u32 {
-        self.key.clear();
-        for text in texts {
-            self.key.push_str(text);
-            self.key.push('\0');
-        }
-        self.key.extend(cores.to_le_bytes().map(char::from));
-        if let Some(position) = self.positions.get(&self.key) {
-            return *position;
-        }
-        let position = self.list.len() as u32;
-        let [owner, group, batch] = texts.map(Name::from);
-        self.list.push(JobClass { owner, group, batch, cores });
-        self.positions.insert(self.key.clone(), position);
-        position
-    }
 }
 
-fn without_domain(name: &str) -> &str {
+pub(super) fn without_domain(name: &str) -> &str {
     name.rsplit_once('@').map_or(name, |(name, _)| name)
 }
 

@@ -1,12 +1,12 @@
 //! Finds one job, and the clauses that keep it from nodes.
 
 use polder_classad::{Ad, MatchTable, Side};
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 use polder_model::{Megabytes, Name, NotDemandCause, Resources, Timestamp, count};
 use polder_process::in_parallel;
 
 use super::ads::Fields;
-use super::tools::{Daemon, Tools, failed};
+use super::tools::{Daemon, Tools};
 use super::{HtCondor, jobs, request, schedds};
 use crate::notices::short;
 use crate::{JobFacts, JobState, RuledOut};

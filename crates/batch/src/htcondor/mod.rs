@@ -39,9 +39,7 @@ pub use self::cloud::{Enroller, check_templates, cloud_config};
 pub use self::defrag::{ImportError, import_defrag};
 pub use self::power::{PowerError, hibernation_config, negotiator_config};
 pub use self::rule::worker_config;
-pub use self::saved::{
-    SavedError, SavedFile, SavedPower, snapshot_from_saved, snapshot_from_saved_with_power,
-};
+pub use self::saved::{SavedError, SavedFile, SavedPower, snapshot_from_saved};
 pub use self::schedd_config::{ScheddConfigError, schedd_config};
 pub use self::sections::{HtCondorQueue, SectionsRole, sections_config};
 pub use self::settings::Settings;

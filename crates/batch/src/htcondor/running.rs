@@ -4,7 +4,7 @@ use polder_classad::{Ad, Value};
 use polder_model::{Resources, RunningJob, Timestamp};
 
 use super::ads::{Fields, clamped};
-use super::class::Classes;
+use crate::job_classes::JobClasses;
 
 /// What a slot says of its job. A partitionable slot lists each as `Child...`.
 pub(super) const FIELDS: [&str; 10] = [
@@ -30,7 +30,7 @@ pub(super) fn needs_dynamic_slots(slot: &Ad) -> bool {
 /// `None` if the slot has no `Child*` lists.
 pub(super) fn from_lists(
     slot: &Ad,
-    classes: &mut Classes,
+    classes: &mut JobClasses,
     now: Timestamp,
 ) -> Option<Vec<RunningJob>> {
     let lists = FIELDS.map(|field| slot.value(&format!("Child{field}")));
@@ -43,7 +43,7 @@ pub(super) fn from_lists(
 }
 
 /// The job of a static or dynamic slot.
-pub(super) fn from_slot(slot: &Ad, classes: &mut Classes, now: Timestamp) -> RunningJob {
+pub(super) fn from_slot(slot: &Ad, classes: &mut JobClasses, now: Timestamp) -> RunningJob {
     job(FIELDS.map(|field| slot.value(field)).each_ref(), classes, now)
 }
 
@@ -63,7 +63,7 @@ pub(super) fn number(value: &Value) -> Option<i64> {
     value.as_int().or_else(|| Value::Real(value.as_str()?.trim().parse().ok()?).as_int())
 }
 
-fn job(fields: [&Value; FIELDS.len()], classes: &mut Classes, now: Timestamp) -> RunningJob {
+fn job(fields: [&Value; FIELDS.len()], classes: &mut JobClasses, now: Timestamp) -> RunningJob {
     let [cores, memory, disk, gpus, user, group, batch, started, claimed, filler_id] = fields;
     let size = size([cores, memory, disk, gpus]);
     let [group, batch] = [group, batch].map(|text| text.as_str().unwrap_or_default());

@@ -58,7 +58,7 @@ impl fmt::Display for SavedFile {
 }
 
 /// What a running adapter would know of the managed machines, for
-/// [`snapshot_from_saved_with_power`].
+/// [`snapshot_from_saved`].
 #[derive(Default)]
 pub struct SavedPower {
     power: Option<Power>,
@@ -82,16 +82,8 @@ impl SavedPower {
 
 /// Reads `-long`, `-json` or `-xml` output. The queue may hold whole jobs or the answers to
 /// `-group-by`, `-autocluster` and `-factory`. By default `now` is the time of the newest slot ad.
+/// Offline and silent ads count as asleep.
 pub fn snapshot_from_saved(
-    status: &[u8],
-    queue: &[u8],
-    now: Option<Timestamp>,
-) -> Result<Snapshot, SavedError> {
-    snapshot_from_saved_with_power(status, queue, now, SavedPower::default())
-}
-
-/// The same, with the managed machines. Offline and silent ads count as asleep.
-pub fn snapshot_from_saved_with_power(
     status: &[u8],
     queue: &[u8],
     now: Option<Timestamp>,

@@ -10,11 +10,11 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The collector, as `HOST` or `HOST:PORT`.
+    /// The pool's, as `HOST` or `HOST:PORT`.
     ///
     /// Default: the one in HTCondor's own config.
     #[serde(deserialize_with = "collector")]
-    pub pool: Option<String>,
+    pub collector: Option<String>,
     /// The folder of `condor_q` and the other tools.
     ///
     /// Default: `PATH`.
@@ -31,7 +31,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { pool: None, tools_dir: None, schedds: Vec::new(), timeout: Seconds(30) }
+        Self { collector: None, tools_dir: None, schedds: Vec::new(), timeout: Seconds(30) }
     }
 }
 

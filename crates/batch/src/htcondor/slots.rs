@@ -8,10 +8,10 @@ use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp}
 use polder_process::{in_parallel, shares};
 
 use super::ads::Fields;
-use super::class::Classes;
 use super::rule::{self, Flaw};
 use super::running;
 use super::tools::Daemon;
+use crate::job_classes::JobClasses;
 
 pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
 
@@ -79,7 +79,7 @@ pub(super) fn missing_attribute(slot: &Ad) -> Option<&'static str> {
 }
 
 /// Sorted by name.
-pub(super) fn workers(ads: Vec<Ad>, classes: &mut Classes, now: Timestamp) -> Vec<Worker> {
+pub(super) fn workers(ads: Vec<Ad>, classes: &mut JobClasses, now: Timestamp) -> Vec<Worker> {
     let mut nodes = into_nodes(ads).into_iter();
     let threads = shares(nodes.len(), NODES_WORTH_A_THREAD);
     let length = nodes.len().div_ceil(threads);
@@ -87,7 +87,7 @@ pub(super) fn workers(ads: Vec<Ad>, classes: &mut Classes, now: Timestamp) -> Ve
         (0..threads).map(|_| Mutex::new(nodes.by_ref().take(length).collect())).collect();
     let done = in_parallel(&portions, |portion| {
         let nodes = std::mem::take(&mut *portion.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut own = Classes::default();
+        let mut own = JobClasses::default();
         (nodes.into_iter().map(|parts| worker(parts, &mut own, now)).collect::<Vec<_>>(), own)
     });
     let mut all = Vec::new();
@@ -181,7 +181,7 @@ fn contact(parts: &Parts) -> Contact {
     }
 }
 
-fn worker(mut parts: Parts, classes: &mut Classes, now: Timestamp) -> Worker {
+fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker {
     let contact = contact(&parts);
     for slot in parts.slots.iter_mut().filter(|slot| slot.get("Disk").is_none()) {
         // Saved output may leave it out, and then it rules nothing out.
@@ -197,7 +197,7 @@ fn worker(mut parts: Parts, classes: &mut Classes, now: Timestamp) -> Worker {
     };
     let is_partitionable = slot.is_true("PartitionableSlot");
     if is_partitionable {
-        let from_slots = |classes: &mut Classes| {
+        let from_slots = |classes: &mut JobClasses| {
             parts.dynamic_slots.iter().map(|slot| running::from_slot(slot, classes, now)).collect()
         };
         node.running =

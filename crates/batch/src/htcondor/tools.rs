@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use polder_classad::{Ad, Ads};
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, failed};
 use polder_model::{Name, Seconds, printable};
-use polder_process::{MAX_OUTPUT_BYTES, Output, Runner, why_not_runnable};
+use polder_process::{MAX_OUTPUT_BYTES, Output, Runner, why_not_runnable, with_config_advice};
 
 use super::Settings;
 use super::ads::{self, Fields};
@@ -58,7 +58,7 @@ impl Tools {
     }
 
     pub fn in_pool(&self, tool: &'static str) -> Call<'_> {
-        match &self.settings.pool {
+        match &self.settings.collector {
             Some(pool) => self.local(tool).args(["-pool", pool]),
             None => self.local(tool),
         }
@@ -198,10 +198,11 @@ impl<'c> Call<'c> {
     }
 
     fn run_once(&mut self) -> Result<Output, BatchError> {
-        let Some(lock) = self.lock else { return self.runner.run(&mut self.command) };
-        let lock =
-            lock.try_clone().map_err(|error| failed(format!("cannot share a lock: {error}")))?;
-        self.runner.run_with_input(&mut self.command, lock)
+        let output = match self.lock {
+            Some(lock) => self.runner.run_holding(&mut self.command, lock),
+            None => self.runner.run(&mut self.command),
+        };
+        output.map_err(with_config_advice)
     }
 
     fn complaint(&self, output: &Output) -> BatchError {
@@ -225,8 +226,4 @@ fn reports_failure(stderr: &str) -> bool {
     lines
         .filter(|line| !line.trim_start().starts_with("warning"))
         .any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
-}
-
-pub(super) fn failed(message: String) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message }
 }

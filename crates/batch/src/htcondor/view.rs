@@ -9,11 +9,11 @@ use polder_model::{
     Offer, Resources, Snapshot, Timestamp,
 };
 
-use super::ads::Fields;
-use super::class::{self, Classes};
+use super::class;
 use super::jobs::{self, Group, Queue};
 use super::slots::{self, Contact};
 use super::{attributes, request};
+use crate::job_classes::JobClasses;
 use crate::notices::Notices;
 
 pub(super) struct View {
@@ -77,7 +77,7 @@ pub(super) fn build(
         let missing = slots::missing_attribute(slot);
         missing.inspect(|name| notices.add(format!("slots without {name} are left out"))).is_none()
     });
-    let mut classes = Classes::default();
+    let mut classes = JobClasses::default();
     let mut snapshot = Snapshot { taken_at: now, ..Snapshot::default() };
     let (mut contacts, mut evidence) = (HashMap::new(), Evidence::default());
     for worker in slots::workers(slot_ads, &mut classes, now) {
@@ -124,7 +124,6 @@ pub(super) fn build(
             waiting_since: group.queued.unwrap_or(now),
             fits: fits.into_iter().map(|class| class as u32).collect(),
             charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
-            preemptable: group.ad.value("PolderPreemptable") == true.into(),
             standing: Default::default(),
             wishes: Default::default(),
         });

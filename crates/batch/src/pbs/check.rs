@@ -13,7 +13,7 @@ use crate::cluster::{Listing, short};
 pub(super) fn check(pbs: &Pbs, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
     let findings = || -> Result<_, BatchError> {
         let (flavour, name) = pbs.server.identity()?;
-        let holds_nodes = pbs.holds.enabled && pbs.settings.sides().is_some();
+        let holds_nodes = pbs.holds.is_enabled() && pbs.settings.sides().is_some();
         let tools = match !holds_nodes || pbs.server.tools.is_installed("qmgr") {
             true => Finding::fine("tools", name),
             false => {
@@ -56,7 +56,7 @@ fn holds(pbs: &Pbs, flavour: Flavour, listing: &Listing) -> Vec<Finding> {
             pbs.properties.values().filter(|all| all.iter().any(|it| marker_owner(it).is_some()));
         let mend = "name the queues' node properties as ordinary and wide under [pbs]";
         return vec![match moved.count() {
-            0 if !pbs.holds.enabled => Finding::fine("holds", "they are off"),
+            0 if !pbs.holds.is_enabled() => Finding::fine("holds", "they are off"),
             0 => Finding::warning("holds", "no node can be held for wide jobs", mend),
             moved => Finding::fault(
                 "holds",
@@ -90,10 +90,10 @@ fn holds(pbs: &Pbs, flavour: Flavour, listing: &Listing) -> Vec<Finding> {
     }
     let may_move = |name: &str| pbs.properties.get(name).is_some_and(|it| pbs.may_move(name, it));
     findings.push(match listing.hosts.iter().filter(|host| may_move(&host.name)).count() {
-        0 if pbs.holds.enabled => Finding::fault(
+        0 if pbs.holds.is_enabled() => Finding::fault(
             "holds",
             format!("no node that may be held has the property {ordinary}"),
-            "correct pbs.ordinary",
+            "correct pbs.ordinary_property",
         ),
         nodes => Finding::fine(
             "holds",

@@ -5,13 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 use polder_model::{Barrier, Name, Resources, Seconds, SeenHold, Timestamp};
 use polder_process::in_parallel;
 
 use super::Pbs;
 use super::nodes::PbsNode;
-use crate::cluster::{Gate, Host, HostState, Round, Waiter, failed};
+use crate::cluster::{Gate, Host, HostState, Round, Waiter};
 
 /// Ends the marker of a node that had the wide property already, and so keeps it.
 const HAD_BOTH: &str = "-both";
@@ -40,9 +40,12 @@ pub(super) fn show(
     features.extend(
         properties.iter().filter(|it| marker_owner(it).is_none()).map(|it| Name::from(&**it)),
     );
-    let unholdable = |why: String| Some(Barrier::Unholdable { why: why.into() });
+    let unholdable = |why: String| Some(Barrier::Unholdable { reason: why.into() });
     match pbs.settings.sides() {
-        None => host.barrier = unholdable("the config has no pbs.ordinary and pbs.wide".into()),
+        None => {
+            host.barrier =
+                unholdable("the config has no pbs.ordinary_property and pbs.wide_property".into())
+        }
         Some((ordinary, wide)) => {
             let is_ordinary = properties.iter().any(|it| it == ordinary);
             let mover = properties.iter().find_map(|it| marker_owner(it));
@@ -66,7 +69,7 @@ pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, BatchError)> {
         let is_moved = |all: &[String]| all.iter().any(|it| marker_owner(it) == Some(round.owner));
         let lack = |name| {
             failed(format!(
-                "{name} cannot be moved back; restore pbs.ordinary and pbs.wide in the config"
+                "{name} cannot be moved back; restore pbs.ordinary_property and pbs.wide_property in the config"
             ))
         };
         let moved = pbs.properties.iter().filter(|(_, all)| is_moved(all));
@@ -91,6 +94,11 @@ pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, BatchError)> {
     let mut moves = Vec::new();
     for (name, properties) in &pbs.properties {
         let side = sides.get(name).copied().unwrap_or(Side::Home);
+        // A queue that cannot be seen may still have the job that the node was lent for.
+        let is_lent = properties.iter().any(|it| it == ordinary);
+        if side == Side::Home && is_lent && !round.listing.is_whole && !round.is_paused {
+            continue;
+        }
         match properties.iter().filter_map(|it| marker_owner(it)).find(|it| *it != round.owner) {
             Some(_) if side == Side::Home => {}
             Some(other) => failures.push((
@@ -154,7 +162,7 @@ fn lend<'a, 'b: 'a>(
     let properties = |host: &Host| pbs.properties.get(&host.name).map_or(&[][..], Vec::as_slice);
     // Nodes that have the property come first, so that no other is moved needlessly.
     rooms.sort_by_key(|(_, host, _)| {
-        !properties(host).iter().any(|it| Some(it) == pbs.settings.wide.as_ref())
+        !properties(host).iter().any(|it| Some(it) == pbs.settings.wide_property.as_ref())
     });
     let mut passed_over = HashSet::new();
     for waiter in waiters {

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, Outcome};
 use polder_model::{HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, Seconds, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,7 +21,7 @@ use serde::Deserialize;
 use self::records::Record;
 use self::server::Server;
 use crate::cluster::{
-    Host, Job, Listing, Notices, Outcome, Round, System, Tools, closing_note, own_note, plain,
+    Host, Job, Listing, Notices, Round, System, Tools, closing_note, own_note, plain,
 };
 use crate::{Cluster, Finding};
 
@@ -36,11 +36,11 @@ pub struct Settings {
     /// For each call of a tool.
     #[serde(deserialize_with = "crate::not_zero")]
     pub timeout: Seconds,
-    /// The node property that ordinary queues ask for. Give both it and `wide`, or neither; without
+    /// The node property that ordinary queues ask for. Give both it and `wide_property`, or neither; without
     /// them, no node is held.
-    pub ordinary: Option<String>,
+    pub ordinary_property: Option<String>,
     /// The node property that the multi-core queue asks for.
-    pub wide: Option<String>,
+    pub wide_property: Option<String>,
     /// On OpenPBS, the string-array resource whose values stand for properties.
     pub resource: String,
 }
@@ -48,16 +48,18 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let (timeout, resource) = (Seconds(60), "qlist".into());
-        Self { tools_dir: None, timeout, ordinary: None, wide: None, resource }
+        Self { tools_dir: None, timeout, ordinary_property: None, wide_property: None, resource }
     }
 }
 
 impl Settings {
     pub fn validate(&self) -> Result<(), Mistake> {
-        let Self { ordinary, wide, resource, .. } = self;
-        for (key, name) in
-            [("ordinary", ordinary.as_ref()), ("wide", wide.as_ref()), ("resource", Some(resource))]
-        {
+        let Self { ordinary_property: ordinary, wide_property: wide, resource, .. } = self;
+        for (key, name) in [
+            ("ordinary_property", ordinary.as_ref()),
+            ("wide_property", wide.as_ref()),
+            ("resource", Some(resource)),
+        ] {
             let is_usable =
                 name.is_none_or(|it| plain(it).is_ok() && holds::marker_owner(it).is_none());
             Mistake::unless(
@@ -66,13 +68,17 @@ impl Settings {
                 "must be a plain name, such as \"el9\", that does not begin with \"polder\"",
             )?;
         }
-        let given = if ordinary.is_some() { "ordinary" } else { "wide" };
+        let given = if ordinary.is_some() { "ordinary_property" } else { "wide_property" };
         Mistake::unless(
             ordinary.is_some() == wide.is_some(),
             given,
-            "holds need both `ordinary` and `wide`",
+            "holds need both `ordinary_property` and `wide_property`",
         )?;
-        Mistake::unless(wide.is_none() || ordinary != wide, "wide", "must differ from `ordinary`")
+        Mistake::unless(
+            wide.is_none() || ordinary != wide,
+            "wide_property",
+            "must differ from `ordinary_property`",
+        )
     }
 
     fn tools(&self, stop: Arc<AtomicBool>) -> Tools {
@@ -107,7 +113,7 @@ impl Settings {
 
     /// The ordinary property and the wide one.
     fn sides(&self) -> Option<(&str, &str)> {
-        self.ordinary.as_deref().zip(self.wide.as_deref())
+        self.ordinary_property.as_deref().zip(self.wide_property.as_deref())
     }
 }
 
@@ -125,9 +131,23 @@ impl Pbs {
     /// Whether polder may move a node that has these properties.
     fn may_move(&self, name: &str, properties: &[String]) -> bool {
         let Some((ordinary, _)) = self.settings.sides() else { return false };
-        self.holds.enabled
+        self.holds.is_enabled()
             && !self.holds.exclude.matches(name)
             && properties.iter().any(|it| it == ordinary || holds::marker_owner(it).is_some())
+    }
+
+    /// Left there, such a note would make the next offline mark of anyone's look like polder's.
+    fn remove_old_notes(&self, round: &Round) -> Vec<(Name, BatchError)> {
+        let note = closing_note("", round.owner);
+        let is_old = |host: &&Host| !host.is_drained && host.note.ends_with(&note);
+        let names: Vec<_> = round.listing.hosts.iter().filter(is_old).map(|it| &it.name).collect();
+        // polder may have closed one again since the listing. If this fails, so does the next.
+        let hosts = (!names.is_empty()).then(|| self.look(&names).ok()).flatten();
+        let remove = |host: &Host| {
+            let outcome = self.server.mark(&host.name, None, &without_old_note(host));
+            Some((host.name.clone(), outcome.err()?))
+        };
+        hosts.iter().flatten().filter(is_old).filter_map(remove).collect()
     }
 }
 
@@ -159,15 +179,17 @@ impl System for Pbs {
 
     fn close(&self, host: &Host, owner: &str) -> Outcome {
         let before = without_old_note(host);
-        self.server.mark(&host.name, true, &closing_note(&before, owner))
+        self.server.mark(&host.name, Some(true), &closing_note(&before, owner))
     }
 
     fn open(&self, host: &Host) -> Outcome {
-        self.server.mark(&host.name, false, &without_old_note(host))
+        self.server.mark(&host.name, Some(false), &without_old_note(host))
     }
 
     fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)> {
-        holds::keep(self, round)
+        let mut failures = holds::keep(self, round);
+        failures.extend(self.remove_old_notes(round));
+        failures
     }
 
     fn holds_last(&self) -> bool {

@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
+use polder_history::cores_in;
 use polder_model::{Name, Resources, Timestamp};
 
 use super::Pbs;
-use super::records::{Record, cores_in, mib};
+use super::records::{Record, mib};
 use super::request::choice;
 use super::server::Flavour;
-use crate::cluster::{Host, HostState, Kind, Notices, failed, short};
+use crate::cluster::{Host, HostState, Kind, Notices, short};
 
 const HARMLESS: [&str; 7] =
     ["free", "job-exclusive", "job-sharing", "job-busy", "busy", "offline", "mom-list-not-sent"];

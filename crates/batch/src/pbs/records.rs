@@ -207,17 +207,9 @@ pub(super) fn mib(text: &str) -> Option<u32> {
     Some(bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX))
 }
 
-/// How many cores a list such as `0-3,7` names.
-pub(super) fn cores_in(ranges: &str) -> Option<u32> {
-    ranges.split(',').try_fold(0u32, |sum, range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let more = last.trim().parse::<u32>().ok()?.checked_sub(first.trim().parse().ok()?)?;
-        sum.checked_add(more)?.checked_add(1)
-    })
-}
-
 #[cfg(test)]
 mod tests {
+    use polder_history::cores_in;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use polder_history::cores_in;
 use polder_model::{Name, Resources};
 
-use super::records::{Record, cores_in, mib};
+use super::records::{Record, mib};
 use crate::cluster::Needs;
 
 /// Some parts of a job that are alike.

@@ -3,10 +3,10 @@
 
 use std::sync::OnceLock;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, Outcome, failed};
 
 use super::records::{self, Record};
-use crate::cluster::{Outcome, Tools, failed, plain, short};
+use crate::cluster::{Tools, plain, short};
 
 /// OpenPBS's pbsnodes takes no longer comment.
 const MAX_COMMENT_BYTES: usize = 79;
@@ -119,22 +119,21 @@ impl Server {
         Ok(jobs)
     }
 
-    /// Sets or clears a node's offline mark and its note, in one request.
-    pub fn mark(&self, node: &str, is_offline: bool, note: &str) -> Outcome {
-        let (mark, note) = match self.flavour()? {
+    /// Sets a node's note and, in the same request, sets or clears its offline mark.
+    pub fn mark(&self, node: &str, is_offline: Option<bool>, note: &str) -> Outcome {
+        let (clear, note) = match self.flavour()? {
             // To Torque, -r also means "down", and the note `n` is none.
-            Flavour::Torque => (
-                if is_offline { "-o" } else { "-c" },
-                ["-N", if note.is_empty() { "n" } else { note }],
-            ),
+            Flavour::Torque => ("-c", ["-N", if note.is_empty() { "n" } else { note }]),
             Flavour::OpenPbs if note.len() > MAX_COMMENT_BYTES => {
                 return Err(failed(
                     "its comment leaves no room for polder's; shorten it to 40 characters",
                 ));
             }
-            Flavour::OpenPbs => (if is_offline { "-o" } else { "-r" }, ["-C", note]),
+            Flavour::OpenPbs => ("-r", ["-C", note]),
         };
-        self.tools.run("pbsnodes", &[mark, note[0], note[1], plain(node)?]).map(drop)
+        let mark = is_offline.map(|is_offline| if is_offline { "-o" } else { clear });
+        let arguments: Vec<_> = mark.into_iter().chain(note).chain([plain(node)?]).collect();
+        self.tools.run("pbsnodes", &arguments).map(drop)
     }
 
     /// Adds or removes one property. Setting the list would undo what others change meanwhile.

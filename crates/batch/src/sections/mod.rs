@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, failed};
 use polder_model::{Resources, Seconds};
 use serde::{Deserialize, Serialize};
 
@@ -184,6 +184,5 @@ impl Launch {
 }
 
 pub fn file_error(path: &Path, error: &io::Error) -> BatchError {
-    let message = format!("cannot use {}: {error}", path.display());
-    BatchError { kind: BatchErrorKind::Failed, message }
+    failed(format!("cannot use {}: {error}", path.display()))
 }

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use polder_control::BatchError;
-use tempfile::NamedTempFile;
 
 use super::{Change, EVENTS, Event, Launch, file_error};
 
@@ -39,9 +38,10 @@ impl OwnLog<'_> {
         replace_file(&self.0.folder.join(EVENTS), &lines(queued))
     }
 
-    pub fn is_open(self) -> bool {
-        let has = |name| self.0.folder.join(name).exists();
-        has(EVENTS) && !has(OVER)
+    pub fn is_open(self) -> Result<bool, BatchError> {
+        let folder = &self.0.folder;
+        let has = |name| folder.join(name).try_exists().map_err(|it| file_error(folder, &it));
+        Ok(has(EVENTS)? && !has(OVER)?)
     }
 
     pub fn read(self, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
@@ -128,24 +128,10 @@ fn lines(events: impl IntoIterator<Item = Event>) -> String {
     events.into_iter().filter_map(line).collect()
 }
 
-/// The file appears whole or not at all.
 pub(crate) fn replace_file(path: &Path, text: &str) -> Result<(), BatchError> {
-    let write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(|error| file_error(path, &error))
+    polder_process::replace_file(path, text.as_bytes()).map_err(|error| file_error(path, &error))
 }
 
-/// There are none in a folder that is not there.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, BatchError> {
-    let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
-    match fs::read_dir(folder).and_then(|entries| entries.map(name).collect()) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        names => names.map_err(|error| file_error(folder, &error)),
-    }
+    polder_process::names_in(folder).map_err(|error| file_error(folder, &error))
 }

@@ -42,7 +42,7 @@ pub struct Site {
     /// Its collector, as `HOST` or `HOST:PORT`.
     ///
     /// Default: none, for the home site.
-    pub pool: Option<String>,
+    pub collector: Option<String>,
 }
 
 impl SectionPolicy {

@@ -87,7 +87,7 @@ fn holds(slurm: &Slurm) -> Finding {
     if !slurm.holds {
         return Finding::fine(
             "holds",
-            "they are off, as Slurm's backfill usually serves; see slurm.holds",
+            "they are off, as Slurm's backfill usually serves; see holds.enabled",
         );
     }
     let rows = slurm.table.sinfo(&slurm.tools, &["-e"], &["Threads"]);

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 
-use crate::cluster::{Tools, failed};
+use crate::cluster::Tools;
 
 #[derive(Default)]
 pub(super) struct Config(HashMap<String, String>);

@@ -5,13 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use polder_control::{BatchError, Clock, SystemClock};
+use polder_control::{BatchError, Clock, SystemClock, failed};
 use polder_history::jobcomp_run;
 use polder_model::{FinishedJob, Seconds, Timestamp};
 
 use super::config::Config;
 use super::notation::moment;
-use crate::cluster::{Classifier, Tools, failed};
+use crate::cluster::{Classifier, Tools};
 
 /// A long query loads the database, and would not end within the timeout at a large site.
 const LONGEST_QUERY: Seconds = Seconds::days(3);

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polder_control::{BatchError, Clock, SystemClock};
+use polder_control::{BatchError, Clock, Outcome, SystemClock};
 use polder_model::{Name, Seconds, Threshold, Timestamp};
 use polder_process::in_parallel;
 
 use super::Slurm;
 use super::reservations::{self, LEAST_LIFE, Reservation, hold_prefix};
 use crate::cluster::hostlist::Tasks;
-use crate::cluster::{Gate, Outcome, Round, Waiter, plain};
+use crate::cluster::{Gate, Round, Waiter, plain};
 
 /// Without FLEX, Slurm kills a job that outlives the reservation. Without the last, it leaves
 /// pending ones on hold.

@@ -21,9 +21,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, Outcome, failed};
 use polder_model::{
-    CloudPolicy, Endpoint, FinishedJob, ListedMachine, Name, PowerPolicy, Seconds, Timestamp,
+    CloudPolicy, Endpoint, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy, Seconds,
+    Timestamp,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -37,7 +38,7 @@ pub use self::sections::SlurmQueue;
 pub use self::setup::{program_script, slurm_config};
 use self::table::Table;
 use crate::cluster::{
-    Host, Job, Kind, Listing, Notices, Outcome, Round, System, Tools, closing_note, failed, plain,
+    Host, Job, Kind, Listing, Notices, Round, System, Tools, closing_note, plain,
 };
 use crate::{Cluster, Finding};
 
@@ -52,8 +53,6 @@ pub struct Settings {
     /// For each call of a tool.
     #[serde(deserialize_with = "crate::not_zero")]
     pub timeout: Seconds,
-    /// Whether nodes are held for wide jobs. Slurm's own backfill usually serves.
-    pub holds: bool,
     /// `HOST` or `HOST:PORT`, from which rented machines fetch slurm.conf if their image has none.
     pub conf_server: Option<Endpoint>,
     /// The partition for `polder job`.
@@ -65,7 +64,7 @@ pub struct Settings {
     /// The most sections in one array. Lower it where users may submit fewer jobs than that.
     ///
     /// Default: Slurm's own limit.
-    pub max_array: Option<std::num::NonZeroUsize>,
+    pub max_array_size: Option<std::num::NonZeroUsize>,
 }
 
 impl Default for Settings {
@@ -73,11 +72,10 @@ impl Default for Settings {
         Self {
             tools_dir: None,
             timeout: Seconds(30),
-            holds: false,
             conf_server: None,
             partition: None,
             own_feature: None,
-            max_array: None,
+            max_array_size: None,
         }
     }
 }
@@ -99,6 +97,7 @@ impl Settings {
     /// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
     pub fn cluster(
         &self,
+        holds: &HoldPolicy,
         (power, listed): (&PowerPolicy, Vec<ListedMachine>),
         cloud: &CloudPolicy,
         stop: Arc<AtomicBool>,
@@ -106,7 +105,7 @@ impl Settings {
         let slurm = Slurm {
             tools: self.tools(stop),
             table: Table::new(),
-            holds: self.holds,
+            holds: holds.is_enabled(),
             cloud: cloud.clone(),
             config: Config::default(),
             reservations: Vec::new(),

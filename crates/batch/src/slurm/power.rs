@@ -77,6 +77,7 @@ fn keep_asking(tools: &Tools, orders: &Receiver<Action>, report: &Sender<Ended>)
         wakes.retain(|_, (action, since)| {
             let outcome = match outcomes.next() {
                 Some(Ok(false)) if since.elapsed() < ASK_FOR => return true,
+                Some(Err(_)) if hosts.is_err() && since.elapsed() < ASK_FOR => return true,
                 Some(Ok(false)) | None => {
                     Err("Slurm does not power it up; run `polder check`".into())
                 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, Outcome};
 use polder_model::{
     AttributeValue, CloudPolicy, Mistake, Name, Resources, Shape, Slot, WorkerTemplate,
 };
 
 use super::table::pair;
 use super::{Slurm, update_node};
-use crate::cluster::{Gres, Kind, Outcome, Tools, plain};
+use crate::cluster::{Gres, Kind, Tools, plain};
 
 /// Every rented node has this feature, and the node set that partitions list has this name.
 pub(super) const RENTED: &str = "polder_rented";

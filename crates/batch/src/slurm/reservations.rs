@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 use polder_model::{Barrier, Seconds, SeenHold, Threshold, Timestamp};
 
 use super::notation::moment;
 use super::rented::END_PREFIX;
 use super::table::pair;
-use crate::cluster::{Host, HostState, Tools, failed, hostlist, short};
+use crate::cluster::{Host, HostState, Tools, hostlist, short};
 
 const HOLD_MARK: &str = "_hold_";
 /// A reservation cannot be given an end that is nearer than this.
@@ -76,11 +76,15 @@ pub(super) fn show(reservations: &[Reservation], hosts: &mut [Host], now: Timest
                 (Some(owner), _) => {
                     host.hold = Some(SeenHold { owner: owner.into(), until: reservation.end })
                 }
+                // It must stay a sleeper, for polder to end a drain of its own.
+                (None, HostState::Asleep { .. }) if host.is_drained => {}
                 // Slurm would wake a sleeper only for the reservation's own jobs.
                 (None, HostState::Up | HostState::Asleep { .. }) if reservation.start <= now => {
                     host.state = HostState::Unusable(why.as_str().into());
                 }
-                (None, _) => host.barrier = Some(Barrier::Unholdable { why: why.as_str().into() }),
+                (None, _) => {
+                    host.barrier = Some(Barrier::Unholdable { reason: why.as_str().into() })
+                }
             }
         }
     }

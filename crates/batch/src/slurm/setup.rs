@@ -40,7 +40,7 @@ ResumeRate={}
             longest(|it| it.shutdown_time).max(1),
             longest(|it| it.boot_timeout),
             power.max_sleeps_per_minute.max(1),
-            power.wake.max_per_minute.max(1),
+            power.max_wakes_per_minute.max(1),
         );
     }
     if has_cloud || !has_power {

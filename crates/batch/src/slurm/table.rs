@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 
-use crate::cluster::{Tools, failed, short};
+use crate::cluster::{Tools, short};
 
 const SEPARATOR: char = '\x1f';
 

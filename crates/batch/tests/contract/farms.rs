@@ -84,8 +84,8 @@ impl Farm for (Cluster, Slurm) {
 #[ignore = "needs real Slurm daemons: run `cargo xtask test`"]
 fn live_slurm() {
     live(|| {
-        let settings = slurm::Settings { holds: true, ..Default::default() };
-        let cluster = settings.cluster(
+        let cluster = slurm::Settings::default().cluster(
+            &Default::default(),
             (&Default::default(), Vec::new()),
             &Default::default(),
             Default::default(),
@@ -127,11 +127,11 @@ fn the_stand_ins_for_torque_and_openpbs() {
     for flavour in [PbsFlavour::Torque2, PbsFlavour::Torque6, PbsFlavour::OpenPbs] {
         let folder = tempfile::tempdir().unwrap();
         let fake = FakePbs::start(flavour, folder.path(), &[CORES]);
-        let [ordinary, wide] = ["el9", "mc"].map(|it| Some(it.to_owned()));
+        let [ordinary_property, wide_property] = ["el9", "mc"].map(|it| Some(it.to_owned()));
         let settings = pbs::Settings {
             tools_dir: Some(folder.path().into()),
-            ordinary,
-            wide,
+            ordinary_property,
+            wide_property,
             ..Default::default()
         };
         let cluster = settings.cluster(

@@ -189,7 +189,7 @@ fn without_group_by_single_jobs_are_read() {
 #[test]
 fn a_hold_is_two_calls_with_its_deadline_last() {
     let fake = Fake::new();
-    let mut condor = adapter(Settings { pool: Some("cm.test".into()), ..fake.settings() });
+    let mut condor = adapter(Settings { collector: Some("cm.test".into()), ..fake.settings() });
     look(&mut condor, 10);
     fake.calls("");
     assert_eq!(condor.apply(OWNER, &[hold("n1")]), [Ok(())]);
@@ -240,7 +240,7 @@ fn a_vacate_fails_only_if_the_job_is_still_there() {
     let fake = Fake::new();
     fake.does("vacate_job", "echo \"Couldn't find/vacate all jobs\" >&2; exit 1");
     let vacate = |id: &str| {
-        let action = Action::Vacate { node: "n1".into(), jobs: vec![id.into()] };
+        let action = Action::Vacate { node: "n1".into(), job_ids: vec![id.into()] };
         fake.adapter().apply(OWNER, &[action]).remove(0)
     };
     assert_eq!(vacate("a#1.0#5"), Ok(()));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use polder_batch::Adapter;
-use polder_batch::htcondor::{HtCondor, SavedPower, snapshot_from_saved_with_power};
+use polder_batch::htcondor::{HtCondor, SavedPower, snapshot_from_saved};
 use polder_control::{Batch, Remembered};
 use polder_model::{ListedMachine, Reach, Resources, Snapshot, Timestamp};
 use proptest::prelude::*;
@@ -47,13 +47,8 @@ fn listed(name: &str, mac: u8) -> ListedMachine {
 fn read(config: &str, listed: Vec<ListedMachine>, slots: &[String], jobs: &[String]) -> Snapshot {
     let power = SavedPower::new(&policy(config), listed, Vec::new()).expect("the policy is usable");
     let (status, queue) = (slots.concat(), jobs.concat());
-    snapshot_from_saved_with_power(
-        status.as_bytes(),
-        queue.as_bytes(),
-        Some(Timestamp(5000)),
-        power,
-    )
-    .expect("valid ads")
+    snapshot_from_saved(status.as_bytes(), queue.as_bytes(), Some(Timestamp(5000)), power)
+        .expect("valid ads")
 }
 
 fn needing(batch: &str, requirements: &str) -> String {
@@ -381,8 +376,7 @@ fn a_version_1_record_stays_readable() {
     let records =
         vec![Remembered { machine: "pc1".into(), personality: "".into(), record: record.into() }];
     let power = SavedPower::new(&policy(PCS), vec![], records).unwrap();
-    let seen =
-        snapshot_from_saved_with_power(b"", jobs("any", "").as_bytes(), None, power).unwrap();
+    let seen = snapshot_from_saved(b"", jobs("any", "").as_bytes(), None, power).unwrap();
     assert_eq!(
         (totals(&seen, "pc1", 0), fitting_machines(&seen, "any", 0)),
         (vec![(4, 8192)], vec!["pc1"])
@@ -403,7 +397,7 @@ proptest! {
         let record = format!("htcondor 1\nhost pc1\nseen 1\nnode 0 0 0 0 0\n{}\nend", lines.join("\n"));
         let records = vec![Remembered { machine: "pc1".into(), personality: "windows".into(), record }];
         let power = SavedPower::new(&policy(TWO_SYSTEMS), vec![listed("pc2", 2)], records).unwrap();
-        let seen = snapshot_from_saved_with_power(b"", jobs("any", "").as_bytes(), None, power).unwrap();
+        let seen = snapshot_from_saved(b"", jobs("any", "").as_bytes(), None, power).unwrap();
         prop_assert_ne!(seen.machine("pc1").is_some(), seen.notices.iter().any(|it| it.contains("damaged")));
     }
 }

@@ -30,8 +30,13 @@ pub fn jobs(batch: &str, lines: &str) -> String {
 }
 
 fn read(slots: &[String], jobs: &[String]) -> Snapshot {
-    snapshot_from_saved(slots.concat().as_bytes(), jobs.concat().as_bytes(), None)
-        .expect("valid ads")
+    snapshot_from_saved(
+        slots.concat().as_bytes(),
+        jobs.concat().as_bytes(),
+        None,
+        Default::default(),
+    )
+    .expect("valid ads")
 }
 
 #[test]
@@ -217,7 +222,8 @@ fn a_factorys_jobs_to_come_are_demand_within_its_limit() {
 fn the_wrong_files_are_named_as_such() {
     let (status, queue) = (slot("slot1@a", ""), jobs("", ""));
     let error = |status: &str, queue: &str| {
-        snapshot_from_saved(status.as_bytes(), queue.as_bytes(), None).unwrap_err()
+        snapshot_from_saved(status.as_bytes(), queue.as_bytes(), None, Default::default())
+            .unwrap_err()
     };
     assert!(matches!(error(&queue, &status), SavedError::Swapped));
     assert!(matches!(error("", &queue), SavedError::NoSlots));
@@ -236,8 +242,9 @@ fn the_wrong_files_are_named_as_such() {
 fn json_that_has_been_through_jq_keeps_its_expressions() {
     let queue = r#"[{"JobStatus": 1, "Requirements": "\/Expr(TARGET.Cpus > 1)\/"}]"#;
     let status = slot("slot1@a", "");
-    let [original, rewritten] = [queue, &queue.replace("\\/", "/")]
-        .map(|queue| snapshot_from_saved(status.as_bytes(), queue.as_bytes(), None).unwrap());
+    let [original, rewritten] = [queue, &queue.replace("\\/", "/")].map(|queue| {
+        snapshot_from_saved(status.as_bytes(), queue.as_bytes(), None, Default::default()).unwrap()
+    });
     assert_eq!(fitting(&rewritten, &rewritten.demand[0]), ["a"]);
     assert_eq!(original, rewritten);
 }
@@ -249,7 +256,7 @@ fn from_corpus(status: &str, queue: &str) -> Snapshot {
         let is_packed = flate2::read::GzDecoder::new(&*bytes).read_to_end(&mut unpacked).is_ok();
         if is_packed { unpacked } else { bytes }
     });
-    snapshot_from_saved(&status, &queue, None).expect("real ads can be read")
+    snapshot_from_saved(&status, &queue, None, Default::default()).expect("real ads can be read")
 }
 
 #[test]

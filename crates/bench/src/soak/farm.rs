@@ -115,7 +115,7 @@ fn cloud_config(cloud: &FakeCloud) -> String {
          [cloud]\nmax_cores = 4\nmax_wait = '10s'\nassumed_run_time = '2m'\nbudget.day = '$10'\n\
          grace = '20s'\ncool_down = '20s'\n\
          [cloud.join]\ncollector = '127.0.0.1'\ntrust_domain = 'pool.test'\n\
-         signing_key = '/tmp/rented'\njob_lease = '30s'\n\
+         signing_key_file = '/tmp/rented'\njob_lease = '30s'\n\
          [cloud.providers.fake]\nzones = {:?}\n{}\
          prices.spot = {{ core = '$0.01/h', memory_gib = '$0.002/h' }}\n\
          prices.disk_gib = '$0.05/month'\n\

@@ -102,6 +102,14 @@ pub fn forbidden_extra(extra: &Map<String, Value>) -> Option<String> {
     {
         return Some(format!("polder sets {key} itself; remove it"));
     }
+    let mut flat = Parameters::new();
+    extra.iter().for_each(|(key, value)| flatten(key.clone(), value, &mut flat));
+    let is_of_root = |field| flat.contains_key(&format!("BlockDeviceMapping.1.{field}"));
+    if ["DeviceName", "Ebs.VolumeSize", "Ebs.DeleteOnTermination"].into_iter().any(is_of_root) {
+        return Some(
+            "the first BlockDeviceMapping is the root disk; begin the list with {}".into(),
+        );
+    }
     let Some(tags) = extra.get(TAGS)?.as_object().filter(|tags| tags.len() <= MAX_TAGS) else {
         return Some(format!(
             "{TAGS} must be a table of at most {MAX_TAGS} tags, such as {{ team = \"physics\" }}"

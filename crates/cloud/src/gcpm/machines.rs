@@ -111,7 +111,7 @@ fn template(machine: &mut Settings, is_required: bool, tags: &[String]) -> Resul
             ("required", true.into()),
         ]));
     } else {
-        shape.insert("max".into(), machine.required_number("max")?.into());
+        shape.insert("max_machines".into(), machine.required_number("max")?.into());
         shape.insert("spares".into(), machine.number("idle")?.unwrap_or(0).into());
         let start = format!("TARGET.RequestCpus == {cores}");
         template.extend(table([("name", format!("c{cores}").into()), ("start", start.into())]));

@@ -63,13 +63,14 @@ fn each_mistake_names_its_place_and_cause() {
         (&google, "test-east1-a", "test-east1", "zones: must list zones"),
         (
             &google,
-            "signing_key = 'key'",
-            "signing_key = '/etc/condor/passwords.d/POOL'",
+            "signing_key_file = 'key'",
+            "signing_key_file = '/etc/condor/passwords.d/POOL'",
             "not the pool's own",
         ),
         (&aws, ", machine_type = 'c5.large'", "", "EC2 needs a machine_type"),
         (&aws, "#more", "keep_stopped = '1h'", "only at Google"),
         (&aws, "#more", "extra.Tags = { 'aws:x' = 'y' }", "is not a tag"),
+        (&aws, "#more", "extra.BlockDeviceMapping = [{ DeviceName = 'sdb' }]", "the root disk"),
         (&aws, "#more", "extra.MaxCount = 9", "polder sets MaxCount"),
         (&aws, "'environment'", "'metadata'", "AWS a file"),
     ] {

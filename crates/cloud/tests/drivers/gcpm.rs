@@ -28,7 +28,7 @@ fn every_setting_is_carried_over_or_warned_of() {
     assert_eq!((single.market(), single.off_timer), (Market::Spot, Some(Seconds(600))));
     let shape = &single.shapes[0];
     assert_eq!(
-        (shape.memory, shape.swap, shape.max, shape.spares),
+        (shape.memory, shape.swap, shape.max_machines, shape.spares),
         (Megabytes(2560), Some(Megabytes(2560)), Some(400), 1)
     );
     assert_eq!(multi.start.as_deref(), Some("TARGET.RequestCpus == 8"));

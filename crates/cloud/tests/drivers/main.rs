@@ -43,7 +43,7 @@ fn config(dialect: Dialect, provider_keys: &str, template_keys: &str) -> String 
         "provider = 'it'\nimage = '{image}'\nshapes = [{{ cores = 2, memory = '4GiB'{kind} }}]"
     );
     format!(
-        "max_cores = 10\njoin = {{ collector = 'cm', signing_key = 'key', trust_domain = 'cm' }}\n\
+        "max_cores = 10\njoin = {{ collector = 'cm', signing_key_file = 'key', trust_domain = 'cm' }}\n\
          [providers.it]\nzones = {:?}\nmax_calls_per_second = 100\n{provider_keys}\n\
          [[templates]]\nname = 'cache'\nrequired = true\n{common}\n\
          [[templates]]\nname = 'worker'\n{common}\n{template_keys}\n",

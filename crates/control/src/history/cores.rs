@@ -1,6 +1,9 @@
 //! What each core of the farm is doing.
 
-use polder_model::Name;
+use std::fmt;
+
+use polder_model::{Name, Snapshot};
+use polder_plan::Plan;
 use serde::{Deserialize, Serialize};
 
 use crate::Cycle;
@@ -15,6 +18,7 @@ pub struct Cores {
     pub free: u64,
     /// Free, on a node that takes no jobs.
     pub closed: u64,
+    /// Of a managed machine that is not in the pool.
     pub asleep: u64,
     /// Busy or not.
     pub rented: u64,
@@ -42,10 +46,34 @@ impl Cores {
         }
     }
 
+    /// As they are while holds are only supposed.
+    pub fn without_holds(self) -> Self {
+        Self { held: 0, free: self.free + self.held, ..self }
+    }
+
+    /// The states that have any, with their names.
+    pub fn states(self) -> impl Iterator<Item = (&'static str, u64)> {
+        Self::NAMES.into_iter().zip(self.each()).filter(|(_, count)| *count > 0)
+    }
+
+    pub fn of_farm(snapshot: &Snapshot, plan: &Plan) -> Self {
+        let mut sum = Self::default();
+        NodeCores::each(snapshot, plan).for_each(|node| sum.add(node.cores, 1));
+        sum
+    }
+
     pub fn of_all(nodes: &[NodeCores]) -> Self {
         let mut sum = Self::default();
         nodes.iter().for_each(|node| sum.add(node.cores, 1));
         sum
+    }
+}
+
+/// As in `5 busy, 3 held`.
+impl fmt::Display for Cores {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<_> = self.states().map(|(name, count)| format!("{count} {name}")).collect();
+        if parts.is_empty() { f.write_str("no cores") } else { f.write_str(&parts.join(", ")) }
     }
 }
 
@@ -59,6 +87,12 @@ pub struct NodeCores {
 impl NodeCores {
     /// The farm's own come first, and each part is sorted by name.
     pub fn of(Cycle { snapshot, plan, .. }: &Cycle) -> Vec<Self> {
+        let mut all: Vec<_> = Self::each(snapshot, plan).collect();
+        all.sort_by(|a, b| (a.cores.rented > 0, &a.name).cmp(&(b.cores.rented > 0, &b.name)));
+        all
+    }
+
+    fn each(snapshot: &Snapshot, plan: &Plan) -> impl Iterator<Item = Self> {
         let mut is_rented = vec![false; snapshot.nodes.len()];
         snapshot.cloud.workers.iter().for_each(|worker| is_rented[worker.node] = true);
         let awake = snapshot.nodes.iter().zip(is_rented).map(|(node, is_rented)| {
@@ -83,8 +117,6 @@ impl NodeCores {
             let asleep = offers.map(|offer| u64::from(offer.total.cores)).sum();
             Self { name: machine.name.clone(), cores: Cores { asleep, ..Cores::default() } }
         });
-        let mut all: Vec<_> = awake.chain(asleep).collect();
-        all.sort_by(|a, b| (a.cores.rented > 0, &a.name).cmp(&(b.cores.rented > 0, &b.name)));
-        all
+        awake.chain(asleep)
     }
 }

@@ -92,8 +92,7 @@ impl Stretch {
         sum as f64 / self.seen_s.max(1) as f64
     }
 
-    /// Over all jobs of more than one core.
-    pub fn wide(&self) -> WidthSums {
+    pub fn multi_core(&self) -> WidthSums {
         let mut sum = WidthSums::default();
         self.widths[1..].iter().for_each(|width| sum.add(width));
         sum

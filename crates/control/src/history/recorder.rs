@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polder_model::{Name, Policy, Reason, Timestamp};
 use polder_plan::{EnergyUse, Usage};
 
-use super::{Cores, NodeCores, Stretch, width_of};
+use super::{Stretch, width_of};
 use crate::{Cycle, Report};
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Recorder {
             if !report.stale && last.now.is_within(policy.lease(), cycle.now) {
                 stretch.seen_s = (cycle.now - last.now).0 as u64;
                 stretch.acting_s = if report.acting { stretch.seen_s } else { 0 };
-                count_cores(cycle, report.acting, &mut stretch);
+                count_cores(report, &mut stretch);
                 count_jobs(cycle, last.seen_at, &mut stretch);
             }
         }
@@ -90,11 +90,11 @@ impl Reading {
     }
 }
 
-fn count_cores(cycle: &Cycle, is_acting: bool, stretch: &mut Stretch) {
-    let mut cores = Cores::of_all(&NodeCores::of(cycle));
-    if !is_acting {
+fn count_cores(report: &Report, stretch: &mut Stretch) {
+    let mut cores = report.farm.cores;
+    if !report.acting {
         stretch.supposed_held_core_seconds = cores.held * stretch.seen_s;
-        cores.free += std::mem::take(&mut cores.held);
+        cores = cores.without_holds();
     }
     stretch.core_seconds.add(cores, stretch.seen_s);
 }

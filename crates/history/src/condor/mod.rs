@@ -69,7 +69,7 @@ pub fn read(
     if census.jobs == 0 && !census.others.is_empty() {
         return Err(Problem::NoJobAds.into());
     }
-    if format == Format::CondorLong && text.stops_inside_an_ad() {
+    if format == Format::HtcondorLong && text.stops_inside_an_ad() {
         if text.last_ad_is_cut() || text.stops_mid_line() && !jobs.has_jobs() {
             return Err(Problem::CutRecord.at(last_ad_line));
         }
@@ -90,14 +90,14 @@ pub fn form_of(line: &str) -> Option<Format> {
     if begins_object(line)
         || in_array.is_some_and(|rest| matches!(rest, "" | "]") || begins_object(rest))
     {
-        Some(Format::CondorJson)
+        Some(Format::HtcondorJson)
     } else if ["<?xml", "<!DOCTYPE classads", "<classads"]
         .iter()
         .any(|start| line.starts_with(start))
     {
-        Some(Format::CondorXml)
+        Some(Format::HtcondorXml)
     } else {
-        attribute(line).map(|_| Format::CondorLong)
+        attribute(line).map(|_| Format::HtcondorLong)
     }
 }
 

@@ -8,8 +8,17 @@ use crate::{JOBS, SAMPLES, figures, gzip, has_note, read, sample, skips};
 #[test]
 fn every_format_gives_the_same_jobs() {
     use Format::*;
-    let formats =
-        [Csv, Swf, Sacct, Sacct, SlurmJobcomp, PbsAccounting, CondorLong, CondorJson, CondorXml];
+    let formats = [
+        Csv,
+        Swf,
+        Sacct,
+        Sacct,
+        SlurmJobcomp,
+        PbsAccounting,
+        HtcondorLong,
+        HtcondorJson,
+        HtcondorXml,
+    ];
     let skipped_lines = [5, 7, 6, 7, 4, 11, 43, 8, 49];
     for (((name, text), format), line) in SAMPLES.into_iter().zip(formats).zip(skipped_lines) {
         let trace = read(text);

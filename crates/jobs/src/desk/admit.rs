@@ -75,6 +75,7 @@ impl Desk {
 
         let mut warnings = Vec::new();
         let parts = self.share_dataset(spec, &mut warnings)?;
+        check_arguments(spec, &parts, &inputs)?;
         let places: BTreeSet<_> = parts.iter().map(|part| &part.sites[..]).collect();
         let request = limits.request(inputs.most_mib());
         for sites in if places.is_empty() { BTreeSet::from([&[][..]]) } else { places } {
@@ -199,15 +200,6 @@ impl Desk {
                 );
             }
         }
-        let length = |part: &Part| part.files.iter().map(|file| file.name.len() + 9).sum::<usize>();
-        if spec.command.iter().any(|it| it == "{files}")
-            && parts.iter().any(|it| length(it) > MAX_ARGUMENT_BYTES)
-        {
-            refuse!(
-                TooLarge,
-                "a section's {{files}} would not fit a command line; use {{list}}, or more sections"
-            );
-        }
         Ok(parts)
     }
 
@@ -287,4 +279,19 @@ impl Desk {
         }
         Ok(destination)
     }
+}
+
+fn check_arguments(spec: &JobSpec, parts: &[Part], inputs: &Inputs) -> Result<()> {
+    // Each has a pointer and an end, and an input also the path of its folder.
+    let length = |part: &Part| part.files.iter().map(|it| it.name.len() + 9).sum();
+    let of_inputs = inputs.most(|name, _| (name.len() + 100) as u64) as usize;
+    if spec.command.iter().any(|it| it == "{files}")
+        && parts.iter().map(length).max().unwrap_or(0usize) + of_inputs > MAX_ARGUMENT_BYTES
+    {
+        refuse!(
+            TooLarge,
+            "a section's {{files}} would not fit a command line; use {{list}}, or more sections"
+        );
+    }
+    Ok(())
 }

@@ -37,7 +37,7 @@ impl Desk {
             section.output = output.or(section.output.filter(|earlier| earlier.is_failure));
         }
         if self.is_portal() && progress.kept_bytes() > self.scratch.quota(&job.user) {
-            progress.call_off("it was not started, since the outputs before it have nowhere to go");
+            progress.call_off();
         }
         spent
     }
@@ -115,7 +115,7 @@ impl Desk {
             return Ok(());
         }
         if target.symlink_metadata().is_ok() {
-            refuse!(Conflict, "something else there has its name");
+            refuse!(Conflict, "{name} is already there, with other content; move it away");
         }
         let Download { bytes, mut content } = Download::of_file(archive)?;
         match destination {

@@ -37,9 +37,13 @@ impl Inputs {
 
     /// What the section with the most is sent.
     pub fn most_mib(&self) -> u32 {
-        let bytes = |files: &Files| files.values().map(|(_, bytes)| bytes).sum::<u64>();
-        let most = bytes(&self.common) + self.own.values().map(bytes).max().unwrap_or(0);
-        u32::try_from(most.div_ceil(1 << 20)).unwrap_or(u32::MAX)
+        u32::try_from(self.most(|_, bytes| bytes).div_ceil(1 << 20)).unwrap_or(u32::MAX)
+    }
+
+    /// The greatest sum for any section, of a measure of each file's name and size.
+    pub fn most(&self, measure: impl Fn(&str, u64) -> u64) -> u64 {
+        let sum = |files: &Files| files.iter().map(|(name, it)| measure(name, it.1)).sum::<u64>();
+        sum(&self.common) + self.own.values().map(sum).max().unwrap_or(0)
     }
 
     fn add(&mut self, section: Option<u32>, path: PathBuf, bytes: u64) -> Result<()> {

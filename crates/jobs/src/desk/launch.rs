@@ -126,7 +126,7 @@ impl Desk {
         Ok(self.launch_of(job, progress, index))
     }
 
-    /// The only place where a user's text goes, and always as quoted words.
+    /// A user's text goes here and in `.files.sh`, always as quoted words.
     fn settings(&self, job: &Job, progress: &Progress, index: usize) -> String {
         let round = &progress.rounds[index];
         let limits = &round.limits;

@@ -30,14 +30,16 @@ impl Desk {
     pub fn list(&self, user: &str, most: usize) -> Result<Vec<JobReport>> {
         let jobs = self.store.jobs_of(user)?;
         let newest = jobs.iter().skip(jobs.len().saturating_sub(most));
-        let reports = newest.map(|(id, _)| {
-            let (job, progress) = self.read(user, *id)?;
-            Ok(self.report(&job, &progress, false))
-        });
-        // One may be purged, or turned down by the batch system, meanwhile.
-        reports
-            .filter(|it: &Result<_>| !it.as_ref().is_err_and(|it| it.kind == ErrorKind::NotFound))
-            .collect()
+        let report = |(id, _): &(u64, _)| match self.read(user, *id) {
+            Ok((job, progress)) => Some(self.report(&job, &progress, false)),
+            // It has been purged, or turned down by the batch system, meanwhile.
+            Err(error) if error.kind == ErrorKind::NotFound => None,
+            Err(error) => {
+                tracing::warn!("job {id} is left out: {error}");
+                None
+            }
+        };
+        Ok(newest.filter_map(report).collect())
     }
 
     pub fn status(&self, user: &str, id: u64, with_sections: bool) -> Result<JobReport> {
@@ -159,8 +161,10 @@ impl Desk {
         }
         let folder = self.store.folder(job.id);
         let failures = groups.into_values().map(|(failure, first, numbers)| {
-            let has_log =
-                !matches!(failure.cause, Cause::Missing | Cause::Destination | Cause::Killed);
+            let has_log = !matches!(
+                failure.cause,
+                Cause::Missing | Cause::Destination | Cause::Killed | Cause::Quota
+            );
             let log = has_log.then(|| {
                 Outcome::read(&folder.returned(first.round, first.number, "result")).log_tail
             });
@@ -175,8 +179,8 @@ impl Desk {
             user: job.user.clone(),
             way: job.way,
             state: JobState::of(&counts),
-            submitted: job.submitted.0,
-            ended: progress.ended.map(|ended| ended.0),
+            submitted_at: job.submitted.0,
+            ended_at: progress.ended.map(|ended| ended.0),
             command: job.command.clone(),
             class: limits.class.clone(),
             group: job.group.clone(),
@@ -216,7 +220,7 @@ impl Desk {
                 name: job.output_name(section.number, output.is_failure),
                 bytes: output.bytes,
                 checksum: output.checksum.map(|it| format!("{it:016x}")),
-                at: output.destination.map(|at| progress.destinations[at].to_string()),
+                destination: output.destination.map(|at| progress.destinations[at].to_string()),
             }),
         }
     }

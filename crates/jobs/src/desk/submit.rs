@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use polder_control::{Clock, SystemClock};
 use polder_model::Seconds;
+use polder_process::sync_folder;
 
 use super::admit::Admitted;
 use super::launch::PACKAGE;
 use super::{Desk, Locked};
-use crate::files::{FORMAT, is_older, names_in, random_hex, save, sync_folder};
+use crate::files::{FORMAT, is_older, names_in, random_hex, save};
 use crate::names::check_key;
 use crate::package::check_package;
 use crate::record::{Job, JobFolder, Mail, Progress, Round, Section};
@@ -18,7 +19,7 @@ use crate::{
     Accepted, Destination, ErrorKind, JobSpec, OnFile, Result, Terms, refuse, size_in_words,
 };
 
-/// Packages that one user has sent and not yet made jobs of. Older ones make way.
+/// Packages that one user has sent and not yet made jobs of. Abandoned ones make way.
 const MAX_UPLOADS: usize = 16;
 /// How many times `max_package` a user's stored packages may add up to.
 const PACKAGES_KEPT: u64 = 20;

@@ -20,7 +20,7 @@ const MAX_LINES: u32 = 100_000;
 const MAX_COMMAND_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "look", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Peek {
     /// A folder within the working directory.
     Ls {

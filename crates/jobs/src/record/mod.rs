@@ -57,9 +57,11 @@ pub struct Limits {
     pub cores: u32,
     pub memory_mib: u32,
     pub disk_mib: Option<u32>,
+    #[serde(rename = "wall_seconds")]
     pub wall: Seconds,
     pub is_wall_chosen: bool,
     /// For all its cores together.
+    #[serde(rename = "cpu_seconds")]
     pub cpu: Seconds,
 }
 

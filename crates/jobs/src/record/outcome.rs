@@ -32,6 +32,8 @@ pub enum Cause {
     /// It left the batch system without ending.
     Removed,
     Killed,
+    /// It was not started, since the job's undelivered outputs were over the user's quota.
+    Quota,
     /// Its accepted output is no longer there.
     Missing,
 }

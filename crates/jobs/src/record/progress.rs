@@ -205,9 +205,11 @@ impl Progress {
         }
     }
 
-    /// Of the archives that could not be delivered.
+    /// Of the archives that could not be delivered. Those that a retry will replace are left out,
+    /// or they would keep it from starting.
     pub fn kept_bytes(&self) -> u64 {
-        let outputs = self.sections.iter().filter_map(|section| section.output);
+        let ended = self.sections.iter().filter(|section| section.phase == Phase::Ended);
+        let outputs = ended.filter_map(|section| section.output);
         outputs.filter(|output| output.destination.is_none()).map(|output| output.bytes).sum()
     }
 
@@ -219,8 +221,8 @@ impl Progress {
     }
 
     /// Ends the sections that have not started.
-    pub fn call_off(&mut self, reason: &str) {
-        self.withdraw(|it| it.phase == Phase::Waiting, &Failure::new(Cause::Removed, reason));
+    pub fn call_off(&mut self) {
+        self.withdraw(|it| it.phase == Phase::Waiting, &Failure::new(Cause::Quota, ""));
     }
 
     fn withdraw(&mut self, is_chosen: impl Fn(&Section) -> bool, failure: &Failure) -> Numbers {

@@ -115,7 +115,8 @@ impl Store {
             fs::remove_file(&entry).on_file("remove", &entry)?;
         }
         let bin = self.path("incoming")?.join(format!(".deleted-{}", job.nonce));
-        fs::rename(self.folder(job.id).path, &bin).on_file("make", &bin)?;
+        let folder = self.folder(job.id).path;
+        fs::rename(&folder, &bin).on_file("remove", &folder)?;
         self.deactivate(job.id);
         fs::remove_dir_all(&bin).on_file("remove", &bin)
     }
@@ -200,8 +201,10 @@ impl JobFolder {
                 && it.sections.iter().all(|section| section.round < it.rounds.len())
                 && it.sections.iter().filter_map(|it| it.output?.destination).all(has)
         };
-        let damaged =
-            || ErrorKind::Failed.saying(format!("{} is missing or damaged", path.display()));
+        let damaged = || {
+            ErrorKind::Failed
+                .saying(format!("{} is missing or damaged; submit the job again", path.display()))
+        };
         progress.filter(is_sound).ok_or_else(damaged)
     }
 

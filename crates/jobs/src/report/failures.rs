@@ -77,6 +77,10 @@ pub fn failure_group(
         Cause::Worker => ("could not be run by the workers".into(), retry("")),
         Cause::Removed => ("removed from the queue".into(), retry("")),
         Cause::Killed => ("killed by you".into(), retry("")),
+        Cause::Quota => (
+            "not started, since the outputs before them have nowhere to go".into(),
+            format!("make room, then {}", retry("")),
+        ),
         Cause::Missing => ("output missing: it was moved, changed or deleted".into(), retry("")),
     };
     FailureGroup {

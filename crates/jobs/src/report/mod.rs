@@ -17,9 +17,9 @@ pub struct JobReport {
     pub user: String,
     pub way: Way,
     pub state: JobState,
-    /// In seconds since 1970, as is `ended`.
-    pub submitted: i64,
-    pub ended: Option<i64>,
+    /// In seconds since 1970, as is `ended_at`.
+    pub submitted_at: i64,
+    pub ended_at: Option<i64>,
     pub command: Vec<String>,
     /// This and the memory are those of the last retry, if there was one.
     pub class: String,
@@ -37,6 +37,11 @@ pub struct JobReport {
     /// Only if asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sections: Vec<SectionReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobList {
+    pub jobs: Vec<JobReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -93,7 +98,7 @@ pub struct OutputFile {
     /// The last 8 bytes in hexadecimal: gzip's CRC-32 and length. Absent for one at a URL.
     pub checksum: Option<String>,
     /// Absent if it could not be delivered, and polder keeps it.
-    pub at: Option<String>,
+    pub destination: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -115,7 +120,7 @@ pub enum MailState {
 /// Over the sections that have ended.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Measures {
-    pub sections: usize,
+    pub count: usize,
     pub median: Usage,
     pub most: Usage,
     pub total_cpu_seconds: f64,
@@ -171,6 +176,6 @@ impl Measures {
             memory_mib: memory.map(|it| it[at]),
         });
         let total_cpu_seconds = usages.iter().map(|it| it.cpu_seconds).sum();
-        Some(Self { sections: usages.len(), median, most, total_cpu_seconds })
+        Some(Self { count: usages.len(), median, most, total_cpu_seconds })
     }
 }

@@ -5,11 +5,12 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use polder_process::sync_folder;
 use serde_json::json;
 use walkdir::WalkDir;
 
 use super::{FILES, Home, Scratch};
-use crate::files::{self, FORMAT, make_private, names_in, read_record, sync_folder, write_record};
+use crate::files::{self, FORMAT, make_private, names_in, read_record, write_record};
 use crate::{OnFile, Result, check_user, refuse};
 
 impl Scratch {

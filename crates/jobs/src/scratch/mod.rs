@@ -11,12 +11,13 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use polder_process::sync_folder;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use walkdir::WalkDir;
 
 use self::quota::Tally;
-use crate::files::{copy_exactly, make_private, sync_folder};
+use crate::files::{copy_exactly, make_private};
 use crate::names::inner_path;
 use crate::{Download, Error, ErrorKind, OnFile, Result, ScratchConfig, refuse};
 
@@ -44,7 +45,12 @@ pub struct Entry {
     pub is_folder: bool,
     pub bytes: u64,
     /// In seconds since 1970.
-    pub modified: i64,
+    pub modified_at: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct EntryList {
+    pub entries: Vec<Entry>,
 }
 
 impl Scratch {
@@ -90,7 +96,7 @@ impl Scratch {
                     .into(),
                 is_folder: facts.is_dir(),
                 bytes: if facts.is_dir() { 0 } else { facts.len() },
-                modified: modified.map_or(0, |it| it.as_secs().cast_signed()),
+                modified_at: modified.map_or(0, |it| it.as_secs().cast_signed()),
             });
             if entries.len() > MAX_LISTED {
                 refuse!(

@@ -17,3 +17,19 @@ CREATE TABLE actions (
 CREATE INDEX actions_by_time ON actions (at);
 CREATE INDEX actions_by_node ON actions (node, id);
 CREATE INDEX unfinished_actions ON actions (id) WHERE outcome = 'intended';
+
+-- What the batch adapter remembers of each machine, to match jobs against it while it sleeps.
+CREATE TABLE inventory (
+    machine TEXT NOT NULL,
+    personality TEXT NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (machine, personality)
+) STRICT;
+
+-- The farm's history. Each cycle is added to one row of each length.
+CREATE TABLE history (
+    length_s INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    json TEXT NOT NULL,
+    PRIMARY KEY (length_s, start)
+) STRICT;

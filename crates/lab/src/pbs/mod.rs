@@ -224,10 +224,15 @@ impl PbsState {
 
     fn change(&mut self, words: &[&str], is_torque: bool) -> Option<()> {
         match (words, is_torque) {
-            (["pbsnodes", mark @ ("-o" | "-c"), "-N", note, name], true)
-            | (["pbsnodes", mark @ ("-o" | "-r"), "-C", note, name], false) => {
+            (["pbsnodes", mark @ .., "-N", note, name], true)
+            | (["pbsnodes", mark @ .., "-C", note, name], false) => {
                 let node = self.nodes.iter_mut().find(|it| it.name == *name)?;
-                node.is_offline = *mark == "-o";
+                node.is_offline = match (mark, is_torque) {
+                    ([], _) => node.is_offline,
+                    (["-o"], _) => true,
+                    (["-c"], true) | (["-r"], false) => false,
+                    _ => return None,
+                };
                 node.note = if is_torque && *note == "n" { String::new() } else { (*note).into() };
             }
             (["qmgr", "-c", request], _) => {

@@ -119,7 +119,7 @@ impl CloudPolicy {
     pub fn resolve_paths(&mut self, folder: &Path) {
         self.providers.values_mut().for_each(|provider| provider.resolve_paths(folder));
         let ad_files = self.templates.iter_mut().filter_map(|template| template.ad_file.as_mut());
-        ad_files.chain(&mut self.join.signing_key).for_each(|path| *path = folder.join(&path));
+        ad_files.chain(&mut self.join.signing_key_file).for_each(|path| *path = folder.join(&path));
     }
 
     pub fn is_primary(&self, owner: &str) -> bool {
@@ -283,7 +283,7 @@ pub struct Shape {
     /// Default: from the provider's `prices`.
     pub on_demand_price: Option<Rate>,
     /// The most machines of this shape.
-    pub max: Option<u32>,
+    pub max_machines: Option<u32>,
     /// How many are kept idle.
     #[serde(default)]
     pub spares: u32,
@@ -342,7 +342,7 @@ pub struct Join {
     /// The file of the key that signs workers' tokens, named as on the collector and not `POOL`.
     ///
     /// Required, unless all workers use a `password_bucket`.
-    pub signing_key: Option<PathBuf>,
+    pub signing_key_file: Option<PathBuf>,
     /// The collector's `TRUST_DOMAIN`.
     ///
     /// Required, unless all workers use a `password_bucket`.
@@ -357,7 +357,7 @@ impl Default for Join {
     fn default() -> Self {
         Self {
             collector: None,
-            signing_key: None,
+            signing_key_file: None,
             trust_domain: None,
             job_lease: Seconds::minutes(5),
             allow_list: None,

@@ -23,7 +23,7 @@ pub enum RentalState {
         for_s: Seconds,
     },
     /// A required machine that is up.
-    Running,
+    Required,
     /// It takes no more jobs, and ends with its last.
     Retiring {
         jobs: usize,
@@ -47,7 +47,7 @@ impl fmt::Display for RentalState {
             Self::Booting { for_s } => write!(f, "booting for {for_s}"),
             Self::Busy { jobs } => write!(f, "running {}", count(*jobs, "job")),
             Self::Idle { for_s } => write!(f, "idle for {for_s}"),
-            Self::Running => f.write_str("up, for the workers to use"),
+            Self::Required => f.write_str("up, for the workers to use"),
             Self::Retiring { jobs } => write!(f, "closed, and finishing {}", count(*jobs, "job")),
             Self::NotInPool { for_s } => write!(f, "missing from the pool for {for_s}"),
             Self::NotListed { for_s } => write!(f, "missing from its cloud's list for {for_s}"),
@@ -72,7 +72,8 @@ pub enum Ending {
     KeptLongEnough,
     Orphan,
     NotInConfig,
-    Released,
+    /// An administrator ran `polder release`.
+    Requested,
 }
 
 impl fmt::Display for Ending {
@@ -88,7 +89,7 @@ impl fmt::Display for Ending {
             Self::KeptLongEnough => "it has been stopped for keep_stopped",
             Self::Orphan => "it has polder's label, but the journal did not know it",
             Self::NotInConfig => "the config no longer has it",
-            Self::Released => "`polder release` was run",
+            Self::Requested => "`polder release` was run",
         })
     }
 }
@@ -170,7 +171,10 @@ impl fmt::Display for NotRented {
                     "they may run for {needs_s}, and a machine lives {lifetime_s} from its order"
                 )
             }
-            Self::NoPrice { of } => write!(f, "{of} has no price, and there is a budget"),
+            Self::NoPrice { of } => write!(
+                f,
+                "{of} has no price, and there is a budget; price the shape or its provider"
+            ),
             Self::OverBudget { period, limit_usd } => write!(
                 f,
                 "that could pass the {period}'s budget of {limit_usd} (cloud.budget.{period})"
@@ -178,7 +182,9 @@ impl fmt::Display for NotRented {
             Self::MaxCores { allowed } => {
                 write!(f, "the limit of {} is reached (cloud.max_cores)", count(*allowed, "core"))
             }
-            Self::ShapeLimit { shape, allowed } => write!(f, "{shape} is at its max of {allowed}"),
+            Self::ShapeLimit { shape, allowed } => {
+                write!(f, "{shape} is at its max_machines of {allowed}")
+            }
             Self::CoolingDown { shape, cause, remaining_s } => write!(
                 f,
                 "{shape} was refused ({}); the next try is in {remaining_s}",
@@ -202,7 +208,7 @@ impl fmt::Display for NotRented {
             Self::CloudUnknown { provider } => write!(f, "{provider} has not listed its instances"),
             Self::RateLimit => f.write_str("more machines will be ordered in the next cycle"),
             Self::StaleData => f.write_str("the data is stale"),
-            Self::Paused => f.write_str("polder is paused"),
+            Self::Paused => f.write_str("polder is paused; run `polder resume`"),
         }
     }
 }

@@ -224,7 +224,7 @@ struct WrittenSubnet {
     #[schemars(with = "Option<String>")]
     target: Option<Target>,
     /// In place of `target`: has a host in that subnet send the packet.
-    relay: Option<SiteCommand>,
+    relay_command: Option<SiteCommand>,
 }
 
 impl TryFrom<WrittenSubnet> for Subnet {
@@ -232,13 +232,15 @@ impl TryFrom<WrittenSubnet> for Subnet {
 
     fn try_from(written: WrittenSubnet) -> Result<Self, Self::Error> {
         let network = written.network.0;
-        let route = match (written.target, written.relay, network) {
-            (Some(_), Some(_), _) => return Err("a subnet has a target or a relay; remove one"),
+        let route = match (written.target, written.relay_command, network) {
+            (Some(_), Some(_), _) => {
+                return Err("a subnet has a target or a relay_command; remove one");
+            }
             (Some(target), None, _) => Route::Target(target.0),
             (None, Some(relay), _) => Route::Relay(relay),
             (None, None, IpNet::V4(_)) => Route::Target((network.broadcast(), Route::PORT).into()),
             (None, None, IpNet::V6(_)) => {
-                return Err("IPv6 has no broadcast; give this subnet a target or a relay");
+                return Err("IPv6 has no broadcast; give this subnet a target or a relay_command");
             }
         };
         Ok(Self { network, route })
@@ -301,7 +303,10 @@ mod tests {
             ("[[subnets]]\ntarget = 'router'", "an IP address"),
             ("[[subnets]]\ntarget = '192.0.2.1:0'", "an IP address"),
             ("\nsubnets = [{network = '::/0'}]", "no broadcast"),
-            ("\nsubnets = [{network = '::/0', target = '::1', relay = ['a']}]", "remove one"),
+            (
+                "\nsubnets = [{network = '::/0', target = '::1', relay_command = ['a']}]",
+                "remove one",
+            ),
             ("[[machines]]\nbmc.address = 'https://{host}/'", "a host name or IP address"),
             ("[[machines]]\nbmc.address = '{bmc}'", "only {name} and {host}"),
             ("[[machines]]\nbmc.password = 'x'", "password_file"),

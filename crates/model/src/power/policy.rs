@@ -17,14 +17,16 @@ pub struct PowerPolicy {
     /// Machines that no group manages.
     #[schemars(extend("default" = []))]
     pub exclude: NodePatterns,
-    /// [Ethers or CSV files](power-drivers.md#inventory-files), read at the start.
-    pub inventory: Vec<PathBuf>,
+    /// [Ethers or CSV files](power-drivers.md#inventory-files), read at the start and at a reload.
+    pub inventory_files: Vec<PathBuf>,
     /// [Where magic packets go](power-drivers.md#wake-on-lan).
     pub subnets: Vec<Subnet>,
     /// [Stretches of local time](power-drivers.md#calendars). Each needs `hours` or `dates`.
     pub calendars: BTreeMap<Name, Calendar>,
-    /// Which waiting jobs are worth a machine, and how fast machines are woken.
+    /// Which waiting jobs are worth a machine.
     pub wake: WakePolicy,
+    /// The rate of wakes; 0 stops them.
+    pub max_wakes_per_minute: u32,
     /// The rate of sleeps; 0 stops them.
     pub max_sleeps_per_minute: u32,
     /// The rate of switches of personality; 0 stops them.
@@ -44,10 +46,11 @@ impl Default for PowerPolicy {
         Self {
             machines: Vec::new(),
             exclude: NodePatterns::default(),
-            inventory: Vec::new(),
+            inventory_files: Vec::new(),
             subnets: Vec::new(),
             calendars: BTreeMap::new(),
             wake: WakePolicy::default(),
+            max_wakes_per_minute: 100,
             max_sleeps_per_minute: 100,
             max_switches_per_minute: 50,
             silent_after: Seconds::minutes(11),
@@ -73,7 +76,7 @@ impl PowerPolicy {
     }
 }
 
-/// Which waiting jobs are worth a machine, and how fast machines are woken.
+/// Which waiting jobs are worth a machine.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WakePolicy {
@@ -86,11 +89,9 @@ pub struct WakePolicy {
     /// Jobs of users above it wake nothing. It is as `condor_userprio` shows it, where larger is
     /// worse.
     pub max_user_priority: Option<f64>,
-    /// The rate of wakes.
-    pub max_per_minute: u32,
     /// Calls before a machine is set aside.
     #[schemars(range(min = 1))]
-    pub tries: u32,
+    pub max_tries: u32,
 }
 
 impl Default for WakePolicy {
@@ -100,8 +101,7 @@ impl Default for WakePolicy {
             after_if_flocking: Seconds::minutes(10),
             min_job_priority: None,
             max_user_priority: None,
-            max_per_minute: 100,
-            tries: 3,
+            max_tries: 3,
         }
     }
 }

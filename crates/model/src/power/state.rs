@@ -60,7 +60,7 @@ pub enum StaysAwake {
     /// Waiting jobs fit it.
     Wanted,
     /// It is drained, held or closed, and not by the power lever.
-    Spoken,
+    DrainedOrHeld,
     /// Another installation of polder has closed it, and this one will not reopen it.
     ClosedByAnother {
         owner: Name,
@@ -71,7 +71,7 @@ pub enum StaysAwake {
         remaining_s: Seconds,
     },
     CannotWake {
-        cause: StaysAsleep,
+        why: StaysAsleep,
     },
     Calendar {
         name: Name,
@@ -86,7 +86,7 @@ pub enum StaysAwake {
     },
     Spare,
     /// Its last order failed.
-    BackedOff {
+    FailedToSleep {
         remaining_s: Seconds,
     },
     RateLimit,
@@ -100,24 +100,29 @@ impl fmt::Display for StaysAwake {
         match self {
             Self::SiteSleeps => f.write_str("sleeping is left to the site's own tool"),
             Self::Wanted => f.write_str("waiting jobs fit it"),
-            Self::Spoken => f.write_str("it is drained, held or closed"),
-            Self::ClosedByAnother { owner } => write!(f,
- "another polder, {}, has closed it; if that one is gone, undo its drain by hand", printable(owner)),
- Self::MayHidePerson => f.write_str(
- "its keyboard cannot be seen; see `polder check`, or for servers set keyboard_idle = 0"),
- Self::FailedToWake { remaining_s } => write!(f,
- "it did not come up when last called; mend that before it sleeps again in {remaining_s}"),
- Self::CannotWake { cause } => write!(f, "it could not be woken again, as {cause}"),
+            Self::DrainedOrHeld => f.write_str("it is drained, held or closed"),
+            Self::ClosedByAnother { owner } => {
+                let next_step = "if that one is gone, undo its drain by hand";
+                write!(f, "another polder, {}, has closed it; {next_step}", printable(owner))
+            }
+            Self::MayHidePerson => f.write_str(
+                "its keyboard cannot be seen; see `polder check`, or for servers set keyboard_idle = 0",
+            ),
+            Self::FailedToWake { remaining_s } => write!(
+                f,
+                "it did not come up when last called; mend that before it sleeps again in {remaining_s}"
+            ),
+            Self::CannotWake { why } => write!(f, "it could not be woken again, as {why}"),
             Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
             Self::IdleTime { for_s, of_s } => write!(f, "idle for {for_s} of {of_s}"),
             Self::Uptime { for_s, of_s } => write!(f, "up for {for_s} of {of_s}"),
             Self::Spare => f.write_str("it is a warm spare"),
-            Self::BackedOff { remaining_s } => {
+            Self::FailedToSleep { remaining_s } => {
                 write!(f, "it did not go down when last told to; the next try is in {remaining_s}")
             }
             Self::RateLimit => f.write_str("power.max_sleeps_per_minute is reached"),
             Self::StaleData => f.write_str("the data is stale"),
-            Self::Paused => f.write_str("polder is paused"),
+            Self::Paused => f.write_str("polder is paused; run `polder resume`"),
             Self::NoLoop => f.write_str("polder is not running"),
         }
     }
@@ -179,11 +184,11 @@ impl fmt::Display for StaysAsleep {
             Self::SetAside { remaining_s } => {
                 write!(f, "it did not come up when called, and is set aside for {remaining_s}")
             }
-            Self::NoMac => f.write_str("its MAC address is not known; list it in power.inventory"),
-            Self::NoBmc => f.write_str("its BMC is not known; list it in power.inventory"),
+            Self::NoMac => f.write_str("its MAC address is not known; list it in power.inventory_files"),
+            Self::NoBmc => f.write_str("its BMC is not known; list it in power.inventory_files"),
             Self::TurnedOff { key } => write!(f, "{key} is 0"),
             Self::NothingKnown => f.write_str(
-                "what it offers is not known; start it once, or list its cores in power.inventory",
+                "what it offers is not known; start it once, or list its cores in power.inventory_files",
             ),
             Self::WasDrained => f.write_str("someone else was draining it when it was last seen"),
             Self::StillStopping => f.write_str("it has only just been told to sleep"),
@@ -213,7 +218,7 @@ impl fmt::Display for StaysAsleep {
                 f,
                 "the scheduler left machines unused that were free for these jobs; the next try is in {remaining_s}"
             ),
-            Self::RateLimit => f.write_str("the limit on wakes or switches in a minute is reached"),
+            Self::RateLimit => f.write_str("power.max_wakes_per_minute or max_switches_per_minute is reached"),
             Self::StaleData => f.write_str("no machine is switched while the data is stale"),
             Self::Paused => f.write_str("polder is paused; run `polder resume`"),
             Self::NoLoop => f.write_str("it is needed, but polder is not running"),

@@ -115,8 +115,9 @@ impl Review<'_> {
         }
         new.iter().map(|it| &it.order).filter(|it| it.role != Role::Required).try_for_each(
             |order| {
-                let most =
-                    policy.shape(&order.template, &order.shape).and_then(|(_, shape)| shape.max);
+                let most = policy
+                    .shape(&order.template, &order.shape)
+                    .and_then(|(_, shape)| shape.max_machines);
                 let count = machines.get(&(&order.template, &order.shape)).copied().unwrap_or(0);
                 let is_within = policy.max_cores.is_none_or(|most| cores <= most.into())
                     && (order.role == Role::Test || most.is_none_or(|most| count <= most));

@@ -42,7 +42,7 @@ impl Review<'_> {
                     Violation::RemovesOnStaleData,
                 )
             }
-            Action::Vacate { jobs, .. } => {
+            Action::Vacate { job_ids: jobs, .. } => {
                 let running = node.into_iter().flat_map(|node| &node.running);
                 let willing: BTreeSet<_> =
                     running.filter_map(|job| job.preemptable.as_ref()).collect();

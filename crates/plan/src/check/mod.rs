@@ -26,7 +26,7 @@ pub enum Violation {
     OutlivesPolder(Name),
     #[error("what it does to {0} would not be remembered after a restart")]
     Unrecorded(Name),
-    #[error("it would use {used} where the limit on {limit:?} is {allowed}")]
+    #[error("it would use {used} where holds.{} allows {allowed}", .limit.key())]
     OverLimit { limit: LimitKind, used: u64, allowed: u64 },
     #[error("it would close {0}, which a job or a person is using")]
     ClosesMachineInUse(Name),

@@ -19,7 +19,7 @@ impl Review<'_> {
         let (policy, before) = (&self.policy.power, &self.before.power);
         let count = |is_of_kind: fn(&Action) -> bool| actions().filter(|it| is_of_kind(it)).count();
         let rates = [
-            (count(|it| matches!(it, Action::Wake(_))), &before.wakes, policy.wake.max_per_minute),
+            (count(|it| matches!(it, Action::Wake(_))), &before.wakes, policy.max_wakes_per_minute),
             (
                 count(|it| matches!(it, Action::Sleep(_))),
                 &before.sleeps,

@@ -191,7 +191,7 @@ impl<'a> Rentals<'a> {
         let may_test = |class: &JobClass| {
             !policy.primary_accounts.is_empty() && !policy.is_primary(&class.owner)
         };
-        match candidate.shape.max.filter(|most| machines >= *most) {
+        match candidate.shape.max_machines.filter(|most| machines >= *most) {
             None if class.is_none() => Ok(Role::Spare),
             None => Ok(Role::Worker),
             Some(_) if class.is_some_and(may_test) => Ok(Role::Test),

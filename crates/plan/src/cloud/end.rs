@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Action, Barrier, Ending, InstanceRef, InstanceState, Name, Reason, Role, Seconds,
+    Action, Barrier, Ending, InstanceRef, InstanceState, Name, RELISTING_TIME, Reason, Role,
+    Seconds,
 };
 
 use super::memory::{Phase, Rental};
@@ -12,8 +13,6 @@ use crate::ledger::Ledger;
 
 /// Each is a call to a worker within the cycle. The rest have their turn in the next.
 const MAX_CLOSED_IN_A_CYCLE: usize = 200;
-/// A restarted collector has been seen to take an hour to list every worker again.
-const CROWD_IS_BELIEVED_AFTER: Seconds = Seconds::minutes(75);
 
 impl Rentals<'_> {
     pub(super) fn end_workers(&mut self, ledger: &Ledger) {
@@ -45,7 +44,7 @@ impl Rentals<'_> {
                 self.end(rental, why, why == Ending::Idle && rental.keep_stopped.is_some());
             } else if self.memory.releasing && !rental.retired && self.in_pool(rental).is_some() {
                 (rental.retired, closed) = (true, closed + 1);
-                self.decide(Action::Retire { machine }, Reason::Ends { why: Ending::Released });
+                self.decide(Action::Retire { machine }, Reason::Ends { why: Ending::Requested });
             }
         }
         self.memory.rentals = rentals;
@@ -94,7 +93,7 @@ impl Rentals<'_> {
         if rental.phase == Phase::Stopped {
             let is_old = !rental.since.is_within(rental.keep_stopped.unwrap_or_default(), now);
             let endings = [
-                (self.memory.releasing, Ending::Released),
+                (self.memory.releasing, Ending::Requested),
                 (configured().is_none(), Ending::NotInConfig),
                 (is_old, Ending::KeptLongEnough),
             ];
@@ -113,7 +112,7 @@ impl Rentals<'_> {
             return Some(Ending::LifetimeOver);
         }
         let Some((worker, node)) = self.in_pool(rental) else {
-            let least = if rental.absent_in_a_crowd { CROWD_IS_BELIEVED_AFTER } else { Seconds(0) };
+            let least = if rental.absent_in_a_crowd { RELISTING_TIME } else { Seconds(0) };
             let is_long = now - rental.absent_since? >= self.policy.grace.max(least);
             let why = if order.role == Role::Orphan { Ending::Orphan } else { Ending::LeftPool };
             return is_long.then_some(why);
@@ -124,7 +123,7 @@ impl Rentals<'_> {
             return None;
         }
         let (template, shape) = match configured() {
-            _ if self.memory.releasing => return Some(Ending::Released),
+            _ if self.memory.releasing => return Some(Ending::Requested),
             _ if order.role == Role::Orphan => return Some(Ending::Orphan),
             None => return Some(Ending::NotInConfig),
             Some(configured) => configured,

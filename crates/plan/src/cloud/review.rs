@@ -216,7 +216,7 @@ impl Rentals<'_> {
 
     /// Returns whether it may be alive all the same.
     fn take_for_gone(&self, rental: &mut Rental, listing: &Listing) -> bool {
-        let was_closed = matches!(rental.ending, Some((Ending::Idle | Ending::Released, _)));
+        let was_closed = matches!(rental.ending, Some((Ending::Idle | Ending::Requested, _)));
         let fell_silent = self.in_pool(rental).is_some() && !self.is_stale();
         rental.may_be_alive = listing.instances.is_empty()
             && !(rental.is_stopped || was_closed || fell_silent || rental.is_over(self.scene.now))

@@ -103,7 +103,7 @@ impl Rentals<'_> {
             (Phase::Ordered, _) => RentalState::Ordered { for_s: now - rental.since },
             (Phase::Booting, _) => RentalState::Booting { for_s: now - rental.since },
             (Phase::Stopped | Phase::Gone, _) => RentalState::Stopped,
-            _ if rental.order.role == Role::Required => RentalState::Running,
+            _ if rental.order.role == Role::Required => RentalState::Required,
             (_, None) => RentalState::NotInPool { for_s: now - rental.absent_since.unwrap_or(now) },
             (_, Some(jobs)) if rental.retired => RentalState::Retiring { jobs },
             (_, Some(0)) => RentalState::Idle { for_s: now - rental.busy_at },

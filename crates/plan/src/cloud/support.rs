@@ -57,7 +57,7 @@ impl Rentals<'_> {
             if !self.is_required(rental) {
                 self.end(rental, Ending::NotInConfig, false);
             } else if self.memory.releasing && !rental.is_stopped {
-                self.end(rental, Ending::Released, true);
+                self.end(rental, Ending::Requested, true);
             }
         }
         self.memory.rentals = rentals;

@@ -73,7 +73,7 @@ fn place(scene: &Scene, node: &Node, draft: Draft, plan: &mut Plan) {
     }
     if !draft.vacate.is_empty() && held.vacated_at.is_none_or(|at| now - at >= grace) {
         held.vacated_at = Some(now);
-        let action = Action::Vacate { node: node.name.clone(), jobs: draft.vacate };
+        let action = Action::Vacate { node: node.name.clone(), job_ids: draft.vacate };
         plan.decisions.push(Decision { action, reason: Reason::FillerInTheWay });
     }
     plan.holds.push(status(node, &held.hold, draft.in_blocks, reason));

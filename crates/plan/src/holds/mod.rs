@@ -33,7 +33,7 @@ pub(crate) fn review(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Reason)>
 }
 
 fn is_active(scene: &Scene, memory: &Memory) -> bool {
-    scene.policy.holds.enabled && !memory.paused
+    scene.policy.holds.is_enabled() && !memory.paused
 }
 
 /// Adds holds to the plan, and returns the fate of the wide jobs that it says nothing else of.

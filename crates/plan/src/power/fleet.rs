@@ -63,7 +63,7 @@ impl<'a> Fleet<'a> {
             tracked: Vec::new(),
             groups: power.machines.iter().map(group_now).collect(),
             incoming: Vec::new(),
-            wakes_left: own.wakes.left(power.wake.max_per_minute, interval, now),
+            wakes_left: own.wakes.left(power.max_wakes_per_minute, interval, now),
             sleeps_left: own.sleeps.left(power.max_sleeps_per_minute, interval, now),
             switches_left,
             wakes_to_switch_left: switches_left,
@@ -138,8 +138,8 @@ impl<'a> Fleet<'a> {
     pub(super) fn lacks(&self, index: usize) -> Option<StaysAsleep> {
         let (machine, group) = (self.machine(index), self.group(index).policy);
         let has_bmc = machine.reach.bmc.is_some() || group.bmc.address.is_some();
-        if self.scene.policy.power.wake.max_per_minute == 0 {
-            Some(StaysAsleep::TurnedOff { key: "power.wake.max_per_minute".into() })
+        if self.scene.policy.power.max_wakes_per_minute == 0 {
+            Some(StaysAsleep::TurnedOff { key: "power.max_wakes_per_minute".into() })
         } else if group.wake == WakeDriver::Wol && machine.reach.mac.is_none() {
             Some(StaysAsleep::NoMac)
         } else if matches!(group.wake, WakeDriver::Ipmi | WakeDriver::Redfish) && !has_bmc {

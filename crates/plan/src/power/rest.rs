@@ -152,7 +152,7 @@ impl Fleet<'_> {
             });
         }
         if is_held || !self.is_vacant(index) {
-            return Some(StaysAwake::Spoken);
+            return Some(StaysAwake::DrainedOrHeld);
         }
         let backed_off = tracked.left_alone.remaining(now);
         if let Some((personality, name)) = self.group(index).required
@@ -179,7 +179,7 @@ impl Fleet<'_> {
         Some(if group.policy.sleep == SleepDriver::Site {
             StaysAwake::SiteSleeps
         } else if let Some(cause) = self.lacks(index) {
-            StaysAwake::CannotWake { cause }
+            StaysAwake::CannotWake { why: cause }
         } else if tracked.kept_up_until > now {
             StaysAwake::FailedToWake { remaining_s: tracked.kept_up_until - now }
         } else if let Some(name) = group.stay_awake.or(group.no_sleep) {
@@ -189,7 +189,7 @@ impl Fleet<'_> {
         } else if up_for < group.policy.min_uptime {
             StaysAwake::Uptime { for_s: up_for, of_s: group.policy.min_uptime }
         } else if let Some(remaining_s) = backed_off {
-            StaysAwake::BackedOff { remaining_s }
+            StaysAwake::FailedToSleep { remaining_s }
         } else if self.is_paused {
             StaysAwake::Paused
         } else if self.is_stale() {

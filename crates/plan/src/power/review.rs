@@ -171,7 +171,7 @@ impl Fleet<'_> {
 
     fn review_unlisted(&mut self, index: usize) {
         let (now, is_overdue) = (self.scene.now, self.is_overdue(index));
-        let most_tries = self.scene.policy.power.wake.tries;
+        let most_tries = self.scene.policy.power.wake.max_tries;
         let tracked = &mut self.tracked[index];
         match tracked.phase {
             Phase::Awake | Phase::Opening { .. } => tracked.phase = Phase::Asleep,

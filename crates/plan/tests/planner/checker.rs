@@ -38,7 +38,7 @@ fn vacating_needs_both_the_sites_and_the_jobs_consent() {
         let found = violations(|world, plan| {
             world.policy.holds.fill_with_preemptable = site;
             world.snapshot.nodes[0].running[0].preemptable = job.then(|| "7.0".into());
-            add(plan, Action::Vacate { node: "n0".into(), jobs: vec!["7.0".into()] });
+            add(plan, Action::Vacate { node: "n0".into(), job_ids: vec!["7.0".into()] });
         });
         assert_eq!(found, [Violation::KillsJob("n0".into())]);
     }

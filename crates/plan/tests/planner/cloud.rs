@@ -303,8 +303,10 @@ fn spares_are_kept_idle_and_replaced_when_taken() {
 
 #[test]
 fn test_workers_pass_a_shapes_limit_for_other_accounts_alone() {
-    let mut sky =
-        Sky::new("max_cores = 5\nprimary_accounts = ['prod']", &SHAPE.replace(" }", ", max = 2 }"));
+    let mut sky = Sky::new(
+        "max_cores = 5\nprimary_accounts = ['prod']",
+        &SHAPE.replace(" }", ", max_machines = 2 }"),
+    );
     sky.wait("prod1", cores(1), 50);
     sky.cycle();
     sky.wait("student", cores(1), 50);

@@ -72,7 +72,7 @@ proptest! {
     ) {
         let cloud = format!("max_cores = 9\nprimary_accounts = ['prod']\nassumed_run_time = '1h'\nbudget = {{ hour = {hour}, day = {day} }}\nproviders.p.prices.disk_gib = '$0.001/h'");
         let template = format!(
-            "lifetime = '5h'\non_demand_after = 0\n{}\nshapes = [{{ cores = 1, memory = '8GiB', spot_price = '$1/h', max = 2 }},\
+            "lifetime = '5h'\non_demand_after = 0\n{}\nshapes = [{{ cores = 1, memory = '8GiB', spot_price = '$1/h', max_machines = 2 }},\
              {{ cores = 2, memory = '8GiB', spot_price = '$1.8/h', on_demand_price = '$3/h' }}]\n{}",
             if is_kept { "keep_stopped = '1h'" } else { "" },
             if has_cache { "[[templates]]\nname = 'cache'\nprovider = 'p'\nrequired = true\nshapes = [{ cores = 1, memory = '1GiB', on_demand_price = '$0.1/h' }]" } else { "" },

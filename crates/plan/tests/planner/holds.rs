@@ -142,7 +142,7 @@ fn an_unused_block_is_released_and_its_demand_backs_off_longer_each_time() {
         }
         if cycle == 30 {
             assert_eq!(world.held(), NOTHING);
-            assert!(matches!(world.fates(&plan, "wide")[..], [(1, Fate::BackedOff { .. })]));
+            assert!(matches!(world.fates(&plan, "wide")[..], [(1, Fate::Unused { .. })]));
         }
     }
     let cycles: Vec<_> = holds_at.iter().map(|(cycle, _)| *cycle).collect();
@@ -238,7 +238,10 @@ fn preemptable_jobs_fill_a_hold_only_by_opt_in_and_the_newest_are_vacated() {
     world.policy.holds.fill_with_preemptable = true;
     let plan = world.cycle();
     let jobs = vec!["job6".into(), "job5".into()];
-    assert_eq!(plan.decisions[1].action, polder_model::Action::Vacate { node: "n0".into(), jobs });
+    assert_eq!(
+        plan.decisions[1].action,
+        polder_model::Action::Vacate { node: "n0".into(), job_ids: jobs }
+    );
     assert!(!world.hold("n0").fill_with_preemptable, "or they would start again at once");
 }
 

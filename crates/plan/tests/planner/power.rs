@@ -33,7 +33,7 @@ fn not_woken(count: u64, why: StaysAsleep) -> [(u64, Fate); 1] {
 
 #[test]
 fn forty_jobs_wake_ten_of_a_thousand_at_the_rate_and_no_more_while_they_boot() {
-    let mut campus = campus(&format!("wake.max_per_minute = 6\n{PCS}"), 1000, false);
+    let mut campus = campus(&format!("max_wakes_per_minute = 6\n{PCS}"), 1000, false);
     campus.queue("alice", cores(1), 40);
     let minutes: Vec<_> = campus.minutes(12).iter().map(|it| it[..7].to_owned()).collect();
     assert_eq!(minutes, [["0: wake"; 6].as_slice(), &["1: wake"; 4]].concat());
@@ -157,7 +157,7 @@ fn priority_waiting_time_and_flocking_decide_whether_jobs_are_worth_a_machine() 
 
 #[test]
 fn the_rate_limit_cuts_the_user_with_the_worse_priority() {
-    let mut campus = campus(&format!("wake.max_per_minute = 1\n{PCS}"), 2, false);
+    let mut campus = campus(&format!("max_wakes_per_minute = 1\n{PCS}"), 2, false);
     campus.queue("heavy", cores(1), 4).standing.user_priority = Some(9000.0);
     campus.queue("light", cores(1), 4).standing.user_priority = Some(500.0);
     assert_eq!(campus.fates("heavy"), not_woken(4, StaysAsleep::RateLimit));
@@ -183,7 +183,7 @@ fn only_a_machine_with_no_job_person_or_drain_sleeps_and_only_after_its_times() 
     campus.pcs[3].mac = None;
     campus.queue("alice", cores(1), 1);
     assert_eq!(campus.minutes(60), ["15: put pc4 to sleep"]);
-    let why = StaysAwake::CannotWake { cause: StaysAsleep::NoMac };
+    let why = StaysAwake::CannotWake { why: StaysAsleep::NoMac };
     assert_eq!(campus.state(3), MachineState::Idle { why });
 
     campus.pcs[0].jobs.clear();
@@ -269,7 +269,10 @@ fn a_machine_that_does_not_go_down_is_reopened_only_once_the_order_cannot_strike
     campus.minutes(16);
     campus.pcs[0].is_awake = true;
     assert_eq!(campus.minutes(30), ["1: reopen pc0"]);
-    assert!(matches!(campus.state(0), MachineState::Idle { why: StaysAwake::BackedOff { .. } }));
+    assert!(matches!(
+        campus.state(0),
+        MachineState::Idle { why: StaysAwake::FailedToSleep { .. } }
+    ));
     assert_eq!(campus.minutes(5), ["1: put pc0 to sleep"]);
 }
 
@@ -284,14 +287,14 @@ fn a_machine_that_might_hide_a_person_or_could_not_be_woken_stays_awake() {
     assert_eq!(blind.state(0), idle(StaysAwake::MayHidePerson));
     assert_eq!(blind.state(1), idle(StaysAwake::ClosedByAnother { owner: "earlier".into() }));
 
-    let off = StaysAsleep::TurnedOff { key: "power.wake.max_per_minute".into() };
+    let off = StaysAsleep::TurnedOff { key: "power.max_wakes_per_minute".into() };
     for (config, cause) in [
         (format!("{PCS}wake = 'ipmi'"), StaysAsleep::NoBmc),
-        (format!("wake.max_per_minute = 0\n{PCS}"), off),
+        (format!("max_wakes_per_minute = 0\n{PCS}"), off),
     ] {
         let mut campus = campus(&config, 1, true);
         assert_eq!(campus.minutes(60), NOTHING);
-        assert_eq!(campus.state(0), idle(StaysAwake::CannotWake { cause }));
+        assert_eq!(campus.state(0), idle(StaysAwake::CannotWake { why: cause }));
     }
 }
 
@@ -350,7 +353,7 @@ fn a_calendar_takes_over_a_switch_whose_job_has_left() {
 
 #[test]
 fn release_wakes_and_reopens_only_what_polder_put_to_sleep() {
-    let mut campus = campus(&format!("wake.max_per_minute = 1\n{PCS}"), 3, true);
+    let mut campus = campus(&format!("max_wakes_per_minute = 1\n{PCS}"), 3, true);
     campus.pcs[2].is_awake = false;
     campus.minutes(30);
     let world = &mut campus.world;
@@ -429,7 +432,7 @@ fn a_wake_that_is_only_supposed_draws_no_power() {
 
 #[test]
 fn the_checker_catches_each_unsafe_order() {
-    let mut campus = campus(&format!("wake.max_per_minute = 0\n{PCS}"), 4, true);
+    let mut campus = campus(&format!("max_wakes_per_minute = 0\n{PCS}"), 4, true);
     campus.pcs[1].has_person = true;
     campus.pcs[2].closed_by = Some("admin".into());
     campus.queue("alice", cores(1), 1);

@@ -100,7 +100,7 @@ proptest! {
         steps in prop::collection::vec(prop::collection::vec(event(), 0..3), 1..80),
     ) {
         let mut campus = Campus::new(&format!(
-            "wake.max_per_minute = {rate}\nmax_sleeps_per_minute = {rate}\nmax_switches_per_minute = {rate}
+            "max_wakes_per_minute = {rate}\nmax_sleeps_per_minute = {rate}\nmax_switches_per_minute = {rate}
              calendars.always = {{ time_zone = 'UTC', hours = ['00:00-24:00'] }}
              [[machines]]\nnames = ['pc*']\nsleep = 'command'\nspares = {spares}
              idle_time = '{idle_minutes}m'\nmin_uptime = '{idle_minutes}m'

@@ -123,7 +123,7 @@ pub enum Command {
     /// Write a page of what polder saved and cost, with charts
     Report {
         /// How far back it looks
-        #[arg(long, value_name = "DURATION", default_value = "30d")]
+        #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = polder_journal::History::parse_span)]
         span: Seconds,
         /// Where to write the page [default: polder-report.html, unless --csv or --json is given]
         #[arg(long, value_name = "FILE")]

@@ -1,6 +1,5 @@
 //! The commands for users, and for serving them. Their doc comments are the text of `--help`.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -241,9 +240,9 @@ pub enum Scratch {
 
 #[derive(Args)]
 pub struct Portal {
-    /// [default: 127.0.0.1:8440]
-    #[arg(long, value_name = "ADDRESS:PORT")]
-    pub listen: Option<SocketAddr>,
+    /// An address and port, or a port on loopback [default: 127.0.0.1:8440]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<crate::config::Listen>,
     #[command(subcommand)]
     pub task: Option<PortalTask>,
 }

@@ -119,7 +119,7 @@ fn check_portal(config: &Config) -> Vec<Finding> {
         return Vec::new();
     }
     let mut findings = config.queue().check(config.portal.require_slot_users);
-    let secrets = [&config.portal.key, &config.portal.keytab, &config.mail.password_file];
+    let secrets = [&config.portal.key_file, &config.portal.keytab_file, &config.mail.password_file];
     for file in secrets.into_iter().flatten().filter(|file| is_open_to_all(file)) {
         let found = format!("anyone on this host can read {}", file.display());
         findings.push(fault("portal", found, Some("let only the portal's account read it")));

@@ -94,7 +94,7 @@ fn play_each() -> Result<Demo> {
     let (scenario, all) = scenario(Seconds(WARM_UP.0 + COUNTED.0))?;
     let play = |count: usize| {
         let (mut levers, mut decisions) = (all.clone(), Vec::<Decision>::new());
-        levers.holds.enabled = count >= 1;
+        levers.holds.enabled = Some(count >= 1);
         levers.idle_time = if count >= 2 { levers.idle_time } else { NEVER };
         levers.cloud.templates.retain(|_| count >= 3);
         let measures = simulate(&scenario, &Manager::Polder(levers.into()), SEED, &mut |moment| {

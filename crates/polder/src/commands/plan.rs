@@ -9,6 +9,7 @@ use flate2::bufread::{GzDecoder, GzEncoder};
 use polder_control::{CycleError, Mode, Report};
 use polder_model::{Name, Policy, Seconds, Snapshot, Timestamp};
 use polder_plan::{Forecasts, Memory, check, plan};
+use polder_process::read_at_most;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::SavedOutput;
@@ -105,13 +106,9 @@ fn read(file: &Path) -> Result<Export> {
     let (mut bytes, most) = (read_bytes(file, MAX_EXPORT_MIB)?, MAX_EXPORT_MIB << 20);
     // A browser may have unpacked it on the way.
     if bytes.starts_with(&[0x1f, 0x8b]) {
-        let packed = std::mem::take(&mut bytes);
-        GzDecoder::new(&packed[..]).take(most + 1).read_to_end(&mut bytes).with_context(not_one)?;
-        ensure!(
-            bytes.len() as u64 <= most,
-            "{} unpacks to over {MAX_EXPORT_MIB} MiB",
-            file.display()
-        );
+        let unpacked = read_at_most(GzDecoder::new(&bytes[..]), most).with_context(not_one)?;
+        bytes = unpacked
+            .with_context(|| format!("{} unpacks to over {MAX_EXPORT_MIB} MiB", file.display()))?;
     }
     if serde_json::from_slice::<Versioned>(&bytes).with_context(not_one)?.format > FORMAT {
         bail!("{} was written by a newer polder; upgrade this one", file.display());

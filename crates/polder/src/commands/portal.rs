@@ -1,9 +1,9 @@
 //! `polder portal`, and its tokens.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use polder_model::count;
-use polder_portal::{Portal, Tokens};
-use serde_json::json;
+use polder_portal::{Portal, Token, Tokens};
+use serde_json::{Value, json};
 
 use crate::cli::{self, PortalTask, TokenTask};
 use crate::config::Config;
@@ -20,7 +20,9 @@ pub fn run(arguments: &cli::Portal, mut config: Config, output: Output) -> Resul
             token(task, &Tokens::new(&config.portal_state_dir()?), output)
         }
         None => {
-            config.portal.listen = arguments.listen.unwrap_or(config.portal.listen);
+            let listen = arguments.listen.map_or(Some(config.portal.listen), |it| it.0);
+            config.portal.listen =
+                listen.context("the portal must listen; give --listen an address")?;
             start_log(output);
             serve(&config)
         }
@@ -54,20 +56,35 @@ fn token(task: &TokenTask, tokens: &Tokens, output: Output) -> Result<()> {
     match task {
         TokenTask::Create { user, expires } => {
             let (token, secret) = tokens.create(user, *expires)?;
-            let made = json!({ "id": token.id, "user": token.user, "expires": token.expires, "token": secret });
+            let mut made = for_json(&token);
+            made["token"] = secret.as_str().into();
             output.print(&made, |_| &secret)
         }
-        TokenTask::List => output.print(&tokens.list()?, |tokens| match &tokens[..] {
+        TokenTask::List => print_tokens(&tokens.list()?, output, |tokens| match tokens {
             [] => "There are no tokens. `polder portal token create USER` makes one.".into(),
             tokens => {
                 let rows = tokens.iter().map(|it| {
-                    [it.id.clone(), it.user.clone(), it.created.to_string(), it.expires.to_string()]
+                    [
+                        it.id.clone(),
+                        it.user.clone(),
+                        it.created_at.to_string(),
+                        it.expires_at.to_string(),
+                    ]
                 });
                 show::table(["Id", "User", "Made", "Expires"], 0..0, rows)
             }
         }),
-        TokenTask::Revoke { which } => output.print(&tokens.revoke(which)?, |tokens| {
+        TokenTask::Revoke { which } => print_tokens(&tokens.revoke(which)?, output, |tokens| {
             format!("Revoked {}.", count(tokens.len(), "token"))
         }),
     }
+}
+
+fn for_json(Token { id, user, created_at, expires_at, .. }: &Token) -> Value {
+    json!({ "id": id, "user": user, "created_at": created_at, "expires_at": expires_at })
+}
+
+fn print_tokens(tokens: &[Token], output: Output, text: fn(&[Token]) -> String) -> Result<()> {
+    let list: Vec<_> = tokens.iter().map(for_json).collect();
+    output.print(&json!({ "tokens": list }), |_| text(tokens))
 }

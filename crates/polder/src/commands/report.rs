@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use polder_control::{Clock, Stretch, SystemClock};
-use polder_journal::JournalReader;
 use polder_model::Seconds;
 use serde_json::json;
 
@@ -21,15 +20,7 @@ pub fn run(
     config: &Config,
     output: Output,
 ) -> Result<()> {
-    ensure!(span <= Seconds::days(3653), "--span can be at most 3653d, since no more is kept");
-    let folder = &config.state_dir;
-    let journal = JournalReader::open(folder)?.with_context(|| {
-        format!(
-            "polder has never run with the state folder {}; give the --state-dir of `polder run`",
-            folder.display()
-        )
-    })?;
-    let history = journal.history(span, SystemClock.now())?;
+    let history = config.journal()?.history(span, SystemClock.now())?;
     let total = Stretch::sum(&history.stretches);
     ensure!(
         total.seen_s > 0,

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use polder_control::{Mode, Released, SystemClock};
-use polder_journal::JournalReader;
 use polder_model::{Action, MachineState, Seconds, StaysAsleep, count};
 use polder_plan::MachineStatus;
 use serde::Serialize;
@@ -32,11 +31,7 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
         Some(reply) => (reply, true),
         None => {
             // Making a journal here would report success while the real loop, elsewhere, carried on.
-            ensure!(
-                JournalReader::open(folder)?.is_some(),
-                "polder has never run with the state folder {}; give the --state-dir of `polder run`",
-                folder.display()
-            );
+            config.journal()?;
             let mut controller = open_loop(config, Mode::Act, Default::default())?;
             let mut reply = carry_out(&mut controller, request);
             if let Ok(released @ Released { restoring: true, .. }) = &mut reply {
@@ -93,7 +88,8 @@ fn restore(controller: &mut Loop) -> Result<()> {
         .chain(rented)
         .max()
         .unwrap_or_default();
-    let patience = (slowest * (i64::from(power.wake.tries) + 1)).to_std() + Duration::from_secs(60);
+    let patience =
+        (slowest * (i64::from(power.wake.max_tries) + 1)).to_std() + Duration::from_secs(60);
     let pause = controller.policy().interval.min(Seconds(5)).to_std();
     let unfinished = "the holds are released, but not every machine is awake and open, or ended; \
                       `polder run`, or this command again, carries on";

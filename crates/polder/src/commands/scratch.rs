@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use polder_jobs::files::save;
-use polder_jobs::{Download, ScratchDoor, size_in_words};
+use polder_jobs::{Download, EntryList, ScratchDoor, size_in_words};
 use polder_model::{count, printable};
 use serde_json::json;
 use walkdir::WalkDir;
@@ -34,7 +34,7 @@ pub fn run(command: &Scratch, place: &Where, config: &Config, output: Output) ->
         Scratch::Ls { path, recursive } => {
             let entries =
                 entrance()?.scratch().entries(inner(path.as_deref().unwrap_or("")), *recursive)?;
-            output.print(&entries, |entries| show::entries(entries))
+            output.print(&EntryList { entries }, |list| show::entries(&list.entries))
         }
         Scratch::Get { path, to, force } => {
             let copied = get(
@@ -65,7 +65,7 @@ pub fn run(command: &Scratch, place: &Where, config: &Config, output: Output) ->
                 .iter()
                 .map(|user| scratch.info(user))
                 .collect::<Result<Vec<_>, _>>()?;
-            output.print(&infos, |infos| show::scratch_users(infos))
+            output.print(&json!({ "users": infos }), |_| show::scratch_users(&infos))
         }
         Scratch::Move { user, volume } => {
             let scratch = of_portal()?;

@@ -85,8 +85,8 @@ pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> 
     let runs =
         with_progress(entrants.len() + 1, |progress| compare(&setup, &entrants, seed, progress))?;
     let simulation = Simulation { trace, ..Simulation::new(seed, farm, setup.counted(), runs) };
-    output.print(&simulation, show::simulation)?;
-    write_files(&sheets::of_holds(&simulation), arguments)
+    write_files(&sheets::of_holds(&simulation), arguments)?;
+    output.print(&simulation, show::simulation)
 }
 
 fn write_files(sheet: &Sheet, arguments: &Simulate) -> Result<()> {
@@ -110,10 +110,10 @@ fn run_campus(
         campus::compare(campus, &entrants, seed, progress)
     })?;
     let simulation = Simulation::new(seed, campus.farm(), campus.counted(), runs);
-    output.print(&simulation, show::campus)?;
     // The last tariff is the one that applies when no other does.
     let price = config.power.tariffs.last().map(|it| (it.price_per_kwh, &*config.power.currency));
-    write_files(&sheets::of_campus(&simulation, price), arguments)
+    write_files(&sheets::of_campus(&simulation, price), arguments)?;
+    output.print(&simulation, show::campus)
 }
 
 fn run_hybrid(
@@ -129,8 +129,8 @@ fn run_hybrid(
     })?;
     let setup = Setup::from_scenario(scenario.clone());
     let simulation = Simulation::new(seed, setup.farm(), setup.counted(), runs);
-    output.print(&simulation, show::hybrid)?;
-    write_files(&sheets::of_hybrid(&simulation), arguments)
+    write_files(&sheets::of_hybrid(&simulation), arguments)?;
+    output.print(&simulation, show::hybrid)
 }
 
 fn with_progress<R>(

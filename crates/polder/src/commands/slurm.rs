@@ -41,7 +41,7 @@ pub fn setup(program: Option<PowerProgram>, config: &Config, output: Output) -> 
 
 /// It needs no running loop, so Slurm can still wake nodes for jobs when polder is down.
 pub fn run(program: PowerProgram, nodes: &str, config: &Config, output: Output) -> Result<()> {
-    let listed = polder_power::read_inventory(&config.power.inventory)?;
+    let listed = polder_power::read_inventory(&config.power.inventory_files)?;
     let orders = slurm::orders_for(program.into(), nodes, &config.slurm, (&config.power, listed))?;
     let (mut drivers, mut failures) =
         (Drivers::new(&config.power, Default::default()), BTreeMap::new());

@@ -1,12 +1,10 @@
 //! `polder status`: the running loop's last cycle or, with no loop, a look of its own.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
-use polder_control::{Clock, Report, SystemClock};
+use polder_control::{Clock, Cores, Report, SystemClock};
 use polder_journal::JournalReader;
-use polder_model::{Action, Decision, Gap, MachineState, Reason, StaysAsleep, StaysAwake};
-use polder_plan::{HoldStatus, Readiness};
+use polder_model::{Action, Gap, MachineState, Reason, StaysAsleep, StaysAwake};
+use polder_plan::{CloudStatus, HoldStatus, Readiness};
 use polder_web::Status;
 use serde::Serialize;
 
@@ -28,7 +26,7 @@ pub fn run(config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
             (Err(error), None) => return Err(error),
             (Err(error), Some(last)) => {
                 let gap = Gap::NoAnswer { source: "the pool".into(), error: error.to_string() };
-                Report { stale: true, gaps: vec![gap], ..last }
+                Report { acting: false, actions: Vec::new(), stale: true, gaps: vec![gap], ..last }
             }
         },
     };
@@ -51,12 +49,12 @@ fn without_loop(look: &Look) -> Report {
         })
     });
     report.holds = holds.collect();
-    report.farm.held_idle_cores = report.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum();
+    let cores = report.farm.cores.without_holds();
+    let held = cores.free.min(report.holds.iter().map(|hold| u64::from(hold.idle_cores)).sum());
+    report.farm.cores = Cores { held, free: cores.free - held, ..cores };
     // Nor has any order been given.
-    let is_new = |it: &&Decision| matches!(&it.action, Action::Rent(order) if !order.is_repeat);
-    let supposed: BTreeSet<_> =
-        report.actions.iter().filter(is_new).map(|it| it.action.node()).collect();
-    report.cloud.iter_mut().for_each(|it| it.rentals.retain(|it| !supposed.contains(&it.machine)));
+    let rentals: Vec<_> = report.real_rentals().cloned().collect();
+    report.cloud = report.cloud.map(|cloud| CloudStatus { rentals, ..cloud });
     for decision in std::mem::take(&mut report.actions) {
         let state = match decision.action {
             Action::Wake(_) => MachineState::Asleep { why: Some(StaysAsleep::NoLoop) },

@@ -29,7 +29,7 @@ struct Answer {
 }
 
 #[derive(Serialize)]
-#[serde(untagged)]
+#[serde(tag = "subject", rename_all = "snake_case")]
 enum Subject {
     Job {
         job: JobFacts,

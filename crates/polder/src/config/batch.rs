@@ -10,7 +10,7 @@ use polder_batch::htcondor::{self, HtCondor};
 use polder_batch::{Adapter, pbs, slurm};
 use polder_cloud::Clouds;
 use polder_control::{BatchError, Enrolment, Mode, Settings};
-use polder_model::Mistake;
+use polder_model::{HoldPolicy, Mistake};
 use polder_process::in_parallel;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -149,15 +149,16 @@ impl Config {
     /// The farm's adapter, with the inventory files read.
     pub fn pool(&self, stop: Arc<AtomicBool>) -> Result<Box<dyn Adapter>> {
         let system = self.batch_system()?;
-        let power = (&self.power, polder_power::read_inventory(&self.power.inventory)?);
+        let power = (&self.power, polder_power::read_inventory(&self.power.inventory_files)?);
+        let holds = self.holds_on(system);
         Ok(match system {
             BatchSystem::Htcondor => {
                 let pool =
                     HtCondor::new(self.htcondor.clone(), stop).with_power(power.0, power.1)?;
                 Box::new(pool.with_cloud(&self.cloud).map_err(|it| anyhow!(it.message))?)
             }
-            BatchSystem::Slurm => Box::new(self.slurm.cluster(power, &self.cloud, stop)?),
-            BatchSystem::Pbs => Box::new(self.pbs.cluster(&self.holds, power, stop)?),
+            BatchSystem::Slurm => Box::new(self.slurm.cluster(&holds, power, &self.cloud, stop)?),
+            BatchSystem::Pbs => Box::new(self.pbs.cluster(&holds, power, stop)?),
         })
     }
 
@@ -173,12 +174,16 @@ impl Config {
     }
 
     pub fn loop_settings(&self, system: BatchSystem, mode: Mode) -> Settings {
+        let (holds, power, cloud) = (self.holds_on(system), self.power.clone(), self.cloud.clone());
+        Settings { mode, interval: self.interval, holds, power, cloud }
+    }
+
+    fn holds_on(&self, system: BatchSystem) -> HoldPolicy {
         let mut holds = self.holds.clone();
-        holds.enabled &= system != BatchSystem::Slurm || self.slurm.holds;
+        holds.enabled.get_or_insert(system != BatchSystem::Slurm);
         // Only HTCondor's nodes can judge each job by themselves.
         holds.backfill &= system == BatchSystem::Htcondor;
         holds.fill_with_preemptable &= system == BatchSystem::Htcondor;
-        let (power, cloud) = (self.power.clone(), self.cloud.clone());
-        Settings { mode, interval: self.interval, holds, power, cloud }
+        holds
     }
 }

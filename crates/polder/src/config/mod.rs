@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use polder_batch::{htcondor, pbs, slurm};
 use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
+use polder_journal::JournalReader;
 use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
 use polder_portal::PortalConfig;
 use schemars::JsonSchema;
@@ -64,7 +65,7 @@ pub struct Config {
     /// [Torque and OpenPBS](pbs.md) explains these.
     pub pbs: pbs::Settings,
     /// [Jobs](jobs.md) and [the portal](portal.md) explain these. Through a portal, its config
-    /// applies, and a user's own gives only `portal` and `portal_ca`.
+    /// applies, and a user's own gives only `portal` and `portal_ca_file`.
     pub jobs: JobsConfig,
     /// For [a job's summary](jobs.md#mail).
     pub mail: MailConfig,
@@ -161,6 +162,14 @@ impl Config {
         Ok(config)
     }
 
+    /// For a command that has no sense without a loop's past.
+    pub fn journal(&self) -> Result<JournalReader> {
+        JournalReader::open(&self.state_dir)?.with_context(|| {
+            let folder = self.state_dir.display();
+            format!("polder has never run with the state folder {folder}; give the --state-dir of `polder run`")
+        })
+    }
+
     fn explain(&self, table: &str, mistake: Mistake) -> anyhow::Error {
         let (file, text) = (self.file.as_deref().unwrap_or(Path::new(LOCAL_FILE)), &self.text);
         anyhow!(explain_at(file, text, offset_of(text, table, &mistake.place), &mistake.message))
@@ -173,12 +182,12 @@ impl Config {
             &mut htcondor.tools_dir,
             &mut slurm.tools_dir,
             &mut pbs.tools_dir,
-            &mut jobs.portal_ca,
+            &mut jobs.portal_ca_file,
             &mut mail.password_file,
             &mut portal.state_dir,
-            &mut portal.certificate,
-            &mut portal.key,
-            &mut portal.keytab,
+            &mut portal.certificate_file,
+            &mut portal.key_file,
+            &mut portal.keytab_file,
         ];
         let program = mail.sendmail.iter_mut().filter(|it| it.components().count() > 1);
         for path in files.into_iter().flatten().chain(program).chain(&mut scratch.volumes) {
@@ -291,7 +300,7 @@ mod tests {
         assert!(config.holds.exclude.matches("gpu07"));
         assert!(power::validate(&config.power).is_ok() && config.power.group_of("lab-1").is_some());
         assert!(polder_cloud::validate(&config.cloud).is_ok() && config.cloud.templates.len() == 1);
-        assert!(config.pbs.validate().is_ok() && config.pbs.wide.is_some() && config.slurm.holds);
+        assert!(config.pbs.validate().is_ok() && config.pbs.wide_property.is_some());
         assert!(config.jobs.validate().is_ok() && config.portal.validate().is_ok());
     }
 }

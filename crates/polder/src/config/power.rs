@@ -15,7 +15,7 @@ pub fn validate(power: &PowerPolicy) -> Result<(), Mistake> {
     let timeouts = Seconds(1)..=Seconds::minutes(10);
     require(timeouts.contains(&power.timeout), "timeout", "must be from 1s to 10m")?;
     require(power.silent_after >= Seconds(1), "silent_after", "must be at least 1s")?;
-    require(power.wake.tries >= 1, "wake.tries", "must be at least 1")?;
+    require(power.wake.max_tries >= 1, "wake.max_tries", "must be at least 1")?;
     for (position, tariff) in power.tariffs.iter().enumerate() {
         calendars(&tariff.during, &format!("tariffs.{position}.during"))?;
         require(
@@ -57,5 +57,5 @@ pub fn resolve_paths(power: &mut PowerPolicy, folder: &Path) {
     power.resolve_driver_paths(folder);
     let personalities = power.machines.iter_mut().flat_map(|group| &mut group.personalities);
     let ad_files = personalities.filter_map(|personality| personality.ad_file.as_mut());
-    ad_files.chain(&mut power.inventory).for_each(|path| *path = folder.join(&path));
+    ad_files.chain(&mut power.inventory_files).for_each(|path| *path = folder.join(&path));
 }

@@ -79,7 +79,7 @@ fn kind(rental: &RentalStatus) -> String {
 fn brief(state: &RentalState) -> (u8, &'static str) {
     match state {
         RentalState::Busy { .. } => (0, "busy"),
-        RentalState::Running => (1, "required"),
+        RentalState::Required => (1, "required"),
         RentalState::Idle { .. } => (2, "idle"),
         RentalState::Ordered { .. } | RentalState::Booting { .. } => (3, "booting"),
         RentalState::Retiring { .. } | RentalState::Ending => (4, "ending"),

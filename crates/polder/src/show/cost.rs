@@ -40,7 +40,7 @@ fn actual(actual: &Actual) -> String {
     let rows = actual.items.iter().map(|it| {
         [
             it.item.to_owned(),
-            amount(it.amount_a_day.unwrap_or(0.0), it.unit),
+            amount(it.daily_amount.unwrap_or(0.0), it.unit),
             it.daily_usd.to_string(),
             it.scaled_monthly_usd.to_string(),
         ]

@@ -64,12 +64,9 @@ pub fn status(status: &Status) -> String {
 fn farm(report: &Report) -> String {
     let farm = &report.farm;
     format!(
-        "Farm: {}, {}: {} busy, {} free, of which {} held. Jobs: {} running, {} waiting.\n",
+        "Farm: {} in the pool. Cores: {}. Jobs: {} running, {} waiting.\n",
         count(farm.nodes, "node"),
-        count(farm.cores, "core"),
-        farm.busy_cores,
-        farm.free_cores,
-        farm.held_idle_cores,
+        farm.cores,
         farm.running_jobs,
         farm.waiting_jobs
     )
@@ -94,7 +91,7 @@ fn holds(title: &str, report: &Report, is_shown: impl Fn(&str) -> bool) -> Strin
 fn waiting(title: &str, report: &Report) -> String {
     let rows = report.waiting_groups().into_iter().flat_map(|group| {
         let first = &group[0];
-        let ids: String = printable(&first.jobs).chars().take(28).collect();
+        let ids: String = printable(&first.job_ids).chars().take(28).collect();
         let row = move |(jobs, fate): (u64, String)| {
             [
                 jobs.to_string(),

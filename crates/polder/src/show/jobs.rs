@@ -34,7 +34,7 @@ pub fn jobs(jobs: &[JobReport]) -> String {
             (counts.failed + counts.missing).to_string(),
             counts.running.to_string(),
             counts.waiting.to_string(),
-            duration((SystemClock.now() - Timestamp(job.submitted)).0 as f64),
+            duration((SystemClock.now() - Timestamp(job.submitted_at)).0 as f64),
             line.chars().take(MAX_COMMAND_CHARS).chain(cut.chars()).collect(),
         ]
     };
@@ -76,7 +76,7 @@ pub fn entries(entries: &[Entry]) -> String {
     let row = |entry: &Entry| {
         let (size, end) =
             if entry.is_folder { (String::new(), "/") } else { (size_in_words(entry.bytes), "") };
-        [size, Timestamp(entry.modified).to_string(), format!("{}{end}", printable(&entry.path))]
+        [size, Timestamp(entry.modified_at).to_string(), format!("{}{end}", printable(&entry.path))]
     };
     if entries.is_empty() {
         "It is empty.".into()

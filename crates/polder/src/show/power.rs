@@ -56,7 +56,7 @@ fn needs_attention(state: &MachineState) -> bool {
             matches!(
                 why,
                 StaysAwake::CannotWake { .. }
-                    | StaysAwake::BackedOff { .. }
+                    | StaysAwake::FailedToSleep { .. }
                     | StaysAwake::FailedToWake { .. }
                     | StaysAwake::MayHidePerson
                     | StaysAwake::ClosedByAnother { .. }

@@ -10,12 +10,10 @@ use crate::commands::Simulation;
 /// One run: its policy, its setting, and its figures. The first is its waste, and the second its wait.
 struct Row<'a>(&'a str, &'a str, Vec<f64>);
 
-fn sheet<R>(
-    simulation: &Simulation<R>,
-    columns: &[(&str, Unit)],
-    rows: &[Row],
-    note: &str,
-) -> Sheet {
+/// Its heading, its unit, and its key in the CSV, which is that of `--json`.
+type Column = (&'static str, Unit, &'static str);
+
+fn sheet<R>(simulation: &Simulation<R>, columns: &[Column], rows: &[Row], note: &str) -> Sheet {
     let mut policies: Vec<_> = rows.chunk_by(|a, b| a.0 == b.0).collect();
     policies.sort_by_key(|runs| runs[0].0 != "polder");
     let curve = |(style, runs): (usize, &&[Row])| {
@@ -34,10 +32,11 @@ fn sheet<R>(
     };
     let cells = |Row(policy, setting, figures): &Row| {
         let numbers =
-            columns.iter().zip(figures).map(|((_, unit), value)| Cell::Number(*unit, *value));
+            columns.iter().zip(figures).map(|((_, unit, _), value)| Cell::Number(*unit, *value));
         [policy, setting].map(|it| Cell::Text(it.to_string())).into_iter().chain(numbers).collect()
     };
     let header = ["Policy", "Setting"].into_iter().chain(columns.iter().map(|it| it.0));
+    let keys = ["policy", "setting"].into_iter().chain(columns.iter().map(|it| it.2));
     let model = "These are simulated figures. polder's own loop runs in the simulator; the other tools are models of their published rules.";
     Sheet {
         title: "What polder would save".into(),
@@ -46,6 +45,7 @@ fn sheet<R>(
         charts: vec![chart],
         table: Table {
             header: header.map(String::from).collect(),
+            keys: keys.map(String::from).collect(),
             rows: rows.iter().map(cells).collect(),
         },
         method: vec![model.into(), note.into()],
@@ -61,11 +61,11 @@ fn standard<R>(runs: &[R], policy: fn(&R) -> &str) -> Option<(&R, Vec<&R>)> {
 
 pub fn of_holds(simulation: &Simulation) -> Sheet {
     let columns = [
-        ("Waste", Percent),
-        ("Mean wide wait", Duration),
-        ("P95 wide wait", Duration),
-        ("Never started", Number),
-        ("Jobs a day", Number),
+        ("Waste", Percent, "waste_pct"),
+        ("Mean wide wait", Duration, "wide_wait_mean_s"),
+        ("P95 wide wait", Duration, "wide_wait_p95_s"),
+        ("Never started", Number, "wide_never_started"),
+        ("Jobs a day", Number, "jobs_finished_per_day"),
     ];
     let row = |run: &Run| {
         let it = &run.measures;
@@ -124,11 +124,11 @@ pub fn of_holds(simulation: &Simulation) -> Sheet {
 
 pub fn of_campus(simulation: &Simulation<campus::Run>, price: Option<(f64, &str)>) -> Sheet {
     let columns = [
-        ("Wasted kWh", Number),
-        ("Mean wait", Duration),
-        ("Total kWh", Number),
-        ("Wakes", Number),
-        ("Jobs killed", Number),
+        ("Wasted kWh", Number, "wasted_kwh"),
+        ("Mean wait", Duration, "wait_mean_s"),
+        ("Total kWh", Number, "total_kwh"),
+        ("Wakes", Number, "wakes"),
+        ("Jobs killed", Number, "jobs_killed"),
     ];
     let row = |it: &campus::Measures| {
         vec![it.wasted_kwh, it.wait_mean_s, it.total_kwh, it.wakes as f64, it.jobs_killed as f64]
@@ -161,12 +161,12 @@ pub fn of_campus(simulation: &Simulation<campus::Run>, price: Option<(f64, &str)
 
 pub fn of_hybrid(simulation: &Simulation<hybrid::Run>) -> Sheet {
     let columns = [
-        ("Cost", Usd),
-        ("Mean wait", Duration),
-        ("Rented", Usd),
-        ("kWh", Number),
-        ("Finished rented core-hours", Number),
-        ("Preempted core-hours", Number),
+        ("Cost", Usd, "cost_usd"),
+        ("Mean wait", Duration, "wait_mean_s"),
+        ("Rented", Usd, "rented_usd"),
+        ("kWh", Number, "electricity_kwh"),
+        ("Finished rented core-hours", Number, "finished_core_hours"),
+        ("Preempted core-hours", Number, "preempted_core_hours"),
     ];
     let cost = |it: &hybrid::Measures| it.rented_usd + it.electricity_usd;
     let row = |it: &hybrid::Measures| {

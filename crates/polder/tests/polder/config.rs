@@ -46,7 +46,7 @@ fn a_wrong_config_names_its_file_line_and_key_and_changes_nothing() {
             "[[power.machines]]\nnames = [\"a\"]\nwake = \"command\"\nwake_command = [\"./wake\", \"{name}\"]",
             "wake does not exist",
         ),
-        ("[htcondor]\npool = cm.example.org", "polder.toml:2: htcondor.pool: "),
+        ("[htcondor]\ncollector = cm.example.org", "polder.toml:2: htcondor.collector: "),
     ] {
         let site = Site::new();
         site.write("polder.toml", config);
@@ -64,7 +64,7 @@ fn a_malformed_or_repeated_mac_address_names_its_line() {
         let site = Site::new().with("POLDER_BATCH", "htcondor");
         site.write(
             "polder.toml",
-            "[power]\ninventory = [\"ethers\"]\nmachines = [{ names = [\"pc*\"] }]",
+            "[power]\ninventory_files = [\"ethers\"]\nmachines = [{ names = [\"pc*\"] }]",
         );
         site.write("ethers", ethers);
         assert_has(&site.error("run --act"), &expected);

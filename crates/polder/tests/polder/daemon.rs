@@ -82,7 +82,7 @@ fn a_damaged_journal_stops_polder_and_is_left_as_it_is() {
     bytes[4096..].fill(0xff);
     for content in [&bytes[..], b"this was never a database, whatever its name says"] {
         site.write("state/journal.sqlite", content);
-        assert_has(&site.error("run --act"), &["journal.sqlite is damaged", "Move it aside"]);
+        assert_has(&site.error("run --act"), &["journal.sqlite is damaged", "move it aside"]);
         assert_has(&site.run("check").stdout, &["journal.sqlite is damaged"]);
         assert_eq!(std::fs::read(site.path("state/journal.sqlite")).unwrap(), content);
     }

@@ -28,7 +28,7 @@ pub fn starved_farm() -> (Site, FakePbs) {
     fake.state().jobs[wide].name = MARKUP.into();
     site.write(
         "polder.toml",
-        "[pbs]\ntools_dir = 'bin'\nordinary = 'el9'\nwide = 'mc'\n[holds]\nmax_idle_cores = 4\n",
+        "[pbs]\ntools_dir = 'bin'\nordinary_property = 'el9'\nwide_property = 'mc'\n[holds]\nmax_idle_cores = 4\n",
     );
     (site, fake)
 }
@@ -140,7 +140,7 @@ fn a_simulation_is_written_as_a_page_and_as_csv() {
     let table = fs::read_to_string(site.path("runs.csv")).unwrap();
     assert_has(
         &table,
-        &["policy,setting,waste_pct,mean_wide_wait_s,", "\nnone,default,0,", "\npolder,default,"],
+        &["policy,setting,waste_pct,wide_wait_mean_s,", "\nnone,default,0,", "\npolder,default,"],
     );
     assert_has(
         &site.error("simulate --scenario demo --csv missing/runs.csv"),

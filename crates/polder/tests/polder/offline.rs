@@ -52,7 +52,7 @@ fn plan_explains_saved_output() {
     let plan = site.json("plan --nodes nodes --queue queue");
     assert_eq!(plan["actions"].as_array().unwrap().len(), 1);
     assert_eq!(plan["actions"][0]["reason"]["gathering"], 1);
-    assert_eq!(plan["farm"]["free_cores"], 5);
+    assert_eq!(plan["farm"]["cores"], serde_json::json!({}));
     assert_has(&site.error("plan --nodes queue --queue nodes"), &["swap"]);
     assert!(!site.path("state").exists());
 }
@@ -66,7 +66,7 @@ fn a_wide_job_wakes_a_listed_machine_and_then_needs_no_hold() {
     );
     site.write(
         "polder.toml",
-        "[power]\ninventory = [\"pcs.csv\"]\nmachines = [{ names = [\"pc*\"] }]",
+        "[power]\ninventory_files = [\"pcs.csv\"]\nmachines = [{ names = [\"pc*\"] }]",
     );
     let text = site.ok("plan --nodes nodes --queue queue");
     assert_has(&text, &["wake pc2"]);
@@ -176,7 +176,7 @@ fn corpus_traces_and_saved_pools_are_played_and_planned() {
     std::fs::copy(corpus("ads/testpool-9.7.0-q.json"), site.path("queue")).unwrap();
     let farm = &site.json("plan --nodes nodes --queue queue")["farm"];
     assert_eq!(
-        (&farm["cores"], &farm["running_jobs"], &farm["waiting_jobs"]),
+        (&farm["cores"]["busy"], &farm["running_jobs"], &farm["waiting_jobs"]),
         (&8.into(), &4.into(), &14.into())
     );
 }

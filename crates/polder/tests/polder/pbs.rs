@@ -7,7 +7,8 @@ use crate::program::{Site, assert_has, write_script};
 
 const FLAVOURS: [PbsFlavour; 3] = [PbsFlavour::Torque2, PbsFlavour::Torque6, PbsFlavour::OpenPbs];
 const ACT: &str = "run --act --interval 1s";
-const HOLDS: &str = "[pbs]\nordinary = 'el9'\nwide = 'mc'\n[holds]\nmax_idle_cores = 4\n";
+const HOLDS: &str =
+    "[pbs]\nordinary_property = 'el9'\nwide_property = 'mc'\n[holds]\nmax_idle_cores = 4\n";
 
 fn farm(flavour: PbsFlavour, cores: &[u32]) -> (Site, FakePbs) {
     let site = Site::new().with("USER", "root");
@@ -51,12 +52,13 @@ fn the_server_is_found_and_read_without_a_config_even_when_its_output_is_broken(
         for cuts_output in [false, true] {
             fake.state().cuts_output = cuts_output;
             let status = site.json("status");
-            let figures = ["cores", "free_cores", "waiting_jobs"].map(|key| &status["farm"][key]);
-            assert_eq!(json!(figures), json!([8, 1, 1]), "{flavour:?}: {status}");
+            let figures = ["/cores/busy", "/cores/free", "/waiting_jobs"]
+                .map(|it| status["farm"].pointer(it));
+            assert_eq!(json!(figures), json!([7, 1, 1]), "{flavour:?}: {status}");
             assert_has(&status["notices"].to_string(), &["unknown state"]);
         }
         assert_has(&site.ok("why 1.srv"), &["2 of 2 nodes", "3 cores"]);
-        assert_has(&site.ok("why n1"), &["pbs.ordinary"]);
+        assert_has(&site.ok("why n1"), &["pbs.ordinary_property"]);
         let name = if flavour == PbsFlavour::OpenPbs { "OpenPBS 23.06.06" } else { "Torque 6.1.2" };
         assert_has(&site.ok("check"), &[name, "no node can be held", "0 faults"]);
         assert_has(&site.ok("init -"), &["\nbatch = \"pbs\""]);
@@ -108,6 +110,9 @@ fn a_starved_wide_job_starts_and_every_way_of_stopping_gives_the_properties_back
         fake.state().denies = true;
         assert_has(&site.error("release"), &["Unauthorized Request", "run this again"]);
         fake.state().denies = false;
+        fake.state().is_down = true;
+        assert_has(&site.error("release"), &["run this again"]);
+        fake.state().is_down = false;
         site.ok("release");
         assert_eq!(properties(&fake), before);
 
@@ -122,6 +127,12 @@ fn a_starved_wide_job_starts_and_every_way_of_stopping_gives_the_properties_back
 
         // An empty node needs no hold, but it does need the property.
         let wide = fake.submit("multi", 4);
+        wait_for("the property", 30, || properties(&fake).iter().any(|it| it.contains("mc")));
+        let (qstat, aside) = (site.path("bin/qstat"), site.path("qstat"));
+        std::fs::rename(&qstat, &aside).unwrap();
+        site.await_output("status", &["qstat was not found"]);
+        assert_ne!(properties(&fake), before, "a queue that is not seen is no empty one");
+        std::fs::rename(&aside, &qstat).unwrap();
         wait_for("it to start", 30, || {
             fake.schedule();
             fake.state().jobs[wide].state == 'R'
@@ -210,6 +221,9 @@ fn a_node_sleeps_under_an_offline_mark_and_others_marks_and_notes_are_kept() {
             json!(nodes),
             json!([[false, false, ""], [false, false, "rack 7"], [false, true, "bad disk"]])
         );
+
+        fake.state().nodes[1].note = asleep.note;
+        wait_for("a note with no mark to go", 30, || fake.state().nodes[1].note == "rack 7");
     }
 }
 
@@ -231,7 +245,10 @@ fn captured(version: &str, nodes: &str, jobs: Option<&str>) -> Site {
 fn corpus_output_of_real_servers_is_read() {
     let figures = |site: &Site| {
         let farm = &site.json("status")["farm"];
-        json!(["nodes", "cores", "free_cores", "waiting_jobs"].map(|key| &farm[key]))
+        json!(
+            ["/nodes", "/cores/busy", "/cores/free", "/cores/closed", "/waiting_jobs"]
+                .map(|it| farm.pointer(it))
+        )
     };
     let torque = captured("Version: 6.1.2", "torque6-pbsnodes-x.xml", Some("torque6-qstat-x.xml"));
     assert_eq!(figures(&torque), json!([3, 8, 4, 12]));

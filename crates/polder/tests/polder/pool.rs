@@ -237,7 +237,7 @@ fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
             r#"strcat(ClusterId, ".", ProcId)"#,
         ]);
         jobs[..3].iter().for_each(|job| drop(pool.run(&["condor_rm", job.trim()])));
-        wait_for("three free cores", 60, || site.json("status")["farm"]["held_idle_cores"] == 3);
+        wait_for("three free cores", 60, || site.json("status")["farm"]["cores"]["held"] == 3);
         pool.run(&["condor_rm", &format!("{wide}.1"), &format!("{wide}.2")]);
         wait_for("the other holds to be released", 60, || held(&pool) == [best.clone()]);
 

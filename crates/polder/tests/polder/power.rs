@@ -207,7 +207,7 @@ fn live_waiting_jobs_switch_listed_servers_on_through_their_bmcs() {
         };
         let groups =
             group("old", "ipmi", "cipher_suite = 3") + &group("new", "redfish", "tls = 'off'");
-        site.write("polder.toml", format!("[power]\ninventory = ['servers.csv']\n{groups}"));
+        site.write("polder.toml", format!("[power]\ninventory_files = ['servers.csv']\n{groups}"));
         let _polder = site.start(ACT);
         pool.submit("alice", "arguments = 1\nqueue 2");
         for (log, order) in

@@ -70,7 +70,7 @@ impl Site {
         }
         command.arg("--state-dir").arg(self.path("state")).args(arguments.split(' '));
         command.current_dir(self.folder.path()).env("HOME", self.folder.path());
-        for name in ["BATCH", "CONFIG", "LOG", "PORTAL", "PORTAL_CA", "TOKEN", "TOKEN_FILE"] {
+        for name in ["BATCH", "CONFIG", "LOG", "PORTAL", "PORTAL_CA_FILE", "TOKEN", "TOKEN_FILE"] {
             command.env_remove(format!("POLDER_{name}"));
         }
         if !polder_lab::is_inside() {

@@ -132,7 +132,7 @@ fn live_a_starved_wide_job_is_started_none_is_killed_and_the_hold_lapses() {
         let wide = slurm.submit("bob", "-c4 --nice=1000", 5);
         let site = site();
         assert_eq!(site.json("plan")["actions"], serde_json::json!([]), "holds are an opt-in");
-        site.write("polder.toml", "[slurm]\nholds = true\n[holds]\nmax_idle_cores = 4\n");
+        site.write("polder.toml", "[holds]\nenabled = true\nmax_idle_cores = 4\n");
         sleep(Duration::from_secs(20));
         assert_eq!(slurm.job_state(wide), "PENDING");
         let learned = site.json("why 1")["mean_run_time_s"].as_i64();

@@ -120,7 +120,7 @@ async fn sign_out(State(shared): Portal) -> Response {
 }
 
 fn go_home(shared: &Shared, value: &str) -> Response {
-    let is_secure = shared.config.certificate.is_some()
+    let is_secure = shared.config.certificate_file.is_some()
         || shared.config.url.as_ref().is_some_and(|it| it.starts_with("https:"));
     let cookie = format!(
         "{COOKIE_NAME}={value}; Path=/; HttpOnly; SameSite=Strict{}",

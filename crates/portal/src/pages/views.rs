@@ -69,7 +69,7 @@ pub fn jobs(user: &str, jobs: &[JobReport], queue: Result<QueueState>) -> Markup
                     td.number { (counts.done) " of " (counts.total) }
                     td { meter value=(counts.done) max=(counts.total) {} }
                     @for count in [counts.failed + counts.missing, counts.running, counts.waiting] { td.number { (count) } }
-                    td.tight { (moment(Timestamp(job.submitted))) }
+                    td.tight { (moment(Timestamp(job.submitted_at))) }
                 } } }))
             }
         },

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
-use polder_jobs::{Accepted, Changed, JobReport, JobSpec, Numbers, Peek, Retry, Terms};
+use polder_jobs::{Accepted, Changed, JobList, JobReport, JobSpec, Numbers, Peek, Retry, Terms};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -82,15 +82,12 @@ pub async fn submit(
 }
 
 /// List your jobs, oldest first
-#[utoipa::path(get, path = "/v1/jobs", params(Listing), responses((status = OK, body = Vec<JobReport>)))]
-pub async fn list(
-    Person(caller): Person,
-    Query(listing): Query<Listing>,
-) -> Answer<Vec<JobReport>> {
+#[utoipa::path(get, path = "/v1/jobs", params(Listing), responses((status = OK, body = JobList)))]
+pub async fn list(Person(caller): Person, Query(listing): Query<Listing>) -> Answer<JobList> {
     caller
         .asks(move |desk, user| desk.list(user, listing.count.unwrap_or(usize::MAX)))
         .await
-        .map(Json)
+        .map(|jobs| Json(JobList { jobs }))
 }
 
 /// Report on a job

@@ -87,6 +87,7 @@ pub fn router(shared: Arc<Shared>) -> Router {
     parts()
         .0
         .route("/openapi.json", get(|| async { description }))
+        .fallback(|| async { axum::http::StatusCode::NOT_FOUND })
         .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))
         .layer(middleware::from_fn(word_refusals))
         .merge(crate::pages::router())

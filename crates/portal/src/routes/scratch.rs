@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::extract::Query;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use polder_jobs::{Entry, ScratchInfo};
+use polder_jobs::{Entry, EntryList, ScratchInfo};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -36,7 +36,7 @@ pub async fn info(caller: Caller) -> Result<Json<ScratchInfo>, Refused> {
 }
 
 /// List a folder; with `Accept: text/plain`, as a path on each line
-#[utoipa::path(get, path = "/v1/scratch/entries", params(Place), responses((status = OK, body = Vec<Entry>)))]
+#[utoipa::path(get, path = "/v1/scratch/entries", params(Place), responses((status = OK, body = EntryList)))]
 pub async fn entries(
     caller: Caller,
     headers: HeaderMap,
@@ -51,7 +51,7 @@ pub async fn entries(
         |entry: &Entry| format!("{}{}\n", entry.path, if entry.is_folder { "/" } else { "" });
     Ok(match wants_text(&headers) {
         true => entries.iter().map(line).collect::<String>().into_response(),
-        false => Json(entries).into_response(),
+        false => Json(EntryList { entries }).into_response(),
     })
 }
 

@@ -58,7 +58,7 @@ fn failures_name_their_cause() {
     let drivers = &mut site.drivers(RECORDING);
     let outcome = carry_out(drivers, Action::Sleep(with_details(None)));
     assert_eq!(outcome.unwrap_err(), "sh failed (exit status: 3): no route");
-    assert_fails(carry_out(drivers, sleep("pc1")), "power.inventory");
+    assert_fails(carry_out(drivers, sleep("pc1")), "power.inventory_files");
     assert_fails(carry_out(drivers, Action::Switch(order("pc1"))), "no such personality");
 
     let drivers = &mut site.drivers(

@@ -30,7 +30,7 @@ fn a_broken_relay_fails_only_its_own_subnet() {
     let listener = UdpSocket::bind("127.0.0.1:0").unwrap();
     let drivers = &mut Site::new().drivers(&format!(
         "machines = [{{names = ['*']}}]
-         subnets = [{{network = '127.1.0.0/16', relay = ['false']}},
+         subnets = [{{network = '127.1.0.0/16', relay_command = ['false']}},
                     {{network = '127.0.0.0/8', target = '{}'}}]",
         listener.local_addr().unwrap()
     ));
@@ -56,7 +56,7 @@ fn live_magic_packets_go_by_broadcast_by_target_and_by_relay() {
             "machines = [{names = ['*']}]
              subnets = [{network = '192.0.2.0/24'},
                         {network = '198.51.100.0/24', target = '192.0.2.255:7'},
-                        {network = '192.0.2.128/25', relay = ['python3', 'DIR/relay.py', '{mac}']}]",
+                        {network = '192.0.2.128/25', relay_command = ['python3', 'DIR/relay.py', '{mac}']}]",
         );
         assert_fails(carry_out(drivers, wake_card(0, "203.0.113.1")), "power.subnets");
 

@@ -181,7 +181,7 @@ impl Pool {
     pub fn switch(&mut self, index: usize, os: Os) {
         self.meter.count(self.now, 1, |it| &mut it.switches);
         self.interrupt(index);
-        let until = self.now + self.campus.machines.switch;
+        let until = self.now + self.campus.machines.switch_time;
         let pc = self.changing(index);
         (pc.state, pc.os, pc.closed_by) = (State::Switching { until }, os, None);
         self.alarms.push(Reverse((until, index)));
@@ -261,7 +261,7 @@ impl Pool {
     }
 
     fn boot(&mut self, index: usize) {
-        let until = self.now + self.campus.machines.boot;
+        let until = self.now + self.campus.machines.boot_time;
         self.changing(index).state = State::Booting { until };
         self.alarms.push(Reverse((until, index)));
     }

@@ -34,8 +34,8 @@ pub struct Campus {
 #[serde(deny_unknown_fields)]
 pub(super) struct Machines {
     pub watts: Watts,
-    pub boot: Seconds,
-    pub switch: Seconds,
+    pub boot_time: Seconds,
+    pub switch_time: Seconds,
     /// Those that ignore the network's call. Their owner's button still works.
     #[serde(default = "none")]
     pub never_wake: Share,
@@ -164,8 +164,10 @@ impl Campus {
             [&[FaultKind::HoldsForgotten, FaultKind::WideJobsRefused][..], &FaultKind::OF_CLOUDS]
                 .concat();
         validate_faults(&self.faults, &self.farm, &foreign)?;
-        let Machines { boot, switch, watts, .. } = self.machines;
-        for (key, delay) in [("machines.boot", boot), ("machines.switch", switch)] {
+        let Machines { boot_time, switch_time, watts, .. } = self.machines;
+        for (key, delay) in
+            [("machines.boot_time", boot_time), ("machines.switch_time", switch_time)]
+        {
             require((Seconds(1)..=DAY).contains(&delay), key, "must be from 1s to 1d")?;
         }
         require(watts.asleep <= watts.idle, "machines.watts", "needs asleep to be at most idle")?;

@@ -111,7 +111,7 @@ fn polder(power: &PowerPolicy) -> Sweep {
             ..power.machines.first().cloned().unwrap_or_default()
         };
         let mut power = power.clone();
-        power.wake.max_per_minute = u32::MAX;
+        power.max_wakes_per_minute = u32::MAX;
         (power.max_sleeps_per_minute, power.max_switches_per_minute) = (u32::MAX, u32::MAX);
         change(&mut power, &mut group);
         (label.to_owned(), manager(PowerPolicy { machines: vec![group], ..power }, None))
@@ -129,8 +129,8 @@ fn polder(power: &PowerPolicy) -> Sweep {
         bare("bare, 10 spares", |_, group| group.spares = Limit::Count(10)),
         bare("bare, 2h in a system", |_, group| group.min_personality_time = Seconds::hours(2)),
         bare("bare, 1 switch a minute", |power, _| power.max_switches_per_minute = 1),
-        bare("bare, 3 wakes a minute", |power, _| power.wake.max_per_minute = 3),
-        bare("bare, 10 wakes a minute", |power, _| power.wake.max_per_minute = 10),
+        bare("bare, 3 wakes a minute", |power, _| power.max_wakes_per_minute = 3),
+        bare("bare, 10 wakes a minute", |power, _| power.max_wakes_per_minute = 10),
         bare("bare, no switching", |power, _| power.max_switches_per_minute = 0),
         bare("bare, wake after 10m", |power, _| power.wake.after = Seconds::minutes(10)),
         bare("bare, wake after 30m", |power, _| power.wake.after = Seconds::minutes(30)),

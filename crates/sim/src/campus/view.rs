@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use polder_control::{Batch, BatchError, Power};
+use polder_control::{Batch, BatchError, Power, failed};
 use polder_model::{
     Action, Barrier, Demand, FinishedJob, Gap, JobClass, Mac, Machine, Name, Node, Offer,
     Personality, Presence, Reach, Resources, RunningJob, Seconds, Snapshot, Timestamp,
@@ -12,7 +12,7 @@ use polder_model::{
 use super::diary::Kind;
 use super::pool::{Pc, Pool, State};
 use super::scenario::Os;
-use crate::fault::{FaultKind, failure};
+use crate::fault::FaultKind;
 
 /// The batch system. It knows both personalities of every PC, as it would from an inventory.
 pub(super) struct View {
@@ -38,7 +38,7 @@ impl Batch for View {
     fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
         let pool = self.pool.borrow();
         if pool.faults.has(FaultKind::CollectorDown) {
-            return Err(failure("the collector is down"));
+            return Err(failed("the collector is down"));
         }
         let mut snapshot = self
             .frozen
@@ -59,14 +59,14 @@ impl Batch for View {
     }
 
     fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
-        let mut failed: Vec<&Name> = Vec::new();
+        let mut stopped: Vec<&Name> = Vec::new();
         let outcomes = actions.iter().map(|action| {
-            if failed.contains(&action.node()) {
-                return Err(failure("an earlier action on it failed"));
+            if stopped.contains(&action.node()) {
+                return Err(failed("an earlier action on it failed"));
             }
             self.apply_one(owner, action)
-                .map_err(failure)
-                .inspect_err(|_| failed.push(action.node()))
+                .map_err(failed)
+                .inspect_err(|_| stopped.push(action.node()))
         });
         outcomes.collect()
     }

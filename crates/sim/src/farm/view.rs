@@ -1,18 +1,18 @@
 //! The farm as polder's loop meets it: the same trait as a real batch system.
 
-use polder_control::{Batch, BatchError};
+use polder_control::{Batch, BatchError, failed};
 use polder_model::{
     Action, Allowance, AllowanceKind, Barrier, Charge, Demand, FinishedJob, Gap, JobClass, Node,
     Resources, RunningJob, SeenHold, Snapshot, Timestamp,
 };
 
 use super::Farm;
-use crate::fault::{FaultKind, failure};
+use crate::fault::FaultKind;
 
 impl Batch for Farm<'_> {
     fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
         if self.faults.has(FaultKind::CollectorDown) {
-            return Err(failure("the collector is down"));
+            return Err(failed("the collector is down"));
         }
         let mut classes =
             SeenClasses { farm: self, numbers: vec![None; self.classes.len()], seen: Vec::new() };
@@ -113,7 +113,6 @@ impl Farm<'_> {
                     .map(|(class, _)| class)
                     .collect(),
                 charges: self.quotas[facts.source].map(|_| charge).into_iter().collect(),
-                preemptable: facts.preemptable,
                 standing: Default::default(),
                 wishes: facts.wishes(key),
             }
@@ -123,27 +122,27 @@ impl Farm<'_> {
 
     fn apply_one(&mut self, owner: &str, action: &Action) -> Result<(), BatchError> {
         let index = self.own_workers().binary_search_by(|worker| worker.name.cmp(action.node()));
-        let index = index.map_err(|_| failure("there is no such node"))?;
+        let index = index.map_err(|_| failed("there is no such node"))?;
         if self.faults.strikes(FaultKind::CommandsFail, index) {
-            return Err(failure("the node does not answer"));
+            return Err(failed("the node does not answer"));
         }
         self.tally.commands += 1;
         let hold = self.workers[index].hold.as_ref();
         let is_anothers =
             hold.is_some_and(|(holder, hold)| **holder != *owner && hold.until > self.now);
         match action {
-            Action::Hold { .. } if is_anothers => return Err(failure("another manager holds it")),
+            Action::Hold { .. } if is_anothers => return Err(failed("another manager holds it")),
             Action::Release { .. } if is_anothers => {}
             Action::Hold { hold, .. } => {
                 self.workers[index].hold = Some((owner.into(), hold.clone()))
             }
             Action::Release { .. } => self.workers[index].hold = None,
-            Action::Vacate { jobs, .. } => {
+            Action::Vacate { job_ids: jobs, .. } => {
                 jobs.iter()
                     .filter_map(|job| job.parse().ok())
                     .for_each(|id| self.vacate(index, id));
             }
-            _ => return Err(failure("this farm's power is not managed")),
+            _ => return Err(failed("this farm's power is not managed")),
         }
         Ok(())
     }

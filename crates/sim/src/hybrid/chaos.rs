@@ -29,13 +29,14 @@ pub fn with_random_faults(seed: u64) -> Scenario {
         at: Seconds(0),
         lasts: TROUBLED_FOR,
         node: None,
+        zone: None,
     });
     for _ in 0..random.random_range(0..=8) {
         let kind = *kinds.choose(&mut random).expect("there are some");
         let (at, lasts) =
             (Seconds(random.random_range(0..6 * 3600)), Seconds(random.random_range(60..2 * 3600)));
-        let node = (kind == FaultKind::StockOut && random.random()).then_some(1);
-        scenario.faults.push(Fault { kind, at, lasts, node });
+        let zone = (kind == FaultKind::StockOut && random.random()).then_some(1);
+        scenario.faults.push(Fault { kind, at, lasts, node: None, zone });
     }
     if let Some(cloud) = &mut scenario.cloud {
         cloud.budget.hour = Some(Money(random.random_range(0.5..4.0)));

@@ -57,13 +57,20 @@ pub(crate) fn validate(scenario: &Scenario) -> Result<(), ScenarioError> {
             "needs its provider, a speed from 0.01 to 100, and boot_time < boot_timeout < lifetime <= 14d",
         )?;
         let is_priced = |shape: &polder_model::Shape| {
-            shape.cores > 0 && cloud.cost(template, shape, template.market()).is_some()
+            shape.cores > 0
+                && template.markets().all(|it| cloud.cost(template, shape, it).is_some())
         };
         require(
             !template.shapes.is_empty() && template.shapes.iter().all(is_priced),
             &key,
-            "needs shapes, each with cores and a price",
+            "needs shapes, each with cores, and a price in each market that it may use",
         )?;
+    }
+    let zones = cloud.providers.values().flat_map(|provider| provider.zones()).count();
+    for (number, fault) in (1..).zip(&scenario.faults) {
+        let exists = fault.zone.is_none_or(|zone| (1..=zones).contains(&zone));
+        let key = format!("fault {number}, zone");
+        require(exists, &key, "is not a zone of the provider; they count from 1")?;
     }
     let has_nodes = |it: &Sleepers| it.nodes <= scenario.farm.nodes().len();
     require(

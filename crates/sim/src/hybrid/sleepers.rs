@@ -11,7 +11,7 @@ use super::site::Site;
 pub(crate) struct Sleepers {
     /// How many of the farm's nodes, from its last.
     pub nodes: usize,
-    pub boot: Seconds,
+    pub boot_time: Seconds,
     /// For every node of the farm.
     pub watts: Watts,
     pub price_per_kwh: Money,
@@ -36,7 +36,7 @@ impl Site<'_> {
         if self.farm.workers[sleeper.worker].is_down {
             sleeper
                 .boots_at
-                .get_or_insert(now + self.sleeping.map(|it| it.boot).unwrap_or_default());
+                .get_or_insert(now + self.sleeping.map(|it| it.boot_time).unwrap_or_default());
         }
     }
 
@@ -58,7 +58,9 @@ impl Site<'_> {
             }
         });
         let booting = self.sleepers.iter().filter(|it| it.boots_at.is_some()).count() as f64;
-        let kilowatts = (draws.sum::<f64>() + booting * (watts.idle - watts.asleep)) / 1000.0;
+        let kilowatts = (draws.sum::<f64>()
+            + booting * (watts.booting.max(watts.idle) - watts.asleep))
+            / 1000.0;
         let kwh = kilowatts * self.meter.counted_hours(since, now);
         self.meter.measures.electricity_kwh += kwh;
         self.meter.measures.electricity_usd += kwh * price_per_kwh.0;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polder_control::{Batch, BatchError};
+use polder_control::{Batch, BatchError, failed};
 use polder_model::{
     Action, Barrier, CloudPolicy, FinishedJob, Lever, Mac, Machine, Node, NodeClasses, Offer,
     Personality, Presence, Reach, RentedWorker, RunningJob, Slot, Snapshot, Timestamp,
@@ -12,7 +12,7 @@ use super::crash::Fuse;
 use super::drivers::Mail;
 use super::site::Site;
 use crate::farm::{Drain, GroupKey};
-use crate::fault::{FaultKind, failure};
+use crate::fault::FaultKind;
 
 pub(super) struct View<'a> {
     pub site: Site<'a>,
@@ -48,11 +48,11 @@ impl Batch for View<'_> {
         let apply = |action: &Action| match action.lever() {
             _ if !self.fuse.step() => Ok(()),
             Lever::Holds => self.site.farm.apply(owner, std::slice::from_ref(action)).remove(0),
-            _ if self.site.farm.faults.has(FaultKind::CommandsFail) => {
-                Err(failure("it does not answer"))
+            _ if self.site.farm.faults.strikes(FaultKind::CommandsFail, self.worker_of(action)) => {
+                Err(failed("it does not answer"))
             }
-            Lever::Power => self.apply_to_sleeper(owner, action).map_err(failure),
-            Lever::Cloud => self.apply_to_rented(action).map_err(failure),
+            Lever::Power => self.apply_to_sleeper(owner, action).map_err(failed),
+            Lever::Cloud => self.apply_to_rented(action).map_err(failed),
         };
         actions.iter().map(apply).collect()
     }
@@ -166,6 +166,11 @@ impl View<'_> {
                 ..Machine::default()
             });
         }
+    }
+
+    /// A rented machine is past all of the farm's.
+    fn worker_of(&self, action: &Action) -> usize {
+        self.sleeper(action).map_or(usize::MAX, |sleeper| self.site.sleepers[sleeper].worker)
     }
 
     pub(super) fn sleeper(&self, action: &Action) -> Option<usize> {

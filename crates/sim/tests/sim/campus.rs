@@ -12,8 +12,8 @@ duration = "6h"
 
 [machines]
 watts = { asleep = 3, idle = 55, per_busy_core = 15, booting = 70 }
-boot = "3m"
-switch = "4m"
+boot_time = "3m"
+switch_time = "4m"
 never_wake = "0%"
 linux = "100%"
 
@@ -172,7 +172,7 @@ fn a_bad_campus_names_its_key() {
     assert!(!Campus::is_described_by(include_str!("../../scenarios/mixed.toml")));
     let fault = "faults = [{ kind = \"holds_forgotten\", at = 0, lasts = 1 }]\nfarm";
     for (from, to, expected) in [
-        ("\"3m\"", "\"0s\"", "machines.boot"),
+        ("\"3m\"", "\"0s\"", "machines.boot_time"),
         ("asleep = 3", "asleep = 300", "machines.watts"),
         ("09:00-18:00", "18:00-09:00", "a part of one day"),
         ("09:00-18:00", "9-5", "a part of one day"),
@@ -185,7 +185,7 @@ fn a_bad_campus_names_its_key() {
         ("\"2GiB\"", "\"9GiB\"", "jobs.memory"),
         ("[]", "[{ at = \"7h\", jobs = 1, os = \"linux\" }]", "burst 1"),
         ("farm", fault, "fault 1, kind"),
-        ("switch =", "swap =", "unknown field"),
+        ("switch_time =", "swap =", "unknown field"),
     ] {
         let error = Campus::parse(&edited(&valid, &[(from, to)])).unwrap_err().to_string();
         assert!(error.contains(expected), "{to}: {error}");
@@ -230,7 +230,7 @@ fn polder_sets_dead_pcs_aside_and_their_jobs_run_on_others() {
     // No job ends within the run, so each needs a PC that does wake.
     assert_eq!((measures.wakes, measures.never_started), (8, 0));
     assert!(calls.len() > 8, "no dead PC was called: {calls:?}");
-    assert_eq!(calls.values().max(), Some(&PowerPolicy::default().wake.tries));
+    assert_eq!(calls.values().max(), Some(&PowerPolicy::default().wake.max_tries));
 }
 
 #[test]

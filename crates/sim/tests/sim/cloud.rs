@@ -112,7 +112,7 @@ fn one_shot_machines_run_one_job_each_and_stopped_ones_are_started_again() {
 
 #[test]
 fn a_stock_out_moves_to_the_next_zone_and_comes_back_after_a_cool_down() {
-    let story = story(&[("stock_out", 0, 30, ", node = 1")], "off_timer = '10m'");
+    let story = story(&[("stock_out", 0, 30, ", zone = 1")], "off_timer = '10m'");
     assert!(
         story.orders_in(0..1).all(|it| &*it.zone == "a")
             && story.orders_in(1..10).all(|it| &*it.zone == "b")

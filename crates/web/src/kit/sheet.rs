@@ -24,6 +24,8 @@ pub struct Figure {
 #[derive(Default)]
 pub struct Table {
     pub header: Vec<String>,
+    /// The header for programs, as in `wait_mean_s`.
+    pub keys: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
 }
 
@@ -79,22 +81,6 @@ impl Render for Table {
 }
 
 impl Table {
-    /// The header for programs, as in `mean_wait_s`.
-    fn keys(&self) -> Vec<String> {
-        let key = |(column, name): (usize, &String)| {
-            let unit = match self.rows.first().and_then(|row| row.get(column)) {
-                Some(Cell::Number(Unit::Duration, _)) => "s",
-                Some(Cell::Number(Unit::Percent, _)) => "pct",
-                Some(Cell::Number(Unit::Usd, _)) => "usd",
-                _ => "",
-            };
-            let name = name.to_lowercase().replace('+', " up");
-            let words = name.split(|it: char| !it.is_alphanumeric()).chain([unit]);
-            words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
-        };
-        self.header.iter().enumerate().map(key).collect()
-    }
-
     /// Numbers are plain, durations in seconds, and one that is not known is empty.
     pub fn csv(&self) -> String {
         let field = |cell: &Cell| match cell {
@@ -111,7 +97,9 @@ impl Table {
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
         let rows = self.rows.iter().map(|row| row.iter().map(field).collect());
         // Writing to memory cannot fail.
-        std::iter::once(self.keys()).chain(rows).for_each(|row| drop(writer.write_record(row)));
+        std::iter::once(self.keys.clone())
+            .chain(rows)
+            .for_each(|row| drop(writer.write_record(row)));
         String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
     }
 }
@@ -127,8 +115,12 @@ mod tests {
             Cell::Number(Unit::Number, -2.5),
             Cell::Number(Unit::Usd, f64::NAN),
         ];
-        let table = Table { header: ["a", "b", "c"].map(String::from).into(), rows: vec![row] };
-        assert_eq!(table.csv(), "a,b,c_usd\n\"'=1+1,<b>\"\"\",-2.5,\n");
+        let table = Table {
+            keys: ["a", "b", "c"].map(String::from).into(),
+            rows: vec![row],
+            ..Table::default()
+        };
+        assert_eq!(table.csv(), "a,b,c\n\"'=1+1,<b>\"\"\",-2.5,\n");
         assert!(table.render().into_string().contains("=1+1,&lt;b&gt;&quot;"));
     }
 }

@@ -1,7 +1,7 @@
 //! The farm at a glance.
 
 use maud::{Markup, html};
-use polder_control::{Cores, Stretch};
+use polder_control::Stretch;
 use polder_model::{Seconds, count};
 use polder_plan::CloudStatus;
 
@@ -29,7 +29,7 @@ pub(crate) fn farm(Visit { board, shown, .. }: &Visit) -> Result<Markup, Refusal
 }
 
 fn headlines(shown: &Shown, day: &Stretch) -> Vec<Figure> {
-    let (report, cores) = (&shown.report, Cores::of_all(&shown.nodes));
+    let (report, cores) = (&shown.report, shown.report.farm.cores);
     let share = |part: u64| Unit::Percent.show(100.0 * part as f64 / cores.own() as f64);
     let held = if report.acting { "cores held idle" } else { "cores would be held idle" };
     let mut figures = vec![

@@ -10,16 +10,7 @@ use crate::kit::address;
 const MAX_TILES: usize = 600;
 
 pub fn fill(cores: Cores) -> Markup {
-    html! { @for (state, count) in states(cores) { i class=(state) style={ "flex-grow:" (count) } {} } }
-}
-
-fn states(cores: Cores) -> impl Iterator<Item = (&'static str, u64)> {
-    Cores::NAMES.into_iter().zip(cores.each()).filter(|(_, count)| *count > 0)
-}
-
-pub fn in_words(cores: Cores) -> String {
-    let parts: Vec<_> = states(cores).map(|(state, count)| format!("{count} {state}")).collect();
-    if parts.is_empty() { "no cores".into() } else { parts.join(", ") }
+    html! { @for (state, count) in cores.states() { i class=(state) style={ "flex-grow:" (count) } {} } }
 }
 
 pub fn map(nodes: &[NodeCores]) -> Markup {
@@ -51,7 +42,7 @@ fn tiles(nodes: &[NodeCores], offset: usize, pixels: u32, most: usize) -> Markup
             _ => (group[0].name.to_string(), address("node", "name", &group[0].name)),
         };
         let cores = Cores::of_all(group);
-        html! { a.tile href=(link) title={ (name) ": " (in_words(cores)) } { (fill(cores)) } }
+        html! { a.tile href=(link) title={ (name) ": " (cores) } { (fill(cores)) } }
     };
     html! { div.map style={ "--tile:" (pixels) "px" } { @for group in nodes.chunks(each).enumerate() { (tile(group)) } } }
 }

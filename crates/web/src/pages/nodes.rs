@@ -41,7 +41,7 @@ pub(crate) fn nodes(visit: &Visit) -> Result<Markup, Refusal> {
             (table(&["Node", "Cores", "", "It is"], html! { @for node in &found[from..until] { tr {
                 td.tight { a href=(address("node", "name", &node.name)) { (node.name) } }
                 td { span.tile { (map::fill(node.cores)) } }
-                td.tight { (map::in_words(node.cores)) }
+                td.tight { (node.cores) }
                 td.words { (verdicts(shown, &node.name).join("; ")) }
             } } }))
             p {

@@ -21,7 +21,7 @@ pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
         (search("queue", asked, "A job's id, or a user, group or batch name", "Explain"))
         @match is_job.then(|| visit.explain(asked)) {
             Some(Ok(answer)) => pre { (answer) },
-            Some(Err(Refusal(_, cause))) => (warning("That job cannot be explained.", &[cause])),
+            Some(Err(cause)) => (warning("That job cannot be explained.", &[cause])),
             None => {},
         }
         @if groups.is_empty() { p.empty { "No such job waits for room." } } @else {
@@ -31,7 +31,7 @@ pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
                     td.words { (fate) }
                     td.words { (group[0].class) }
                     td.tight { (group[0].request) }
-                    td.tight { (group[0].jobs.chars().take(28).collect::<String>()) }
+                    td.tight { (group[0].job_ids.chars().take(28).collect::<String>()) }
                 } } }
             }))
         }

@@ -22,7 +22,7 @@ impl Cloud {
         for tool in TOOLS.into_iter().filter(|tool| !tools.local(tool).is_installed()) {
             report.add(Severity::Fault, SUBJECT, format!("{tool} was not found"), "install it");
         }
-        if let Some(key) = join.signing_key.as_ref().filter(|key| is_open_to_all(key)) {
+        if let Some(key) = join.signing_key_file.as_ref().filter(|key| is_open_to_all(key)) {
             let found =
                 format!("{} is open to every user, and signs tokens for the pool", key.display());
             report.add(
@@ -33,7 +33,7 @@ impl Cloud {
             );
         }
         // With an allow list, only a worker's own address would be let in.
-        if join.signing_key.is_some() && join.allow_list.is_none() {
+        if join.signing_key_file.is_some() && join.allow_list.is_none() {
             match self.try_token(tools) {
                 Ok(()) => report.ok(SUBJECT, "the collector accepts their tokens".into()),
                 Err(cause) => {

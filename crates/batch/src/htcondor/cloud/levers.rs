@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use polder_classad::quote;
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, BatchErrorKind, Outcome, failed};
 use polder_model::{Action, Name};
 use polder_process::in_parallel;
 
@@ -13,9 +13,7 @@ use super::{Cloud, Listed, token};
 use crate::htcondor::ads::Fields;
 use crate::htcondor::power::{IS_EMPTY, drain_reason};
 use crate::htcondor::schedds;
-use crate::htcondor::tools::{Tools, failed};
-
-type Outcome = Result<(), BatchError>;
+use crate::htcondor::tools::Tools;
 
 /// The list is one argument of a command, which Linux limits to 128 KiB.
 const MAX_LIST_BYTES: usize = 127 << 10;
@@ -36,9 +34,7 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
         (Action::Clear { .. }, _) => cleared.clone(),
         (Action::Shut { machine }, None) => {
             match with_jobs.as_ref().map_err(Clone::clone)?.contains(&**machine) {
-                true => Err(failed(
-                    "the collector does not list it, but a queue has a job on it".into(),
-                )),
+                true => Err(failed("the collector does not list it, but a queue has a job on it")),
                 false => Ok(()),
             }
         }
@@ -52,14 +48,14 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
             let call = impatient.in_pool("condor_off").args(["-peaceful", "-daemon", "startd"]);
             call.args(["-name", &worker.startd]).confirm("Sent", 2)
         }
-        _ => Err(failed("the collector does not list it".into())),
+        _ => Err(failed("the collector does not list it")),
     })
 }
 
 /// The startd tests `-check` and begins the drain in one step, so no job can land in between.
 fn shut(tools: &Tools, worker: &Listed, owner: &str) -> Outcome {
     if worker.has_twin {
-        return Err(failed("two workers have its name, so each is left to end itself".into()));
+        return Err(failed("two workers have its name, so each is left to end itself"));
     }
     let reason = drain_reason(owner)?;
     if worker.drained_for.as_deref() == Some(&reason) {
@@ -72,7 +68,7 @@ fn shut(tools: &Tools, worker: &Listed, owner: &str) -> Outcome {
         tools.in_pool("condor_drain").args(["-reason", &reason, "-check", IS_EMPTY, &worker.slot]);
     call.confirm("Sent request", 1).map_err(|error| {
         match error.message.contains("check expression") {
-            true => failed("it has just been taken by a job".into()),
+            true => failed("it has just been taken by a job"),
             false => error,
         }
     })
@@ -85,7 +81,7 @@ fn having_jobs(tools: &Tools, names: Vec<&str>) -> Result<BTreeSet<String>, Batc
     }
     let schedds = schedds::list(tools)?;
     if schedds.is_empty() {
-        return Err(failed("no schedd is listed, so it is not known whether it has a job".into()));
+        return Err(failed("no schedd is listed, so it is not known whether it has a job"));
     }
     let constraint =
         format!("stringListMember(split(RemoteHost, \"@\")[1], {})", quote(&names.join(",")));
@@ -129,8 +125,9 @@ fn allow(cloud: &Cloud, tools: &Tools, setting: &str, addresses: &[Name]) -> Out
     // GCPM's two, and the workers that have a token.
     let mut identities =
         vec!["condor@$(UID_DOMAIN)".to_owned(), "condor_pool@$(UID_DOMAIN)".to_owned()];
-    identities
-        .extend(cloud.policy.join.signing_key.as_ref().map(|_| format!("*@{}", token::DOMAIN)));
+    identities.extend(
+        cloud.policy.join.signing_key_file.as_ref().map(|_| format!("*@{}", token::DOMAIN)),
+    );
     let entries = addresses
         .iter()
         .flat_map(|address| identities.iter().map(move |it| format!("{it}/{address}")));

@@ -19,14 +19,14 @@ JOB_TRANSFORM_PolderLease @=end
 
 pub fn cloud_config(policy: &CloudPolicy) -> String {
     let join = &policy.join;
-    let key = join.signing_key.as_deref().map_or("polder".into(), token::key_name);
+    let key = join.signing_key_file.as_deref().map_or("polder".into(), token::key_name);
     let mut text = format!(
         "\
 # For polder's rented workers. Put it last, such as in /etc/condor/config.d/99-polder-cloud.conf.
 
 # On the central manager. Make the key that signs the workers' tokens:
 #   (umask 077; head -c 64 /dev/urandom >\"$(condor_config_val SEC_PASSWORD_DIRECTORY)/{key}\")
-# Give polder's user a copy with the same file name, as cloud.join.signing_key. The collector must
+# Give polder's user a copy with the same file name, as cloud.join.signing_key_file. The collector must
 # have IDTOKENS among its authentication methods.
 "
     );

@@ -22,7 +22,7 @@ pub(super) fn mint(
     id: &str,
     (from, until): (Timestamp, Timestamp),
 ) -> Result<String, String> {
-    let path = join.signing_key.as_ref().ok_or("cloud.join.signing_key is not set")?;
+    let path = join.signing_key_file.as_ref().ok_or("cloud.join.signing_key_file is not set")?;
     let issuer = join.trust_domain.as_ref().ok_or("cloud.join.trust_domain is not set")?;
     let header = json!({ "alg": "HS256", "kid": key_name(path) });
     let claims = json!({

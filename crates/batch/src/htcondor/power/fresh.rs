@@ -11,8 +11,8 @@ use super::sighting::host_of;
 use super::store::{Attribute, Store, Template, Templates};
 use crate::htcondor::ads::Fields;
 use crate::htcondor::attributes::{is_among, is_plain};
-use crate::htcondor::class::Classes;
 use crate::htcondor::slots;
+use crate::job_classes::JobClasses;
 
 /// What becomes of an attribute.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -129,7 +129,7 @@ pub fn templates(mut ads: Vec<Ad>, store: &mut Store) -> BTreeMap<Name, Template
     }
     let (after_boot, zero) = (after_boot(store), Expr::from(Value::Int(0)));
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
-    for worker in slots::workers(ads, &mut Classes::default(), Timestamp(0)) {
+    for worker in slots::workers(ads, &mut JobClasses::default(), Timestamp(0)) {
         let (slot, node) = (worker.empty_slot, worker.node);
         let size = node.fixed_slot.unwrap_or(node.total);
         let size = Resources { disk_mib: roughly(size.disk_mib), ..size };

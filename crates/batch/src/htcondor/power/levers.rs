@@ -5,18 +5,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use polder_classad::{Ad, quote};
-use polder_control::{BatchError, BatchErrorKind, Clock, SystemClock};
+use polder_control::{BatchError, BatchErrorKind, Clock, Outcome, SystemClock, failed};
 use polder_model::{Action, Lever, MachineGroup, Seconds, SleepDriver};
 
 use super::inventory::Memory;
 use super::sighting::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
 use crate::htcondor::ads::Fields;
-use crate::htcondor::tools::{Tools, failed};
+use crate::htcondor::tools::Tools;
 use crate::htcondor::{apply, slots};
 use crate::notices::{Notices, short};
-
-type Outcome = Result<(), BatchError>;
 
 const FIELDS: [&str; 19] = [
     "Name",
@@ -118,7 +116,7 @@ impl<'a> Levers<'a> {
         let position = self.power.position_of(name);
         let position = position.ok_or_else(|| match self.power.surveyed_at {
             Some(_) => failed(format!("{name:?} is not a managed machine")),
-            None => failed("the collector does not answer; run `polder check`".into()),
+            None => failed("the collector does not answer; run `polder check`"),
         })?;
         let machine = &self.power.machines[position];
         let current = machine.awake.first().ok_or_else(|| {

@@ -82,7 +82,7 @@ fn forget_shared_cards(all: &mut [Managed], notices: &mut Notices) {
     for machine in all {
         if let Some(mac) = machine.reach.mac.take_if(|mac| cards[&mac.0].is_none()) {
             notices.add(format!(
-                "several machines advertise the MAC address {mac}; list theirs in power.inventory"
+                "several machines advertise the MAC address {mac}; list theirs in power.inventory_files"
             ));
         }
     }

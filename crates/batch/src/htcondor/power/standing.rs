@@ -9,6 +9,7 @@ use polder_process::in_parallel;
 
 use super::Power;
 use crate::htcondor::ads::Fields;
+use crate::htcondor::class::without_domain;
 use crate::htcondor::schedds::Schedd;
 use crate::htcondor::tools::{Daemon, Tools};
 use crate::htcondor::view::View;
@@ -151,5 +152,5 @@ fn user_priorities(tools: &Tools) -> Result<HashMap<String, f64>, BatchError> {
 
 /// The negotiator spells a group as its own config does.
 fn account(name: &str) -> String {
-    name.rsplit_once('@').map_or(name, |(user, _)| user).to_lowercase()
+    without_domain(name).to_lowercase()
 }

@@ -42,7 +42,10 @@ impl HtCondorQueue {
         let (ready, plain): (Vec<_>, Vec<_>) =
             slots.iter().partition(|slot| slot.is_true("PolderSlotUsers"));
         let mut verdicts = Vec::new();
-        if !plain.is_empty() || ready.is_empty() {
+        if slots.is_empty() {
+            let found = "the collector lists no worker, so no job can run".into();
+            verdicts.push((Severity::Fault, found, SET_UP_WORKERS));
+        } else if !plain.is_empty() {
             let names: Vec<_> = plain.iter().filter_map(|slot| slot.text("Machine")).collect();
             let (severity, outcome) = match (insists, ready.is_empty()) {
                 (false, _) => (Severity::Fault, "so users' jobs there share the portal's account"),

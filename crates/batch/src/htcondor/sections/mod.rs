@@ -10,14 +10,14 @@ use std::path::Path;
 use std::process::Command;
 
 use polder_classad::{Ad, quote};
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 use polder_model::{Resources, printable};
 use polder_process::in_parallel;
 
 pub use self::setup::{SectionsRole, sections_config};
 use super::Settings;
 use super::ads::{Fields, clamped};
-use super::tools::{Call, Tools, failed};
+use super::tools::{Call, Tools};
 use crate::sections::{Event, Launch, Queue, Refusal, Room, SectionPolicy, file_error};
 
 const SLOT_ATTRIBUTES: [&str; 13] = [
@@ -116,10 +116,10 @@ fn room(slot: &Ad) -> Room {
 
 impl Queue for HtCondorQueue {
     fn machines(&self) -> Result<Vec<Room>, BatchError> {
-        let others = self.policy.sites.iter().filter(|(_, site)| site.pool.is_some());
+        let others = self.policy.sites.iter().filter(|(_, site)| site.collector.is_some());
         let pools: Vec<_> = [None].into_iter().chain(others.map(Some)).collect();
         let answers = in_parallel(&pools, |site| {
-            let slots = self.slots(site.and_then(|(_, site)| site.pool.as_deref()));
+            let slots = self.slots(site.and_then(|(_, site)| site.collector.as_deref()));
             match (slots, site) {
                 (Ok(slots), _) => Ok(slots.iter().map(room).collect()),
                 // A site that is down may come back with any machine, and must not stop the others.
@@ -140,7 +140,7 @@ impl Queue for HtCondorQueue {
         let range =
             self.submit_file(&launch.folder, "sections.sub", &text)?.holding(lock).text()?;
         let cluster = range.lines().find_map(|line| line.split_once('.')?.0.parse::<u64>().ok());
-        cluster.map(|it| it.to_string()).ok_or_else(|| failed("condor_submit named no job".into()))
+        cluster.map(|it| it.to_string()).ok_or_else(|| failed("condor_submit named no job"))
     }
 
     fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
@@ -193,7 +193,7 @@ impl Queue for HtCondorQueue {
         script: &str,
         has_terminal: bool,
     ) -> Result<Command, BatchError> {
-        let cluster = self.find(launch)?.ok_or_else(|| failed("it has left the queue".into()))?;
+        let cluster = self.find(launch)?.ok_or_else(|| failed("it has left the queue"))?;
         let ssh = if has_terminal { "ssh -t" } else { "ssh -oLogLevel=ERROR" };
         let call = self.tools.local("condor_ssh_to_job").args(["-ssh", ssh]);
         // HTCondor splits and globs the command before a shell reads it, so it must be plain.

@@ -111,7 +111,8 @@ SUBMIT_REQUIREMENT_PolderGroup_{name}_REASON = "you are not a member of the grou
             members = group.members.join(",")
         );
     }
-    let pools: Vec<_> = policy.sites.values().filter_map(|site| site.pool.as_deref()).collect();
+    let pools: Vec<_> =
+        policy.sites.values().filter_map(|site| site.collector.as_deref()).collect();
     if !pools.is_empty() {
         let pools = pools.join(", ");
         let _ =

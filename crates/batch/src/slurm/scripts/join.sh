@@ -24,7 +24,7 @@ while kill -0 "$slurmd" && sleep "$heartbeat"; do
     now=$(date +%s)
     if ! state=$(scontrol -o show node "$node" 2>&1); then
         # Without its controller it cannot tell that it is empty, so only its lifetime ends it.
-        case $state in *'not found'*) break ;; *) continue ;; esac
+        case $state in *"Node $node not found"*) break ;; *) continue ;; esac
     fi
     case $state in *' CPUAlloc=0 '*) ;; *) busy_at=$now ;; esac
     case $state in

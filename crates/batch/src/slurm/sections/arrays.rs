@@ -5,11 +5,11 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use polder_control::BatchError;
+use polder_control::{BatchError, BatchErrorKind, failed};
 use serde::{Deserialize, Serialize};
 
 use super::{NEWS, STARTED, request};
-use crate::cluster::{Tools, failed, short};
+use crate::cluster::{Tools, short};
 use crate::sections::{Launch, file_error, names_in, replace_file};
 use crate::slurm::Settings;
 use crate::slurm::config::Config;
@@ -81,7 +81,7 @@ impl<'a> Arrays<'a> {
         let mut parameters = config.get("SchedulerParameters").split(',');
         let most_tasks =
             parameters.find_map(|it| it.strip_prefix("max_array_tasks=")?.parse().ok());
-        let limits = [most_tasks, settings.max_array.map(usize::from)];
+        let limits = [most_tasks, settings.max_array_size.map(usize::from)];
         let per_array = limits.into_iter().flatten().fold(most as usize, usize::min).max(1);
         let options = request::options(tools, settings, &config, launch)?;
         let arrays = Self { tools, launch, plan: Plan { format: FORMAT, per_array, options } };
@@ -146,13 +146,19 @@ impl<'a> Arrays<'a> {
                 match self.tools.run_holding(sbatch.arg(self.script(array)), lock) {
                     Ok(printed) => short(printed.trim()),
                     // The controller may have taken it, and only its answer been lost.
-                    Err(error) => {
-                        self.trace_of(array).ok().flatten().ok_or_else(|| advised(error, count))?
-                    }
+                    Err(error) => match self.trace_of(array) {
+                        Ok(trace) => trace.ok_or_else(|| advised(error, count))?,
+                        Err(_) if error.message.contains("timed out") => {
+                            return Err(BatchError { kind: BatchErrorKind::TimedOut, ..error });
+                        }
+                        Err(_) => return Err(error),
+                    },
                 }
             }
         };
-        replace_file(&record, &format!("{id}\n")).map(|()| id)
+        // If this is lost, the array is found again by its trace.
+        let _ = replace_file(&record, &format!("{id}\n"));
+        Ok(id)
     }
 
     /// Slurm forgets a job minutes after its end, but then a worker has reported it.
@@ -207,7 +213,8 @@ fn advised(mut error: BatchError, count: usize) -> BatchError {
     if count > 1
         && (error.message.contains("MaxSubmit") || error.message.contains("job submit limit"))
     {
-        error.message += &format!(". If {count} jobs at once are too many, lower slurm.max_array");
+        error.message +=
+            &format!(". If {count} jobs at once are too many, lower slurm.max_array_size");
     }
     error
 }

@@ -33,12 +33,17 @@ struct Follower<'a> {
 /// No error ends it, since the sections run on regardless.
 pub(super) fn to_the_end(tools: &Tools, launch: &Launch) {
     let began = Instant::now();
-    while launch.folder.exists()
+    while !is_gone(launch)
         && let Err(error) = Follower::new(tools, launch).and_then(|it| it.run(began))
     {
         note(launch, Err(error));
         thread::sleep(ASK_AT_LEAST);
     }
+}
+
+/// A shared file system can fail to answer for a moment.
+fn is_gone(launch: &Launch) -> bool {
+    launch.folder.try_exists().is_ok_and(|exists| !exists)
 }
 
 fn note(launch: &Launch, outcome: Result<(), BatchError>) {
@@ -57,14 +62,10 @@ impl<'a> Follower<'a> {
 
     fn run(mut self, began: Instant) -> Result<(), BatchError> {
         let mut next_ask = Instant::now();
-        while !self.open.is_empty() && self.launch.folder.exists() {
+        while !self.open.is_empty() && !is_gone(self.launch) {
             self.take_news()?;
             if Instant::now() >= next_ask {
-                let removals = OwnLog(self.launch).removals()?;
-                let removed = self.open.keys().filter(|at| removals.has(**at));
-                self.log(
-                    removed.map(|at| (*at, Change::Removed { reason: "killed".into() })).collect(),
-                )?;
+                self.end_removed()?;
                 let submitted = self.submit_rest();
                 note(self.launch, self.ask_slurm().and(submitted));
                 next_ask = Instant::now() + (began.elapsed() / 10).clamp(ASK_AT_LEAST, ASK_AT_MOST);
@@ -72,6 +73,17 @@ impl<'a> Follower<'a> {
             thread::sleep(POLL);
         }
         Ok(())
+    }
+
+    /// The one who asked for a removal may have failed to reach Slurm.
+    fn end_removed(&mut self) -> Result<(), BatchError> {
+        let removals = OwnLog(self.launch).removals()?;
+        let removed: Vec<_> = self.open.keys().copied().filter(|at| removals.has(*at)).collect();
+        if !removed.is_empty() {
+            self.arrays.cancel(Some(&removed))?;
+        }
+        let killed = |at| (at, Change::Removed { reason: "killed".into() });
+        self.log(removed.into_iter().map(killed).collect())
     }
 
     fn log(&mut self, changes: Vec<(usize, Change)>) -> Result<(), BatchError> {
@@ -170,7 +182,7 @@ impl<'a> Follower<'a> {
             ("OUT_OF_MEMORY", _) => overrun(Overrun::Memory, "it passed Slurm's memory limit"),
             ("CANCELLED", _) => vec![removed("it was cancelled in Slurm".into())],
             ("FAILED", _) => vec![removed(format!(
-                "its worker could not read or write {}; workers must share that folder (--state-dir)",
+                "its worker could not use its temporary folder or {}; workers must share that folder (--state-dir)",
                 self.launch.folder.display()
             ))],
             (state, _) if task.has_ended() => vec![removed(format!("Slurm ended it as {state}"))],

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use polder_control::{BatchError, BatchErrorKind};
+use polder_control::{BatchError, BatchErrorKind, failed};
 use polder_model::{CloudPolicy, Name, Resources};
 
 use self::arrays::Arrays;
@@ -17,7 +17,7 @@ use super::config::Config;
 use super::reasons::{Verdict, judge};
 use super::table::Table;
 use super::{Settings, nodes};
-use crate::cluster::{HostState, Notices, Tools, failed, short};
+use crate::cluster::{HostState, Notices, Tools, short};
 use crate::sections::{EVENTS, Event, Launch, LogWriters, OwnLog, Queue, Refusal, Room};
 
 /// Workers write `POSITION.started` and `POSITION.ended` here, and the tender takes them away.
@@ -77,7 +77,7 @@ impl Queue for SlurmQueue {
     }
 
     fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
-        Ok(OwnLog(launch).is_open().then(|| launch.name.clone()))
+        Ok(OwnLog(launch).is_open()?.then(|| launch.name.clone()))
     }
 
     fn events(&self, launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
@@ -116,7 +116,7 @@ impl Queue for SlurmQueue {
         let step = ["--overlap", "--nodes=1", "--ntasks=1", "--quiet", &job, &folder];
         let mut command = self.tools.command("srun", &step);
         // From inside another job, these would describe the wrong one.
-        let inherited = std::env::vars().map(|(name, _)| name);
+        let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         for name in inherited.filter(|it| it.starts_with("SLURM_") && !it.starts_with("SLURM_CONF"))
         {
             command.env_remove(name);

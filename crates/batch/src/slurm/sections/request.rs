@@ -1,9 +1,9 @@
 //! Puts what a launch needs in Slurm's terms: sbatch's options, and the script of an array.
 
-use polder_control::BatchError;
+use polder_control::{BatchError, failed};
 use polder_model::{Seconds, shell_word};
 
-use crate::cluster::{Tools, failed};
+use crate::cluster::Tools;
 use crate::sections::{Launch, MAX_STARTS, OUTPUTS};
 use crate::slurm::Settings;
 use crate::slurm::config::Config;

@@ -71,7 +71,7 @@ pub fn copy(
     let sections =
         report.sections.iter().filter(|it| chosen.is_none_or(|chosen| chosen.contains(it.number)));
     let is_at_url = |file: &OutputFile| {
-        file.at.as_ref().is_some_and(|at| at.contains("://") && !at.starts_with('/'))
+        file.destination.as_ref().is_some_and(|at| at.contains("://") && !at.starts_with('/'))
     };
     let files: Vec<_> =
         sections.clone().filter_map(|it| Some((it.number, it.output.as_ref()?))).collect();
@@ -79,7 +79,7 @@ pub fn copy(
     {
         bail!(
             "the outputs went to {}; fetch them from there",
-            file.at.as_deref().unwrap_or_default()
+            file.destination.as_deref().unwrap_or_default()
         );
     }
     check_writable(folder)?;

@@ -8,7 +8,7 @@ mod wait;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use polder_jobs::{Peek, Way};
+use polder_jobs::{JobList, Peek, Way};
 
 use crate::cli::{Job, Where};
 use crate::config::Config;
@@ -39,18 +39,17 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
         Job::Fetch { job, sections, to, force } => {
             return fetch::run(door, *job, sections.as_ref(), to.as_deref(), *force, output);
         }
-        Job::List { all } => output
-            .print(&door.list(if *all { u32::MAX as usize } else { LISTED })?, |jobs| {
-                show::jobs(jobs)
-            }),
+        Job::List { all } => {
+            let jobs = door.list(if *all { u32::MAX as usize } else { LISTED })?;
+            output.print(&JobList { jobs }, |list| show::jobs(&list.jobs))
+        }
         Job::Status { job, sections } => output.print(&door.status(*job, *sections)?, show::job),
         Job::Kill { job, sections } => {
-            output.print(&door.kill(*job, sections.as_ref())?, |changed| {
-                changed.notes.iter().for_each(|note| output.warn(note));
-                match changed.sections.as_slice() {
-                    [] => format!("Nothing of that was left to kill in job {job}."),
-                    _ => format!("Killed {} of job {job}.", changed.sections.in_words()),
-                }
+            let changed = door.kill(*job, sections.as_ref())?;
+            changed.notes.iter().for_each(|note| output.warn(polder_model::printable(note)));
+            output.print(&changed, |changed| match changed.sections.as_slice() {
+                [] => format!("Nothing of that was left to kill in job {job}."),
+                _ => format!("Killed {} of job {job}.", changed.sections.in_words()),
             })
         }
         Job::Ls { job, section, path } => {

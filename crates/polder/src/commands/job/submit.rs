@@ -60,7 +60,10 @@ pub fn submit(
         output.print(&accepted, |accepted| describe(accepted, &spec, arguments.choices.wait))?;
     }
     if arguments.choices.wait {
-        wait::run(door, accepted.id, output)
+        let id = accepted.id;
+        wait::run(door, id, output).with_context(|| {
+            format!("job {id} was submitted; follow it with `polder job wait {id}`")
+        })
     } else {
         Ok(ExitCode::SUCCESS)
     }

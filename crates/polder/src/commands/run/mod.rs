@@ -171,7 +171,7 @@ impl Daemon<'_> {
             new.batch = new.batch.or(old.batch_system().ok());
             // With other properties, nodes that are held could not be moved back.
             let fixed = |it: &Config| {
-                let properties = (it.pbs.ordinary.clone(), it.pbs.wide.clone(), it.pbs.resource.clone());
+                let properties = (it.pbs.ordinary_property.clone(), it.pbs.wide_property.clone(), it.pbs.resource.clone());
                 (it.state_dir.clone(), it.dashboard.listen, it.batch_system().ok(), properties)
             };
             ensure!(fixed(&new) == fixed(&old), "state_dir, batch, dashboard.listen and the properties under [pbs] change only at a restart");

@@ -25,7 +25,7 @@ pub fn first_look(controller: &Loop) {
     info!(
         "the pool has {} with {}; {waiting} waiting",
         count(farm.nodes, "node"),
-        count(farm.cores, "core")
+        count(farm.cores.own() - farm.cores.asleep + farm.cores.rented, "core")
     );
     if report.paused {
         warn!("polder is paused; run `polder resume` to let it act");

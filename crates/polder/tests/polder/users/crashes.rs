@@ -37,7 +37,7 @@ fn assert_whole(user: &Site, pool: &Pool) -> usize {
     let mut queued = BTreeMap::new();
     let mut listed = BTreeMap::new();
     wait_for("the queue to agree with the list", 60, || {
-        let jobs = user.json("job list --all");
+        let jobs = user.json("job list --all")["jobs"].take();
         let name = |job: &serde_json::Value| {
             format!("{}-{}", job["name"].as_str().expect("a job has a name"), job["id"])
         };
@@ -121,7 +121,7 @@ fn live_a_portal_killed_at_any_step_loses_no_job_and_doubles_none() {
             step.iter().for_each(|trap| fs::write("/tmp/trap/set", format!("{trap}\n")).unwrap());
             let submit = format!(
                 "job submit ana --key k{} {SUBMIT}",
-                user.json("job list").as_array().unwrap().len()
+                user.json("job list")["jobs"].as_array().unwrap().len()
             );
             let mut client =
                 user.command(&submit).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

@@ -112,10 +112,10 @@ fn live_the_faults_of_the_farm_are_told_apart_and_a_waiting_job_says_why() {
         wait_for("the schedd to stop", 30, || {
             alice.run("job submit ana -- ./run.sh").code == Some(1)
         });
-        let jobs = alice.json("job list");
+        let jobs = alice.json("job list")["jobs"].take();
         assert_has(&alice.error("job submit ana -- ./run.sh"), &["condor_submit failed"]);
         assert_eq!(
-            alice.json("job list").as_array().unwrap().len(),
+            alice.json("job list")["jobs"].as_array().unwrap().len(),
             jobs.as_array().unwrap().len()
         );
     });

@@ -112,7 +112,10 @@ fn live_a_group_has_first_pick_and_naming_it_never_gives_less() {
 fn live_a_section_flocks_to_the_site_that_holds_its_files() {
     live(|| {
         let alice = Site::of("alice");
-        alice.write("polder.toml", "[jobs.sites]\nhome = {}\naway = { pool = '127.0.0.1:9620' }");
+        alice.write(
+            "polder.toml",
+            "[jobs.sites]\nhome = {}\naway = { collector = '127.0.0.1:9620' }",
+        );
         let pool = Pool::start(&alice.ok("setup jobs schedd"));
         let away = pool.add_pool("away", 9620);
         pool.add_worker("near", 2, &alice.ok("setup jobs worker --site home"));

@@ -35,7 +35,7 @@ fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
         let host =
             Site::of("portal").with("KRB5_CONFIG", Kdc::CONFIG).with("KRB5RCACHEDIR", "/tmp");
         let config = format!(
-            "[portal]\naccount = 'portal'\nkeytab = '{}'\ncertificate = '/tmp/tls/host.pem'\nkey = '/tmp/tls/host.key'\n\
+            "[portal]\naccount = 'portal'\nkeytab_file = '{}'\ncertificate_file = '/tmp/tls/host.pem'\nkey_file = '/tmp/tls/host.key'\n\
              [jobs]\nportal_ca = '/tmp/tls/ca.pem'\n[mail]\nsmtp = 'smtp://127.0.0.1:{}'\ndomain = 'polder.test'",
             Kdc::KEYTAB,
             MailServer::PORT
@@ -59,8 +59,9 @@ fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
         );
         let (_portal, _) = host.portal("portal");
         let visitor = |ticket| {
-            let site =
-                Site::new().with("POLDER_PORTAL", URL).with("POLDER_PORTAL_CA", tls.join("ca.pem"));
+            let site = Site::new()
+                .with("POLDER_PORTAL", URL)
+                .with("POLDER_PORTAL_CA_FILE", tls.join("ca.pem"));
             site.with("KRB5_CONFIG", Kdc::CONFIG).with("KRB5CCNAME", ticket)
         };
         let (user, other) = (visitor(kdc.ticket("user.one")), visitor(kdc.ticket("user2")));
@@ -203,5 +204,14 @@ fn live_outputs_over_the_quota_are_kept_but_cannot_fill_the_portals_disk() {
         assert_has(&summary, &["1 of 8 sections done", "does not fit", "have nowhere to go"]);
         assert_has(&user.error("job submit ana -- ./run.sh"), &["polder job retry 1"]);
         assert_has(&user.ok("job fetch 1 1-3"), &["Copied 3 archives"]);
+
+        let failures = user.json("job status 1")["failures"].take();
+        assert!(failures.as_array().unwrap().iter().all(|it| it["fault"] == "user"), "{failures}");
+
+        // What failed sections have left does not keep their retry from starting.
+        let other = host.guest("user2", &url);
+        other.analysis("head -c 200000 /dev/urandom >result; exit 1");
+        other.incomplete("job submit ana --wait -- ./run.sh");
+        assert_has(&other.incomplete("job retry 2 --force --wait"), &["exit status 1"]);
     });
 }

@@ -66,7 +66,7 @@ fn each_user_has_a_space_of_their_own_within_a_quota() {
     assert_has(&alice.error("scratch rm data"), &["give -r"]);
     assert_has(&alice.error("scratch rm -r /"), &["the whole of"]);
     alice.ok("scratch rm -r data");
-    assert_eq!(alice.json("scratch ls"), serde_json::json!([]));
+    assert_eq!(alice.json("scratch ls"), serde_json::json!({ "entries": [] }));
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_user_is_moved_to_another_volume_in_the_middle_of_an_upload() {
     let cut = begin(&url, &token, "PUT /v1/scratch/file?path=old", 8);
     cut.shutdown(std::net::Shutdown::Write).unwrap();
     answer(cut, b"");
-    assert_eq!(host.json("scratch users")[0]["used_bytes"], 17);
+    assert_eq!(host.json("scratch users")["users"][0]["used_bytes"], 17);
 }
 
 #[test]
@@ -115,6 +115,7 @@ fn a_token_works_until_it_is_revoked_and_bad_requests_are_refused_at_once() {
         answer(begin(&url, token, request, body.len() as u64), body)
     };
     assert_has(&ask(&token, "GET /v1/jobs", b""), &["200 OK"]);
+    assert_has(&ask(&token, "GET /v1/typo", b""), &["404", "not_found"]);
     assert_has(&ask("polder_guess", "GET /v1/jobs", b""), &["401", "signed_out"]);
     assert_has(
         &ask(&host.ok("portal token create bob --expires 0s"), "GET /v1/jobs", b""),

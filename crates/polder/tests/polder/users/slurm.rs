@@ -40,7 +40,7 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
                 .args(ODD),
         );
         assert_has(&(ran.stdout + &ran.stderr), &["8 sections on Slurm"]);
-        let job = alice.json("job list")[0]["id"].as_u64().unwrap();
+        let job = alice.json("job list")["jobs"][0]["id"].as_u64().unwrap();
         alice.wait_until(job, "done", 4);
         alice.wait_until(job, "running", 3);
         assert_eq!(
