@@ -10,7 +10,7 @@ mod hostlist;
 
 pub struct BatchError;
 
-fn failed(_: String) -> BatchError {
+pub fn failed(_: String) -> BatchError {
     BatchError
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use polder_control::{BatchError, Clock, SystemClock};
-use polder_model::NotDemandCause;
+use polder_model::{NotDemandCause, Timestamp};
 
 use super::records::Record;
 use super::server::Flavour;
@@ -23,14 +23,70 @@ pub(super) fn runs_jobs(queue: &Record) -> bool {
         && !queue.get("started").eq_ignore_ascii_case("false")
 }
 
+/// What one record comes to.
+enum Listed {
+    Job {
+        job: Job,
+        notice: Option<String>,
+    },
+    /// An array's own record stands beside those of its tasks. Only OpenPBS's has a throttle here,
+    /// since Torque holds the tasks that are over it.
+    Array {
+        id: String,
+        throttle: Option<u64>,
+    },
+}
+
 pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
-    let (records, flavour, now) = (pbs.server.jobs()?, pbs.server.flavour()?, SystemClock.now());
-    let queues: HashMap<&str, &Record> = pbs.queues.iter().map(|it| (&*it.name, it)).collect();
-    let (mut classifier, mut allowed) = (Classifier::default(), throttles(&records));
-    let mut jobs = Vec::new();
-    // An array's own record stands beside those of its tasks.
-    for record in records.iter().filter(|record| !id(record).ends_with("[]")) {
-        let (queue, resource) = (queues.get(record.get("queue")), &pbs.settings.resource);
+    let reader = Reader {
+        flavour: pbs.server.flavour()?,
+        queues: pbs.queues.iter().map(|it| (&*it.name, it)).collect(),
+        resource: &pbs.settings.resource,
+        now: SystemClock.now(),
+    };
+    let listed = pbs.server.jobs(|classifier, record| reader.read(record, classifier))?;
+    let (mut jobs, mut throttles) = (Vec::with_capacity(listed.len()), HashMap::new());
+    for record in listed {
+        match record {
+            Listed::Job { job, notice } => {
+                notice.into_iter().for_each(|notice| notices.add(notice));
+                jobs.push(job);
+            }
+            Listed::Array { id, throttle } => throttles.extend(throttle.map(|most| (id, most))),
+        }
+    }
+    throttle(&mut jobs, throttles);
+    Ok(jobs)
+}
+
+struct Reader<'a> {
+    flavour: Flavour,
+    queues: HashMap<&'a str, &'a Record>,
+    resource: &'a str,
+    now: Timestamp,
+}
+
+impl Reader<'_> {
+    fn read(&self, record: &Record, classifier: &mut Classifier) -> Listed {
+        // Without its server, as in `12` or `12[3]`.
+        let id = record.name.split('.').next().unwrap_or_default();
+        if let Some(id) = id.strip_suffix("[]") {
+            let throttle = record.get("max_run_subjobs").parse().ok();
+            return Listed::Array { id: id.into(), throttle };
+        }
+        let mut notice = None;
+        let stage = self.stage(record, classifier, &mut notice);
+        Listed::Job { job: Job { id: id.into(), tasks: "".into(), count: 1, stage }, notice }
+    }
+
+    fn stage(
+        &self,
+        record: &Record,
+        classifier: &mut Classifier,
+        notice: &mut Option<String>,
+    ) -> Stage {
+        let Self { flavour, resource, now, .. } = *self;
+        let queue = self.queues.get(record.get("queue"));
         let property = queue.map_or("", |queue| property_of(queue, flavour, resource));
         let needs = match flavour {
             Flavour::Torque => request::of_torque(record, property),
@@ -39,10 +95,8 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, BatchEr
         let owner = record.get("Job_Owner").split('@').next().unwrap_or_default();
         let cores = needs.as_ref().map_or(1, |it| it.request.cores);
         let class = classifier.class(owner, record.get("queue"), record.get("Job_Name"), cores);
-        let not_demand =
-            |cause, detail: &str| Stage::NotDemand { cause, detail: short(detail).into() };
-        let (comment, places) = (record.get("comment"), request::places(record, needs.as_ref()));
-        let stage = match (record.get("job_state"), needs) {
+        let comment = record.get("comment");
+        match (record.get("job_state"), needs) {
             ("C" | "F" | "X" | "M", _) => Stage::Ended,
             ("H", _) if !record.get("depend").is_empty() => {
                 not_demand(NotDemandCause::Dependency, record.get("depend"))
@@ -57,58 +111,67 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, BatchEr
                 not_demand(NotDemandCause::Limit, comment)
             }
             ("Q", None) => {
-                notices.add("some jobs' requests cannot be read; they are not counted".into());
+                *notice = Some("some jobs' requests cannot be read; they are not counted".into());
                 not_demand(NotDemandCause::Other, "its request cannot be read")
             }
-            ("Q", Some(needs)) => match allowed.get_mut(array(record)) {
-                Some(0) => not_demand(NotDemandCause::Limit, "its array's max_run_subjobs"),
-                left => {
-                    left.into_iter().for_each(|left| *left -= 1);
-                    Stage::Waiting {
-                        ask: Box::new(Ask { class, needs, time_limit: None }),
-                        since: record.moment("etime").or(record.moment("qtime")).unwrap_or(now),
-                        priority: record.get("Priority").parse().unwrap_or(0),
-                    }
-                }
+            ("Q", Some(needs)) => Stage::Waiting {
+                ask: Box::new(Ask { class, needs, time_limit: None }),
+                since: record.moment("etime").or_else(|| record.moment("qtime")).unwrap_or(now),
+                priority: record.get("Priority").parse().unwrap_or(0),
             },
-            (state, _) => {
+            (state, needs) => {
                 if !["R", "E", "S", "U"].contains(&state) {
-                    notices.add(format!(
+                    *notice = Some(format!(
                         "jobs in the unknown state {:?} are not counted as waiting",
                         short(state)
                     ));
                 }
-                let started = record.moment("start_time").or(record.moment("stime")).unwrap_or(now);
-                match places.is_empty() {
-                    true => {
+                let started = record.moment("start_time").or_else(|| record.moment("stime"));
+                match request::places(record, needs.as_ref()) {
+                    places if places.is_empty() => {
                         not_demand(NotDemandCause::Other, &format!("it is in the state {state}"))
                     }
-                    false => Stage::Running { class, started, places },
+                    places => Stage::Running { class, started: started.unwrap_or(now), places },
                 }
             }
-        };
-        jobs.push(Job { id: id(record).into(), tasks: "".into(), count: 1, stage });
+        }
     }
-    Ok(jobs)
 }
 
-/// Without its server, as in `12` or `12[3]`.
-fn id(job: &Record) -> &str {
-    job.name.split('.').next().unwrap_or_default()
+fn not_demand(cause: NotDemandCause, detail: &str) -> Stage {
+    Stage::NotDemand { cause, detail: short(detail).into() }
 }
 
-fn array(job: &Record) -> &str {
-    id(job).split('[').next().unwrap_or_default()
-}
-
-/// How many more tasks each of OpenPBS's throttled arrays may start. Torque holds the rest.
-fn throttles(jobs: &[Record]) -> HashMap<&str, u64> {
-    let arrays = jobs.iter().filter(|job| id(job).ends_with("[]"));
-    let mut allowed: HashMap<_, u64> = arrays
-        .filter_map(|it| Some((array(it), it.get("max_run_subjobs").parse().ok()?)))
-        .collect();
-    for job in jobs.iter().filter(|job| job.get("job_state") == "R") {
-        allowed.entry(array(job)).and_modify(|left| *left = left.saturating_sub(1));
+/// `left` has, for each throttled array, how many of its tasks may run at once.
+fn throttle(jobs: &mut [Job], mut left: HashMap<String, u64>) {
+    let array = |job: &Job| job.id.split_once('[').map(|(array, _)| array.to_owned());
+    for job in jobs.iter().filter(|job| matches!(job.stage, Stage::Running { .. })) {
+        if let Some(left) = array(job).and_then(|it| left.get_mut(&it)) {
+            *left = left.saturating_sub(1);
+        }
     }
-    allowed
+    for job in jobs.iter_mut().filter(|job| matches!(job.stage, Stage::Waiting { .. })) {
+        match array(job).and_then(|it| left.get_mut(&it)) {
+            Some(0) => job.stage = not_demand(NotDemandCause::Limit, "its array's max_run_subjobs"),
+            Some(left) => *left -= 1,
+            None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_tasks_that_a_throttle_lets_start_are_waiting() {
+        let (class, now) = (Default::default, Timestamp(0));
+        let job = |id: &str, stage| Job { id: id.into(), tasks: "".into(), count: 1, stage };
+        let waiting = |id| job(id, Stage::Waiting { ask: Box::default(), since: now, priority: 0 });
+        let running = job("7[3]", Stage::Running { class: class(), started: now, places: vec![] });
+        let mut jobs = [waiting("7[1]"), waiting("7[2]"), running, waiting("8[1]"), waiting("7")];
+        throttle(&mut jobs, [("7".into(), 2)].into());
+        let is_waiting = jobs.map(|job| matches!(job.stage, Stage::Waiting { .. }));
+        assert_eq!(is_waiting, [true, false, false, true, true]);
+    }
 }

@@ -1,6 +1,7 @@
 //! Torque and OpenPBS, through their command-line tools.
 
 mod check;
+mod forms;
 mod holds;
 mod jobs;
 mod nodes;

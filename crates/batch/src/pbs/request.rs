@@ -161,12 +161,15 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::pbs::records::from_text;
+    use crate::pbs::forms::Form;
 
     fn job(pairs: &[(&str, &str)]) -> Record {
         let lines: String =
             pairs.iter().map(|(key, value)| format!(" {key} = {value}\n")).collect();
-        from_text(&format!("1.srv\n{lines}"), "").unwrap().remove(0)
+        Form::Text { heading: "" }
+            .read(&format!("1.srv\n{lines}"), |(), it| it.clone())
+            .unwrap()
+            .remove(0)
     }
 
     fn brief(needs: Option<Needs>) -> String {

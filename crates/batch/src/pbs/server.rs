@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use polder_control::{BatchError, Outcome, failed};
 
-use super::records::{self, Record};
+use super::forms::Form;
+use super::records::Record;
 use crate::cluster::{Tools, plain, short};
 
 /// OpenPBS's pbsnodes takes no longer comment.
@@ -61,14 +62,14 @@ impl Server {
     }
 
     /// The records of a text form, each of whose first lines begins with `heading`.
-    fn text(
+    fn text<S: Default, T: Send>(
         &self,
-        tool: &str,
-        arguments: &[&str],
+        (tool, arguments): (&str, &[&str]),
         heading: &str,
-    ) -> Result<Vec<Record>, BatchError> {
+        take: impl Fn(&mut S, &Record) -> T + Sync,
+    ) -> Result<Vec<T>, BatchError> {
         let text = self.ask(tool, arguments)?;
-        records::from_text(&text, heading).ok_or_else(|| {
+        Form::Text { heading }.read(&text, take).ok_or_else(|| {
             failed(format!(
                 "`{tool} {}` printed what polder cannot read: {}",
                 arguments.join(" "),
@@ -78,38 +79,37 @@ impl Server {
     }
 
     pub fn settings(&self) -> Result<Record, BatchError> {
-        let found = self.text("qstat", &["-B", "-f"], "Server: ")?.into_iter().next();
+        let found = self.text(("qstat", &["-B", "-f"]), "Server: ", keep)?.into_iter().next();
         found.ok_or_else(|| failed("`qstat -B` names no server"))
     }
 
     pub fn queues(&self) -> Result<Vec<Record>, BatchError> {
-        self.text("qstat", &["-Q", "-f"], "Queue: ")
+        self.text(("qstat", &["-Q", "-f"]), "Queue: ", keep)
     }
 
     /// Both servers can print broken XML or JSON, and then the text form serves.
     pub fn nodes(&self) -> Result<Vec<Record>, BatchError> {
-        let (nodes, as_text) = match self.flavour()? {
-            Flavour::Torque => (records::from_xml(&self.ask("pbsnodes", &["-x"])?, "name"), "-a"),
-            Flavour::OpenPbs => {
-                (records::from_json(&self.ask("pbsnodes", &["-av", "-F", "json"])?, "nodes"), "-av")
-            }
+        let (form, arguments, as_text): (_, &[_], _) = match self.flavour()? {
+            Flavour::Torque => (Form::Xml { name_key: "name" }, &["-x"], "-a"),
+            Flavour::OpenPbs => (Form::Json { section: "nodes" }, &["-av", "-F", "json"], "-av"),
         };
-        let nodes = nodes.map_or_else(|| self.text("pbsnodes", &[as_text], ""), Ok)?;
+        let nodes = form.read(&self.ask("pbsnodes", arguments)?, keep);
+        let nodes = nodes.map_or_else(|| self.text(("pbsnodes", &[as_text]), "", keep), Ok)?;
         if nodes.is_empty() { Err(failed("pbsnodes lists no node")) } else { Ok(nodes) }
     }
 
-    pub fn jobs(&self) -> Result<Vec<Record>, BatchError> {
-        let (jobs, unfolded) = match self.flavour()? {
-            Flavour::Torque => {
-                (records::from_xml(&self.ask("qstat", &["-x", "-t"])?, "Job_Id"), "-1")
-            }
-            Flavour::OpenPbs => {
-                (records::from_json(&self.ask("qstat", &["-f", "-t", "-F", "json"])?, "Jobs"), "-w")
-            }
+    /// What `take` makes of each. A large queue's records are too many to keep.
+    pub fn jobs<S: Default, T: Send>(
+        &self,
+        take: impl Fn(&mut S, &Record) -> T + Sync,
+    ) -> Result<Vec<T>, BatchError> {
+        let (form, arguments, unfolded): (_, &[_], _) = match self.flavour()? {
+            Flavour::Torque => (Form::Xml { name_key: "Job_Id" }, &["-x", "-t"], "-1"),
+            Flavour::OpenPbs => (Form::Json { section: "Jobs" }, &["-f", "-t", "-F", "json"], "-w"),
         };
-        let jobs = jobs.filter(|jobs| !jobs.is_empty());
-        let jobs =
-            jobs.map_or_else(|| self.text("qstat", &["-f", "-t", unfolded], "Job Id: "), Ok)?;
+        let jobs = form.read(&self.ask("qstat", arguments)?, &take).filter(|it| !it.is_empty());
+        let as_text = || self.text(("qstat", &["-f", "-t", unfolded]), "Job Id: ", &take);
+        let jobs = jobs.map_or_else(as_text, Ok)?;
         // Old Torque prints nothing for an empty queue, and so does a tool that fails in silence.
         if jobs.is_empty() && self.settings()?.get("state_count").split(' ').any(has_queued) {
             return Err(failed(
@@ -155,6 +155,10 @@ impl Server {
             .run("qmgr", &["-c", &format!("set node {node} {list} {sign}= {property}")])
             .map(drop)
     }
+}
+
+fn keep((): &mut (), record: &Record) -> Record {
+    record.clone()
 }
 
 /// Of one entry in `Transit:0 Queued:3 Held:0 ...`.

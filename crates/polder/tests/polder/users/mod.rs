@@ -9,6 +9,7 @@ mod portal;
 mod refusals;
 mod scratch;
 mod slurm;
+mod stored;
 mod urls;
 
 use std::fs;
