@@ -9,7 +9,7 @@ use crate::{cargo, lab_root, run_to_success};
 
 /// Live tests mostly wait, so more of them than cores can run at once; but each pool's daemons
 /// need some CPU to keep their 2 s cycle.
-const TEST_THREADS: &str = "3";
+const TEST_THREADS: &str = "4";
 
 pub fn run(cargo_arguments: &[String]) -> Result<()> {
     let mut tests = cargo();

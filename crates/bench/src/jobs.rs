@@ -12,7 +12,7 @@ use polder_lab::{Pool, certificates, output_of, sandboxed, wait_for};
 const PARTS: [&str; 4] = ["accept", "overhead", "upload", "crowd"];
 const URL: &str = "https://localhost:8440";
 const CONFIG: &str = "[portal]\nrequire_slot_users = false\ncertificate_file = '/tmp/tls/host.pem'\n\
-    key_file = '/tmp/tls/host.key'\n[jobs]\nportal_ca = '/tmp/tls/ca.pem'\nmax_package = '3GB'";
+    key_file = '/tmp/tls/host.key'\n[jobs]\nportal_ca_file = '/tmp/tls/ca.pem'\nmax_package = '3GB'";
 /// It names its outputs, as a section does: HTCondor delays a job that does not by a second.
 const BARE: &str = "executable = /bin/true\nshould_transfer_files = yes\n\
     transfer_output_files = \"\"\nrequest_memory = 128\nlog = bare.log";

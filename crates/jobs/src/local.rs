@@ -53,8 +53,12 @@ impl Queue for LocalQueue {
             let kib = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
             u32::try_from(kib.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024).ok()
         });
-        let total =
-            Resources { cores: cores(), memory_mib: memory.unwrap_or(u32::MAX), ..Resources::MOST };
+        let total = Resources {
+            cores: cores(),
+            memory_mib: memory.unwrap_or(u32::MAX),
+            gpus: 0,
+            ..Resources::MOST
+        };
         Ok(vec![Room { total, ..Room::default() }])
     }
 

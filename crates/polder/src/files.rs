@@ -6,11 +6,16 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use flate2::read::MultiGzDecoder;
+use polder_process::read_at_most;
 
 pub const MAX_CONFIG_MIB: u64 = 4;
 /// `condor_status -long` takes about 20 kB a slot, so this is a pool of 100,000 slots.
 pub const MAX_SAVED_OUTPUT_MIB: u64 = 2048;
 
+const GZIP_START: &[u8] = &[0x1f, 0x8b];
+
+/// A gzipped file is unpacked.
 pub fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>> {
     let most = most_mib << 20;
     let too_large =
@@ -19,7 +24,13 @@ pub fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>> {
     let file = File::open(path).with_context(cannot_read)?;
     ensure!(file.metadata().with_context(cannot_read)?.len() <= most, too_large());
     // A pipe has no length to ask for.
-    polder_process::read_at_most(file, most).with_context(cannot_read)?.with_context(too_large)
+    let bytes = read_at_most(file, most).with_context(cannot_read)?.with_context(too_large)?;
+    if !bytes.starts_with(GZIP_START) {
+        return Ok(bytes);
+    }
+    let not_whole = || format!("{} is not a whole file; copy it again", path.display());
+    let unpacked = read_at_most(MultiGzDecoder::new(&bytes[..]), most).with_context(not_whole)?;
+    unpacked.with_context(too_large)
 }
 
 /// Reads a small file as UTF-8, or as what its byte-order mark says.

@@ -47,7 +47,11 @@ impl IntoResponse for Refused {
             ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
         }
         .into_response();
-        response.extensions_mut().insert(self.0);
+        response.extensions_mut().insert(match self.0.kind {
+            // The cause may read like a fault of the caller's own machine.
+            kind @ ErrorKind::Unavailable => kind.saying(format!("at the portal: {}", self.0)),
+            _ => self.0,
+        });
         response
     }
 }

@@ -169,6 +169,6 @@ fn tls((certificate, key): (&Path, &Path)) -> Result<TlsAcceptor> {
 fn kerberos(keytab: &Path) -> Result<Kerberos> {
     File::open(keytab).on_file("read", keytab)?;
     let kerberos = Kerberos::load()
-        .map_err(|cause| failed(format!("{cause}; install it, or leave out portal.keytab")))?;
+        .map_err(|cause| failed(format!("{cause}; install it, or leave out portal.keytab_file")))?;
     kerberos.use_keytab(keytab).map_err(failed).map(|()| kerberos)
 }

@@ -27,6 +27,7 @@ pub(super) fn runs_jobs(queue: &Record) -> bool {
 enum Listed {
     Job {
         job: Job,
+        is_running: bool,
         notice: Option<String>,
     },
     /// An array's own record stands beside those of its tasks. Only OpenPBS's has a throttle here,
@@ -45,15 +46,22 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, BatchEr
         now: SystemClock.now(),
     };
     let listed = pbs.server.jobs(|classifier, record| reader.read(record, classifier))?;
-    let (mut jobs, mut throttles) = (Vec::with_capacity(listed.len()), HashMap::new());
+    let (mut jobs, mut throttles) = (Vec::with_capacity(listed.len()), HashMap::<_, u64>::new());
+    let mut running = HashMap::<String, u64>::new();
     for record in listed {
         match record {
-            Listed::Job { job, notice } => {
+            Listed::Job { job, is_running, notice } => {
+                if let Some(array) = array_of(&job).filter(|_| is_running) {
+                    *running.entry(array.into()).or_default() += 1;
+                }
                 notice.into_iter().for_each(|notice| notices.add(notice));
                 jobs.push(job);
             }
             Listed::Array { id, throttle } => throttles.extend(throttle.map(|most| (id, most))),
         }
+    }
+    for (array, left) in &mut throttles {
+        *left = left.saturating_sub(running.get(array).copied().unwrap_or(0));
     }
     throttle(&mut jobs, throttles);
     Ok(jobs)
@@ -76,7 +84,8 @@ impl Reader<'_> {
         }
         let mut notice = None;
         let stage = self.stage(record, classifier, &mut notice);
-        Listed::Job { job: Job { id: id.into(), tasks: "".into(), count: 1, stage }, notice }
+        let job = Job { id: id.into(), tasks: "".into(), count: 1, stage };
+        Listed::Job { job, is_running: record.get("job_state") == "R", notice }
     }
 
     fn stage(
@@ -142,16 +151,14 @@ fn not_demand(cause: NotDemandCause, detail: &str) -> Stage {
     Stage::NotDemand { cause, detail: short(detail).into() }
 }
 
-/// `left` has, for each throttled array, how many of its tasks may run at once.
+fn array_of(job: &Job) -> Option<&str> {
+    job.id.split_once('[').map(|(array, _)| array)
+}
+
+/// `left` has, for each throttled array, how many more of its tasks may start.
 fn throttle(jobs: &mut [Job], mut left: HashMap<String, u64>) {
-    let array = |job: &Job| job.id.split_once('[').map(|(array, _)| array.to_owned());
-    for job in jobs.iter().filter(|job| matches!(job.stage, Stage::Running { .. })) {
-        if let Some(left) = array(job).and_then(|it| left.get_mut(&it)) {
-            *left = left.saturating_sub(1);
-        }
-    }
     for job in jobs.iter_mut().filter(|job| matches!(job.stage, Stage::Waiting { .. })) {
-        match array(job).and_then(|it| left.get_mut(&it)) {
+        match array_of(job).and_then(|it| left.get_mut(it)) {
             Some(0) => job.stage = not_demand(NotDemandCause::Limit, "its array's max_run_subjobs"),
             Some(left) => *left -= 1,
             None => {}
@@ -170,7 +177,7 @@ mod tests {
         let waiting = |id| job(id, Stage::Waiting { ask: Box::default(), since: now, priority: 0 });
         let running = job("7[3]", Stage::Running { class: class(), started: now, places: vec![] });
         let mut jobs = [waiting("7[1]"), waiting("7[2]"), running, waiting("8[1]"), waiting("7")];
-        throttle(&mut jobs, [("7".into(), 2)].into());
+        throttle(&mut jobs, [("7".into(), 1)].into());
         let is_waiting = jobs.map(|job| matches!(job.stage, Stage::Waiting { .. }));
         assert_eq!(is_waiting, [true, false, false, true, true]);
     }

@@ -138,17 +138,16 @@ impl Pbs {
     }
 
     /// Left there, such a note would make the next offline mark of anyone's look like polder's.
-    fn remove_old_notes(&self, round: &Round) -> Vec<(Name, BatchError)> {
+    fn remove_old_notes(&self, round: &Round) {
         let note = closing_note("", round.owner);
         let is_old = |host: &&Host| !host.is_drained && host.note.ends_with(&note);
         let names: Vec<_> = round.listing.hosts.iter().filter(is_old).map(|it| &it.name).collect();
-        // polder may have closed one again since the listing. If this fails, so does the next.
+        // polder may have closed one again since the listing.
         let hosts = (!names.is_empty()).then(|| self.look(&names).ok()).flatten();
-        let remove = |host: &Host| {
-            let outcome = self.server.mark(&host.name, None, &without_old_note(host));
-            Some((host.name.clone(), outcome.err()?))
-        };
-        hosts.iter().flatten().filter(is_old).filter_map(remove).collect()
+        for host in hosts.iter().flatten().filter(is_old) {
+            // The next cycle tries again.
+            let _ = self.server.mark(&host.name, None, &without_old_note(host));
+        }
     }
 }
 
@@ -188,9 +187,8 @@ impl System for Pbs {
     }
 
     fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)> {
-        let mut failures = holds::keep(self, round);
-        failures.extend(self.remove_old_notes(round));
-        failures
+        self.remove_old_notes(round);
+        holds::keep(self, round)
     }
 
     fn holds_last(&self) -> bool {

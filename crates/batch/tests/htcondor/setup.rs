@@ -185,7 +185,7 @@ fn settings_refuse_what_cannot_be_meant() {
     let read = |text| toml::from_str::<Settings>(text);
     assert_eq!(read(""), Ok(Settings::default()));
     assert_eq!(read("timeout = \"2m\"").unwrap().timeout, Seconds(120));
-    for text in ["timeout = 0", "pool = \"-direct\"", "schedds = [\"a, b\"]", "schedd = []"] {
+    for text in ["timeout = 0", "collector = \"-direct\"", "schedds = [\"a, b\"]", "schedd = []"] {
         assert!(read(text).is_err(), "{text}");
     }
 }

@@ -17,9 +17,14 @@ impl Settings {
         match serde_saphyr::from_str_with_options(&text, options) {
             Ok(value) => Self::of(value, String::new())
                 .map_err(|_| "it holds no settings; is it gcpm.yml?".into()),
-            Err(error) if error.to_string().contains("duplicate") => Err(format!(
-                "{error}; GCPM would refuse it too. Write `machines:` once, and begin each type with `- core:`"
-            )),
+            Err(error) if error.to_string().contains("duplicate") => {
+                let said = error
+                    .to_string()
+                    .replace(", set DuplicateKeyPolicy in Options if acceptable", "");
+                Err(format!(
+                    "{said}; GCPM would refuse it too. Write `machines:` once, and begin each type with `- core:`"
+                ))
+            }
             Err(error) => Err(format!("it is not YAML: {error}")),
         }
     }

@@ -39,10 +39,11 @@ impl Desk {
         self.advance(&mut locked)?;
         let Locked { job, folder, progress, .. } = &mut locked;
         let present = progress.destinations.last().map(ToString::to_string).unwrap_or_default();
-        let kept = progress
-            .sections
-            .iter()
-            .filter_map(|it| it.output.filter(|it| it.destination.is_none()));
+        // What a section left when it failed for another cause is replaced, so it need not fit.
+        let undelivered = progress.sections.iter().filter(|section| {
+            self.failure_of(job, progress, section).is_some_and(|it| it.cause == Cause::Destination)
+        });
+        let kept = undelivered.filter_map(|it| it.output.filter(|it| it.destination.is_none()));
         let least_bytes = kept.map(|output| output.bytes).min().unwrap_or(1);
         let destination =
             self.check_destination(user, retry.output.as_ref().unwrap_or(&present), least_bytes)?;

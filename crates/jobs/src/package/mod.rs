@@ -100,6 +100,12 @@ impl Contents {
         const INTERPRETERS: [&str; 8] =
             ["sh", "bash", "zsh", "tcsh", "python", "perl", "Rscript", "julia"];
         let is_ours = |word: &&String| !word.starts_with(['/', '-']) && !word.contains('{');
+        let is_line = |word: &&String| word.contains(' ') && !word.starts_with('/');
+        if let Some(line) = command.first().filter(is_line)
+            && !self.folder.join(line).is_file()
+        {
+            refuse!(Invalid, "{line:?} is no program; give the command without quotes around it");
+        }
         let Some(program) = command.first().filter(|word| !word.contains('{')) else {
             return Ok(());
         };

@@ -46,7 +46,10 @@ pub fn failure_group(
             let first = sections.as_slice().first().unwrap_or(&1);
             (
                 exit_in_words(failure.exit_code.unwrap_or(1)),
-                format!("polder job tail {job} {first}, then {}", retry("")),
+                format!(
+                    "polder job tail {job} {first}, then {}; to change its files, submit again",
+                    retry("")
+                ),
             )
         }
         Cause::Memory => (

@@ -6,6 +6,7 @@ use polder_model::{Megabytes, Seconds, count, printable, shell_word};
 
 use super::{Counts, Fault, JobReport, JobState, MailReport, MailState, SectionState};
 use crate::Way;
+use crate::record::Cause;
 
 impl JobReport {
     /// One line, which names the sections that failed.
@@ -14,6 +15,12 @@ impl JobReport {
         let sections = self.failures.iter().flat_map(|group| group.sections.as_slice());
         let lacking: crate::Numbers = sections.copied().collect();
         match state {
+            JobState::Failed if self.failures.iter().all(|it| it.cause == Cause::Missing) => {
+                format!(
+                    "Job {id} ({name}) ran, but has lost the output of {}: {counts}",
+                    lacking.in_words()
+                )
+            }
             JobState::Failed => {
                 format!("Job {id} ({name}) failed in {}: {counts}", lacking.in_words())
             }

@@ -222,7 +222,7 @@ fn a_collector_that_refills_over_an_hour_loses_no_worker_though_a_lone_exit_is_c
     let name = sky.name(0);
     sky.leave(&name);
     assert_eq!(sky.minutes(10), NOTHING);
-    assert_eq!(sky.minutes(1), [format!("close {name}"), format!("delete {name}")]);
+    assert_eq!(sky.minutes(1), [format!("shut {name}"), format!("delete {name}")]);
 }
 
 #[test]
@@ -254,12 +254,12 @@ fn orphans_go_after_a_grace_period_once_idle_and_strangers_stay() {
     }
     sky.join(&"polder-w-busy".into(), Some("a"));
     assert_eq!(sky.minutes(10), NOTHING);
-    assert_eq!(sky.minutes(60), ["close polder-w-lost", "delete polder-w-lost"]);
+    assert_eq!(sky.minutes(60), ["shut polder-w-lost", "delete polder-w-lost"]);
     sky.join(&"polder-w-busy".into(), None);
     sky.snapshot.gaps.push(Gap::QueueSuddenlyEmpty { source: "schedd".into(), advertised: 5000 });
     assert_eq!(sky.minutes(30), NOTHING);
     sky.snapshot.gaps.clear();
-    assert_eq!(sky.minutes(1), ["close polder-w-busy", "delete polder-w-busy"]);
+    assert_eq!(sky.minutes(1), ["shut polder-w-busy", "delete polder-w-busy"]);
 }
 
 #[test]

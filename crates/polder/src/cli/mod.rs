@@ -33,7 +33,7 @@ pub struct Cli {
     )]
     pub config: Option<PathBuf>,
 
-    /// Where state is kept [default: ~/.local/state/polder, or for the journal /var/lib/polder]
+    /// Where state is kept [default: ~/.local/state/polder, or for the journal /var/lib/polder if you are root or it exists]
     #[arg(
         long,
         global = true,

@@ -50,7 +50,7 @@ pub enum Job {
         /// Such as 7 or 1-10,15 [default: all]
         sections: Option<Numbers>,
     },
-    /// Run failed, killed and missing sections again. Exits with 3 if none of them can be
+    /// Run failed, killed and missing sections again, with the files as first packed. Exits with 3 if none of them can be
     Retry(Box<Retry>),
     /// Copy a job's outputs to a folder on this machine. Exits with 3 if a section has no result
     Fetch {

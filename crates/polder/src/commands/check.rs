@@ -118,7 +118,13 @@ fn check_portal(config: &Config) -> Vec<Finding> {
     if config.portal == PortalConfig::default() && !has_run {
         return Vec::new();
     }
-    let mut findings = config.queue().check(config.portal.require_slot_users);
+    let mut findings = match config.htcondor.is_installed() {
+        true => config.queue().check(config.portal.require_slot_users),
+        false => {
+            let found = "there is no HTCondor here, so it serves only scratch space";
+            vec![Finding::warning("portal", found, "run it on a host with a schedd")]
+        }
+    };
     let secrets = [&config.portal.key_file, &config.portal.keytab_file, &config.mail.password_file];
     for file in secrets.into_iter().flatten().filter(|file| is_open_to_all(file)) {
         let found = format!("anyone on this host can read {}", file.display());

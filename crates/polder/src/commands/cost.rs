@@ -45,7 +45,7 @@ pub fn run(file: Option<&Path>, scale: Option<f64>, config: &Config, output: Out
     });
     ensure!(
         comparison.is_some() || actual.is_some(),
-        "the journal in {} has no spending; give the --state-dir of `polder run`, or a price file to compare",
+        "no spending is recorded in {}; give the --state-dir of `polder run`, or a price file to compare",
         config.state_dir.display()
     );
     output.print(&Costs { comparison, actual }, show::costs)

@@ -47,7 +47,13 @@ fn scenario(duration: Seconds) -> Result<(Scenario, Levers)> {
 
 pub fn run(listen: Option<SocketAddr>, output: Output) -> Result<()> {
     let listener = listen.map(polder_web::listen).transpose().map_err(anyhow::Error::msg)?;
-    output.print(&play_each()?, describe)?;
+    let next = match listener {
+        Some(_) => "Playing a day and a half for the dashboard...",
+        None => {
+            "Next: `polder demo --listen 8441` for the dashboard, or `polder plan` on your own farm."
+        }
+    };
+    output.print(&play_each()?, |demo| format!("{}\n{next}", describe(demo)))?;
     let Some(listener) = listener else { return Ok(()) };
 
     let folder = tempfile::Builder::new().prefix("polder-demo-").tempdir()?;
@@ -165,5 +171,5 @@ fn describe(demo: &Demo) -> String {
         Money(cloud.rented_usd),
     );
     text.extend(demo.decisions.iter().map(|decision| format!("  {decision}\n")));
-    text + "\nNext: `polder demo --listen 8441` for the dashboard, or `polder plan` on your own farm."
+    text
 }

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::Compression;
-use flate2::bufread::{GzDecoder, GzEncoder};
+use flate2::bufread::GzEncoder;
 use polder_control::{CycleError, Mode, Report};
 use polder_model::{Name, Policy, Seconds, Snapshot, Timestamp};
 use polder_plan::{Forecasts, Memory, check, plan};
-use polder_process::read_at_most;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::SavedOutput;
@@ -103,13 +102,7 @@ fn read(file: &Path) -> Result<Export> {
         format: u32,
     }
     let not_one = || format!("{} is not a whole file from `polder plan --export`", file.display());
-    let (mut bytes, most) = (read_bytes(file, MAX_EXPORT_MIB)?, MAX_EXPORT_MIB << 20);
-    // A browser may have unpacked it on the way.
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        let unpacked = read_at_most(GzDecoder::new(&bytes[..]), most).with_context(not_one)?;
-        bytes = unpacked
-            .with_context(|| format!("{} unpacks to over {MAX_EXPORT_MIB} MiB", file.display()))?;
-    }
+    let bytes = read_bytes(file, MAX_EXPORT_MIB)?;
     if serde_json::from_slice::<Versioned>(&bytes).with_context(not_one)?.format > FORMAT {
         bail!("{} was written by a newer polder; upgrade this one", file.display());
     }

@@ -22,7 +22,7 @@ fn set_up(
     let fake = FakeCloud::start(dialect, &site.path(""), Path::new("/"));
     let config = format!(
         "[cloud]\nmax_cores = 2\nassumed_run_time = '2m'\nbudget.day = '$10'\ngrace = '10s'\n\
-         [cloud.join]\ncollector = '127.0.0.1'\ntrust_domain = 'pool.test'\nsigning_key = 'rented'\njob_lease = '10s'\n{join_keys}\n\
+         [cloud.join]\ncollector = '127.0.0.1'\ntrust_domain = 'pool.test'\nsigning_key_file = 'rented'\njob_lease = '10s'\n{join_keys}\n\
          [cloud.providers.fake]\nzones = {:?}\n{}\n\
          prices = {{ spot = {{ core = '$0.01/h', memory_gib = '$0.002/h' }}, disk_gib = '$0.05/month' }}\n\
          [[cloud.templates]]\nname = 'w'\nprovider = 'fake'\nimage = 'ami-1'\nboot_time = '10s'\n\

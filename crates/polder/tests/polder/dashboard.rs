@@ -83,7 +83,7 @@ fn the_api_the_metrics_and_the_report_follow_a_hold_from_its_start_to_its_job() 
     assert!(total["core_seconds"]["held"].as_u64() >= Some(3) && total["drains"] == 1, "{total}");
     assert_has(
         &site.ok("report --html page.html --csv figures.csv"),
-        &["core-hours idle for them", "Wrote figures.csv"],
+        &["core-hours held idle", "Wrote figures.csv"],
     );
     assert_has(
         &fs::read_to_string(site.path("page.html")).unwrap(),

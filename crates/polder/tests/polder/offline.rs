@@ -52,7 +52,10 @@ fn plan_explains_saved_output() {
     let plan = site.json("plan --nodes nodes --queue queue");
     assert_eq!(plan["actions"].as_array().unwrap().len(), 1);
     assert_eq!(plan["actions"][0]["reason"]["gathering"], 1);
-    assert_eq!(plan["farm"]["cores"], serde_json::json!({}));
+    let cores = &plan["farm"]["cores"];
+    assert_eq!((&cores["busy"], &cores["held"]), (&27.into(), &5.into()));
+    polder_lab::output_of(std::process::Command::new("gzip").arg("-k").arg(site.path("nodes")));
+    assert_eq!(site.json("plan --nodes nodes.gz --queue queue")["farm"], plan["farm"]);
     assert_has(&site.error("plan --nodes queue --queue nodes"), &["swap"]);
     assert!(!site.path("state").exists());
 }
@@ -177,7 +180,7 @@ fn corpus_traces_and_saved_pools_are_played_and_planned() {
     let farm = &site.json("plan --nodes nodes --queue queue")["farm"];
     assert_eq!(
         (&farm["cores"]["busy"], &farm["running_jobs"], &farm["waiting_jobs"]),
-        (&8.into(), &4.into(), &14.into())
+        (&4.into(), &4.into(), &14.into())
     );
 }
 

@@ -251,11 +251,11 @@ fn corpus_output_of_real_servers_is_read() {
         )
     };
     let torque = captured("Version: 6.1.2", "torque6-pbsnodes-x.xml", Some("torque6-qstat-x.xml"));
-    assert_eq!(figures(&torque), json!([3, 8, 4, 12]));
+    assert_eq!(figures(&torque), json!([3, 4, 4, 0, 12]));
     let old = captured("version: 2.5.7", "torque-2012-pbsnodes-a.txt", None);
-    assert_eq!(figures(&old), json!([5, 24, 16, 0]));
+    assert_eq!(figures(&old), json!([5, 8, 8, 8, 0]));
     let openpbs =
         captured("pbs_version = 23.06.06", "openpbs23-pbsnodes.json", Some("openpbs23-qstat.json"));
-    assert_eq!(figures(&openpbs), json!([1, 1, 0, 0]));
+    assert_eq!(figures(&openpbs), json!([1, 1, 0, 0, 0]));
     assert_has(&openpbs.ok("why 1.pbs"), &["running on pbs"]);
 }

@@ -40,7 +40,11 @@ fn faults_and_risks_are_told_apart() {
     for (keys, is_fault, what) in [
         ("wake_command = ['wake it', '{mac}']".into(), true, "not in PATH"),
         ("wake_command = ['./open', '{mac}']".into(), true, "not executable"),
-        ("[[subnets]]\nnetwork = '::/0'\nrelay = ['./absent']".into(), true, "does not exist"),
+        (
+            "[[subnets]]\nnetwork = '::/0'\nrelay_command = ['./absent']".into(),
+            true,
+            "does not exist",
+        ),
         ("sleep_command = ['true']".into(), false, "which machine"),
         (redfish("password_file = 'absent'"), true, "cannot read"),
         (redfish("password_file = 'two'"), true, "password alone"),

@@ -22,7 +22,7 @@ type Fault = (Severity, &'static str, &'static str);
 const NO_MAC: Fault = (
     Severity::Warning,
     "no MAC address is known, so Wake-on-LAN cannot reach them",
-    "list them in a file under inventory in [power]",
+    "list them in a file in power.inventory_files",
 );
 const NO_OFFERS: Fault = (
     Severity::Warning,

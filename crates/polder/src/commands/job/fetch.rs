@@ -46,6 +46,11 @@ pub fn run(
     let fetched = copy(door, &report, sections, &to.map_or_else(usual, Path::to_owned), force)?;
     output.print(&fetched, |fetched| match fetched.lacking.as_slice() {
         [] => fetched.in_words(),
+        _ if report.ended_at.is_none() => format!(
+            "{}\nThere is no result of {} yet; see `polder job wait {job}`.",
+            fetched.in_words(),
+            fetched.lacking.in_words()
+        ),
         _ => format!(
             "{}\nThere is no result of {}; see `polder job status {job}`.",
             fetched.in_words(),

@@ -30,6 +30,9 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
         return Ok(ExitCode::SUCCESS);
     }
     let entrance = Entrance::choose(place, config, matches!(command, Job::Submit(_)))?;
+    if let (Job::Submit(_), Some(flag)) = (command, unusual_flag(place, config)) {
+        output.warn(format_args!("give {flag} to every command for this job"));
+    }
     let door = entrance.jobs();
     let look = |job: &u64, section: &u32, peek| peek::run(door, *job, *section, &peek, output);
     match command {
@@ -69,4 +72,18 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
         Job::Tend { .. } => Ok(()),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The flag without which a later command would look elsewhere, and perhaps find another job.
+fn unusual_flag(place: &Where, config: &Config) -> Option<&'static str> {
+    let usual = std::env::var("POLDER_PORTAL").ok().or_else(|| config.jobs.portal.clone());
+    match usual.filter(|url| !url.is_empty()) {
+        Some(_) if place.local => Some("--local"),
+        Some(_) if place.direct => Some("--direct"),
+        _ if place.local || place.direct => None,
+        usual => {
+            let given = place.portal.as_ref().filter(|url| !url.is_empty());
+            given.is_some_and(|url| Some(url) != usual.as_ref()).then_some("the same --portal")
+        }
+    }
 }

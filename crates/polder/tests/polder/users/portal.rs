@@ -36,7 +36,7 @@ fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
             Site::of("portal").with("KRB5_CONFIG", Kdc::CONFIG).with("KRB5RCACHEDIR", "/tmp");
         let config = format!(
             "[portal]\naccount = 'portal'\nkeytab_file = '{}'\ncertificate_file = '/tmp/tls/host.pem'\nkey_file = '/tmp/tls/host.key'\n\
-             [jobs]\nportal_ca = '/tmp/tls/ca.pem'\n[mail]\nsmtp = 'smtp://127.0.0.1:{}'\ndomain = 'polder.test'",
+             [jobs]\nportal_ca_file = '/tmp/tls/ca.pem'\n[mail]\nsmtp = 'smtp://127.0.0.1:{}'\ndomain = 'polder.test'",
             Kdc::KEYTAB,
             MailServer::PORT
         );

@@ -45,6 +45,9 @@ fn a_request_that_cannot_work_is_refused_with_its_cause() {
     ] {
         assert_has(&site.error(&format!("job submit {arguments}")), &[cause]);
     }
+    let quoted =
+        crate::program::Ran::of(site.command("job submit ana --").arg("./run.sh {section}"));
+    assert_has(&quoted.stderr, &["without quotes"]);
     assert_has(
         &site.ok("job submit ana --dry-run --time 3h -- ./run.sh"),
         &["in the class medium"],
@@ -90,7 +93,7 @@ fn a_config_that_cannot_work_is_refused_at_its_line() {
             "[jobs.groups]\na = { share = '60%', members = [] }\nb = { share = '60%', members = [] }",
             "more than 100%",
         ),
-        ("[jobs.sites.a]\npool = 'x, y'", "HOST:PORT"),
+        ("[jobs.sites.a]\ncollector = 'x, y'", "HOST:PORT"),
         ("[scratch]\nquota = '50'", "with its unit"),
         ("[mail]\nsmtp = 'smtp://mail.test'\nuser = 'u'\npassword_file = 'p'", "a password needs"),
     ] {

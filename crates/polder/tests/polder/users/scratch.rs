@@ -54,6 +54,9 @@ fn each_user_has_a_space_of_their_own_within_a_quota() {
         Ran::of(alice.command("scratch put more").arg(format!("data/deep/{odd}"))).code,
         Some(0)
     );
+    alice.analysis("true");
+    let elsewhere = alice.run("job submit ana --local --dry-run -- ./run.sh");
+    assert_has(&elsewhere.stderr, &["give --local to every command"]);
     assert_has(&alice.ok("scratch quota"), &["5.0 kB of 10.0 kB is used, by 1 file"]);
 
     assert_has(&bob.ok("scratch info"), &["of bob", "0 B of 1.0 MB"]);

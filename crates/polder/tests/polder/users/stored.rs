@@ -28,7 +28,7 @@ fn a_job_its_scratch_space_and_a_token_of_format_1_open_whole() {
         &user.ok("job status 1"),
         &["1 of 2 sections done", "section 2: exit status 1", "| section 2"],
     );
-    user.ok("job fetch 1 1");
+    user.ok("job fetch 1 1 --to .");
     assert_eq!(user.unpacked("ana-1-1.tar.gz", "stdout"), "section 1\n");
     assert_eq!(user.json("scratch info")["used_bytes"], 480);
 }
