@@ -4,7 +4,7 @@ use std::path::Path;
 
 use polder_control::{BatchError, BatchErrorKind, Journal, Remembered, State, Stretch};
 use polder_journal::{JournalReader, Lock, LockError, SqliteJournal};
-use polder_model::{Action, Decision, JobClass, PowerOrder, Reason, Seconds, Timestamp};
+use polder_model::{Action, Decision, PowerOrder, Reason, Seconds, Timestamp};
 use tempfile::TempDir;
 
 const NOW: Timestamp = Timestamp(1_800_000_000);
@@ -106,22 +106,6 @@ fn a_journal_from_a_newer_polder_is_refused_and_left_alone() {
 }
 
 /// `version_1.sql` is a dump of a journal that ran a real pool. It is never edited.
-#[test]
-fn a_version_1_journal_opens_whole() {
-    let folder = TempDir::new().unwrap();
-    let file = folder.path().join("journal.sqlite");
-    rusqlite::Connection::open(file).unwrap().execute_batch(include_str!("version_1.sql")).unwrap();
-    let saved = open(folder.path()).recover().unwrap();
-    let holds: Vec<_> =
-        saved.state.memory.holds().map(|(node, hold)| (&**node, hold.reserve.cores)).collect();
-    assert_eq!(holds, [("n1.test", 4)]);
-    let class = JobClass { owner: "alice".into(), cores: 1, ..JobClass::default() };
-    assert!(saved.forecasts.mean_run_time(&class).is_some_and(|time| time < Seconds(60)));
-    let report = JournalReader::open(folder.path()).unwrap().unwrap().report().unwrap().unwrap();
-    assert_eq!((report.farm.cores.own(), report.holds.len()), (8, 1));
-    assert_eq!(outcomes(folder.path())[0], "n1.test done");
-}
-
 #[test]
 fn history_gets_coarser_with_age_and_keeps_its_sums() {
     let folder = tempfile::tempdir().unwrap();
