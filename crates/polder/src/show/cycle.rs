@@ -14,7 +14,7 @@ pub fn plan(report: &Report) -> String {
     let mut text = farm(report) + &power::machines(report);
     text.extend(report.cloud.as_ref().map(cloud::summary));
     if report.actions.is_empty() {
-        text += "\nNo action is needed.\n";
+        text += if report.stale { "\nNo action is planned.\n" } else { "\nNo action is needed.\n" };
     } else {
         text += "\nActions (a plan changes nothing):\n";
         for decision in &report.actions {
@@ -64,11 +64,12 @@ pub fn status(status: &Status) -> String {
 fn farm(report: &Report) -> String {
     let farm = &report.farm;
     format!(
-        "Farm: {} in the pool. Cores: {}. Jobs: {} running, {} waiting.\n",
+        "Farm: {} in the pool. Cores: {}. Jobs: {} running, {} waiting.{}\n",
         count(farm.nodes, "node"),
         farm.cores,
         farm.running_jobs,
-        farm.waiting_jobs
+        farm.waiting_jobs,
+        if report.stale { " That is only what could be seen." } else { "" }
     )
 }
 

@@ -13,4 +13,5 @@ mod power;
 mod program;
 mod service;
 mod slurm;
+mod slurm_output;
 mod users;
