@@ -267,7 +267,7 @@ fn crowd(farm: &Farm) -> Result<()> {
     let newest = |token: &String| {
         let jobs: serde_json::Value =
             serde_json::from_str(&output_of(&mut farm.visit(token, "--json job list")))?;
-        anyhow::Ok(jobs[0].clone())
+        jobs["jobs"].get(0).cloned().context("a user has no job")
     };
     let jobs: Vec<_> = tokens.iter().map(newest).collect::<Result<_>>()?;
     let status = |(token, job): (&String, &serde_json::Value)| {

@@ -45,7 +45,7 @@ pub(super) fn check(tools: &Tools, power: Option<&Power>, cloud: Option<&Cloud>)
     report.tools();
     let can_ask = tools.local("condor_status").is_installed();
     if can_ask && let Err(error) = report.pool() {
-        let mend = "check that it runs, that pool under [htcondor] or COLLECTOR_HOST names it, \
+        let mend = "check that it runs, that htcondor.collector or COLLECTOR_HOST names it, \
                     and that it allows this host to READ";
         report.add(Severity::Fault, "collector", error.message, mend);
     }

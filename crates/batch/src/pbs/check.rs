@@ -54,7 +54,7 @@ fn holds(pbs: &Pbs, flavour: Flavour, listing: &Listing) -> Vec<Finding> {
     let Some((ordinary, wide)) = pbs.settings.sides() else {
         let moved =
             pbs.properties.values().filter(|all| all.iter().any(|it| marker_owner(it).is_some()));
-        let mend = "name the queues' node properties as ordinary and wide under [pbs]";
+        let mend = "set pbs.ordinary_property and pbs.wide_property to the queues' node properties";
         return vec![match moved.count() {
             0 if !pbs.holds.is_enabled() => Finding::fine("holds", "they are off"),
             0 => Finding::warning("holds", "no node can be held for wide jobs", mend),

@@ -36,6 +36,7 @@ pub struct ClassRule {
     pub owner: Name,
     pub cores: u32,
     /// Without it, every batch.
+    #[serde(rename = "batch_name")]
     pub batch: Option<Name>,
     /// How much of the machine's life must be left. Without it, these jobs are kept at home.
     pub needs_s: Option<Seconds>,

@@ -18,8 +18,15 @@ use crate::caller::Caller;
 pub struct Place {
     /// From the top of your space.
     path: String,
-    /// For listing and removing: whether to take in all that is below a folder.
+    /// Whether to take in all that is below a folder.
     recursive: Option<bool>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct OneFile {
+    /// From the top of your space.
+    path: String,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -64,10 +71,10 @@ pub async fn room(caller: Caller, Query(file): Query<Planned>) -> Result<StatusC
 
 /// Get a file
 #[utoipa::path(
-    get, path = "/v1/scratch/file", params(Place),
+    get, path = "/v1/scratch/file", params(OneFile),
     responses((status = OK, body = Content, content_type = "application/octet-stream"))
 )]
-pub async fn get(caller: Caller, Query(place): Query<Place>) -> Result<Response, Refused> {
+pub async fn get(caller: Caller, Query(place): Query<OneFile>) -> Result<Response, Refused> {
     let (download, turn) =
         caller.keeps_asking(move |desk, user| desk.scratch().get(user, &place.path)).await?;
     Ok(streamed(download.content, Some(download.bytes), turn))
@@ -75,13 +82,13 @@ pub async fn get(caller: Caller, Query(place): Query<Place>) -> Result<Response,
 
 /// Store a file, whole or not at all
 #[utoipa::path(
-    put, path = "/v1/scratch/file", params(Place),
+    put, path = "/v1/scratch/file", params(OneFile),
     request_body(content = Content, content_type = "application/octet-stream"),
     responses((status = NO_CONTENT))
 )]
 pub async fn put(
     caller: Caller,
-    Query(place): Query<Place>,
+    Query(place): Query<OneFile>,
     body: Body,
 ) -> Result<StatusCode, Refused> {
     let upload = Upload::new(body)?;
