@@ -138,6 +138,9 @@ impl Browser {
                 width,
                 "{name} is wider than its screen"
             );
+            let cut_off = "[...document.querySelectorAll('tr')].map(row => row.querySelector('.words'))\
+                           .filter(cell => cell?.getBoundingClientRect().right > innerWidth).length";
+            assert_eq!(self.evaluate(cut_off), 0, "{name} has text beyond its screen");
             backgrounds.push(self.evaluate("getComputedStyle(document.body).backgroundColor"));
             resize(&self.evaluate("Math.min(document.documentElement.scrollHeight, 1800)"));
             let picture = self.devtools("Page.captureScreenshot", json!({}));

@@ -107,7 +107,7 @@ pub fn job(user: &str, job: &JobReport) -> Markup {
                 p { @if failure.fault == Fault::Farm { "This is the farm's fault, not yours. " } "Next: " (failure.next) }
             }
             h2 { "Sections" }
-            (table(&["#Section", "State", "Host", "#Starts", "#Time", "#Memory", ""], html! {
+            (table(&["#Section", "State", "", "Host", "#Starts", "#Time", "#Memory"], html! {
                 @for section in sections.iter().take(SECTIONS_SHOWN) { (row(job.id, section)) }
             }))
             @if left_out > 0 { p.soft { (left_out) " more are left out. " code { "polder job status " (job.id) " --sections" } " lists them all." } }
@@ -119,11 +119,11 @@ fn row(job: u64, section: &SectionReport) -> Markup {
     html! { tr {
         td.number { (section.number) }
         td.tight { (section.state) }
+        td { @if section.state == SectionState::Running || section.output.is_some() { a href={ "/jobs/" (job) "/sections/" (section.number) } { "Log" } } }
         td.tight { (section.host.as_deref().unwrap_or_default()) }
         td.number { (section.starts) }
         td.number { @if let Some(usage) = section.usage { (Seconds::about(usage.wall_seconds as f64)) } }
         td.number { @if let Some(mib) = section.usage.and_then(|it| it.memory_mib) { (Megabytes(mib)) } }
-        td { @if section.state == SectionState::Running || section.output.is_some() { a href={ "/jobs/" (job) "/sections/" (section.number) } { "Log" } } }
     } }
 }
 
