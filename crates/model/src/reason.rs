@@ -260,7 +260,7 @@ impl fmt::Display for Fate {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Barrier {
-    /// Someone else is draining it.
+    /// It is drained, by an administrator, another tool or polder's own power or cloud lever.
     Draining {
         reason: Name,
     },
@@ -300,10 +300,9 @@ pub enum Barrier {
 impl fmt::Display for Barrier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Draining { reason } if reason.contains("by polder-") => {
-                write!(f, "it takes no jobs: {}", printable(reason))
+            Self::Draining { reason } => {
+                write!(f, "it is closed to new jobs, with the note {reason:?}")
             }
-            Self::Draining { reason } => write!(f, "someone else is draining it: {reason:?}"),
             Self::Closed { state } => write!(f, "it takes no jobs: {}", printable(state)),
             Self::NotSetUp => f.write_str("it lacks the config from `polder setup worker`"),
             Self::UnknownRule { version } => {
@@ -382,5 +381,19 @@ impl fmt::Display for Gap {
             }
             Self::TooSlow { took_s } => write!(f, "looking at the farm took {took_s}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drain_is_not_blamed_on_others_since_it_may_be_polders_own() {
+        let own = Barrier::Draining { reason: "polder:polder-0a1b".into() };
+        assert_eq!(
+            own.to_string(),
+            r#"it is closed to new jobs, with the note "polder:polder-0a1b""#
+        );
     }
 }

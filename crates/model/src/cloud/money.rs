@@ -184,6 +184,11 @@ pub enum Period {
 impl Period {
     pub const ALL: [Period; 3] = [Period::Hour, Period::Day, Period::Month];
 
+    /// The name of the one that is running.
+    pub fn current(self) -> &'static str {
+        ["this hour", "today", "this month"][self as usize]
+    }
+
     /// The start and end of the one that `moment` is in.
     pub fn around(self, moment: Timestamp) -> (Timestamp, Timestamp) {
         let length = if self == Period::Hour { Seconds::hours(1) } else { Seconds::days(1) };

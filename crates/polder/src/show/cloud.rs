@@ -44,7 +44,7 @@ pub fn details(cloud: &CloudStatus) -> String {
         let left = Money((it.limit_usd.0 - it.spent_usd.0 - it.committed_usd.0).max(0.0));
         let [limit, spent, committed, left] =
             [it.limit_usd, it.spent_usd, it.committed_usd, left].map(|usd| usd.to_string());
-        [format!("this {}", it.period), limit, spent, committed, left]
+        [it.period.current().into(), limit, spent, committed, left]
     });
     let mut rentals: Vec<_> = cloud.rentals.iter().collect();
     rentals.sort_by_key(|rental| std::cmp::Reverse(brief(&rental.state)));

@@ -114,7 +114,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         assert_eq!(fs::read_to_string(first.0.disk().join("up")).unwrap(), "it's up\n");
         site.await_output(&format!("why {at_home}"), &["they asked for no rented machine"]);
         site.await_output(&format!("why {too_long}"), &["they may run for 1d 6h"]);
-        site.await_output("status", &["Rented: 1 busy; 2 cores at $0.0274 an hour", "this day"]);
+        site.await_output("status", &["Rented: 1 busy; 2 cores at $0.0274 an hour", "today  "]);
 
         fake.set_faults(|it| it.replies_to_lose = 1);
         fake.preempt(&first.0.name);

@@ -72,7 +72,7 @@ fn budgets(cloud: &CloudStatus) -> Markup {
         @if !cloud.budgets.is_empty() {
             h2 { "Budgets" }
             (table(&["Period", "#Spent", "#Committed", "#Limit", "Used"], html! { @for it in &cloud.budgets { tr {
-                td.tight { "this " (it.period) }
+                td.tight { (it.period.current()) }
                 @for usd in [it.spent_usd, it.committed_usd, it.limit_usd] { td.number { (Unit::Usd.show(usd.0)) } }
                 td { meter value=(it.spent_usd.0) max=(it.limit_usd.0) {} }
             } } }))
