@@ -24,12 +24,27 @@ take_input() {
     exit 0
 }
 
-# Stops the command and all that it started. Without setsid there is no group to signal.
+# Signals the command and all that it started, once each: many programs take a second SIGTERM for
+# "stop now". Those outside its group, which is all without setsid, are listed in `outsiders`.
 signal_all() {
-    pids=
+    pids='' outsiders=''
     tree "$pid"
+    for each in $pids; do
+        { read_stat "$each" && [ "$group" = "$pid" ]; } || outsiders="$outsiders $each"
+    done
+    echo "$outsiders" >outsiders
     # shellcheck disable=SC2086
-    kill "-$1" "-$pid" $pids 2>/dev/null
+    kill "-$1" "-$pid" $outsiders 2>/dev/null
+}
+
+# Whether anything that was told to stop still runs. It keeps the living in `outsiders`.
+is_stopping() {
+    living=
+    for each in $outsiders; do
+        ! is_alive "$each" || living="$living $each"
+    done
+    outsiders=$living
+    [ -n "$living" ] || kill -0 "-$pid"
 }
 
 # sum_kib FILE KEY: adds up a field of /proc over the command's processes.
@@ -89,7 +104,7 @@ watch() {
         fi
         [ -n "$overrun" ] || continue
         echo "$overrun" >overrun
-        [ "$overrun" = memory ] || { signal_all TERM && sleep 10; }
+        [ "$overrun" = memory ] || { signal_all TERM; sleep 10; }
         signal_all KILL
         return
     done
@@ -140,10 +155,12 @@ times >cpu-times
 wall=$(($(date +%s) - began))
 kill "$watcher" 2>/dev/null
 # What was told to stop gets its time to save, even if the script that started it has gone.
+outsiders=$(cat outsiders 2>/dev/null)
 for _ in 1 2 3 4 5 6 7 8 9 10; do
-    if [ -s overrun ] && kill -0 "-$pid" 2>/dev/null; then sleep 1; fi
+    if [ -s overrun ] && is_stopping 2>/dev/null; then sleep 1; fi
 done
-kill -KILL "-$pid" 2>/dev/null
+# shellcheck disable=SC2086
+kill -KILL "-$pid" $outsiders 2>/dev/null
 trap - TERM HUP INT
 
 overrun=$(cat overrun 2>/dev/null)

@@ -10,7 +10,7 @@ tree() {
 }
 
 # read_stat PID: sets `ticks` to the CPU time of a process, `reaped` to that of the children that
-# it has waited for, and `program`, `state` and `session`.
+# it has waited for, and `program`, `state`, `group` and `session`.
 read_stat() {
     read -r stat 2>/dev/null <"/proc/$1/stat" || return
     program=${stat#*(}
@@ -18,7 +18,7 @@ read_stat() {
     # shellcheck disable=SC2086
     set -- ${stat##*) }
     # shellcheck disable=SC2034
-    [ $# -ge 15 ] && ticks=$((${12} + ${13})) reaped=$((${14} + ${15})) state=$1 session=$4
+    [ $# -ge 15 ] && ticks=$((${12} + ${13})) reaped=$((${14} + ${15})) state=$1 group=$3 session=$4
 }
 
 # find_strays PID: sets `strays` to the processes of its session that are not among `pids`, since

@@ -285,6 +285,19 @@ fn a_section_cannot_change_its_input_or_hide_a_process_and_gets_time_to_save() {
 }
 
 #[test]
+fn a_process_outside_the_commands_group_gets_time_to_save_too() {
+    let site = laptop();
+    // Without setsid, the command has no group of its own.
+    fs::remove_file(site.path("bin/setsid")).unwrap();
+    site.analysis(
+        r#"sh -c 'trap "sleep 2; echo saved; exit" TERM; while :; do sleep 1; done'; echo late"#,
+    );
+    site.incomplete("job submit ana --time 2s --wait -- ./run.sh");
+    assert_eq!(site.each(1, "cause"), [json!("wall_time")]);
+    assert_eq!(site.ok("job tail 1 1 stdout"), "saved\n");
+}
+
+#[test]
 fn a_damaged_archive_is_no_result_and_fetch_knows_a_namesake_of_the_same_size() {
     let site = laptop();
     site.analysis("");
