@@ -27,6 +27,28 @@ pub trait Batch {
     /// Recent jobs that ended after `since`, in any order. It may leave out the older ones.
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError>;
 
+    /// The cores of each job that has started since the last call, by its own date, even if it has
+    /// ended again. The first call only begins the count. `None` if only snapshots can tell.
+    fn job_starts(&mut self, _now: Timestamp) -> Option<Vec<u32>> {
+        None
+    }
+
+    /// The time by the batch system's own clock, by which holds lapse and jobs are dated. `None` if
+    /// it does not tell, or not just now.
+    fn time(&mut self) -> Option<Timestamp> {
+        None
+    }
+
+    /// Whether it is known to show every job and node to every account.
+    fn is_public(&mut self) -> bool {
+        false
+    }
+
+    /// Whether holds end by themselves when polder is gone.
+    fn holds_lapse(&self) -> bool {
+        true
+    }
+
     /// Takes back what [`Self::inventory_news`] gave in earlier runs, oldest first.
     fn restore_inventory(&mut self, _records: Vec<Remembered>) {}
 
@@ -61,6 +83,22 @@ impl<B: Batch + ?Sized> Batch for Box<B> {
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
         (**self).finished_jobs(since)
+    }
+
+    fn job_starts(&mut self, now: Timestamp) -> Option<Vec<u32>> {
+        (**self).job_starts(now)
+    }
+
+    fn time(&mut self) -> Option<Timestamp> {
+        (**self).time()
+    }
+
+    fn is_public(&mut self) -> bool {
+        (**self).is_public()
+    }
+
+    fn holds_lapse(&self) -> bool {
+        (**self).holds_lapse()
     }
 
     fn restore_inventory(&mut self, records: Vec<Remembered>) {
