@@ -120,7 +120,7 @@ fn record(pairs: &str) -> Record<'_> {
             (size, _) => mib(size).map_or(Memory::Unclear, Memory::PerJob),
         },
         owner: user,
-        group: first_given(&[account.trim_matches('"'), group, queue]),
+        group: first_given(&[account, group, queue]),
         name,
         no_sign_of_start: time(start).is_none(),
         ..Record::default()

@@ -31,6 +31,7 @@ pub struct Skip {
 #[non_exhaustive]
 pub enum SkipReason {
     Malformed,
+    Ambiguous,
     Unfinished,
     NeverStarted,
     NotOnWorker,
@@ -100,6 +101,7 @@ impl fmt::Display for SkipReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Malformed => "not laid out like the other records",
+            Self::Ambiguous => "has several readings, since a name or other text holds the separator; export without that column",
             Self::Unfinished => "still queued or running",
             Self::NeverStarted => "never started",
             Self::NotOnWorker => "ran on the submit host or at another site",

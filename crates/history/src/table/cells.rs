@@ -16,7 +16,7 @@ pub enum Separator {
 }
 
 /// The cells of one row, without their padding.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cells {
     text: Vec<u8>,
     spans: Vec<Range<usize>>,
@@ -32,6 +32,14 @@ pub struct Splitter {
 impl Separator {
     pub fn of(mark: u8) -> Self {
         if mark == b'|' { Self::Bar } else { Self::Quoted(mark) }
+    }
+
+    pub fn mark(&self) -> Option<char> {
+        match self {
+            Self::Quoted(mark) => Some(char::from(*mark)),
+            Self::Bar => Some('|'),
+            Self::Fixed(_) => None,
+        }
     }
 }
 
@@ -103,11 +111,22 @@ impl Cells {
         (0..self.len()).map(|position| self.get(position))
     }
 
-    /// Brings the row down to `length` cells, by joining those from `position` on.
-    pub fn join_surplus(&mut self, position: usize, length: usize) {
-        let last = position + self.len() - length;
-        self.spans[position].end = self.spans[last].end;
-        self.spans.drain(position + 1..=last);
+    /// The cells with their padding.
+    pub fn pieces(&self) -> Vec<&str> {
+        let piece = |span: &Range<usize>| str::from_utf8(&self.text[span.clone()]);
+        self.spans.iter().map(|span| piece(span).unwrap_or_default()).collect()
+    }
+
+    /// Goes on in another line, whose first cell is more of the last one here.
+    pub fn continue_with(&mut self, next: &Self) {
+        self.text.push(b'\n');
+        let offset = self.text.len();
+        self.text.extend_from_slice(&next.text);
+        let mut spans = next.spans.iter().map(|span| span.start + offset..span.end + offset);
+        if let Some((last, first)) = self.spans.last_mut().zip(spans.next()) {
+            last.end = first.end;
+        }
+        self.spans.extend(spans);
     }
 
     fn split_at(&mut self, mark: u8, line: &[u8]) {
@@ -135,5 +154,16 @@ impl Cells {
             }
         }
         false
+    }
+}
+
+impl<'a> FromIterator<&'a str> for Cells {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(texts: I) -> Self {
+        let mut cells = Self::default();
+        for text in texts {
+            cells.spans.push(cells.text.len()..cells.text.len() + text.len());
+            cells.text.extend_from_slice(text.as_bytes());
+        }
+        cells
     }
 }

@@ -111,6 +111,11 @@ pub fn check(columns: &[Column], is_sacct: bool) -> Result<(), Problem> {
 }
 
 impl Field {
+    /// Whether it only tells a job's class.
+    pub fn is_name(self) -> bool {
+        matches!(self, Self::Owner | Self::Group | Self::Name)
+    }
+
     /// The seconds or MiB in a unit, if this field is measured in such.
     pub fn unit(self, name: &str) -> Option<f64> {
         use Field::*;

@@ -2,10 +2,10 @@
 
 use super::cells::{Cells, Separator};
 use super::columns::{Column, Field, check, known_columns};
+use super::unquoted::Shapes;
 use crate::Problem;
-use crate::record::EARLIEST_UNIX_TIME;
 use crate::slurm::SACCT_COMMAND;
-use crate::value::{Style, duration, moment};
+use crate::value::Style;
 
 /// Exports that are made with no header: Open XDMoD's, then `sacct -c`.
 const HEADERLESS: [&str; 2] = [
@@ -21,10 +21,11 @@ pub struct Layout {
     pub line: u64,
     pub has_header: bool,
     pub separator: Separator,
-    /// As with `sacct --parsable`.
-    pub ends_in_separator: bool,
+    /// How many empty cells follow the last column, as one does with `sacct --parsable`.
+    pub empty_tail: usize,
     pub titles: Vec<String>,
     pub columns: Vec<Column>,
+    pub shapes: Shapes,
     pub is_sacct: bool,
 }
 
@@ -95,10 +96,8 @@ impl Layout {
     pub fn new(line: u64, separator: Separator, mut titles: Vec<String>) -> Self {
         const SLURM_ONLY: [&str; 5] =
             ["jobidraw", "alloccpus", "alloctres", "reqtres", "elapsedraw"];
-        let ends_in_separator = titles.last().is_some_and(String::is_empty);
-        while titles.last().is_some_and(String::is_empty) {
-            titles.pop();
-        }
+        let empty_tail = titles.iter().rev().take_while(|title| title.is_empty()).count();
+        titles.truncate(titles.len() - empty_tail);
         let mut columns = known_columns(titles.iter().map(String::as_str));
         let is_as_printed =
             matches!(separator, Separator::Bar | Separator::Fixed(_) | Separator::Quoted(b' '));
@@ -109,7 +108,21 @@ impl Layout {
         if is_sacct && is_as_printed {
             columns.iter_mut().for_each(|column| column.style = Style::of_programs());
         }
-        Self { line, has_header: true, separator, ends_in_separator, titles, columns, is_sacct }
+        let shapes = Shapes::new(&titles, &columns, is_sacct);
+        Self { line, has_header: true, separator, empty_tail, titles, columns, shapes, is_sacct }
+    }
+
+    /// A comma or a space may as well be part of a number or a date.
+    pub fn may_join_cells(&self) -> bool {
+        self.shapes.has_text() && matches!(self.separator.mark(), Some('|' | ';' | '\t'))
+    }
+
+    /// A cell for each column, from a row whose text may hold separators and line breaks. `None`
+    /// stands for a cell with several readings.
+    pub fn align(&self, cells: &Cells) -> Option<Vec<Option<String>>> {
+        let pieces = cells.pieces();
+        let empty = pieces.iter().rev().take(self.empty_tail).take_while(|it| it.trim().is_empty());
+        self.shapes.align(&pieces[..pieces.len() - empty.count()], self.separator.mark()?)
     }
 
     pub fn position_of(&self, field: Field) -> Option<usize> {
@@ -133,29 +146,16 @@ fn headerless(text: &str, line: u64) -> Option<Layout> {
     let cells = Cells::of(text, &Separator::of(mark));
     let recommended = SACCT_COMMAND.rsplit(' ').next();
     HEADERLESS.into_iter().chain(recommended).find_map(|titles| {
-        let layout =
-            Layout::new(line, Separator::of(mark), titles.split(',').map(str::to_owned).collect());
+        let titles: Vec<_> = titles.split(',').map(str::to_owned).collect();
+        let layout = Layout::new(line, Separator::of(mark), titles);
+        let layout = Layout {
+            has_header: false,
+            empty_tail: usize::from(text.ends_with(char::from(mark))),
+            shapes: Shapes::new(&layout.titles, &layout.columns, true),
+            is_sacct: true,
+            ..layout
+        };
         // The same number of columns is no proof, so the values must be of the right kinds too.
-        let fits = cells.len() >= layout.titles.len()
-            && layout
-                .columns
-                .iter()
-                .all(|column| is_of_kind(cells.get(column.position), column.field));
-        let ends_in_separator = text.ends_with(char::from(mark));
-        fits.then_some(Layout { has_header: false, ends_in_separator, is_sacct: true, ..layout })
+        layout.align(&cells).is_some().then_some(layout)
     })
-}
-
-fn is_of_kind(cell: &str, field: Field) -> bool {
-    let style = &mut Style::of_programs();
-    let is_time = |style| moment(cell, None, style).is_ok_and(|time| time >= EARLIEST_UNIX_TIME);
-    match field {
-        Field::Submit => is_time(style),
-        Field::Start | Field::End => matches!(cell, "None" | "Unknown") || is_time(style),
-        Field::RunTime => cell.contains(':') && duration(cell, None, style).is_ok(),
-        Field::Cores | Field::Nodes => cell.parse::<u32>().is_ok(),
-        Field::Tres => cell.is_empty() || cell.contains("cpu="),
-        Field::State => cell.is_empty() || cell.starts_with(|c: char| c.is_ascii_uppercase()),
-        _ => true,
-    }
 }

@@ -3,16 +3,19 @@
 mod cells;
 mod columns;
 mod header;
+mod multiline;
 mod row;
+mod unquoted;
 
 pub use header::{Header, Layout, recognise};
 
 use crate::collect::{Collector, MAX_RECORDS, Tally, ZONELESS_NOTE};
 use crate::detect::is_title;
 use crate::source::{Lines, MAX_LINE_BYTES};
-use crate::{Format, Problem, TraceError};
+use crate::{Format, Problem, SkipReason, TraceError};
 use cells::{Cells, Separator, Splitter};
 use columns::{Column, Field};
+use multiline::SplitLine;
 
 pub fn read(
     layout: Layout,
@@ -49,11 +52,13 @@ pub fn read(
         }
         splitter.split(&line.text, &mut cells);
         if !splitter.in_quotes() {
-            table.add_row(&mut cells, row_line, line.has_end, jobs)?;
+            let line = SplitLine { cells: cells.clone(), number: row_line, has_end: line.has_end };
+            table.add_line(line, jobs)?;
         } else if cells.bytes() > MAX_LINE_BYTES {
             break;
         }
     }
+    table.end_row(table.lines.len(), jobs)?;
     if splitter.in_quotes() {
         return Err(Problem::OpenQuote.at(row_line));
     }
@@ -62,6 +67,10 @@ pub fn read(
 
 struct Table {
     layout: Layout,
+    /// The last line that began a row, and those since.
+    lines: Vec<SplitLine>,
+    multiline_rows: Tally,
+    unclear_names: Tally,
     has_rows: bool,
     last_job_id: String,
     steps: Tally,
@@ -78,25 +87,95 @@ struct Waiting {
 
 impl Table {
     fn new(layout: Layout) -> Self {
-        let (last_job_id, steps, waiting) = Default::default();
-        Self { layout, has_rows: false, last_job_id, steps, waiting }
+        let (lines, multiline_rows, unclear_names, last_job_id, steps, waiting) =
+            Default::default();
+        let has_rows = false;
+        Self { layout, lines, multiline_rows, unclear_names, has_rows, last_job_id, steps, waiting }
+    }
+
+    fn add_line(&mut self, line: SplitLine, jobs: &mut Collector) -> Result<(), TraceError> {
+        let is_header = || !matches!(self.is_header_again(&line.cells, line.number), Ok(false));
+        let may_continue =
+            multiline::may_continue(&self.layout, &self.lines, &line) && !is_header();
+        self.lines.push(line);
+        let next_row = match may_continue {
+            true => multiline::next_row(&self.layout, &self.lines),
+            false => Some(self.lines.len() - 1),
+        };
+        next_row.map_or(Ok(()), |count| self.end_row(count, jobs))
+    }
+
+    /// Reads the first `count` lines as one row, and each that is no part of it by itself.
+    fn end_row(&mut self, count: usize, jobs: &mut Collector) -> Result<(), TraceError> {
+        let mut lines = std::mem::take(&mut self.lines);
+        let mut single = &lines[..count];
+        if let Some((row, rest)) = multiline::join(&self.layout, single) {
+            self.multiline_rows.add(lines[0].number);
+            self.add_aligned(&row, lines[0].number, jobs)?;
+            single = rest;
+        }
+        single.iter().try_for_each(|line| self.add_single_line(line, jobs))?;
+        lines.drain(..count);
+        self.lines = lines;
+        Ok(())
+    }
+
+    fn add_single_line(
+        &mut self,
+        line: &SplitLine,
+        jobs: &mut Collector,
+    ) -> Result<(), TraceError> {
+        let SplitLine { ref cells, number, has_end } = *line;
+        let is_rule = |cell: &str| cell.bytes().all(|byte| b"-+=: ".contains(&byte));
+        if cells.iter().all(is_rule) || self.is_header_again(cells, number)? {
+            return Ok(());
+        }
+        let has_surplus = cells.len() > self.layout.titles.len() + self.layout.empty_tail;
+        let is_whole = self.is_whole(cells, has_end);
+        // Surplus cells that are empty may be padding, or empty columns that were pushed along.
+        let is_padded = is_whole && !(self.layout.is_sacct && self.layout.may_join_cells());
+        let changes_figures = |row: &[Option<String>]| {
+            let mut figures = self.layout.columns.iter().filter(|it| !it.field.is_name());
+            figures.any(|it| {
+                row[it.position].as_deref().map(str::trim) != Some(cells.get(it.position))
+            })
+        };
+        match has_surplus.then(|| self.layout.align(cells)).flatten() {
+            Some(row) if is_padded && changes_figures(&row) => {
+                jobs.skip(number, SkipReason::Ambiguous)
+            }
+            Some(row) if !is_padded && self.layout.may_join_cells() => {
+                self.add_aligned(&row, number, jobs)
+            }
+            _ if is_whole => self.add_row(cells, number, jobs),
+            _ if cells.get(0).starts_with('#') => Ok(()),
+            _ => jobs.incomplete(number, has_end),
+        }
+    }
+
+    fn add_aligned(
+        &mut self,
+        row: &[Option<String>],
+        line: u64,
+        jobs: &mut Collector,
+    ) -> Result<(), TraceError> {
+        let mut unclear = self.layout.columns.iter().filter(|it| row[it.position].is_none());
+        if unclear.clone().any(|column| !column.field.is_name()) {
+            return jobs.skip(line, SkipReason::Ambiguous);
+        }
+        if unclear.next().is_some() {
+            self.unclear_names.add(line);
+        }
+        let cells = row.iter().map(|cell| cell.as_deref().unwrap_or("unknown")).collect();
+        self.add_row(&cells, line, jobs)
     }
 
     fn add_row(
         &mut self,
-        cells: &mut Cells,
+        cells: &Cells,
         line: u64,
-        has_end: bool,
         jobs: &mut Collector,
     ) -> Result<(), TraceError> {
-        let is_rule = |cell: &str| cell.bytes().all(|byte| b"-+=: ".contains(&byte));
-        if cells.iter().all(is_rule) || self.is_header_again(cells, line)? {
-            return Ok(());
-        }
-        if !self.align(cells, has_end) {
-            let is_comment = cells.get(0).starts_with('#');
-            return if is_comment { Ok(()) } else { jobs.incomplete(line, has_end) };
-        }
         if !std::mem::replace(&mut self.has_rows, true) && self.take_units(cells) {
             return Ok(());
         }
@@ -129,6 +208,11 @@ impl Table {
         }
 
         jobs.note_tally("Job steps are not counted as jobs", &self.steps);
+        jobs.note_tally("Line breaks were taken to be inside users' text", &self.multiline_rows);
+        jobs.note_tally(
+            "An owner, group or name is left unknown where a separator in users' text hides which it is",
+            &self.unclear_names,
+        );
         if self.layout.position_of(Field::Submit).is_none() {
             jobs.note("No column gives the submit time, so the start time stands in for it.");
         }
@@ -152,28 +236,16 @@ impl Table {
         if same { Ok(true) } else { Err(Problem::SecondHeader.at(line)) }
     }
 
-    /// Whether the row has one cell for each title, once sacct's quirks are allowed for.
-    fn align(&self, cells: &mut Cells, has_end: bool) -> bool {
+    /// Whether the row has a cell for each title, and nothing in any further ones.
+    fn is_whole(&self, cells: &Cells, has_end: bool) -> bool {
         let width = self.layout.titles.len();
         if let Separator::Fixed(spans) = &self.layout.separator {
             // Editors strip the padding of empty last columns.
             let is_full = spans.last().is_some_and(|span| cells.bytes() >= span.end);
             return is_full || has_end && cells.len() > 1;
         }
-        if cells.len() < width + usize::from(self.layout.ends_in_separator && !has_end) {
-            return false;
-        }
-        if cells.iter().skip(width).all(str::is_empty) {
-            return true;
-        }
-        // sacct does not escape a bar in a job's name.
-        match (&self.layout.separator, self.layout.position_of(Field::Name)) {
-            (Separator::Bar, Some(name)) => {
-                cells.join_surplus(name, width + usize::from(self.layout.ends_in_separator));
-                true
-            }
-            _ => false,
-        }
+        cells.len() >= width + usize::from(self.layout.empty_tail > 0 && !has_end)
+            && cells.iter().skip(width).all(str::is_empty)
     }
 
     /// Takes a row of units, such as `s` and `MB`, below the header.

@@ -6,6 +6,7 @@ mod fit;
 mod formats;
 mod pool;
 mod tables;
+mod users_text;
 
 use polder_history::{SkipReason, Trace, read_trace_from};
 
