@@ -20,6 +20,10 @@ pub struct Hold {
     /// Whether other jobs are refused altogether while a block is free. A scheduler may offer a
     /// node only one job a cycle, and a small job would keep taking that turn.
     pub exclusive: bool,
+    /// With more free cores than this, the node is not closed as a whole. Otherwise a wide job that
+    /// never starts would empty it.
+    #[serde(default)]
+    pub max_closed_cores: Option<u32>,
     /// Jobs that may use the reserve while no block is free, since they should end in time.
     pub backfill: Vec<Backfill>,
     /// Whether jobs that declared themselves preemptable may do the same.
@@ -44,7 +48,7 @@ impl Hold {
         let room = free + Resources::new(in_blocks.cores, in_blocks.memory_mib);
         let leaves_reserve = request.fits_in(room - self.reserve);
         if self.block.fits_in(free) {
-            return leaves_reserve && !self.exclusive;
+            return leaves_reserve && !(self.exclusive && self.may_close(free));
         }
         let may_backfill = |rule: &Backfill| {
             rule.class == *class && request.cores.saturating_add(rule.leave_cores) <= free.cores
@@ -54,21 +58,69 @@ impl Hold {
             || self.backfill.iter().any(may_backfill)
     }
 
-    /// The free cores of `node` that this hold keeps from narrow jobs, when its wide jobs use
-    /// `in_blocks`. Narrow jobs need memory and disk too, so keeping all of either keeps every core.
-    pub fn idle_cores(&self, node: &Node, in_blocks: Resources) -> u32 {
-        let kept = self.reserve - Resources::new(in_blocks.cores, in_blocks.memory_mib);
-        let closed = self.exclusive && self.block.fits_in(node.free);
-        let keeps_all = |kept: u32, free: u32| kept > 0 && kept >= free;
-        if closed
-            || keeps_all(kept.memory_mib, node.free.memory_mib)
-            || keeps_all(kept.disk_mib, node.free.disk_mib)
-        {
-            node.free.cores
-        } else {
-            node.free.cores.min(kept.cores)
-        }
+    /// Whether a node with `free` resources may turn away every narrow job.
+    pub fn may_close(&self, free: Resources) -> bool {
+        self.max_closed_cores.is_none_or(|most| free.cores <= most)
     }
+
+    /// The free cores of `node` that this hold keeps from narrow jobs, when its wide jobs use
+    /// `in_blocks`.
+    pub fn idle_cores(&self, node: &Node, in_blocks: Resources) -> u32 {
+        let kept = self.kept_cores(node, in_blocks);
+        if !self.closes(node, in_blocks) {
+            return kept;
+        }
+        let usable = cores_of_jobs(self.smallest_other_job(node), node.free);
+        usable.min(self.max_closed_cores.unwrap_or(u32::MAX)).max(kept)
+    }
+
+    /// The part of [`Self::idle_cores`] that the reserve itself costs. Narrow jobs need memory and
+    /// disk too, so to keep those can idle more cores than the reserve has.
+    pub fn kept_cores(&self, node: &Node, in_blocks: Resources) -> u32 {
+        let kept = self.unoccupied(in_blocks);
+        if kept.cores >= node.free.cores || kept == Resources::default() {
+            return kept.cores.min(node.free.cores);
+        }
+        let job = self.smallest_other_job(node);
+        (cores_of_jobs(job, node.free) - cores_of_jobs(job, node.free - kept)).max(kept.cores)
+    }
+
+    /// Whether the hold turns narrow jobs away from all of `node`, [`Self::may_close`] aside.
+    pub fn closes(&self, node: &Node, in_blocks: Resources) -> bool {
+        (self.exclusive && self.block.fits_in(node.free))
+            || (node.closes_whole && self.unoccupied(in_blocks).cores > 0)
+    }
+
+    /// For a node that can only be closed whole: whether that is nearer to this rule than leaving
+    /// it open. A full node is closed, as its next cores to come free may be a wide job's block.
+    pub fn shuts(&self, free: Resources, in_blocks: Resources) -> bool {
+        let kept = self.unoccupied(in_blocks).cores;
+        let closes = kept > 0 || (self.exclusive && self.block.fits_in(free));
+        kept >= free.cores || (closes && self.may_close(free))
+    }
+
+    /// What the node's wide jobs use.
+    pub fn in_blocks(&self, node: &Node) -> Resources {
+        node.running.iter().map(|job| job.size).filter(|size| self.wide.is_met_by(*size)).sum()
+    }
+
+    /// The part of the reserve that no wide job uses.
+    pub fn unoccupied(&self, in_blocks: Resources) -> Resources {
+        self.reserve - Resources::new(in_blocks.cores, in_blocks.memory_mib)
+    }
+
+    /// Stands for the jobs that the hold turns away.
+    fn smallest_other_job(&self, node: &Node) -> Resources {
+        let sizes = node.running.iter().map(|job| job.size);
+        let others = sizes.filter(|size| size.cores > 0 && !self.wide.is_met_by(*size));
+        let one_core = || Resources::new(1, node.total.memory_mib / node.total.cores.max(1));
+        others.reduce(Resources::least).unwrap_or_else(one_core)
+    }
+}
+
+/// The cores that jobs of this size could use in `room`.
+fn cores_of_jobs(job: Resources, room: Resources) -> u32 {
+    job.times_in(room) * job.cores
 }
 
 /// What a job must ask for to count as wide.

@@ -43,7 +43,13 @@ impl Policy {
         self.holds.unused_after.unwrap_or(default)
     }
 
-    /// How long any freed core may wait for the scheduler, so that it is not yet polder's waste.
+    /// How long the cores of a wide job that has ended may wait for the next. Any freed core waits
+    /// that long for the scheduler, so they are not yet polder's waste.
+    pub fn handover_time(&self, match_period: Option<Seconds>) -> Seconds {
+        self.interval.max(match_period.unwrap_or_default()) * 2
+    }
+
+    /// How long a change may take to show in the pool, and the scheduler to act on it.
     pub fn match_grace(&self, match_period: Option<Seconds>) -> Seconds {
         (self.interval * 5).max(match_period.unwrap_or_default() * 2)
     }

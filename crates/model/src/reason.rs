@@ -20,6 +20,8 @@ pub enum Reason {
     Renewal,
     /// The hold is left to lapse, since the data is stale or polder is paused.
     LeftToLapse,
+    /// The hold cannot lapse, and no loop is there to end it.
+    LeftInPlace,
     /// Preemptable jobs are all that stands between a wide job and its block.
     FillerInTheWay,
     /// No waiting job needs the hold.
@@ -80,6 +82,9 @@ impl fmt::Display for Reason {
             Self::InFloatPool => f.write_str("it is in the float's multi-core pool"),
             Self::Renewal => f.write_str("still needed, and about to lapse"),
             Self::LeftToLapse => f.write_str("left to lapse by itself"),
+            Self::LeftInPlace => {
+                f.write_str("nothing ends it while polder is stopped; run `polder release`")
+            }
             Self::FillerInTheWay => f.write_str("that completes a block for a waiting wide job"),
             Self::NotNeeded => f.write_str("no waiting job needs it"),
             Self::BetterElsewhere { node } => {

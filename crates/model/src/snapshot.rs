@@ -76,6 +76,9 @@ pub struct Node {
     pub barrier: Option<Barrier>,
     /// The hold that the node says it has, lapsed or not, whoever placed it.
     pub hold: Option<SeenHold>,
+    /// Whether a hold can only close the whole node to narrow jobs, as on Slurm and PBS.
+    #[serde(default)]
+    pub closes_whole: bool,
 }
 
 impl Node {

@@ -9,6 +9,7 @@ mod drain;
 mod explain;
 mod forecast;
 mod holds;
+mod idle;
 mod ledger;
 mod memory;
 mod power;
@@ -26,6 +27,7 @@ pub use cloud::{BudgetStatus, CloudStatus, RentalStatus, Spending, Usage};
 pub use explain::{NodeVerdict, Readiness, explain_node, readiness};
 pub use forecast::Forecasts;
 pub use holds::release_all;
+pub use idle::held_cores;
 use ledger::Ledger;
 pub use memory::Memory;
 use power::Fleet;
@@ -55,6 +57,42 @@ pub fn plan(
     }
     plan.outcomes = ledger.close(unserved, &not_rented);
     plan
+}
+
+/// Plans a cycle in which only the clouds can be seen. It ends the rented machines that have
+/// stopped or outlived their lifetime, and leaves all else as it is. `None` where there is no cloud.
+pub fn plan_without_pool(
+    snapshot: &Snapshot,
+    memory: &Memory,
+    policy: &Policy,
+    now: Timestamp,
+) -> Option<Plan> {
+    let forecasts = Forecasts::default();
+    let scene = Scene::new(snapshot, &forecasts, policy, now);
+    let mut rentals = Rentals::new(&scene, memory)?;
+    let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
+    rentals.end_workers(&Ledger::open(&scene, memory));
+    rentals.conclude(&mut plan);
+    Some(plan)
+}
+
+/// Brings the rented machines in `memory` up to date, and charges for them, but supposes no order.
+/// `None` where there is no cloud.
+pub fn review_rentals(
+    snapshot: &Snapshot,
+    memory: &mut Memory,
+    policy: &Policy,
+    now: Timestamp,
+) -> Option<CloudStatus> {
+    if !Rentals::are_any(policy, memory) {
+        return None;
+    }
+    let forecasts = Forecasts::default();
+    let scene = Scene::new(snapshot, &forecasts, policy, now);
+    let mut plan = Plan::default();
+    Rentals::new(&scene, memory)?.conclude(&mut plan);
+    memory.take_back_rentals(&plan.memory);
+    plan.cloud
 }
 
 /// Serves what it can without renting more. Returns too the fate of the wide jobs that are left.

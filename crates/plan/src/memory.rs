@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use polder_model::{
-    Action, CloudError, Hold, JobClass, Lever, Name, Policy, Seconds, Snapshot, Timestamp,
+    Action, CloudError, CloudPolicy, Hold, JobClass, Lever, Name, Policy, PowerPolicy, Seconds,
+    Snapshot, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +108,19 @@ impl Memory {
         self.paused && (self.power.restoring || self.cloud.has_work_to_release())
     }
 
+    /// A provider that `policy` lacks, with one of our machines there. Nothing would delete that.
+    pub fn abandoned_rental(&self, policy: &CloudPolicy) -> Option<(&Name, &Name)> {
+        let ours = self.cloud.rentals.values().filter(|it| it.is_ours_to_delete());
+        let mut places = ours.map(|rental| (&rental.order.provider, &rental.order.machine));
+        places.find(|(provider, _)| !policy.providers.contains_key(*provider))
+    }
+
+    /// A machine that we put to sleep, and that `power` no longer names. Nothing would wake it.
+    pub fn abandoned_sleeper(&self, power: &PowerPolicy) -> Option<&Name> {
+        let mut ours = self.power.machines.iter().filter(|it| it.1.slept_by_us).map(|it| it.0);
+        ours.find(|name| power.group_of(name).is_none() && !power.exclude.matches(name))
+    }
+
     /// To resume ends a release, so that a later pause is only a pause.
     pub fn set_paused(&mut self, paused: bool) {
         self.paused = paused;
@@ -164,6 +178,12 @@ pub(crate) struct Held {
     pub free_since: Option<Timestamp>,
     /// Since when a block has been free with a job waiting for it.
     pub offered_since: Option<Timestamp>,
+    /// Since when it has had a block that no job waits for.
+    pub lingering_since: Option<Timestamp>,
+    /// The cores of its wide jobs, as last seen.
+    pub occupied_cores: u32,
+    /// The cores that its wide jobs have only just left, and when that was seen.
+    pub handover: Option<(u32, Timestamp)>,
     /// When the block that is being freed was begun, and when its backfill must stop.
     pub gathering_since: Option<Timestamp>,
     pub backfill_until: Option<Timestamp>,

@@ -123,7 +123,7 @@ impl fmt::Display for StaysAwake {
             Self::RateLimit => f.write_str("power.max_sleeps_per_minute is reached"),
             Self::StaleData => f.write_str("the data is stale"),
             Self::Paused => f.write_str("polder is paused; run `polder resume`"),
-            Self::NoLoop => f.write_str("polder is not running"),
+            Self::NoLoop => f.write_str("polder would put it to sleep or switch it, but has not acted"),
         }
     }
 }
@@ -221,7 +221,7 @@ impl fmt::Display for StaysAsleep {
             Self::RateLimit => f.write_str("power.max_wakes_per_minute or max_switches_per_minute is reached"),
             Self::StaleData => f.write_str("no machine is switched while the data is stale"),
             Self::Paused => f.write_str("polder is paused; run `polder resume`"),
-            Self::NoLoop => f.write_str("it is needed, but polder is not running"),
+            Self::NoLoop => f.write_str("it is needed, but polder has not acted"),
         }
     }
 }

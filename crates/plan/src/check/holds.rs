@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Action, Hold, HoldPolicy, LimitKind, Name, Node, Resources};
+use polder_model::{Action, Hold, HoldPolicy, LimitKind, Name};
 
 use super::{Review, Violation};
+use crate::memory::Held;
 
 impl Review<'_> {
     pub(super) fn hold_action(&self, action: &Action, is_requested: bool) -> Result<(), Violation> {
@@ -66,19 +67,18 @@ impl Review<'_> {
     /// stale data or in a pause only a plan that adds to them is at fault.
     pub(super) fn hold_limits(&self) -> Vec<Violation> {
         let policy = &self.policy.holds;
-        let grace = self.policy.match_grace(self.snapshot.match_period);
-        let (mut nodes, mut idle, mut nodes_with_idle, mut unoccupied) = (0, 0, 0, 0);
+        let (mut nodes, mut idle, mut largest_block, mut unoccupied) = (0, 0, 0, 0);
         let mut most_by_width = BTreeMap::<u32, u64>::new();
         let (mut adds_nodes, mut adds_cores) = (false, false);
         for (name, held) in &self.plan.memory.holds {
             let Some(node) = self.snapshot.node(name) else { continue };
-            let in_blocks = in_blocks(node, &held.hold);
+            let in_blocks = held.hold.in_blocks(node);
             let to_free = u64::from(held.hold.reserve.cores.saturating_sub(in_blocks.cores));
-            let awaits_match = held.offered_since.is_some_and(|since| self.now - since < grace);
-            let idle_here = if awaits_match { 0 } else { held.hold.idle_cores(node, in_blocks) };
+            let idle_here = held.hold.idle_cores(node, in_blocks);
             nodes += 1;
-            idle += u64::from(idle_here);
-            nodes_with_idle += u32::from(idle_here > 0);
+            idle += u64::from(idle_here.saturating_sub(self.in_handover(held)));
+            let block = held.hold.block.cores.max(held.hold.kept_cores(node, in_blocks));
+            largest_block = block.max(largest_block);
             unoccupied += to_free;
             let most = most_by_width.entry(held.hold.wide.cores).or_default();
             *most = to_free.max(*most);
@@ -91,8 +91,7 @@ impl Review<'_> {
         let cores = self.snapshot.total_cores();
         let max_idle = match policy.max_idle_cores {
             Some(limit) => limit.of(cores),
-            None if nodes_with_idle <= 2 => u64::MAX,
-            None => HoldPolicy::DEFAULT_IDLE_SHARE.of(cores),
+            None => HoldPolicy::DEFAULT_IDLE_SHARE.of(cores).max(2 * u64::from(largest_block)),
         };
         let max_nodes =
             policy.max_nodes.map_or(u64::MAX, |it| it.of(self.snapshot.nodes.len() as u64));
@@ -109,12 +108,34 @@ impl Review<'_> {
         [
             (LimitKind::HeldNodes, nodes, max_nodes, adds_nodes),
             (LimitKind::IdleCores, idle, max_idle, adds_cores),
+            (LimitKind::IdleCores, self.most_closed_by_one_rule(), max_idle, true),
             (LimitKind::WideShare, unoccupied, max_unoccupied, adds_cores),
         ]
         .into_iter()
         .filter(|(_, used, allowed, adds)| used > allowed && (may_remove || *adds))
         .map(|(limit, used, allowed, _)| Violation::OverLimit { limit, used, allowed })
         .collect()
+    }
+
+    /// The one exception to the idle limit: cores that a wide job has only just left, while the
+    /// next waits for them.
+    fn in_handover(&self, held: &Held) -> u32 {
+        let time = self.policy.handover_time(self.snapshot.match_period);
+        let is_recent = |since| held.offered_since.is_some() && self.now - since < time;
+        held.handover.filter(|(_, since)| is_recent(*since)).map_or(0, |(cores, _)| cores)
+    }
+
+    /// The most free cores at which a rule that is sent now would still close its whole node, if
+    /// that is more than the node has free already. The rule must keep the limit without polder.
+    fn most_closed_by_one_rule(&self) -> u64 {
+        let closed = self.plan.decisions.iter().filter_map(|decision| {
+            let Action::Hold { node, hold } = &decision.action else { return None };
+            let node =
+                self.snapshot.node(node).filter(|node| hold.exclusive || node.closes_whole)?;
+            let most = hold.max_closed_cores.unwrap_or(u32::MAX).min(node.total.cores);
+            (most > node.free.cores).then_some(most)
+        });
+        closed.max().unwrap_or(0).into()
     }
 
     fn wide_cores(&self) -> u64 {
@@ -125,8 +146,4 @@ impl Review<'_> {
         let is_wide = |cores: &u32| *cores >= self.policy.holds.min_cores && *cores > narrowest;
         running().filter(is_wide).map(u64::from).sum()
     }
-}
-
-fn in_blocks(node: &Node, hold: &Hold) -> Resources {
-    node.running.iter().map(|job| job.size).filter(|size| hold.wide.is_met_by(*size)).sum()
 }

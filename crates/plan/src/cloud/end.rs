@@ -15,7 +15,7 @@ use crate::ledger::Ledger;
 const MAX_CLOSED_IN_A_CYCLE: usize = 200;
 
 impl Rentals<'_> {
-    pub(super) fn end_workers(&mut self, ledger: &Ledger) {
+    pub fn end_workers(&mut self, ledger: &Ledger) {
         let mut rentals = std::mem::take(&mut self.memory.rentals);
         let (mut spares, mut closed) = (BTreeMap::new(), 0);
         // Machines that were rented as spares come first, as they do not end themselves when idle.
@@ -103,6 +103,10 @@ impl Rentals<'_> {
             // A worker that began to join at its deadline has had time to get there.
             let is_late = now >= order.join_by + self.scene.policy.interval.max(Seconds(30));
             let has_failed = rental.is_stopped && rental.phase == Phase::Booting;
+            // With the pool out of sight it may well have joined, but its lifetime binds it still.
+            if self.is_stale() && rental.is_over(now) {
+                return Some(Ending::LifetimeOver);
+            }
             return (is_late || has_failed).then_some(Ending::NeverJoined);
         }
         if rental.is_stopped {

@@ -77,6 +77,10 @@ pub(crate) enum Phase {
 }
 
 impl Rental {
+    pub fn is_ours_to_delete(&self) -> bool {
+        self.phase != Phase::Gone && !self.is_anothers
+    }
+
     /// A machine takes a moment to act on its deadline, and is paid for meanwhile.
     pub const LAST_MOMENTS: Seconds = Seconds::minutes(2);
 

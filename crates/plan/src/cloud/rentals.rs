@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Action, CloudPolicy, Decision, Fate, Name, Node, NotRented, Reason, RentedWorker, Resources,
-    Role,
+    Action, CloudPolicy, Decision, Fate, Name, Node, NotRented, Policy, Reason, RentedWorker,
+    Resources, Role,
 };
 
 use super::memory::{CloudMemory, Phase, Rental};
@@ -32,7 +32,7 @@ impl<'a> Rentals<'a> {
     /// Brings every rental up to date. `None` where there is no cloud.
     pub fn new(scene: &'a Scene<'a>, memory: &Memory) -> Option<Self> {
         let policy = &scene.policy.cloud;
-        if policy.providers.is_empty() && memory.cloud.rentals.is_empty() {
+        if !Self::are_any(scene.policy, memory) {
             return None;
         }
         let mut rentals = Self {
@@ -52,6 +52,10 @@ impl<'a> Rentals<'a> {
         Some(rentals)
     }
 
+    pub fn are_any(policy: &Policy, memory: &Memory) -> bool {
+        !policy.cloud.providers.is_empty() || !memory.cloud.rentals.is_empty()
+    }
+
     /// Keeps the ledger from counting on machines that will take no job, and makes ready to count
     /// on those that will.
     pub fn open(&mut self, ledger: &mut Ledger) {
@@ -64,11 +68,16 @@ impl<'a> Rentals<'a> {
         self.berths = incoming.map(|(name, _)| (name.clone(), Resources::MOST)).collect();
     }
 
-    /// Ends what is done, and puts all that was decided into the plan.
+    /// Ends what is done, and concludes.
     pub fn finish(mut self, ledger: &Ledger, plan: &mut Plan) -> BTreeMap<usize, NotRented> {
         self.end_workers(ledger);
         self.end_required_machines();
         self.update_allow_list();
+        self.conclude(plan)
+    }
+
+    /// Puts all that was decided into the plan, and returns why nothing is rented for some groups.
+    pub fn conclude(mut self, plan: &mut Plan) -> BTreeMap<usize, NotRented> {
         plan.cloud = Some(self.status());
         plan.decisions.append(&mut self.decisions);
         plan.memory.cloud = self.memory.into();

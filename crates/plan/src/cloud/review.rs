@@ -19,7 +19,7 @@ impl Rentals<'_> {
     pub(super) fn review(&mut self) {
         let now = self.scene.now;
         self.memory.setbacks.forget_the_past(self.policy, now);
-        self.memory.spending.forget_the_past(now);
+        self.memory.spending.forget_the_past();
         self.scene.snapshot.cloud.listings.iter().for_each(|listing| self.adopt(listing));
         let mut rentals = std::mem::take(&mut self.memory.rentals);
         rentals.retain(|_, rental| self.follow(rental));
@@ -30,7 +30,10 @@ impl Rentals<'_> {
         if self.is_stale() || (absent >= CROWD && absent * 2 > working.count()) {
             rentals.values_mut().for_each(|it| it.absent_in_a_crowd = it.absent_since.is_some());
         }
-        (self.memory.rentals, self.memory.reviewed_at) = (rentals, now);
+        self.memory.rentals = rentals;
+        if !self.is_stale() {
+            self.memory.reviewed_at = now;
+        }
     }
 
     /// Whether so many workers are missing that the pool's list must be incomplete.
@@ -252,10 +255,11 @@ impl Rentals<'_> {
         }
     }
 
-    /// While polder was away, a machine may have joined, worked and left unseen.
+    /// While polder was away, or the pool out of sight, a machine may have joined, worked and left unseen.
     pub(super) fn note_if_failed_boot(&mut self, rental: &Rental, cause: &str) {
         let now = self.scene.now;
-        let was_watched = now - self.memory.reviewed_at <= self.scene.policy.lease();
+        let was_watched =
+            !self.is_stale() && now - self.memory.reviewed_at <= self.scene.policy.lease();
         if rental.is_incoming() && rental.ending.is_none() && was_watched {
             self.memory.setbacks.note_failed_boot(&rental.order, cause, self.policy, now);
         }

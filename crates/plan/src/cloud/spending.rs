@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::memory::Rental;
 
-/// This month and the last.
-const KEPT: Seconds = Seconds::days(62);
+/// This month and the last. No machine is charged for more at once.
+const KEPT_DAYS: usize = 62;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -103,7 +103,7 @@ impl Spending {
 
     /// Adds what a machine has cost since it was last charged.
     pub(crate) fn charge(&mut self, rental: &mut Rental, until: Timestamp, now: Timestamp) {
-        let mut from = rental.charged_until.max(now - KEPT);
+        let mut from = rental.charged_until.max(now - Seconds::days(KEPT_DAYS as i64));
         if from >= until {
             return;
         }
@@ -126,7 +126,10 @@ impl Spending {
         self.days.entry(Period::Day.around(now).0).or_default().preemptions += 1;
     }
 
-    pub(crate) fn forget_the_past(&mut self, now: Timestamp) {
-        self.days.retain(|day, _| now - *day <= KEPT);
+    /// It goes by their number, so that a clock that jumps ahead cannot wipe this month's.
+    pub(crate) fn forget_the_past(&mut self) {
+        while self.days.len() > 2 * KEPT_DAYS {
+            self.days.pop_first();
+        }
     }
 }

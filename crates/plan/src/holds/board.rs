@@ -1,6 +1,6 @@
 //! The layout of holds that one cycle builds up, block by block, within the budget.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use polder_model::{
     Barrier, Blocks, Demand, Fate, Hold, Name, Node, Reason, Resources, RunningJob, Seconds,
@@ -43,6 +43,8 @@ pub(super) struct Board<'a> {
 pub(super) struct Layout {
     pub drafts: ByNode<Draft>,
     pub dropped: BTreeMap<usize, Reason>,
+    /// Holds that stale data leaves in force, but that may no longer close their nodes.
+    pub reopened: BTreeSet<usize>,
     pub float_ran: bool,
 }
 
@@ -239,26 +241,28 @@ impl<'a> Board<'a> {
     pub fn add(&mut self, block: Block) -> Result<(), Refusal> {
         let node = self.node(block.node);
         let before = self.layout.drafts.get(block.node);
-        let idle_before = before.map_or(0, |draft| draft.hold.idle_cores(node, draft.in_blocks));
+        let (idle_before, kept_before) = before.map_or((0, 0), |draft| {
+            (self.charged(block.node, draft), draft.hold.kept_cores(node, draft.in_blocks))
+        });
         let is_new_node = before.is_none() && self.counts_as_new_node(block.node);
         let mut draft =
             before.cloned().unwrap_or_else(|| self.blank_draft(block.node, block.wide, block.size));
         draft.add(block, node);
 
-        let offered_since = self.held[block.node].and_then(|held| held.offered_since);
-        let grace = self.scene.policy.match_grace(self.scene.snapshot.match_period);
-        let awaits_match = draft.blocks.ready > 0
-            && offered_since.is_none_or(|since| self.scene.now - since < grace);
-        let idle = draft.hold.idle_cores(node, draft.in_blocks).saturating_sub(idle_before);
-        let expense =
-            Expense {
-                cores: block.wide.cores,
-                width: self.scene.width(block.size, node),
-                idle: (!awaits_match || block.state != BlockState::Ready)
-                    .then_some(if awaits_match { 0 } else { idle.into() }),
-                is_new_block: block.is_new,
-                is_new_node,
-            };
+        let idle = self.charged(block.node, &draft).saturating_sub(idle_before);
+        let kept = draft.hold.kept_cores(node, draft.in_blocks).saturating_sub(kept_before);
+        let is_free = block.state == BlockState::Ready;
+        let is_handed_over =
+            is_free && !block.is_new && idle == 0 && self.in_handover(block.node, &draft) > 0;
+        let expense = Expense {
+            cores: block.wide.cores,
+            width: self.scene.width(block.size, node),
+            idle: (!is_handed_over).then_some(idle.into()),
+            block_cores: draft.hold.block.cores.max(kept),
+            is_new_block: block.is_new,
+            is_free,
+            is_new_node,
+        };
         if let Err(refusal) = self.budget.allows(expense) {
             self.layout.dropped.entry(block.node).or_insert(refusal.into());
             return Err(refusal);
@@ -274,6 +278,23 @@ impl<'a> Board<'a> {
         }
         self.put(block.node, draft);
         Ok(())
+    }
+
+    /// The idle cores that a draft's blocks cost. Whether an exclusive hold may idle more is left
+    /// to the last pass, except where a node cannot be held without being closed.
+    pub fn charged(&self, index: usize, draft: &Draft) -> u32 {
+        let node = self.node(index);
+        let idle = match node.closes_whole {
+            true => draft.hold.idle_cores(node, draft.in_blocks),
+            false => draft.hold.kept_cores(node, draft.in_blocks),
+        };
+        idle.saturating_sub(self.in_handover(index, draft))
+    }
+
+    /// The cores that are passing from one wide job to the next.
+    pub fn in_handover(&self, index: usize, draft: &Draft) -> u32 {
+        let handover = self.held[index].and_then(|held| held.handover);
+        handover.filter(|_| draft.is_offered(self.node(index))).map_or(0, |(cores, _)| cores)
     }
 
     /// Holds a node only so that its wide jobs' cores, up to `keep`, pass to the next wide job.
@@ -344,8 +365,8 @@ impl<'a> Board<'a> {
             cores: hold.wide.cores,
             width: cores.into(),
             idle: Some(idle.into()),
-            is_new_block: false,
-            is_new_node: false,
+            block_cores: hold.block.cores,
+            ..Expense::default()
         });
     }
 
@@ -355,6 +376,11 @@ impl<'a> Board<'a> {
 }
 
 impl Draft {
+    /// Whether a block is free with a job waiting for it.
+    pub fn is_offered(&self, node: &Node) -> bool {
+        self.blocks.ready > 0 || (self.blocks.gathering > 0 && self.hold.block.fits_in(node.free))
+    }
+
     fn add(&mut self, block: Block, node: &Node) {
         match block.state {
             BlockState::Ready => self.blocks.ready += 1,

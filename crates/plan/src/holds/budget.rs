@@ -2,12 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Fate, HoldPolicy, LimitKind, Reason};
+use polder_model::{Fate, Hold, HoldPolicy, LimitKind, Reason};
 
 use crate::scene::Scene;
 
 /// The default limit on idle cores always allows this many blocks, however small the farm.
 const BLOCKS_ALWAYS_ALLOWED: u32 = 2;
+
+/// The limit on idle cores, for a farm whose blocks are those of `hold`.
+pub(super) fn idle_limit(scene: &Scene, hold: &Hold) -> u64 {
+    IdleLimit::new(scene).for_blocks_of(hold.block.cores)
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct IdleLimit {
+    cores: u64,
+    is_default: bool,
+}
+
+impl IdleLimit {
+    fn new(scene: &Scene) -> Self {
+        let (set, cores) = (scene.policy.holds.max_idle_cores, scene.snapshot.total_cores());
+        let default = HoldPolicy::DEFAULT_IDLE_SHARE.of(cores);
+        Self { cores: set.map_or(default, |limit| limit.of(cores)), is_default: set.is_none() }
+    }
+
+    pub fn for_blocks_of(self, cores: u32) -> u64 {
+        let least = u64::from(cores) * u64::from(BLOCKS_ALWAYS_ALLOWED);
+        if self.is_default { self.cores.max(least) } else { self.cores }
+    }
+}
 
 /// The limit that a block would overstep.
 #[derive(Clone, Copy, Debug)]
@@ -29,25 +53,29 @@ impl From<Refusal> for Reason {
 }
 
 /// What one more block takes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Expense {
     /// The cores of the job that it is for, which tell one width from another.
     pub cores: u32,
     /// The part of the farm that it gives to wide jobs, in cores.
     pub width: u64,
-    /// The cores that it leaves idle now; `None` while it only waits for the scheduler's cycle.
+    /// The cores that it leaves idle now; `None` while it passes from one wide job to the next.
     pub idle: Option<u64>,
+    /// The cores that it idles by its size, which the default limit always has room for.
+    pub block_cores: u32,
     pub is_new_block: bool,
+    /// Whether it is free already, so that it will idle no more than it does now.
+    pub is_free: bool,
     pub is_new_node: bool,
 }
 
 pub(super) struct Budget {
-    max_idle: u64,
-    idle: u64,
+    pub max_idle: IdleLimit,
+    pub idle: u64,
     /// Blocks that are gathering are, on average, half idle; that much is set by for each.
     idle_in_flight: u64,
     blocks_in_flight: u32,
-    idle_limit_is_default: bool,
+    largest_block: u32,
     max_nodes: u64,
     nodes: u64,
     max_wide: u64,
@@ -68,13 +96,12 @@ impl Budget {
         let waiting = waiting.map(|demand| demand.request).filter(|size| scene.is_wide(*size));
         let widths: BTreeSet<u32> =
             waiting.map(|size| size.cores).chain(scene.wide_cores.keys().copied()).collect();
-        let default_idle = HoldPolicy::DEFAULT_IDLE_SHARE.of(cores);
         Self {
-            max_idle: policy.max_idle_cores.map_or(default_idle, |limit| limit.of(cores)),
+            max_idle: IdleLimit::new(scene),
             idle: 0,
             idle_in_flight: 0,
             blocks_in_flight: 0,
-            idle_limit_is_default: policy.max_idle_cores.is_none(),
+            largest_block: 0,
             max_nodes: policy
                 .max_nodes
                 .map_or(u64::MAX, |it| it.of(scene.snapshot.nodes.len() as u64)),
@@ -95,18 +122,21 @@ impl Budget {
         if expense.is_new_node {
             self.allows_node()?;
         }
-        let within_idle_limit = match expense.idle {
-            Some(idle) if expense.is_new_block => {
-                self.idle_in_flight + idle.max(expense.width) <= self.max_idle
-            }
-            Some(idle) => idle == 0 || self.idle + idle <= self.max_idle,
-            None => !expense.is_new_block || self.idle + expense.width <= self.max_idle,
+        let Some(idle) = expense.idle else { return Ok(()) };
+        let allowed = self.max_idle.cores;
+        let within_idle_limit = match (expense.is_new_block, expense.is_free) {
+            (true, false) => self.idle_in_flight + idle.max(expense.width) <= allowed,
+            (true, true) => self.idle + idle <= allowed,
+            (false, _) => idle == 0 || self.idle + idle <= allowed,
         };
-        let is_exempt = self.idle_limit_is_default && self.blocks_in_flight < BLOCKS_ALWAYS_ALLOWED;
+        let two_blocks = self.max_idle.for_blocks_of(self.largest_block.max(expense.block_cores));
+        let is_exempt = self.max_idle.is_default
+            && self.blocks_in_flight < BLOCKS_ALWAYS_ALLOWED
+            && self.idle + idle <= two_blocks;
         if within_idle_limit || is_exempt {
             Ok(())
         } else {
-            Err(Refusal { limit: LimitKind::IdleCores, allowed: self.max_idle })
+            Err(Refusal { limit: LimitKind::IdleCores, allowed })
         }
     }
 
@@ -141,6 +171,7 @@ impl Budget {
             self.idle += idle;
             self.idle_in_flight += idle.max(expense.width / 2);
             self.blocks_in_flight += 1;
+            self.largest_block = self.largest_block.max(expense.block_cores);
         }
     }
 

@@ -26,12 +26,7 @@ pub(super) fn emit(scene: &Scene, mut layout: Layout, plan: &mut Plan) {
         };
         match (draft.filter(|draft| may_remove || !takes_away(draft)), held) {
             (Some(draft), _) => place(scene, node, draft, plan),
-            (None, Some(held)) if !may_remove => {
-                let wide_jobs =
-                    node.running.iter().filter(|job| held.hold.wide.is_met_by(job.size));
-                let in_blocks = wide_jobs.map(|job| job.size).sum();
-                plan.holds.push(status(node, &held.hold, in_blocks, Reason::LeftToLapse));
-            }
+            (None, Some(_)) if !may_remove => leave(node, layout.reopened.contains(&index), plan),
             (None, held) => {
                 let is_shown = node.holder(scene.now) == Some(&scene.policy.owner)
                     && !plan.memory.released.contains_key(&node.name);
@@ -42,6 +37,17 @@ pub(super) fn emit(scene: &Scene, mut layout: Layout, plan: &mut Plan) {
             }
         }
     }
+}
+
+/// Leaves a hold to lapse when it would have anyway.
+fn leave(node: &Node, reopens: bool, plan: &mut Plan) {
+    let Some(Held { hold, .. }) = plan.memory.holds.get_mut(&node.name) else { return };
+    if reopens {
+        (hold.exclusive, hold.max_closed_cores) = (false, None);
+        let action = Action::Hold { node: node.name.clone(), hold: hold.clone() };
+        plan.decisions.push(Decision { action, reason: Reason::LeftToLapse });
+    }
+    plan.holds.push(status(node, hold, hold.in_blocks(node), Reason::LeftToLapse));
 }
 
 fn place(scene: &Scene, node: &Node, draft: Draft, plan: &mut Plan) {
@@ -87,7 +93,9 @@ fn remember(held: &mut Held, draft: &Draft, node: &Node, now: Timestamp) {
         held.wanted_at = now;
     }
     held.free_since = since(held.free_since, has_free_block);
-    held.offered_since = since(held.offered_since, draft.blocks.ready > 0);
+    held.offered_since = since(held.offered_since, draft.is_offered(node));
+    held.lingering_since = since(held.lingering_since, draft.blocks.lingering > 0);
+    held.occupied_cores = draft.in_blocks.cores;
     held.gathering_since = since(held.gathering_since, is_gathering);
     held.backfill_until = held.backfill_until.or(draft.backfill_until).filter(|_| is_gathering);
     held.backfill_weighed_at = if draft.backfill_was_weighed {

@@ -49,7 +49,14 @@ pub(super) fn new_blocks(board: &mut Board, ledger: &mut Ledger, search: &mut Se
 /// No block for these jobs costs less than this, wherever it is.
 fn least_expense(demand: &Demand) -> Expense {
     let cores = demand.request.cores;
-    Expense { cores, width: cores.into(), idle: Some(0), is_new_block: true, is_new_node: false }
+    Expense {
+        cores,
+        width: cores.into(),
+        idle: Some(0),
+        block_cores: cores,
+        is_new_block: true,
+        ..Expense::default()
+    }
 }
 
 fn serve_one(

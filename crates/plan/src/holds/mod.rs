@@ -7,6 +7,7 @@ mod backfill;
 mod board;
 mod budget;
 mod by_node;
+mod close;
 mod emit;
 mod float;
 mod gather;
@@ -68,6 +69,9 @@ pub(crate) fn plan(
             Fate::HoldsDisabled
         }
     };
+    if is_active {
+        close::within_idle_limit(&mut board);
+    }
     let layout = board.finish();
     review::note_free_room(scene, ledger, &mut plan.memory);
     emit::emit(scene, layout, plan);

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Demand, Fate, Node, Reason, Threshold, Timestamp};
+use polder_model::{Demand, Fate, Hold, Node, Reason, Seconds, Threshold, Timestamp};
 
+use super::budget::idle_limit;
 use crate::ledger::Ledger;
-use crate::memory::{DemandBackOff, Memory};
+use crate::memory::{DemandBackOff, Held, Memory};
 use crate::scene::Scene;
 
 /// Bounds the memory of one class of demand.
@@ -27,6 +28,7 @@ pub(super) fn forget_the_past(scene: &Scene, memory: &mut Memory) {
                 held.backfill_until = None;
             }
         }
+        note_handover(scene, &scene.snapshot.nodes[index], held);
         let holder = scene.snapshot.nodes[index].holder(now);
         held.hold.until > now && holder.is_none_or(|owner| *owner == scene.policy.owner)
     });
@@ -41,13 +43,28 @@ pub(super) fn forget_the_past(scene: &Scene, memory: &mut Memory) {
     });
 }
 
+fn note_handover(scene: &Scene, node: &Node, held: &mut Held) {
+    let time = scene.policy.handover_time(scene.snapshot.match_period);
+    let is_recent =
+        |(_, since): &(u32, Timestamp)| (Seconds(0)..time).contains(&(scene.now - *since));
+    let (left, since) = held.handover.filter(is_recent).unwrap_or_default();
+    let occupied = held.hold.in_blocks(node).cores;
+    let before = std::mem::replace(&mut held.occupied_cores, occupied);
+    let left = left.saturating_add(before).saturating_sub(occupied);
+    held.handover = (left > 0).then_some((left, if occupied < before { scene.now } else { since }));
+}
+
 /// Finds the nodes whose free block the scheduler has left unused, and backs off whatever is to
 /// blame: the jobs if they start nowhere, and otherwise the node.
 pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Reason)> {
     let patience = scene.policy.unused_after(scene.snapshot.match_period);
     let overdue = memory.holds.iter().filter_map(|(name, held)| {
-        let since = held.offered_since.filter(|since| scene.now - *since >= patience)?;
-        Some((scene.snapshot.node_index(name)?, held.hold.wide, since))
+        let (since, index) = (held.offered_since?, scene.snapshot.node_index(name)?);
+        let waited = scene.now - since;
+        let is_overdue = waited >= patience
+            || (waited >= scene.policy.handover_time(scene.snapshot.match_period)
+                && cannot_wait(scene, &scene.snapshot.nodes[index], held));
+        is_overdue.then_some((index, held.hold.wide, since))
     });
     let mut unused = Vec::new();
     for (index, wide, since) in overdue.collect::<Vec<_>>() {
@@ -57,7 +74,8 @@ pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Rea
             continue;
         }
         let passed_over = offered().filter(|demand| {
-            scene.last_start(demand) < since && (scene.now - demand.waiting_since) * 2 >= patience
+            scene.last_start(demand) < since
+                && (scene.now - demand.waiting_since) * 2 >= patience.min(scene.now - since)
         });
         let classes =
             passed_over.filter_map(|it| scene.snapshot.job_classes.get(it.class as usize));
@@ -91,6 +109,14 @@ pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Rea
         unused.push((index, Reason::Unused { for_s: scene.now - since }));
     }
     unused
+}
+
+/// A node that can only be closed whole loses its block once it reaches the limit. Without a
+/// back-off, the same jobs would have one node after another emptied that far.
+fn cannot_wait(scene: &Scene, node: &Node, held: &Held) -> bool {
+    let hold = Hold { max_closed_cores: None, ..held.hold.clone() };
+    node.closes_whole
+        && u64::from(hold.idle_cores(node, hold.in_blocks(node))) > idle_limit(scene, &hold)
 }
 
 /// Notes since when each class of wide job has had free room without starting.

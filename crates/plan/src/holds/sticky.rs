@@ -1,6 +1,6 @@
 //! Keeps blocks that were costly to gather: for the next wide job, and through gaps in demand.
 
-use polder_model::{Resources, Threshold};
+use polder_model::{Fate, LimitKind, Node, Reason, Resources, Threshold};
 
 use super::board::{Block, BlockState, Board, Draft};
 use crate::forecast::value_at;
@@ -13,6 +13,7 @@ const CHANCE_WORTH_A_HOLD: f32 = 0.02;
 /// Keeps blocks that no job waits for just now, in case the next comes soon.
 pub(super) fn linger(board: &mut Board, ledger: &mut Ledger) {
     let (scene, linger) = (board.scene, board.scene.policy.linger());
+    let time_to_show = scene.policy.handover_time(scene.snapshot.match_period);
     for (index, held) in board.held_nodes() {
         let (node, wide, size) = (board.node(index), held.hold.wide, held.hold.block);
         let is_wanted = waiting_request(board, ledger, index, wide).is_some();
@@ -24,9 +25,15 @@ pub(super) fn linger(board: &mut Board, ledger: &mut Ledger) {
         while (board.pending(index) + size).cores <= board.cores_carried_over(index)
             && board.has_space(index, wide, size)
         {
-            // Half a block is kept only through a gap. While jobs wait, they have better ones.
+            // Half a block is kept only through a gap. While jobs wait, they have better ones,
+            // unless those turn out to be taken.
             let room = node.free - board.pending(index);
-            let is_worth_keeping = size.fits_in(room) || (room.cores > 0 && !is_wanted);
+            let is_in_doubt = || {
+                held.lingering_since.is_none_or(|since| scene.now - since < time_to_show)
+                    && counts_on_free_room(ledger, node, wide)
+            };
+            let is_worth_keeping =
+                size.fits_in(room) || (room.cores > 0 && (!is_wanted || is_in_doubt()));
             let block =
                 Block { node: index, wide, size, state: BlockState::Lingering, is_new: false };
             if !is_worth_keeping || board.add(block).is_err() {
@@ -40,8 +47,17 @@ pub(super) fn linger(board: &mut Board, ledger: &mut Ledger) {
     }
 }
 
-/// Holds the cores of running wide jobs, so that the next wide job inherits them. This leaves no
-/// core idle. Where wide jobs have more than their share, the excess is let go.
+/// Whether a job of this kind was counted against room that is free now. A job that has just
+/// started leaves the queue before its node shows it, so that room may be gone already.
+fn counts_on_free_room(ledger: &Ledger, node: &Node, wide: Threshold) -> bool {
+    ledger.outcomes().iter().any(|outcome| {
+        matches!(outcome.fate, Fate::FreeRoom | Fate::BlockReady { .. })
+            && wide.is_met_by(ledger.demand[outcome.demand].request_on(node))
+    })
+}
+
+/// Holds the cores of running wide jobs, so that the next wide job inherits them. Where wide jobs
+/// have more than their share, the excess is let go.
 pub(super) fn keep_occupied(board: &mut Board, ledger: &mut Ledger) {
     let mut drafts: Vec<(usize, Draft)> = (0..board.held.len())
         .filter(|index| !board.scene.wide_jobs[*index].is_empty())
@@ -78,11 +94,34 @@ pub(super) fn keep_occupied(board: &mut Board, ledger: &mut Ledger) {
             kept.push((index, draft, keep));
         }
     }
+    let mut idle = board.budget.idle as f32;
     for (index, draft, keep) in kept.into_iter().rev() {
+        let soon_idle = idle_by_next_cycle(board, index, &draft);
+        let allowed = board.budget.max_idle.for_blocks_of(draft.hold.block.cores);
+        if soon_idle > 0.0 && idle + soon_idle > allowed as f32 {
+            board
+                .layout
+                .dropped
+                .insert(index, Reason::OverLimit { limit: LimitKind::IdleCores, allowed });
+            continue;
+        }
+        idle += soon_idle;
         if board.held[index].is_some() || board.may_hold_more_nodes() {
             board.add_sticky(index, draft, keep);
         }
     }
+}
+
+/// A full node that closes whole keeps its wide jobs' cores only by keeping every core that comes
+/// free until the next cycle.
+fn idle_by_next_cycle(board: &Board, index: usize, draft: &Draft) -> f32 {
+    let (scene, node) = (board.scene, board.node(index));
+    if !node.closes_whole || node.free.cores > 0 {
+        return 0.0;
+    }
+    let interval = scene.policy.interval.0 as f32;
+    let others = node.running.iter().filter(|job| !draft.hold.wide.is_met_by(job.size));
+    others.map(|job| value_at(scene.outlook.ended_by(job), interval) * job.size.cores as f32).sum()
 }
 
 fn sticky_draft(board: &Board, ledger: &mut Ledger, index: usize) -> Option<Draft> {

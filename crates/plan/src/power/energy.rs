@@ -1,4 +1,5 @@
-//! Energy accounts: what the managed machines drew, against leaving them all on.
+//! Energy accounts: what the managed machines drew, against leaving on those that polder put to
+//! sleep. A machine that is off for any other reason saves nothing.
 //!
 //! The figures follow from the configured watts and each machine's state. Nothing is metered, and
 //! what a person's own work draws is left out of both sides.
@@ -21,7 +22,7 @@ pub struct Energy {
     pub used: EnergyUse,
     pub always_on: EnergyUse,
     pub currency: Name,
-    /// The draw at `until`, and what it would be with every machine on.
+    /// The draw at `until`, and what it would be had polder put none to sleep.
     pub watts: f64,
     pub always_on_watts: f64,
     /// The machines that are left out, since no watts are configured for them.
@@ -76,15 +77,18 @@ impl Energy {
             let nodes = machine.presence.iter().flat_map(|it| &it.nodes);
             let jobs = nodes.flat_map(|node| &snapshot.nodes[*node].running);
             let on = idle + per_busy_core * jobs.map(|job| f64::from(job.size.cores)).sum::<f64>();
-            self.always_on_watts += on;
-            self.watts += match plan.map(|plan| &plan.machines[index].state) {
-                Some(MachineState::Asleep { .. }) => asleep,
+            let (draw, is_off) = match plan.map(|plan| &plan.machines[index].state) {
+                Some(MachineState::Asleep { .. }) => (asleep, true),
                 Some(MachineState::Booting { .. } | MachineState::Switching { .. }) => {
-                    booting.max(idle)
+                    (booting.max(idle), false)
                 }
-                None if machine.presence.is_none() => asleep,
-                _ => on,
+                None if machine.presence.is_none() => (asleep, true),
+                _ => (on, false),
             };
+            let tracked = plan.and_then(|plan| plan.memory.power.machines.get(&machine.name));
+            let is_our_doing = tracked.is_some_and(|tracked| tracked.slept_by_us);
+            self.watts += draw;
+            self.always_on_watts += if is_off && !is_our_doing { asleep } else { on };
         }
     }
 

@@ -95,11 +95,32 @@ fn each_limit_is_checked() {
         over(LimitKind::HeldNodes, 4, 3)
     );
     assert_eq!(
-        violations(|it, _| it.policy.holds.max_idle_cores = "13".parse().ok()),
+        violations(|it, _| it.policy.holds.max_idle_cores = "13".parse().ok())[..1],
         over(LimitKind::IdleCores, 14, 13)
     );
     assert_eq!(
         violations(|it, _| it.policy.holds.max_wide_share = "20%".parse().ok()),
         over(LimitKind::WideShare, 32, 24)
+    );
+}
+
+#[test]
+fn a_rule_that_could_empty_its_node_past_the_idle_limit_is_caught() {
+    let found = violations(|world, _| world.policy.holds.max_idle_cores = "15".parse().ok());
+    assert_eq!(
+        found,
+        [Violation::OverLimit { limit: LimitKind::IdleCores, used: 16, allowed: 15 }]
+    );
+}
+
+#[test]
+fn a_free_block_counts_with_all_that_its_closed_node_leaves_idle() {
+    let mut world = World::new(16, &[12, 12]).without_limits();
+    world.queue("wide", cores(8), 2);
+    let plan = world.plan_only();
+    world.policy.holds.max_idle_cores = "20".parse().ok();
+    assert_eq!(
+        check(&world.snapshot, &world.memory, &plan, &world.policy, world.now),
+        [Violation::OverLimit { limit: LimitKind::IdleCores, used: 24, allowed: 20 }]
     );
 }

@@ -58,6 +58,26 @@ fn when_demand_falls_the_node_that_has_drained_least_is_released() {
 }
 
 #[test]
+fn a_job_that_has_left_the_queue_before_its_node_shows_it_costs_no_other_block() {
+    let mut world = World::new(8, &[8, 7]).without_limits();
+    world.queue("wide", cores(8), 2);
+    world.cycle();
+    world.queue("wide", cores(8), 1);
+    assert_eq!(world.cycles(1), NOTHING);
+
+    // Had the job only been removed, the second block would not be needed.
+    let memory = world.memory.clone();
+    assert_eq!(world.cycles(2), ["release n1"]);
+
+    world.memory = memory;
+    world.start(0, "wide", cores(8));
+    let plan = world.cycle();
+    assert!(
+        matches!(&world.fates(&plan, "wide")[..], [(1, Fate::Gathering { node, .. })] if &**node == "n1")
+    );
+}
+
+#[test]
 fn only_our_own_hold_is_released_and_others_drains_are_left_alone() {
     let mut world = World::new(16, &[7, 7, 7, 7, 0]).without_limits();
     world.snapshot.nodes[0].barrier = Some(Barrier::Draining { reason: "by admin".into() });

@@ -6,6 +6,7 @@ mod cloud;
 mod cloud_properties;
 mod forecasts;
 mod holds;
+mod idle_limit;
 mod limits;
 mod power;
 mod power_properties;

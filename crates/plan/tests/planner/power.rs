@@ -401,10 +401,11 @@ fn a_calendar_brings_machines_back_to_the_personality_for_teaching() {
 fn energy_is_counted_against_always_on_and_not_while_polder_is_away() {
     let tariff = "[[tariffs]]\nprice_per_kwh = 0.5\nco2_kg_per_kwh = 0.2\n";
     let watts = "watts = { asleep = 5, idle = 100, per_busy_core = 25 }";
-    let mut campus = campus(&format!("{tariff}{PCS}{watts}"), 2, false);
-    campus.pcs[0].is_awake = true;
+    let mut campus = campus(&format!("{tariff}{PCS}{watts}"), 3, true);
+    // Someone else has switched this one off, so it saves nothing.
+    campus.pcs[2].is_awake = false;
     campus.queue("alice", cores(1), 4);
-    campus.cycle();
+    campus.minutes(30);
     let mut energy = Energy::default();
     for minute in 0..=61 {
         campus.world.now = campus.world.now + Seconds::hours(i64::from(minute == 30));
@@ -413,7 +414,7 @@ fn energy_is_counted_against_always_on_and_not_while_polder_is_away() {
     }
     let saved = energy.saved();
     let figures = [energy.used.kwh, saved.kwh, saved.cost, saved.co2_kg];
-    assert_eq!(figures.map(|it| format!("{it:.4}")), ["0.2050", "0.0950", "0.0475", "0.0190"]);
+    assert_eq!(figures.map(|it| format!("{it:.4}")), ["0.2100", "0.0950", "0.0475", "0.0190"]);
     assert_eq!(energy.counted_s, Seconds::hours(1));
 }
 

@@ -121,10 +121,11 @@ proptest! {
     fn every_plan_keeps_the_promises_and_accounts_for_every_job(
         holds in policy(),
         free in prop::collection::vec(0..=16_u32, 6),
-        has_history in any::<bool>(),
+        (has_history, closes_whole) in any::<(bool, bool)>(),
         steps in prop::collection::vec(prop::collection::vec(event(), 0..4), 1..60),
     ) {
-        let mut world = World::new(16, &free);
+        let world = World::new(16, &free);
+        let mut world = if closes_whole { world.closing_nodes_whole() } else { world };
         world.policy.holds = holds;
         if has_history {
             world.teach(&[("narrow", 1, Seconds::hours(2)), ("quick", 1, Seconds(300)), ("wide", 8, Seconds(900))]);

@@ -58,6 +58,12 @@ impl World {
         self
     }
 
+    /// As on Slurm and PBS.
+    pub fn closing_nodes_whole(mut self) -> Self {
+        self.snapshot.nodes.iter_mut().for_each(|node| node.closes_whole = true);
+        self
+    }
+
     pub fn class(&mut self, owner: &str, cores: u32) -> u32 {
         let class = JobClass { owner: owner.into(), cores, ..JobClass::default() };
         let classes = &mut self.snapshot.job_classes;

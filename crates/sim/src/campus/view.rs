@@ -164,6 +164,7 @@ impl View {
             running: running.collect(),
             barrier: Some(barrier),
             hold: None,
+            closes_whole: false,
         }
     }
 

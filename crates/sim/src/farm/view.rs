@@ -76,6 +76,7 @@ impl Farm<'_> {
                 .hold
                 .as_ref()
                 .map(|(owner, hold)| SeenHold { owner: owner.clone(), until: hold.until }),
+            closes_whole: false,
         }
     }
 
