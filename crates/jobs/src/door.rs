@@ -48,6 +48,8 @@ pub struct Terms {
     /// For the directory's files, before compression.
     pub max_package_bytes: u64,
     pub class: String,
+    /// The longest that each section may run.
+    pub wall_seconds: Option<i64>,
     pub warnings: Vec<String>,
 }
 
@@ -57,6 +59,10 @@ pub struct Accepted {
     pub way: Way,
     pub sections: Numbers,
     pub class: String,
+    /// The longest that each section may run.
+    pub wall_seconds: Option<i64>,
+    /// The same for any two packages with the same files.
+    pub package_digest: Option<String>,
     pub output: String,
     /// False if the key had been used before, and this is that job.
     pub is_new: bool,

@@ -2,10 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use polder_model::Seconds;
 use polder_process::{folder_of, replace_file, sync_folder};
 use serde::de::DeserializeOwned;
@@ -16,6 +17,8 @@ use crate::{ErrorKind, OnFile, Result, refuse};
 
 /// Of job records and of scratch space.
 pub const FORMAT: u32 = 1;
+/// Begins the name of a file that is still being written.
+pub const PARTIAL: &str = ".polder-";
 
 /// Makes a folder, and any above it, that only this account can enter.
 pub fn make_private(folder: &Path) -> Result<()> {
@@ -36,7 +39,7 @@ pub fn write_script(path: &Path, text: &str) -> Result<()> {
 pub fn save(source: &mut dyn Read, length: u64, path: &Path, may_replace: bool) -> Result<()> {
     let mut write = || {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(".polder-").permissions(Permissions::from_mode(0o666));
+        builder.prefix(PARTIAL).permissions(Permissions::from_mode(0o666));
         let mut file = builder.tempfile_in(folder_of(path))?;
         copy_exactly(source, length, file.as_file_mut())?;
         if may_replace { file.persist(path) } else { file.persist_noclobber(path) }?;
@@ -59,7 +62,7 @@ pub fn copy_exactly(source: &mut dyn Read, length: u64, target: &mut File) -> io
 pub fn check_writable(folder: &Path) -> Result<()> {
     let write = || {
         fs::create_dir_all(folder)?;
-        NamedTempFile::with_prefix_in(".polder-", folder)?.write_all(b"test")
+        NamedTempFile::with_prefix_in(PARTIAL, folder)?.write_all(b"test")
     };
     write().on_file("write to", folder).map_err(|error| {
         ErrorKind::Invalid.saying(format!("{error}; choose another folder, or mend this one"))
@@ -72,13 +75,6 @@ pub fn check_owner(folder: &Path) -> Result<()> {
         refuse!(Forbidden, "{} is another account's; run this as that account", folder.display());
     }
     Ok(())
-}
-
-/// The end of a gzip file, which holds the CRC-32 and the length of its content.
-pub fn gzip_checksum(path: &Path) -> Option<u64> {
-    let (file, mut end) = (File::open(path).ok()?, [0; 8]);
-    file.read_exact_at(&mut end, file.metadata().ok()?.len().checked_sub(8)?).ok()?;
-    Some(u64::from_be_bytes(end))
 }
 
 pub fn have_same_content(one: &Path, other: &Path) -> bool {
@@ -161,4 +157,9 @@ pub fn random_hex(bytes: usize) -> Result<String> {
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The SHA-256 of a value's JSON.
+pub fn digest_of(value: &impl Serialize) -> String {
+    hex(digest(&SHA256, &serde_json::to_vec(value).unwrap_or_default()).as_ref())
 }

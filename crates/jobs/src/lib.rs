@@ -3,6 +3,7 @@
 //! A [`Desk`] keeps jobs in a folder and runs them on a queue. Commands reach it through a
 //! [`Door`], either in their own process or by way of the portal.
 
+pub mod archive;
 mod config;
 mod desk;
 mod door;
@@ -29,7 +30,7 @@ pub use error::{Error, ErrorKind, OnFile, Result};
 pub use mail::check_mail;
 pub use names::{check_user, job_name};
 pub use numbers::Numbers;
-pub use package::Contents;
+pub use package::{Contents, check_package};
 pub use peek::{Ender, Peek, Stream};
 pub use record::{Cause, Way};
 pub use report::{

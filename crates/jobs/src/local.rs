@@ -13,7 +13,8 @@ use std::thread;
 use std::time::Duration;
 
 use polder_batch::sections::{
-    Change, Event, Launch, LogWriters, OUTPUTS, OwnLog, Queue, RETURNED, Refusal, Room, WRAPPER,
+    Change, Event, Launch, LogWriters, OUTPUTS, Origin, OwnLog, Queue, RETURNED, Refusal, Room,
+    WRAPPER,
 };
 use polder_control::{BatchError, failed};
 use polder_model::Resources;
@@ -48,7 +49,11 @@ fn sandbox(launch: &Launch, position: usize) -> PathBuf {
 }
 
 impl Queue for LocalQueue {
-    fn machines(&self) -> Result<Vec<Room>, BatchError> {
+    fn origin(&self) -> Result<Origin, BatchError> {
+        Ok(Origin::of_this_host().with_environment())
+    }
+
+    fn machines(&self, _: Option<&Origin>) -> Result<Vec<Room>, BatchError> {
         let memory = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
             let kib = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
             u32::try_from(kib.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024).ok()
@@ -97,7 +102,7 @@ impl Queue for LocalQueue {
         Ok(command)
     }
 
-    fn keep_running(&self, _script: &Path) -> Result<(), BatchError> {
+    fn keep_running(&self, _: Option<&Origin>, _script: &Path) -> Result<(), BatchError> {
         Err(failed("this machine has no daemon to do that"))
     }
 
@@ -183,9 +188,8 @@ impl Driver<'_> {
         for file in files.iter().cloned().chain(own) {
             symlink(folder.join(&file), sandbox.join(file.rsplit('/').next().unwrap_or(&file)))?;
         }
-        // As on a worker, a section gets next to nothing of the user's environment.
-        let kept = std::env::vars_os()
-            .filter(|(name, _)| ["PATH", "HOME", "USER"].iter().any(|it| name == it));
+        let origin = self.launch.origin.clone();
+        let kept = origin.unwrap_or_else(|| Origin::default().with_environment()).environment;
         let mut wrapper = Command::new("/bin/sh");
         wrapper.arg(folder.join(WRAPPER)).arg(number).current_dir(&sandbox).env_clear().envs(kept);
         wrapper.env("POLDER_TENDER", std::process::id().to_string());

@@ -5,11 +5,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::files::hex;
+use crate::files::digest_of;
 use crate::names::{check_key, inner_path, is_plain};
 use crate::{DataFile, Error, Numbers, Result, refuse, url};
 
@@ -22,7 +21,8 @@ const MAX_INPUTS: usize = 100;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobSpec {
-    /// Chosen by the client. A second request with the same key gives the first one's job.
+    /// Chosen by the client. A second request with the same key gives the first one's job, or is
+    /// refused if anything but `output_access` differs.
     pub key: String,
     /// Letters, digits, `_`, `-` and `.`. The outputs' names begin with it.
     pub name: String,
@@ -65,7 +65,7 @@ pub struct UrlAccess {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retry {
-    /// A second request with the same key changes nothing more.
+    /// A second request with the same key changes nothing more, or is refused if it differs.
     pub key: String,
     /// By default, all that have no accepted output.
     pub sections: Option<Numbers>,
@@ -173,8 +173,7 @@ impl JobSpec {
 
     /// Tells a repeated request from another with the same key.
     pub(crate) fn fingerprint(&self) -> String {
-        let request = Self { output_access: UrlAccess::default(), ..self.clone() };
-        hex(digest(&SHA256, &serde_json::to_vec(&request).unwrap_or_default()).as_ref())
+        digest_of(&Self { output_access: UrlAccess::default(), ..self.clone() })
     }
 
     fn check_placeholders(&self) -> Result<()> {
@@ -187,6 +186,12 @@ impl JobSpec {
             refuse!(Invalid, "the command uses {{files}} or {{list}}; give --split or --input");
         }
         Ok(())
+    }
+}
+
+impl Retry {
+    pub(crate) fn fingerprint(&self) -> String {
+        digest_of(&Self { output_access: UrlAccess::default(), ..self.clone() })
     }
 }
 

@@ -60,7 +60,7 @@ pub fn checked(url: &str) -> Result<String> {
 pub fn settings(url: &str) -> String {
     let (scheme, authority, folder) = parts(url);
     let [scheme, authority, folder] = [scheme, authority, &folder].map(shell_word);
-    format!("scheme={scheme} authority={authority} folder={folder} token=$(date +%s)-$$\n")
+    format!("scheme={scheme} authority={authority} folder={folder} token=$mark-$(date +%s)-$$\n")
 }
 
 pub fn write_access(access: &UrlAccess, folder: &Path) -> Result<()> {
@@ -83,8 +83,10 @@ pub fn probe_url(url: &str, access: &UrlAccess) -> Result<Option<String>> {
     write_access(access, folder.path())?;
     fs::write(folder.path().join("probe"), "polder\n").on_file("write to", folder.path())?;
     let name = format!("polder-probe-{}", random_hex(6)?);
-    let script =
-        format!("{SCRIPT}{}send probe {name} && {{ drop {name} || true; }}", settings(url));
+    let script = format!(
+        "{SCRIPT}mark=probe\n{}send probe {name} && {{ drop {name} || true; }}",
+        settings(url)
+    );
     let runner =
         Runner { timeout: PROBE_TIMEOUT, max_output_bytes: 1 << 20, stop: Default::default() };
     let mut command = Command::new("/bin/sh");

@@ -115,10 +115,12 @@ impl Config {
     pub fn own_desk(&self, way: Way) -> Result<Desk> {
         let state_dir =
             self.own_state_dir.as_ref().context("you have no home folder; give --state-dir")?;
-        let tender = [self.command(Some(state_dir))?, vec!["job".into(), "tend".into()]].concat();
+        let program = Config::default().command(Some(state_dir))?;
+        let tender = [program, vec!["job".into(), "tend".into()]].concat();
+        let config_file = self.file.as_deref().map(absolute).transpose()?;
         // The volumes are the portal's.
         let scratch = ScratchConfig { volumes: Vec::new(), ..self.scratch.clone() };
-        self.desk(state_dir, scratch, Role::Personal { way, tender })
+        self.desk(state_dir, scratch, Role::Personal { way, tender, config_file })
     }
 
     pub fn portal_state_dir(&self) -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! What sectioned jobs need from a batch system.
 
+mod origin;
 mod own_log;
 mod policy;
 
@@ -12,6 +13,8 @@ use polder_control::{BatchError, failed};
 use polder_model::{Resources, Seconds};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::origin::variables;
+pub use self::origin::{Origin, Variables};
 pub use self::own_log::{LogWriters, OwnLog, Removals};
 pub(crate) use self::own_log::{names_in, replace_file};
 pub use self::policy::{Class, Group, SectionPolicy, Site};
@@ -30,8 +33,31 @@ const MAX_EVENT_BYTES: u64 = 16 << 20;
 
 /// Runs sections. Every call has a deadline.
 pub trait Queue: Send + Sync {
+    /// That of a job which this process submits.
+    fn origin(&self) -> Result<Origin, BatchError>;
+
+    /// That of a job whose record has none, if the files of its first launch tell.
+    fn recover_origin(&self, _first: &Launch) -> Result<Option<Origin>, BatchError> {
+        Ok(None)
+    }
+
+    /// Whether this is the job's own host, with tools that find the same queue. It asks no daemon.
+    fn is_home(&self, origin: &Origin) -> bool {
+        origin.is_this_host()
+    }
+
+    /// Tests that calls from elsewhere get to the job's own queue.
+    fn reach(&self, _origin: &Origin) -> Result<(), BatchError> {
+        Ok(())
+    }
+
     /// The machines that are up, at every site. An error never stands for "none".
-    fn machines(&self) -> Result<Vec<Room>, BatchError>;
+    fn machines(&self, origin: Option<&Origin>) -> Result<Vec<Room>, BatchError>;
+
+    /// The longest that the queue lets a section run, with the name of what sets that limit.
+    fn max_wall(&self, _origin: Option<&Origin>) -> Result<Option<(Seconds, String)>, BatchError> {
+        Ok(None)
+    }
 
     /// Queues all the sections or none, and gives the batch system's name for them.
     ///
@@ -61,8 +87,8 @@ pub trait Queue: Send + Sync {
         has_terminal: bool,
     ) -> Result<Command, BatchError>;
 
-    /// Has the batch system run a script on this host until it succeeds, through logouts and reboots.
-    fn keep_running(&self, script: &Path) -> Result<(), BatchError>;
+    /// Has the queue run a script on its own host until it succeeds, through logouts and reboots.
+    fn keep_running(&self, origin: Option<&Origin>, script: &Path) -> Result<(), BatchError>;
 
     /// Starts running a launch in this process, where no daemon does. It may be called again.
     fn drive(&self, _launch: &Launch) {}
@@ -73,11 +99,15 @@ pub trait Queue: Send + Sync {
 pub struct Launch {
     /// Letters and digits, unique to it.
     pub tag: String,
+    /// With none, that of this process.
+    pub origin: Option<Origin>,
     /// Holds the wrapper and [`RETURNED`], and gets [`EVENTS`].
     pub folder: PathBuf,
     /// This and the class, group, user and sites are plain names: no quote, comma or space.
     pub name: String,
     pub class: String,
+    /// The classes whose caps it counts against.
+    pub caps: Vec<String>,
     pub group: Option<String>,
     /// Whose fair share it uses.
     pub user: String,

@@ -47,9 +47,9 @@ pub struct Site {
 
 impl SectionPolicy {
     /// The classes whose caps a section of `class` counts against.
-    pub fn caps_of<'a>(&'a self, class: &str) -> Vec<&'a str> {
+    pub fn caps_of(&self, class: &str) -> Vec<String> {
         let count = self.classes.iter().position(|(name, _)| name == class).map_or(0, |at| at + 1);
         let capped = self.classes[..count].iter().filter(|(_, it)| it.max_share.is_some());
-        capped.map(|(name, _)| name.as_str()).collect()
+        capped.map(|(name, _)| name.clone()).collect()
     }
 }

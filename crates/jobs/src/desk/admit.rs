@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polder_batch::sections::{Class, Room};
+use polder_batch::sections::{Class, Origin, Room};
 use polder_model::{Resources, Seconds, count};
 
 use super::Desk;
@@ -36,6 +36,19 @@ pub(super) struct Wishes<'a> {
     pub cores: u32,
     pub memory_mib: u32,
     pub disk_mib: Option<u32>,
+}
+
+impl Wishes<'_> {
+    pub fn validate(&self) -> Result<()> {
+        if !(1..=MAX_CORES).contains(&self.cores) {
+            refuse!(Invalid, "a section may have from 1 to {MAX_CORES} cores, on one machine");
+        }
+        if self.memory_mib == 0 || self.disk_mib == Some(0) || self.wall.is_some_and(|it| it.0 <= 0)
+        {
+            refuse!(Invalid, "memory, disk and time must each be above 0");
+        }
+        Ok(())
+    }
 }
 
 impl Limits {
@@ -76,10 +89,12 @@ impl Desk {
         let mut warnings = Vec::new();
         let parts = self.share_dataset(spec, &mut warnings)?;
         check_arguments(spec, &parts, &inputs)?;
+        let origin = self.origin()?;
+        let limits = self.within_queue(self.way(), origin, limits)?;
         let places: BTreeSet<_> = parts.iter().map(|part| &part.sites[..]).collect();
         let request = limits.request(inputs.most_mib());
         for sites in if places.is_empty() { BTreeSet::from([&[][..]]) } else { places } {
-            warnings.extend(self.check_machines(self.way(), request, sites)?);
+            warnings.extend(self.check_machines(self.way(), origin, request, sites)?);
         }
         warnings.dedup();
         let destination = self.check_destination(user, &spec.output, 1)?;
@@ -113,12 +128,7 @@ impl Desk {
 
     pub(super) fn limits(&self, wishes: &Wishes) -> Result<Limits> {
         let Wishes { cores, memory_mib, disk_mib, wall, .. } = *wishes;
-        if !(1..=MAX_CORES).contains(&cores) {
-            refuse!(Invalid, "a section may have from 1 to {MAX_CORES} cores, on one machine");
-        }
-        if memory_mib == 0 || disk_mib == Some(0) || wall.is_some_and(|it| it.0 <= 0) {
-            refuse!(Invalid, "memory, disk and time must each be above 0");
-        }
+        wishes.validate()?;
         let classes = &self.policy.classes;
         let needed = wall.unwrap_or_default();
         let first = |fits: &dyn Fn(&Class) -> bool| classes.iter().find(|(_, class)| fits(class));
@@ -139,6 +149,7 @@ impl Desk {
         };
         Ok(Limits {
             class: name.clone(),
+            caps: Some(self.policy.caps_of(name)),
             cores,
             memory_mib,
             disk_mib,
@@ -146,6 +157,23 @@ impl Desk {
             is_wall_chosen: wall.is_some(),
             cpu: class.cpu * cores.into(),
         })
+    }
+
+    /// Cuts a class's wall time to what the queue allows, so that the limit shown is the true one.
+    pub(super) fn within_queue(
+        &self,
+        way: Way,
+        origin: Option<&Origin>,
+        limits: Limits,
+    ) -> Result<Limits> {
+        match self.queue(way).max_wall(origin)?.filter(|(wall, _)| *wall < limits.wall) {
+            Some((wall, what)) if limits.is_wall_chosen => refuse!(
+                Invalid,
+                "{what} allows {wall}; ask for less with --time, or submit with another SBATCH_PARTITION"
+            ),
+            Some((wall, _)) => Ok(Limits { wall, ..limits }),
+            None => Ok(limits),
+        }
     }
 
     fn check_group(&self, user: &str, group: &str) -> Result<()> {
@@ -204,32 +232,39 @@ impl Desk {
     }
 
     /// The machines at these sites that may run this desk's sections, whatever their size.
-    pub(super) fn open_machines(&self, way: Way, sites: &[String]) -> Result<Vec<Room>> {
+    pub(super) fn open_machines(
+        &self,
+        way: Way,
+        origin: Option<&Origin>,
+        sites: &[String],
+    ) -> Result<Vec<Room>> {
         let is_open = |room: &&Room| {
             let is_there =
                 |site: &String| room.site.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(site));
             (sites.is_empty() || sites.iter().any(is_there))
                 && (room.has_slot_users || !self.needs_slot_users())
         };
-        Ok(self.machines(way)?.iter().filter(is_open).cloned().collect())
+        Ok(self.machines(way, origin)?.iter().filter(is_open).cloned().collect())
     }
 
     /// Gives a warning where a machine that fits may yet come.
     pub(super) fn check_machines(
         &self,
         way: Way,
+        origin: Option<&Origin>,
         request: Resources,
         sites: &[String],
     ) -> Result<Option<String>> {
-        let rooms = self.open_machines(way, sites)?;
+        let rooms = self.open_machines(way, origin, sites)?;
         if rooms.iter().any(|room| request.fits_in(room.total)) {
             return Ok(None);
         }
         let at =
             if sites.is_empty() { String::new() } else { format!(" at {}", sites.join(" or ")) };
         let Some(largest) = rooms.iter().map(|room| room.total).max() else {
-            let is_unsafe =
-                self.needs_slot_users() && sites.is_empty() && !self.machines(way)?.is_empty();
+            let is_unsafe = self.needs_slot_users()
+                && sites.is_empty()
+                && !self.machines(way, origin)?.is_empty();
             if is_unsafe && !self.setup.farm_may_grow {
                 refuse!(
                     Conflict,

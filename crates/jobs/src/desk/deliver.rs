@@ -5,12 +5,20 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Desk, Locked};
-use crate::files::{gzip_checksum, have_same_content, save};
+use crate::files::{have_same_content, save};
 use crate::record::{Cause, Failure, Job, Outcome, Output, Phase, Progress};
-use crate::{Destination, Download, OnFile, Result, refuse};
+use crate::{Destination, Download, OnFile, Result, archive};
 
 /// After this the job's lock is let go for a moment, so that `kill` need not wait for them all.
 const TURN: Duration = Duration::from_secs(2);
+
+impl Output {
+    /// A quick test, which reads only the file's end.
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|it| it.len() == self.bytes)
+            && archive::checksum(path) == self.checksum
+    }
+}
 
 impl Desk {
     /// Gives the archives that are no longer needed once the progress is stored.
@@ -56,31 +64,54 @@ impl Desk {
         let is_url = |at: usize| matches!(progress.destinations[at], Destination::Url(_));
         let (own, present) = (progress.rounds[round].destination, progress.destinations.len() - 1);
         let returned = archive.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0);
-        let checksum = returned.as_ref().and_then(|_| gzip_checksum(archive));
-        let output =
-            |destination, bytes| Some(Output { destination, round, is_failure, bytes, checksum });
+        let checksum = returned.as_ref().and_then(|_| archive::checksum(archive));
+        let kept = |bytes| Output {
+            destination: None,
+            round,
+            is_failure,
+            is_renamed: false,
+            bytes,
+            checksum,
+        };
         let uploaded = outcome.uploaded_bytes.filter(|_| is_url(own));
         if returned.is_some() || uploaded.is_some() {
             self.discard_earlier(job, progress, index);
         }
-        let bytes = match (uploaded, returned) {
-            (Some(bytes), _) => return (output(Some(own), bytes), None),
-            (None, Some(returned)) => returned.len(),
+        let kept = match (uploaded, returned) {
+            (Some(bytes), _) => {
+                let is_renamed = outcome.is_renamed;
+                return (Some(Output { destination: Some(own), is_renamed, ..kept(bytes) }), None);
+            }
+            (None, Some(returned)) => kept(returned.len()),
             (None, None) => {
                 return (None, Some(Failure::new(Cause::Worker, "no archive came back")));
             }
         };
         let at = if is_url(present) { own } else { present };
-        let placed = match is_url(at) {
-            true => Err(outcome.upload_error.clone().unwrap_or_default()),
-            false => {
-                let name = job.output_name(section.number, is_failure);
-                self.place(job, &progress.destinations[at], &name, archive).map_err(|it| it.message)
-            }
+        let failed = |cause| (Some(kept), Some(Failure::new(Cause::Destination, cause)));
+        if is_url(at) {
+            return failed(outcome.upload_error.clone().unwrap_or_default());
+        }
+        let place = |is_renamed| {
+            let output = Output { destination: Some(at), is_renamed, ..kept };
+            let name = job.output_name(section.number, output);
+            self.place(job, &progress.destinations[at], &name, archive)
+                .map(|is_placed| is_placed.then_some(output))
+        };
+        // A script would take the other file for its result, so the user hears of it first. Only
+        // their `retry` brings an archive here a second time.
+        let may_rename = section.output.is_some_and(|earlier| earlier.round == round);
+        let placed = match place(false) {
+            Ok(None) if may_rename => place(true),
+            placed => placed,
         };
         match placed {
-            Ok(()) => (output(Some(at), bytes), None),
-            Err(cause) => (output(None, bytes), Some(Failure::new(Cause::Destination, cause))),
+            Ok(Some(output)) => (Some(output), None),
+            Ok(None) => failed(format!(
+                "another {} is already there; unless you move it away, `retry` gives this one another name",
+                job.output_name(section.number, kept)
+            )),
+            Err(error) => failed(error.message),
         }
     }
 
@@ -89,44 +120,56 @@ impl Desk {
         let section = &progress.sections[index];
         let Some(earlier) = section.output.filter(|it| it.round != section.round) else { return };
         let path = self.place_of(job, progress, section.number, earlier);
-        let Some(path) = path.filter(|it| it.metadata().is_ok_and(|it| it.len() == earlier.bytes))
-        else {
+        let is_own = |path: &PathBuf| {
+            earlier.is_at(path)
+                && archive::mark(path).is_none_or(|mark| mark == job.mark(section.number))
+                && archive::is_intact(path)
+        };
+        // One that polder keeps is its own, whatever state it is in.
+        let Some(path) = path.filter(|path| earlier.destination.is_none() || is_own(path)) else {
             return;
         };
         match earlier.destination.map(|at| &progress.destinations[at]) {
             Some(Destination::Scratch(folder)) => {
-                let name = job.output_name(section.number, earlier.is_failure);
+                let name = job.output_name(section.number, earlier);
                 let _ = self.scratch.remove(&job.user, &format!("{folder}/{name}"), false);
             }
             _ => drop(fs::remove_file(path)),
         }
     }
 
-    /// It may be repeated, and never replaces another file.
+    /// It may be repeated, and never replaces another file: it gives false if one has the name.
     fn place(
         &self,
         job: &Job,
         destination: &Destination,
         name: &str,
         archive: &Path,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        job.check_visible(destination)?;
         let target = self.path_in(job, destination, name).unwrap_or_default();
-        if have_same_content(archive, &target) {
-            return Ok(());
-        }
-        if target.symlink_metadata().is_ok() {
-            refuse!(Conflict, "{name} is already there, with other content; move it away");
+        let is_taken = || target.symlink_metadata().is_ok();
+        if is_taken() {
+            return Ok(target.is_file() && have_same_content(archive, &target));
         }
         let Download { bytes, mut content } = Download::of_file(archive)?;
-        match destination {
-            Destination::Scratch(folder) => {
-                self.scratch.put(&job.user, &format!("{folder}/{name}"), bytes, &mut content)
-            }
+        let stored = match destination {
+            Destination::Scratch(folder) => self.scratch.store(
+                &job.user,
+                &format!("{folder}/{name}"),
+                bytes,
+                &mut content,
+                false,
+            ),
             _ => {
                 let folder = target.parent().unwrap_or(&target);
                 fs::create_dir_all(folder).on_file("make", folder)?;
                 save(&mut content, bytes, &target, false)
             }
+        };
+        match stored {
+            Err(_) if is_taken() => Ok(target.is_file() && have_same_content(archive, &target)),
+            stored => stored.map(|()| true),
         }
     }
 
@@ -147,11 +190,9 @@ impl Desk {
         output: Output,
     ) -> Option<PathBuf> {
         match output.destination {
-            Some(at) => self.path_in(
-                job,
-                &progress.destinations[at],
-                &job.output_name(section, output.is_failure),
-            ),
+            Some(at) => {
+                self.path_in(job, &progress.destinations[at], &job.output_name(section, output))
+            }
             None => Some(self.store.folder(job.id).returned(output.round, section, "tar.gz")),
         }
     }

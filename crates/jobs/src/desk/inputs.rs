@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use polder_model::{count, shell_word};
 
 use super::Desk;
-use crate::files::make_private;
+use crate::files::{digest_of, make_private};
 use crate::split::Part;
 use crate::{DataFile, OnFile, Result, refuse};
 
@@ -44,6 +44,16 @@ impl Inputs {
     pub fn most(&self, measure: impl Fn(&str, u64) -> u64) -> u64 {
         let sum = |files: &Files| files.iter().map(|(name, it)| measure(name, it.1)).sum::<u64>();
         sum(&self.common) + self.own.values().map(sum).max().unwrap_or(0)
+    }
+
+    /// Of each file's name, size and time of change. Reading them all would take too long.
+    pub fn digest(&self) -> String {
+        let facts = |(name, (path, bytes)): (&String, &(PathBuf, u64))| {
+            let changed = path.metadata().map(|it| (it.mtime(), it.mtime_nsec())).ok();
+            (name.clone(), *bytes, changed)
+        };
+        let files = self.common.iter().chain(self.own.values().flatten());
+        digest_of(&files.map(facts).collect::<Vec<_>>())
     }
 
     fn add(&mut self, section: Option<u32>, path: PathBuf, bytes: u64) -> Result<()> {
@@ -150,11 +160,10 @@ impl Desk {
         for (index, section) in progress.sections.iter().enumerate() {
             let output = section.output.filter(|output| !output.is_failure);
             let found = output.and_then(|it| {
-                Some((self.place_of(&job, &progress, section.number, it)?, it.bytes))
+                let path = self.place_of(&job, &progress, section.number, it)?;
+                it.is_at(&path).then_some((path, it.bytes))
             });
-            let Some((path, bytes)) =
-                found.filter(|(path, _)| section.failure.is_none() && path.is_file())
-            else {
+            let Some((path, bytes)) = found.filter(|_| section.failure.is_none()) else {
                 let number = section.number;
                 refuse!(
                     Conflict,

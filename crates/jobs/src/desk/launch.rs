@@ -44,9 +44,15 @@ impl Desk {
         };
         Launch {
             tag: format!("{}r{index}", job.nonce),
+            origin: job.origin.clone(),
             folder: folder.round(index),
             name: format!("{}-{}", job.name, job.id),
             class: round.limits.class.clone(),
+            caps: round
+                .limits
+                .caps
+                .clone()
+                .unwrap_or_else(|| self.policy.caps_of(&round.limits.class)),
             group: job.group.clone(),
             user: job.user.clone(),
             needs_slot_user: self.needs_slot_users(),
@@ -54,13 +60,17 @@ impl Desk {
             wall: round.limits.wall,
             cpu: round.limits.cpu,
             is_wall_chosen: round.limits.is_wall_chosen,
-            max_output_mib: self.setup.jobs.max_output.0,
+            max_output_mib: self.max_output_mib(job),
             avoid_rented: job.avoid_rented,
             avoid_spot: job.avoid_spot,
             files: shared.map(|name| format!("../{name}")).chain([SETTINGS.into()]).collect(),
             own_files: job.has_own_inputs.then(|| "../inputs".into()),
             sections: round.sections.as_slice().iter().map(placement).collect(),
         }
+    }
+
+    fn max_output_mib(&self, job: &Job) -> u64 {
+        job.max_output_mib.unwrap_or(self.setup.jobs.max_output.0)
     }
 
     /// An error means that nothing was queued. Where that is in doubt, the tender finds out.
@@ -131,17 +141,19 @@ impl Desk {
         let round = &progress.rounds[index];
         let limits = &round.limits;
         let mut text = format!(
-            "prefix={} digits={} is_retry={}\n\
+            "prefix={} other_prefix={} mark={} digits={} is_retry={}\n\
              max_wall={} max_cpu={} max_memory_kib={} max_disk_kib={} max_output_bytes={}\n\
              export POLDER_JOB={} POLDER_SECTIONS={} POLDER_CORES={}\n",
             shell_word(&format!("{}-{}", job.name, job.id)),
+            shell_word(&job.other_prefix()),
+            shell_word(&job.mark_start()),
             job.digits,
             if index > 0 { "1" } else { "" },
             limits.wall.0,
             limits.cpu.0,
             u64::from(limits.memory_mib) * 1024 * MEMORY_PERCENT / 100,
             limits.disk_mib.map_or(String::new(), |mib| (u64::from(mib) * 1024).to_string()),
-            self.setup.jobs.max_output.0 << 20,
+            self.max_output_mib(job) << 20,
             job.id,
             progress.sections.len(),
             limits.cores,

@@ -3,7 +3,9 @@
 mod admit;
 mod deliver;
 mod inputs;
+mod key;
 mod launch;
+mod reach;
 mod retry;
 mod status;
 mod submit;
@@ -13,10 +15,10 @@ mod visit;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use polder_batch::sections::{Queue, Room, SectionPolicy};
+use polder_batch::sections::{Origin, Queue, Room, SectionPolicy};
 
 pub use self::tend::Watch;
 pub use self::visit::Visit;
@@ -47,8 +49,10 @@ pub enum Role {
     Personal {
         /// For new jobs.
         way: Way,
-        /// The command that starts a tender, less the job's id.
+        /// The command that starts a tender, less the job's id and config.
         tender: Vec<String>,
+        /// An absolute path.
+        config_file: Option<PathBuf>,
     },
     /// Many users' jobs, all tended by this process.
     Portal {
@@ -66,6 +70,7 @@ pub struct Desk {
     store: Store,
     scratch: Scratch,
     local: LocalQueue,
+    origin: OnceLock<Origin>,
     machines: Mutex<Option<Survey>>,
     reasons: Mutex<HashMap<u64, (Instant, String)>>,
 }
@@ -80,6 +85,7 @@ pub struct QueueState {
 
 struct Survey {
     way: Way,
+    origin: Option<Origin>,
     taken: Instant,
     rooms: Arc<Vec<Room>>,
 }
@@ -100,6 +106,7 @@ impl Desk {
             store: Store::new(&setup.state_dir),
             scratch: Scratch::new(&setup.state_dir, setup.scratch.clone()),
             local: LocalQueue::new(&setup.state_dir),
+            origin: OnceLock::new(),
             machines: Mutex::default(),
             reasons: Mutex::default(),
             setup,
@@ -120,7 +127,7 @@ impl Desk {
     }
 
     pub fn queue_state(&self) -> Result<QueueState> {
-        let rooms = self.machines(self.way())?;
+        let rooms = self.machines(self.way(), None)?;
         Ok(QueueState {
             cores: rooms.iter().map(|room| u64::from(room.total.cores)).sum(),
             free_cores: rooms.iter().map(|room| u64::from(room.free.cores)).sum(),
@@ -151,17 +158,24 @@ impl Desk {
         matches!(self.setup.role, Role::Portal { needs_slot_users: true, .. })
     }
 
-    fn machines(&self, way: Way) -> Result<Arc<Vec<Room>>> {
+    fn machines(&self, way: Way, origin: Option<&Origin>) -> Result<Arc<Vec<Room>>> {
         if way == Way::Local {
-            return Ok(self.local.machines()?.into());
+            return Ok(self.local.machines(origin)?.into());
         }
         let mut known = self.machines.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_fresh = |it: &&Survey| it.way == way && it.taken.elapsed() < ANSWERS_LAST;
+        let is_fresh = |it: &&Survey| {
+            it.way == way && it.origin.as_ref() == origin && it.taken.elapsed() < ANSWERS_LAST
+        };
         if let Some(survey) = known.as_ref().filter(is_fresh) {
             return Ok(survey.rooms.clone());
         }
-        let rooms = Arc::new(self.queue(way).machines()?);
-        *known = Some(Survey { way, taken: Instant::now(), rooms: rooms.clone() });
+        let rooms = Arc::new(self.queue(way).machines(origin)?);
+        *known = Some(Survey {
+            way,
+            origin: origin.cloned(),
+            taken: Instant::now(),
+            rooms: rooms.clone(),
+        });
         Ok(rooms)
     }
 

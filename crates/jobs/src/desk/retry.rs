@@ -1,7 +1,9 @@
 //! Ends sections, and runs again those that could now do better.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
+use polder_batch::sections::Origin;
 use polder_model::Seconds;
 
 use super::admit::Wishes;
@@ -9,21 +11,53 @@ use super::launch::PACKAGE;
 use super::{Desk, Locked};
 use crate::names::check_key;
 use crate::record::{Cause, Failure, Limits, Mail, Phase, Progress};
-use crate::{Changed, Destination, Numbers, Result, Retry, refuse};
+use crate::{Changed, Destination, Numbers, Result, Retry, Way, refuse};
 
 impl Desk {
     pub fn kill(&self, user: &str, id: u64, chosen: Option<&Numbers>) -> Result<Changed> {
         let mut locked = self.lock_job(user, id)?;
         check_chosen(id, &locked.progress, chosen)?;
-        if locked.progress.rounds.iter().all(|round| round.is_launched) {
+        if !locked.progress.has_ended() {
+            self.reach(&locked.job)?;
+        }
+        let is_visible = locked.job.check_all_visible(&locked.progress).is_ok();
+        if is_visible && locked.progress.rounds.iter().all(|round| round.is_launched) {
             // What has just finished keeps its output.
             self.advance(&mut locked)?;
         }
+        self.check_in_this_queue(&locked)?;
         let sections = locked.progress.kill(chosen);
         if sections.as_slice().is_empty() {
             return Ok(Changed::default());
         }
-        self.carry_out(&mut locked, sections)
+        if self.is_home(&locked.job) {
+            self.summon_for_change(&locked)?;
+            return self.carry_out(&mut locked, sections);
+        }
+        // Nothing here would keep trying, so the kill is stored only once the queue has been told.
+        for index in 0..locked.progress.rounds.len() {
+            if !locked.progress.rounds[index].is_over {
+                self.follow(&mut locked, index).map_err(|error| locked.job.unreachable(error))?;
+            }
+        }
+        locked.folder.write_progress(&locked.progress)?;
+        // The sections have ended in any case. A tender has only the rest to see to.
+        let _ = self.summon(&locked);
+        Ok(Changed { sections, notes: Vec::new() })
+    }
+
+    /// For a record that does not name its schedd.
+    fn check_in_this_queue(&self, Locked { job, progress, .. }: &Locked) -> Result<()> {
+        if job.origin.is_some() || job.way != Way::HtCondor || self.is_portal() {
+            return Ok(());
+        }
+        for index in (0..progress.rounds.len()).filter(|it| progress.has_queued(*it)) {
+            let launch = self.launch_of(job, progress, index);
+            if progress.rounds[index].is_launched && self.queue(job.way).find(&launch)?.is_none() {
+                return Err(job.unreachable("this host's schedd does not have it"));
+            }
+        }
+        Ok(())
     }
 
     pub fn retry(&self, user: &str, id: u64, retry: &Retry) -> Result<Changed> {
@@ -33,11 +67,19 @@ impl Desk {
         if let Some((_, sections)) =
             locked.progress.last_retry.as_ref().filter(|(key, _)| *key == retry.key)
         {
+            let first = locked.progress.last_retry_fingerprint.as_ref();
+            if first.is_some_and(|it| *it != retry.fingerprint()) {
+                refuse!(Conflict, "another retry of job {id} has that key; use a new key");
+            }
             return Ok(Changed { sections: sections.clone(), notes: Vec::new() });
         }
         check_chosen(id, &locked.progress, retry.sections.as_ref())?;
+        self.settle_origin(&mut locked, retry)?;
+        self.reach(&locked.job)?;
+        locked.job.check_all_visible(&locked.progress)?;
         self.advance(&mut locked)?;
         let Locked { job, folder, progress, .. } = &mut locked;
+        let (way, origin) = (job.way, job.origin.as_ref());
         let present = progress.destinations.last().map(ToString::to_string).unwrap_or_default();
         // What a section left when it failed for another cause is replaced, so it need not fit.
         let undelivered = progress.sections.iter().filter(|section| {
@@ -50,6 +92,7 @@ impl Desk {
         let is_url = matches!(destination, Destination::Url(_));
 
         let mut rounds: Vec<(Limits, Vec<u32>)> = Vec::new();
+        let mut new_limits = BTreeMap::new();
         let (mut redelivered, mut held_back) = (Vec::new(), BTreeMap::<_, Vec<u32>>::new());
         for section in &progress.sections {
             let is_chosen = retry.sections.as_ref().is_none_or(|it| it.contains(section.number));
@@ -63,13 +106,26 @@ impl Desk {
                 redelivered.push(section.number);
                 continue;
             }
-            let limits = self.changed_limits(before, retry)?;
+            let limits = match new_limits.entry(section.round) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.within_queue(
+                    way,
+                    origin,
+                    self.changed_limits(before, retry)?,
+                )?),
+            }
+            .clone();
             if let Some(need) = need(cause, before, &limits, retry).filter(|_| !retry.force) {
                 held_back.entry(need).or_default().push(section.number);
             } else if let Some((_, numbers)) = rounds.iter_mut().find(|(same, _)| *same == limits) {
                 numbers.push(section.number);
             } else {
-                self.check_machines(job.way, limits.request(job.least_disk_mib), &section.sites)?;
+                self.check_machines(
+                    way,
+                    origin,
+                    limits.request(job.least_disk_mib),
+                    &section.sites,
+                )?;
                 rounds.push((limits, vec![section.number]));
             }
         }
@@ -103,16 +159,49 @@ impl Desk {
             (section.phase, section.failure) = (Phase::Returned, None);
         }
         progress.last_retry = Some((retry.key.clone(), sections.clone()));
+        progress.last_retry_fingerprint = Some(retry.fingerprint());
         (progress.ended, progress.mail) = (None, Mail::None);
+        self.summon_for_change(&locked)?;
         let mut changed = self.carry_out(&mut locked, sections)?;
         changed.notes.extend(notes);
         Ok(changed)
     }
 
+    /// Gives an origin to a record that has none. A local job that has ended moves to this host if
+    /// its user insists, since a host's name can change for good.
+    fn settle_origin(&self, locked: &mut Locked, retry: &Retry) -> Result<()> {
+        let Locked { job, folder, progress, .. } = locked;
+        match &job.origin {
+            None => {
+                job.origin =
+                    self.queue(job.way).recover_origin(&self.launch_of(job, progress, 0))?
+            }
+            Some(origin) if job.way == Way::Local && !origin.is_this_host() => {
+                if folder.try_lock_tender()?.is_none() {
+                    return Ok(());
+                }
+                if !(retry.force && progress.has_ended()) {
+                    return Err(job.unreachable("once it has ended, `retry --force` moves it here"));
+                }
+                job.origin = Some(Origin { host: Origin::of_this_host().host, ..origin.clone() });
+            }
+            Some(_) => return Ok(()),
+        }
+        folder.write_job(job)
+    }
+
+    fn summon_for_change(&self, locked: &Locked) -> Result<()> {
+        let (id, was_active) = (locked.job.id, self.store.is_active(locked.job.id));
+        self.store.activate(id)?;
+        self.summon(locked).inspect_err(|_| {
+            if !was_active {
+                self.store.deactivate(id);
+            }
+        })
+    }
+
     /// Stores a change before acting on it, and leaves the rest to a tender.
     fn carry_out(&self, locked: &mut Locked, sections: Numbers) -> Result<Changed> {
-        self.store.activate(locked.job.id)?;
-        self.summon(locked)?;
         locked.progress.rounds.iter_mut().for_each(|round| round.trouble = None);
         locked.folder.write_progress(&locked.progress)?;
         self.advance(locked)?;
@@ -133,6 +222,15 @@ impl Desk {
             disk_mib: retry.disk_mib.or(before.disk_mib),
         };
         if class.is_none() && wall.is_none() {
+            // This command may have found another config than the submission did.
+            if !self.is_portal() {
+                let Wishes { memory_mib, disk_mib, .. } = wishes;
+                return wishes.validate().map(|()| Limits {
+                    memory_mib,
+                    disk_mib,
+                    ..before.clone()
+                });
+            }
             (wishes.class, wishes.wall) =
                 (Some(&*before.class), before.is_wall_chosen.then_some(before.wall));
         }

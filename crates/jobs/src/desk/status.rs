@@ -10,7 +10,7 @@ use polder_model::count;
 
 use super::{ANSWERS_LAST, Desk};
 use crate::record::{Cause, Failure, Job, Mail, Outcome, Phase, Progress, Section};
-use crate::report::{self, MailReport, MailState, Measures, OutputFile};
+use crate::report::{self, MailReport, MailState, Measures, OutputFile, Renamed};
 use crate::{
     Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result, SectionReport,
     SectionState, Stream, Way, peek, refuse,
@@ -31,7 +31,9 @@ impl Desk {
         let jobs = self.store.jobs_of(user)?;
         let newest = jobs.iter().skip(jobs.len().saturating_sub(most));
         let report = |(id, _): &(u64, _)| match self.read(user, *id) {
-            Ok((job, progress)) => Some(self.report(&job, &progress, false)),
+            Ok((job, progress, unreachable)) => {
+                Some(JobReport { unreachable, ..self.report(&job, &progress, false) })
+            }
             // It has been purged, or turned down by the batch system, meanwhile.
             Err(error) if error.kind == ErrorKind::NotFound => None,
             Err(error) => {
@@ -43,13 +45,14 @@ impl Desk {
     }
 
     pub fn status(&self, user: &str, id: u64, with_sections: bool) -> Result<JobReport> {
-        let (job, progress) = self.read(user, id)?;
-        let why_waiting = self.why_waiting(&job, &progress);
-        Ok(JobReport { why_waiting, ..self.report(&job, &progress, with_sections) })
+        let (job, progress, unreachable) = self.read(user, id)?;
+        let why_waiting =
+            unreachable.is_none().then(|| self.why_waiting(&job, &progress)).flatten();
+        Ok(JobReport { why_waiting, unreachable, ..self.report(&job, &progress, with_sections) })
     }
 
     pub fn output(&self, user: &str, id: u64, section: u32) -> Result<Download> {
-        let (job, progress) = self.read(user, id)?;
+        let (job, progress, _) = self.read(user, id)?;
         Download::of_file(&self.archive(&job, &progress, index_of(id, &progress, section)?)?)
     }
 
@@ -65,11 +68,15 @@ impl Desk {
     }
 
     fn peek_once(&self, user: &str, id: u64, section: u32, peek: &Peek) -> Result<Stream> {
-        let (job, progress) = self.read(user, id)?;
+        let (job, progress, _) = self.read(user, id)?;
         let index = index_of(id, &progress, section)?;
         peek.validate(self.is_portal())?;
         match progress.sections[index].phase {
+            Phase::Running if job.way == Way::Local && job.is_of_another_host() => {
+                Err(job.unreachable("its processes cannot be seen from here"))
+            }
             Phase::Running => {
+                self.reach(&job)?;
                 let round = progress.sections[index].round;
                 let position = progress.rounds[round].position_of(section).unwrap_or_default();
                 let (launch, script) =
@@ -91,12 +98,15 @@ impl Desk {
         }
     }
 
-    fn read(&self, user: &str, id: u64) -> Result<(Job, Progress)> {
+    /// It also says why, if this host cannot follow the job.
+    fn read(&self, user: &str, id: u64) -> Result<(Job, Progress, Option<String>)> {
         let job = self.store.job_of(user, id)?;
-        if let Err(error) = self.catch_up(user, id) {
-            tracing::warn!("job {id}: {error}");
-        }
-        Ok((job, self.store.folder(id).progress()?))
+        let trouble = self.catch_up(user, id).err();
+        trouble.iter().for_each(|error| tracing::warn!("job {id}: {error}"));
+        let progress = self.store.folder(id).progress()?;
+        let untended = trouble.filter(|_| !progress.has_ended() && !self.is_home(&job));
+        let unreachable = job.check_all_visible(&progress).err().or(untended);
+        Ok((job, progress, unreachable.map(|error| error.message)))
     }
 
     fn archive(&self, job: &Job, progress: &Progress, index: usize) -> Result<std::path::PathBuf> {
@@ -105,15 +115,19 @@ impl Desk {
         let Some(output) = output else {
             refuse!(NotFound, "section {number} has sent nothing back; {next}")
         };
+        output
+            .destination
+            .iter()
+            .try_for_each(|at| job.check_visible(&progress.destinations[*at]))?;
         match self.place_of(job, progress, number, output) {
-            Some(path) if path.is_file() => Ok(path),
+            Some(path) if output.is_at(&path) => Ok(path),
             Some(_) => {
                 refuse!(NotFound, "the output of section {number} is no longer there; {next}")
             }
             None => {
                 let (url, name) = (
                     &progress.destinations[output.destination.unwrap_or(0)],
-                    job.output_name(number, output.is_failure),
+                    job.output_name(number, output),
                 );
                 refuse!(
                     NotFound,
@@ -126,7 +140,9 @@ impl Desk {
     fn is_there(&self, job: &Job, progress: &Progress, section: &Section) -> bool {
         section.output.is_some_and(|output| {
             let place = self.place_of(job, progress, section.number, output);
-            place.is_none_or(|path| path.metadata().is_ok_and(|it| it.len() == output.bytes))
+            let is_hidden = |at: usize| job.check_visible(&progress.destinations[at]).is_err();
+            place.is_none_or(|path| output.is_at(&path))
+                || output.destination.is_some_and(is_hidden)
         })
     }
 
@@ -173,6 +189,9 @@ impl Desk {
             report::failure_group(job.id, &failure, limits, sections, log.unwrap_or_default())
         });
         let limits = &progress.rounds[progress.rounds.len() - 1].limits;
+        let renamed =
+            progress.sections.iter().filter(|it| it.output.is_some_and(|it| it.is_renamed));
+        let renamed: Numbers = renamed.map(|section| section.number).collect();
         JobReport {
             id: job.id,
             name: job.name.clone(),
@@ -186,10 +205,14 @@ impl Desk {
             group: job.group.clone(),
             cores: limits.cores,
             memory_mib: limits.memory_mib,
+            wall_seconds: Some(limits.wall.0),
+            renamed: (!renamed.as_slice().is_empty())
+                .then(|| Renamed { sections: renamed, prefix: job.other_prefix() }),
             output: progress.destinations.last().map(ToString::to_string).unwrap_or_default(),
             download_to: progress.download_to.clone(),
             counts,
             why_waiting: None,
+            unreachable: None,
             failures: failures.collect(),
             measured: Measures::of(progress.sections.iter().filter_map(|section| section.usage)),
             mail: job.mail.as_ref().and_then(|address| mail_report(address, progress)),
@@ -217,9 +240,10 @@ impl Desk {
             exit_code: failure.and_then(|it| it.exit_code),
             usage: section.usage,
             output: output.map(|output| OutputFile {
-                name: job.output_name(section.number, output.is_failure),
+                name: job.output_name(section.number, output),
                 bytes: output.bytes,
                 checksum: output.checksum.map(|it| format!("{it:016x}")),
+                mark: Some(job.mark(section.number)),
                 destination: output.destination.map(|at| progress.destinations[at].to_string()),
             }),
         }
@@ -252,7 +276,8 @@ impl Desk {
     fn ask_why(&self, job: &Job, progress: &Progress, section: &Section) -> Result<String> {
         let launch = self.launch_of(job, progress, section.round);
         let (request, class) = (launch.request, &launch.class);
-        let mut rooms = self.open_machines(job.way, &section.sites)?;
+        self.reach(job)?;
+        let mut rooms = self.open_machines(job.way, job.origin.as_ref(), &section.sites)?;
         rooms.retain(|room| request.fits_in(room.total));
         let at = if section.sites.is_empty() {
             String::new()

@@ -10,10 +10,10 @@ use polder_process::sync_folder;
 
 use super::admit::Admitted;
 use super::launch::PACKAGE;
-use super::{Desk, Locked};
+use super::{Desk, Locked, Role};
 use crate::files::{FORMAT, is_older, names_in, random_hex, save};
 use crate::names::check_key;
-use crate::package::check_package;
+use crate::package::{Package, check_package};
 use crate::record::{Job, JobFolder, Mail, Progress, Round, Section};
 use crate::{
     Accepted, Destination, ErrorKind, JobSpec, OnFile, Result, Terms, refuse, size_in_words,
@@ -27,7 +27,12 @@ const PACKAGES_KEPT: u64 = 20;
 impl Desk {
     pub fn check(&self, user: &str, spec: &JobSpec) -> Result<Terms> {
         let Admitted { limits, warnings, .. } = self.admit(user, spec)?;
-        Ok(Terms { max_package_bytes: self.setup.jobs.max_package, class: limits.class, warnings })
+        Ok(Terms {
+            max_package_bytes: self.setup.jobs.max_package,
+            class: limits.class,
+            wall_seconds: Some(limits.wall.0),
+            warnings,
+        })
     }
 
     fn upload_path(&self, user: &str, key: &str) -> Result<PathBuf> {
@@ -54,7 +59,8 @@ impl Desk {
         let mut waiting: Vec<_> = names_in(&incoming)?.into_iter().filter(is_theirs).collect();
         waiting.retain(|name| {
             let is_stale = is_older(&incoming.join(name), Seconds::minutes(10));
-            !(is_stale && fs::remove_file(incoming.join(name)).is_ok())
+            !(is_stale && fs::remove_file(incoming.join(name)).is_ok()
+                || is_empty(&incoming.join(name)))
         });
         if waiting.len() >= MAX_UPLOADS {
             refuse!(
@@ -71,11 +77,12 @@ impl Desk {
         let _one_at_a_time = self.store.lock_user(user)?;
         let earlier = self.store.jobs_of(user)?.into_iter().find(|(_, key)| *key == spec.key);
         let outcome = match earlier {
-            Some((id, _)) => self.accepted_before(user, id, spec),
+            Some((id, _)) => self.accepted_before(user, id, spec, &package),
             None => self.accept_new(user, spec, &package),
         };
         // After a passing fault the client asks again, and need not send the package again.
-        if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+        let is_passing = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable);
+        if !is_passing && !is_empty(&package) {
             self.drop_package(user, &spec.key);
         }
         outcome
@@ -85,11 +92,15 @@ impl Desk {
         let _ = self.upload_path(user, key).map(fs::remove_file);
     }
 
-    fn accepted_before(&self, user: &str, id: u64, spec: &JobSpec) -> Result<Accepted> {
+    fn accepted_before(
+        &self,
+        user: &str,
+        id: u64,
+        spec: &JobSpec,
+        package: &Path,
+    ) -> Result<Accepted> {
         let locked = self.lock_job(user, id)?;
-        if locked.job.fingerprint != spec.fingerprint() {
-            refuse!(Conflict, "job {id} has that key, and was another request; use a new key");
-        }
+        self.check_repeat(&locked, spec, package)?;
         if self.store.is_active(id) {
             self.summon(&locked)?;
         }
@@ -101,7 +112,8 @@ impl Desk {
         if !package.exists() {
             refuse!(NotFound, "no package has the key {}; send it first", spec.key);
         }
-        let unpacked = check_package(package, self.setup.jobs.max_package)?;
+        let Package { bytes: unpacked, digest } =
+            check_package(package, self.setup.jobs.max_package)?;
         if spec.disk_mib.is_some_and(|mib| unpacked > u64::from(mib) << 20) {
             refuse!(
                 Invalid,
@@ -111,7 +123,7 @@ impl Desk {
         }
         let packed = fs::metadata(package).on_file("read", package)?.len();
         let package_mib = u32::try_from((unpacked + packed).div_ceil(1 << 20)).unwrap_or(u32::MAX);
-        let mut locked = self.put_together(user, spec, &admitted, package, package_mib)?;
+        let mut locked = self.put_together(user, spec, &admitted, package, package_mib, digest)?;
 
         // The tender comes first, so that no job is ever accepted without one.
         let id = locked.job.id;
@@ -152,6 +164,7 @@ impl Desk {
         admitted: &Admitted,
         package: &Path,
         package_mib: u32,
+        package_digest: String,
     ) -> Result<Locked> {
         let Admitted { limits, destination, mail, parts, inputs, .. } = admitted;
         let (numbers, incoming) = (spec.sections.as_slice(), self.store.path("incoming")?);
@@ -168,6 +181,14 @@ impl Desk {
             user: user.to_owned(),
             key: spec.key.clone(),
             fingerprint: spec.fingerprint(),
+            package_digest: Some(package_digest),
+            inputs_digest: Some(inputs.digest()),
+            origin: self.origin()?.cloned(),
+            config_file: match &self.setup.role {
+                Role::Personal { config_file, .. } => config_file.clone(),
+                Role::Portal { .. } => None,
+            },
+            max_output_mib: (!self.is_portal()).then_some(self.setup.jobs.max_output.0),
             nonce: random_hex(10)?,
             way: self.way(),
             submitted: SystemClock.now(),
@@ -194,6 +215,7 @@ impl Desk {
             destinations: vec![destination.clone().for_job(job.id)],
             download_to: spec.download_to.clone(),
             last_retry: None,
+            last_retry_fingerprint: None,
             ended: None,
             mail: Mail::None,
         };
@@ -221,6 +243,11 @@ impl Destination {
     }
 }
 
+/// Such an upload stands for one that was refused for its key.
+fn is_empty(upload: &Path) -> bool {
+    upload.metadata().is_ok_and(|it| it.len() == 0)
+}
+
 fn accepted(Locked { job, progress, .. }: &Locked, is_new: bool) -> Accepted {
     let first = &progress.rounds[0];
     Accepted {
@@ -228,6 +255,8 @@ fn accepted(Locked { job, progress, .. }: &Locked, is_new: bool) -> Accepted {
         way: job.way,
         sections: first.sections.clone(),
         class: first.limits.class.clone(),
+        wall_seconds: Some(first.limits.wall.0),
+        package_digest: job.package_digest.clone(),
         output: progress.destinations[first.destination].to_string(),
         is_new,
     }

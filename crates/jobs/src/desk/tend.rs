@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -34,6 +35,16 @@ pub struct Watch {
     seen: Option<(Instant, Stamp)>,
     /// A large job is looked at less often, so that tending takes a small part of a core.
     rest: Duration,
+}
+
+impl Watch {
+    pub fn after_fault() -> Self {
+        Self { seen: Some((Instant::now(), Stamp::default())), rest: LOOK_AGAIN }
+    }
+
+    pub fn is_resting(&self) -> bool {
+        self.seen.is_some_and(|(when, _)| when.elapsed() < self.rest)
+    }
 }
 
 /// The length of the event logs, and when the record last changed.
@@ -76,10 +87,10 @@ impl Desk {
     }
 
     pub fn is_due(&self, id: u64, watch: &Watch) -> bool {
-        watch.seen.is_none_or(|(when, stamp)| {
-            let waited = when.elapsed();
-            waited >= watch.rest && (waited >= LOOK_AGAIN || stamp != self.store.folder(id).stamp())
-        })
+        !watch.is_resting()
+            && watch.seen.is_none_or(|(when, stamp)| {
+                when.elapsed() >= LOOK_AGAIN || stamp != self.store.folder(id).stamp()
+            })
     }
 
     /// Brings a job up to date, if there is news.
@@ -97,7 +108,7 @@ impl Desk {
             }
             Err(error) => {
                 tracing::warn!("job {id}: {error}");
-                *watch = Watch { seen: Some((Instant::now(), stamp)), rest: LOOK_AGAIN };
+                *watch = Watch::after_fault();
             }
         }
     }
@@ -160,7 +171,7 @@ impl Desk {
         Ok(())
     }
 
-    fn follow(&self, locked: &mut Locked, index: usize) -> Result<()> {
+    pub(super) fn follow(&self, locked: &mut Locked, index: usize) -> Result<()> {
         let now = SystemClock.now();
         if !locked.progress.rounds[index].is_launched {
             self.launch(locked, index)?;
@@ -226,22 +237,26 @@ impl Desk {
     }
 
     /// Starts the job's tender, unless it has one.
-    pub(super) fn summon(&self, Locked { job, folder, .. }: &Locked) -> Result<()> {
-        let Role::Personal { tender, .. } = &self.setup.role else { return Ok(()) };
+    pub(super) fn summon(&self, Locked { job, folder, progress, .. }: &Locked) -> Result<()> {
+        let Role::Personal { tender, config_file, .. } = &self.setup.role else { return Ok(()) };
         if folder.try_lock_tender()?.is_none() {
             return Ok(());
         }
-        let mut text = "#!/bin/sh\n".to_owned();
-        for name in TENDERS_VARIABLES {
-            if let Ok(value) = std::env::var(name) {
-                let _ = writeln!(text, "export {name}={}", shell_word(&value));
+        let (script, queue) = (folder.path.join(SCRIPT), self.queue(job.way));
+        match job.way {
+            _ if self.is_home(job) => {}
+            Way::Local => return Err(job.unreachable("polder is not running it there now")),
+            Way::Slurm => self.reach(job).and_then(|()| job.check_all_visible(progress))?,
+            Way::HtCondor => {
+                // The script that was written on the schedd's host has that host's paths.
+                write_script(&script, &fs::read_to_string(&script).on_file("read", &script)?)?;
+                let kept = queue.keep_running(job.origin.as_ref(), &script);
+                return kept.map_err(|error| job.unreachable(error));
             }
         }
-        let words: Vec<_> = tender.iter().map(|word| shell_word(word)).collect();
-        let _ = writeln!(text, "exec {} {} >>tend.log 2>&1", words.join(" "), job.id);
-        let script = folder.path.join(SCRIPT);
-        write_script(&script, &text)?;
-        if job.way != Way::Local && self.queue(job.way).keep_running(&script).is_ok() {
+        let config = job.config_file.as_ref().filter(|it| it.is_file()).or(config_file.as_ref());
+        write_script(&script, &tender_script(tender, config.map(PathBuf::as_path), job.id))?;
+        if queue.keep_running(job.origin.as_ref(), &script).is_ok() {
             return Ok(());
         }
         let mut command = Command::new("/bin/sh");
@@ -263,6 +278,8 @@ impl Desk {
             return Ok(());
         }
         let mut locked = Locked { job, progress: folder.progress()?, folder, lock };
+        self.reach(&locked.job)?;
+        locked.job.check_all_visible(&locked.progress)?;
         self.advance(&mut locked)?;
         if is_older(&locked.folder.path.join(SCRIPT), Seconds(3)) {
             self.summon(&locked)
@@ -270,4 +287,16 @@ impl Desk {
             Ok(())
         }
     }
+}
+
+fn tender_script(command: &[String], config: Option<&Path>, job: u64) -> String {
+    let mut text = "#!/bin/sh\n".to_owned();
+    for name in TENDERS_VARIABLES {
+        if let Ok(value) = std::env::var(name) {
+            let _ = writeln!(text, "export {name}={}", shell_word(&value));
+        }
+    }
+    let config = config.map(|file| format!("--config={}", file.display()));
+    let words: Vec<_> = command.iter().chain(&config).map(|word| shell_word(word)).collect();
+    text + &format!("exec {} {job} >>tend.log 2>&1\n", words.join(" "))
 }

@@ -11,7 +11,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use polder_model::printable;
 
-pub use self::read::{Member, check_package, visit_archive};
+pub use self::read::{Member, Package, check_package, visit_archive};
+use crate::archive::is_an_output;
+use crate::files::PARTIAL;
 use crate::{ErrorKind, OnFile, Result, refuse, size_in_words};
 
 const IGNORE_FILE: &str = ".polderignore";
@@ -23,16 +25,19 @@ pub struct Contents {
     folder: PathBuf,
     /// Relative to the folder, each after its own folder, with their sizes.
     entries: Vec<(PathBuf, u64)>,
+    /// How many archives of earlier jobs are left out.
+    pub earlier_outputs: usize,
 }
 
 impl Contents {
-    /// Leaves out `.git`, what `.polderignore` names, and the folders in `skipped`.
-    pub fn of(folder: &Path, skipped: &[&Path]) -> Result<Self> {
+    /// Leaves out `.git`, what `.polderignore` names, the state folder, and what jobs have put in
+    /// the `output` folder. Whatever else that folder holds may be an input.
+    pub fn of(folder: &Path, output: Option<&Path>, state: Option<&Path>) -> Result<Self> {
         let Some(folder) = folder.canonicalize().ok().filter(|it| it.is_dir()) else {
             refuse!(Invalid, "{folder:?} is not a folder; name the one that holds your script");
         };
-        let skipped: Vec<_> = skipped.iter().filter_map(|it| it.canonicalize().ok()).collect();
-        if skipped.contains(&folder) {
+        let [output, state] = [output, state].map(|it| it?.canonicalize().ok());
+        if [&output, &state].into_iter().flatten().any(|it| *it == folder) {
             refuse!(
                 Invalid,
                 "the next job would pack this one's outputs; give --output a folder inside or beside {folder:?}"
@@ -41,16 +46,25 @@ impl Contents {
         let mut walk = ignore::WalkBuilder::new(&folder);
         walk.standard_filters(false).add_custom_ignore_filename(IGNORE_FILE);
         walk.sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
-            entry.file_name() != ".git" && !skipped.iter().any(|it| it == entry.path())
+            entry.file_name() != ".git" && state.as_deref() != Some(entry.path())
         });
         let unreadable = |error: &ignore::Error| {
             let cause = error.to_string();
             ErrorKind::Invalid.saying(format!("{}; mend that, or {IGNORE_FILE}", printable(&cause)))
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut earlier_outputs) = (Vec::new(), 0);
         for entry in walk.build() {
             let entry = entry.map_err(|error| unreadable(&error))?;
             entry.error().map_or(Ok(()), |error| Err(unreadable(error)))?;
+            if entry.path().parent() == output.as_deref() {
+                if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
+                    continue;
+                }
+                if is_an_output(entry.path()) {
+                    earlier_outputs += 1;
+                    continue;
+                }
+            }
             let facts = entry.metadata().map_err(|error| unreadable(&error))?;
             let path = entry.path().strip_prefix(&folder).unwrap_or(entry.path());
             if facts.is_symlink() {
@@ -68,7 +82,14 @@ impl Contents {
                 );
             }
         }
-        Ok(Self { folder, entries })
+        // The first job makes these folders, and a second must have the same package as that one.
+        let inner = output.as_deref().and_then(|it| it.strip_prefix(&folder).ok());
+        for made in inner.into_iter().flat_map(Path::ancestors) {
+            if !entries.iter().any(|(path, _)| path.parent() == Some(made)) {
+                entries.retain(|(path, _)| path != made);
+            }
+        }
+        Ok(Self { folder, entries, earlier_outputs })
     }
 
     pub fn bytes(&self) -> u64 {

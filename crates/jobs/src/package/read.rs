@@ -1,17 +1,19 @@
 //! Reads archives that users made, without unpacking them.
 
 use std::cell::Cell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::{Component, Path, PathBuf};
 
+use aws_lc_rs::digest::{Context, SHA256};
 use flate2::read::MultiGzDecoder;
 use tar::{EntryType, Header};
 
 use super::{MAX_ENTRIES, check_link};
-use crate::{ErrorKind, OnFile, Result, refuse, size_in_words};
+use crate::files::{digest_of, hex};
+use crate::{Error, ErrorKind, OnFile, Result, refuse, size_in_words};
 
 /// The tar crate reads a long name whole, so what lies between two files needs a limit.
 const MAX_HEADER_BYTES: u64 = 64 << 10;
@@ -24,17 +26,25 @@ pub struct Member<'a> {
     pub content: &'a mut dyn Read,
 }
 
+pub struct Package {
+    /// Of its files, unpacked.
+    pub bytes: u64,
+    /// Of its names, contents, links and which files can be run, but not of times or order.
+    pub digest: String,
+}
+
+fn damaged(error: io::Error) -> Error {
+    let cause = error.to_string();
+    let cause = polder_model::printable(&cause);
+    ErrorKind::Invalid.saying(format!("the archive is not a sound .tar.gz: {cause}"))
+}
+
 /// Calls `visit` on each member, until it breaks off. It refuses to read past `max_bytes` of files.
 pub fn visit_archive(
     path: &Path,
     max_bytes: u64,
     mut visit: impl FnMut(Member) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let damaged = |error: io::Error| {
-        let cause = error.to_string();
-        let cause = polder_model::printable(&cause);
-        ErrorKind::Invalid.saying(format!("the archive is not a sound .tar.gz: {cause}"))
-    };
     let file = BufReader::new(File::open(path).on_file("read", path)?);
     let (ration, mut total) = (Cell::new(MAX_HEADER_BYTES), 0_u64);
     let mut archive = tar::Archive::new(Rationed(MultiGzDecoder::new(file), &ration));
@@ -59,11 +69,11 @@ pub fn visit_archive(
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(damaged)
 }
 
-/// Refuses a package of which anything would land outside its folder, and gives its files' size.
-pub fn check_package(path: &Path, max_bytes: u64) -> Result<u64> {
-    let mut total = 0;
+/// Refuses a package of which anything would land outside its folder.
+pub fn check_package(path: &Path, max_bytes: u64) -> Result<Package> {
+    let (mut total, mut members) = (0, BTreeMap::new());
     let (mut links, mut files) = (HashSet::new(), HashSet::new());
-    visit_archive(path, max_bytes, |Member { path, link, header, bytes, .. }| {
+    visit_archive(path, max_bytes, |Member { path, link, header, bytes, content }| {
         total += bytes;
         let plain = |path: &Path| -> PathBuf {
             path.components().filter(|step| *step != Component::CurDir).collect()
@@ -76,6 +86,12 @@ pub fn check_package(path: &Path, max_bytes: u64) -> Result<u64> {
                 Invalid,
                 "{path:?} in the package could land outside its folder; pack it again"
             );
+        }
+        if !inner.as_os_str().is_empty() && header.entry_type() != EntryType::XGlobalHeader {
+            let can_run = header.entry_type().is_file() && header.mode().unwrap_or(0) & 0o100 != 0;
+            let target = link.as_ref().map(|it| it.to_string_lossy());
+            let member = (header.entry_type().as_byte(), can_run, target, sha256(content)?);
+            members.insert(sha256(&mut inner.as_os_str().as_encoded_bytes())?, digest_of(&member));
         }
         match (header.entry_type(), link) {
             (EntryType::Directory | EntryType::XGlobalHeader, _) => {}
@@ -92,7 +108,17 @@ pub fn check_package(path: &Path, max_bytes: u64) -> Result<u64> {
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(total)
+    Ok(Package { bytes: total, digest: digest_of(&members) })
+}
+
+fn sha256(content: &mut dyn Read) -> Result<String> {
+    let (mut digest, mut buffer) = (Context::new(&SHA256), [0; 1 << 14]);
+    loop {
+        match content.read(&mut buffer).map_err(damaged)? {
+            0 => return Ok(hex(digest.finish().as_ref())),
+            read => digest.update(&buffer[..read]),
+        }
+    }
 }
 
 struct Rationed<'a, R>(R, &'a Cell<u64>);

@@ -5,7 +5,9 @@ mod progress;
 mod store;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use polder_batch::sections::Origin;
 use polder_model::{Seconds, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -14,14 +16,21 @@ pub use self::outcome::{Cause, Failure, Outcome, Usage};
 pub use self::progress::{Mail, Output, Phase, Progress, Round, Section};
 pub use self::store::{JobFolder, Store};
 
-/// What never changes.
+/// What never changes. An optional field may also be absent because the record is older than it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub format: u32,
     pub id: u64,
     pub user: String,
     pub key: String,
+    /// Of the request, less its directory and its inputs' files.
     pub fingerprint: String,
+    pub package_digest: Option<String>,
+    pub inputs_digest: Option<String>,
+    /// This and the next two are absent for a portal's job, which follows the portal's config.
+    pub origin: Option<Origin>,
+    pub config_file: Option<PathBuf>,
+    pub max_output_mib: Option<u64>,
     /// Tells its launches from those of any other store on the same queue.
     pub nonce: String,
     pub way: Way,
@@ -54,6 +63,8 @@ pub enum Way {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub class: String,
+    /// The classes whose caps it counts against. With none, the config says.
+    pub caps: Option<Vec<String>>,
     pub cores: u32,
     pub memory_mib: u32,
     pub disk_mib: Option<u32>,
@@ -71,8 +82,27 @@ impl Job {
         format!("{}-{}-{section:0digits$}", self.name, self.id, digits = self.digits)
     }
 
+    /// In the gzip header of each of a section's archives, and of no other file.
+    pub fn mark(&self, section: u32) -> String {
+        format!("{}{section}", self.mark_start())
+    }
+
+    pub fn mark_start(&self) -> String {
+        format!("polder-{}-", self.nonce)
+    }
+
+    /// Goes into an archive's name where another file has the usual one. It stands before the job's
+    /// number, so that a pattern for the usual names does not match.
+    pub fn other_prefix(&self) -> String {
+        format!("{}-{}-{}", self.name, self.nonce.get(..10).unwrap_or(&self.nonce), self.id)
+    }
+
     /// A failure has a name of its own, so that nobody takes it for a result.
-    pub fn output_name(&self, section: u32, is_failure: bool) -> String {
-        format!("{}{}.tar.gz", self.stem(section), if is_failure { ".failed" } else { "" })
+    pub fn output_name(&self, section: u32, output: Output) -> String {
+        let stem = match output.is_renamed {
+            true => format!("{}-{section:0digits$}", self.other_prefix(), digits = self.digits),
+            false => self.stem(section),
+        };
+        format!("{stem}{}.tar.gz", if output.is_failure { ".failed" } else { "" })
     }
 }

@@ -62,6 +62,8 @@ pub struct Outcome {
     pub failure: Option<Failure>,
     pub usage: Option<Usage>,
     pub uploaded_bytes: Option<u64>,
+    /// Whether it was uploaded under its other name.
+    pub is_renamed: bool,
     pub upload_error: Option<String>,
     pub log_tail: Vec<String>,
 }
@@ -141,6 +143,7 @@ impl Outcome {
             failure,
             usage,
             uploaded_bytes: number("uploaded"),
+            is_renamed: field("renamed").is_some(),
             upload_error: field("upload_error").map(one_line),
             log_tail: log.lines().map(one_line).collect(),
         }

@@ -19,6 +19,7 @@ pub struct Progress {
     pub download_to: Option<String>,
     /// The key of the last retry, and what it took up.
     pub last_retry: Option<(String, Numbers)>,
+    pub last_retry_fingerprint: Option<String>,
     pub ended: Option<Timestamp>,
     pub mail: Mail,
 }
@@ -84,6 +85,9 @@ pub struct Output {
     pub destination: Option<usize>,
     pub round: usize,
     pub is_failure: bool,
+    /// Whether another file had its usual name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_renamed: bool,
     pub bytes: u64,
     /// Unknown for one that went to a URL.
     pub checksum: Option<u64>,
@@ -260,6 +264,7 @@ mod tests {
         let (wall, cpu) = (Seconds(60), Seconds(60));
         Limits {
             class: "small".into(),
+            caps: None,
             cores: 1,
             memory_mib: 1,
             disk_mib: None,
@@ -279,6 +284,7 @@ mod tests {
             destinations: vec![Destination::Scratch("out".into())],
             download_to: None,
             last_retry: None,
+            last_retry_fingerprint: None,
             ended: None,
             mail: Mail::None,
         }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 pub use self::failures::{FailureGroup, Fault, failure_group};
 use crate::record::Usage;
-use crate::{Cause, Way};
+use crate::{Cause, Numbers, Way};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobReport {
@@ -21,15 +21,22 @@ pub struct JobReport {
     pub submitted_at: i64,
     pub ended_at: Option<i64>,
     pub command: Vec<String>,
-    /// This and the memory are those of the last retry, if there was one.
+    /// This, the memory and the time are those of the last retry, if there was one.
     pub class: String,
     pub group: Option<String>,
     pub cores: u32,
     pub memory_mib: u32,
+    /// The longest that each section may run.
+    pub wall_seconds: Option<i64>,
     pub output: String,
+    /// The archives whose usual names other files had.
+    pub renamed: Option<Renamed>,
     pub download_to: Option<String>,
     pub counts: Counts,
     pub why_waiting: Option<String>,
+    /// Why this host cannot follow the job, of which the report may then be out of date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreachable: Option<String>,
     pub failures: Vec<FailureGroup>,
     pub measured: Option<Measures>,
     /// What became of the mail with the summary.
@@ -37,6 +44,13 @@ pub struct JobReport {
     /// Only if asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sections: Vec<SectionReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Renamed {
+    pub sections: Numbers,
+    /// What their names have in place of `NAME-JOB`.
+    pub prefix: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -63,7 +77,7 @@ pub enum SectionState {
     Done,
     Failed,
     Killed,
-    /// It was done, but its output has gone or changed in size.
+    /// It was done, but its output has gone or changed.
     Missing,
 }
 
@@ -97,6 +111,8 @@ pub struct OutputFile {
     pub bytes: u64,
     /// The last 8 bytes in hexadecimal: gzip's CRC-32 and length. Absent for one at a URL.
     pub checksum: Option<String>,
+    /// The comment in the gzip header of this section's archives, and of no other's.
+    pub mark: Option<String>,
     /// Absent if it could not be delivered, and polder keeps it.
     pub destination: Option<String>,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use polder_model::{Megabytes, Seconds, count, printable, shell_word};
 
-use super::{Counts, Fault, JobReport, JobState, MailReport, MailState, SectionState};
+use super::{Counts, Fault, JobReport, JobState, MailReport, MailState, Renamed, SectionState};
 use crate::Way;
 use crate::record::Cause;
 
@@ -29,6 +29,12 @@ impl JobReport {
         }
     }
 
+    pub fn renamed_in_words(&self) -> Option<String> {
+        let Renamed { sections, prefix } = self.renamed.as_ref()?;
+        let (sections, Self { name, id, .. }) = (sections.in_words(), self);
+        Some(format!("{prefix}-* for {sections}, since {name}-{id}-* may be another job's there"))
+    }
+
     pub fn command_line(&self) -> String {
         let is_plain = |c: char| c.is_alphanumeric() || "./-_=:,+@%{}".contains(c);
         let word = |it: &String| {
@@ -45,8 +51,13 @@ impl fmt::Display for JobReport {
         line("Command", &self.command_line())?;
         let (cores, memory) = (count(self.cores, "core"), Megabytes(self.memory_mib.into()));
         let group = self.group.as_ref().map_or(String::new(), |group| format!(", group {group}"));
-        line("Request", &format!("{cores}, {memory}, class {}{group}, {}", self.class, self.way))?;
+        let wall = self.wall_seconds.map_or(String::new(), |it| format!(", {}", Seconds(it)));
+        line(
+            "Request",
+            &format!("{cores}, {memory}{wall}, class {}{group}, {}", self.class, self.way),
+        )?;
         line("Output", &self.output)?;
+        self.renamed_in_words().iter().try_for_each(|names| line("Names", names))?;
         if let Some(measured) = &self.measured {
             let time = |seconds: f64| Seconds(seconds.round() as i64);
             let (median, most) = (measured.median, measured.most);

@@ -124,6 +124,17 @@ impl Scratch {
 
     /// The file appears whole or not at all, and until then any that it replaces stays.
     pub fn put(&self, user: &str, path: &str, bytes: u64, content: &mut dyn Read) -> Result<()> {
+        self.store(user, path, bytes, content, true)
+    }
+
+    pub(crate) fn store(
+        &self,
+        user: &str,
+        path: &str,
+        bytes: u64,
+        content: &mut dyn Read,
+        may_replace: bool,
+    ) -> Result<()> {
         let (path, home) = (inner_path(path)?, self.enter(user)?);
         home.check_room(&home.vacancy(&path)?, bytes, self.quota(user))?;
         let mut partial = home.reserve(bytes)?;
@@ -143,7 +154,12 @@ impl Scratch {
         let folder = target.parent().unwrap_or(&home.path);
         home.change(&target, || {
             make_private(folder)?;
-            partial.persist(&target).on_file("store", &target)?;
+            let stored = if may_replace {
+                partial.persist(&target)
+            } else {
+                partial.persist_noclobber(&target)
+            };
+            stored.on_file("store", &target)?;
             sync_folder(folder).on_file("store", &target)
         })
     }

@@ -4,6 +4,7 @@
 
 section=$1
 top=$PWD
+uploaded='' renamed='' is_cut=''
 : >output.tar.gz
 : >result
 export PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}"
@@ -116,15 +117,20 @@ is_over_disk() {
     [ "${used%%[!0-9]*}" -gt "$max_disk_kib" ] 2>/dev/null
 }
 
-# The logs come first, so that they can be read without unpacking the rest.
+# The logs come first, so that they can be read without unpacking the rest. The first ten bytes,
+# which are gzip's header, make way for a header that has the section's mark as its comment.
 pack() {
-    tar -czf output.tar.gz "$stem/stdout" "$stem/stderr" "$@" 2>>"$top/pack-errors"
+    status=$({
+        { tar -czf - "$stem/stdout" "$stem/stderr" "$@"; echo $? >&3; } |
+            { printf '\037\213\010\020\0\0\0\0\0\003%s\0' "$mark" && tail -c +11 || echo cut >&3; } >output.tar.gz
+    } 3>&1 2>>"$top/pack-errors")
     # GNU tar gives 1 if a file changed while it was read. For others that is a failure.
-    case $?$(tar --version 2>&1) in 0* | 1*GNU*) ;; *) false ;; esac
+    case $status:$(tar --version 2>&1) in 0:* | 1:*GNU*) ;; *) false ;; esac
 }
 
 . ./settings.sh || fault "settings.sh did not arrive"
 stem=$(printf "%s-%0${digits}d" "$prefix" "$section")
+other_stem=$other_prefix${stem#"$prefix"} mark=$mark$section
 mkdir -p "$stem/work" input bin || fault "cannot write to $top"
 said=$(tar -xzf package.tar.gz -C "$stem/work" 2>&1) || fault "cannot unpack the package: $said"
 
@@ -188,17 +194,23 @@ if [ "$overrun" = disk ] || [ -n "$is_cut" ]; then
 fi
 
 if [ -n "$scheme" ]; then
-    name=$stem.tar.gz
-    [ "$code" = 0 ] && [ -z "$overrun" ] || name=$stem.failed.tar.gz
+    ending=tar.gz
+    [ "$code" = 0 ] && [ -z "$overrun" ] || ending=failed.tar.gz
     for pause in 2 10 0; do
-        upload_error=$(send output.tar.gz "$name" 2>&1 >/dev/null) && uploaded=$(wc -c <output.tar.gz) && break
+        upload_error=$(deliver output.tar.gz "$stem.$ending" "$other_stem.$ending" 2>&1 >sent-as) &&
+            uploaded=$(wc -c <output.tar.gz) && break
         upload_error=${upload_error:-the transfer failed}
         sleep "$pause"
     done
     if [ -n "$uploaded" ]; then
         upload_error=
         : >output.tar.gz
-        [ "$name" != "$stem.tar.gz" ] || [ -z "$is_retry" ] || drop "$stem.failed.tar.gz" >/dev/null 2>&1
+        [ "$(cat sent-as)" = "$stem.$ending" ] || renamed=1
+        if [ "$ending" = tar.gz ] && [ -n "$is_retry" ]; then
+            for name in "$stem.failed.tar.gz" "$other_stem.failed.tar.gz"; do
+                ! is_own "$name" || drop "$name"
+            done >/dev/null 2>&1
+        fi
     fi
 fi
 
@@ -206,6 +218,7 @@ log=$stem/stderr
 [ -s "$log" ] || log=$stem/stdout
 {
     printf 'exit=%s\noverrun=%s\nwall=%s\nuploaded=%s\n' "$code" "$overrun" "$wall" "$uploaded"
+    printf 'renamed=%s\n' "$renamed"
     printf 'upload_error=%s\n' "$(printf %s "$upload_error" | tr '\r\n' '  ')"
     printf 'times=%s\n' "$(tail -n 1 cpu-times)"
     cat usage 2>/dev/null

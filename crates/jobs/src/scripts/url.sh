@@ -1,39 +1,131 @@
 # shellcheck shell=sh disable=SC2154
-# Writes to a URL. Needs `scheme`, `authority` and `folder`; uses the files `credential` and
-# `trust` if they are in the present folder. A secret never appears on a command line.
+# Writes to a URL. Needs `scheme`, `authority`, `folder`, `token` and, to deliver, `mark`; uses the
+# files `credential` and `trust` if they are in the present folder. A secret never appears on a
+# command line.
+
+# deliver FILE NAME OTHER_NAME: prints the name that the file got. It replaces only what has the
+# section's own mark. OTHER_NAME, which no other section uses, is for when NAME may be another's.
+deliver() {
+    if ! is_taken "$2"; then
+        create "$1" "$2" >/dev/null
+        case $? in
+        0) echo "$2" && return ;;
+        "$CONTESTED") ;;
+        *) is_taken "$2" || return 1 ;;
+        esac
+    fi
+    if is_own "$2"; then name=$2; else name=$3; fi
+    send "$1" "$name" >/dev/null && echo "$name"
+}
+CONTESTED=200
+
+# is_taken NAME: false also if the server cannot be reached, since `create` will then say why.
+is_taken() {
+    case $scheme in
+    scp) echo "ls $folder/$1" | with_sftp ;;
+    https) ! is_absent "$1" && case $http_status in '' | 408 | 429 | 50[!1]) false ;; esac ;;
+    root) with_xrootd xrdfs "$authority" stat "$folder/$1" ;;
+    esac >/dev/null 2>&1
+}
+
+# is_own NAME: whether the file begins with the section's mark.
+is_own() {
+    : >first-bytes
+    case $scheme in
+    # sftp gets only whole files, but a limit on their size ends it.
+    scp) (ulimit -c 0 && ulimit -f 1 && echo "get $folder/$1 first-bytes" | with_sftp) ;;
+    https) read_start "$1" ;;
+    root) with_xrootd xrdfs "$authority" cat "$folder/$1" | head -c 512 >first-bytes ;;
+    esac >/dev/null 2>&1
+    has_mark
+}
+
+has_mark() {
+    case "/$(tr -c 'a-z0-9-' / <first-bytes)/" in *"/$mark/"*) ;; *) false ;; esac
+}
+
+# create FILE NAME: fails if the name is taken, even at the same moment.
+create() {
+    case $scheme in
+    # Without -l, OpenSSH's rename replaces.
+    scp) send_by_sftp "$1" "$2" -l ;;
+    https) create_by_https "$1" "$2" ;;
+    root) with_xrootd xrdcp --nopbar --path --posc "$1" "root://$authority/$folder/$2" ;;
+    esac
+}
 
 # send FILE NAME: the file gets its name only once it is whole, where the protocol allows.
 send() {
     case $scheme in
-    scp)
-        {
-            above=
-            for part in $(echo "$folder" | tr / ' '); do
-                above=$above/$part
-                echo "-mkdir $above"
-            done
-            echo "put $1 $folder/.$2.$token"
-            echo "rename $folder/.$2.$token $folder/$2"
-        } | with_sftp
-        ;;
-    https)
-        answer=$(with_curl --write-out '%{http_code} %{num_redirects}' --upload-file "$1" "https://$authority$folder/$2") || return
-        case $answer in 2??" 0") return ;; esac
-        # Storage redirects to its disk servers, but so does a sign-in page.
-        with_curl --head --dump-header - "https://$authority$folder/$2" | tr -d ' \r' |
-            grep -qix "content-length:$(($(wc -c <"$1")))" && return
-        echo "the server sent the upload elsewhere, and does not have the file" >&2
-        return 1
-        ;;
+    scp) send_by_sftp "$1" "$2" ;;
+    https) put "$1" "$2" ;;
     root) with_xrootd xrdcp --nopbar --force --path --posc "$1" "root://$authority/$folder/$2" ;;
     esac
 }
+
+# send_by_sftp FILE NAME [RENAME_OPTION]
+send_by_sftp() {
+    partial=.$2.$token
+    {
+        above=
+        for part in $(echo "$folder" | tr / ' '); do
+            above=$above/$part
+            echo "-mkdir $above"
+        done
+        echo "put $1 $folder/$partial"
+        echo "rename $3 $folder/$partial $folder/$2"
+    } | with_sftp && return
+    drop "$partial" 2>/dev/null
+    return 1
+}
+
+# Many servers ignore If-None-Match, so writers first settle who may have the name, by Lamport's
+# splitter: each signs one file, takes a second if it is free, and wins if the first is still its own.
+create_by_https() {
+    echo "$mark" >claim
+    put claim ".$2.last" || return
+    outcome=$CONTESTED
+    if { is_absent ".$2.taken" || has_mark; } && put claim ".$2.taken" && is_own ".$2.last"; then
+        ! is_absent "$2" || { put "$1" "$2" --header 'If-None-Match: *'; outcome=$?; }
+        drop ".$2.taken" 2>/dev/null
+    fi
+    drop ".$2.last" 2>/dev/null
+    return "$outcome"
+}
+
+is_absent() {
+    read_start "$1" 2>/dev/null
+    case $http_status in 404 | 410) ;; *) false ;; esac
+}
+
+# read_start NAME: fills the file `first-bytes`, and sets `http_status` if the server answers.
+read_start() {
+    : >answer
+    with_curl --range 0-511 --header 'Cache-Control: no-cache' --dump-header answer \
+        "https://$authority$folder/$1" | head -c 512 >first-bytes
+    http_status=
+    while read -r word number _; do
+        case $word in HTTP/*) http_status=${number%%[!0-9]*} ;; esac
+    done <answer
+}
+
+# put FILE NAME [CURL_ARGUMENT...]
+put() (
+    file=$1 url=https://$authority$folder/$2
+    shift 2
+    answer=$(with_curl --output /dev/null --write-out '%{http_code} %{num_redirects}' "$@" --upload-file "$file" "$url") || exit
+    case $answer in 2??" 0") exit ;; esac
+    # Storage redirects to its disk servers, but so does a sign-in page.
+    with_curl --head "$url" | tr -d ' \r' | grep -qix "content-length:$(($(wc -c <"$file")))" && exit
+    echo "the server sent the upload elsewhere, and does not have the file" >&2
+    exit 1
+)
 
 # drop NAME
 drop() {
     case $scheme in
     scp) echo "rm $folder/$1" | with_sftp ;;
-    https) with_curl --request DELETE "https://$authority$folder/$1" ;;
+    https) with_curl --output /dev/null --request DELETE "https://$authority$folder/$1" ;;
     root) with_xrootd xrdfs "$authority" rm "$folder/$1" ;;
     esac
 }
@@ -61,7 +153,7 @@ with_curl() {
         set -- --header @header "$@"
     fi
     curl --disable --silent --show-error --fail --location --proto =https --globoff \
-        --connect-timeout 20 --speed-limit 1 --speed-time 120 --output /dev/null "$@"
+        --connect-timeout 20 --speed-limit 1 --speed-time 120 "$@"
 }
 
 with_xrootd() (

@@ -1,5 +1,7 @@
 //! The commands for users, and for serving them. Their doc comments are the text of `--help`.
 
+mod units;
+
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -147,7 +149,7 @@ pub struct Submit {
     /// Never run on rented machines that can be taken away
     #[arg(long)]
     pub avoid_spot: bool,
-    /// Submitting again with the same key gives the same job, and not a second one
+    /// Submitting the same again with this key gives the same job. Anything else is refused
     #[arg(long)]
     pub key: Option<String>,
     /// Test the directory, the request and the destination, and queue nothing
@@ -162,7 +164,7 @@ pub struct Retry {
     pub sections: Option<Numbers>,
     #[command(flatten)]
     pub choices: Choices,
-    /// Also run those that would meet the same limit again
+    /// Also run those that would meet the same limit again, or that ran on another host with --local
     #[arg(long)]
     pub force: bool,
 }
@@ -171,13 +173,13 @@ pub struct Retry {
 #[derive(Args)]
 pub struct Choices {
     /// For each section, such as 4GiB
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
     pub memory: Option<Megabytes>,
     /// The most that a section's directory may hold
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
     pub disk: Option<Megabytes>,
-    /// The longest that a section may run, such as 90m. It chooses a class with that much CPU time
-    #[arg(long, value_name = "DURATION")]
+    /// The longest that a section may run, such as 90m or 1-00:00:00. It chooses a class with that much CPU time
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     pub time: Option<Seconds>,
     /// small, medium or large, unless the site has others
     #[arg(long, value_name = "NAME")]
@@ -262,7 +264,7 @@ pub enum TokenTask {
     Create {
         user: String,
         /// How long it is good for
-        #[arg(long, default_value = "365d", value_name = "DURATION")]
+        #[arg(long, default_value = "365d", value_name = "DURATION", value_parser = units::duration)]
         expires: Seconds,
     },
     /// List the tokens, without their secrets

@@ -1,7 +1,8 @@
-//! Sectioned jobs on the local schedd: one factory cluster for each launch.
+//! Sectioned jobs on a schedd: one factory cluster for each launch.
 
 mod check;
 mod events;
+mod schedd;
 mod setup;
 mod submit;
 
@@ -14,11 +15,12 @@ use polder_control::{BatchError, failed};
 use polder_model::{Resources, printable};
 use polder_process::in_parallel;
 
+use self::schedd::{Schedd, with_overrides};
 pub use self::setup::{SectionsRole, sections_config};
 use super::Settings;
 use super::ads::{Fields, clamped};
 use super::tools::{Call, Tools};
-use crate::sections::{Event, Launch, Queue, Refusal, Room, SectionPolicy, file_error};
+use crate::sections::{Event, Launch, Origin, Queue, Refusal, Room, SectionPolicy, file_error};
 
 const SLOT_ATTRIBUTES: [&str; 13] = [
     "SlotID",
@@ -55,21 +57,24 @@ impl HtCondorQueue {
 
     /// The cores of the home pool's machines that are up.
     pub fn home_cores(&self) -> Result<u64, BatchError> {
-        Ok(self.slots(None)?.iter().map(|slot| slot.amount("TotalSlotCpus")).sum())
+        Ok(self.slots(None, None)?.iter().map(|slot| slot.amount("TotalSlotCpus")).sum())
     }
 
-    fn slots(&self, pool: Option<&str>) -> Result<Vec<Ad>, BatchError> {
+    fn slots(&self, pool: Option<&str>, origin: Option<&Origin>) -> Result<Vec<Ad>, BatchError> {
         let query = match pool {
             Some(pool) => self.tools.local("condor_status").args(["-pool", pool]),
             None => self.tools.status([]),
         };
+        let query = with_overrides(query, origin);
         Ok(query.args(["-constraint", "DynamicSlot =!= true"]).only(SLOT_ATTRIBUTES).ads()?.ads)
     }
 
-    fn jobs(&self, constraint: &str) -> Call<'_> {
-        self.tools.local("condor_q").args(["-allusers", "-constraint", constraint])
+    fn schedd<'a>(&'a self, launch: &'a Launch) -> Result<Schedd<'a>, BatchError> {
+        Schedd::of(&self.tools, launch.origin.as_ref())
     }
+}
 
+impl<'a> Schedd<'a> {
     fn cluster(&self, launch: &Launch) -> Result<Option<i64>, BatchError> {
         let first = |options: &[&str]| {
             let query = self.jobs(&is_of(launch)).args(options.iter().copied());
@@ -80,7 +85,7 @@ impl HtCondorQueue {
         first(&["-factory"])?.map_or_else(|| first(&["-limit", "1"]), |cluster| Ok(Some(cluster)))
     }
 
-    fn submit_file(&self, folder: &Path, name: &str, text: &str) -> Result<Call<'_>, BatchError> {
+    fn submit_file(&self, folder: &Path, name: &str, text: &str) -> Result<Call<'a>, BatchError> {
         // A factory expands macros in the path of its folder.
         if folder.to_str().is_none_or(|path| path.contains(['$', '"', '\n', '\r'])) {
             return Err(failed(format!(
@@ -90,7 +95,7 @@ impl HtCondorQueue {
         }
         let file = folder.join(name);
         fs::write(&file, text).map_err(|error| file_error(&file, &error))?;
-        Ok(self.tools.local("condor_submit").in_folder(folder).args(["-terse", name]))
+        Ok(self.call("condor_submit").in_folder(folder).args(["-terse", name]))
     }
 }
 
@@ -115,11 +120,23 @@ fn room(slot: &Ad) -> Room {
 }
 
 impl Queue for HtCondorQueue {
-    fn machines(&self) -> Result<Vec<Room>, BatchError> {
+    fn origin(&self) -> Result<Origin, BatchError> {
+        Ok(schedd::origin(&self.tools))
+    }
+
+    fn is_home(&self, origin: &Origin) -> bool {
+        schedd::is_home(&self.tools, origin)
+    }
+
+    fn reach(&self, origin: &Origin) -> Result<(), BatchError> {
+        Schedd::of(&self.tools, Some(origin))?.jobs("false").only(["ClusterId"]).ads().map(drop)
+    }
+
+    fn machines(&self, origin: Option<&Origin>) -> Result<Vec<Room>, BatchError> {
         let others = self.policy.sites.iter().filter(|(_, site)| site.collector.is_some());
         let pools: Vec<_> = [None].into_iter().chain(others.map(Some)).collect();
         let answers = in_parallel(&pools, |site| {
-            let slots = self.slots(site.and_then(|(_, site)| site.collector.as_deref()));
+            let slots = self.slots(site.and_then(|(_, site)| site.collector.as_deref()), origin);
             match (slots, site) {
                 (Ok(slots), _) => Ok(slots.iter().map(room).collect()),
                 // A site that is down may come back with any machine, and must not stop the others.
@@ -136,15 +153,15 @@ impl Queue for HtCondorQueue {
     }
 
     fn submit(&self, launch: &Launch, lock: &File) -> Result<String, BatchError> {
-        let text = submit::sections(launch, &self.policy);
-        let range =
-            self.submit_file(&launch.folder, "sections.sub", &text)?.holding(lock).text()?;
+        let text = submit::sections(launch);
+        let submit = self.schedd(launch)?.submit_file(&launch.folder, "sections.sub", &text)?;
+        let range = submit.holding(lock).text()?;
         let cluster = range.lines().find_map(|line| line.split_once('.')?.0.parse::<u64>().ok());
         cluster.map(|it| it.to_string()).ok_or_else(|| failed("condor_submit named no job"))
     }
 
     fn find(&self, launch: &Launch) -> Result<Option<String>, BatchError> {
-        Ok(self.cluster(launch)?.map(|cluster| cluster.to_string()))
+        Ok(self.schedd(launch)?.cluster(launch)?.map(|cluster| cluster.to_string()))
     }
 
     fn events(&self, launch: &Launch, cursor: &mut u64) -> Result<Vec<Event>, BatchError> {
@@ -152,10 +169,11 @@ impl Queue for HtCondorQueue {
     }
 
     fn remove(&self, launch: &Launch, positions: Option<&[usize]>) -> Result<(), BatchError> {
-        let Some(cluster) = self.find(launch)? else { return Ok(()) };
-        let remove = || self.tools.local("condor_rm");
+        let schedd = self.schedd(launch)?;
+        let Some(cluster) = schedd.cluster(launch)? else { return Ok(()) };
+        let remove = || schedd.call("condor_rm");
         let Some(positions) = positions else {
-            let outcome = remove().args([&*cluster]).text().map(drop);
+            let outcome = remove().args([&*cluster.to_string()]).text().map(drop);
             // It may have ended since it was found.
             return if outcome.is_err() && self.find(launch)?.is_none() { Ok(()) } else { outcome };
         };
@@ -167,7 +185,7 @@ impl Queue for HtCondorQueue {
             );
             // `condor_rm` fails if it finds nothing to remove.
             remove().args(["-constraint", &these]).text().map(drop).or_else(|error| {
-                let left = self.jobs(&these).only(["ProcId"]).ads()?.ads;
+                let left = schedd.jobs(&these).only(["ProcId"]).ads()?.ads;
                 if left.is_empty() { Ok(()) } else { Err(error) }
             })
         })
@@ -178,7 +196,8 @@ impl Queue for HtCondorQueue {
             "{} && JobStatus == 1 && LastRejMatchTime > (LastMatchTime ?: 0)",
             is_of(launch)
         );
-        let query = self.jobs(&passed_over).args(["-limit", "1"]).only(["LastRejMatchReason"]);
+        let query = self.schedd(launch)?.jobs(&passed_over);
+        let query = query.args(["-limit", "1"]).only(["LastRejMatchReason"]);
         let reason = query.ads()?.ads.first().and_then(|job| job.text("LastRejMatchReason"));
         Ok(reason.map(|reason| match reason.contains("concurrency limit polder_") {
             true => Refusal::ClassIsFull,
@@ -193,9 +212,10 @@ impl Queue for HtCondorQueue {
         script: &str,
         has_terminal: bool,
     ) -> Result<Command, BatchError> {
-        let cluster = self.find(launch)?.ok_or_else(|| failed("it has left the queue"))?;
+        let schedd = self.schedd(launch)?;
+        let cluster = schedd.cluster(launch)?.ok_or_else(|| failed("it has left the queue"))?;
         let ssh = if has_terminal { "ssh -t" } else { "ssh -oLogLevel=ERROR" };
-        let call = self.tools.local("condor_ssh_to_job").args(["-ssh", ssh]);
+        let call = schedd.call("condor_ssh_to_job").args(["-ssh", ssh]);
         // HTCondor splits and globs the command before a shell reads it, so it must be plain.
         let plain = |byte: u8| match byte.is_ascii_alphanumeric() {
             true => char::from(byte).to_string(),
@@ -206,7 +226,7 @@ impl Queue for HtCondorQueue {
         Ok(call.args([&*format!("{cluster}.{position}"), &*command]).into_command())
     }
 
-    fn keep_running(&self, script: &Path) -> Result<(), BatchError> {
+    fn keep_running(&self, origin: Option<&Origin>, script: &Path) -> Result<(), BatchError> {
         let (Some(folder), Some(name)) = (script.parent(), script.file_name()) else {
             return Err(failed(format!("{} is not a script", script.display())));
         };
@@ -214,9 +234,10 @@ impl Queue for HtCondorQueue {
             "JobUniverse == 7 && JobStatus == 1 && Cmd == {}",
             quote(&script.to_string_lossy())
         );
-        if self.jobs(&waiting).only(["ClusterId"]).ads()?.ads.is_empty() {
+        let schedd = Schedd::of(&self.tools, origin)?;
+        if schedd.jobs(&waiting).only(["ClusterId"]).ads()?.ads.is_empty() {
             let text = submit::keeper(&name.to_string_lossy());
-            self.submit_file(folder, "tend.sub", &text)?.text()?;
+            schedd.submit_file(folder, "tend.sub", &text)?.text()?;
         }
         Ok(())
     }

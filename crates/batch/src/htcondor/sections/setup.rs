@@ -35,9 +35,10 @@ pub fn sections_config(policy: &SectionPolicy, role: &SectionsRole) -> String {
     }
 }
 
-/// A user's name in the accounts, where a dot would begin a group and `@` a domain.
+/// A user's name in the accounts, where a dot would begin a group and `@` a domain. No user's name
+/// has `+` or `%`, and HTCondor tells capitals from small letters here, so no two users share one.
 pub(super) fn account(user: &str) -> String {
-    user.replace(['.', '@'], "_")
+    user.replace('.', "+").replace('@', "%")
 }
 
 pub(super) fn limit_name(class: &str) -> String {
@@ -45,8 +46,8 @@ pub(super) fn limit_name(class: &str) -> String {
 }
 
 /// The caps count cores, not jobs.
-pub(super) fn concurrency_limits(policy: &SectionPolicy, class: &str, cores: &str) -> String {
-    let each = policy.caps_of(class).into_iter().map(|cap| format!("{}:{cores}", limit_name(cap)));
+pub(super) fn concurrency_limits(caps: &[String], cores: &str) -> String {
+    let each = caps.iter().map(|cap| format!("{}:{cores}", limit_name(cap)));
     each.collect::<Vec<_>>().join(",")
 }
 
@@ -60,7 +61,7 @@ fn schedd(policy: &SectionPolicy, portal_account: Option<&str>) -> String {
     let wall = by_class(&|_, wall, _| wall.to_string());
     let cpu = by_class(&|_, _, cpu| cpu.to_string());
     let limits = by_class(&|name, _, _| {
-        format!("strcat(\"{}\")", concurrency_limits(policy, name, "\", RequestCpus, \""))
+        format!("strcat(\"{}\")", concurrency_limits(&policy.caps_of(name), "\", RequestCpus, \""))
     });
     let classes: Vec<_> = policy.classes.iter().map(|(name, _)| name.as_str()).collect();
     let (classes, grace) = (classes.join(", "), GRACE.0);
@@ -95,7 +96,7 @@ SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) PolderClass PolderUser
 SUBMIT_REQUIREMENT_PolderClass = isUndefined(PolderClass) || !isUndefined($(POLDER_CLASS_WALL))
 SUBMIT_REQUIREMENT_PolderClass_REASON = "the classes are {classes}"
 SUBMIT_REQUIREMENT_PolderUser = isUndefined(PolderClass) || $(POLDER_IS_PORTAL) \
-  || AcctGroupUser =?= replaceAll("[.@]", Owner, "_")
+  || AcctGroupUser =?= replaceAll("@", replaceAll("[.]", Owner, "+"), "%")
 SUBMIT_REQUIREMENT_PolderUser_REASON = "only the portal may charge a section to another user"
 "#
     );

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use polder_model::Seconds;
 
 use super::setup::{account, concurrency_limits};
-use crate::sections::{EVENTS, Launch, MAX_STARTS, OUTPUTS, RETURNED, SectionPolicy, WRAPPER};
+use crate::sections::{EVENTS, Launch, MAX_STARTS, OUTPUTS, RETURNED, WRAPPER};
 
 /// The wrapper keeps the time limits, and needs this long after one to pack and send the output.
 pub(super) const GRACE: Seconds = Seconds::minutes(30);
@@ -14,13 +14,13 @@ const MAX_IDLE: usize = 500;
 /// Sections that wait for one site must not keep those of another from being made.
 const MAX_IDLE_WITH_SITES: usize = 10_000;
 
-pub(super) fn sections(launch: &Launch, policy: &SectionPolicy) -> String {
+pub(super) fn sections(launch: &Launch) -> String {
     let Launch { tag, name, class, request, max_output_mib, .. } = launch;
     let own_files = launch.own_files.iter().map(|folder| format!("{folder}/$(Section)"));
     let inputs: Vec<_> = launch.files.iter().cloned().chain(own_files).collect();
     let remaps = OUTPUTS.map(|(file, ending)| format!("{file}={RETURNED}/$(Section).{ending}"));
     let has_sites = launch.sections.iter().any(|section| !section.sites.is_empty());
-    let limits = concurrency_limits(policy, class, &request.cores.to_string());
+    let limits = concurrency_limits(&launch.caps, &request.cores.to_string());
     // Hold codes 12 and 13 are failed transfers; 1 is `condor_hold`, which its user will undo.
     let is_retried = format!("member(HoldReasonCode, {{12, 13}}) && NumHolds < {MAX_STARTS}");
     let mut text = format!(

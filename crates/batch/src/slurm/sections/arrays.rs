@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{NEWS, STARTED, request};
 use crate::cluster::{Tools, short};
-use crate::sections::{Launch, file_error, names_in, replace_file};
+use crate::sections::{Launch, Origin, file_error, names_in, replace_file};
 use crate::slurm::Settings;
 use crate::slurm::config::Config;
 use crate::slurm::table::Table;
@@ -73,6 +73,7 @@ impl<'a> Arrays<'a> {
         tools: &'a Tools,
         settings: &Settings,
         launch: &'a Launch,
+        origin: &Origin,
     ) -> Result<Self, BatchError> {
         let config = Config::read(tools)?;
         let most = config.number("MaxArraySize").filter(|most| *most > 0).ok_or_else(|| {
@@ -83,7 +84,7 @@ impl<'a> Arrays<'a> {
             parameters.find_map(|it| it.strip_prefix("max_array_tasks=")?.parse().ok());
         let limits = [most_tasks, settings.max_array_size.map(usize::from)];
         let per_array = limits.into_iter().flatten().fold(most as usize, usize::min).max(1);
-        let options = request::options(tools, settings, &config, launch)?;
+        let options = request::options(tools, &config, launch, &origin.options)?;
         let arrays = Self { tools, launch, plan: Plan { format: FORMAT, per_array, options } };
 
         for folder in [ARRAYS, NEWS, STARTED].map(|name| launch.folder.join(name)) {
@@ -92,7 +93,7 @@ impl<'a> Arrays<'a> {
         let numbers: String = launch.sections.iter().map(|it| format!("{}\n", it.number)).collect();
         replace_file(&launch.folder.join("numbers"), &numbers)?;
         for array in 0..arrays.count() {
-            let script = request::script(settings, launch, arrays.positions(array).start);
+            let script = request::script(settings, launch, origin, arrays.positions(array).start);
             replace_file(&arrays.script(array), &script)?;
         }
         let plan = serde_json::to_string(&arrays.plan).map_err(|it| failed(it.to_string()))?;
@@ -108,6 +109,10 @@ impl<'a> Arrays<'a> {
             }
             _ => Err(failed(format!("{} is damaged, or from a newer polder", path.display()))),
         }
+    }
+
+    pub fn options(&self) -> &[String] {
+        &self.plan.options
     }
 
     pub fn count(&self) -> usize {

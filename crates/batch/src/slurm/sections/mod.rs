@@ -10,7 +10,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use polder_control::{BatchError, BatchErrorKind, failed};
-use polder_model::{CloudPolicy, Name, Resources};
+use polder_model::{CloudPolicy, Name, Resources, Seconds};
 
 use self::arrays::Arrays;
 use super::config::Config;
@@ -18,7 +18,9 @@ use super::reasons::{Verdict, judge};
 use super::table::Table;
 use super::{Settings, nodes};
 use crate::cluster::{HostState, Notices, Tools, short};
-use crate::sections::{EVENTS, Event, Launch, LogWriters, OwnLog, Queue, Refusal, Room};
+use crate::sections::{
+    EVENTS, Event, Launch, LogWriters, Origin, OwnLog, Queue, Refusal, Room, Variables, variables,
+};
 
 /// Workers write `POSITION.started` and `POSITION.ended` here, and the tender takes them away.
 const NEWS: &str = "news";
@@ -41,12 +43,61 @@ impl SlurmQueue {
     fn arrays<'a>(&'a self, launch: &'a Launch) -> Result<Arrays<'a>, BatchError> {
         Arrays::open(&self.tools, launch)
     }
+
+    fn lookup(&self) -> Variables {
+        let mut lookup = variables(&["SLURM_CONF", "SLURM_CONF_SERVER"]);
+        let folder = self.settings.tools_dir.iter().map(|it| it.display().to_string());
+        lookup.extend(folder.map(|folder| ("slurm.tools_dir".into(), folder)));
+        lookup
+    }
+
+    fn cluster_name(&self) -> Result<String, BatchError> {
+        Ok(Config::read(&self.tools)?.get("ClusterName").into())
+    }
+
+    fn partitions(&self, origin: Option<&Origin>) -> Result<Vec<request::Partition>, BatchError> {
+        let chosen =
+            origin.map_or_else(|| request::chosen(&self.settings), |it| it.options.clone());
+        request::partitions(&self.tools, &chosen)
+    }
 }
 
 impl Queue for SlurmQueue {
-    fn machines(&self) -> Result<Vec<Room>, BatchError> {
+    fn origin(&self) -> Result<Origin, BatchError> {
+        Ok(Origin {
+            queue: self.cluster_name()?,
+            lookup: self.lookup(),
+            options: request::chosen(&self.settings),
+            ..Origin::of_this_host().with_environment()
+        })
+    }
+
+    fn recover_origin(&self, first: &Launch) -> Result<Option<Origin>, BatchError> {
+        let Ok(arrays) = self.arrays(first) else { return Ok(None) };
+        let options = request::chosen_before(&self.settings, arrays.options());
+        Ok(Some(Origin { options, ..self.origin()? }))
+    }
+
+    fn is_home(&self, origin: &Origin) -> bool {
+        origin.is_this_host() && origin.lookup == self.lookup()
+    }
+
+    fn reach(&self, origin: &Origin) -> Result<(), BatchError> {
+        match self.cluster_name()? {
+            name if name == origin.queue => Ok(()),
+            name => Err(failed(format!("Slurm's commands here go to the cluster {name}"))),
+        }
+    }
+
+    fn max_wall(&self, origin: Option<&Origin>) -> Result<Option<(Seconds, String)>, BatchError> {
+        let partitions = self.partitions(origin)?;
+        let names = partitions.iter().map(|it| &*it.name).collect::<Vec<_>>().join(",");
+        Ok(request::max_time(&partitions).map(|time| (time, format!("Slurm's partition {names}"))))
+    }
+
+    fn machines(&self, origin: Option<&Origin>) -> Result<Vec<Room>, BatchError> {
         let counts_memory = Config::read(&self.tools)?.counts_memory();
-        let partitions = request::partitions(&self.tools, &self.settings)?;
+        let partitions = self.partitions(origin)?;
         let is_open = |name: &Name| partitions.iter().any(|it| it.name == **name);
         let (table, cloud) = (Table::new(), CloudPolicy::default());
         let mut hosts = nodes::list(&self.tools, &table, None, &cloud, &mut Notices::default())?;
@@ -67,7 +118,8 @@ impl Queue for SlurmQueue {
 
     /// Only the first array is submitted here. The rest follow as Slurm's limits let them.
     fn submit(&self, launch: &Launch, lock: &File) -> Result<String, BatchError> {
-        let arrays = Arrays::prepare(&self.tools, &self.settings, launch)?;
+        let origin = launch.origin.clone().map_or_else(|| self.origin(), Ok)?;
+        let arrays = Arrays::prepare(&self.tools, &self.settings, launch, &origin)?;
         OwnLog(launch).begin()?;
         arrays.submit(0, lock).inspect_err(|error| {
             if error.kind != BatchErrorKind::TimedOut {
@@ -126,7 +178,7 @@ impl Queue for SlurmQueue {
         Ok(command)
     }
 
-    fn keep_running(&self, _script: &Path) -> Result<(), BatchError> {
+    fn keep_running(&self, _: Option<&Origin>, _script: &Path) -> Result<(), BatchError> {
         Err(failed("Slurm runs nothing on a login node"))
     }
 

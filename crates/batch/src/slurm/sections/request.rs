@@ -4,7 +4,7 @@ use polder_control::{BatchError, failed};
 use polder_model::{Seconds, shell_word};
 
 use crate::cluster::Tools;
-use crate::sections::{Launch, MAX_STARTS, OUTPUTS};
+use crate::sections::{Launch, MAX_STARTS, OUTPUTS, Origin, Variables, variables};
 use crate::slurm::Settings;
 use crate::slurm::config::Config;
 use crate::slurm::notation::time_limit;
@@ -19,23 +19,45 @@ pub(super) struct Partition {
     max_time: Option<Seconds>,
 }
 
-fn chosen(variable: &str) -> Option<String> {
-    std::env::var(variable).ok().filter(|it| !it.is_empty())
+/// What `sbatch` is given from the environment, by its variable.
+const PASSED_ON: [(&str, &str); 5] = [
+    (PARTITION, "partition"),
+    (ACCOUNT, "account"),
+    ("SBATCH_QOS", "qos"),
+    ("SBATCH_RESERVATION", "reservation"),
+    (CONSTRAINT, "constraint"),
+];
+const PARTITION: &str = "SBATCH_PARTITION";
+const ACCOUNT: &str = "SBATCH_ACCOUNT";
+const CONSTRAINT: &str = "SBATCH_CONSTRAINT";
+const OWN_FEATURE: &str = "slurm.own_feature";
+
+/// What this process's environment and config add to a request.
+pub(super) fn chosen(settings: &Settings) -> Variables {
+    let configured = [(PARTITION, &settings.partition), (OWN_FEATURE, &settings.own_feature)];
+    let configured =
+        configured.into_iter().filter_map(|(name, it)| Some((name.into(), it.clone()?)));
+    configured.chain(variables(&PASSED_ON.map(|(variable, _)| variable))).collect()
 }
 
-fn chosen_partitions(settings: &Settings) -> Option<String> {
-    chosen("SBATCH_PARTITION").or_else(|| settings.partition.clone())
+/// The same, from the options that an earlier launch gave `sbatch`.
+pub(super) fn chosen_before(settings: &Settings, options: &[String]) -> Variables {
+    let given = PASSED_ON.into_iter().filter_map(|(variable, name)| {
+        let value = options.iter().find_map(|it| it.strip_prefix(&format!("--{name}=")))?;
+        Some((variable.into(), value.into()))
+    });
+    given.chain(settings.own_feature.clone().map(|it| (OWN_FEATURE.into(), it))).collect()
 }
 
 /// Those that sections go to. There is at least one.
-pub(super) fn partitions(tools: &Tools, settings: &Settings) -> Result<Vec<Partition>, BatchError> {
-    let (wanted, table) = (chosen_partitions(settings), Table::new());
+pub(super) fn partitions(tools: &Tools, chosen: &Variables) -> Result<Vec<Partition>, BatchError> {
+    let (wanted, table) = (chosen.get(PARTITION), Table::new());
     let (mut found, mut known) = (Vec::new(), Vec::new());
     for row in table.sinfo(tools, &[], &["Partition", "Time"])?.each() {
         let [marked, time] = row?;
         let name = marked.trim_end_matches('*').to_owned();
-        let is_wanted = |list: &str| list.split(',').any(|it| it == name);
-        if wanted.as_deref().map_or(marked.ends_with('*'), is_wanted) {
+        let is_wanted = |list: &String| list.split(',').any(|it| it == name);
+        if wanted.map_or(marked.ends_with('*'), is_wanted) {
             found.push(Partition { name: name.clone(), max_time: time_limit(time) });
         }
         known.push(name);
@@ -49,54 +71,50 @@ pub(super) fn partitions(tools: &Tools, settings: &Settings) -> Result<Vec<Parti
     Ok(found)
 }
 
+/// The longest that any of the partitions allows, unless one has no limit.
+pub(super) fn max_time(partitions: &[Partition]) -> Option<Seconds> {
+    partitions.iter().map(|it| it.max_time).reduce(|a, b| Some(a?.max(b?))).flatten()
+}
+
 pub(super) fn options(
     tools: &Tools,
-    settings: &Settings,
     config: &Config,
     launch: &Launch,
+    chosen: &Variables,
 ) -> Result<Vec<String>, BatchError> {
-    let partitions = partitions(tools, settings)?;
-    let longest = partitions.iter().map(|it| it.max_time).reduce(|a, b| Some(a?.max(b?))).flatten();
-    if let Some(longest) = longest.filter(|it| launch.is_wall_chosen && *it < launch.wall) {
-        return Err(failed(format!(
-            "Slurm's partition {} allows {longest}; ask for less with --time, or set SBATCH_PARTITION",
-            partitions.iter().map(|it| &*it.name).collect::<Vec<_>>().join(",")
-        )));
-    }
+    let longest = max_time(&partitions(tools, chosen)?);
     let time = longest.unwrap_or(Seconds(i64::MAX)).min(Seconds(launch.wall.0 + SLACK.0));
 
-    let is_kept_home = launch.avoid_rented || launch.avoid_spot;
-    if is_kept_home && settings.own_feature.is_none() {
-        return Err(failed(
+    let mut chosen = chosen.clone();
+    chosen.extend(launch.group.clone().map(|group| (ACCOUNT.into(), group)));
+    if launch.avoid_rented || launch.avoid_spot {
+        let own = chosen.get(OWN_FEATURE).ok_or_else(|| failed(
             "on Slurm, keeping off rented machines needs slurm.own_feature in the config; ask the administrator",
-        ));
+        ))?;
+        let both = chosen.get(CONSTRAINT).map_or(own.clone(), |theirs| format!("({theirs})&{own}"));
+        chosen.insert(CONSTRAINT.into(), both);
     }
-    let constraint = match (chosen("SBATCH_CONSTRAINT"), settings.own_feature.as_ref()) {
-        (Some(theirs), Some(own)) if is_kept_home => Some(format!("({theirs})&{own}")),
-        (None, Some(own)) if is_kept_home => Some(own.clone()),
-        (theirs, _) => theirs,
-    };
     let values = [
         ("job-name", Some(launch.name.clone())),
         ("cpus-per-task", Some(launch.request.cores.to_string())),
         ("mem", config.counts_memory().then(|| format!("{}M", launch.request.memory_mib))),
         ("time", Some(((time.0 + 59) / 60).to_string())),
-        ("partition", chosen_partitions(settings)),
-        ("account", launch.group.clone().or_else(|| chosen("SBATCH_ACCOUNT"))),
-        ("qos", chosen("SBATCH_QOS")),
-        ("reservation", chosen("SBATCH_RESERVATION")),
-        ("constraint", constraint),
     ];
+    let passed_on = PASSED_ON.map(|(variable, name)| (name, chosen.remove(variable)));
     let option = |(name, value): (&str, Option<String>)| Some(format!("--{name}={}", value?));
-    Ok(values.into_iter().filter_map(option).collect())
+    Ok(values.into_iter().chain(passed_on).filter_map(option).collect())
 }
 
 /// For the array whose task 0 is the section at position `first`.
-pub(super) fn script(settings: &Settings, launch: &Launch, first: usize) -> String {
+pub(super) fn script(
+    settings: &Settings,
+    launch: &Launch,
+    origin: &Origin,
+    first: usize,
+) -> String {
     let scontrol = settings.tools_dir.clone().unwrap_or_default().join("scontrol");
-    // As on any worker, a section gets next to nothing of the user's environment.
-    let export = |name| Some(format!("export {name}={}\n", shell_word(&chosen(name)?)));
-    let environment: String = ["PATH", "HOME", "USER"].into_iter().filter_map(export).collect();
+    let export = |(name, value): (_, &String)| format!("export {name}={}\n", shell_word(value));
+    let environment: String = origin.environment.iter().map(export).collect();
     let shared = launch.files.iter().map(|file| format!(" \"$folder\"/{}", shell_word(file)));
     let own =
         launch.own_files.iter().map(|it| format!(" \"$folder\"/{}/\"$number\"", shell_word(it)));

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use polder_jobs::files::{check_writable, gzip_checksum, save};
-use polder_jobs::{Door, Download, JobReport, Numbers, OutputFile};
+use polder_jobs::files::{check_writable, save};
+use polder_jobs::{Door, Download, JobReport, Numbers, OutputFile, archive};
 use polder_model::{count, printable};
 use serde::Serialize;
 
@@ -34,6 +34,9 @@ pub fn run(
     output: Output,
 ) -> Result<ExitCode> {
     let report = door.status(job, true)?;
+    if let Some(cause) = report.unreachable.as_ref().filter(|_| to.is_none()) {
+        bail!("{cause}, or give --to");
+    }
     let usual = || {
         let folder = report
             .download_to
@@ -98,20 +101,28 @@ pub fn copy(
         );
         let (path, is_failure) = (folder.join(&file.name), file.name.ends_with(FAILED));
         let size = path.metadata().ok().map(|it| it.len());
-        let checksum = gzip_checksum(&path).map(|it| format!("{it:016x}"));
+        let checksum = archive::checksum(&path).map(|it| format!("{it:016x}"));
         if size == Some(file.bytes) && checksum == file.checksum {
             already_there += 1;
             bar.inc(file.bytes);
             continue;
         }
+        // Only an earlier failure of this very section makes way by itself.
+        let is_own = |path: &Path| {
+            file.mark.is_some() && archive::mark(path) == file.mark && archive::is_intact(path)
+        };
+        let may_replace = force || (is_failure && is_own(&path));
         ensure!(
-            size.is_none() || is_failure || force,
+            may_replace || path.symlink_metadata().is_err(),
             "another {path:?} is there; give --force to replace it, or --to"
         );
         let Download { bytes, content } = door.output(report.id, *number)?;
-        save(&mut bar.wrap_read(content), bytes, &path, true)?;
+        save(&mut bar.wrap_read(content), bytes, &path, may_replace)?;
         if let Some(stem) = file.name.strip_suffix(".tar.gz").filter(|_| !is_failure) {
-            let _ = fs::remove_file(folder.join(format!("{stem}{FAILED}")));
+            let failed = folder.join(format!("{stem}{FAILED}"));
+            if is_own(&failed) {
+                let _ = fs::remove_file(failed);
+            }
         }
         copied += 1;
     }

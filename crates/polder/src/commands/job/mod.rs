@@ -7,7 +7,7 @@ mod wait;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use polder_jobs::{JobList, Peek, Way};
 
 use crate::cli::{Job, Where};
@@ -44,12 +44,22 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
         }
         Job::List { all } => {
             let jobs = door.list(if *all { u32::MAX as usize } else { LISTED })?;
+            jobs.iter().filter_map(|job| job.unreachable.as_ref()).for_each(|it| output.warn(it));
             output.print(&JobList { jobs }, |list| show::jobs(&list.jobs))
         }
-        Job::Status { job, sections } => output.print(&door.status(*job, *sections)?, show::job),
+        Job::Status { job, sections } => {
+            let report = door.status(*job, *sections)?;
+            output.print(&report, show::job)?;
+            let fail = |cause| Output { json: false }.fail(&anyhow::Error::msg(cause));
+            return Ok(report.unreachable.map_or(ExitCode::SUCCESS, fail));
+        }
         Job::Kill { job, sections } => {
             let changed = door.kill(*job, sections.as_ref())?;
-            changed.notes.iter().for_each(|note| output.warn(polder_model::printable(note)));
+            if let Some(trouble) = changed.notes.first() {
+                let (sections, trouble) =
+                    (changed.sections.in_words(), polder_model::printable(trouble));
+                bail!("the kill of {sections} of job {job} is stored, but {trouble}");
+            }
             output.print(&changed, |changed| match changed.sections.as_slice() {
                 [] => format!("Nothing of that was left to kill in job {job}."),
                 _ => format!("Killed {} of job {job}.", changed.sections.in_words()),

@@ -1,16 +1,17 @@
 //! `polder job submit` and `retry`: every test first, and only then anything that is slow.
 
 use std::io::Seek;
+use std::os::fd::AsRawFd;
 use std::path::{Path, absolute};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use polder_jobs::files::{check_writable, random_hex};
 use polder_jobs::{
     Accepted, Contents, DataFile, Destination, Door, Download, ErrorKind, JobSpec, OnFile, Retry,
-    UrlAccess, job_name, probe_url, read_file_list, size_in_words,
+    UrlAccess, check_package, job_name, probe_url, read_file_list, size_in_words,
 };
-use polder_model::{Megabytes, count};
+use polder_model::{Megabytes, Seconds, count};
 
 use super::{exit_code, wait};
 use crate::cli::{self, Choices, Submit};
@@ -37,9 +38,13 @@ pub fn submit(
     output: Output,
 ) -> Result<ExitCode> {
     let (door, target) = (entrance.jobs(), Target::of(&arguments.choices, entrance)?);
-    let skipped: Vec<&Path> =
-        target.folder().into_iter().chain(config.own_state_dir.as_deref()).collect();
-    let contents = Contents::of(&arguments.dir, &skipped)?;
+    let contents = Contents::of(&arguments.dir, target.folder(), config.own_state_dir.as_deref())?;
+    if contents.earlier_outputs > 0 {
+        output.warn(format_args!(
+            "the package leaves out {} in the --output folder; --input job:ID sends a job's archives",
+            count(contents.earlier_outputs, "earlier archive")
+        ));
+    }
     contents.check_command(&arguments.command)?;
     let spec = spec(arguments, &target, output)?;
     let terms = door.check(&spec)?;
@@ -50,12 +55,16 @@ pub fn submit(
         let (sections, size) =
             (count(spec.sections.as_slice().len(), "section"), size_in_words(contents.bytes()));
         output.print(&terms, |terms| {
-            format!("This would pack {size} and run {sections} in the class {}.", terms.class)
+            let limit = time_limit(terms.wall_seconds);
+            format!(
+                "This would pack {size} and run {sections} in the class {}.{limit}",
+                terms.class
+            )
         })?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    let accepted = send(door, &spec, &contents)?;
+    let accepted = send(door, &spec, &contents, arguments.key.is_some())?;
     if !(arguments.choices.wait && output.json) {
         output.print(&accepted, |accepted| describe(accepted, &spec, arguments.choices.wait))?;
     }
@@ -101,7 +110,7 @@ fn spec(arguments: &Submit, target: &Target, output: Output) -> Result<JobSpec> 
         files: arguments
             .split
             .as_deref()
-            .map(|list| dataset(list, output))
+            .map(|list| dataset(list, &arguments.dir, output))
             .transpose()?
             .unwrap_or_default(),
         inputs: arguments.inputs.clone(),
@@ -114,14 +123,20 @@ fn mib(size: Option<Megabytes>) -> Option<u32> {
     size.map(|size| u32::try_from(size.0).unwrap_or(u32::MAX))
 }
 
-fn dataset(list: &Path, output: Output) -> Result<Vec<DataFile>> {
-    let (files, warnings) = read_file_list(&read_bytes(list, MAX_LIST_MIB)?)
+fn dataset(list: &Path, folder: &Path, output: Output) -> Result<Vec<DataFile>> {
+    let exists = |name: &str| folder.join(name).exists();
+    let (files, warnings) = read_file_list(&read_bytes(list, MAX_LIST_MIB)?, &exists)
         .with_context(|| list.display().to_string())?;
     warnings.iter().for_each(|warning| output.warn(format!("{}: {warning}", list.display())));
     Ok(files)
 }
 
-fn send(door: &dyn Door, spec: &JobSpec, contents: &Contents) -> Result<Accepted> {
+fn send(
+    door: &dyn Door,
+    spec: &JobSpec,
+    contents: &Contents,
+    is_key_chosen: bool,
+) -> Result<Accepted> {
     let temporary = std::env::temp_dir();
     let package = tempfile::tempfile().on_file("write to", &temporary)?;
     let packing = transfer_bar("packing", contents.bytes());
@@ -133,12 +148,27 @@ fn send(door: &dyn Door, spec: &JobSpec, contents: &Contents) -> Result<Accepted
         content.rewind().on_file("read", &temporary)?;
         Ok(Download { bytes, content: Box::new(transfer_bar("sending", bytes).wrap_read(content)) })
     };
-    door.submit(spec, &source).map_err(|error| match error.kind {
+    let accepted = door.submit(spec, &source).map_err(|error| match error.kind {
         ErrorKind::Unavailable => {
             anyhow!("{error}\nTo submit again with no risk of a second job, add --key {}", spec.key)
         }
         _ => error.into(),
-    })
+    })?;
+    // Another submission with the key may have put its package in the place of this one.
+    if is_key_chosen && let Some(theirs) = &accepted.package_digest {
+        let path = format!("/proc/self/fd/{}", package.as_raw_fd());
+        ensure!(
+            check_package(Path::new(&path), u64::MAX)?.digest == *theirs,
+            "job {} has that key, and had other files in its directory; use a new key",
+            accepted.id
+        );
+    }
+    Ok(accepted)
+}
+
+/// A portal of an earlier release does not say.
+fn time_limit(seconds: Option<i64>) -> String {
+    seconds.map(|it| format!(" Each section may run for {}.", Seconds(it))).unwrap_or_default()
 }
 
 fn describe(accepted: &Accepted, spec: &JobSpec, waits: bool) -> String {
@@ -153,7 +183,8 @@ fn describe(accepted: &Accepted, spec: &JobSpec, waits: bool) -> String {
         false => format!("Next: `polder job status {id}` or `polder job wait {id}`."),
     };
     format!(
-        "{start} {id}: {sections} {way}, class {class}.\n{}\n{next}",
+        "{start} {id}: {sections} {way}, class {class}.{}\n{}\n{next}",
+        time_limit(accepted.wall_seconds),
         polder_model::printable(&outputs)
     )
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use polder_jobs::{Door, ErrorKind, JobReport, JobState, MailState};
 use polder_model::printable;
@@ -64,6 +64,9 @@ pub fn until(
     let started = Instant::now();
     let mut report = door.status(job, with_sections)?;
     while !is_reached(&report) {
+        if let Some(cause) = report.unreachable {
+            bail!(cause);
+        }
         sleep((started.elapsed() / 50).clamp(Duration::from_millis(100), Duration::from_secs(10)));
         match door.status(job, with_sections) {
             Ok(news) => report = news,

@@ -2,11 +2,14 @@
 
 mod crashes;
 mod direct;
+mod elsewhere;
 mod local;
+mod namesakes;
 mod pages;
 mod policy;
 mod portal;
 mod refusals;
+mod requests;
 mod scratch;
 mod slurm;
 mod stored;

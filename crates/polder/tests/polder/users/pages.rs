@@ -4,6 +4,7 @@ use std::fs;
 
 use polder_lab::{Pool, live};
 
+use super::laptop;
 use crate::browser::{Browser, client};
 use crate::dashboard::MARKUP;
 use crate::program::{Site, assert_has};
@@ -41,14 +42,42 @@ fn live_a_user_signs_in_and_sees_their_own_jobs_failures_and_logs() {
         browser.inspect("portal-log");
         fs::write("/tmp/go", "").unwrap();
 
-        let by_cookie = client()
-            .get(format!("{url}/v1/jobs"))
-            .header("Cookie", format!("polder_token={}", alices.trim()));
-        assert_eq!(by_cookie.send().unwrap().status(), 401);
         browser.click("header button");
         browser.submit(token("bob").trim());
         assert_has(&browser.text(), &["You have no jobs"]);
         browser.open(&format!("{url}/jobs/1/sections/1"));
         assert_has(&browser.text(), &["cannot be shown"]);
     });
+}
+
+#[test]
+fn a_session_opens_only_the_pages_and_ends_with_sign_out_or_its_token() {
+    let host = laptop();
+    let (_portal, url) = host.portal("portal --listen 127.0.0.1:0");
+    let (http, token) = (client(), host.ok("portal token create alice").trim().to_owned());
+    let form = || http.post(format!("{url}/sign-in")).body(format!("token={token}"));
+    let sign_in = || {
+        let answer = form().send().unwrap();
+        answer.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned()
+    };
+    let status = |path: &str, header: &str, value: &str| {
+        http.get(format!("{url}{path}")).header(header, value).send().unwrap().status()
+    };
+    let (cookie, other) = (sign_in(), sign_in());
+    let secret = cookie.strip_prefix("polder_session=").unwrap();
+    assert_eq!(status("/", "Cookie", &cookie), 200);
+    assert_eq!(status("/v1/jobs", "Cookie", &cookie), 401);
+    assert_eq!(status("/v1/jobs", "Authorization", &format!("Bearer {secret}")), 401);
+    for name in ["polder_session", "polder_token"] {
+        assert_eq!(status("/", "Cookie", &format!("{name}={token}")), 401);
+    }
+    let forged = form().header("Sec-Fetch-Site", "same-site").send().unwrap();
+    assert!(!forged.headers().contains_key("set-cookie"));
+
+    http.post(format!("{url}/sign-out")).header("Cookie", &cookie).send().unwrap();
+    assert_eq!(status("/", "Cookie", &cookie), 401);
+    assert_eq!(status("/", "Cookie", &other), 200);
+    assert_eq!(status("/v1/jobs", "Authorization", &format!("Bearer {token}")), 200);
+    host.ok("portal token revoke alice");
+    assert_eq!(status("/", "Cookie", &other), 401);
 }

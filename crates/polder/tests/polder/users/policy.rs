@@ -162,3 +162,35 @@ fn live_the_schedd_keeps_a_class_whatever_a_users_own_config_says() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs HTCondor; run `cargo xtask test`"]
+fn live_users_with_like_names_have_accounts_of_their_own() {
+    live(|| {
+        let host = Site::of("portal");
+        host.write("polder.toml", "[portal]\naccount = 'portal'\nrequire_slot_users = false");
+        // As if the account `alice` were named `a.b@c`.
+        let schedd = host.ok("setup jobs schedd").replace(", Owner, ", ", \"a.b@c\", ");
+        let pool = Pool::start(&schedd);
+        pool.add_worker("n1", 5, "");
+        let (_portal, url) = host.portal("portal");
+        for name in ["a.b", "a_b", "a@b", "A_b", "a-b"] {
+            let user = host.guest(name, &url);
+            user.analysis("sleep 1000");
+            user.ok("job submit ana -- ./run.sh");
+        }
+        wait_for("each account to be charged", 90, || {
+            let mut charged = pool.lines(&[
+                "condor_userprio",
+                "-constraint",
+                "ResourcesUsed == 1",
+                "-af",
+                "Name",
+            ]);
+            charged.retain(|name| name.ends_with("@test"));
+            charged.sort();
+            charged == ["A_b@test", "a%b@test", "a+b@test", "a-b@test", "a_b@test"]
+        });
+        pool.submit("alice", "My.PolderClass = \"small\"\naccounting_group_user = a+b%c\nqueue");
+    });
+}

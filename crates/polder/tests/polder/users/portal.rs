@@ -84,7 +84,7 @@ fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
         assert_has(&user.error("job debug 1 3 --command !id"), &["gdb only looks"]);
         assert_eq!(
             pool.count_jobs(
-                "Owner == \"portal\" && AccountingGroup == \"user_one\" && PolderSection == 3"
+                "Owner == \"portal\" && AccountingGroup == \"user+one\" && PolderSection == 3"
             ),
             1
         );

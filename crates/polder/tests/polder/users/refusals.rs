@@ -1,9 +1,13 @@
 //! What is refused before anything is queued.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::Cursor;
 use std::os::unix::fs::symlink;
 
+use reqwest::blocking::Body;
+
 use super::laptop;
+use crate::browser::client;
 use crate::program::{Ran, assert_has, write_script};
 
 #[test]
@@ -102,4 +106,43 @@ fn a_config_that_cannot_work_is_refused_at_its_line() {
     }
     site.write("polder.toml", "");
     assert_has(&site.error("portal --listen 0.0.0.0:0"), &["without TLS"]);
+}
+
+#[test]
+fn oversized_requests_to_the_portal_are_refused_without_taking_its_memory() {
+    let host = laptop();
+    let (portal, url) = host.portal("portal --listen 127.0.0.1:0");
+    let token = host.ok("portal token create alice");
+    let post = |route: &str, body: Body| {
+        let request = client().post(format!("{url}{route}")).bearer_auth(token.trim());
+        let answer = request.header("Content-Type", "application/json").body(body).send().unwrap();
+        (answer.status().as_u16(), answer.text().unwrap())
+    };
+    let peak_mb = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", portal.id())).unwrap();
+        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        peak.parse::<u64>().unwrap() / 1000
+    };
+    let strings = |count: usize| format!(r#"{{"command":[{}""]}}"#, r#""","#.repeat(count));
+    let (before, huge) = (peak_mb(), &*strings(20_000_000).leak());
+    let routes = ["checks", "jobs", "jobs/1/kill", "jobs/1/retry", "jobs/1/sections/1/peek"];
+    std::thread::scope(|scope| {
+        for route in routes {
+            // With its length, and without.
+            for body in [Body::from(huge), Body::new(Cursor::new(huge))] {
+                scope.spawn(move || {
+                    let (status, text) = post(&format!("/v1/{route}"), body);
+                    assert_eq!(status, 413, "{route}: {text}");
+                });
+            }
+        }
+    });
+    assert!(peak_mb() - before < 60, "it grew from {before} to {} MB", peak_mb());
+
+    let name = format!(r#"{{"name":"{}"}}"#, "a".repeat(5 << 20));
+    assert_has(&post("/v1/checks", name.into()).1, &["too_large", "a text in the request"]);
+    assert_eq!(post("/sign-in", "a".repeat(5000).into()).0, 413);
+    // One within the limits comes back whole from the disk, and is judged by what it asks.
+    let spec = strings(200_000).replace('{', r#"{"key":"k","name":"ana","#);
+    assert_has(&post("/v1/checks", spec.into()).1, &["there is no command"]);
 }

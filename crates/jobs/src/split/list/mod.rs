@@ -1,36 +1,28 @@
 //! Reads a file list: a name on each line, or a table with a header.
 
+mod header;
+mod line;
+
 use std::collections::HashMap;
 
-use bytesize::ByteSize;
 use polder_model::count;
 
+use self::header::Header;
+use self::line::{SEPARATORS, is_like_a_path, plain_name};
 use super::{DataFile, MAX_FILES};
 use crate::{ErrorKind, Result, refuse};
 
-const FILE_HEADINGS: [&str; 9] =
-    ["file", "files", "filename", "path", "name", "url", "lfn", "pfn", "filepath"];
-const SITE_HEADINGS: [&str; 4] = ["site", "sites", "location", "locations"];
-const SIZE_HEADINGS: [&str; 4] = ["size", "bytes", "sizebytes", "filesize"];
-const SEPARATORS: [char; 5] = ['\t', ';', ',', '|', ' '];
 /// How far down a header is looked for, below titles.
 const MAX_TITLE_LINES: usize = 10;
-const NEEDS_HEADER: &str = "put the line `file,sites,size` above a table, with the columns that it \
-                            has, or the line `file` above plain names";
+/// How many rows show what a list is like.
+const SAMPLE_ROWS: usize = 100;
 
-struct Header {
-    /// None if there is one column.
-    separator: Option<char>,
-    width: usize,
-    file: usize,
-    sites: Option<usize>,
-    size: Option<usize>,
-    ignored: Vec<String>,
-    is_ambiguous: bool,
-}
-
-/// The files in the order given, each once, and warnings about the list.
-pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
+/// The files in the order given, each once, and warnings about the list. `exists` says whether this
+/// machine has a file of some name, which settles a line that could be read in two ways.
+pub fn read_file_list(
+    bytes: &[u8],
+    exists: &dyn Fn(&str) -> bool,
+) -> Result<(Vec<DataFile>, Vec<String>)> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
         refuse!(Invalid, "it is not UTF-8 text; save it as plain text or CSV in UTF-8");
@@ -39,9 +31,10 @@ pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
     let is_blank = |line: &str| line.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c));
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !is_blank(line));
     let mut lines = lines.filter(|(_, line)| !line.trim_start().starts_with('#'));
-    let mut start = lines.clone().take(MAX_TITLE_LINES).enumerate();
+    let sample: Vec<_> = lines.clone().take(SAMPLE_ROWS).map(|(_, line)| line).collect();
     let mut warnings = Vec::new();
-    let header = start.find_map(|(index, (_, line))| Some((index, Header::of(line)?)));
+    let header = (0..sample.len().min(MAX_TITLE_LINES))
+        .find_map(|index| Some((index, Header::of(sample[index], &sample[index + 1..])?)));
     if let Some((index, header)) = &header {
         let titles: Vec<_> = lines.by_ref().take(index + 1).map(|(_, line)| line.trim()).collect();
         let is_name = |title: &&&str| title.contains(['/', '.']) && !title.contains(SEPARATORS);
@@ -71,11 +64,13 @@ pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
                 .map(|it| format!("the column {it:?} is not file, sites or size, and is ignored")),
         );
     }
+    let has_bare_names = sample.iter().any(|line| !line.trim().contains(SEPARATORS));
     let (mut files, mut places, mut repeats) = (Vec::<DataFile>::new(), HashMap::new(), 0_usize);
     for (number, line) in lines {
         let file = match &header {
             Some((_, header)) => header.read(line),
-            None => plain_name(line),
+            None => plain_name(line, has_bare_names, exists)
+                .map(|name| DataFile { name, ..DataFile::default() }),
         };
         let file =
             file.map_err(|cause| ErrorKind::Invalid.saying(format!("line {number}: {cause}")))?;
@@ -90,6 +85,19 @@ pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
     }
     if files.is_empty() {
         refuse!(Invalid, "it names no files; put one on each line");
+    }
+    if let [first, rest @ ..] = &files[..]
+        && header.is_none()
+        && !rest.is_empty()
+        && rest.iter().all(|file| is_like_a_path(&file.name))
+        && !is_like_a_path(&first.name)
+        && !exists(&first.name)
+    {
+        refuse!(
+            Invalid,
+            "its first line, {:?}, could be a heading or a file; replace it with `file`, or put that line above it",
+            first.name
+        );
     }
     if let Some(last) = files
         .last()
@@ -113,88 +121,6 @@ pub fn read_file_list(bytes: &[u8]) -> Result<(Vec<DataFile>, Vec<String>)> {
     Ok((files, warnings))
 }
 
-fn plain_name(line: &str) -> Result<DataFile, String> {
-    let name = line.trim();
-    if name.contains(SEPARATORS) || name.starts_with('"') {
-        return Err(format!(
-            "{name:?} could be one name, several columns or a title; {NEEDS_HEADER}"
-        ));
-    }
-    Ok(DataFile { name: name.to_owned(), ..DataFile::default() })
-}
-
-impl Header {
-    fn of(line: &str) -> Option<Self> {
-        let is_among = |cell: &String, headings: &[&str]| {
-            let letters: String = cell.chars().filter(|c| !" _()".contains(*c)).collect();
-            headings.contains(&&*letters.to_lowercase())
-        };
-        let mut separators = SEPARATORS.into_iter().filter(|it| line.trim().contains(*it));
-        [None].into_iter().chain(separators.next().map(Some)).find_map(|separator| {
-            let cells = cells(line, separator);
-            let column = |headings: &[&str]| cells.iter().position(|cell| is_among(cell, headings));
-            let (sites, size) = (column(&SITE_HEADINGS), column(&SIZE_HEADINGS));
-            // Any title may have the word "files" in it.
-            let known = 1 + sites.iter().chain(&size).count();
-            let is_header = separator != Some(' ') || known == cells.len();
-            let file = column(&FILE_HEADINGS).filter(|_| is_header)?;
-            let others =
-                (0..cells.len()).filter(|it| ![Some(file), sites, size].contains(&Some(*it)));
-            let ignored: Vec<_> =
-                others.map(|it| cells[it].clone()).filter(|it| !it.is_empty()).collect();
-            let is_ambiguous = ignored.iter().any(|cell| is_among(cell, &FILE_HEADINGS));
-            Some(Self { separator, width: cells.len(), file, sites, size, ignored, is_ambiguous })
-        })
-    }
-
-    fn read(&self, line: &str) -> Result<DataFile, String> {
-        let cells = cells(line, self.separator);
-        if !line.matches('"').count().is_multiple_of(2) && self.separator.is_some() {
-            return Err("a quote is not closed; a name cannot span lines".into());
-        }
-        let is_ragged = self.separator == Some(' ') && cells.len() != self.width;
-        if is_ragged || cells.iter().skip(self.width).any(|cell| !cell.is_empty()) {
-            let (found, width) = (count(cells.len(), "column"), self.width);
-            return Err(format!(
-                "it has {found}, and the header {width}; put quotes round a cell that holds the separator"
-            ));
-        }
-        let cell = |column: Option<usize>| cells.get(column?).filter(|cell| !cell.is_empty());
-        let name =
-            cell(Some(self.file)).ok_or("it names no file; fill that column, or remove the row")?;
-        let sites = cell(self.sites).map_or("", String::as_str).split([' ', ',', ';', '|', '+']);
-        let size = |text: &String| match text.parse::<ByteSize>() {
-            // As programs write a whole number. `1.500` could be 1,500.
-            _ if let Ok(number @ 0.0..1e19) = text.parse::<f64>()
-                && (text.ends_with(".0") || text.contains(['e', 'E'])) =>
-            {
-                Ok(number as u64)
-            }
-            Ok(size) if text.contains(char::is_alphabetic) || !text.contains('.') => Ok(size.0),
-            _ => Err(format!("{text:?} is not a size; give bytes, or a unit as in 2.5GB")),
-        };
-        Ok(DataFile {
-            name: name.clone(),
-            sites: sites.filter(|site| !site.is_empty()).map(str::to_lowercase).collect(),
-            bytes: cell(self.size).map(size).transpose()?,
-        })
-    }
-}
-
-fn cells(line: &str, separator: Option<char>) -> Vec<String> {
-    let delimiter = separator.map_or(b'\n', |it| it as u8);
-    let cells: Vec<String> = if line.contains('"') {
-        let mut builder = csv::ReaderBuilder::new();
-        builder.has_headers(false).delimiter(delimiter).buffer_capacity(line.len() + 1);
-        let record =
-            builder.from_reader(line.trim_matches(' ').as_bytes()).records().flatten().next();
-        record.iter().flatten().map(|cell| cell.trim().to_owned()).collect()
-    } else {
-        line.split(char::from(delimiter)).map(|cell| cell.trim().to_owned()).collect()
-    };
-    cells.into_iter().filter(|cell| separator != Some(' ') || !cell.is_empty()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -204,7 +130,9 @@ mod tests {
 
     fn read(text: &str) -> Result<Vec<String>, String> {
         let shown = |it: &DataFile| format!("{} {:?} {:?}", it.name, it.sites, it.bytes);
-        let files = read_file_list(text.as_bytes()).map_err(|error| error.message)?.0;
+        let files = read_file_list(text.as_bytes(), &|name| name == "My Run")
+            .map_err(|error| error.message)?
+            .0;
         Ok(files.iter().map(shown).collect())
     }
 
@@ -216,10 +144,65 @@ mod tests {
             "\u{feff}Run 7 files;;\r\n;;\r\nFile Name;Sites;Size\r\n/d/a.root;RAL,Nikhef;2 kB\r\n/d/b.root;ral;5",
             "bytes\tLFN\tnote\tsite\r2000\t/d/a.root\t\tral\r5\t/d/b.root\t\tral\r2000\t/d/a.root\t\tnikhef\r",
             "# made today\n\"file\",\"sites\",\"size\"\n\"/d/a.root\",\"ral,nikhef\",2000\n/d/b.root , ral , 5,\n",
+            "dataset,logical_file_name,site,file_size\n/A/B,/d/a.root,ral nikhef,2000 # new, large\n/A/B,/d/b.root,ral,5",
+            "'file','sites','size' # units are bytes\n'/d/a.root','ral,nikhef',2000\n'/d/b.root', 'ral', 5\n",
+            "note,file,sites,size\nrun #1,/d/a.root,ral nikhef,2000\n,/d/b.root,ral,5\n",
             "file       sites       size\n/d/a.root  ral,nikhef  2.0E+03\n/d/b.root  ral  5\n",
         ] {
             assert_eq!(read(text).as_ref(), Ok(&clean), "{text:?}");
         }
+    }
+
+    #[test]
+    fn no_heading_quote_or_comment_becomes_part_of_a_name() {
+        let clean = read("/d/my run/a.root\n/d/b.root\n").unwrap();
+        assert_eq!(clean, ["/d/my run/a.root [] None", "/d/b.root [] None"]);
+        for heading in [
+            "input_file",
+            "logical_file_name",
+            "Logical File Name",
+            "inputFiles",
+            "dataset",
+            "0",
+            "\"x\"",
+            "'file'",
+            "Column1",
+            "skim_files",
+            "Files:",
+            "file # of run 7",
+        ] {
+            let list = format!("{heading}\n/d/my run/a.root\n/d/b.root\n");
+            assert_eq!(read(&list).as_ref(), Ok(&clean), "{heading}");
+        }
+        for text in [
+            ",0\n0,/d/my run/a.root\n1,/d/b.root\n",
+            "\"\",\"x\"\n\"1\",\"/d/my run/a.root\"\n\"2\",\"/d/b.root\"\n",
+            "run;ntuple\n7;/d/my run/a.root\n8;/d/b.root\n",
+            "'/d/my run/a.root',\n  '/d/b.root', # it's \"new\"\n",
+            "\"/d/my run/a.root\"\n\u{2018}/d/b.root\u{2019}\n",
+            "/d/my run/a.root # first, of two\n/d/b.root\t#last\n",
+            "file\n'/d/my run/a.root'\n/d/b.root  # see c.root\n",
+            "/d/my run/a.root;;\n/d/b.root;;\n",
+        ] {
+            assert_eq!(read(text).as_ref(), Ok(&clean), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_only_looks_like_a_heading_or_a_comment_is_kept() {
+        for names in [
+            &["0", "1", "2"][..],
+            &["file_a", "file_b"],
+            &["file1", "file2"],
+            &["data", "mc"],
+            &["My Run", "/d/b.root"],
+            &["run 1.root", "b.root"],
+            &["it's.root", "a.root#Events"],
+        ] {
+            let expected: Vec<_> = names.iter().map(|name| format!("{name} [] None")).collect();
+            assert_eq!(read(&names.join("\n")), Ok(expected));
+        }
+        assert_eq!(read("'run #3.root'").unwrap(), ["run #3.root [] None"]);
     }
 
     #[test]
@@ -228,6 +211,13 @@ mod tests {
         assert_eq!(read("file\nmy $(data), 1\n").unwrap(), ["my $(data), 1 [] None"]);
         for (text, cause) in [
             ("a.root ral\n", "line 1: \"a.root ral\" could be"),
+            ("/d/a.root /d/b.root\n", "could be one name"),
+            ("/d/a 2.5GB\n", "could be one name"),
+            ("ttbar a.root\nwjets b.root\n", "could be one name"),
+            ("['a.root', 'b.root']\n", "could be one name"),
+            ("ntuples\n/d/a.root\n", "could be a heading or a file"),
+            ("/d/run #3.root\n", "could be a comment"),
+            ("name,input_file\nttbar,/d/a\n", "several columns could name the files"),
             ("file,sites\na,ral,nikhef\n", "line 2: it has 3 columns"),
             ("file;size\na;1.500\n", "is not a size"),
             ("file,sites\n\"a\nb\",ral\n", "quote is not closed"),
@@ -244,8 +234,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn no_list_gives_an_empty_name(text in "(file|site|size|[a1é,;\t \"#\r\n]){0,30}") {
-            let files = read_file_list(text.as_bytes()).map(|it| it.0).unwrap_or_default();
+        fn no_list_gives_an_empty_name(text in "(file|site|size|[a01é/.',;\t \"#\r\n]){0,30}") {
+            let files = read_file_list(text.as_bytes(), &|_| false).map(|it| it.0).unwrap_or_default();
             prop_assert!(files.iter().all(|file| !file.name.is_empty()));
         }
     }
