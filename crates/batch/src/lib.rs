@@ -26,6 +26,12 @@ pub trait Adapter: Batch {
 
     /// Tests the tools, the daemons, polder's rights and the workers. It changes nothing.
     fn check(&mut self) -> Vec<Finding>;
+
+    /// The changes to nodes that [`Self::check`] saw, which will not lapse and which no loop is
+    /// known to look after. `owner` is this installation, and `is_acting` whether its loop acts.
+    fn leftovers(&self, _owner: Option<&str>, _is_acting: bool) -> Vec<Finding> {
+        Vec::new()
+    }
 }
 
 fn not_zero<'de, D: Deserializer<'de>>(source: D) -> Result<Seconds, D::Error> {

@@ -33,14 +33,14 @@ pub(super) fn explain_job(
         Stage::Waiting { .. } => 0,
         Stage::NotDemand { .. } => 1,
         Stage::Running { .. } => 2,
-        Stage::Ended => 3,
+        Stage::Ended { .. } => 3,
     });
     let state = match found.map(|(job, group)| (&job.stage, group.map(|it| &evidence.groups[it]))) {
         None if !listing.is_whole => {
             return Err(failed("the queue cannot be read; run `polder check`"));
         }
         None => JobState::Unknown,
-        Some((Stage::Ended, _)) => JobState::Ended,
+        Some((Stage::Ended { .. }, _)) => JobState::Ended,
         Some((Stage::Running { places, .. }, _)) => {
             JobState::Running { slot: places.first().map(|it| it.0.clone()) }
         }

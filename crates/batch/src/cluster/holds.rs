@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use polder_control::{Batch, BatchError, Clock, Outcome, SystemClock, failed};
-use polder_model::{Action, Hold, Name, Node, Resources, SeenHold, Snapshot};
+use polder_model::{Action, Hold, Name, Resources, SeenHold, Snapshot};
 
 use super::view::{Evidence, Group};
 use super::{Ask, Cluster, Host, Job, Listing, Stage, short};
@@ -136,10 +136,7 @@ impl Cluster {
         let gates = ours.filter_map(|(name, (_, hold))| {
             let position = listing.position(name)?;
             let host = &listing.hosts[position];
-            let node = Node { total: host.kind.total, free: host.free, ..Node::default() };
-            let kept = hold.idle_cores(&node, in_blocks.get(name).copied().unwrap_or_default());
-            // On a full host, the next cores to come free may be a wide job's block.
-            let is_shut = kept > 0 || host.free.cores == 0;
+            let is_shut = hold.shuts(host.free, in_blocks.get(name).copied().unwrap_or_default());
             Some(Gate { position, host, hold, is_shut })
         });
         let (gates, evidence) = (gates.collect(), &self.evidence);

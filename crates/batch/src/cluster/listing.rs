@@ -1,6 +1,6 @@
 //! Hosts and jobs as a server lists them, in words that Slurm and PBS share.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use polder_history::strip_numbering;
 use polder_model::{
@@ -27,6 +27,43 @@ impl Listing {
 
     pub fn host(&self, name: &str) -> Option<&Host> {
         self.position(name).map(|position| &self.hosts[position])
+    }
+
+    /// For each host, what the listed jobs have of it. `None` if it has no job.
+    fn used_by_jobs(&self) -> Vec<Option<Resources>> {
+        let mut used = vec![None; self.hosts.len()];
+        for (host, size) in self.jobs.iter().flat_map(Job::places) {
+            if let Some(position) = self.position(host) {
+                *used[position].get_or_insert_default() += *size;
+            }
+        }
+        used
+    }
+
+    /// The hosts that are busier than their listed jobs explain, and by how much. Either a job
+    /// ended after the hosts were listed, or something else has that room.
+    pub fn unexplained(&self) -> HashMap<Name, Resources> {
+        let excess = |(host, used): (&Host, Option<Resources>)| {
+            let excess = host.used() - used.unwrap_or_default();
+            (excess != Resources::default() || (host.is_busy && used.is_none()))
+                .then(|| (host.name.clone(), excess))
+        };
+        self.hosts.iter().zip(self.used_by_jobs()).filter_map(excess).collect()
+    }
+
+    /// Brings the hosts to the moment at which the jobs were listed. Room that no job explains
+    /// stays taken only if it is still taken in `later`, a listing made after that of the jobs.
+    pub fn reconcile(&mut self, later: &[Host]) {
+        let later: HashMap<_, _> = later.iter().map(|host| (&host.name, host)).collect();
+        let used_by_jobs = self.used_by_jobs();
+        for (host, used) in self.hosts.iter_mut().zip(used_by_jobs) {
+            if let Some(later) = later.get(&host.name) {
+                host.free = host.kind.total - host.used().least(later.used());
+                host.is_busy &= later.is_busy;
+            }
+            host.free = host.free.least(host.kind.total - used.unwrap_or_default());
+            host.is_busy |= used.is_some();
+        }
     }
 
     /// A server that keeps jobs private shows a short queue, and no error.
@@ -58,6 +95,12 @@ pub(crate) struct Host {
     pub rented_speed: Option<f64>,
     /// Whether it shares its machine with other hosts, whose jobs a power-off would end.
     pub is_part: bool,
+}
+
+impl Host {
+    fn used(&self) -> Resources {
+        self.kind.total - self.free
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -111,10 +154,24 @@ pub(crate) struct Job {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Stage {
-    Running { class: JobClass, started: Timestamp, places: Vec<(Name, Resources)> },
-    Waiting { ask: Box<Ask>, since: Timestamp, priority: i64 },
-    NotDemand { cause: NotDemandCause, detail: Name },
-    Ended,
+    Running {
+        class: JobClass,
+        started: Timestamp,
+        places: Vec<(Name, Resources)>,
+    },
+    Waiting {
+        ask: Box<Ask>,
+        since: Timestamp,
+        priority: i64,
+    },
+    NotDemand {
+        cause: NotDemandCause,
+        detail: Name,
+    },
+    /// With the cores that it had, if it is known to have run.
+    Ended {
+        cores: Option<u32>,
+    },
 }
 
 impl Job {

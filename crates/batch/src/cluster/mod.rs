@@ -6,9 +6,11 @@ mod explain;
 mod fit;
 mod holds;
 pub(crate) mod hostlist;
+mod leftovers;
 mod listing;
 mod machines;
 mod marks;
+mod starts;
 mod tools;
 mod view;
 
@@ -18,10 +20,12 @@ use polder_control::{
     Batch, BatchError, BatchErrorKind, Clock, Outcome, Remembered, SystemClock, failed,
 };
 use polder_model::{
-    Action, FinishedJob, Gap, Hold, Lever, ListedMachine, Name, PowerPolicy, Snapshot, Timestamp,
+    Action, FinishedJob, Gap, Hold, Lever, ListedMachine, Name, PowerPolicy, Resources, Snapshot,
+    Timestamp,
 };
 
 pub(crate) use self::holds::{Gate, Round, Waiter};
+pub(crate) use self::leftovers::Leftover;
 pub(crate) use self::listing::{
     Ask, Classifier, Gres, Host, HostState, Job, Kind, Listing, Needs, Stage,
 };
@@ -39,7 +43,7 @@ pub(crate) trait System: Send + Sync {
     /// Every host, in any order.
     fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, BatchError>;
 
-    /// Every job. It is asked right after [`Self::hosts`].
+    /// Every job. It is asked right after [`Self::hosts`], which may then be asked again.
     fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, BatchError>;
 
     /// The present `state`, `note` and `is_busy` of these hosts. One that is unknown is left out.
@@ -64,8 +68,21 @@ pub(crate) trait System: Send + Sync {
     /// may be called twice for one listing.
     fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)>;
 
+    /// The time by the server's own clock, if it tells.
+    fn time(&self) -> Option<Timestamp> {
+        None
+    }
+
+    /// Whether it is known to show every job and host to every account.
+    fn is_public(&self) -> bool;
+
     /// Whether its holds stay in force when polder is gone.
     fn holds_last(&self) -> bool;
+
+    /// The hosts of the last listing that some polder has changed for a hold, and that stay so.
+    fn lasting_changes(&self) -> Vec<Leftover> {
+        Vec::new()
+    }
 
     /// For each template, the hosts that its shapes would be.
     fn shapes(&self) -> Vec<Vec<Kind>> {
@@ -86,6 +103,7 @@ pub struct Cluster {
     machines: machines::Machines,
     /// What polder keeps in force from cycle to cycle, each with its owner.
     holds: BTreeMap<Name, (Name, Hold)>,
+    starts: starts::Starts,
     last: Listing,
     evidence: view::Evidence,
     /// Whether the holds have been brought into line with `last` and `is_paused`.
@@ -104,6 +122,7 @@ impl Cluster {
             system: Box::new(system),
             machines: machines::Machines::new(power, listed)?,
             holds: BTreeMap::new(),
+            starts: starts::Starts::default(),
             last: Listing::default(),
             evidence: view::Evidence::default(),
             is_upheld: false,
@@ -111,10 +130,11 @@ impl Cluster {
         })
     }
 
-    /// Reads both sides into `last`. A job can end between the two, so a doubt is tested again.
+    /// Reads both sides into `last`, as they were at one moment. No server lists both at once,
+    /// and jobs start and end meanwhile.
     fn read(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Gap>, BatchError> {
-        let mut doubt = String::new();
-        for _ in 0..2 {
+        let known = self.last.unexplained();
+        for is_last_try in [false, true] {
             let mut hosts = self.system.hosts(now, notices)?;
             hosts.sort_by(|a, b| a.name.cmp(&b.name));
             hosts.dedup_by(|a, b| a.name == b.name);
@@ -123,20 +143,30 @@ impl Cluster {
             match self.system.jobs(notices) {
                 Ok(jobs) => self.last.jobs = jobs,
                 Err(error) if error.kind == BatchErrorKind::Cancelled => return Err(error),
-                Err(error) => {
-                    doubt = error.message;
-                    break;
-                }
+                Err(error) => return Ok(no_queue(error.message)),
             }
-            if !self.last.hides_jobs() {
+            let later = match self.last.unexplained().is_empty() {
+                true => Vec::new(),
+                false => self.system.hosts(now, notices)?,
+            };
+            self.last.reconcile(&later);
+            // One job may have ended and the next begun. On a held host, that could cost its block.
+            let is_news = |(host, excess): (&Name, &Resources)| {
+                self.holds.contains_key(host) && known.get(host) != Some(excess)
+            };
+            let is_settled = is_last_try || !self.last.unexplained().iter().any(is_news);
+            if is_settled && !self.last.hides_jobs() {
                 self.last.is_whole = true;
                 return Ok(Vec::new());
             }
-            doubt =
-                "it lists no job on most of the busy nodes; let polder's user see all jobs".into();
         }
-        Ok(vec![Gap::NoAnswer { source: "the queue".into(), error: doubt }])
+        let doubt = "it lists no job on most of the busy nodes; let polder's user see all jobs";
+        Ok(no_queue(doubt.into()))
     }
+}
+
+fn no_queue(error: String) -> Vec<Gap> {
+    vec![Gap::NoAnswer { source: "the queue".into(), error }]
 }
 
 impl Batch for Cluster {
@@ -164,6 +194,22 @@ impl Batch for Cluster {
         let mut jobs = self.system.finished_jobs(since)?;
         jobs.retain(|job| job.ended > since);
         Ok(jobs)
+    }
+
+    fn job_starts(&mut self, _now: Timestamp) -> Option<Vec<u32>> {
+        self.last.is_whole.then(|| self.starts.news(&self.last.jobs))
+    }
+
+    fn time(&mut self) -> Option<Timestamp> {
+        self.system.time()
+    }
+
+    fn is_public(&mut self) -> bool {
+        self.system.is_public()
+    }
+
+    fn holds_lapse(&self) -> bool {
+        !self.system.holds_last()
     }
 
     fn restore_inventory(&mut self, records: Vec<Remembered>) {
@@ -207,5 +253,9 @@ impl Adapter for Cluster {
 
     fn check(&mut self) -> Vec<Finding> {
         check::check(self)
+    }
+
+    fn leftovers(&self, owner: Option<&str>, is_acting: bool) -> Vec<Finding> {
+        leftovers::findings(self, owner, is_acting)
     }
 }

@@ -76,7 +76,7 @@ pub(super) fn build(
                 let count = not_demand.entry(*cause).or_default();
                 *count = count.saturating_add(job.count);
             }
-            Stage::Ended => {}
+            Stage::Ended { .. } => {}
         }
     }
 
@@ -203,9 +203,7 @@ fn add_host(
     } else {
         total
     };
-    // A job may have started since the hosts were listed.
-    let used: Resources = running.iter().map(|job| job.size).sum();
-    let free = host.free.least(total - used);
+    let free = host.free.least(total);
     let (barrier, hold) = (barrier(host), host.hold.clone());
     snapshot.nodes.push(Node {
         name,
@@ -216,6 +214,7 @@ fn add_host(
         running,
         barrier,
         hold,
+        closes_whole: true,
     });
 }
 

@@ -66,13 +66,15 @@ const CHILDREN: [&str; 9] = [
 ];
 
 /// Jobs that differ in one of these are never one group.
-const JOB: [&str; 17] = [
+const JOB: [&str; 18] = [
     "Requirements",
     "RequestCpus",
     "RequestMemory",
     "RequestDisk",
     "RequestGPUs",
     "JobStatus",
+    // Only among jobs that have never left the queue is the first the oldest.
+    "LastJobStatus",
     "JobUniverse",
     "Owner",
     "AccountingGroup",

@@ -6,7 +6,7 @@ use polder_model::{FinishedJob, Seconds, Timestamp, printable};
 use polder_process::in_parallel;
 
 use super::ads::{Fields, clamped};
-use super::tools::Daemon;
+use super::tools::{Daemon, Tools};
 use super::{HtCondor, class, jobs, request, schedds};
 
 /// For each schedd. A history file holds millions, and reading it takes the schedd's disk.
@@ -32,22 +32,17 @@ pub(super) fn finished_jobs(
     pool: &mut HtCondor,
     since: Timestamp,
 ) -> Result<Vec<FinishedJob>, BatchError> {
-    // The file is in the order in which jobs left the queue, which can be long after they ended.
-    let is_older = format!("(JobFinishedHookDone ?: EnteredCurrentStatus) < {}", since.0);
-    let read = |schedd: &Daemon| {
-        let call = pool.tools.at(schedd, "condor_history")?;
-        let bounds = ["-match", MAX_JOBS, "-scanlimit", MAX_SCANNED, "-since", &is_older];
-        call.args(bounds).args(["-constraint", "JobStatus == 4"]).only(ATTRIBUTES).ads()
-    };
     let schedds = schedds::list(&pool.tools)?;
-    let answers = in_parallel(&schedds, |schedd| read(&schedd.daemon));
+    let answers = in_parallel(&schedds, |schedd| {
+        left_since(&pool.tools, &schedd.daemon, since, "JobStatus == 4", &ATTRIBUTES)
+    });
     if let Some(Err(error)) = answers.first().filter(|_| answers.iter().all(Result::is_err)) {
         return Err(error.clone());
     }
     let mut finished = Vec::new();
     for (schedd, answer) in schedds.iter().zip(answers) {
         match answer {
-            Ok(answer) => finished.extend(answer.ads.iter().filter_map(last_run)),
+            Ok(answer) => finished.extend(answer.iter().filter_map(last_run)),
             Err(error) => pool.pending_notices.add(format!(
                 "run times are not learned from the history of schedd {}: {error}",
                 printable(&schedd.daemon.name)
@@ -56,6 +51,29 @@ pub(super) fn finished_jobs(
     }
     finished.retain(|job| job.ended > since);
     Ok(finished)
+}
+
+/// The jobs that meet the constraint, among those that have left a schedd's queue lately.
+pub(super) fn left_since(
+    tools: &Tools,
+    schedd: &Daemon,
+    since: Timestamp,
+    constraint: &str,
+    attributes: &[&str],
+) -> Result<Vec<Ad>, BatchError> {
+    // The file is in the order in which jobs left the queue, which can be long after they ended.
+    let is_older = format!("(JobFinishedHookDone ?: EnteredCurrentStatus) < {}", since.0);
+    let bounds = ["-match", MAX_JOBS, "-scanlimit", MAX_SCANNED, "-since", &is_older];
+    let call = tools.at(schedd, "condor_history")?.args(bounds).args(["-constraint", constraint]);
+    Ok(call.only(attributes.iter().copied()).ads()?.ads)
+}
+
+pub(super) fn cores_of(job: &Ad, now: Timestamp) -> Option<u32> {
+    let is_constant = job.get("RequestCpus").is_none_or(|cores| cores.as_literal().is_some());
+    match job.int("CpusProvisioned") {
+        Some(cores) if !is_constant => Some(clamped(cores)),
+        _ => Some(request::of(job, None, now.0).ok()?.cores),
+    }
 }
 
 /// The run that ended by itself, with whatever exit code. A removed job's says nothing of its kind.
@@ -67,10 +85,6 @@ fn last_run(job: &Ad) -> Option<FinishedJob> {
     let started = time("JobCurrentStartDate")?;
     let ended = time("CompletionDate").or_else(|| time("EnteredCurrentStatus"))?;
     let run_time = job.int("LastRemoteWallClockTime").map_or(ended - started, Seconds);
-    let is_constant = job.get("RequestCpus").is_none_or(|cores| cores.as_literal().is_some());
-    let cores = match job.int("CpusProvisioned") {
-        Some(cores) if !is_constant => clamped(cores),
-        _ => request::of(job, None, ended.0).ok()?.cores,
-    };
+    let cores = cores_of(job, ended)?;
     (run_time.0 >= 0).then(|| FinishedJob { class: class::of_job(job, cores), ended, run_time })
 }

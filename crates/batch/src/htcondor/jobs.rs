@@ -8,6 +8,7 @@ use polder_model::{Name, NotDemandCause, Timestamp};
 
 use super::ads::Fields;
 use super::attributes::Wanted;
+use super::dates::waiting_since;
 
 pub(super) const IDLE: i64 = 1;
 pub(super) const REMOVED: i64 = 3;
@@ -26,6 +27,7 @@ pub(super) struct Group {
     pub schedd: Name,
     pub ids: String,
     pub count: u64,
+    /// Since when the oldest has waited, if that is known.
     pub queued: Option<Timestamp>,
     pub factory: Option<Factory>,
 }
@@ -67,7 +69,7 @@ impl Queue {
         alike.sort_by_cached_key(|(signature, jobs)| (id(jobs[0]), signature.clone()));
         for (_, jobs) in alike {
             let ids = id_range(id(jobs[0]), id(jobs[jobs.len() - 1]), jobs.len() as u64);
-            let queued = jobs.iter().filter_map(|job| job.time("QDate")).min();
+            let queued = jobs.iter().filter_map(|job| waiting_since(job)).min();
             self.add_jobs(Group { queued, ..group(schedd, jobs[0], ids, jobs.len() as u64) }, now);
         }
         for ads in factories.values() {
@@ -122,7 +124,7 @@ fn group(schedd: &Name, ad: &Ad, ids: String, count: u64) -> Group {
         schedd: schedd.clone(),
         ids,
         count,
-        queued: ad.time("QDate"),
+        queued: waiting_since(ad).filter(|_| !is_group(ad)),
         factory: None,
     }
 }
@@ -172,18 +174,28 @@ pub(super) fn why_not_demand(job: &Ad, now: Timestamp) -> Option<NotDemandCause>
 
 /// When the schedd will begin to look for a slot, if that is still to come.
 pub(super) fn deferred_until(job: &Ad, now: Timestamp) -> Option<Timestamp> {
+    may_start_at(job, now).filter(|time| *time > now)
+}
+
+/// The end of its deferral or its cooling down, if it has either.
+pub(super) fn may_start_at(job: &Ad, now: Timestamp) -> Option<Timestamp> {
     let seconds = |name| job.eval(name, None, now.0).as_int();
     let lead = ["DeferralPrepTime", "ScheddInterval"].into_iter().filter_map(seconds);
     let deferral = seconds("DeferralTime").map(|time| lead.fold(time, i64::saturating_sub));
-    deferral.max(seconds("JobCoolDownExpiration")).map(Timestamp).filter(|time| *time > now)
+    deferral.max(seconds("JobCoolDownExpiration")).map(Timestamp)
 }
 
-/// Cluster and proc. For a group, those of its first job.
-pub(super) fn id(job: &Ad) -> (i64, i64) {
-    let listed = job.text("JobIds").and_then(|ids| {
-        let (cluster, proc) = ids.split(' ').next()?.split_once('.')?;
-        cluster.parse().ok().zip(proc.parse().ok())
-    });
+/// Cluster and proc.
+pub(super) type JobId = (i64, i64);
+
+pub(super) fn parse_id(text: &str) -> Option<JobId> {
+    let (cluster, proc) = text.split_once('.')?;
+    cluster.parse().ok().zip(proc.parse().ok())
+}
+
+/// For a group, that of its first job.
+pub(super) fn id(job: &Ad) -> JobId {
+    let listed = job.text("JobIds").and_then(|ids| parse_id(ids.split(' ').next()?));
     listed.unwrap_or_else(|| (job.int("ClusterId").unwrap_or(0), job.int("ProcId").unwrap_or(0)))
 }
 
@@ -193,7 +205,7 @@ fn home(job: &Ad) -> Option<String> {
 }
 
 /// As a schedd abbreviates them.
-fn id_range(first: (i64, i64), last: (i64, i64), count: u64) -> String {
+fn id_range(first: JobId, last: JobId, count: u64) -> String {
     let [first, last] = [first, last].map(|(cluster, proc)| format!("{cluster}.{proc}"));
     match count {
         1 => first,

@@ -7,6 +7,7 @@ mod attributes;
 mod check;
 mod class;
 mod cloud;
+mod dates;
 mod defrag;
 mod explain;
 mod history;
@@ -22,6 +23,7 @@ mod schedds;
 mod sections;
 mod settings;
 mod slots;
+mod starts;
 mod tools;
 mod view;
 
@@ -51,7 +53,8 @@ pub struct HtCondor {
     wanted: attributes::Wanted,
     roster: schedds::Roster,
     limits: allowances::LimitCache,
-    first_seen: view::FirstSeen,
+    dates: dates::Dates,
+    starts: starts::Starts,
     pending_notices: crate::notices::Notices,
     /// When the last observation began, and what it found.
     last_seen: Timestamp,
@@ -84,7 +87,8 @@ impl HtCondor {
             wanted: Default::default(),
             roster: Default::default(),
             limits: Default::default(),
-            first_seen: Default::default(),
+            dates: Default::default(),
+            starts: Default::default(),
             pending_notices: Default::default(),
             last_seen: Default::default(),
             contacts: Default::default(),
@@ -141,6 +145,18 @@ impl Batch for HtCondor {
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
         history::finished_jobs(self, since)
+    }
+
+    fn job_starts(&mut self, now: Timestamp) -> Option<Vec<u32>> {
+        Some(self.starts.take(&self.tools.impatient(), &self.roster.daemons(), now))
+    }
+
+    fn time(&mut self) -> Option<Timestamp> {
+        schedds::collector_time(&self.tools)
+    }
+
+    fn is_public(&mut self) -> bool {
+        schedds::answer_anyone(&self.tools, &self.roster.daemons())
     }
 
     fn restore_inventory(&mut self, records: Vec<Remembered>) {

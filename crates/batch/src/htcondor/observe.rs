@@ -49,7 +49,7 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
             queue.add(&schedd.daemon.name, &answer.ads, &pool.wanted, now);
         }
     }
-    pool.first_seen.date(&mut queue.groups, gaps.is_empty(), now);
+    pool.dates.fill_in(tools, &listed, &mut queue.groups);
     let mut offered = pool.power.as_ref().map(|it| it.offered(&pool.wanted)).unwrap_or_default();
     pool.cloud.iter().for_each(|cloud| cloud.offer(&mut offered));
     let mut view = view::build(slots, offered, queue, now, &mut notices);
@@ -118,7 +118,7 @@ pub(super) fn read_both_sides(
     for name in wanted.stand_ins() {
         notices.add(format!(
             "a slot's expression names each job's {name}; polder judges a group of like jobs by \
-             its first job's id and by when it first saw the group"
+             its first job's id, and by the date of the oldest"
         ));
     }
     Ok((slots, answers))

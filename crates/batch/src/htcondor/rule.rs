@@ -55,12 +55,16 @@ fn admit(hold: &Hold) -> String {
         room = room.saturating_sub(clause.len() + " || ".len());
         room > 0
     }));
-    let others = match (hold.exclusive, fillers.join(" || ").as_str()) {
-        (true, "") => format!("!({block_is_free}) && {leaves_reserve}"),
-        (true, fills) => format!("!({block_is_free}) && ({leaves_reserve} || {fills})"),
-        (false, "") => leaves_reserve,
-        (false, fills) => format!("{leaves_reserve} || !({block_is_free}) && ({fills})"),
+    let mut others = match (hold.exclusive, hold.max_closed_cores) {
+        (false, _) => leaves_reserve,
+        (true, None) => format!("!({block_is_free}) && {leaves_reserve}"),
+        (true, Some(most)) => {
+            format!("!({block_is_free} && MY.Cpus <= {most}) && {leaves_reserve}")
+        }
     };
+    if !fillers.is_empty() {
+        others = format!("{others} || !({block_is_free}) && ({})", fillers.join(" || "));
+    }
     // Without a job this is undefined. Were it false, a site's IS_OWNER could close the slot.
     format!("ifThenElse(TARGET.RequestCpus >= 0, {wide} || {others}, false)")
 }
@@ -232,7 +236,7 @@ mod tests {
         let backfill = (job(), 0..4u32)
             .prop_map(|(job, leave_cores)| Backfill { class: read(&job).1, leave_cores });
         let backfill = prop_oneof![1 => Just(Vec::new()), 3 => vec(backfill, 0..25)];
-        let flags = any::<(bool, bool)>();
+        let flags = (any::<bool>(), prop::option::of(0..12u32), any::<bool>());
         (
             (0..6u32, often_zero(600), 0..2u32, prop::option::of(1..6u32)),
             size(0..8),
@@ -245,13 +249,14 @@ mod tests {
                     (cores, memory_mib, gpus, max_cores),
                     block,
                     reserve,
-                    (exclusive, fill),
+                    (exclusive, max_closed_cores, fill),
                     backfill,
                 )| Hold {
                     wide: Threshold { cores, memory_mib, gpus, max_cores },
                     block,
                     reserve,
                     exclusive,
+                    max_closed_cores,
                     backfill,
                     fill_with_preemptable: fill,
                     until: Default::default(),
@@ -347,6 +352,7 @@ mod tests {
         });
         let most = Resources { cores: !0, memory_mib: !0, disk_mib: !0, gpus: !0 };
         let hold = Hold { backfill: backfill.collect(), ..Default::default() };
+        let hold = Hold { exclusive: true, max_closed_cores: Some(u32::MAX), ..hold };
         let text = admit(&Hold { block: most, reserve: most, fill_with_preemptable: true, ..hold });
         assert!(text.len() <= MAX_ADMIT_BYTES, "{}", text.len());
         assert!(text.contains("\"b0\"") && text.contains("\"b30\"") && !text.contains("\"b999\""));

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use polder_classad::Ads;
 use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Gap, Name, Seconds, Timestamp};
+use polder_process::in_parallel;
 
 use super::ads::Fields;
 use super::attributes::Wanted;
 use super::jobs;
-use super::tools::{Daemon, Tools};
+use super::tools::{Call, Daemon, Tools};
 
 /// How long a collector keeps an ad by default, so that a restarted one has heard from everybody.
 const MISSED_FOR: Seconds = Seconds::minutes(15);
@@ -23,11 +24,20 @@ pub(super) struct Schedd {
     pub advertised_idle: u64,
     /// Whether it is offering jobs to another pool just now.
     pub is_flocking: bool,
+    /// When its ad reached the collector, and how far the collector's clock was ahead of its own.
+    heard: Option<(Timestamp, Seconds)>,
 }
 
 /// The schedds that the collector lists and the config allows, by name.
 pub(super) fn list(tools: &Tools) -> Result<Vec<Schedd>, BatchError> {
-    let names = ["Name", "MyAddress", "TotalIdleJobs", "EffectiveFlockList"];
+    let names = [
+        "Name",
+        "MyAddress",
+        "TotalIdleJobs",
+        "EffectiveFlockList",
+        "MyCurrentTime",
+        "LastHeardFrom",
+    ];
     let ads = tools.status(["-schedd"]).only(names).ads()?.ads;
     let chosen = &tools.settings.schedds;
     let is_chosen =
@@ -36,9 +46,42 @@ pub(super) fn list(tools: &Tools) -> Result<Vec<Schedd>, BatchError> {
         let name = ad.text("Name").filter(is_chosen)?;
         let daemon = Daemon::new(name.clone(), ad);
         let is_flocking = ad.get("EffectiveFlockList").is_some();
-        Some((name, Schedd { daemon, advertised_idle: ad.amount("TotalIdleJobs"), is_flocking }))
+        let heard = ad.time("LastHeardFrom").zip(ad.time("MyCurrentTime"));
+        let heard = heard.map(|(received, sent)| (received, received - sent));
+        Some((
+            name,
+            Schedd { daemon, advertised_idle: ad.amount("TotalIdleJobs"), is_flocking, heard },
+        ))
     });
     Ok(by_name.collect::<BTreeMap<_, _>>().into_values().collect())
+}
+
+/// The time by the collector's clock, against which the workers' are checked. No tool gives that, so
+/// it follows from the clock of the schedd that the collector has heard from last.
+pub(super) fn collector_time(tools: &Tools) -> Option<Timestamp> {
+    let tools = tools.impatient();
+    let schedd = list(&tools).ok()?.into_iter().max_by_key(|schedd| schedd.heard)?;
+    let query = tools.queue(&schedd.daemon).ok()?.args(["-totals", "-long", "-limit", "1"]);
+    let totals = query.text().ok()?;
+    let time = totals.lines().find_map(|line| line.strip_prefix("ServerTime = ")?.parse().ok())?;
+    Some(Timestamp(time) + schedd.heard?.1)
+}
+
+/// Whether the collector and these schedds all answer a client that does not say who it is.
+pub(super) fn answer_anyone(tools: &Tools, schedds: &[Daemon]) -> bool {
+    let tools = tools.impatient();
+    let answers = |call: Call| {
+        let anonymous = [
+            ("SEC_CLIENT_AUTHENTICATION", "OPTIONAL"),
+            ("SEC_CLIENT_AUTHENTICATION_METHODS", "ANONYMOUS"),
+            ("TOOL.SEC_CLIENT_AUTHENTICATION_METHODS", "ANONYMOUS"),
+            // A tool that a master has started could use that one's session.
+            ("SEC_USE_FAMILY_SESSION", "false"),
+        ];
+        call.settings(anonymous).args(["-limit", "1"]).only(["Name"]).ads().is_ok()
+    };
+    answers(tools.status([]))
+        && !in_parallel(schedds, |schedd| tools.queue(schedd).is_ok_and(answers)).contains(&false)
 }
 
 /// The names in the config that the collector does not list.
@@ -51,17 +94,21 @@ pub(super) fn source(name: &str) -> Name {
     format!("schedd {name}").into()
 }
 
-/// When each schedd was last listed.
+/// Each schedd, and when it was last listed.
 #[derive(Default)]
-pub(super) struct Roster(BTreeMap<Name, Timestamp>);
+pub(super) struct Roster(BTreeMap<Name, (Daemon, Timestamp)>);
 
 impl Roster {
+    pub fn daemons(&self) -> Vec<Daemon> {
+        self.0.values().map(|(daemon, _)| daemon.clone()).collect()
+    }
+
     pub fn missing(&mut self, tools: &Tools, listed: &[Schedd], now: Timestamp) -> Vec<Gap> {
-        self.0.retain(|_, seen| now - *seen < MISSED_FOR);
+        self.0.retain(|_, (_, seen)| now - *seen < MISSED_FOR);
         let mut missing = self.0.clone();
         for Schedd { daemon, .. } in listed {
             missing.remove(&daemon.name);
-            self.0.insert(daemon.name.clone(), now);
+            self.0.insert(daemon.name.clone(), (daemon.clone(), now));
         }
         let mut sources: Vec<_> = match &*tools.settings.schedds {
             [] => missing.keys().map(|name| source(name)).collect(),

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
-    Allowance, AllowanceKind, Charge, Demand, JobClass, Machine, Name, NotDemand, NotDemandCause,
-    Offer, Resources, Snapshot, Timestamp,
+    Allowance, AllowanceKind, Charge, Demand, Machine, Name, NotDemand, NotDemandCause, Offer,
+    Resources, Snapshot, Timestamp,
 };
 
 use super::class;
@@ -45,27 +45,6 @@ pub(super) struct Offered {
     pub sizes: Vec<Resources>,
 }
 
-/// When each kind of job was first seen waiting, since a schedd's groups carry no date.
-#[derive(Default)]
-pub(super) struct FirstSeen(BTreeMap<(JobClass, Option<Resources>), Timestamp>);
-
-impl FirstSeen {
-    /// Forgets the kinds that have gone, unless part of the queue is out of sight.
-    pub fn date(&mut self, groups: &mut [Group], is_whole: bool, now: Timestamp) {
-        let mut current = BTreeMap::new();
-        for group in groups.iter_mut().filter(|group| group.queued.is_none()) {
-            let kind = (class::of_job(&group.ad, 0), request::of(&group.ad, None, now.0).ok());
-            let since = self.0.get(&kind).copied().unwrap_or(now);
-            group.queued = Some(since);
-            current.insert(kind, since);
-        }
-        if is_whole || self.0.len() > 100_000 {
-            self.0.clear();
-        }
-        self.0.extend(current);
-    }
-}
-
 pub(super) fn build(
     mut slot_ads: Vec<Ad>,
     offered: Offered,
@@ -93,7 +72,8 @@ pub(super) fn build(
     snapshot.cloud.offers = offered.templates;
 
     let groups = std::mem::take(&mut queue.groups);
-    let job_ads: Vec<_> = groups.iter().map(|group| bound_by_size(with_stand_ins(group))).collect();
+    let job_ads: Vec<_> =
+        groups.iter().map(|group| bound_by_size(with_stand_ins(group, now))).collect();
     notices.unknown_functions(evidence.slots.iter().chain(&job_ads));
     let table = MatchTable::new(&job_ads, &evidence.slots, now.0);
     evidence.classes = (0..evidence.slots.len()).map(|slot| table.class_of(slot) as u32).collect();
@@ -121,7 +101,10 @@ pub(super) fn build(
             count: group.count,
             request,
             whole_node,
-            waiting_since: group.queued.unwrap_or(now),
+            waiting_since: group
+                .queued
+                .unwrap_or(now)
+                .max(jobs::may_start_at(&group.ad, now).unwrap_or_default()),
             fits: fits.into_iter().map(|class| class as u32).collect(),
             charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
             standing: Default::default(),
@@ -150,10 +133,10 @@ fn factory_limit(group: &Group, prefix: &str, allowances: &mut Vec<Allowance>) -
 }
 
 /// A group has no id or date of its own, and a START that names one must still get an answer.
-fn with_stand_ins(group: &Group) -> Ad {
+fn with_stand_ins(group: &Group, now: Timestamp) -> Ad {
     let mut ad = group.ad.clone();
     let (cluster, proc) = jobs::id(&ad);
-    let queued = group.queued.unwrap_or_default().0;
+    let queued = group.queued.unwrap_or(now).0;
     let numbers = [
         ("QDate", queued),
         ("EnteredCurrentStatus", queued),

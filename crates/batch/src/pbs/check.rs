@@ -3,10 +3,10 @@
 use polder_control::BatchError;
 use polder_model::{PowerPolicy, count};
 
-use super::Pbs;
 use super::holds::marker_owner;
 use super::jobs::{property_of, runs_jobs};
 use super::server::Flavour;
+use super::{Pbs, shows_all_jobs};
 use crate::Finding;
 use crate::cluster::{Listing, short};
 
@@ -43,7 +43,7 @@ fn rights(pbs: &Pbs, holds_nodes: bool, sleeps_nodes: bool) -> Result<Finding, B
             format!("the server does not list {:?} among those who may change nodes", short(&user)),
             mend,
         ),
-        _ if !is_operator && !settings.get("query_other_jobs").eq_ignore_ascii_case("true") => {
+        _ if !is_operator && !shows_all_jobs(&settings) => {
             Finding::fault("rights", "this user is shown only its own jobs", mend)
         }
         _ => Finding::fine("rights", "this user may do all that the config asks"),

@@ -11,7 +11,7 @@ use polder_process::in_parallel;
 
 use super::Pbs;
 use super::nodes::PbsNode;
-use crate::cluster::{Gate, Host, HostState, Round, Waiter};
+use crate::cluster::{Gate, Host, HostState, Leftover, Round, Waiter};
 
 /// Ends the marker of a node that had the wide property already, and so keeps it.
 const HAD_BOTH: &str = "-both";
@@ -62,6 +62,34 @@ pub(super) fn show(
     features.sort();
     features.dedup();
     host
+}
+
+/// The nodes that have a marker, sorted by name.
+pub(super) fn moved(pbs: &Pbs) -> Vec<Leftover> {
+    let Some((ordinary, wide)) = pbs.settings.sides() else { return Vec::new() };
+    let leftover = |(name, properties): (&Name, &Vec<String>)| {
+        let owner = properties.iter().find_map(|it| marker_owner(it))?;
+        let is_held = !properties.iter().any(|it| it == ordinary);
+        let home = steps(properties, Side::Home, owner, (ordinary, wide));
+        let request = |(is_added, property): &(bool, String)| {
+            let request =
+                pbs.server.property_request(name, &pbs.settings.resource, *is_added, property);
+            request.ok().map(|request| format!("qmgr -c '{request}'"))
+        };
+        Some(Leftover {
+            owner: owner.into(),
+            host: name.clone(),
+            state: match is_held {
+                true => format!("held, without the property {ordinary}"),
+                false => format!("with the property {wide} lent"),
+            },
+            turns_jobs_away: is_held,
+            by_hand: home.iter().filter_map(request).collect::<Vec<_>>().join("; "),
+        })
+    };
+    let mut moved: Vec<_> = pbs.properties.iter().filter_map(leftover).collect();
+    moved.sort_by(|a, b| a.host.cmp(&b.host));
+    moved
 }
 
 pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, BatchError)> {

@@ -106,7 +106,11 @@ impl Reader<'_> {
         let class = classifier.class(owner, record.get("queue"), record.get("Job_Name"), cores);
         let comment = record.get("comment");
         match (record.get("job_state"), needs) {
-            ("C" | "F" | "X" | "M", _) => Stage::Ended,
+            ("C" | "F" | "X" | "M", needs) => {
+                let places = request::places(record, needs.as_ref());
+                let cores = places.iter().map(|(_, size)| size.cores);
+                Stage::Ended { cores: cores.reduce(u32::saturating_add) }
+            }
             ("H", _) if !record.get("depend").is_empty() => {
                 not_demand(NotDemandCause::Dependency, record.get("depend"))
             }

@@ -22,7 +22,7 @@ use serde::Deserialize;
 use self::records::Record;
 use self::server::Server;
 use crate::cluster::{
-    Host, Job, Listing, Notices, Round, System, Tools, closing_note, own_note, plain,
+    Host, Job, Leftover, Listing, Notices, Round, System, Tools, closing_note, own_note, plain,
 };
 use crate::{Cluster, Finding};
 
@@ -191,13 +191,25 @@ impl System for Pbs {
         holds::keep(self, round)
     }
 
+    fn is_public(&self) -> bool {
+        self.server.settings().is_ok_and(|settings| shows_all_jobs(&settings))
+    }
+
     fn holds_last(&self) -> bool {
         true
+    }
+
+    fn lasting_changes(&self) -> Vec<Leftover> {
+        holds::moved(self)
     }
 
     fn check(&mut self, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
         check::check(self, listing, power)
     }
+}
+
+fn shows_all_jobs(settings: &Record) -> bool {
+    settings.get("query_other_jobs").eq_ignore_ascii_case("true")
 }
 
 /// The site's part of a host's note. polder's part stays behind if someone else clears the mark.

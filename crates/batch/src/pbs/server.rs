@@ -107,16 +107,19 @@ impl Server {
             Flavour::Torque => (Form::Xml { name_key: "Job_Id" }, &["-x", "-t"], "-1"),
             Flavour::OpenPbs => (Form::Json { section: "Jobs" }, &["-f", "-t", "-F", "json"], "-w"),
         };
-        let jobs = form.read(&self.ask("qstat", arguments)?, &take).filter(|it| !it.is_empty());
-        let as_text = || self.text(("qstat", &["-f", "-t", unfolded]), "Job Id: ", &take);
-        let jobs = jobs.map_or_else(as_text, Ok)?;
         // Old Torque prints nothing for an empty queue, and so does a tool that fails in silence.
-        if jobs.is_empty() && self.settings()?.get("state_count").split(' ').any(has_queued) {
-            return Err(failed(
-                "qstat lists no job, though the server counts some; let polder's user see all jobs",
-            ));
+        // The first job may also have come just after the listing, so that is made twice.
+        for _ in 0..2 {
+            let jobs = form.read(&self.ask("qstat", arguments)?, &take).filter(|it| !it.is_empty());
+            let as_text = || self.text(("qstat", &["-f", "-t", unfolded]), "Job Id: ", &take);
+            let jobs = jobs.map_or_else(as_text, Ok)?;
+            if !jobs.is_empty() || !self.settings()?.get("state_count").split(' ').any(has_queued) {
+                return Ok(jobs);
+            }
         }
-        Ok(jobs)
+        Err(failed(
+            "qstat lists no job, though the server counts some; let polder's user see all jobs",
+        ))
     }
 
     /// Sets a node's note and, in the same request, sets or clears its offline mark.
@@ -144,6 +147,17 @@ impl Server {
         is_added: bool,
         property: &str,
     ) -> Outcome {
+        let request = self.property_request(node, resource, is_added, property)?;
+        self.tools.run("qmgr", &["-c", &request]).map(drop)
+    }
+
+    pub fn property_request(
+        &self,
+        node: &str,
+        resource: &str,
+        is_added: bool,
+        property: &str,
+    ) -> Result<String, BatchError> {
         let list = match self.flavour()? {
             Flavour::Torque => "properties".into(),
             Flavour::OpenPbs => format!("resources_available.{}", plain(resource)?),
@@ -151,9 +165,7 @@ impl Server {
         // A vnode is named like `n1[0]`.
         plain(&node.replace(['[', ']'], ""))?;
         let (sign, property) = (if is_added { '+' } else { '-' }, plain(property)?);
-        self.tools
-            .run("qmgr", &["-c", &format!("set node {node} {list} {sign}= {property}")])
-            .map(drop)
+        Ok(format!("set node {node} {list} {sign}= {property}"))
     }
 }
 

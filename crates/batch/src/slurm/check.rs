@@ -7,7 +7,7 @@ use polder_process::why_not_runnable;
 
 use super::rented::RENTED;
 use super::table::pair;
-use super::{Slurm, update_node};
+use super::{Slurm, nodes, update_node};
 use crate::Finding;
 use crate::cluster::{Listing, short};
 
@@ -90,16 +90,12 @@ fn holds(slurm: &Slurm) -> Finding {
             "they are off, as Slurm's backfill usually serves; see holds.enabled",
         );
     }
-    let rows = slurm.table.sinfo(&slurm.tools, &["-e"], &["Threads"]);
-    let threads = rows
-        .iter()
-        .flat_map(|it| it.each())
-        .filter_map(|row: Result<[&str; 1], _>| row.ok()?[0].parse().ok());
-    match threads.max() {
-        Some(threads @ 2u32..) if slurm.config.selects("CORE") => Finding::warning(
+    let kinds = nodes::cpus_per_core(slurm).unwrap_or_default();
+    match kinds.last().filter(|_| kinds.len() > 1) {
+        Some(threads) => Finding::warning(
             "holds",
             format!(
-                "a job of one core gets {threads} CPUs on some nodes, and may then count as wide"
+                "a job of one core gets {threads} CPUs on some nodes only, and may then count as wide"
             ),
             &format!("see that holds.min_cores is over {threads}"),
         ),

@@ -3,18 +3,29 @@
 use std::collections::HashMap;
 
 use polder_control::{BatchError, failed};
+use polder_model::Timestamp;
 
+use super::notation::moment;
 use crate::cluster::Tools;
 
+/// The first line, which ends in the time at which the controller answered.
+const HEADING: &str = "Configuration data as of ";
+
 #[derive(Default)]
-pub(super) struct Config(HashMap<String, String>);
+pub(super) struct Config {
+    values: HashMap<String, String>,
+    /// By the controller's clock.
+    pub read_at: Option<Timestamp>,
+}
 
 impl Config {
     pub fn read(tools: &Tools) -> Result<Self, BatchError> {
         let text = tools.run("scontrol", &["show", "config"])?;
         let pairs = text.lines().filter_map(|line| line.split_once('='));
-        let config =
-            Self(pairs.map(|(key, value)| (key.trim().into(), value.trim().into())).collect());
+        let config = Self {
+            values: pairs.map(|(key, value)| (key.trim().into(), value.trim().into())).collect(),
+            read_at: text.lines().find_map(|line| moment(line.strip_prefix(HEADING)?.trim())),
+        };
         match config.get("SLURM_VERSION") {
             "" => Err(failed(
                 "`scontrol show config` names no SLURM_VERSION; check that it is Slurm's own",
@@ -25,7 +36,7 @@ impl Config {
 
     /// Empty if it is not set.
     pub fn get(&self, key: &str) -> &str {
-        self.0.get(key).map(String::as_str).filter(|it| *it != "(null)").unwrap_or_default()
+        self.values.get(key).map(String::as_str).filter(|it| *it != "(null)").unwrap_or_default()
     }
 
     /// Without its unit, as in `30 sec`.

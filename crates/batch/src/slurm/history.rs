@@ -10,7 +10,7 @@ use polder_history::jobcomp_run;
 use polder_model::{FinishedJob, Seconds, Timestamp};
 
 use super::config::Config;
-use super::notation::moment;
+use super::notation::{date, in_utc, moment};
 use crate::cluster::{Classifier, Tools};
 
 /// A long query loads the database, and would not end within the timeout at a large site.
@@ -47,8 +47,9 @@ fn finished(
 }
 
 fn from_sacct(tools: &Tools, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
-    let back = (SystemClock.now() - since).clamp(Seconds(1), LONGEST_QUERY);
-    let (start, states) = (format!("now-{}", back.0), ENDED_BY_ITSELF.join(","));
+    let now = SystemClock.now();
+    let back = (now - since).clamp(Seconds(1), LONGEST_QUERY);
+    let (start, end, states) = (date(now - back), date(now), ENDED_BY_ITSELF.join(","));
     let arguments = [
         "-a",
         "-X",
@@ -59,13 +60,13 @@ fn from_sacct(tools: &Tools, since: Timestamp) -> Result<Vec<FinishedJob>, Batch
         "-S",
         &start,
         "-E",
-        "now",
+        &end,
         "-s",
         &states,
         "-o",
         COLUMNS,
     ];
-    let (text, mut classifier) = (tools.run("sacct", &arguments)?, Classifier::default());
+    let (text, mut classifier) = (in_utc(tools, "sacct", &arguments)?, Classifier::default());
     let read = |line: &str| {
         let cells: Vec<_> = line.splitn(8, '\x1f').collect();
         let [start, end, cpus, nodes, user, partition, account, name] = cells[..] else {

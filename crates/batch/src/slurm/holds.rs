@@ -7,6 +7,7 @@ use polder_model::{Name, Seconds, Threshold, Timestamp};
 use polder_process::in_parallel;
 
 use super::Slurm;
+use super::notation::{date, in_utc};
 use super::reservations::{self, LEAST_LIFE, Reservation, hold_prefix};
 use crate::cluster::hostlist::Tasks;
 use crate::cluster::{Gate, Round, Waiter, plain};
@@ -107,9 +108,13 @@ fn nodes_argument(nodes: &BTreeSet<String>) -> String {
     format!("nodes={}", nodes.iter().map(String::as_str).collect::<Vec<_>>().join(","))
 }
 
+fn end_argument(end: Timestamp) -> String {
+    format!("endtime={}", date(end.max(SystemClock.now() + LEAST_LIFE)))
+}
+
 fn update(slurm: &Slurm, name: &str, changes: &[&str]) -> Outcome {
     let name = format!("reservationname={name}");
-    slurm.tools.run("scontrol", &[&["update", &name], changes].concat()).map(drop)
+    in_utc(&slurm.tools, "scontrol", &[&["update", &name], changes].concat()).map(drop)
 }
 
 /// Gives the name of a reservation that has just these nodes.
@@ -120,10 +125,7 @@ fn reserve(
     known: Option<&Reservation>,
 ) -> Result<String, BatchError> {
     let now = SystemClock.now();
-    let (nodes, end) = (
-        nodes_argument(&kind.nodes),
-        format!("endtime=now+{}", (kind.end - now).max(LEAST_LIFE).0),
-    );
+    let (nodes, end) = (nodes_argument(&kind.nodes), end_argument(kind.end));
     match known {
         Some(it) if it.nodes == kind.nodes && (it.end - kind.end).0.abs() <= NEAR_ENOUGH => {
             Ok(it.name.clone())
@@ -132,18 +134,11 @@ fn reserve(
         None => {
             let name = format!("{prefix}{}", now.0);
             let named = format!("reservationname={name}");
+            let start = format!("starttime={}", date(now));
             // Everyone but `nobody` may use it, though only with a job that names it.
-            let arguments = [
-                "create",
-                "reservation",
-                &named,
-                &nodes,
-                "users=-nobody",
-                "starttime=now",
-                &end,
-                FLAGS,
-            ];
-            slurm.tools.run("scontrol", &arguments).map(|_| name)
+            let arguments =
+                ["create", "reservation", &named, &nodes, "users=-nobody", &start, &end, FLAGS];
+            in_utc(&slurm.tools, "scontrol", &arguments).map(|_| name)
         }
     }
 }
@@ -155,7 +150,7 @@ fn end(slurm: &Slurm, reservation: &Reservation) -> Result<bool, BatchError> {
     if slurm.tools.run("scontrol", &["delete", &format!("reservationname={name}")]).is_ok() {
         return Ok(true);
     }
-    update(slurm, name, &[&format!("endtime=now+{}", LEAST_LIFE.0)]).map(|()| false)
+    update(slurm, name, &[&end_argument(SystemClock.now())]).map(|()| false)
 }
 
 /// The pending jobs that name a reservation. A full listing would merge an array's tasks.

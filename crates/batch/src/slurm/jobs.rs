@@ -1,4 +1,4 @@
-//! Reads running and pending jobs from squeue.
+//! Reads jobs from squeue.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use polder_model::{Name, NotDemandCause, Resources, Seconds, Timestamp};
 
 use super::notation::{amount, gpus, gres, mib, moment, time_limit, tres};
 use super::reasons::{Verdict, judge};
-use super::{Slurm, reservations};
+use super::{Slurm, nodes, reservations};
 use crate::cluster::hostlist::{self, Tasks};
 use crate::cluster::{Ask, Classifier, Gres, Job, Needs, Notices, Stage, short};
 
@@ -22,6 +22,19 @@ const ON_NODES: [&str; 8] = [
     "RESIZING",
     "SIGNALING",
     "STAGE_OUT",
+];
+/// The controller lists these for `MinJobAge`, which shows the jobs that ran between two cycles.
+const ENDED: [&str; 10] = [
+    "COMPLETED",
+    "CANCELLED",
+    "FAILED",
+    "TIMEOUT",
+    "NODE_FAIL",
+    "PREEMPTED",
+    "BOOT_FAIL",
+    "DEADLINE",
+    "OUT_OF_MEMORY",
+    "REVOKED",
 ];
 const HELD: [&str; 5] =
     ["RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT", "REQUEUED", "REQUEUE_FED"];
@@ -68,6 +81,8 @@ struct Reader<'a> {
     classifier: Classifier,
     counts_memory: bool,
     gives_whole_nodes: bool,
+    /// The fewest CPUs that any node gives for one core.
+    cpus_per_core: u32,
     /// What the column about sharing says of a job that takes whole nodes.
     exclusive: &'static str,
     /// The planner takes a limit to shrink on a faster machine, and Slurm does not.
@@ -78,12 +93,15 @@ struct Reader<'a> {
 pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
     let is_new = slurm.config.version() >= HAS_EXCLUSIVE_COLUMN;
     let (column, exclusive) = if is_new { ("Exclusive", "NODE") } else { ("OverSubscribe", "NO") };
-    let rows = slurm.table.squeue(&slurm.tools, &[], &columns(column))?;
+    // Otherwise a running job of one core would look wider than a waiting one, and so be wide.
+    let cpus_per_core = if slurm.holds { nodes::cpus_per_core(slurm)?.pop_first() } else { None };
+    let rows = slurm.table.squeue(&slurm.tools, &["-t", "all"], &columns(column))?;
     let mut reader = Reader {
         notices,
         classifier: Classifier::default(),
         counts_memory: slurm.config.counts_memory(),
         gives_whole_nodes: slurm.config.gives_whole_nodes(),
+        cpus_per_core: cpus_per_core.unwrap_or(1),
         exclusive,
         top_speed: slurm.cloud.templates.iter().map(|it| it.speed.max(1.0)).reduce(f64::max),
         now: SystemClock.now(),
@@ -165,6 +183,10 @@ impl Reader<'_> {
             name,
         ] = row;
         let total = |name| tres(totals, name);
+        let cores = total("cpu").and_then(amount).unwrap_or(0);
+        if ENDED.contains(&state) {
+            return Ok(Stage::Ended { cores: (!nodes.is_empty()).then_some(cores) });
+        }
         let parts = total("node").and_then(amount).unwrap_or(1).max(1);
         let mut resources = gres(per_node);
         resources.extend(shared_out(gres(per_job), 1, parts));
@@ -172,10 +194,10 @@ impl Reader<'_> {
         // `--mem=0` takes all the memory of whichever node it gets.
         let takes_all_memory = self.counts_memory && least_memory == "0";
         let memory = total("mem").and_then(mib).filter(|_| self.counts_memory).unwrap_or(0);
-        let cores = total("cpu").and_then(amount).unwrap_or(0);
+        let whole_cores = cores.div_ceil(parts).div_ceil(self.cpus_per_core);
         let size = Resources {
             gpus: gpus(&resources),
-            ..Resources::new(cores.div_ceil(parts), memory / parts)
+            ..Resources::new(whole_cores.saturating_mul(self.cpus_per_core), memory / parts)
         };
         let group = if account.is_empty() {
             partitions.split(',').next().unwrap_or_default()
@@ -213,7 +235,7 @@ impl Reader<'_> {
             }
             "PENDING" => self.hindrance(reason).map(|cause| (cause, reason)),
             _ if HELD.contains(&state) => Some((NotDemandCause::Held, state)),
-            _ if ON_NODES.contains(&state) => return Ok(Stage::Ended),
+            _ if ON_NODES.contains(&state) => return Ok(Stage::Ended { cores: None }),
             _ => Some((NotDemandCause::Other, state)),
         };
         if let Some((cause, detail)) = hindrance {

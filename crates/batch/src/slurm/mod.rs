@@ -196,6 +196,16 @@ impl System for Slurm {
         holds::keep(self, round)
     }
 
+    fn time(&self) -> Option<Timestamp> {
+        Config::read(&self.tools).ok()?.read_at
+    }
+
+    fn is_public(&self) -> bool {
+        let hides_some =
+            ["jobs", "nodes", "partitions", "reservations"].map(|it| self.config.hides(it));
+        !self.config.get("PrivateData").is_empty() && !hides_some.contains(&true)
+    }
+
     fn holds_last(&self) -> bool {
         false
     }

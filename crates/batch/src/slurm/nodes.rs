@@ -1,10 +1,11 @@
 //! Reads nodes from sinfo.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polder_control::BatchError;
 use polder_model::{CloudPolicy, Name, Resources};
 
+use super::Slurm;
 use super::notation::{gpus, gres, mib};
 use super::rented::{self, JOINING};
 use super::table::Table;
@@ -109,6 +110,21 @@ pub(super) fn look(
         all.append(&mut hosts);
     }
     Ok(all)
+}
+
+/// How many CPUs a job of one core gets, on each kind of node. Slurm counts hyperthreads as CPUs,
+/// and may give out only whole cores.
+pub(super) fn cpus_per_core(slurm: &Slurm) -> Result<BTreeSet<u32>, BatchError> {
+    if !slurm.config.selects("CR_CORE") {
+        return Ok([1].into());
+    }
+    let rows = slurm.table.sinfo(&slurm.tools, &["-e"], &["CPUs", "Sockets", "Cores"])?;
+    let read = |row: [&str; 3]| {
+        let [cpus, sockets, cores] = row.map(|cell| cell.parse::<u32>().ok());
+        cpus?.checked_div(sockets?.checked_mul(cores?)?)
+    };
+    let kinds = rows.each().filter_map(|row| row.map(read).transpose());
+    kinds.filter(|cpus| *cpus != Ok(0)).collect()
 }
 
 pub(super) fn ignore_memory(host: &mut Host) {

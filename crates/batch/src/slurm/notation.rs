@@ -1,8 +1,9 @@
 //! How Slurm writes sizes, times and generic resources.
 
+use polder_control::BatchError;
 use polder_model::{Seconds, Timestamp};
 
-use crate::cluster::Gres;
+use crate::cluster::{Gres, Tools};
 
 /// A number with one of Slurm's suffixes, in units of `plain`'s power of 1024.
 fn scaled(text: &str, plain: i32) -> Option<f64> {
@@ -33,6 +34,18 @@ pub(super) fn tres<'a>(list: &'a str, name: &str) -> Option<&'a str> {
 
 pub(super) fn moment(text: &str) -> Option<Timestamp> {
     text.parse::<u32>().ok().map(|seconds| Timestamp(seconds.into()))
+}
+
+/// A moment for a tool that runs [`in_utc`]. The word `now` would be read by this
+/// machine's clock, which may be wrong; polder's own follows the controller's.
+pub(super) fn date(time: Timestamp) -> String {
+    let time = jiff::Timestamp::from_second(time.0).unwrap_or_default();
+    time.strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+/// Runs a tool whose arguments have a [`date`].
+pub(super) fn in_utc(tools: &Tools, tool: &str, arguments: &[&str]) -> Result<String, BatchError> {
+    tools.finish(tools.command(tool, arguments).env("TZ", "UTC0"))
 }
 
 /// `[days-][hours:]minutes:seconds`. `None` stands for no limit.

@@ -1,6 +1,7 @@
 //! What the loop may expect of any batch system, tested alike on each adapter and the simulator.
 
 mod farms;
+mod races;
 
 use polder_control::{Batch, BatchError};
 use polder_model::{Action, Hold, Name, Resources, Seconds, Snapshot, Threshold, Timestamp};
@@ -76,9 +77,15 @@ fn keeps_the_contract(farm: &mut dyn Farm) {
     assert_eq!((node.total.cores, node.free.cores, jobs(&empty)), (CORES, CORES, (vec![], vec![])));
     assert_eq!((&empty.gaps[..], holder(&empty)), (&[][..], None));
 
+    let now = farm.now();
+    let counts_starts = farm.batch().job_starts(now).is_some();
     farm.submit(1);
     let busy = until(farm, "a job to run", |it| jobs(it) == (vec![1], vec![]));
     assert_eq!(busy.nodes[0].free.cores, CORES - 1);
+    if counts_starts {
+        let now = farm.now();
+        assert_eq!([(); 2].map(|()| farm.batch().job_starts(now)), [Some(vec![1]), Some(vec![])]);
+    }
 
     // A hold that is not renewed ends.
     let soon = farm.now() + Seconds(20);

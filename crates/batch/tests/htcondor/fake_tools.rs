@@ -92,7 +92,7 @@ fn a_schedd_that_fails_in_any_way_is_a_gap_until_it_recovers() {
     }
     fake.answers("groups-b", &jobs("b", ""));
     let seen = look(&mut condor, 30);
-    assert_eq!((seen.gaps, seen.demand[1].waiting_since), (vec![], Timestamp(10)));
+    assert_eq!((seen.gaps, seen.demand[1].waiting_since), (vec![], Timestamp(30)));
 }
 
 #[test]

@@ -63,6 +63,14 @@ fn live_a_hold_gathers_a_block_keeps_it_for_the_next_job_and_lapses() {
         wait_for("the wide job to end", 60, || running(&pool, wide) == 0);
         wait_for("the exclusive hold to empty the node", 60, || running(&pool, small) == 0);
 
+        let bounded = Hold { exclusive: true, max_closed_cores: Some(5), ..hold_for(4) };
+        place(&mut condor, "n1.test", &Hold { until: bounded.until + Seconds(1), ..bounded });
+        let before = pool.started(small);
+        wait_for("small jobs to use the core past its bound", 90, || {
+            assert!(running(&pool, small) <= 1);
+            pool.started(small) >= before + 2
+        });
+
         place(&mut condor, "n1.test", &hold_for(4));
         let before = pool.started(small);
         wait_for("small jobs to keep using two cores", 90, || {
