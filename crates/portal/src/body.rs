@@ -12,7 +12,7 @@ use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE}
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Frame;
 use polder_jobs::{Error, ErrorKind, Result, refuse};
 use tokio::runtime::Handle;
@@ -20,9 +20,11 @@ use tokio::sync::mpsc;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// An upload that sends nothing for this long is given up.
-const IDLE: Duration = Duration::from_secs(60);
+pub const IDLE: Duration = Duration::from_secs(60);
 /// The rest of a refused upload is read if it is this short, so that its sender gets the answer.
 const DRAINED_BYTES: u64 = 2 << 20;
+/// As much of a refused request's JSON is read after the answer, for the same reason.
+const DISCARDED_BYTES: usize = 128 << 20;
 
 pub struct Refused(pub Error);
 
@@ -117,12 +119,23 @@ pub struct Upload {
 
 impl Upload {
     pub fn new(body: Body) -> Result<Self> {
-        match body.size_hint().exact() {
-            Some(bytes) => {
-                Ok(Self { bytes, body, chunk: Bytes::new(), runtime: Handle::current() })
-            }
-            None => refuse!(Invalid, "an upload must give its size; send Content-Length"),
+        if body.size_hint().exact().is_none() {
+            refuse!(Invalid, "an upload must give its size; send Content-Length");
         }
+        Ok(Self::of_any_size(body))
+    }
+
+    /// `bytes` is 0 if the request does not say.
+    pub fn of_any_size(body: Body) -> Self {
+        let bytes = body.size_hint().lower();
+        Self { bytes, body, chunk: Bytes::new(), runtime: Handle::current() }
+    }
+
+    /// Returns at once.
+    pub fn discard(self) {
+        let mut rest = Limited::new(self.body, DISCARDED_BYTES);
+        let read = async move { while let Some(Ok(_)) = rest.frame().await {} };
+        self.runtime.spawn(async { tokio::time::timeout(IDLE, read).await });
     }
 
     pub fn read_by(mut self, work: impl FnOnce(u64, &mut dyn Read) -> Result<()>) -> Result<()> {

@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::body::{Refused, blocking};
 use crate::serve::Shared;
+use crate::tokens::Hash;
 
 /// For each user, and for each job's own token.
 const REQUESTS_A_SECOND: f64 = 200.0;
@@ -30,7 +31,21 @@ pub struct Caller {
     turn: OwnedSemaphorePermit,
     /// Their submissions wait here, so that only one of them takes a place among everyone's.
     pub line: Arc<Semaphore>,
+    /// The same for their large requests.
+    memory_line: Arc<Semaphore>,
+    memory: Vec<OwnedSemaphorePermit>,
 }
+
+pub enum Proof {
+    /// That header's value.
+    Authorization(String),
+    /// The secret in a browser's cookie. Only the pages take it.
+    Session(String),
+}
+
+/// Carries a caller from a layer to its route, since Kerberos accepts each proof only once.
+#[derive(Clone)]
+struct Proven(Arc<Mutex<Option<Caller>>>);
 
 /// A user in person, and not a job's token.
 pub struct Person(pub Caller);
@@ -38,11 +53,13 @@ pub struct Person(pub Caller);
 #[derive(Default)]
 pub struct Allowances(Mutex<HashMap<(String, Option<u64>), Allowance>>);
 
+#[derive(Clone)]
 struct Allowance {
     requests: f64,
     counted: Instant,
     turns: Arc<Semaphore>,
     line: Arc<Semaphore>,
+    memory_line: Arc<Semaphore>,
 }
 
 impl Allowances {
@@ -51,7 +68,7 @@ impl Allowances {
         user: &str,
         job: Option<u64>,
         now: Instant,
-    ) -> Result<(OwnedSemaphorePermit, Arc<Semaphore>)> {
+    ) -> Result<(OwnedSemaphorePermit, Allowance)> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if all.len() > REMEMBERED {
             all.retain(|_, it| {
@@ -63,6 +80,7 @@ impl Allowances {
             counted: now,
             turns: Arc::new(Semaphore::new(AT_ONCE)),
             line: Arc::new(Semaphore::new(1)),
+            memory_line: Arc::new(Semaphore::new(1)),
         };
         let allowance = all.entry((user.to_owned(), job)).or_insert_with(fresh);
         let earned = (now - allowance.counted).as_secs_f64() * REQUESTS_A_SECOND;
@@ -70,7 +88,7 @@ impl Allowances {
         match allowance.turns.clone().try_acquire_owned() {
             Ok(turn) if allowance.requests >= 1.0 => {
                 allowance.requests -= 1.0;
-                Ok((turn, allowance.line.clone()))
+                Ok((turn, allowance.clone()))
             }
             _ => refuse!(
                 TooFast,
@@ -81,12 +99,27 @@ impl Allowances {
 }
 
 impl Shared {
-    fn identify(&self, authorization: &str) -> Result<(String, Option<u64>)> {
-        let (scheme, proof) = authorization.trim().split_once(' ').unwrap_or_default();
-        let (user, job) = match (&*scheme.to_lowercase(), &self.kerberos) {
+    fn identify(&self, proof: &Proof) -> Result<(String, Option<u64>)> {
+        let (user, job) = match proof {
+            Proof::Authorization(header) => self.authorized_by(header)?,
+            Proof::Session(secret) => {
+                (self.tokens.user_of(&self.sessions.token_of(secret, Instant::now())?)?, None)
+            }
+        };
+        if check_user(&user).is_err()
+            || self.config.users.as_ref().is_some_and(|all| !all.contains(&user))
+        {
+            refuse!(Forbidden, "{user:?} may not use this portal; ask the administrator");
+        }
+        Ok((user, job))
+    }
+
+    fn authorized_by(&self, header: &str) -> Result<(String, Option<u64>)> {
+        let (scheme, proof) = header.trim().split_once(' ').unwrap_or_default();
+        Ok(match (&*scheme.to_lowercase(), &self.kerberos) {
             ("bearer", _) => match self.desk.bearer_of(proof.trim()) {
                 Some((user, job)) => (user, Some(job)),
-                None => (self.tokens.user_of(proof.trim())?, None),
+                None => (self.tokens.user_of(&Hash::of(proof.trim()))?, None),
             },
             ("negotiate", Some(kerberos)) => {
                 let token = BASE64_STANDARD.decode(proof.trim()).map_err(|error| error.to_string());
@@ -99,13 +132,7 @@ impl Shared {
             (_, None) => {
                 refuse!(SignedOut, "this portal takes only tokens; ask the administrator for one")
             }
-        };
-        if check_user(&user).is_err()
-            || self.config.users.as_ref().is_some_and(|all| !all.contains(&user))
-        {
-            refuse!(Forbidden, "{user:?} may not use this portal; ask the administrator");
-        }
-        Ok((user, job))
+        })
     }
 }
 
@@ -113,7 +140,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
-        Self::proven_by(authorization(parts), shared.clone()).await
+        Self::of(parts, shared).await
     }
 }
 
@@ -121,30 +148,45 @@ impl FromRequestParts<Arc<Shared>> for Person {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
-        Self::proven_by(authorization(parts), shared.clone()).await
-    }
-}
-
-fn authorization(parts: &Parts) -> String {
-    parts.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()).unwrap_or_default().to_owned()
-}
-
-impl Person {
-    pub async fn proven_by(authorization: String, shared: Arc<Shared>) -> Result<Self, Refused> {
-        let caller = Caller::proven_by(authorization, shared).await?;
-        caller.check_reach(None)?;
-        Ok(Person(caller))
+        Caller::of(parts, shared).await?.in_person()
     }
 }
 
 impl Caller {
-    async fn proven_by(authorization: String, shared: Arc<Shared>) -> Result<Self, Refused> {
+    /// Of a request to the API, which looks at no cookie.
+    pub async fn of(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refused> {
+        let proven = parts.extensions.remove::<Proven>();
+        if let Some(caller) = proven.and_then(|proven| proven.0.lock().ok()?.take()) {
+            return Ok(caller);
+        }
+        let header = parts.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
+        let proof = Proof::Authorization(header.unwrap_or_default().to_owned());
+        Self::proven_by(proof, shared.clone()).await
+    }
+
+    pub fn hand_on(self, parts: &mut Parts) {
+        parts.extensions.insert(Proven(Arc::new(Mutex::new(Some(self)))));
+    }
+
+    pub async fn proven_by(proof: Proof, shared: Arc<Shared>) -> Result<Self, Refused> {
         blocking(move || {
-            let (user, job) = shared.identify(&authorization)?;
-            let (turn, line) = shared.allowances.admit(&user, job, Instant::now())?;
-            Ok(Caller { user, job, shared, turn, line })
+            let (user, job) = shared.identify(&proof)?;
+            let (turn, Allowance { line, memory_line, .. }) =
+                shared.allowances.admit(&user, job, Instant::now())?;
+            Ok(Caller { user, job, shared, turn, line, memory_line, memory: Vec::new() })
         })
         .await
+    }
+
+    pub fn in_person(self) -> Result<Person, Refused> {
+        self.check_reach(None)?;
+        Ok(Person(self))
+    }
+
+    /// The memory stays theirs until the work is done, even if they hang up before.
+    pub async fn wait_for_memory(&mut self, mib: u32) {
+        self.memory.extend(self.memory_line.clone().acquire_owned().await);
+        self.memory.extend(self.shared.memory_mib.clone().acquire_many_owned(mib).await);
     }
 
     /// A job's token reaches no other job.
@@ -170,7 +212,11 @@ impl Caller {
         self,
         work: impl FnOnce(&Desk, &str) -> Result<T> + Send + 'static,
     ) -> Result<(T, OwnedSemaphorePermit), Refused> {
-        blocking(move || Ok((work(&self.shared.desk, &self.user)?, self.turn))).await
+        blocking(move || {
+            let _memory = self.memory;
+            Ok((work(&self.shared.desk, &self.user)?, self.turn))
+        })
+        .await
     }
 }
 

@@ -6,10 +6,12 @@ mod body;
 mod caller;
 mod client;
 mod config;
+mod json;
 mod kerberos;
 mod pages;
 mod routes;
 mod serve;
+mod sessions;
 mod tender;
 mod tokens;
 

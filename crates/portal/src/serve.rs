@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,9 +25,13 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::caller::Allowances;
 use crate::kerberos::Kerberos;
-use crate::{PortalConfig, Tokens, routes, tender};
+use crate::sessions::Sessions;
+use crate::{PortalConfig, Tokens, json, routes, tender};
 
 const MAX_CONNECTIONS: usize = 4096;
+/// Each connection may buffer this much before it has signed in. Active Directory's largest
+/// Kerberos ticket takes 64 KiB.
+const MAX_HEADER_BYTES: usize = 96 << 10;
 /// For the TLS handshake, and for each request's headers.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 /// A client that has vanished, or stopped reading, is dropped after this.
@@ -38,11 +42,15 @@ const SUBMISSIONS_AT_ONCE: usize = 4;
 /// What every request can reach.
 pub(crate) struct Shared {
     pub config: PortalConfig,
+    pub state_dir: PathBuf,
     pub desk: Desk,
     pub tokens: Tokens,
+    pub sessions: Sessions,
     pub kerberos: Option<Kerberos>,
     pub allowances: Allowances,
     pub submissions: Arc<Semaphore>,
+    /// What large requests have left of their budget.
+    pub memory_mib: Arc<Semaphore>,
 }
 
 /// A portal that has its port, but answers nothing yet.
@@ -52,7 +60,7 @@ pub struct Portal {
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     kerberos: Option<Kerberos>,
-    tokens: Tokens,
+    state_dir: PathBuf,
     _lock: File,
 }
 
@@ -86,8 +94,8 @@ impl Portal {
             listener.local_addr().map_err(failed)?.port(),
         );
         let url = config.url.clone().unwrap_or_else(|| format!("{scheme}://localhost:{port}"));
-        let (url, tokens) = (url.trim_end_matches('/').to_owned(), Tokens::new(state_dir));
-        Ok(Self { url, config, listener, tls, kerberos, tokens, _lock })
+        let (url, state_dir) = (url.trim_end_matches('/').to_owned(), state_dir.to_owned());
+        Ok(Self { url, config, listener, tls, kerberos, state_dir, _lock })
     }
 
     /// Runs until the process ends. It may be killed at any moment.
@@ -96,10 +104,18 @@ impl Portal {
         files.current =
             files.current.max(files.maximum.map(|most| most.min(4 * MAX_CONNECTIONS as u64)));
         let _ = setrlimit(Resource::Nofile, files);
-        let Self { config, listener, tls, kerberos, tokens, _lock, .. } = self;
-        let (allowances, submissions) =
-            (Allowances::default(), Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)));
-        let shared = Arc::new(Shared { config, desk, tokens, kerberos, allowances, submissions });
+        let Self { config, listener, tls, kerberos, state_dir, _lock, .. } = self;
+        let shared = Arc::new(Shared {
+            tokens: Tokens::new(&state_dir),
+            config,
+            state_dir,
+            desk,
+            kerberos,
+            sessions: Sessions::default(),
+            allowances: Allowances::default(),
+            submissions: Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)),
+            memory_mib: Arc::new(Semaphore::new(json::BUDGET_MIB as usize)),
+        });
         let router = routes::router(shared.clone());
         std::thread::spawn(move || tender::tend_for_ever(&shared.desk));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -144,6 +160,7 @@ async fn accept(
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+    http.max_buf_size(MAX_HEADER_BYTES);
     // A connection that breaks is the client's to notice.
     let _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
 }

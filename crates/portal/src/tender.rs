@@ -1,6 +1,7 @@
 //! Tends every job of the portal, from one thread that shares out the work.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -42,11 +43,33 @@ pub fn tend_for_ever(desk: &Desk) {
                 watches().insert(id, None);
                 last_begun = id;
                 scope.spawn(move || {
-                    desk.look(id, &mut watch);
+                    look_safely(id, &mut watch, |watch| desk.look(id, watch));
                     watches().insert(id, Some(watch));
                 });
             }
             thread::sleep(POLL);
         }
     })
+}
+
+/// After a panic the job gives its place back, and has another turn once it has rested.
+fn look_safely(id: u64, watch: &mut Watch, look: impl FnOnce(&mut Watch)) {
+    if catch_unwind(AssertUnwindSafe(|| look(watch))).is_err() {
+        tracing::error!("job {id}: polder failed while it followed this job, and will try again");
+        *watch = Watch::after_fault();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_whose_look_panics_rests_and_keeps_no_worker() {
+        let mut watch = Watch::default();
+        look_safely(1, &mut watch, |_| {});
+        assert!(!watch.is_resting());
+        look_safely(1, &mut watch, |_| panic!("a fault in polder"));
+        assert!(watch.is_resting());
+    }
 }

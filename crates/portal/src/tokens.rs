@@ -28,8 +28,14 @@ pub struct Token {
     pub expires_at: Timestamp,
 }
 
-fn hash(secret: &str) -> String {
-    hex(digest(&SHA256, secret.as_bytes()).as_ref())
+/// What is kept in place of a secret.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Hash(String);
+
+impl Hash {
+    pub fn of(secret: &str) -> Self {
+        Self(hex(digest(&SHA256, secret.as_bytes()).as_ref()))
+    }
 }
 
 impl Tokens {
@@ -47,7 +53,7 @@ impl Tokens {
         check_owner(&self.state_dir)?;
         make_private(&self.folder())?;
         let (secret, created_at) = (format!("polder_{}", random_hex(32)?), SystemClock.now());
-        let hash = hash(&secret);
+        let Hash(hash) = Hash::of(&secret);
         let token = Token {
             format: FORMAT,
             id: hash[..ID_CHARS].into(),
@@ -78,8 +84,8 @@ impl Tokens {
         tokens.into_iter().map(remove).collect()
     }
 
-    pub(crate) fn user_of(&self, secret: &str) -> Result<String> {
-        match read_record::<Token>(&self.folder().join(hash(secret)))? {
+    pub(crate) fn user_of(&self, token: &Hash) -> Result<String> {
+        match read_record::<Token>(&self.folder().join(&token.0))? {
             Some(token) if SystemClock.now() < token.expires_at => Ok(token.user),
             Some(_) => {
                 refuse!(SignedOut, "your token has expired; ask the administrator for another")

@@ -5,10 +5,11 @@ mod views;
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::body::{Body, to_bytes};
+use axum::extract::{Path, State};
 use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::map_response;
@@ -18,11 +19,12 @@ use maud::Markup;
 use polder_jobs::{Desk, ErrorKind, Peek, Result};
 use polder_web::kit::{SAFETY_HEADERS, html_response};
 
-use crate::body::Refused;
-use crate::caller::Person;
+use crate::body::{IDLE, Refused};
+use crate::caller::{Caller, Person, Proof};
 use crate::serve::Shared;
+use crate::tokens::Hash;
 
-const COOKIE_NAME: &str = "polder_token";
+const COOKIE_NAME: &str = "polder_session";
 const MAX_FORM_BYTES: usize = 4096;
 const JOBS_SHOWN: usize = 100;
 const LINES_SHOWN: u32 = 100;
@@ -37,7 +39,6 @@ pub fn router() -> Router<Arc<Shared>> {
         .route("/jobs/{job}/sections/{section}", get(section))
         .route("/sign-in", post(sign_in))
         .route("/sign-out", post(sign_out))
-        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(map_response(|response: Response| async { (SAFETY_HEADERS, response) }))
 }
 
@@ -73,17 +74,23 @@ async fn show(
     headers: &HeaderMap,
     page: impl FnOnce(&Desk, &str) -> Result<Markup> + Send + 'static,
 ) -> Response {
-    let texts = |name| headers.get_all(name).into_iter().filter_map(|it| it.to_str().ok());
-    let mut cookies = texts(COOKIE).flat_map(|it| it.split(';'));
-    let token = cookies.find_map(|it| it.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='));
-    let proof =
-        texts(AUTHORIZATION).next().map(str::to_owned).or(token.map(|it| format!("Bearer {it}")));
-    let has_tried = proof.is_some();
-    let outcome = match Person::proven_by(proof.unwrap_or_default(), shared.clone()).await {
+    let header = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
+    let has_tried = header.or(session(headers)).is_some();
+    let proof = match (header, session(headers)) {
+        (None, Some(secret)) => Proof::Session(secret.to_owned()),
+        _ => Proof::Authorization(header.unwrap_or_default().to_owned()),
+    };
+    let outcome = match Caller::proven_by(proof, shared.clone()).await.and_then(Caller::in_person) {
         Ok(Person(caller)) => caller.asks(page).await,
         Err(refused) => Err(refused),
     };
     outcome.map_or_else(|refused| refusal(&shared, refused, has_tried), html_response)
+}
+
+fn session(headers: &HeaderMap) -> Option<&str> {
+    let texts = headers.get_all(COOKIE).into_iter().filter_map(|it| it.to_str().ok());
+    let mut cookies = texts.flat_map(|text| text.split(';'));
+    cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='))
 }
 
 fn refusal(shared: &Shared, refused: Refused, has_tried: bool) -> Response {
@@ -103,20 +110,42 @@ fn refusal(shared: &Shared, refused: Refused, has_tried: bool) -> Response {
     response
 }
 
-async fn sign_in(State(shared): Portal, headers: HeaderMap, form: Bytes) -> Response {
-    let token = form_urlencoded::parse(&form).find(|(key, _)| key == "token").unwrap_or_default().1;
-    // Another site's form could sign a visitor in as its author.
-    if headers.get("sec-fetch-site").is_some_and(|it| it == "cross-site") {
+async fn sign_in(State(shared): Portal, headers: HeaderMap, form: Body) -> Response {
+    if is_from_another_site(&headers) {
         return Redirect::to("/").into_response();
     }
-    match Person::proven_by(format!("Bearer {}", token.trim()), shared.clone()).await {
-        Ok(_) => go_home(&shared, token.trim()),
+    match begin_session(&shared, form).await {
+        Ok(secret) => {
+            session(&headers).inspect(|earlier| shared.sessions.end(earlier));
+            go_home(&shared, &secret)
+        }
         Err(refused) => refusal(&shared, refused, true),
     }
 }
 
-async fn sign_out(State(shared): Portal) -> Response {
+async fn begin_session(shared: &Arc<Shared>, form: Body) -> Result<String, Refused> {
+    let Ok(Ok(form)) = tokio::time::timeout(IDLE, to_bytes(form, MAX_FORM_BYTES)).await else {
+        return Err(ErrorKind::TooLarge
+            .saying("that is too long for a token; paste it again")
+            .into());
+    };
+    let token = form_urlencoded::parse(&form).find(|(key, _)| key == "token").unwrap_or_default().1;
+    let proof = Proof::Authorization(format!("Bearer {}", token.trim()));
+    Caller::proven_by(proof, shared.clone()).await?.in_person()?;
+    Ok(shared.sessions.begin(Hash::of(token.trim()), Instant::now())?)
+}
+
+async fn sign_out(State(shared): Portal, headers: HeaderMap) -> Response {
+    if is_from_another_site(&headers) {
+        return Redirect::to("/").into_response();
+    }
+    session(&headers).inspect(|secret| shared.sessions.end(secret));
     go_home(&shared, "; Max-Age=0")
+}
+
+/// Such a form could sign a visitor in as its author. Another host of the same domain counts.
+fn is_from_another_site(headers: &HeaderMap) -> bool {
+    headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site" || site == "same-site")
 }
 
 fn go_home(shared: &Shared, value: &str) -> Response {

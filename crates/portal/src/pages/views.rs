@@ -93,7 +93,7 @@ pub fn job(user: &str, job: &JobReport) -> Markup {
         !job.state.has_ended(),
         html! {
             h1 { (job.headline()) }
-            p { code { (job.command_line()) } br; span.soft { "Outputs go to " (job.output) "." } }
+            p { code { (job.command_line()) } br; span.soft { "Outputs go to " (job.output) "." @if let Some(names) = job.renamed_in_words() { " They are named " (names) "." } } }
             (figures(&[
                 tally(counts.done, "done", &format!("of {}", counts.total)),
                 tally(counts.running, "running", ""),

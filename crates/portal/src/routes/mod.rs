@@ -16,11 +16,9 @@ use utoipa_axum::routes;
 
 pub use self::jobs::Kill;
 use crate::body::word_refusals;
+use crate::json;
+pub use crate::json::MAX_SPEC_BYTES;
 use crate::serve::Shared;
-
-/// Room for a list of some 400,000 files.
-pub const MAX_SPEC_BYTES: usize = 64 << 20;
-const MAX_JSON_BYTES: usize = 4 << 20;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -28,7 +26,8 @@ const MAX_JSON_BYTES: usize = 4 << 20;
         title = "polder portal",
         description = "Sectioned jobs and scratch space. To submit: choose a key, POST /v1/checks, \
             PUT /v1/packages/{key}, then POST /v1/jobs. Each of these may be repeated. A job's \
-            request may have 64 MiB of JSON, and any other 4 MiB. Each user may make 200 requests \
+            request may have 64 MiB of JSON, and any other 4 MiB, with at most a million items in \
+            a list. Each user may make 200 requests \
             a second, and 64 at once."
     ),
     components(schemas(polder_jobs::Error)),
@@ -45,7 +44,6 @@ fn parts() -> (Router<Arc<Shared>>, openapi::OpenApi) {
     let (router, mut description) = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(jobs::check))
         .routes(routes!(jobs::submit, jobs::list))
-        .layer(DefaultBodyLimit::max(MAX_SPEC_BYTES))
         .routes(routes!(jobs::send_package))
         .routes(routes!(jobs::status))
         .routes(routes!(jobs::kill))
@@ -86,9 +84,10 @@ pub fn router(shared: Arc<Shared>) -> Router {
     let description = Json(description());
     parts()
         .0
+        .route_layer(DefaultBodyLimit::max(MAX_SPEC_BYTES))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), json::bound))
         .route("/openapi.json", get(|| async { description }))
         .fallback(|| async { axum::http::StatusCode::NOT_FOUND })
-        .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))
         .layer(middleware::from_fn(word_refusals))
         .merge(crate::pages::router())
         .with_state(shared)
