@@ -14,10 +14,12 @@ use crate::driver::Driver;
 use crate::ec2::Ec2;
 use crate::gce::Gce;
 use crate::lane::Lane;
-use crate::pace::Paces;
+use crate::pace::{Paces, Withdrawals};
 
 /// A listing that takes longer serves the next cycle.
 const USUAL_PATIENCE: Duration = Duration::from_secs(2);
+/// An order that is still under way after this has been sent, and is past withdrawing.
+const WITHDRAWAL_PATIENCE: Duration = Duration::from_millis(500);
 const MAX_COMMAND_OUTPUT_BYTES: usize = 64 << 20;
 
 pub struct Clouds {
@@ -35,15 +37,17 @@ impl Clouds {
     ) -> Result<Self, String> {
         let (shared, enrolment) = (Arc::new(policy.clone()), Arc::new(enrolment));
         let lanes = policy.providers.iter().map(|(name, provider)| {
+            let withdrawals = Withdrawals::default();
             let lane = Lane {
                 provider: name.clone(),
-                driver: driver(provider, &stop)
+                driver: driver(provider, &stop, withdrawals.clone())
                     .map_err(|cause| format!("cloud.providers.{name}: {cause}"))?,
                 policy: shared.clone(),
                 enrolment: enrolment.clone(),
                 stop: stop.clone(),
+                withdrawals,
                 state: Default::default(),
-                listed: Default::default(),
+                changed: Default::default(),
             };
             Ok((name.clone(), Arc::new(lane)))
         });
@@ -55,12 +59,10 @@ impl Clouds {
     }
 
     /// For a command that has only one cycle, and so must wait for its listings.
-    pub fn patient(self) -> Self {
+    pub fn patient(mut self) -> Self {
         let providers = self.lanes.values().flat_map(|lane| lane.policy.providers.values());
-        Self {
-            patience: providers.map(|it| it.timeout.to_std() * 2).max().unwrap_or_default(),
-            ..self
-        }
+        self.patience = providers.map(|it| it.timeout.to_std() * 2).max().unwrap_or_default();
+        self
     }
 }
 
@@ -86,6 +88,8 @@ impl Cloud for Clouds {
 
     fn withdraw_orders(&mut self) {
         self.lanes.values().for_each(|lane| lane.withdraw_orders());
+        let deadline = Instant::now() + WITHDRAWAL_PATIENCE;
+        self.lanes.values().for_each(|lane| lane.wait_for_rents(deadline));
     }
 
     fn failures(&mut self) -> Vec<(Action, CloudError)> {
@@ -93,13 +97,24 @@ impl Cloud for Clouds {
     }
 }
 
-fn driver(provider: &Provider, stop: &Arc<AtomicBool>) -> Result<Box<dyn Driver>, String> {
+impl Drop for Clouds {
+    /// After a reload, nothing could withdraw what the old config's queues still held.
+    fn drop(&mut self) {
+        self.lanes.values().for_each(|lane| lane.close());
+    }
+}
+
+fn driver(
+    provider: &Provider,
+    stop: &Arc<AtomicBool>,
+    withdrawals: Withdrawals,
+) -> Result<Box<dyn Driver>, String> {
     let runner = Runner {
         timeout: provider.timeout,
         max_output_bytes: MAX_COMMAND_OUTPUT_BYTES,
         stop: stop.clone(),
     };
-    let paces = Paces::new(provider.calls_per_second(), stop);
+    let paces = Paces::new(provider.calls_per_second(), stop, withdrawals);
     Ok(match provider.driver.ok_or("it names no driver")? {
         polder_model::Driver::Gce => Box::new(Gce::new(provider, paces, runner)?),
         polder_model::Driver::Ec2 => Box::new(Ec2::new(provider, paces, runner)?),

@@ -13,6 +13,7 @@ use polder_model::{
 };
 
 use crate::driver::{Driver, Request, invalid, unknown};
+use crate::pace::Withdrawals;
 use crate::script;
 use crate::secret::for_display;
 
@@ -27,8 +28,10 @@ pub struct Lane {
     pub policy: Arc<CloudPolicy>,
     pub enrolment: Arc<dyn Enrolment>,
     pub stop: Arc<AtomicBool>,
+    pub withdrawals: Withdrawals,
     pub state: Mutex<State>,
-    pub listed: Condvar,
+    /// Notified when a listing or an order ends.
+    pub changed: Condvar,
 }
 
 #[derive(Default)]
@@ -37,6 +40,7 @@ pub struct State {
     under_way: Vec<Action>,
     threads: usize,
     is_listing: bool,
+    is_closed: bool,
     listing: Option<Result<Listing, CloudError>>,
     failures: Vec<(Action, CloudError)>,
 }
@@ -55,7 +59,7 @@ impl Lane {
             let mut state = lane.lock();
             (state.listing, state.is_listing) = (Some(listing), false);
             drop(state);
-            lane.listed.notify_all();
+            lane.changed.notify_all();
             // Only now, since after a stock-out this takes many calls.
             for (order, error) in instances.iter().flat_map(|it| lane.driver.late_failures(it)) {
                 lane.fail(Action::Rent(order.into()), error);
@@ -80,7 +84,7 @@ impl Lane {
     pub fn take_listing(&self, deadline: Instant) -> Option<Result<Listing, CloudError>> {
         let wait = deadline.saturating_duration_since(Instant::now());
         let is_due = |state: &mut State| state.is_listing && state.listing.is_none();
-        let waited = self.listed.wait_timeout_while(self.lock(), wait, is_due);
+        let waited = self.changed.wait_timeout_while(self.lock(), wait, is_due);
         waited.unwrap_or_else(PoisonError::into_inner).0.listing.take()
     }
 
@@ -108,11 +112,25 @@ impl Lane {
 
     pub fn withdraw_orders(&self) {
         let State { waiting, failures, .. } = &mut *self.lock();
-        let error = CloudError::new(CloudErrorKind::Throttled, "polder was paused before its turn");
+        self.withdrawals.add();
         let (rents, others): (VecDeque<_>, _) =
             waiting.drain(..).partition(|it| matches!(it, Action::Rent(_)));
         *waiting = others;
-        failures.extend(rents.into_iter().map(|rent| (rent, error.clone())));
+        failures.extend(rents.into_iter().map(|rent| (rent, Withdrawals::error())));
+    }
+
+    /// Waits until `deadline` for the orders to rent that threads have taken.
+    pub fn wait_for_rents(&self, deadline: Instant) {
+        let wait = deadline.saturating_duration_since(Instant::now());
+        let has_rents =
+            |state: &mut State| state.under_way.iter().any(|it| matches!(it, Action::Rent(_)));
+        drop(self.changed.wait_timeout_while(self.lock(), wait, has_rents));
+    }
+
+    /// Sends nothing more.
+    pub fn close(&self) {
+        self.lock().is_closed = true;
+        self.withdrawals.add();
     }
 
     pub fn take_failures(&self) -> Vec<(Action, CloudError)> {
@@ -122,27 +140,32 @@ impl Lane {
     fn work(&self, owner: &str) {
         loop {
             let mut state = self.lock();
-            let Some(action) = state.waiting.pop_front().filter(|_| !self.is_stopping()) else {
+            let is_open = !state.is_closed && !self.stop.load(Ordering::Relaxed);
+            let Some(action) = is_open.then(|| state.waiting.pop_front()).flatten() else {
                 state.threads -= 1;
                 return;
             };
             state.under_way.push(action.clone());
+            let withdrawals = self.withdrawals.count();
             drop(state);
-            let outcome = guarded(|| self.carry_out(owner, &action));
-            self.lock().under_way.retain(|other| *other != action);
-            if let Err(error) = outcome {
-                self.fail(action, error);
+            if let Err(error) = guarded(|| self.carry_out(owner, &action, withdrawals)) {
+                self.fail(action.clone(), error);
             }
+            self.lock().under_way.retain(|other| *other != action);
+            self.changed.notify_all();
         }
     }
 
-    fn carry_out(&self, owner: &str, action: &Action) -> Result<(), CloudError> {
+    fn carry_out(&self, owner: &str, action: &Action, withdrawals: u64) -> Result<(), CloudError> {
         let mut outcome = Err(CloudError::new(CloudErrorKind::Throttled, "its turn came too late"));
         for tries in 0.. {
             let is_throttled =
                 outcome.as_ref().is_err_and(|it| it.kind == CloudErrorKind::Throttled);
             outcome = match action {
                 _ if !is_throttled || self.is_stopping() => break,
+                Action::Rent(_) if self.withdrawals.count() != withdrawals => {
+                    return Err(Withdrawals::error());
+                }
                 Action::Rent(order) if SystemClock.now() <= order.send_by() => {
                     self.rent(owner, order)
                 }
@@ -173,7 +196,7 @@ impl Lane {
     }
 
     fn is_stopping(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
+        self.stop.load(Ordering::Relaxed) || self.lock().is_closed
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -1,6 +1,6 @@
 //! Keeps calls to a cloud within its rate limits.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,6 +16,25 @@ pub struct Pace {
     gap: Duration,
     state: Mutex<State>,
     stop: Arc<AtomicBool>,
+    withdrawals: Withdrawals,
+}
+
+/// Counts the times that waiting orders were withdrawn. An order that sees it change gives up.
+#[derive(Clone, Default)]
+pub struct Withdrawals(Arc<AtomicU64>);
+
+impl Withdrawals {
+    pub fn count(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn add(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn error() -> CloudError {
+        CloudError::new(CloudErrorKind::Throttled, "polder was paused or reloaded before its turn")
+    }
 }
 
 struct State {
@@ -25,16 +44,25 @@ struct State {
 }
 
 impl Pace {
-    pub fn new(calls_per_second: f64, stop: Arc<AtomicBool>) -> Self {
+    fn new(calls_per_second: f64, stop: Arc<AtomicBool>, withdrawals: Withdrawals) -> Self {
         let now = Instant::now();
         let state = Mutex::new(State { next_turn: now, held_until: now, next_hold: FIRST_HOLD });
-        Self { gap: Duration::from_secs_f64(1.0 / calls_per_second.clamp(0.01, 1e4)), state, stop }
+        Self {
+            gap: Duration::from_secs_f64(1.0 / calls_per_second.clamp(0.01, 1e4)),
+            state,
+            stop,
+            withdrawals,
+        }
     }
 
     /// Makes a call when its turn comes. If the cloud asks for fewer, every caller is held back.
     pub fn call<T>(&self, call: impl FnOnce() -> Result<T, CloudError>) -> Result<T, CloudError> {
         let lock = || self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let withdrawals = self.withdrawals.count();
         loop {
+            if self.withdrawals.count() != withdrawals {
+                return Err(Withdrawals::error());
+            }
             if self.stop.load(Ordering::Relaxed) {
                 return Err(CloudError::new(CloudErrorKind::Throttled, "polder is stopping"));
             }
@@ -69,8 +97,9 @@ pub struct Paces {
 }
 
 impl Paces {
-    pub fn new(calls_per_second: f64, stop: &Arc<AtomicBool>) -> Self {
-        let [reads, writes] = [(); 2].map(|()| Pace::new(calls_per_second, stop.clone()));
+    pub fn new(calls_per_second: f64, stop: &Arc<AtomicBool>, withdrawals: Withdrawals) -> Self {
+        let [reads, writes] = [Withdrawals::default(), withdrawals]
+            .map(|withdrawals| Pace::new(calls_per_second, stop.clone(), withdrawals));
         Self { reads, writes }
     }
 }

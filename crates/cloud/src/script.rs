@@ -4,6 +4,8 @@ use polder_control::WorkerCommands;
 use polder_model::{RentOrder, Shape, WorkerTemplate, shell_word};
 
 const FOLDER: &str = "/run/polder-worker";
+const GUARD: &str = include_str!("scripts/guard.sh");
+const GUARD_UNIT: &str = include_str!("scripts/guard.service");
 
 /// For a cloud that runs a script when it takes a machine back.
 pub fn shutdown() -> String {
@@ -23,7 +25,7 @@ pub fn startup(
     let hook = |file: &str| format!("\"$(command -v bash || echo sh)\" {FOLDER}/{file}");
     let stop = worker.as_ref().map_or("", |worker| &worker.stop);
     let mut script =
-        format!("#!/bin/sh\n# polder made this for {}.\nmkdir -p {FOLDER}\n", order.machine);
+        format!("#!/bin/sh\n# polder made this for {}.\nmkdir -p -m 700 {FOLDER}\n", order.machine);
     script += &write("startup-hook", &template.startup_hook);
     script += &write("shutdown-hook", &template.shutdown_hook);
     // Several things may end the machine at once, and the hook is to run once.
@@ -61,6 +63,8 @@ trap end EXIT
         );
     }
     if let Some(worker) = worker {
+        // After the hook, which may install or reset the firewall.
+        script += &guard();
         // Past its deadline polder may delete it, so it must not take a job.
         script += &format!(
             "[ \"$(date +%s)\" -lt {} ]\ntouch {FOLDER}/joining\n{}\n",
@@ -68,4 +72,28 @@ trap end EXIT
         );
     }
     script
+}
+
+/// Keeps jobs from this script, which holds the worker's token and the hooks, now and at each boot.
+fn guard() -> String {
+    // EC2 takes only 16 KiB.
+    let [guard, unit] = [GUARD, GUARD_UNIT].map(|text| {
+        let lines = text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
+        shell_word(&lines.collect::<Vec<_>>().join("\n"))
+    });
+    // `$0` is the shell itself if the script came through a pipe or as an argument.
+    format!(
+        "\
+if grep -q 'polder made thi[s]' /proc/$$/cmdline; then
+  echo 'polder: jobs could read this script on its command line; run it as a file' >&2
+  exit 1
+fi
+units=/etc/systemd/system
+mkdir -p /usr/local/sbin $units/multi-user.target.wants
+printf '%s\\n' {guard} >/usr/local/sbin/polder-guard
+printf '%s\\n' {unit} >$units/polder-guard.service
+ln -sf ../polder-guard.service $units/multi-user.target.wants/
+sh /usr/local/sbin/polder-guard {FOLDER} \"$(grep -ls 'polder made thi[s]' \"$0\")\"
+"
+    )
 }

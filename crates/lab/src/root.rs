@@ -10,7 +10,7 @@ const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bc
     python3-webob,python3-yaml,krb5-kdc,krb5-admin-server,krb5-user,gdb,curl,ca-certificates,\
     openssh-server,openssh-client,python3-aiosmtpd,msmtp,xrootd-server,xrootd-client,\
     slurmctld,slurmd,slurm-client,munge,slurmdbd,mariadb-server-core,mariadb-client-core,\
-    chromium,chromium-driver,fonts-dejavu-core,promtool,nftables,iptables";
+    chromium,chromium-driver,fonts-dejavu-core,promtool,nftables,iptables,faketime";
 /// From PyPI. They are pure Python and Debian supplies what they import, so the pip outside the
 /// root can unpack them, with whatever index and certificates it has been told to use.
 const EMULATORS: [&str; 11] = [

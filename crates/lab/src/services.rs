@@ -26,20 +26,27 @@ const KRB5_CONFIG: &str = "\
  }
 ";
 
-/// Takes PUT and DELETE from the bearer of `secret`, and redirects what is put below /sign-in.
+/// Takes GET, PUT and DELETE from the bearer of `secret`, and like many servers ignores conditions
+/// and ranges. It redirects what is put below /sign-in, and shows no file in a folder named `drop`.
 const UPLOAD_SERVER: &str = r#"
-import http.server, os, ssl
+import http.server, os, ssl, time
 class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self, work):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        allowed = self.headers.get("Authorization") == "Bearer secret"
-        if allowed:
-            work(self.path, body)
-        self.send_response(200 if allowed else 403)
-        self.send_header("Content-Length", "0")
+        is_hidden = self.command == "GET" and "/drop/" in self.path
+        status, content = 403, b""
+        if self.headers.get("Authorization") == "Bearer secret" and not is_hidden:
+            try:
+                status, content = 200, work(self.path, body) or b""
+            except FileNotFoundError:
+                status = 404
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(content)))
         self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(content)
     def do_GET(self):
-        self.answer(lambda *_: None)
+        self.answer(lambda path, _: path == "/" and b"Sign in" or open(path, "rb").read())
     do_HEAD = do_GET
     def do_PUT(self):
         if self.path.startswith("/sign-in"):
@@ -47,10 +54,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_response(303)
             self.send_header("Location", "/")
             return self.end_headers()
-        self.answer(lambda path, body: open(path, "wb").write(body))
+        # Long enough for two uploads to overlap.
+        time.sleep(0.5 if self.path.endswith(".tar.gz") else 0)
+        self.answer(lambda path, body: open(path, "wb").write(body) and None)
     def do_DELETE(self):
         self.answer(lambda path, _: os.remove(path))
-server = http.server.HTTPServer(("127.0.0.1", 8443), Handler)
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 8443), Handler)
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("/tmp/tls/host.pem", "/tmp/tls/host.key")
 server.socket = context.wrap_socket(server.socket, server_side=True)

@@ -78,7 +78,13 @@ impl Slurm {
         let nodes: String = (1..).zip(cores).map(node).collect();
         let has_partitions = extra_config.contains("PartitionName=");
         let main = if has_partitions { "" } else { "PartitionName=main Nodes=ALL Default=YES\n" };
-        let config = format!("{CONFIG}{nodes}{extra_config}\n{main}");
+        // Defaults apply only to the nodes that follow them.
+        let (before, after) = if extra_config.starts_with("NodeName=DEFAULT") {
+            (extra_config, "")
+        } else {
+            ("", extra_config)
+        };
+        let config = format!("{CONFIG}{before}\n{nodes}{after}\n{main}");
         fs::write("/etc/slurm/slurm.conf", config).expect("it is a tmpfs");
         let slurm = Self(());
         if extra_config.contains(Self::ACCOUNTING) {

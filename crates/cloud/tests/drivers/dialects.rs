@@ -145,7 +145,7 @@ fn live_orders_that_wait_for_their_turn_can_be_withdrawn() {
         rig.clouds.withdraw_orders();
         let withdrawn = rig.clouds.failures();
         assert!(!withdrawn.is_empty());
-        assert!(withdrawn.iter().all(|it| it.1.message.contains("paused before its turn")));
+        assert!(withdrawn.iter().all(|it| it.1.message.contains("before its turn")));
         rig.wait_until(|listed| listed.len() + withdrawn.len() == 500);
     });
 }

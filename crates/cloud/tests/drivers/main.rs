@@ -4,6 +4,7 @@ mod config;
 mod contract;
 mod dialects;
 mod gcpm;
+mod guard;
 mod moto;
 
 use std::path::Path;

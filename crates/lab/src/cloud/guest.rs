@@ -21,19 +21,25 @@ RUNBENCHMARKS = false
 POLLING_INTERVAL = 1
 ";
 
-/// Its argument is the machine's disk. With a /tmp of its own, it cannot pass for a local user.
+/// Its argument is the machine's disk. With a /tmp of its own, it cannot pass for a local user. In
+/// place of systemd, it runs the command of each unit that was enabled.
 const BOOT: &str = r#"
 mount --bind "$1/etc" /etc/condor
-for folder in /run /var/lib/condor /var/spool /usr/local/sbin; do mount -t tmpfs tmpfs $folder; done
+mount --bind "$1/units" /etc/systemd/system
+mount --bind "$1/sbin" /usr/local/sbin
+for folder in /run /var/lib/condor /var/spool; do mount -t tmpfs tmpfs $folder; done
 mount --bind "$1/log" /var/log/condor
 mkdir /run/lock /run/disk && mount --bind "$1" /run/disk && mount -t tmpfs tmpfs /tmp
 install -d -o condor /var/spool/condor /var/lib/condor/execute /var/log/condor
 printf '#!/bin/sh\nkill -USR1 1\n' >/usr/local/sbin/poweroff
 printf '#!/bin/sh\necho "$2" >"$3/pool_password"\n' >/usr/local/sbin/gsutil
-chmod +x /usr/local/sbin/*
+chmod +x /usr/local/sbin/poweroff /usr/local/sbin/gsutil
 cd /
 trap exit USR1
-PATH=/usr/local/sbin:$PATH sh /run/disk/startup-script &
+PATH=/usr/local/sbin:$PATH
+sed -n 's/^ExecStart=//p' /etc/systemd/system/multi-user.target.wants/* 2>/dev/null | sh -e || exit
+touch /run/disk/booted
+sh /run/disk/startup-script &
 while :; do sleep 1 & wait $!; done
 "#;
 
@@ -57,7 +63,9 @@ impl Image {
         let write =
             |file: &str, text: &str| fs::write(disk.join(file), text).expect("/tmp is writable");
         if !disk.exists() {
-            fs::create_dir_all(disk.join("log")).expect("/tmp is writable");
+            for folder in ["log", "units", "sbin"] {
+                fs::create_dir_all(disk.join(folder)).expect("/tmp is writable");
+            }
             output_of(Command::new("cp").args(["-a", "/etc/condor"]).arg(disk.join("etc")));
             write(
                 "etc/config.d/10-lab",
@@ -65,6 +73,7 @@ impl Image {
             );
             self.0.iter().for_each(|(name, text)| write(&format!("etc/config.d/{name}"), text));
         }
+        let _ = fs::remove_file(disk.join("booted"));
         write("startup-script", &vm.script);
         let console = File::create(disk.join("console")).expect("/tmp is writable");
         let mut command = Command::new("unshare");
@@ -91,7 +100,7 @@ impl Image {
 }
 
 impl Vm {
-    /// It holds `console`, HTCondor's `log` and `etc`, and what the guest writes to `/run/disk`.
+    /// It holds `console`, `booted`, HTCondor's `log` and `etc`, and what the guest writes to `/run/disk`.
     pub fn disk(&self) -> PathBuf {
         PathBuf::from("/tmp/disks").join(&self.name)
     }

@@ -107,11 +107,36 @@ impl FakeCloud {
 
     /// Gives an instance the notice that Google does, and waits for its shutdown script.
     pub fn give_notice(&self, name: &str) {
-        let vm =
-            self.vms().into_iter().find(|vm| vm.name == name).expect("there is such an instance");
+        let vm = self.named(name);
         let mut shutdown = self.lock().guests[&vm.id].command(&vm.shutdown_script);
         // The machine may power itself off before the script has ended.
         shutdown.output().expect("nsenter runs");
+    }
+
+    /// What a script prints that root runs on an instance.
+    pub fn run_on(&self, name: &str, script: &str) -> String {
+        let id = self.named(name).id;
+        let mut command = self.lock().guests[&id].command(script);
+        crate::output_of(&mut command)
+    }
+
+    /// As if the guest had shut itself down.
+    pub fn power_off(&self, name: &str) {
+        let id = self.named(name).id;
+        self.lock().stop(id);
+    }
+
+    /// As on EC2, where the start-up script runs only at the first boot.
+    pub fn reboot_without_script(&self, name: &str) {
+        let id = self.named(name).id;
+        let mut state = self.lock();
+        state.stop(id);
+        state.find(id).into_iter().for_each(|vm| vm.script.clear());
+        state.start(id);
+    }
+
+    fn named(&self, name: &str) -> Vm {
+        self.vms().into_iter().find(|vm| vm.name == name).expect("there is such an instance")
     }
 
     /// How many instances it has ever made, and how many calls it has refused for their rate.
