@@ -72,7 +72,7 @@ fn burst(root: &Path, label: &str, pace: &str) -> Result<()> {
     let enroller = Enroller { policy: cloud.clone(), interval: INTERVAL };
     let clouds =
         Clouds::new(&cloud, enroller, Default::default()).map_err(|cause| anyhow!(cause))?;
-    let journal = SqliteJournal::open(Lock::acquire(&folder.path().join("state"))?)?;
+    let journal = SqliteJournal::open(Lock::acquire(&folder.path().join("state"))?, "polder")?;
     let settings = Settings {
         mode: Mode::Act,
         interval: INTERVAL,

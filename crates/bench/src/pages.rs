@@ -60,11 +60,9 @@ pub fn run() -> Result<()> {
         settings,
     )?;
     let cycle = controller.cycle(&SystemClock.now())?;
-    let (report, stretch) = (
-        Report { at: end, fresh_at: Some(end), ..controller.report().clone() },
-        Default::default(),
-    );
-    let ((), showing) = timed(|| board.show(&report, controller.policy(), Some((cycle, &stretch))));
+    let report =
+        Report { at: end, fresh_at: Some(end), seen_at: Some(end), ..controller.report().clone() };
+    let ((), showing) = timed(|| board.show(&report, controller.policy(), Some(cycle), &[]));
     println!(
         "{} nodes and {} waiting jobs; the loop hands a cycle over in {showing:.1?}",
         report.farm.nodes, report.farm.waiting_jobs
@@ -105,7 +103,7 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
     let manager = Manager::Polder(
         Levers { holds: HoldPolicy::default(), cloud, idle_time: Seconds::minutes(5) }.into(),
     );
-    let mut journal = SqliteJournal::open(Lock::acquire(folder)?)?.without_syncing()?;
+    let mut journal = SqliteJournal::open(Lock::acquire(folder)?, "polder")?.without_syncing()?;
     let mut recorder = Recorder::default();
     let mut record = |moment: &Moment| -> Result<Timestamp> {
         let (report, (cycle, policy)) =
@@ -116,7 +114,11 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
             let intent = journal.intend(report.at, &actions, &State::default())?;
             journal.settle(intent, &vec![Ok(()); actions.len()], &State::default())?;
         }
-        journal.record(&recorder.record(cycle, report, policy))?;
+        for stretch in
+            recorder.record(report, Some(cycle), None, cycle.plan.memory.spending(), policy)
+        {
+            journal.record(&stretch)?;
+        }
         let (day, second) =
             ((moment.elapsed().0 + 60) / 86_400, (moment.elapsed().0 + 60) % 86_400);
         if second < 60 && [30, 120, 210, 300, 365].contains(&day) {

@@ -17,7 +17,8 @@ pub trait Cloud {
     /// A `Rent` is sent by its order's `send_by` or never. Success shows only in later listings.
     fn begin(&mut self, owner: &str, action: &Action);
 
-    /// Fails, as throttled, each `Rent` that still waits for its turn.
+    /// Fails, as throttled, each `Rent` that still waits for its turn. Dropping this does the same
+    /// to every order.
     fn withdraw_orders(&mut self) {}
 
     /// The orders that have failed since the last call, even some time after they were accepted.

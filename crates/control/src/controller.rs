@@ -1,19 +1,21 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Action, Barrier, CloudPolicy, Decision, Gap, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
+    Action, Barrier, CloudPolicy, Decision, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
     Snapshot, Timestamp, count,
 };
-use polder_plan::{Forecasts, Plan, Violation, check, plan, release_all};
+use polder_plan::{
+    Forecasts, Plan, Violation, check, plan, plan_without_pool, release_all, review_rentals,
+};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use crate::act::Hands;
 use crate::announce::{Announcer, Supposed};
-use crate::freshness::mark_doubts;
+use crate::freshness::{mark_clock, mark_doubts};
 use crate::{
-    Batch, BatchError, BatchErrorKind, Clock, Cloud, Intent, Journal, JournalError, Power,
-    Remembered, Report, State,
+    Batch, BatchError, BatchErrorKind, Clock, ClockState, Cloud, Cycle, Intent, Journal,
+    JournalError, Power, Remembered, Report, State,
 };
 
 /// With no forecasts yet, this much of the batch system's history is read.
@@ -37,14 +39,6 @@ pub struct Settings {
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
-}
-
-/// What a cycle saw and decided.
-#[derive(Clone)]
-pub struct Cycle {
-    pub snapshot: Snapshot,
-    pub plan: Plan,
-    pub now: Timestamp,
 }
 
 /// Why a cycle did nothing. The next may succeed.
@@ -138,27 +132,25 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
     /// Runs one cycle. Whatever happens, [`Self::report`] then describes it.
     pub fn cycle(&mut self, clock: &impl Clock) -> Result<Cycle, CycleError> {
-        self.report.at = clock.now();
+        let time = clock.synchronize(&mut || self.batch.time());
+        (self.report.at, self.report.clock_offset_s) = (clock.now(), time.offset_s);
         self.report.paused = self.state.memory.paused;
         self.report.faults.clear();
         self.report.actions.clear();
         self.report.acting = self.is_acting();
         self.collect_orders(clock);
-        let outcome =
-            self.observe(clock).map_err(CycleError::from).and_then(|it| self.decide(it, clock));
-        match &outcome {
-            Ok(_) => {}
-            Err(CycleError::Batch(error)) if error.kind == BatchErrorKind::Cancelled => {
-                return outcome;
-            }
-            Err(CycleError::Batch(error)) => {
-                let gap = Gap::NoAnswer { source: "the pool".into(), error: error.to_string() };
-                self.report.set_gaps(vec![gap]);
-            }
+        let outcome = match self.observe(time, clock) {
+            Ok(snapshot) => self.decide(snapshot, clock),
+            Err(error) if error.kind == BatchErrorKind::Cancelled => return Err(error.into()),
             Err(error) => {
-                self.report.actions.clear();
-                self.report.faults.push(error.to_string());
+                self.report.miss_pool(&error);
+                self.decide_without_pool(clock).and(Err(error.into()))
             }
+        };
+        if let Some(error) = outcome.as_ref().err().filter(|it| !matches!(it, CycleError::Batch(_)))
+        {
+            self.report.actions.clear();
+            self.report.faults.push(error.to_string());
         }
         if let Err(error) = self.save() {
             self.report.faults.push(CycleError::from(error).to_string());
@@ -167,7 +159,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         outcome
     }
 
-    fn observe(&mut self, clock: &impl Clock) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, time: ClockState, clock: &impl Clock) -> Result<Snapshot, BatchError> {
         if let Some(cloud) = &mut self.cloud {
             cloud.begin_listing(&self.policy.owner, clock.now());
         }
@@ -177,6 +169,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let is_acting = self.is_acting();
         let state = self.supposed.as_mut().filter(|_| !is_acting).unwrap_or(&mut self.state);
         mark_doubts(&mut snapshot, state, &self.policy, clock.now());
+        mark_clock(&mut snapshot, time);
         if self.mode == Mode::Observe {
             suppose_set_up(&mut snapshot);
         }
@@ -225,16 +218,20 @@ impl<B: Batch, J: Journal> Controller<B, J> {
                 )),
             }
         }
-        for (order, error) in cloud.failures() {
+        self.report.faults.append(&mut faults);
+        self.collect_refusals(clock);
+    }
+
+    fn collect_refusals(&mut self, clock: &impl Clock) {
+        for (order, error) in self.cloud.as_mut().map(|it| it.failures()).unwrap_or_default() {
             self.state.memory.record_refusal(&order, &error, &self.policy, clock.now());
             // A journal that cannot be written stops this cycle anyway, and is reported then.
             let _ = self.journal.note_failure(&order, &error.message);
-            if !faults.iter().any(|fault| fault.ends_with(&error.message)) {
+            if !self.report.faults.iter().any(|fault| fault.ends_with(&error.message)) {
                 let provider = order.provider().cloned().unwrap_or_default();
-                faults.push(format!("{provider} failed an order: {error}"));
+                self.report.faults.push(format!("{provider} failed an order: {error}"));
             }
         }
-        self.report.faults.append(&mut faults);
     }
 
     fn decide(&mut self, snapshot: Snapshot, clock: &impl Clock) -> Result<Cycle, CycleError> {
@@ -242,41 +239,91 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let memory = &self.supposed.as_ref().filter(|_| !is_acting).unwrap_or(&self.state).memory;
         let plan = plan(&snapshot, memory, &self.forecasts, &self.policy, now);
         let violation = check(&snapshot, memory, &plan, &self.policy, now).into_iter().next();
-        self.report.describe(&snapshot, &plan);
         if !snapshot.machines.is_empty() {
             self.state.energy.advance(&snapshot, is_acting.then_some(&plan), &self.policy, now);
             self.report.energy = Some(self.state.energy.clone());
         }
-        if let Some(violation) = violation {
+        let mut outcome = violation.map_or_else(|| self.save_inventory(), |it| Err(it.into()));
+        if is_acting {
+            outcome = outcome.and_then(|()| self.act(&plan, now, clock));
+        }
+        let is_done = is_acting && outcome.is_ok();
+        // Holds that cannot lapse must be ended in time, even while nothing else can be done.
+        if is_done || (is_acting && !self.batch.holds_lapse()) {
+            let upkeep = self.uphold(self.state.memory.paused || !is_done);
+            self.report.faults.extend(upkeep);
+        }
+        if !is_done {
+            self.report.cloud =
+                review_rentals(&snapshot, &mut self.state.memory, &self.policy, now);
+        }
+        let cycle = Cycle::new(snapshot, plan, is_done, &self.state.memory, &self.policy, now);
+        self.report.describe(&cycle);
+        if is_acting && !is_done {
+            self.report.show_only_holds_in_force(&cycle, &self.state.memory, &self.policy);
+        }
+        outcome?;
+        if !is_acting {
+            self.suppose(&cycle.plan, now)?;
+        }
+        Ok(cycle)
+    }
+
+    /// Rented machines cost money whether or not the pool answers.
+    fn decide_without_pool(&mut self, clock: &impl Clock) -> Result<(), CycleError> {
+        let gaps = self.report.gaps.clone();
+        let mut snapshot = Snapshot { taken_at: self.report.at, gaps, ..Snapshot::default() };
+        self.hear_from_clouds(&mut snapshot, clock);
+        let (now, policy) = (clock.now(), &self.policy);
+        self.report.holds.retain(|hold| hold.until > now || !self.batch.holds_lapse());
+        if !self.is_acting() {
+            self.report.cloud = review_rentals(&snapshot, &mut self.state.memory, policy, now);
+            return Ok(());
+        }
+        let Some(plan) = plan_without_pool(&snapshot, &self.state.memory, policy, now) else {
+            return Ok(());
+        };
+        if let Some(violation) = check(&snapshot, &self.state.memory, &plan, policy, now).pop() {
             return Err(violation.into());
         }
-        // A machine that slept before this was stored could not be matched after a restart.
+        self.act(&plan, now, clock)?;
+        self.report.actions = plan.decisions;
+        Ok(())
+    }
+
+    /// A machine that slept before this was stored could not be matched after a restart.
+    fn save_inventory(&mut self) -> Result<(), CycleError> {
         if !self.unsaved_inventory.is_empty() {
             self.journal.save_inventory(&self.unsaved_inventory)?;
             self.unsaved_inventory.clear();
         }
-        if is_acting {
-            let next = State {
-                memory: plan.memory.clone(),
-                farm_size: self.state.farm_size,
-                energy: self.state.energy.clone(),
-            };
-            let intent = self.journal.intend(now, &plan.decisions, &next)?;
-            self.state = next;
-            let failures = self.carry_out(&plan.decisions, Some(intent), clock);
-            self.report.faults.extend(failures);
-            let upkeep = self.uphold();
-            self.report.faults.extend(upkeep);
-        } else if let Some(supposed) = &mut self.supposed {
-            supposed.memory.clone_from(&plan.memory);
-            supposed.memory.take_back_all(plan.decisions.iter().map(|it| &it.action));
-            supposed.memory.take_back_rentals(&self.state.memory);
-            let is_repeat = self.supposed_orders.repeats(&self.report);
-            let is_news = |it: &&Decision| it.reason != Reason::Renewal && !is_repeat(&it.action);
-            let news: Vec<_> = plan.decisions.iter().filter(is_news).cloned().collect();
-            self.journal.note_dry_run(now, &news, &self.state)?;
-        }
-        Ok(Cycle { snapshot, plan, now })
+        Ok(())
+    }
+
+    fn act(&mut self, plan: &Plan, now: Timestamp, clock: &impl Clock) -> Result<(), CycleError> {
+        let next = State {
+            memory: plan.memory.clone(),
+            farm_size: self.state.farm_size,
+            energy: self.state.energy.clone(),
+        };
+        let intent = self.journal.intend(now, &plan.decisions, &next)?;
+        self.state = next;
+        self.report.cloud.clone_from(&plan.cloud);
+        let failures = self.carry_out(&plan.decisions, Some(intent), clock);
+        self.report.faults.extend(failures);
+        Ok(())
+    }
+
+    /// Notes a plan as if it had been carried out, so that the next builds on it.
+    fn suppose(&mut self, plan: &Plan, now: Timestamp) -> Result<(), JournalError> {
+        let Some(supposed) = &mut self.supposed else { return Ok(()) };
+        supposed.memory.clone_from(&plan.memory);
+        supposed.memory.take_back_all(plan.decisions.iter().map(|it| &it.action));
+        supposed.memory.take_back_rentals(&self.state.memory);
+        let is_repeat = self.supposed_orders.repeats(&self.report);
+        let is_news = |it: &&Decision| it.reason != Reason::Renewal && !is_repeat(&it.action);
+        let news: Vec<_> = plan.decisions.iter().filter(is_news).cloned().collect();
+        self.journal.note_dry_run(now, &news, &self.state)
     }
 
     /// Does what was decided, settles its intent, and returns what failed.
@@ -309,8 +356,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         failures
     }
 
-    fn uphold(&mut self) -> Vec<String> {
-        let errors = self.batch.uphold(&self.policy.owner, self.state.memory.paused);
+    fn uphold(&mut self, is_paused: bool) -> Vec<String> {
+        let errors = self.batch.uphold(&self.policy.owner, is_paused);
         let errors = errors.iter().filter(|error| error.kind != BatchErrorKind::Cancelled);
         errors.map(|error| format!("could not keep nodes as they should be: {error}")).collect()
     }
@@ -340,10 +387,18 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         for state in [Some(&mut self.state), self.supposed.as_mut()].into_iter().flatten() {
             state.memory.set_paused(paused);
         }
-        if paused && let Some(cloud) = &mut self.cloud {
-            cloud.withdraw_orders();
+        if paused {
+            return self.withdraw_orders(clock);
         }
-        self.journal.intend(clock.now(), &[], &self.state).map(|_| ())
+        self.journal.intend(clock.now(), &[], &self.state).map(drop)
+    }
+
+    /// Takes back the orders to rent that have not been sent, and notes that in the journal. A loop
+    /// that takes over then plans them afresh, within its own limits.
+    pub fn withdraw_orders(&mut self, clock: &impl Clock) -> Result<(), JournalError> {
+        self.cloud.iter_mut().for_each(|cloud| cloud.withdraw_orders());
+        self.collect_refusals(clock);
+        self.journal.intend(clock.now(), &[], &self.state).map(drop)
     }
 
     /// Ends every hold of this installation now, and pauses so that none comes back. It is an
@@ -351,6 +406,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// or the journal written. The next cycles wake the machines that polder put to sleep, and
     /// end those that it rents.
     pub fn release(&mut self, clock: &impl Clock) -> Result<Released, CycleError> {
+        clock.synchronize(&mut || self.batch.time());
         let _ = self.set_paused(true, clock);
         let snapshot = self.batch.observe(clock.now()).unwrap_or_default();
         let now = clock.now();
@@ -365,7 +421,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let mut failures = self.carry_out(&plan.decisions, intent.clone().ok(), clock);
         let released = plan.decisions.len().saturating_sub(failures.len());
         if failures.is_empty() {
-            failures = self.uphold();
+            failures = self.uphold(true);
         }
         plan.decisions.iter().for_each(|decision| info!("{decision}"));
         (self.report.paused, self.report.holds) = (true, Vec::new());
@@ -388,6 +444,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// The last cycle. After a failed observation, its figures are those of the one before.
     pub fn report(&self) -> &Report {
         &self.report
+    }
+
+    /// What the journal holds.
+    pub fn state(&self) -> &State {
+        &self.state
     }
 
     pub fn policy(&self) -> &Policy {

@@ -1,9 +1,12 @@
 //! Distrusts answers that succeeded but cannot be the whole, present truth.
 
-use polder_model::{Gap, Policy, RELISTING_TIME, Snapshot, Timestamp};
+use polder_model::{Gap, Policy, RELISTING_TIME, Seconds, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::State;
+use crate::{ClockState, State};
+
+/// From here on, tokens and clouds begin to refuse a host.
+const NOTABLE_OFFSET_S: u64 = 60;
 
 /// The last size of the farm that was believed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,5 +35,23 @@ pub(crate) fn mark_doubts(
     let took_s = now - snapshot.taken_at;
     if took_s * 2 > policy.lease() {
         snapshot.gaps.push(Gap::TooSlow { took_s });
+    }
+}
+
+/// Adds a gap while a jump of the clock is in doubt, and a notice if this host's clock is off.
+pub(crate) fn mark_clock(snapshot: &mut Snapshot, time: ClockState) {
+    if let Some(jump) = time.doubted_jump {
+        let error = format!(
+            "it has jumped ahead by {}, and polder keeps its own time until that has lasted",
+            Seconds::about(jump.0 as f64)
+        );
+        snapshot.gaps.push(Gap::NoAnswer { source: "the clock".into(), error });
+    } else if time.offset_s.unsigned_abs() >= NOTABLE_OFFSET_S {
+        let minutes = (time.offset_s.saturating_abs() as f64 / 60.0).round() as i64;
+        let way = if time.offset_s > 0 { "behind" } else { "ahead of" };
+        snapshot.notices.push(format!(
+            "this host's clock is about {} {way} the batch system's, which polder goes by; set it right",
+            Seconds::minutes(minutes)
+        ));
     }
 }

@@ -1,17 +1,19 @@
 //! One cycle as people see it. `plan` and `status` print this, as text or as JSON.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use polder_model::{
-    Action, Decision, Fate, Gap, JobClass, Name, NotDemand, NotRented, Resources, Seconds,
-    Snapshot, Timestamp,
+    Action, Decision, Fate, Gap, JobClass, MachineState, Name, NotDemand, NotRented, Policy,
+    Reason, Resources, Seconds, StaysAsleep, StaysAwake, Timestamp,
 };
-use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Plan, RentalStatus};
+use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Memory};
 use serde::{Deserialize, Serialize};
 
-use crate::Cores;
+use crate::{Cores, Cycle};
+
+const POOL: &str = "the pool";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,7 +22,11 @@ pub struct Report {
     pub at: Timestamp,
     /// When the farm was last seen whole.
     pub fresh_at: Option<Timestamp>,
+    /// When the figures of the farm and its queue were taken. Without it, they are unknown.
+    pub seen_at: Option<Timestamp>,
     pub interval_s: Seconds,
+    /// How far these times are ahead of the clock of polder's host.
+    pub clock_offset_s: i64,
     /// Whether the actions were carried out, or only listed.
     pub acting: bool,
     pub paused: bool,
@@ -47,6 +53,8 @@ pub struct FarmSummary {
     /// Those in the pool, rented or not.
     pub nodes: u64,
     pub cores: Cores,
+    /// What the holds of a plan that is not carried out would keep idle.
+    pub supposed_held_cores: u64,
     pub running_jobs: u64,
     pub waiting_jobs: u64,
 }
@@ -110,20 +118,30 @@ impl Report {
         groups
     }
 
-    /// Without those that a plan which was not carried out would order.
-    pub fn real_rentals(&self) -> impl Iterator<Item = &RentalStatus> {
-        let is_new = |it: &&Decision| matches!(&it.action, Action::Rent(order) if !order.is_repeat);
-        let supposed = self.actions.iter().filter(|it| !self.acting && is_new(it));
-        let supposed: BTreeSet<_> = supposed.map(|it| it.action.node()).collect();
-        let rentals = self.cloud.iter().flat_map(|cloud| &cloud.rentals);
-        rentals.filter(move |it| !supposed.contains(&it.machine))
+    /// Whether this very cycle saw the pool, if only in part.
+    pub fn sees_pool(&self) -> bool {
+        self.seen_at.is_some()
+            && !self
+                .gaps
+                .iter()
+                .any(|gap| matches!(gap, Gap::NoAnswer { source, .. } if &**source == POOL))
     }
 
-    /// Fills in all that follows from a snapshot and its plan.
-    pub fn describe(&mut self, snapshot: &Snapshot, plan: &Plan) {
+    /// Whether the jobs that are counted are all that there are. If not, there are at least so many.
+    pub fn sees_all_jobs(&self) -> bool {
+        self.sees_pool() && self.gaps.is_empty()
+    }
+
+    /// Fills in all that follows from a cycle, but for the cloud. Of a plan that was not carried
+    /// out, only the actions, the holds and the jobs' fates are supposed; every figure is real.
+    pub fn describe(&mut self, cycle: &Cycle) {
+        let Cycle { snapshot, plan, is_done, .. } = cycle;
+        let planned = plan.holds.iter().map(|hold| u64::from(hold.idle_cores));
+        self.seen_at = Some(self.at);
         self.farm = FarmSummary {
             nodes: snapshot.nodes.len() as u64,
-            cores: Cores::of_farm(snapshot, plan),
+            cores: Cores::of_farm(cycle),
+            supposed_held_cores: if *is_done { 0 } else { planned.sum() },
             running_jobs: snapshot.nodes.iter().map(|node| node.running.len() as u64).sum(),
             waiting_jobs: snapshot.demand.iter().fold(0, |sum, it| sum.saturating_add(it.count)),
         };
@@ -142,13 +160,55 @@ impl Report {
         self.actions.clone_from(&plan.decisions);
         self.holds.clone_from(&plan.holds);
         self.machines.clone_from(&plan.machines);
-        self.cloud.clone_from(&plan.cloud);
+        if !is_done {
+            self.take_back_orders();
+        }
         self.not_demand.clone_from(&snapshot.not_demand);
         self.notices.clone_from(&snapshot.notices);
         self.set_gaps(snapshot.gaps.clone());
     }
 
-    pub(crate) fn set_gaps(&mut self, gaps: Vec<Gap>) {
+    /// For a cycle whose plan nothing carries out: lists the holds that there are, in place of those
+    /// that it planned.
+    pub fn show_only_holds_in_force(&mut self, cycle: &Cycle, real: &Memory, policy: &Policy) {
+        let nodes = cycle.snapshot.nodes.iter().zip(&cycle.held_cores);
+        let held = nodes.filter(|(node, _)| real.has_hold_on(node, policy, cycle.now));
+        let until: BTreeMap<_, _> = real.holds().map(|(node, hold)| (node, hold.until)).collect();
+        let holds = held.filter_map(|(node, idle_cores)| {
+            let shown = node.hold.as_ref().map(|hold| hold.until);
+            Some(HoldStatus {
+                node: node.name.clone(),
+                reason: Reason::LeftToLapse,
+                idle_cores: *idle_cores,
+                backfill_classes: 0,
+                until: shown.or(until.get(&node.name).copied())?,
+            })
+        });
+        (self.holds, self.farm.supposed_held_cores) = (holds.collect(), 0);
+        self.actions.clear();
+    }
+
+    fn take_back_orders(&mut self) {
+        for Decision { action, .. } in &self.actions {
+            let state = match action {
+                Action::Wake(_) => MachineState::Asleep { why: Some(StaysAsleep::NoLoop) },
+                Action::Sleep(_) | Action::Switch(_) => {
+                    MachineState::Idle { why: StaysAwake::NoLoop }
+                }
+                _ => continue,
+            };
+            if let Ok(index) = self.machines.binary_search_by(|it| it.machine.cmp(action.node())) {
+                self.machines[index].state = state;
+            }
+        }
+    }
+
+    /// Notes that the pool did not answer at all. Its figures stay as they were last seen.
+    pub fn miss_pool(&mut self, error: impl ToString) {
+        self.set_gaps(vec![Gap::NoAnswer { source: POOL.into(), error: error.to_string() }]);
+    }
+
+    fn set_gaps(&mut self, gaps: Vec<Gap>) {
         self.stale = !gaps.is_empty();
         self.gaps = gaps;
         if !self.stale {

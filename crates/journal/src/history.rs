@@ -8,7 +8,8 @@ use serde::Serialize;
 use crate::fault::Fault;
 use crate::{JournalReader, SqliteJournal};
 
-/// Each length of stretch, and for how long it is kept.
+/// Each length of stretch, and how much time in such stretches is kept. Only the time in which the
+/// loop ran counts, so that a clock that jumps ahead deletes nothing.
 const TIERS: [(Seconds, Seconds); 4] = [
     (Seconds::minutes(1), Seconds::days(2)),
     (Seconds::minutes(10), Seconds::days(14)),
@@ -17,6 +18,8 @@ const TIERS: [(Seconds, Seconds); 4] = [
 ];
 /// A chart can show no more.
 const MAX_STRETCHES: i64 = 750;
+/// The audit log keeps the actions of today, and of so many days before on which the loop ran.
+const DAYS_OF_ACTIONS: i64 = 30;
 /// At some 400 bytes each, with their indexes.
 const MAX_ACTIONS: i64 = 1_000_000;
 
@@ -44,9 +47,7 @@ impl SqliteJournal {
                     .prepare_cached("SELECT json FROM history WHERE length_s = ? AND start = ?")?;
                 let json: Option<String> =
                     find.query_row([length.0, start.0], |row| row.get(0)).optional()?;
-                if json.is_none() {
-                    thin(connection, length, start - kept)?;
-                }
+                let is_new = json.is_none();
                 let mut sum = json.map_or(Ok(Stretch { start, ..Stretch::default() }), |it| {
                     serde_json::from_str(&it)
                 })?;
@@ -54,16 +55,50 @@ impl SqliteJournal {
                 let mut put =
                     connection.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?)")?;
                 put.execute(params![length.0, start.0, serde_json::to_string(&sum)?])?;
+                if is_new {
+                    thin(connection, length, kept, start)?;
+                }
             }
             Ok(())
         })
     }
+
+    /// Every stretch of a day, oldest first.
+    pub fn days(&self) -> Result<Vec<Stretch>, JournalError> {
+        let all_time = [Timestamp(i64::MIN), Timestamp(i64::MAX)];
+        self.database.transact(|connection| stretches(connection, Seconds::days(1), all_time))
+    }
 }
 
-fn thin(connection: &Connection, length: Seconds, before: Timestamp) -> Result<(), Fault> {
-    connection
-        .execute("DELETE FROM history WHERE length_s = ? AND start < ?", [length.0, before.0])?;
+fn stretches(
+    connection: &Connection,
+    length: Seconds,
+    [from, until]: [Timestamp; 2],
+) -> Result<Vec<Stretch>, Fault> {
+    let mut query = connection.prepare(
+        "SELECT json FROM history WHERE length_s = ? AND start BETWEEN ? AND ? ORDER BY start",
+    )?;
+    let read = |row: &rusqlite::Row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?);
+    query.query_and_then([length.0, from.0, until.0], read)?.collect()
+}
+
+fn thin(
+    connection: &Connection,
+    length: Seconds,
+    kept: Seconds,
+    now: Timestamp,
+) -> Result<(), Fault> {
+    let oldest_kept = "SELECT start FROM history WHERE length_s = ?1 AND start <= ?3 \
+                       ORDER BY start DESC LIMIT 1 OFFSET ?2";
+    connection.execute(
+        &format!("DELETE FROM history WHERE length_s = ?1 AND start < ({oldest_kept})"),
+        [length.0, kept.0 / length.0, now.0],
+    )?;
     if length == Seconds::hours(1) {
+        connection.execute(
+            &format!("DELETE FROM actions WHERE at < ({oldest_kept})"),
+            [Seconds::days(1).0, DAYS_OF_ACTIONS, now.0],
+        )?;
         let past_limit = "SELECT id FROM actions ORDER BY id DESC LIMIT 1 OFFSET ?";
         connection
             .execute(&format!("DELETE FROM actions WHERE id <= ({past_limit})"), [MAX_ACTIONS])?;
@@ -86,11 +121,7 @@ impl JournalReader {
         let mut lengths = TIERS.into_iter().map(|(length, _)| length);
         let step_s = lengths.find(|it| span.0 / it.0 <= MAX_STRETCHES).unwrap_or(Seconds::days(1));
         let from = start_of(until - span, step_s);
-        let stretches = self.0.transact(|connection| {
-            let mut query = connection.prepare("SELECT json FROM history WHERE length_s = ? AND start BETWEEN ? AND ? ORDER BY start")?;
-            let rows = query.query_and_then([step_s.0, from.0, until.0], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?;
-            rows.collect()
-        })?;
+        let stretches = self.0.transact(|it| stretches(it, step_s, [from, until]))?;
         Ok(History { from, until, step_s, widths: WIDTHS.map(|(_, name)| name), stretches })
     }
 }

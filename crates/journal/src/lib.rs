@@ -4,7 +4,9 @@
 //! to a table, or to the JSON inside it, is a new migration.
 
 mod fault;
+mod folder;
 mod history;
+mod lifecycle;
 mod lock;
 mod reader;
 mod writer;
@@ -17,12 +19,13 @@ use rusqlite_migration::M;
 use serde::de::DeserializeOwned;
 
 use fault::Fault;
+pub use folder::owner_in;
 pub use history::History;
 pub use lock::{Lock, LockError};
 pub use reader::{JournalReader, LoggedAction};
 pub use writer::SqliteJournal;
 
-const FILE_NAME: &str = "journal.sqlite";
+pub const FILE_NAME: &str = "journal.sqlite";
 const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1_start.sql"))];
 
 /// An open journal, for reading or for writing.
@@ -32,19 +35,16 @@ struct Database {
 }
 
 impl Database {
-    fn open(folder: &Path, flags: OpenFlags) -> Result<Self, JournalError> {
+    fn connect(folder: &Path, flags: OpenFlags) -> Result<Self, Fault> {
         let path = folder.join(FILE_NAME);
-        let open = || {
-            let connection =
-                Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-            connection.busy_timeout(std::time::Duration::from_secs(5))?;
-            match version(&connection)? {
-                version if version > MIGRATIONS.len() => Err(Fault::TooNew(version)),
-                _ => Ok(connection),
-            }
-        };
-        let connection = open().map_err(|fault| fault.explain(&path))?;
-        Ok(Self { connection, path })
+        let connection =
+            Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(std::time::Duration::from_secs(5))?;
+        match version(&connection)? {
+            0 => Err(Fault::Damaged("it has no tables".into())),
+            version if version > MIGRATIONS.len() => Err(Fault::TooNew(version)),
+            _ => Ok(Self { connection, path }),
+        }
     }
 
     /// Runs `work` as one transaction, and puts any fault into words.

@@ -4,10 +4,15 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::folder::{Identity, identity};
+
+const FILE_NAME: &str = "lock";
+
 /// The right to write a state folder. The kernel takes it back however the process ends.
 #[derive(Debug)]
 pub struct Lock {
     _file: File,
+    identity: Identity,
     folder: PathBuf,
 }
 
@@ -28,7 +33,7 @@ impl Lock {
     pub fn acquire(folder: &Path) -> Result<Self, LockError> {
         let unusable = |cause| LockError::Unusable { folder: folder.to_owned(), cause };
         fs::create_dir_all(folder).map_err(unusable)?;
-        let path = folder.join("lock");
+        let path = folder.join(FILE_NAME);
         let mut file = File::options()
             .write(true)
             .create(true)
@@ -47,7 +52,12 @@ impl Lock {
         }
         // The id only improves a message, so a full disk must not stop us here.
         let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
-        Ok(Self { _file: file, folder: folder.to_owned() })
+        Ok(Self { _file: file, identity: identity(&path), folder: folder.to_owned() })
+    }
+
+    /// A lock whose file has gone keeps nobody out.
+    pub(crate) fn is_in_place(&self) -> bool {
+        identity(&self.folder.join(FILE_NAME)) == self.identity
     }
 
     pub fn folder(&self) -> &Path {

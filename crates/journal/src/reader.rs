@@ -8,7 +8,8 @@ use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
 
 use crate::fault::Fault;
-use crate::{Database, FILE_NAME, check_integrity, document, version};
+use crate::folder::has_journal;
+use crate::{Database, FILE_NAME, check_integrity, document};
 
 pub struct JournalReader(pub(crate) Database);
 
@@ -26,12 +27,9 @@ pub struct LoggedAction {
 impl JournalReader {
     /// `None` if no loop has ever run in this folder.
     pub fn open(folder: &Path) -> Result<Option<Self>, JournalError> {
-        if matches!(folder.join(FILE_NAME).try_exists(), Ok(false)) {
-            return Ok(None);
-        }
-        let database = Database::open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        let has_tables = database.transact(version)? > 0;
-        Ok(has_tables.then_some(Self(database)))
+        let connect = || Database::connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Self);
+        let reader = has_journal(folder).and_then(|exists| exists.then(connect).transpose());
+        reader.map_err(|fault| fault.explain(&folder.join(FILE_NAME)))
     }
 
     /// Reads the whole file for damage, and returns the name on this installation's holds.
@@ -72,11 +70,14 @@ impl JournalReader {
     }
 }
 
+pub(crate) fn owner(connection: &Connection) -> Result<Name, Fault> {
+    document(connection, "owner")?.ok_or_else(|| Fault::Damaged("it names no owner".into()))
+}
+
 pub(crate) fn saved(connection: &Connection) -> Result<Saved, Fault> {
     let unfinished = actions(connection, "outcome = 'intended' ORDER BY id", ())?;
     Ok(Saved {
-        owner: document(connection, "owner")?
-            .ok_or_else(|| Fault::Damaged("it names no owner".into()))?,
+        owner: owner(connection)?,
         state: document(connection, "state")?.unwrap_or_default(),
         forecasts: document(connection, "forecasts")?.unwrap_or_default(),
         inventory: inventory(connection)?,

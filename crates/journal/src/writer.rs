@@ -1,52 +1,34 @@
 //! The journal as the loop writes it.
 
+use std::path::{Path, PathBuf};
+
 use polder_control::{BatchError, Intent, Journal, JournalError, Remembered, Report, Saved, State};
-use polder_model::{Action, Decision, Seconds, Timestamp};
+use polder_model::{Action, Decision, Timestamp};
 use polder_plan::Forecasts;
-use rusqlite::{Connection, OpenFlags, params};
-use rusqlite_migration::Migrations;
+use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use crate::fault::Fault;
+use crate::folder::Identity;
 use crate::reader::saved;
-use crate::{Database, Lock, MIGRATIONS, check_integrity};
-
-/// How long the audit log keeps an action.
-const RETENTION: Seconds = Seconds::days(30);
+use crate::{Database, Lock, document};
 
 pub struct SqliteJournal {
     pub(crate) database: Database,
-    _lock: Lock,
+    pub(crate) lock: Lock,
+    /// Those of its files, as they were when it was opened.
+    pub(crate) identities: [Identity; 3],
 }
 
 impl SqliteJournal {
-    /// Opens the journal in the locked folder, making or upgrading it as needed.
-    pub fn open(lock: Lock) -> Result<Self, JournalError> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
-        let mut database = Database::open(lock.folder(), flags)?;
-        prepare(&mut database.connection).map_err(|fault| fault.explain(&database.path))?;
-        Ok(Self { database, _lock: lock })
+    /// The config file of the last run, if it had one.
+    pub fn config_file(&self) -> Result<Option<PathBuf>, JournalError> {
+        self.database.transact(|connection| document(connection, "config_file"))
     }
 
-    /// For a simulated farm, whose journal need not survive a power cut.
-    pub fn without_syncing(self) -> Result<Self, JournalError> {
-        let outcome = self.database.connection.pragma_update(None, "synchronous", "OFF");
-        outcome.map_err(|error| Fault::from(error).explain(&self.database.path)).map(|()| self)
+    pub fn save_config_file(&mut self, file: &Path) -> Result<(), JournalError> {
+        self.database.transact(|connection| put(connection, "config_file", &file.to_string_lossy()))
     }
-}
-
-fn prepare(connection: &mut Connection) -> Result<(), Fault> {
-    check_integrity(connection)?;
-    // With a write-ahead log, a slow `polder status` cannot hold up the loop. An intent must be on
-    // the disk before its action begins, so every commit is synced.
-    connection.pragma_update(None, "journal_mode", "WAL")?;
-    connection.pragma_update(None, "synchronous", "FULL")?;
-    Migrations::from_slice(MIGRATIONS).to_latest(connection)?;
-    connection.execute(
-        "INSERT OR IGNORE INTO documents VALUES ('owner', json_quote('polder-' || lower(hex(randomblob(6)))))",
-        [],
-    )?;
-    Ok(())
 }
 
 impl Journal for SqliteJournal {
@@ -147,7 +129,11 @@ impl Journal for SqliteJournal {
     }
 }
 
-fn put(connection: &Connection, name: &str, value: &impl Serialize) -> Result<(), Fault> {
+pub(crate) fn put(
+    connection: &Connection,
+    name: &str,
+    value: &impl Serialize,
+) -> Result<(), Fault> {
     let json = serde_json::to_string(value)?;
     connection.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", [name, &json])?;
     Ok(())
@@ -160,7 +146,6 @@ fn log(
     decisions: &[Decision],
     outcome: &str,
 ) -> Result<Intent, Fault> {
-    connection.execute("DELETE FROM actions WHERE at < ?", [(now - RETENTION).0])?;
     let mut insert = connection
         .prepare_cached("INSERT INTO actions (at, node, decision, outcome) VALUES (?, ?, ?, ?)")?;
     let mut first = None;

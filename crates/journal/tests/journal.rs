@@ -10,7 +10,7 @@ use tempfile::TempDir;
 const NOW: Timestamp = Timestamp(1_800_000_000);
 
 fn open(folder: &Path) -> SqliteJournal {
-    SqliteJournal::open(Lock::acquire(folder).expect("no one else has it")).expect("it opens")
+    SqliteJournal::open(Lock::acquire(folder).expect("no one else has it"), "us").expect("it opens")
 }
 
 fn release(node: &str) -> Decision {
@@ -74,23 +74,31 @@ fn the_inventory_keeps_the_latest_record_of_each_personality_in_the_order_learne
 }
 
 #[test]
-fn each_journal_has_its_own_owner_and_one_writer() {
-    let (first, second) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    let mut journal = open(first.path());
-    assert_ne!(journal.recover().unwrap().owner, open(second.path()).recover().unwrap().owner);
-    assert!(matches!(Lock::acquire(first.path()), Err(LockError::Taken { .. })));
+fn a_journal_keeps_its_first_owner_and_has_one_writer() {
+    let folder = TempDir::new().unwrap();
+    drop(open(folder.path()));
+    let mut journal = SqliteJournal::open(Lock::acquire(folder.path()).unwrap(), "other").unwrap();
+    assert_eq!(&*journal.recover().unwrap().owner, "us");
+    assert!(matches!(Lock::acquire(folder.path()), Err(LockError::Taken { .. })));
 }
 
 #[test]
-fn the_audit_log_keeps_thirty_days() {
+fn the_audit_log_keeps_thirty_days_on_which_the_loop_ran_however_the_clock_jumps() {
     let folder = TempDir::new().unwrap();
-    let mut journal = open(folder.path());
-    for (day, node) in [(0, "old"), (2, "recent"), (31, "new")] {
-        journal
-            .note_dry_run(NOW + Seconds::days(day), &[release(node)], &State::default())
-            .unwrap();
-    }
-    assert_eq!(outcomes(folder.path()), ["recent dry_run", "new dry_run"]);
+    let mut journal = open(folder.path()).without_syncing().unwrap();
+    let mut run_on = |day, node: Option<&str>| {
+        let (start, actions) = (NOW + Seconds::days(day), Vec::from_iter(node.map(release)));
+        journal.note_dry_run(start, &actions, &State::default()).unwrap();
+        journal.record(&Stretch { start, seen_s: 60, ..Stretch::default() }).unwrap();
+    };
+    run_on(0, Some("old"));
+    run_on(1, Some("recent"));
+    run_on(401, None);
+    assert_eq!(outcomes(folder.path()), ["old dry_run", "recent dry_run"]);
+    let reader = JournalReader::open(folder.path()).unwrap().unwrap();
+    assert_eq!(reader.history(Seconds::hours(1), NOW).unwrap().stretches.len(), 1);
+    (2..=32).for_each(|day| run_on(day, None));
+    assert_eq!(outcomes(folder.path()), ["recent dry_run"]);
 }
 
 #[test]
@@ -100,12 +108,11 @@ fn a_journal_from_a_newer_polder_is_refused_and_left_alone() {
     let file = folder.path().join("journal.sqlite");
     rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 99).unwrap();
     let before = std::fs::read(&file).unwrap();
-    let error = SqliteJournal::open(Lock::acquire(folder.path()).unwrap()).err().unwrap();
+    let error = SqliteJournal::open(Lock::acquire(folder.path()).unwrap(), "us").err().unwrap();
     assert!(error.0.contains("newer polder"), "{error}");
     assert_eq!(std::fs::read(&file).unwrap(), before);
 }
 
-/// `version_1.sql` is a dump of a journal that ran a real pool. It is never edited.
 #[test]
 fn history_gets_coarser_with_age_and_keeps_its_sums() {
     let folder = tempfile::tempdir().unwrap();

@@ -27,6 +27,7 @@ fn assert_keeps(read: &Value, stored: &Value, path: &str) {
     }
 }
 
+/// `version_1.sql` is a dump of a journal that ran a real pool. It is never edited.
 #[test]
 fn a_version_1_journal_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
@@ -39,8 +40,10 @@ fn a_version_1_journal_opens_whole() {
         serde_json::from_str(&text).unwrap()
     };
 
-    let saved =
-        SqliteJournal::open(Lock::acquire(folder.path()).unwrap()).unwrap().recover().unwrap();
+    let saved = SqliteJournal::open(Lock::acquire(folder.path()).unwrap(), "new")
+        .unwrap()
+        .recover()
+        .unwrap();
     let holds: Vec<_> = saved.state.memory.holds().map(|(node, _)| &**node).collect();
     assert_eq!(holds, ["n1.test", "pc1.test"]);
     let machines: Vec<_> = saved.inventory.iter().map(|it| &*it.machine).collect();

@@ -9,7 +9,7 @@ use polder_control::{
     Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved,
     Settings, SystemClock, failed,
 };
-use polder_journal::JournalReader;
+use polder_journal::owner_in;
 use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
 use polder_plan::Memory;
 
@@ -34,9 +34,10 @@ pub enum Pool {
 
 impl Look {
     pub fn take(config: &Config, saved: &SavedOutput, output: Output) -> Result<Self> {
-        let (past, last) = read_journal(&config.state_dir).unwrap_or_else(|error| {
-            output
-                .warn(format_args!("polder's own holds will look like another manager's: {error}"));
+        let (past, last) = read_journal(config).unwrap_or_else(|error| {
+            output.warn(format_args!(
+                "this leaves out what polder remembers, such as sleeping machines: {error}"
+            ));
             (None, None)
         });
         let system = match (&saved.nodes, config.batch) {
@@ -51,7 +52,8 @@ impl Look {
             settings.interval = last.interval_s;
             settings.mode = if last.acting { Mode::Preview } else { Mode::Observe };
         }
-        let journal = MemoryJournal(past.unwrap_or_else(|| Saved::new("polder")));
+        let owner = || owner_in(&config.state_dir).unwrap_or("polder".into());
+        let journal = MemoryJournal(past.unwrap_or_else(|| Saved::new(&owner())));
         let memory = journal.0.state.memory.clone();
 
         let pool = match saved.nodes.as_deref().zip(saved.queue.as_deref()) {
@@ -81,8 +83,8 @@ impl Look {
     }
 }
 
-fn read_journal(folder: &Path) -> Result<(Option<Saved>, Option<Report>)> {
-    let Some(journal) = JournalReader::open(folder)? else { return Ok((None, None)) };
+fn read_journal(config: &Config) -> Result<(Option<Saved>, Option<Report>)> {
+    let Some(journal) = config.journal_if_any()? else { return Ok((None, None)) };
     // Actions that the running loop is in the middle of are not ours to doubt.
     let saved = Saved { unfinished: Vec::new(), ..journal.saved()? };
     Ok((Some(saved), journal.report()?))
@@ -114,6 +116,14 @@ impl Batch for Pool {
 
     fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
         vec![Err(failed("a look changes nothing")); actions.len()]
+    }
+
+    fn time(&mut self) -> Option<Timestamp> {
+        if let Pool::Live(pool) = self { pool.time() } else { None }
+    }
+
+    fn holds_lapse(&self) -> bool {
+        if let Pool::Live(pool) = self { pool.holds_lapse() } else { true }
     }
 
     fn restore_inventory(&mut self, records: Vec<Remembered>) {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -32,6 +32,7 @@ pub type Reply = Result<Released, String>;
 /// The loop's end. Only the holder of the state folder's lock may make one.
 pub struct Server {
     file: PathBuf,
+    inode: u64,
 }
 
 /// A request that awaits its reply.
@@ -55,13 +56,20 @@ impl Server {
         std::thread::spawn(move || {
             listener.incoming().filter_map(|stream| Call::receive(stream.ok()?)).for_each(deliver);
         });
-        Ok(Self { file })
+        Ok(Self { inode: fs::metadata(&file)?.ino(), file })
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        fs::metadata(&self.file).is_ok_and(|found| found.ino() == self.inode)
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.file);
+        // If the folder was deleted, the file may now be another loop's.
+        if self.is_in_place() {
+            let _ = fs::remove_file(&self.file);
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use polder_journal::{History, JournalReader, LoggedAction};
 use polder_model::{Policy, Seconds, Timestamp};
 use serde::Serialize;
 
+use crate::Audience;
+
 const RECENT_ACTIONS: u32 = 10;
 
 /// Asks the batch system about a job, and answers in words.
@@ -18,6 +20,7 @@ pub struct Board {
     /// Absent for a simulated farm. It is locked while it runs, so only one question is ever open.
     pub(crate) explain: Option<Mutex<Explain>>,
     latest: Mutex<Option<Arc<Shown>>>,
+    audience: Mutex<Audience>,
 }
 
 pub(crate) struct Shown {
@@ -70,11 +73,23 @@ fn stall(report: &Report, now: Timestamp) -> Option<String> {
 impl Board {
     /// Without `explain` the farm is a simulated one, whose time is that of its last cycle.
     pub fn new(state_dir: PathBuf, explain: Option<Explain>) -> Arc<Self> {
-        Arc::new(Self { state_dir, explain: explain.map(Mutex::new), latest: Mutex::default() })
+        let audience =
+            Mutex::new(Audience { is_everyone: explain.is_none(), accounts: Vec::new() });
+        let (explain, latest) = (explain.map(Mutex::new), Mutex::default());
+        Arc::new(Self { state_dir, explain, latest, audience })
+    }
+
+    /// Says who may see the jobs and nodes of a real farm.
+    pub fn admit(&self, audience: Audience) {
+        *self.audience.lock().unwrap_or_else(PoisonError::into_inner) = audience;
+    }
+
+    pub(crate) fn audience(&self) -> Audience {
+        self.audience.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// `seen` is absent if the cycle failed, and then the nodes of the one before stay.
-    pub fn show(&self, report: &Report, policy: &Policy, seen: Option<(Cycle, &Stretch)>) {
+    pub fn show(&self, report: &Report, policy: &Policy, seen: Option<Cycle>, news: &[Stretch]) {
         let last = self.latest();
         let mut shown = Shown {
             report: report.clone(),
@@ -84,8 +99,8 @@ impl Board {
             totals: last.map(|it| it.totals.clone()).unwrap_or_default(),
             is_simulated: self.explain.is_none(),
         };
-        if let Some((cycle, stretch)) = seen {
-            shown.totals.add(stretch);
+        news.iter().for_each(|stretch| shown.totals.add(stretch));
+        if let Some(cycle) = seen {
             (shown.nodes, shown.cycle) = (NodeCores::of(&cycle).into(), Some(cycle.into()));
         }
         *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(shown.into());

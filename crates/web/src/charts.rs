@@ -104,12 +104,12 @@ pub fn waits(history: &History) -> Chart {
 
 pub fn longest_waits(history: &History) -> Chart {
     let series = by_width(|at, name| {
-        line(history, name, at, |it| Some(it.widths[at].longest_wait_s as f64))
+        line(history, name, at, |it| (it.seen_s > 0).then_some(it.widths[at].longest_wait_s as f64))
     });
     chart(
         "Age of the oldest waiting job",
         Unit::Duration,
-        "HTCondor dates only groups of like jobs, from when they began to queue.",
+        "By the jobs' own dates, without any time on hold.",
         series,
     )
 }

@@ -3,6 +3,7 @@
 //! The loop hands each cycle to a [`Board`] and goes on. Requests are served on other threads from
 //! that and from the journal, so none can delay it. No page has a script.
 
+mod access;
 mod board;
 mod charts;
 pub mod kit;
@@ -12,6 +13,7 @@ mod report;
 mod routes;
 mod server;
 
+pub use access::Audience;
 pub use board::{Board, Explain, Status};
 pub use report::{history_csv, report};
 pub use server::{listen, serve};

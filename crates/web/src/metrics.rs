@@ -33,6 +33,11 @@ impl Exposition {
         }
     }
 
+    /// An unknown value has no sample, so that no graph shows it as 0.
+    fn if_known(&mut self, name: &str, help: &str, value: Option<f64>) {
+        self.labelled(name, help, "", value.map(|value| ("", value)));
+    }
+
     fn one(&mut self, name: &str, help: &str, value: f64) {
         self.labelled(name, help, "", [("", value)]);
     }
@@ -85,14 +90,19 @@ fn of_loop(shown: &Shown, text: &mut Exposition) {
 fn of_farm(shown: &Shown, text: &mut Exposition) {
     let (report, totals) = (&shown.report, &shown.totals);
     let by_state = |cores: Cores| Cores::NAMES.into_iter().zip(cores.each().map(|it| it as f64));
-    text.one("pool_nodes", "The nodes in the pool, rented or not.", report.farm.nodes as f64);
-    let (planned, holds) = (report.farm.cores, if report.acting { report.holds.len() } else { 0 });
-    let cores = if report.acting { planned } else { planned.without_holds() };
-    text.labelled("cores", "The cores in each state.", "state", by_state(cores));
-    text.one(
+    let farm = Some(report.farm).filter(|_| report.sees_pool());
+    let holds = if report.acting { report.holds.len() } else { 0 };
+    text.if_known(
+        "pool_nodes",
+        "The nodes in the pool, rented or not.",
+        farm.map(|it| it.nodes as f64),
+    );
+    let cores = farm.into_iter().flat_map(|it| by_state(it.cores));
+    text.labelled("cores", "The cores in each state.", "state", cores);
+    text.if_known(
         "supposed_held_cores",
         "The cores that would be held, while polder only observes.",
-        (planned.held - cores.held) as f64,
+        farm.map(|it| it.supposed_held_cores as f64),
     );
     text.labelled(
         "core_seconds_total",
@@ -119,22 +129,23 @@ fn of_farm(shown: &Shown, text: &mut Exposition) {
         }
     }
     let by_width = |values: [f64; WIDTHS.len()]| WIDTHS.map(|it| it.1).into_iter().zip(values);
-    text.labelled("running_jobs", "The running jobs, by their cores.", "width", by_width(running));
+    let if_whole = |values| by_width(values).filter(|_| report.sees_all_jobs());
+    text.labelled("running_jobs", "The running jobs, by their cores.", "width", if_whole(running));
     text.labelled(
         "waiting_jobs",
         "The jobs that wait for room, by their cores.",
         "width",
-        by_width(waiting),
+        if_whole(waiting),
     );
     text.labelled(
         "longest_wait_seconds",
         "How long the oldest of those has waited.",
         "width",
-        by_width(longest),
+        if_whole(longest),
     );
     text.labelled(
         "started_jobs_total",
-        "The jobs that were seen to start.",
+        "The jobs that have started.",
         "width",
         by_width(totals.widths.map(|it| it.started as f64)),
     );
@@ -158,19 +169,23 @@ fn of_power(Shown { report, totals, .. }: &Shown, text: &mut Exposition) {
         "machines",
         "The machines whose power is managed. One is set aside when it does not wake.",
         "state",
-        machines,
+        machines.into_iter().filter(|_| report.sees_pool()),
     );
-    let energy = report.energy.clone().unwrap_or_default();
-    text.one("power_watts", "What those draw, by the configured watts.", energy.watts);
-    text.one(
+    let energy = report.sees_pool().then(|| report.energy.clone().unwrap_or_default());
+    text.if_known(
+        "power_watts",
+        "What those draw, by the configured watts.",
+        energy.as_ref().map(|it| it.watts),
+    );
+    text.if_known(
         "always_on_power_watts",
-        "What they would draw if none slept.",
-        energy.always_on_watts,
+        "What they would draw had polder put none to sleep.",
+        energy.map(|it| it.always_on_watts),
     );
     text.one("energy_joules_total", "What they have used.", totals.kwh_used * 3.6e6);
     text.one(
         "always_on_energy_joules_total",
-        "What they would have used if none slept.",
+        "What they would have used had polder put none to sleep.",
         (totals.kwh_used + totals.kwh_saved) * 3.6e6,
     );
 }
@@ -179,7 +194,7 @@ fn of_cloud(Shown { report, totals, policy, .. }: &Shown, text: &mut Exposition)
     let cloud = report.cloud.clone().unwrap_or_default();
     let mut rentals: BTreeMap<_, _> =
         policy.cloud.templates.iter().map(|it| (&it.name, 0.0)).collect();
-    report.real_rentals().for_each(|it| *rentals.entry(&it.template).or_default() += 1.0);
+    cloud.rentals.iter().for_each(|it| *rentals.entry(&it.template).or_default() += 1.0);
     text.labelled(
         "rented_machines",
         "The rented machines, from their order to their deletion.",

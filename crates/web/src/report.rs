@@ -41,9 +41,9 @@ pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sh
         table: summary(&coarse),
         method: [
             "Cores and jobs are counted in each cycle. Time in which the farm was not seen whole is left out.",
-            "Energy follows from the configured watts, against leaving every managed machine on. Nothing is metered.",
+            "Energy follows from the configured watts, against leaving on the machines that polder put to sleep. Nothing is metered.",
             "Spending follows from the configured prices. The cloud's own bill may differ.",
-            "A mean wait is the time that jobs spent waiting, shared among those that were seen to start.",
+            "A mean wait is the time that jobs spent waiting, shared among those that started.",
             "What holds save cannot be measured on a live farm. `polder simulate --trace` plays your own history with and without them.",
         ].map(String::from).into(),
     }
@@ -53,12 +53,12 @@ fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
     let (number, cores, multi_core) =
         (|it| Unit::Number.show(it), sum.core_seconds, sum.multi_core());
     let mut figures = Vec::new();
-    if sum.kwh_used > 0.0 || cores.asleep > 0 {
+    if sum.acting_s > 0 && (sum.kwh_used > 0.0 || cores.asleep > 0) {
         let share = Unit::Percent.show(100.0 * sum.kwh_saved / (sum.kwh_saved + sum.kwh_used));
         figures.push(Figure::new(
             number(hours(cores.asleep)),
             "core-hours asleep",
-            "rather than idle",
+            "whoever switched them off",
         ));
         figures.push(Figure::new(
             number(sum.kwh_saved),
@@ -66,7 +66,7 @@ fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
             format!("{share} of what those machines would use"),
         ));
     }
-    if sum.electricity_saved != 0.0 {
+    if sum.acting_s > 0 && sum.electricity_saved != 0.0 {
         let carbon =
             (sum.co2_kg_saved > 0.0).then(|| format!("and {} kg of CO₂", number(sum.co2_kg_saved)));
         let value = format!("{} {currency}", number(sum.electricity_saved));
@@ -181,12 +181,13 @@ fn columns(it: &Stretch) -> Vec<(String, f64)> {
     all.extend(states.map(|(name, sum)| (format!("{name}_core_hours"), hours(sum))));
     for ((_, width), sums) in WIDTHS.iter().zip(&it.widths) {
         let width = width.replace('-', "_").replace('+', "_up");
+        let if_seen = |value: f64| if it.seen_s > 0 { value } else { f64::NAN };
         let figures = [
-            ("running_mean", it.mean(sums.running_job_seconds)),
-            ("waiting_mean", it.mean(sums.waiting_job_seconds)),
+            ("running_mean", if_seen(it.mean(sums.running_job_seconds))),
+            ("waiting_mean", if_seen(it.mean(sums.waiting_job_seconds))),
             ("started", sums.started as f64),
-            ("longest_wait_s", sums.longest_wait_s as f64),
-            ("wait_mean_s", sums.mean_wait_s().unwrap_or(f64::NAN)),
+            ("longest_wait_s", if_seen(sums.longest_wait_s as f64)),
+            ("wait_mean_s", if_seen(sums.mean_wait_s().unwrap_or(f64::NAN))),
         ];
         all.extend(figures.map(|(name, value)| (format!("width_{width}_{name}"), value)));
     }

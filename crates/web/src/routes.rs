@@ -14,11 +14,14 @@ use polder_model::Seconds;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::access::Connection;
 use crate::board::Shown;
 use crate::kit::{SAFETY_HEADERS, html_response};
 use crate::{Board, Status, history_csv, metrics, pages, report};
 
 const MAX_ACTIONS: u32 = 1000;
+/// These give only sums over the whole farm, and name no user, job or node.
+const FOR_ANYONE: [&str; 5] = ["/metrics", "/healthz", "/report", "/history.csv", "/v1/history"];
 
 pub(crate) struct Refusal(pub StatusCode, pub String);
 
@@ -33,9 +36,14 @@ pub(crate) struct Visit<'a> {
     pub board: &'a Board,
     pub shown: &'a Shown,
     query: HashMap<String, String>,
+    connection: Connection,
 }
 
 impl Visit<'_> {
+    fn may_see_jobs(&self) -> bool {
+        self.board.audience().includes(self.connection)
+    }
+
     /// Empty if it is not given.
     pub fn text(&self, key: &str) -> &str {
         self.query.get(key).map_or("", |it| it.trim())
@@ -61,10 +69,11 @@ impl Visit<'_> {
     }
 }
 
-pub(crate) fn router(board: Arc<Board>, is_loopback: bool) -> Router {
+pub(crate) fn router(board: Arc<Board>, is_loopback: bool, connection: Connection) -> Router {
     Router::new().fallback(move |request: Request| async move {
         let request = request.map(drop);
-        let answer = tokio::task::spawn_blocking(move || respond(&board, &request, is_loopback));
+        let answer =
+            tokio::task::spawn_blocking(move || respond(&board, &request, is_loopback, connection));
         (
             SAFETY_HEADERS,
             answer.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()),
@@ -72,7 +81,12 @@ pub(crate) fn router(board: Arc<Board>, is_loopback: bool) -> Router {
     })
 }
 
-fn respond(board: &Board, request: &Request<()>, is_loopback: bool) -> Response {
+fn respond(
+    board: &Board,
+    request: &Request<()>,
+    is_loopback: bool,
+    connection: Connection,
+) -> Response {
     let (path, shown) = (request.uri().path(), board.latest());
     let refuse = |status, cause: &str| Err(Refusal(status, cause.into()));
     let answer = match &shown {
@@ -88,10 +102,15 @@ fn respond(board: &Board, request: &Request<()>, is_loopback: bool) -> Response 
             StatusCode::SERVICE_UNAVAILABLE,
             "polder's first cycle has not ended yet; try again shortly",
         ),
+        _ if !FOR_ANYONE.contains(&path) && !board.audience().includes(connection) => refuse(
+            StatusCode::FORBIDDEN,
+            "the batch system does not show everyone all jobs, so neither does polder; connect from \
+             polder's host as root, as polder's user, or as one of dashboard.readers in the config",
+        ),
         Some(shown) => {
             let query =
                 form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-            route(path, &Visit { board, shown, query: query.into_owned().collect() })
+            route(path, &Visit { board, shown, query: query.into_owned().collect(), connection })
         }
     };
     answer.unwrap_or_else(|Refusal(status, cause)| match path {
@@ -132,6 +151,10 @@ fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
         "/metrics" => ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::of(shown)).into_response(),
         "/healthz" => match shown.doubts() {
             doubts if doubts.is_empty() => "ok\n".into_response(),
+            // A tool's complaint may quote a job.
+            _ if !visit.may_see_jobs() => {
+                return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the data is stale".into()));
+            }
             doubts => return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, doubts.join("\n"))),
         },
         "/v1/status" => {

@@ -10,6 +10,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use crate::access::Connection;
 use crate::{Board, routes};
 
 /// The loop needs file descriptors too, and a process usually has 1,024.
@@ -32,22 +33,24 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener, String> {
 pub fn serve(listener: TcpListener, board: Arc<Board>) -> std::io::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().max_blocking_threads(WORKERS).build()?;
-    let router = routes::router(board, listener.local_addr()?.ip().is_loopback());
+    let is_loopback = listener.local_addr()?.ip().is_loopback();
     listener.set_nonblocking(true)?;
     let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accept = async move {
         loop {
             let place = places.clone().acquire_owned().await;
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok((stream, client)) = listener.accept().await else {
                 sleep(Duration::from_secs(1)).await;
                 continue;
             };
+            let Ok(server) = stream.local_addr() else { continue };
+            let router = routes::router(board.clone(), is_loopback, Connection { client, server });
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
             http.max_buf_size(MAX_HEAD_BYTES).keep_alive(false);
-            let served = http
-                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            let served =
+                http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
             tokio::spawn(async move { (timeout(CONNECTION_TIMEOUT, served).await.is_ok(), place) });
         }
     };

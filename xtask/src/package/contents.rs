@@ -32,6 +32,7 @@ pub fn lay_out(binary: &Path, tree: &Tree, layout: &Layout) -> Result<()> {
         ("LICENSE-APACHE", layout.licences),
         ("LICENSE-MIT", layout.licences),
         ("README.md", DOCS),
+        ("CHANGELOG.md", DOCS),
         ("ARCHITECTURE.md", DOCS),
     ] {
         tree.copy(file, folder)?;

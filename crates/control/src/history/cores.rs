@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use polder_model::{Name, Snapshot};
-use polder_plan::Plan;
+use polder_model::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::Cycle;
@@ -13,7 +12,7 @@ use crate::Cycle;
 #[serde(default)]
 pub struct Cores {
     pub busy: u64,
-    /// Free, and kept from narrow jobs.
+    /// Free because of a hold.
     pub held: u64,
     pub free: u64,
     /// Free, on a node that takes no jobs.
@@ -46,19 +45,14 @@ impl Cores {
         }
     }
 
-    /// As they are while holds are only supposed.
-    pub fn without_holds(self) -> Self {
-        Self { held: 0, free: self.free + self.held, ..self }
-    }
-
     /// The states that have any, with their names.
     pub fn states(self) -> impl Iterator<Item = (&'static str, u64)> {
         Self::NAMES.into_iter().zip(self.each()).filter(|(_, count)| *count > 0)
     }
 
-    pub fn of_farm(snapshot: &Snapshot, plan: &Plan) -> Self {
+    pub fn of_farm(cycle: &Cycle) -> Self {
         let mut sum = Self::default();
-        NodeCores::each(snapshot, plan).for_each(|node| sum.add(node.cores, 1));
+        NodeCores::each(cycle).for_each(|node| sum.add(node.cores, 1));
         sum
     }
 
@@ -86,28 +80,29 @@ pub struct NodeCores {
 
 impl NodeCores {
     /// The farm's own come first, and each part is sorted by name.
-    pub fn of(Cycle { snapshot, plan, .. }: &Cycle) -> Vec<Self> {
-        let mut all: Vec<_> = Self::each(snapshot, plan).collect();
+    pub fn of(cycle: &Cycle) -> Vec<Self> {
+        let mut all: Vec<_> = Self::each(cycle).collect();
         all.sort_by(|a, b| (a.cores.rented > 0, &a.name).cmp(&(b.cores.rented > 0, &b.name)));
         all
     }
 
-    fn each(snapshot: &Snapshot, plan: &Plan) -> impl Iterator<Item = Self> {
+    fn each(Cycle { snapshot, held_cores, .. }: &Cycle) -> impl Iterator<Item = Self> {
         let mut is_rented = vec![false; snapshot.nodes.len()];
         snapshot.cloud.workers.iter().for_each(|worker| is_rented[worker.node] = true);
-        let awake = snapshot.nodes.iter().zip(is_rented).map(|(node, is_rented)| {
-            let (total, free) =
-                (u64::from(node.total.cores), u64::from(node.free.cores.min(node.total.cores)));
-            let hold = plan.holds.binary_search_by(|hold| hold.node.cmp(&node.name));
-            let held = hold.map_or(0, |at| u64::from(plan.holds[at].idle_cores).min(free));
-            let (busy, none) = (total - free, Cores::default());
-            let cores = match node.is_open() {
-                _ if is_rented => Cores { rented: total, ..none },
-                true => Cores { busy, held, free: free - held, ..none },
-                false => Cores { busy, closed: free, ..none },
-            };
-            Self { name: node.name.clone(), cores }
-        });
+        let awake = snapshot.nodes.iter().zip(is_rented).zip(held_cores).map(
+            |((node, is_rented), held)| {
+                let (total, free) =
+                    (u64::from(node.total.cores), u64::from(node.free.cores.min(node.total.cores)));
+                let held = u64::from(*held).min(free);
+                let (busy, none) = (total - free, Cores::default());
+                let cores = match node.is_open() {
+                    _ if is_rented => Cores { rented: total, ..none },
+                    true => Cores { busy, held, free: free - held, ..none },
+                    false => Cores { busy, closed: free, ..none },
+                };
+                Self { name: node.name.clone(), cores }
+            },
+        );
         let asleep = snapshot.machines.iter().filter(|it| it.presence.is_none()).map(|machine| {
             let offers = machine
                 .personalities

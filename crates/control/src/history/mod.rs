@@ -52,7 +52,6 @@ pub struct Stretch {
 pub struct WidthSums {
     pub running_job_seconds: u64,
     pub waiting_job_seconds: u64,
-    /// A job that starts and ends between two cycles is missed.
     pub started: u64,
     /// The greatest age that a waiting job was seen to have.
     pub longest_wait_s: u64,

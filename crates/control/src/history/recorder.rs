@@ -2,61 +2,75 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Name, Policy, Reason, Timestamp};
-use polder_plan::{EnergyUse, Usage};
+use polder_model::{Name, Period, Policy, Reason, Seconds, Timestamp};
+use polder_plan::{Energy, Spending};
 
 use super::{Stretch, width_of};
 use crate::{Cycle, Report};
 
+/// Less than this is the rounding of sums.
+const LEAST_USD: f64 = 1e-9;
+
 #[derive(Default)]
 pub struct Recorder {
-    last: Option<Reading>,
+    /// When the last cycle that saw the farm decided, and when it had looked.
+    last: Option<(Timestamp, Timestamp)>,
     /// When each held node was first held, until a wide job has started on it.
     draining: BTreeMap<Name, Option<Timestamp>>,
-}
-
-/// The running totals at one cycle.
-struct Reading {
-    now: Timestamp,
-    seen_at: Timestamp,
-    used: EnergyUse,
-    saved: EnergyUse,
-    month: Usage,
+    /// The running totals that history has already.
+    energy: Energy,
+    /// The dollars and preemptions that it has for each day.
+    spent: BTreeMap<Timestamp, (f64, u64)>,
 }
 
 impl Recorder {
-    /// Time in which the farm was not seen whole counts for nothing. Energy and money are kept
-    /// by the loop, and so count regardless.
-    pub fn record(&mut self, cycle: &Cycle, report: &Report, policy: &Policy) -> Stretch {
-        let (energy, snapshot) = (report.energy.clone().unwrap_or_default(), &cycle.snapshot);
-        let month = report.cloud.as_ref().map(|cloud| cloud.this_month).unwrap_or_default();
-        let reading = Reading {
-            now: cycle.now,
-            seen_at: snapshot.taken_at,
-            used: energy.used,
-            saved: energy.saved(),
-            month,
-        };
-        let mut stretch = Stretch { start: cycle.now, ..Stretch::default() };
+    /// Carries on from the loop's `energy` and history's stretches of a day, so that what was spent
+    /// while nothing recorded is added.
+    pub fn resume(energy: &Energy, days: &[Stretch]) -> Self {
+        let spent = days.iter().map(|day| (day.start, (day.spent_usd, day.preemptions)));
+        Self { energy: energy.clone(), spent: spent.collect(), ..Self::default() }
+    }
+
+    /// Gives this cycle's stretch and, before it, one for each earlier day whose spending has only
+    /// now come to light. `seen` is absent if the cycle failed; `starts` is from
+    /// [`crate::Batch::job_starts`].
+    ///
+    /// Time in which the farm was not seen whole counts for nothing. Energy and money are kept by
+    /// the loop, and so count regardless.
+    pub fn record(
+        &mut self,
+        report: &Report,
+        seen: Option<&Cycle>,
+        starts: Option<Vec<u32>>,
+        spending: &Spending,
+        policy: &Policy,
+    ) -> Vec<Stretch> {
+        let now = seen.map_or(report.at, |cycle| cycle.now);
+        let mut stretch = Stretch { start: now, ..Stretch::default() };
         for decision in
             report.actions.iter().filter(|it| report.acting && it.reason != Reason::Renewal)
         {
             *stretch.actions.entry(decision.action.kind().into()).or_default() += 1;
         }
-        if let Some(last) = self.last.take() {
-            reading.charge(&last, &mut stretch);
-            if !report.stale && last.now.is_within(policy.lease(), cycle.now) {
-                stretch.seen_s = (cycle.now - last.now).0 as u64;
-                stretch.acting_s = if report.acting { stretch.seen_s } else { 0 };
-                count_cores(report, &mut stretch);
-                count_jobs(cycle, last.seen_at, &mut stretch);
-            }
+        let last = std::mem::replace(&mut self.last, seen.map(|it| (now, it.snapshot.taken_at)));
+        let mut starts = starts;
+        if let Some((cycle, (last_now, last_look))) = seen.zip(last)
+            && !report.stale
+            && last_now.is_within(policy.lease(), now)
+        {
+            stretch.seen_s = (now - last_now).0 as u64;
+            stretch.acting_s = if report.acting { stretch.seen_s } else { 0 };
+            stretch.core_seconds.add(report.farm.cores, stretch.seen_s);
+            stretch.supposed_held_core_seconds = report.farm.supposed_held_cores * stretch.seen_s;
+            count_jobs(cycle, &mut stretch);
+            starts.get_or_insert_with(|| started_since(last_look, cycle));
         }
-        if report.acting {
+        starts.into_iter().flatten().for_each(|cores| stretch.widths[width_of(cores)].started += 1);
+        if let Some(cycle) = seen.filter(|_| report.acting) {
             self.time_drains(cycle, policy, &mut stretch);
         }
-        self.last = Some(reading);
-        stretch
+        report.energy.iter().for_each(|energy| self.charge_energy(energy, &mut stretch));
+        self.charge_money(spending, stretch)
     }
 
     fn time_drains(&mut self, cycle: &Cycle, policy: &Policy, stretch: &mut Stretch) {
@@ -72,38 +86,54 @@ impl Recorder {
         self.draining =
             cycle.plan.holds.iter().map(|it| (it.node.clone(), held_at(&it.node))).collect();
     }
-}
 
-impl Reading {
-    fn charge(&self, last: &Self, stretch: &mut Stretch) {
-        if self.used.kwh >= last.used.kwh {
-            stretch.kwh_used = self.used.kwh - last.used.kwh;
-            stretch.kwh_saved = self.saved.kwh - last.saved.kwh;
-            stretch.electricity_saved = self.saved.cost - last.saved.cost;
-            stretch.co2_kg_saved = self.saved.co2_kg - last.saved.co2_kg;
+    fn charge_energy(&mut self, energy: &Energy, stretch: &mut Stretch) {
+        let last = std::mem::replace(&mut self.energy, energy.clone());
+        let (saved, saved_before) = (energy.saved(), last.saved());
+        stretch.kwh_used = energy.used.kwh - last.used.kwh;
+        stretch.kwh_saved = saved.kwh - saved_before.kwh;
+        stretch.electricity_saved = saved.cost - saved_before.cost;
+        stretch.co2_kg_saved = saved.co2_kg - saved_before.co2_kg;
+    }
+
+    /// Adds what the accounts have for each day and history lacks.
+    fn charge_money(&mut self, spending: &Spending, mut latest: Stretch) -> Vec<Stretch> {
+        let (mut stretches, mut booked_late) = (Vec::new(), 0.0);
+        for (day, usage) in spending.days.iter().rev() {
+            let (usd, preemptions) = self.spent.entry(*day).or_default();
+            // What a later day has too much of was spent on this one.
+            let owed = usage.usd() - *usd - booked_late;
+            booked_late = (-owed).max(0.0);
+            let missing = Stretch {
+                start: Period::Day.around(*day).1 - Seconds(1),
+                spent_usd: if owed > LEAST_USD { owed } else { 0.0 },
+                preemptions: usage.preemptions.saturating_sub(*preemptions),
+                ..Stretch::default()
+            };
+            *usd += missing.spent_usd;
+            *preemptions += missing.preemptions;
+            if missing.start >= latest.start {
+                latest.add(&missing);
+            } else if missing.spent_usd > 0.0 || missing.preemptions > 0 {
+                stretches.push(missing);
+            }
         }
-        let month_of = |moment| polder_model::Period::Month.around(moment).0;
-        let before =
-            if month_of(self.now) == month_of(last.now) { last.month } else { Usage::default() };
-        stretch.spent_usd = (self.month.usd() - before.usd()).max(0.0);
-        stretch.preemptions = self.month.preemptions.saturating_sub(before.preemptions);
+        stretches.reverse();
+        stretches.push(latest);
+        stretches
     }
 }
 
-fn count_cores(report: &Report, stretch: &mut Stretch) {
-    let mut cores = report.farm.cores;
-    if !report.acting {
-        stretch.supposed_held_core_seconds = cores.held * stretch.seen_s;
-        cores = cores.without_holds();
-    }
-    stretch.core_seconds.add(cores, stretch.seen_s);
+/// The cores of each job that has started, as far as two snapshots show.
+fn started_since(last_look: Timestamp, Cycle { snapshot, .. }: &Cycle) -> Vec<u32> {
+    let jobs = snapshot.nodes.iter().flat_map(|node| &node.running);
+    let new = jobs.filter(|job| (last_look..snapshot.taken_at).contains(&job.started));
+    new.map(|job| job.size.cores).collect()
 }
 
-fn count_jobs(Cycle { snapshot, now, .. }: &Cycle, last_seen: Timestamp, stretch: &mut Stretch) {
+fn count_jobs(Cycle { snapshot, now, .. }: &Cycle, stretch: &mut Stretch) {
     for job in snapshot.nodes.iter().flat_map(|node| &node.running) {
-        let width = &mut stretch.widths[width_of(job.size.cores)];
-        width.running_job_seconds += stretch.seen_s;
-        width.started += u64::from(last_seen <= job.started && job.started < snapshot.taken_at);
+        stretch.widths[width_of(job.size.cores)].running_job_seconds += stretch.seen_s;
     }
     for demand in &snapshot.demand {
         let width = &mut stretch.widths[width_of(demand.request.cores)];

@@ -138,6 +138,8 @@ pub enum Command {
     Resume,
     /// End every hold, wake what polder put to sleep, let rented machines go, and pause
     Release,
+    /// Start an empty journal in place of one that is damaged or gone, and pause
+    Reset,
     /// Run a directory as N sections, and watch them
     Job {
         #[command(subcommand)]

@@ -9,8 +9,8 @@ use anyhow::Result;
 use polder_batch::htcondor::HtCondor;
 use polder_batch::{Adapter, Finding, Severity};
 use polder_control::{Batch, Clock, Cloud, JournalError, SystemClock};
-use polder_journal::JournalReader;
-use polder_model::{Name, count};
+use polder_journal::{JournalReader, owner_in};
+use polder_model::{Name, Seconds, count};
 use polder_portal::PortalConfig;
 use polder_process::is_open_to_all;
 use rustix::fs::Access;
@@ -18,6 +18,7 @@ use serde::Serialize;
 
 use crate::config::{BatchSystem, Config};
 use crate::output::Output;
+use crate::socket;
 
 #[derive(Serialize)]
 struct Verdict {
@@ -43,7 +44,7 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
                 ),
                 check_state(&config.state_dir, &owner),
             ];
-            let owner = owner.ok().flatten();
+            let owner = owner.ok().flatten().or_else(|| owner_in(&config.state_dir));
             let own_holds = owner.as_ref().map(|owner| format!("holds of {owner}"));
             findings.extend(config.problems().map(|(lever, problem)| Finding {
                 severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
@@ -53,7 +54,7 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
             let known = *system.as_ref().unwrap_or(&BatchSystem::Htcondor);
             findings.extend(check_providers(&config, known, owner.as_deref().unwrap_or("polder")));
             let of_pool = match system {
-                Ok(system) => check_pool(&config, system),
+                Ok(system) => check_pool(&config, system, owner.as_deref()),
                 Err(error) if config.candidates().is_empty() => {
                     vec![fault(
                         "tools",
@@ -75,7 +76,7 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
     Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn check_pool(config: &Config, system: BatchSystem) -> Vec<Finding> {
+fn check_pool(config: &Config, system: BatchSystem, owner: Option<&str>) -> Vec<Finding> {
     let (mut findings, mut pool): (_, Box<dyn Adapter>) = match config.pool(Default::default()) {
         Ok(pool) => (Vec::new(), pool),
         Err(error) => {
@@ -86,10 +87,21 @@ fn check_pool(config: &Config, system: BatchSystem) -> Vec<Finding> {
             (findings, Box::new(HtCondor::new(config.htcondor.clone(), Default::default())))
         }
     };
-    let saved =
-        JournalReader::open(&config.state_dir).ok().flatten().and_then(|it| it.saved().ok());
+    let journal = JournalReader::open(&config.state_dir).ok().flatten();
+    let saved = journal.as_ref().and_then(|journal| journal.saved().ok());
+    let last = journal.and_then(|journal| journal.report().ok().flatten());
+    let is_acting =
+        socket::is_listening(&config.state_dir) && last.is_none_or(|it| it.acting || it.paused);
     pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
     findings.extend(pool.check());
+    findings.extend(pool.leftovers(owner, is_acting));
+    let offset = pool.time().map(|time| (time - SystemClock.now()).0);
+    if let Some(by_s @ 60..) = offset.map(i64::saturating_abs) {
+        let found =
+            format!("this host's is {} off the batch system's", Seconds::about(by_s as f64));
+        let mend = "set it right; polder goes by the batch system's, but tokens and clouds do not";
+        findings.push(Finding::warning("clock", found, mend));
+    }
     findings
 }
 

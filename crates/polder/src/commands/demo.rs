@@ -57,7 +57,8 @@ pub fn run(listen: Option<SocketAddr>, output: Output) -> Result<()> {
     let Some(listener) = listener else { return Ok(()) };
 
     let folder = tempfile::Builder::new().prefix("polder-demo-").tempdir()?;
-    let mut journal = SqliteJournal::open(Lock::acquire(folder.path())?)?.without_syncing()?;
+    let mut journal =
+        SqliteJournal::open(Lock::acquire(folder.path())?, "polder-demo")?.without_syncing()?;
     let (board, mut recorder) = (Board::new(folder.path().into(), None), Recorder::default());
     let (scenario, mut levers) = scenario(NEVER)?;
     levers.cloud.budget.day = Some(Money(250.0));
@@ -91,9 +92,10 @@ fn show(
     let Some((report, (cycle, policy))) = moment.report.zip(moment.cycle) else { return Ok(()) };
     let intent = journal.intend(report.at, &report.actions, &State::default())?;
     journal.settle(intent, &vec![Ok(()); report.actions.len()], &State::default())?;
-    let stretch = recorder.record(cycle, report, policy);
-    board.show(report, policy, Some((cycle.clone(), &stretch)));
-    journal.record(&stretch)
+    let stretches =
+        recorder.record(report, Some(cycle), None, cycle.plan.memory.spending(), policy);
+    board.show(report, policy, Some(cycle.clone()), &stretches);
+    stretches.iter().try_for_each(|stretch| journal.record(stretch))
 }
 
 fn play_each() -> Result<Demo> {

@@ -9,6 +9,7 @@ mod plan;
 mod portal;
 mod report;
 mod requests;
+mod reset;
 mod run;
 mod scratch;
 mod setup;
@@ -75,6 +76,7 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
         Command::Pause => requests::send(Request::Pause, &config()?, output),
         Command::Resume => requests::send(Request::Resume, &config()?, output),
         Command::Release => requests::send(Request::Release, &config()?, output),
+        Command::Reset => reset::run(&config()?, output),
         Command::Job { command, place } => return job::run(command, place, &config()?, output),
         Command::Scratch { command, place } => scratch::run(command, place, &config()?, output),
         Command::Portal(arguments) => portal::run(arguments, config()?, output),

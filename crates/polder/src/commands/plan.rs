@@ -6,14 +6,14 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::Compression;
 use flate2::bufread::GzEncoder;
-use polder_control::{CycleError, Mode, Report};
+use polder_control::{Cycle, CycleError, Mode, Report};
 use polder_model::{Name, Policy, Seconds, Snapshot, Timestamp};
-use polder_plan::{Forecasts, Memory, check, plan};
+use polder_plan::{Forecasts, Memory, check, plan, review_rentals};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::SavedOutput;
 use crate::config::{BatchSystem, Config, LOCAL_FILE};
-use crate::files::{read_bytes, write_private};
+use crate::files::{check_outputs, read_bytes, write_private};
 use crate::look::Look;
 use crate::output::Output;
 use crate::show;
@@ -42,6 +42,8 @@ pub fn run(
     config: &Config,
     output: Output,
 ) -> Result<()> {
+    let inputs = [("--nodes", saved.nodes.as_deref()), ("--queue", saved.queue.as_deref())];
+    check_outputs(&[("--export", export)], &inputs, config)?;
     let Look { controller, cycle, memory } = Look::take(config, saved, output)?;
     if let Some(file) = export {
         let inputs = Export {
@@ -69,7 +71,7 @@ pub fn run(
 
 /// It contacts nothing, and runs nothing that the config names.
 pub fn replay(file: &Path, other_config: Option<Config>, output: Output) -> Result<()> {
-    let Export { now, batch, config, owner, interval_s, snapshot, memory, forecasts, .. } =
+    let Export { now, batch, config, owner, interval_s, snapshot, mut memory, forecasts, .. } =
         read(file)?;
     let config = other_config.map_or_else(|| Config::parse(Path::new(LOCAL_FILE), config), Ok)?;
     let mut settings = config.loop_settings(batch, Mode::Observe);
@@ -89,10 +91,12 @@ pub fn replay(file: &Path, other_config: Option<Config>, output: Output) -> Resu
         .map_err(|cause| anyhow!("{} cannot be replayed: {cause}", file.display()))?;
 
     let plan = plan(&snapshot, &memory, &forecasts, &policy, now);
-    let mut report = Report { at: now, interval_s, paused: memory.paused, ..Report::default() };
-    report.describe(&snapshot, &plan);
     let broken = check(&snapshot, &memory, &plan, &policy, now).into_iter();
-    report.faults.extend(broken.map(|violation| CycleError::from(violation).to_string()));
+    let faults = broken.map(|violation| CycleError::from(violation).to_string()).collect();
+    let mut report =
+        Report { at: now, interval_s, paused: memory.paused, faults, ..Report::default() };
+    report.cloud = review_rentals(&snapshot, &mut memory, &policy, now);
+    report.describe(&Cycle::new(snapshot, plan, false, &memory, &policy, now));
     output.print(&report, show::plan)
 }
 

@@ -8,8 +8,9 @@ use polder_model::Seconds;
 use serde_json::json;
 
 use crate::config::Config;
-use crate::files::write_result;
+use crate::files::{check_outputs, write_result};
 use crate::output::Output;
+use crate::socket;
 
 const USUAL_PAGE: &str = "polder-report.html";
 
@@ -20,15 +21,20 @@ pub fn run(
     config: &Config,
     output: Output,
 ) -> Result<()> {
-    let history = config.journal()?.history(span, SystemClock.now())?;
+    let html = html.or((csv.is_none() && !output.json).then_some(Path::new(USUAL_PAGE)));
+    check_outputs(&[("--html", html), ("--csv", csv)], &[], config)?;
+    let journal = config.journal()?;
+    // History is dated by the batch system's clock, which only a running loop knows.
+    let last = journal.report()?.unwrap_or_default();
+    let offset_s = if socket::is_listening(&config.state_dir) { last.clock_offset_s } else { 0 };
+    let history = journal.history(span, (SystemClock.now() + Seconds(offset_s)).max(last.at))?;
     let total = Stretch::sum(&history.stretches);
     ensure!(
-        total.seen_s > 0,
+        total.seen_s > 0 || total.spent_usd > 0.0,
         "the journal has no history of the last {span}; give a longer --span, or let `polder run` run first"
     );
 
     let sheet = polder_web::report(&history, &config.power, &config.cloud);
-    let html = html.or((csv.is_none() && !output.json).then_some(Path::new(USUAL_PAGE)));
     html.map(|file| write_result(file, &sheet.page().into_string())).transpose()?;
     csv.map(|file| write_result(file, &polder_web::history_csv(&history))).transpose()?;
     output.print(&json!({ "total": total, "history": history }), |_| {

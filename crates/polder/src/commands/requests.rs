@@ -10,7 +10,7 @@ use polder_plan::MachineStatus;
 use serde::Serialize;
 use tracing::info;
 
-use super::run::{Loop, open_loop};
+use super::run::{History, Loop, ensure_all_is_managed, open_loop};
 use crate::config::{BatchSystem, Config};
 use crate::output::{Output, start_log};
 use crate::socket::{self, Reply, Request};
@@ -35,6 +35,7 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
             let mut controller = open_loop(config, Mode::Act, Default::default())?;
             let mut reply = carry_out(&mut controller, request);
             if let Ok(released @ Released { restoring: true, .. }) = &mut reply {
+                ensure_all_is_managed(&controller, config).context("the holds are released")?;
                 start_log(output);
                 restore(&mut controller)?;
                 released.restoring = false;
@@ -55,6 +56,9 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
     );
     output.print(&Done { paused: request != Request::Resume, running, released, restoring }, |done| {
         let what = match request {
+            Request::Pause if !running && config.batch_system().ok() == Some(BatchSystem::Pbs) => {
+                "Paused. Any holds stay in force until `polder release` ends them.".to_owned()
+            }
             Request::Pause => {
                 "Paused. Holds in force will lapse; `polder release` ends them now.".to_owned()
             }
@@ -94,8 +98,11 @@ fn restore(controller: &mut Loop) -> Result<()> {
     let unfinished = "the holds are released, but not every machine is awake and open, or ended; \
                       `polder run`, or this command again, carries on";
     let mut deadline = Instant::now() + patience;
+    let mut history = History::resume(controller)?;
     loop {
-        let cycle = controller.cycle(&SystemClock).context(unfinished)?;
+        let cycle = controller.cycle(&SystemClock);
+        history.record(controller, cycle.as_ref().ok());
+        let cycle = cycle.context(unfinished)?;
         if !controller.is_restoring() {
             let is_set_aside = |it: &&MachineStatus| {
                 matches!(it.state, MachineState::Asleep { why: Some(StaysAsleep::SetAside { .. }) })

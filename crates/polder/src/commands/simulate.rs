@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::cli::Simulate;
 use crate::config::Config;
-use crate::files::{explain_toml_error, read_text, write_result};
+use crate::files::{check_outputs, explain_toml_error, read_text, write_result};
 use crate::look::read_saved;
 use crate::output::Output;
 use crate::show::{self, sheets};
@@ -57,6 +57,7 @@ pub struct TraceFacts {
 }
 
 pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> {
+    check_files(arguments, config)?;
     let farm = arguments.farm.as_deref().map(read_farm).transpose()?;
     let (setup, trace) = match (&arguments.scenario, &arguments.trace, farm) {
         (Some(scenario), _, farm) => match read_scenario(scenario, farm)? {
@@ -87,6 +88,14 @@ pub fn run(arguments: &Simulate, config: &Config, output: Output) -> Result<()> 
     let simulation = Simulation { trace, ..Simulation::new(seed, farm, setup.counted(), runs) };
     write_files(&sheets::of_holds(&simulation), arguments)?;
     output.print(&simulation, show::simulation)
+}
+
+fn check_files(arguments: &Simulate, config: &Config) -> Result<()> {
+    let Simulate { scenario, trace, farm, html, csv, .. } = arguments;
+    let [scenario, farm] =
+        [scenario, farm].map(|name| name.as_deref().map(Path::new).filter(|file| file.exists()));
+    let inputs = [("--scenario", scenario), ("--trace", trace.as_deref()), ("--farm", farm)];
+    check_outputs(&[("--html", html.as_deref()), ("--csv", csv.as_deref())], &inputs, config)
 }
 
 fn write_files(sheet: &Sheet, arguments: &Simulate) -> Result<()> {

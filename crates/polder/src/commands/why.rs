@@ -23,7 +23,8 @@ struct Answer {
     #[serde(flatten)]
     subject: Subject,
     /// Whether a loop is carrying out such plans. If not, the answer is what polder would do.
-    acting: bool,
+    /// `None` for an account that may not read the journal.
+    acting: Option<bool>,
     gaps: Vec<Gap>,
     notices: Vec<String>,
 }
@@ -74,7 +75,8 @@ pub fn in_words(subject: &str, config: &Config) -> Result<String> {
 fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     let mut look = Look::take(config, &SavedOutput::default(), output)?;
     // The look has already warned of a journal that cannot be read.
-    let journal = JournalReader::open(&config.state_dir).ok().flatten();
+    let journal = config.journal_if_any();
+    let (is_known, journal) = (journal.is_ok(), journal.ok().flatten());
     let last = journal.as_ref().and_then(|journal| journal.report().ok().flatten());
     let subject = if is_job_id(subject) {
         job(subject, &mut look)?
@@ -82,7 +84,10 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
         node(subject, &look, journal.as_ref())?
     };
     let report = look.controller.report();
-    let acting = last.is_some_and(|last| last.acting) && socket::is_listening(&config.state_dir);
+    let acting = match socket::is_listening(&config.state_dir) {
+        true => is_known.then(|| last.is_some_and(|last| last.acting)),
+        false => Some(false),
+    };
     Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices: report.notices.clone() })
 }
 
@@ -91,6 +96,9 @@ fn job(id: &str, look: &mut Look) -> Result<Subject> {
         bail!("`polder why` needs a live pool")
     };
     let job = pool.explain_job(id)?;
+    if let (JobState::Unknown, Some(gap)) = (&job.state, look.cycle.snapshot.gaps.first()) {
+        bail!("it is not known where job {} is, since {gap}", printable(id));
+    }
     ensure!(!matches!(job.state, JobState::Unknown | JobState::Ambiguous { .. }), "{job}");
     let group = if let JobState::Waiting { demand, .. } = job.state { demand } else { None };
     let rows = look.cycle.plan.outcomes.iter().zip(&look.controller.report().waiting);
@@ -223,7 +231,7 @@ fn describe(answer: &Answer) -> String {
             text += &show::recent_actions(recent_actions);
         }
     }
-    if !answer.acting {
+    if answer.acting == Some(false) {
         text += "No acting loop is running, so this is what polder would do under `polder run --act`.\n";
     }
     text + &show::doubts(&answer.gaps, &answer.notices)

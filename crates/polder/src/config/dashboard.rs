@@ -12,10 +12,13 @@ const USUAL_PORT: u16 = 8441;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dashboard {
-    /// An address and port, a port alone for loopback, or `"off"`. It asks for no password, so keep
-    /// it on loopback or behind a proxy that does.
+    /// An address and port, a port alone for loopback, or `"off"`. It has no TLS, and asks for no
+    /// password.
     #[schemars(with = "String", extend("default" = "127.0.0.1:8441"))]
     pub listen: Listen,
+    /// The accounts on this host that see every page where jobs are `private`, such as your own for
+    /// an SSH tunnel, or your proxy's. Root and polder's own account always do.
+    pub readers: Vec<String>,
 }
 
 /// `None` stands for `off`.

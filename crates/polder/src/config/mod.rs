@@ -6,6 +6,7 @@ mod keys;
 mod power;
 mod reference;
 mod schema;
+mod state;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf, absolute};
@@ -14,7 +15,6 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use polder_batch::{htcondor, pbs, slurm};
 use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
-use polder_journal::JournalReader;
 use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
 use polder_portal::PortalConfig;
 use schemars::JsonSchema;
@@ -49,6 +49,10 @@ pub struct Config {
     ///
     /// Default: [the one that is found](batch-systems.md#which-one-is-used).
     pub batch: Option<BatchSystem>,
+    /// Whether to keep the journal and the dashboard's pages from other accounts.
+    ///
+    /// Default: [unless the batch system shows all jobs to everyone](security.md#who-sees-what).
+    pub private: Option<bool>,
     /// The dashboard, metrics and JSON API that `polder run` serves.
     pub dashboard: Dashboard,
     /// [Holds](holds.md) explains these.
@@ -91,6 +95,7 @@ impl Default for Config {
             interval: Policy::DEFAULT_INTERVAL,
             state_dir: default_state_dir(),
             batch: None,
+            private: None,
             dashboard: Dashboard::default(),
             holds: HoldPolicy::default(),
             power: PowerPolicy::default(),
@@ -162,12 +167,15 @@ impl Config {
         Ok(config)
     }
 
-    /// For a command that has no sense without a loop's past.
-    pub fn journal(&self) -> Result<JournalReader> {
-        JournalReader::open(&self.state_dir)?.with_context(|| {
-            let folder = self.state_dir.display();
-            format!("polder has never run with the state folder {folder}; give the --state-dir of `polder run`")
-        })
+    /// Whether nothing but the defaults applies, as when the file has gone or was emptied.
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+
+    /// Whether the site's own file may be there, out of this account's reach.
+    pub fn may_have_missed_file(&self) -> Result<()> {
+        let found = self.file.as_ref().map_or(Path::new(SYSTEM_FILE).try_exists(), |_| Ok(true));
+        found.map(drop).with_context(|| format!("cannot read {SYSTEM_FILE}; or give --config"))
     }
 
     fn explain(&self, table: &str, mistake: Mistake) -> anyhow::Error {
@@ -234,9 +242,11 @@ fn offset_of(text: &str, table: &str, place: &str) -> Option<usize> {
 }
 
 fn usual_file() -> Result<Option<&'static Path>> {
-    let Ok(local) = Path::new(LOCAL_FILE).metadata() else {
-        return Ok(Some(Path::new(SYSTEM_FILE)).filter(|file| file.exists()));
+    let Ok(local) = Path::new(LOCAL_FILE).symlink_metadata() else {
+        return Ok(Some(Path::new(SYSTEM_FILE)).filter(|file| file.symlink_metadata().is_ok()));
     };
+    // A link that leads nowhere is an error when it is read, and no reason to take the defaults.
+    let local = Path::new(LOCAL_FILE).metadata().unwrap_or(local);
     // A config names programs to run, so a stranger's must not be picked up by accident.
     ensure!(
         local.uid() == 0 || local.uid() == rustix::process::geteuid().as_raw(),

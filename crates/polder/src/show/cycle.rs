@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
-use polder_model::{Gap, count, printable};
+use polder_model::{Gap, Reason, count, printable};
 
 use super::{cloud, duration, power, section, table};
 use crate::commands::FarmReadiness;
@@ -36,7 +36,7 @@ pub fn status(status: &Status) -> String {
         }
         (true, false) => (
             format!(
-                "polder only observes, so the holds and orders below are not real; its last cycle was {} ago.",
+                "polder only observes, so the actions and holds below are only supposed; its last cycle was {} ago.",
                 status.age_s
             ),
             "Waiting jobs, were polder acting",
@@ -55,7 +55,11 @@ pub fn status(status: &Status) -> String {
             .map(|it| cloud::summary(it) + &cloud::details(it))
             .unwrap_or_default()
         + &report.energy.as_ref().map(power::energy).unwrap_or_default()
-        + &holds("Holds", report, |_| true)
+        + &holds(
+            if status.running && !report.acting { "Holds, were polder acting" } else { "Holds" },
+            report,
+            |_| true,
+        )
         + &waiting(waiting_title, report)
         + &recent_actions(&status.recent_actions)
         + &trouble(report)
@@ -63,13 +67,27 @@ pub fn status(status: &Status) -> String {
 
 fn farm(report: &Report) -> String {
     let farm = &report.farm;
+    let Some(seen_at) = report.seen_at else {
+        return "Farm: unknown, as the pool has not answered.\n".into();
+    };
+    let jobs = |jobs: u64| match jobs {
+        _ if report.gaps.is_empty() => jobs.to_string(),
+        0 => "an unknown number".into(),
+        _ => format!("at least {jobs}"),
+    };
+    let supposed = match farm.supposed_held_cores {
+        0 => String::new(),
+        cores => format!("; the plan would keep {cores} idle"),
+    };
+    let cores =
+        format!("{} in the pool. Cores: {}{supposed}.", count(farm.nodes, "node"), farm.cores);
+    if !report.sees_pool() {
+        return format!("Farm, when last seen at {seen_at}: {cores}\n");
+    }
     format!(
-        "Farm: {} in the pool. Cores: {}. Jobs: {} running, {} waiting.{}\n",
-        count(farm.nodes, "node"),
-        farm.cores,
-        farm.running_jobs,
-        farm.waiting_jobs,
-        if report.stale { " That is only what could be seen." } else { "" }
+        "Farm: {cores} Jobs: {} running, {} waiting.\n",
+        jobs(farm.running_jobs),
+        jobs(farm.waiting_jobs)
     )
 }
 
@@ -78,7 +96,10 @@ fn holds(title: &str, report: &Report, is_shown: impl Fn(&str) -> bool) -> Strin
     holds.sort_by_key(|hold| std::cmp::Reverse(hold.idle_cores));
     let rows = holds.iter().map(|hold| {
         let backfill = if hold.backfill_classes > 0 { "; short jobs backfill" } else { "" };
-        let lapses = (hold.until - report.at).to_string();
+        let lapses = match hold.reason {
+            Reason::LeftInPlace => "never".into(),
+            _ => (hold.until - report.at).to_string(),
+        };
         [
             printable(&hold.node).into(),
             hold.idle_cores.to_string(),

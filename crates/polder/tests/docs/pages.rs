@@ -28,7 +28,7 @@ pub fn pages() -> Vec<Page> {
     let mut paths: Vec<_> = files
         .map(|file| Path::new("docs").join(file.expect("the docs can be listed").file_name()))
         .filter(|path| path.extension().is_some_and(|it| it == "md"))
-        .chain(["README.md".into()])
+        .chain(["README.md".into(), "CHANGELOG.md".into()])
         .collect();
     paths.sort();
     paths.into_iter().map(Page::read).collect()

@@ -13,7 +13,7 @@ const ACT: &str = "run --act --interval 2s";
 const SHAPES: &str = "shapes = [{ cores = 2, memory = '2GiB' }]";
 
 /// A pool with no worker of its own, set up as `polder setup cloud` says.
-fn set_up(
+pub fn set_up(
     site: &Site,
     dialect: Dialect,
     join_keys: &str,
@@ -40,7 +40,7 @@ fn set_up(
 }
 
 #[track_caller]
-fn wait_for_vm(fake: &FakeCloud, what: &str, is_it: impl Fn(&Vm) -> bool) -> Vm {
+pub fn wait_for_vm(fake: &FakeCloud, what: &str, is_it: impl Fn(&Vm) -> bool) -> Vm {
     wait_for(what, 90, || fake.vms().iter().any(&is_it));
     fake.vms().into_iter().find(is_it).expect("it was there a moment ago")
 }

@@ -98,6 +98,24 @@ fn the_api_the_metrics_and_the_report_follow_a_hold_from_its_start_to_its_job() 
 }
 
 #[test]
+fn an_observer_keeps_what_it_supposes_apart_from_what_is_real() {
+    let (site, fake) = starved_farm();
+    fake.state().jobs[..3].iter_mut().for_each(|job| job.state = 'C');
+    let polder = site.start("run --interval 1s");
+    let url = polder.dashboard();
+    wait_for("some history", 30, || site.run("report --csv out.csv").code == Some(0));
+    let farm = &json_at(&format!("{url}/v1/status"))["farm"];
+    let figures =
+        json!([farm["cores"]["held"], farm["cores"]["free"], farm["supposed_held_cores"]]);
+    assert_eq!(figures, json!([0, 3, 3]));
+    assert_has(
+        &get(&format!("{url}/metrics")).1,
+        &["polder_cores{state=\"held\"} 0\n", "polder_supposed_held_cores 3\n"],
+    );
+    assert_eq!(site.json("report")["total"]["core_seconds"]["held"], 0);
+}
+
+#[test]
 fn bad_slow_and_oversized_requests_are_refused_and_the_loop_goes_on() {
     let (site, _fake) = starved_farm();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -244,5 +262,13 @@ fn live_an_observer_shows_what_it_would_do_keeps_names_as_text_and_warns_of_stal
             browser.text().contains("The data is stale")
         });
         browser.inspect("stale");
+
+        // A page with a form stays open after polder has stopped.
+        browser.open(&format!("{}/nodes", polder.dashboard()));
+        drop(polder);
+        let corner = || browser.evaluate("document.querySelector('.ages').innerText").to_string();
+        assert!(corner().contains("Observing") && !corner().contains("Old page"), "{}", corner());
+        wait_for("the page to say that it is old", 60, || corner().contains("Old page"));
+        assert!(!corner().contains("Observing"), "{}", corner());
     });
 }

@@ -1,15 +1,19 @@
 //! The `polder` program as its users run it: offline, and on real HTCondor and Slurm daemons.
 
 mod browser;
+mod clock;
 mod cloud;
+mod cloud_limits;
 mod config;
 mod cost;
 mod daemon;
 mod dashboard;
+mod figures;
 mod offline;
 mod pbs;
 mod pool;
 mod power;
+mod privacy;
 mod program;
 mod service;
 mod slurm;

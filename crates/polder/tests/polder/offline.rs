@@ -1,5 +1,8 @@
 //! The commands that need no pool: `demo`, `simulate`, and `plan` on saved output.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
 use polder_lab::corpus;
 
 use crate::program::{Site, assert_has};
@@ -52,8 +55,9 @@ fn plan_explains_saved_output() {
     let plan = site.json("plan --nodes nodes --queue queue");
     assert_eq!(plan["actions"].as_array().unwrap().len(), 1);
     assert_eq!(plan["actions"][0]["reason"]["gathering"], 1);
-    let cores = &plan["farm"]["cores"];
-    assert_eq!((&cores["busy"], &cores["held"]), (&27.into(), &5.into()));
+    let farm = &plan["farm"];
+    assert_eq!((&farm["cores"]["busy"], &farm["cores"]["held"]), (&27.into(), &0.into()));
+    assert_eq!(farm["supposed_held_cores"], 5);
     polder_lab::output_of(std::process::Command::new("gzip").arg("-k").arg(site.path("nodes")));
     assert_eq!(site.json("plan --nodes nodes.gz --queue queue")["farm"], plan["farm"]);
     assert_has(&site.error("plan --nodes queue --queue nodes"), &["swap"]);
@@ -199,5 +203,65 @@ fn a_scenario_with_a_cloud_compares_polder_with_gcpm() {
         {
             assert!(run[figure].as_f64().unwrap() > 0.0, "{figure} of {run}");
         }
+    }
+}
+
+const TRACE: &str = "submit,run_time,cores\n0,600,1\n60,600,2\n";
+
+#[test]
+fn no_result_replaces_an_input_by_any_path_to_it() {
+    let site = saved_pool();
+    fs::create_dir(site.path("sub")).unwrap();
+    let config = "[power]\ninventory_files = [\"sub/machines.csv\"]\n\
+                  [[power.machines]]\nnames = [\"lab-*\"]\nwake = \"command\"\nwake_command = [\"sh\", \"wake.sh\"]\n";
+    let inputs = [
+        ("t.csv", TRACE, "read as --trace"),
+        ("nodes", &slot("n1.test", 0), "read as --farm"),
+        ("polder.toml", config, "is the config"),
+        ("sub/machines.csv", "name\nlab-1\n", "names in power.inventory_files"),
+        ("wake.sh", "true\n", "names in power.machines.wake_command"),
+    ];
+    for (name, text, _) in inputs {
+        site.write(name, text);
+    }
+    for (number, (name, text, role)) in inputs.into_iter().enumerate() {
+        let (soft, hard) = (format!("soft{number}"), format!("hard{number}"));
+        symlink(name, site.path(&soft)).unwrap();
+        fs::hard_link(site.path(name), site.path(&hard)).unwrap();
+        let whole = site.path(name).display().to_string();
+        for path in [name, &format!("./sub/../{name}"), &whole, &soft, &hard] {
+            for option in ["--csv", "--html"] {
+                let command = format!("simulate --trace t.csv --farm nodes {option} {path}");
+                assert_has(&site.error(&command), &["would overwrite", role]);
+            }
+        }
+        assert_eq!(fs::read_to_string(site.path(name)).unwrap(), text);
+    }
+    site.write("own.toml", SCENARIO);
+    assert_has(&site.error("simulate --scenario own.toml --html own.toml"), &["as --scenario"]);
+    assert_has(&site.error("plan --nodes nodes --queue t.csv --export nodes"), &["as --nodes"]);
+    assert_has(&site.error("report --csv polder.toml"), &["is the config"]);
+}
+
+#[test]
+fn no_result_replaces_the_journal_or_another_result() {
+    let site = Site::new();
+    site.write("t.csv", TRACE);
+    let simulate = |files: &str| format!("simulate --trace t.csv --farm 1x4 {files}");
+    fs::create_dir(site.path("state")).unwrap();
+    site.write("state/journal.sqlite", "kept");
+    for name in ["journal.sqlite", "journal.sqlite-wal", "lock"] {
+        assert_has(&site.error(&simulate(&format!("--csv state/{name}"))), &["the journal"]);
+    }
+    symlink("out", site.path("link")).unwrap();
+    for files in ["--html out --csv ./out", "--html link --csv out"] {
+        assert_has(&site.error(&simulate(files)), &["would overwrite the result of --html"]);
+    }
+    assert_has(&site.error(&simulate("--html out --csv no/out")), &["cannot write no/out"]);
+    assert!(!site.path("out").exists());
+
+    // An earlier result may be replaced, and a device takes any number.
+    for files in ["--csv state/out", "--csv state/out", "--html /dev/null --csv /dev/null"] {
+        site.ok(&simulate(files));
     }
 }

@@ -107,6 +107,10 @@ fn a_starved_wide_job_starts_and_every_way_of_stopping_gives_the_properties_back
             polder.kill();
         };
         crash();
+        let status = site.ok("status");
+        assert_has(&status, &["never", "nothing ends it while polder is stopped"]);
+        assert!(!status.contains("lapse by itself"), "{status}");
+        assert_has(&site.run("check").stdout, &["FAULT   nodes: polder is not acting", "release"]);
         fake.state().denies = true;
         assert_has(&site.error("release"), &["Unauthorized Request", "run this again"]);
         fake.state().denies = false;

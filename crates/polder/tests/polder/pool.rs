@@ -10,7 +10,7 @@ use crate::program::{Site, assert_has, signal};
 const ACT: &str = "run --act --interval 2s";
 
 /// Workers `n1`, `n2` and so on, with the output of `polder setup worker`.
-fn start_pool(site: &Site, central_config: &str, workers: usize, cores: u32) -> Pool {
+pub fn start_pool(site: &Site, central_config: &str, workers: usize, cores: u32) -> Pool {
     let pool = Pool::start(central_config);
     let rule = format!("{}\nMAXJOBRETIREMENTTIME = 3600", site.ok("setup worker"));
     (1..=workers).for_each(|number| pool.add_worker(&format!("n{number}"), cores, &rule));
@@ -19,16 +19,16 @@ fn start_pool(site: &Site, central_config: &str, workers: usize, cores: u32) -> 
 }
 
 /// Fills the pool with single-core jobs that sleep for `seconds`, with more queued.
-fn fill(pool: &Pool, seconds: &str, cores: usize) {
+pub fn fill(pool: &Pool, seconds: &str, cores: usize) {
     pool.submit("alice", &format!("arguments = {seconds}\nqueue {}", cores * 20));
     wait_for("the pool to fill", 120, || pool.count_jobs("JobStatus == 2") >= cores);
 }
 
-fn submit_wide(pool: &Pool, cores: u32, count: u32) -> u32 {
+pub fn submit_wide(pool: &Pool, cores: u32, count: u32) -> u32 {
     pool.submit("bob", &format!("arguments = 15\nrequest_cpus = {cores}\nqueue {count}"))
 }
 
-fn slots(pool: &Pool, constraint: &str, attribute: &str) -> Vec<String> {
+pub fn slots(pool: &Pool, constraint: &str, attribute: &str) -> Vec<String> {
     let constraint = format!("PartitionableSlot && ({constraint})");
     let mut values: Vec<_> = pool
         .run(&["condor_status", "-constraint", &constraint, "-af", attribute])

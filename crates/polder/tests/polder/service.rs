@@ -51,6 +51,23 @@ fn it_reports_to_systemd_and_a_reload_keeps_the_old_config_if_the_new_is_wrong()
 }
 
 #[test]
+fn a_config_that_has_gone_or_was_emptied_never_brings_the_defaults() {
+    let (site, fake) = starved_farm();
+    let config = fs::read_to_string(site.path("polder.toml")).unwrap() + "enabled = false";
+    site.write("polder.toml", &config);
+    let mut polder = site.start("run --act --interval 1s");
+    fs::remove_file(site.path("polder.toml")).unwrap();
+    signal("HUP", polder.id());
+    polder.await_log(&["the old config stays", "polder.toml has gone"]);
+    site.write("polder.toml", "\n");
+    signal("HUP", polder.id());
+    polder.await_log(&["polder.toml is empty"]);
+    assert!(polder.terminate().success() && !polder.log().contains("read again"));
+    assert_has(&site.error("run --act"), &["the last run with this state folder had the config"]);
+    assert!(fake.state().nodes.iter().all(|node| node.properties.contains(&"el9".into())));
+}
+
+#[test]
 fn an_exported_cycle_gives_the_same_plan_where_there_is_no_farm() {
     let (site, _fake) = starved_farm();
     let planned = site.json("plan --export cycle.gz");

@@ -48,7 +48,7 @@ fn unknown_states_and_reasons_are_reported_and_the_rest_is_still_read() {
 #[test]
 fn a_listing_that_fails_or_is_cut_short_is_no_empty_farm() {
     let site = cluster(&[node("n1", "mixed")], &[]);
-    let doubt = "0 waiting. That is only what could be seen.";
+    let doubt = "an unknown number waiting";
     for tool in ["squeue", "sinfo"] {
         for (script, cause) in
             [("echo 'Socket timed out' >&2; exit 1", "Socket timed out"), ("echo 1", "cut short")]

@@ -11,11 +11,13 @@ use crate::charts;
 use crate::kit::{Figure, Unit, figures, table};
 use crate::routes::{Refusal, Visit};
 
+const UNKNOWN: &str = "?";
+
 pub(crate) fn farm(Visit { board, shown, .. }: &Visit) -> Result<Markup, Refusal> {
     let (history, actions) = (board.history(Seconds::days(1), shown)?, board.actions(None, 8)?);
     let content = html! {
         (figures(&headlines(shown, &Stretch::sum(&history.stretches))))
-        (map::map(&shown.nodes))
+        @if shown.cycle.is_some() { (map::map(&shown.nodes)) }
         div.charts { (charts::cores(&history)) (charts::waiting(&history)) (charts::held(&history)) }
         @if let Some(cloud) = &shown.report.cloud { (budgets(cloud)) }
         h2 { (decisions::heading(shown)) }
@@ -31,22 +33,34 @@ pub(crate) fn farm(Visit { board, shown, .. }: &Visit) -> Result<Markup, Refusal
 fn headlines(shown: &Shown, day: &Stretch) -> Vec<Figure> {
     let (report, cores) = (&shown.report, shown.report.farm.cores);
     let share = |part: u64| Unit::Percent.show(100.0 * part as f64 / cores.own() as f64);
-    let held = if report.acting { "cores held idle" } else { "cores would be held idle" };
+    let jobs = |jobs: u64| match jobs {
+        _ if report.sees_all_jobs() => number(jobs),
+        1.. if report.sees_pool() => format!("at least {}", number(jobs)),
+        _ => UNKNOWN.into(),
+    };
+    let (held, label) = match report.acting {
+        true => (cores.held, "cores held idle"),
+        false => (report.farm.supposed_held_cores, "cores would be held idle"),
+    };
+    let of_pool = |value: String, label: &str, note: String| match report.sees_pool() {
+        true => Figure::new(value, label, note),
+        false => Figure::new(UNKNOWN.into(), label, "the pool does not answer"),
+    };
     let mut figures = vec![
-        Figure::new(
+        of_pool(
             share(cores.busy),
             "of the farm is busy",
             format!("{} of {} cores", number(cores.busy), number(cores.own())),
         ),
-        Figure::new(
-            number(report.farm.waiting_jobs),
+        of_pool(
+            jobs(report.farm.waiting_jobs),
             if report.farm.waiting_jobs == 1 { "job waits" } else { "jobs wait" },
-            format!("{} running", number(report.farm.running_jobs)),
+            format!("{} running", jobs(report.farm.running_jobs)),
         ),
-        Figure::new(
-            number(cores.held),
-            held,
-            format!("{} of the farm; {}", share(cores.held), count(report.holds.len(), "hold")),
+        of_pool(
+            number(held),
+            label,
+            format!("{} of the farm; {}", share(held), count(report.holds.len(), "hold")),
         ),
     ];
     if let Some(energy) = &report.energy {

@@ -28,7 +28,8 @@ const LINKS: [(&str, &str); 5] = [
 /// More would be slow to draw, and could not be read.
 const MAX_ROWS: usize = 200;
 
-/// A page with a form is not loaded again by itself, since that would undo the typing.
+/// A page with a form is not loaded again by itself, since that would undo the typing. So a page
+/// gives times and no ages, and its style sheet marks it as old once another cycle is due.
 fn page(title: &str, shown: &Shown, has_form: bool, content: Markup) -> Markup {
     let (report, doubts) = (&shown.report, shown.doubts());
     let mode = match (report.acting, report.paused) {
@@ -37,17 +38,16 @@ fn page(title: &str, shown: &Shown, has_form: bool, content: Markup) -> Markup {
         (false, _) => "Observing",
     };
     let age = report.fresh_at.map(|it| shown.now() - it);
+    let period_s = if shown.is_simulated { 5 } else { report.interval_s.0.clamp(10, 60) };
     let corner = html! {
-        strong { (mode) } " · "
+        span.current { strong { (mode) } " · " }
+        span.old { strong { "Old page; reload it" } " · " }
         @if shown.is_simulated { "simulated farm, at " (moment(report.at)) }
-        @else if let Some(age) = age { "data " (age) " old at " (moment(shown.now())) " UTC" }
+        @else if let Some(seen_at) = report.seen_at { "data of " (moment(seen_at)) " UTC" }
         @else { "no data yet" }
     };
-    let refresh_s = (!has_form).then_some(if shown.is_simulated {
-        5
-    } else {
-        report.interval_s.0.clamp(10, 60)
-    });
+    let corner = html! { span.ages style={ "--current-for:" (2 * period_s) "s" } { (corner) } };
+    let refresh_s = (!has_form).then_some(period_s);
     let seen = age.map_or("has not been seen whole yet".into(), |age| {
         format!("was last seen whole {age} ago")
     });

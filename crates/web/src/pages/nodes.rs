@@ -28,6 +28,14 @@ fn verdicts(shown: &Shown, name: &str) -> Vec<String> {
     of_power.into_iter().chain(of_holds.map(|it| it.to_string())).collect()
 }
 
+fn it_is(shown: &Shown) -> &'static str {
+    match (shown.report.sees_pool(), shown.report.acting) {
+        (false, _) => "When last seen, it was",
+        (true, true) => "It is",
+        (true, false) => "If polder acted, it would be",
+    }
+}
+
 pub(crate) fn nodes(visit: &Visit) -> Result<Markup, Refusal> {
     let (shown, wanted) = (visit.shown, visit.text("q").to_lowercase());
     let found: Vec<_> =
@@ -37,8 +45,9 @@ pub(crate) fn nodes(visit: &Visit) -> Result<Markup, Refusal> {
     let link = |from: usize| format!("{}&from={from}", address("nodes", "q", &wanted));
     let content = html! {
         (search("nodes", visit.text("q"), "Part of a name", "Find"))
-        @if from == until { p.empty { "No node matches." } } @else {
-            (table(&["Node", "Cores", "", "It is"], html! { @for node in &found[from..until] { tr {
+        @if shown.cycle.is_none() { p.empty { "The pool has not answered yet." } }
+        @else if from == until { p.empty { "No node matches." } } @else {
+            (table(&["Node", "Cores", "", it_is(shown)], html! { @for node in &found[from..until] { tr {
                 td.tight { a href=(address("node", "name", &node.name)) { (node.name) } }
                 td { span.tile { (map::fill(node.cores)) } }
                 td.tight { (node.cores) }
@@ -66,8 +75,8 @@ pub(crate) fn node(visit: &Visit) -> Result<Markup, Refusal> {
     let listed = shown.cycle.as_ref().and_then(|cycle| Some((cycle, cycle.snapshot.node(name)?)));
     let content = html! {
         h1 { (name) }
-        @if verdicts.is_empty() { p { "It is not in the pool now." } }
-        @for verdict in verdicts { p { "It is " (verdict) "." } }
+        @if verdicts.is_empty() && shown.cycle.is_some() { p { "It is not in the pool now." } }
+        @for verdict in verdicts { p { (it_is(shown)) " " (verdict) "." } }
         @if let Some((cycle, node)) = listed {
             p { "It runs " (count(node.running.len(), "job")) ". Free: " (node.free) " (of " (node.total) ")." }
             @if !node.running.is_empty() {

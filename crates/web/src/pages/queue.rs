@@ -24,7 +24,9 @@ pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
             Some(Err(cause)) => (warning("That job cannot be explained.", &[cause])),
             None => {},
         }
-        @if groups.is_empty() { p.empty { "No such job waits for room." } } @else {
+        @if groups.is_empty() {
+            p.empty { @if report.sees_all_jobs() { "No such job waits for room." } @else { "The queue cannot be seen whole, so it is not known whether such a job waits." } }
+        } @else {
             (table(&["#Jobs", "What becomes of them", "Whose", "Each needs", "Ids"], html! {
                 @for group in groups.iter().take(MAX_ROWS) { @for (jobs, fate) in Waiting::fates(group) { tr {
                     td.number { (number(jobs)) }

@@ -1,10 +1,12 @@
 //! `polder run`: the daemon. It runs a cycle at each interval, and answers requests between them.
 
+mod history;
+mod privacy;
 mod service;
 mod words;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -12,13 +14,15 @@ use anyhow::{Context, Result, bail, ensure};
 use polder_batch::Adapter;
 use polder_batch::slurm::Waker;
 use polder_cloud::Clouds;
-use polder_control::{BatchErrorKind, Controller, CycleError, Mode, Recorder, SystemClock};
-use polder_journal::{Lock, SqliteJournal};
+use polder_control::{BatchErrorKind, Controller, CycleError, Mode, SystemClock};
+use polder_journal::SqliteJournal;
 use polder_power::Drivers;
 use polder_web::Board;
 use sd_notify::NotifyState;
 use tracing::{error, info, warn};
 
+pub use self::history::History;
+use self::privacy::Privacy;
 pub use self::service::{stop_flag, tell};
 use super::{requests, why};
 use crate::cli::Run;
@@ -41,7 +45,10 @@ struct Daemon<'a> {
     config: Arc<Mutex<Arc<Config>>>,
     stop: Arc<AtomicBool>,
     board: Arc<Board>,
-    recorder: Recorder,
+    history: History,
+    privacy: Privacy,
+    events: Sender<Event>,
+    server: Option<Server>,
     has_seen_pool: bool,
 }
 
@@ -50,7 +57,10 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
     start_log(output);
     let (stop, (sender, events)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
     service::watch_signals(stop.clone(), sender.clone())?;
+    let privacy = Privacy::new(&config)?;
     let mut controller = open_loop(&config, mode(arguments), stop.clone())?;
+    note_config(&mut controller, &config, arguments)?;
+    ensure_all_is_managed(&controller, &config)?;
     let listener = config
         .dashboard
         .listen
@@ -58,8 +68,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         .map(polder_web::listen)
         .transpose()
         .map_err(anyhow::Error::msg)?;
-    let _server =
-        Server::start(&config.state_dir, move |call| drop(sender.send(Event::Call(call))))?;
+    let server = listen(&config, &sender)?;
 
     let shared = Arc::new(Mutex::new(config.clone()));
     let for_dashboard = shared.clone();
@@ -67,6 +76,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         why::in_words(job, &current(&for_dashboard)).map_err(|it| format!("{it:#}"))
     };
     let board = Board::new(config.state_dir.clone(), Some(Box::new(explain)));
+    privacy.enforce(&mut controller, &board);
     words::started(&controller, &config, arguments.act);
     if let Some(listener) = listener {
         info!("the dashboard is at http://{}/", listener.local_addr()?);
@@ -85,17 +95,67 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         config: shared,
         stop,
         board,
-        recorder: Recorder::default(),
+        history: History::resume(&mut controller)?,
+        privacy,
+        events: sender,
+        server: Some(server),
         has_seen_pool: false,
     };
     while !daemon.stop.load(Ordering::Relaxed) {
         let next_cycle = Instant::now() + controller.policy().interval.to_std();
+        if let Err(error) = daemon.keep_state_folder(&mut controller) {
+            // Whoever has the folder now has the holds too.
+            return Err(error.context("polder stops, as it could no longer keep its limits"));
+        }
         daemon.cycle(&mut controller)?;
         if let Some(Event::Reload) = wait(&mut controller, &events, next_cycle) {
             controller = daemon.reload(controller)?;
         }
     }
     daemon.finish(controller)
+}
+
+fn listen(config: &Config, events: &Sender<Event>) -> Result<Server> {
+    let events = events.clone();
+    Server::start(&config.state_dir, move |call| drop(events.send(Event::Call(call))))
+}
+
+/// A loop that lost its config would act on the defaults, which may turn on what was off.
+fn note_config(controller: &mut Loop, config: &Config, arguments: &Run) -> Result<()> {
+    let journal = controller.journal_mut();
+    match &config.file {
+        Some(file) if !config.is_blank() => {
+            journal.save_config_file(&std::path::absolute(file)?)?
+        }
+        _ => {
+            if let Some(last) = journal.config_file()?.filter(|_| arguments.act) {
+                bail!(
+                    "the last run with this state folder had the config {}, and this one has none, or an \
+                     empty one; give it with --config or, to act on the defaults, write one with `polder init`",
+                    last.display()
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A loop forgets what its config does not name, which would then stay rented or asleep for good.
+pub fn ensure_all_is_managed(controller: &Loop, config: &Config) -> Result<()> {
+    let memory = &controller.state().memory;
+    if let Some((provider, machine)) = memory.abandoned_rental(&config.cloud) {
+        bail!(
+            "polder still rents {machine} at {provider}, which the config lacks; put that provider \
+             back, and remove it once `polder release` has ended its machines"
+        );
+    }
+    if let Some(machine) = memory.abandoned_sleeper(&config.power) {
+        bail!(
+            "polder put {machine} to sleep, and no power group names it now; put it back until \
+             `polder release` has woken it, or list it in power.exclude to leave it off"
+        );
+    }
+    Ok(())
 }
 
 fn mode(arguments: &Run) -> Mode {
@@ -107,6 +167,7 @@ fn current(config: &Mutex<Arc<Config>>) -> Arc<Config> {
 }
 
 fn prepare(mut config: Config, arguments: &Run) -> Result<Config> {
+    config.may_have_missed_file()?;
     config.interval = arguments.interval.unwrap_or(config.interval);
     config.dashboard.listen = arguments.listen.unwrap_or(config.dashboard.listen);
     // With half of its drivers working, polder could put machines to sleep and never wake them.
@@ -138,6 +199,23 @@ fn wait(controller: &mut Loop, events: &Receiver<Event>, next_cycle: Instant) ->
 }
 
 impl Daemon<'_> {
+    /// Without its folder, a second polder could start beside this one, and a restart would forget
+    /// every limit.
+    fn keep_state_folder(&mut self, controller: &mut Loop) -> Result<()> {
+        let config = current(&self.config);
+        if controller.journal_mut().put_back()? {
+            error!(
+                "files in the state folder {} were deleted or emptied while polder ran; it has put them back",
+                config.state_dir.display()
+            );
+            self.privacy.enforce(controller, &self.board);
+        }
+        if self.server.take_if(|server| !server.is_in_place()).is_some() {
+            self.server = Some(listen(&config, &self.events)?);
+        }
+        Ok(())
+    }
+
     fn cycle(&mut self, controller: &mut Loop) -> Result<()> {
         let cycle = match controller.cycle(&SystemClock) {
             // Waiting mends a pool that is down, but not tools that were never there.
@@ -149,13 +227,11 @@ impl Daemon<'_> {
             // The loop has logged any other error, and the next cycle tries again.
             outcome => outcome.ok(),
         };
-        let stretch = cycle
-            .as_ref()
-            .map(|it| self.recorder.record(it, controller.report(), controller.policy()));
-        // A journal that cannot be written stops the next cycle, and is reported then.
-        let _ = stretch.as_ref().map(|stretch| controller.journal_mut().record(stretch));
-        self.board.show(controller.report(), controller.policy(), cycle.zip(stretch.as_ref()));
-        if stretch.is_some() && !std::mem::replace(&mut self.has_seen_pool, true) {
+        let stretches = self.history.record(controller, cycle.as_ref());
+        self.privacy.follow(controller, &self.board);
+        let has_seen_pool = cycle.is_some();
+        self.board.show(controller.report(), controller.policy(), cycle, &stretches);
+        if has_seen_pool && !std::mem::replace(&mut self.has_seen_pool, true) {
             words::first_look(controller);
         }
         Ok(())
@@ -167,6 +243,11 @@ impl Daemon<'_> {
         tell(&now.chain([NotifyState::Reloading]).collect::<Vec<_>>());
         let old = current(&self.config);
         let attempt = (self.load)().and_then(|new| {
+            if let Some(file) = &old.file {
+                let name = file.display();
+                ensure!(new.file == old.file, "{name} has gone, or another file now comes first; put it back");
+                ensure!(old.is_blank() || !new.is_blank(), "{name} is empty; for the defaults, leave a comment in it");
+            }
             let mut new = prepare(new, self.arguments)?;
             new.batch = new.batch.or(old.batch_system().ok());
             // With other properties, nodes that are held could not be moved back.
@@ -176,12 +257,18 @@ impl Daemon<'_> {
             };
             ensure!(fixed(&new) == fixed(&old), "state_dir, batch, dashboard.listen and the properties under [pbs] change only at a restart");
             let parts = Parts::new(&new, self.stop.clone())?;
+            let privacy = Privacy::new(&new)?;
+ ensure_all_is_managed(&controller, &new)?;
             controller.save_forecasts()?;
-            Ok((parts, new))
+            controller.withdraw_orders(&SystemClock)?;
+            note_config(&mut controller, &new, self.arguments)?;
+            Ok((parts, privacy, new))
         });
         match attempt {
-            Ok((parts, new)) => {
+            Ok((parts, privacy, new)) => {
                 controller = parts.start(&new, controller.into_parts().1, mode(self.arguments))?;
+                self.privacy = privacy;
+                self.privacy.enforce(&mut controller, &self.board);
                 *self.config.lock().unwrap_or_else(PoisonError::into_inner) = new.into();
                 info!("the config has been read again");
             }
@@ -193,7 +280,9 @@ impl Daemon<'_> {
 
     fn finish(self, mut controller: Loop) -> Result<()> {
         tell(&[NotifyState::Stopping]);
-        if let Err(error) = controller.save_forecasts() {
+        if let Err(error) =
+            controller.save_forecasts().and(controller.withdraw_orders(&SystemClock))
+        {
             warn!("{error}");
         }
         if self.arguments.act {
@@ -246,5 +335,5 @@ impl Parts {
 /// Takes the state folder's lock, and recovers what the last run left there.
 pub fn open_loop(config: &Config, mode: Mode, stop: Arc<AtomicBool>) -> Result<Loop> {
     let parts = Parts::new(config, stop)?;
-    parts.start(config, SqliteJournal::open(Lock::acquire(&config.state_dir)?)?, mode)
+    parts.start(config, config.open_journal()?, mode)
 }

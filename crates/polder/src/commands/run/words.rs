@@ -1,5 +1,6 @@
 //! What the daemon says as it starts and stops.
 
+use polder_control::Batch;
 use polder_model::{MachineState, count};
 use tracing::{info, warn};
 
@@ -21,9 +22,12 @@ pub fn started(controller: &Loop, config: &Config, act: bool) {
 pub fn first_look(controller: &Loop) {
     let report = controller.report();
     let farm = &report.farm;
-    let waiting = count(farm.waiting_jobs, "job");
+    let waiting = match report.sees_all_jobs() {
+        true => format!("{} waiting", count(farm.waiting_jobs, "job")),
+        false => "the queue cannot be seen whole".into(),
+    };
     info!(
-        "the pool has {} with {}; {waiting} waiting",
+        "the pool has {} with {}; {waiting}",
         count(farm.nodes, "node"),
         count(farm.cores.own() - farm.cores.asleep + farm.cores.rented, "core")
     );
@@ -35,7 +39,7 @@ pub fn first_look(controller: &Loop) {
 /// What an acting loop leaves behind.
 pub fn left_behind(controller: &Loop, system: BatchSystem) {
     let report = controller.report();
-    if !report.holds.is_empty() && system != BatchSystem::Pbs {
+    if !report.holds.is_empty() && controller.batch().holds_lapse() {
         let (holds, lease) = (count(report.holds.len(), "hold"), controller.policy().lease());
         info!("{holds} will lapse within {lease} unless a restart adopts them");
     }

@@ -1,5 +1,7 @@
 //! Reads the files that users name, within limits, and writes them.
 
+mod outputs;
+
 use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -8,6 +10,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 use polder_process::read_at_most;
+
+pub use self::outputs::check_outputs;
 
 pub const MAX_CONFIG_MIB: u64 = 4;
 /// `condor_status -long` takes about 20 kB a slot, so this is a pool of 100,000 slots.
