@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use polder_classad::{AdReader, MatchTable, matches, read_ads};
+use polder_classad::{AdReader, MatchTable, matches, read_ads, refusals};
 
 const NOW: i64 = 1_800_000_000;
 
@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let ads = &read.ads[..read.ads.len().min(4)];
     let table = MatchTable::new(ads, ads, NOW);
     for (row, job) in ads.iter().enumerate() {
-        let _ = (job.to_string(), table.refusals(row));
+        let _ = (job.to_string(), refusals(job, ads, NOW));
         job.names().for_each(|name| drop(job.eval(name, ads.last(), NOW)));
         for (column, slot) in ads.iter().enumerate() {
             assert_eq!(table.matches(row, column), matches(job, slot, NOW));

@@ -73,6 +73,19 @@ impl Ad {
         self.0.is_empty()
     }
 
+    /// Whether the two have the same names in the same order, and share every expression that is no
+    /// constant, as ads from one answer do. They then name the same attributes. It may miss that.
+    pub fn is_shaped_like(&self, other: &Self) -> bool {
+        let is_constant =
+            |expr: &Expr| expr.as_literal().is_some_and(|value| value.as_ad().is_none());
+        self.len() == other.len()
+            && self.0.iter().zip(other.0.iter()).all(|((name, own), (other_name, other))| {
+                name == other_name
+                    && (std::ptr::eq(own.node(), other.node())
+                        || is_constant(own) && is_constant(other))
+            })
+    }
+
     /// The functions, in lower case, that any attribute calls and this crate lacks.
     pub fn unknown_functions(&self) -> BTreeSet<String> {
         self.0.values().flat_map(Expr::unknown_calls).cloned().collect()

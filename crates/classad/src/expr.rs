@@ -63,6 +63,23 @@ impl Expr {
         self.names().map_or_else(Vec::new, |it| it.references.clone())
     }
 
+    /// The values in `my` of the largest parts of this expression that name some attribute, and
+    /// only those that `is_chosen` takes. Ads that agree on these agree on all that it makes of them.
+    pub fn parts_naming(&self, is_chosen: impl Fn(&Reference) -> bool, my: &Ad) -> Vec<Value> {
+        let (mut values, mut nodes) = (Vec::new(), self.node().descendants());
+        while let Some(node) = nodes.next() {
+            let names = references(node);
+            let chosen = names.iter().filter(|name| is_chosen(name)).count();
+            if chosen == names.len() && chosen > 0 {
+                values.push(eval::evaluate(node, my, None, 0));
+            }
+            if chosen == names.len() || chosen == 0 {
+                nodes.by_ref().take(node.descendants().count() - 1).for_each(drop);
+            }
+        }
+        values
+    }
+
     /// The functions, in lower case, that this expression calls and this crate lacks.
     /// A call to one evaluates to error, as it does in HTCondor.
     pub fn unknown_functions(&self) -> BTreeSet<String> {

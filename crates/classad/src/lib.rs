@@ -14,6 +14,7 @@
 //! ```
 
 mod ad;
+mod budget;
 mod eval;
 mod expr;
 mod functions;
@@ -25,8 +26,9 @@ mod time;
 mod value;
 
 pub use ad::Ad;
+pub use budget::Budget;
 pub use expr::{Expr, Reference, Scope};
-pub use matching::{MatchTable, Refusal, Side, matches};
+pub use matching::{MatchTable, Refusal, Side, matches, refusals};
 pub use read::{AdReader, Ads, Problem, ReadError, read_ads};
 pub use syntax::{MAX_EXPRESSION_BYTES, MAX_NESTING, ParseError, quote};
 pub use value::Value;

@@ -134,7 +134,7 @@ impl<'a> Evaluator<'a> {
             Some(Found::Definition(node, frame)) if self.steps > REMEMBER_AFTER_STEPS => {
                 self.eval_once(node, frame)
             }
-            Some(Found::Definition(node, frame)) => self.eval(node, frame),
+            Some(Found::Definition(node, frame)) => self.eval_for_side(node, frame),
         }
     }
 
@@ -144,7 +144,7 @@ impl<'a> Evaluator<'a> {
         if let Some(value) = self.remembered.get_or_insert_default().get(&key) {
             return *value;
         }
-        let value = self.eval(node, frame);
+        let value = self.eval_for_side(node, frame);
         self.remembered.get_or_insert_default().insert(key, value);
         value
     }

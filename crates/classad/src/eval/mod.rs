@@ -1,6 +1,7 @@
 //! Walks the syntax tree, within limits on depth and work.
 
 mod lookup;
+mod meter;
 pub(crate) mod operators;
 mod val;
 
@@ -9,6 +10,7 @@ use std::cell::OnceCell;
 use bumpalo::Bump;
 use foldhash::HashMap;
 pub(crate) use lookup::Reads;
+pub(crate) use meter::Meter;
 pub(crate) use val::{Frame, List, Val};
 
 use crate::syntax::{Binary, Node};
@@ -18,7 +20,7 @@ use crate::{Ad, Value};
 const MAX_DEPTH: u32 = 500;
 /// The most work in one evaluation. A step is one node, or `BYTES_PER_STEP` bytes of text.
 const MAX_STEPS: usize = 1_000_000;
-const BYTES_PER_STEP: usize = 16;
+pub(crate) const BYTES_PER_STEP: usize = 16;
 
 pub(crate) fn evaluate(node: &Node, my: &Ad, target: Option<&Ad>, now: i64) -> Value {
     match node {
@@ -70,6 +72,8 @@ pub(crate) struct Evaluator<'a> {
     pub now: i64,
     depth: u32,
     steps: usize,
+    max_steps: usize,
+    pub meter: Option<Meter>,
     remembered: Option<HashMap<(*const Node, *const Frame<'a>), Val<'a>>>,
     /// If set, collects what is looked up in the ad of each side.
     pub reads: Option<[Reads<'a>; 2]>,
@@ -77,29 +81,54 @@ pub(crate) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(arena: &'a Arena<'a>, now: i64) -> Self {
-        Self { arena, now, depth: 0, steps: 0, remembered: None, reads: None }
+        Self {
+            arena,
+            now,
+            depth: 0,
+            steps: 0,
+            max_steps: MAX_STEPS,
+            meter: None,
+            remembered: None,
+            reads: None,
+        }
     }
 
     /// Evaluates an expression of the ad on `side`, with the limits counted afresh.
     pub fn run(&mut self, node: &'a Node, side: usize) -> Val<'a> {
         (self.steps, self.remembered) = (0, None);
-        let value = self.top(side).map_or(Val::Undefined, |frame| self.eval(node, frame));
+        let Some(frame) = self.top(side) else { return Val::Undefined };
+        let value = self.eval_for_side(node, frame);
         if self.gave_up() { Val::Error } else { value }
+    }
+
+    /// Evaluates at the cost of the side whose expression it is.
+    #[inline]
+    fn eval_for_side(&mut self, node: &'a Node, frame: &'a Frame<'a>) -> Val<'a> {
+        match self.meter {
+            Some(Meter { side, .. }) if side == frame.side => {
+                self.metered(|it| it.eval(node, frame))
+            }
+            _ => self.eval(node, frame),
+        }
     }
 
     /// Whether the whole evaluation is an error, which even `isError` cannot catch.
     pub fn gave_up(&self) -> bool {
-        self.steps > MAX_STEPS
+        self.steps > self.max_steps
     }
 
     pub fn give_up(&mut self) -> Val<'a> {
-        self.steps = MAX_STEPS + 1;
+        self.waive(MAX_STEPS.saturating_sub(self.steps));
+        self.steps = self.steps.max(MAX_STEPS + 1);
         Val::Error
     }
 
     /// Counts work on `bytes` of text, and says whether it may go ahead.
     pub fn afford(&mut self, bytes: usize) -> bool {
-        self.steps = self.steps.saturating_add(bytes / BYTES_PER_STEP).min(MAX_STEPS + 1);
+        match self.steps.checked_add(bytes / BYTES_PER_STEP) {
+            Some(steps) if steps <= self.max_steps => self.steps = steps,
+            _ => _ = self.give_up(),
+        }
         !self.gave_up()
     }
 

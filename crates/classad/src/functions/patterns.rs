@@ -1,6 +1,6 @@
 //! Regular expressions.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use fancy_regex::{Captures, Regex, RegexBuilder};
@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::pattern_size::Size;
 use super::{Caller, Function, Outcome, boolean, eager, exceptional, text_of, text_or};
-use crate::eval::Val;
+use crate::eval::{BYTES_PER_STEP, Val};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     eager("regexp", 2..=3, regexp),
@@ -20,6 +20,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MAX_BACKTRACKS: usize = 100_000;
+/// The engine does not tell how often it backtracked. So a pattern is first tried with this limit,
+/// and only one that needs more pays for the full one.
+const FEW_BACKTRACKS: usize = 500;
+const STEPS_FOR_MANY_BACKTRACKS: usize = 500_000;
+const STEPS_TO_COMPILE: usize = 5_000;
 /// A large pattern gets fewer backtracks, since each may go through all its parts.
 const MAX_PARTS_TRIED: usize = 100_000_000;
 /// The cache is emptied when the costs of its patterns add up to this.
@@ -65,7 +70,7 @@ pub(super) fn any_match<'t>(
 
 fn is_match(c: &mut Caller, pattern: &Pattern, text: &str) -> Option<bool> {
     c.afford(text.len().saturating_mul(pattern.work_per_byte))?;
-    pattern.regex.is_match(text).inspect_err(|_| _ = c.evaluator.give_up()).ok()
+    pattern.search(c, |regex| regex.is_match(text).ok())
 }
 
 /// The option `f` keeps the text around a match, and `g` goes on past the first match.
@@ -80,8 +85,8 @@ fn substitute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], implied: &str) -> 
     let (keeps_rest, repeats) = (options.contains('f'), options.contains('g'));
     let (mut result, mut copied, mut from) = (String::new(), 0, 0);
     while from <= text.len() {
-        let found = pattern.regex.captures_from_pos(text, from);
-        let Some(groups) = found.inspect_err(|_| _ = c.evaluator.give_up()).ok()? else { break };
+        let found = pattern.search(c, |regex| regex.captures_from_pos(text, from).ok())?;
+        let Some(groups) = found else { break };
         let whole = groups.get(0)?;
         c.afford(template.len() + text.len() - from)?;
         result += if keeps_rest { text.get(copied..whole.start())? } else { "" };
@@ -127,8 +132,11 @@ fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Pattern>> 
     c.afford(cost)?;
     CACHE.with_borrow_mut(|cache| {
         if let Some((bytes, known)) = cache.patterns.get(&source) {
-            return c.afford(*bytes).and_then(|()| known.clone());
+            c.afford(*bytes)?;
+            c.evaluator.waive((cost + bytes - source.len()) / BYTES_PER_STEP);
+            return known.clone();
         }
+        c.evaluator.surcharge(STEPS_TO_COMPILE).then_some(())?;
         let size = Size::of(&source);
         let bytes = size.map_or(0, |it| it.bytes.saturating_sub(cost));
         c.afford(bytes)?;
@@ -143,17 +151,40 @@ fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Pattern>> 
 }
 
 struct Pattern {
-    regex: Regex,
+    with_few_backtracks: Regex,
+    with_many: OnceCell<Option<Regex>>,
+    max_backtracks: usize,
     work_per_byte: usize,
 }
 
 impl Pattern {
     fn new(source: &str, size: Size) -> Option<Self> {
-        let mut builder = RegexBuilder::new(source);
-        builder.backtrack_limit(MAX_BACKTRACKS.min(MAX_PARTS_TRIED / size.parts));
-        let regex = builder.delegate_size_limit(MAX_COMPILED_BYTES).build().ok()?;
-        Some(Self { regex, work_per_byte: if size.backtracks { size.parts } else { 1 } })
+        let max_backtracks = MAX_BACKTRACKS.min(MAX_PARTS_TRIED / size.parts);
+        Some(Self {
+            with_few_backtracks: build(source, FEW_BACKTRACKS.min(max_backtracks))?,
+            with_many: OnceCell::new(),
+            max_backtracks,
+            work_per_byte: if size.backtracks { size.parts } else { 1 },
+        })
     }
+
+    /// `search` gives `None` if the engine reached its limit.
+    fn search<T>(&self, c: &mut Caller, search: impl Fn(&Regex) -> Option<T>) -> Option<T> {
+        let found = search(&self.with_few_backtracks).or_else(|| {
+            c.evaluator.surcharge(STEPS_FOR_MANY_BACKTRACKS).then_some(())?;
+            let source = self.with_few_backtracks.as_str();
+            search(self.with_many.get_or_init(|| build(source, self.max_backtracks)).as_ref()?)
+        });
+        if found.is_none() {
+            c.evaluator.give_up();
+        }
+        found
+    }
+}
+
+fn build(source: &str, max_backtracks: usize) -> Option<Regex> {
+    let mut builder = RegexBuilder::new(source);
+    builder.backtrack_limit(max_backtracks).delegate_size_limit(MAX_COMPILED_BYTES).build().ok()
 }
 
 #[derive(Default)]

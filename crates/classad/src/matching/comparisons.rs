@@ -62,6 +62,7 @@ impl Sieve<'_, '_> {
         };
         let index = owner.index;
         let mut missing = pivot.holds_against.clone();
+        self.remove_spent(&mut missing);
         let mut apply = |column: &OperandColumn, missing: &mut FixedBitSet| {
             let mut known = FixedBitSet::new();
             for (names, owners, ads) in &column.parts {
@@ -82,7 +83,9 @@ impl Sieve<'_, '_> {
         if !missing.is_disjoint(ads) && columns.len() < MAX_COLUMNS_OF_OPERAND {
             let column = self.new_column(varying, index, missing.clone());
             apply(&column, &mut missing);
-            self.columns.by_operand.entry(number).or_default().push(column);
+            if !self.is_spent(index) {
+                self.columns.by_operand.entry(number).or_default().push(column);
+            }
         }
         outcomes
     }

@@ -6,12 +6,14 @@ mod comparisons;
 mod logic;
 mod outcomes;
 mod population;
+mod refusals;
 mod sieve;
 mod table;
 
 use std::sync::LazyLock;
 
-pub use table::{MatchTable, Refusal, Side};
+pub use refusals::{Refusal, Side, refusals};
+pub use table::MatchTable;
 
 use crate::Ad;
 use crate::eval::{Arena, Evaluator};

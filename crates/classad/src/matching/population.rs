@@ -14,6 +14,7 @@ use crate::syntax::Node;
 
 /// Partitions are forgotten past this count, which bounds their memory.
 const MAX_PARTITIONS: usize = 256;
+const STEPS_TO_CLASSIFY: usize = 2;
 
 /// Attributes of one population, by number and in order. Those that no ad defines are left out.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -38,12 +39,18 @@ pub(super) struct Population<'a> {
     names: IndexSet<&'a Name, foldhash::fast::RandomState>,
     partitions: HashMap<NameSet, Rc<Partition>>,
     definers: HashMap<usize, FixedBitSet>,
+    /// What partitions have cost, in the steps of an evaluation.
+    work: usize,
 }
 
 impl<'a> Population<'a> {
     pub fn new(ads: &'a [Ad]) -> Self {
         let names = ads.iter().flat_map(|ad| ad.attributes().keys()).collect();
-        Self { ads, names, partitions: HashMap::default(), definers: HashMap::default() }
+        Self { ads, names, partitions: HashMap::default(), definers: HashMap::default(), work: 0 }
+    }
+
+    pub fn take_work(&mut self) -> usize {
+        std::mem::take(&mut self.work)
     }
 
     pub fn everyone(&self) -> FixedBitSet {
@@ -75,6 +82,7 @@ impl<'a> Population<'a> {
         if let Some(known) = self.partitions.get(names) {
             return Rc::clone(known);
         }
+        self.work += self.ads.len() * STEPS_TO_CLASSIFY;
         let class_of = match names.numbers[..] {
             _ if names.everything => (0..self.ads.len()).collect(),
             [number] => self.classes_by(self.names[number]),

@@ -4,6 +4,7 @@
 //! every pair of ads that define those attributes alike, so one evaluation settles a whole class of
 //! ads, and one finished row settles a whole class of the clause's owners.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
@@ -11,13 +12,48 @@ use foldhash::HashMap;
 
 use super::comparisons::Columns;
 use super::outcomes::{Outcomes, Truth};
-use super::population::{NameSet, Partition, Population};
+use super::population::{NameSet, Partition, Population, Texts};
+use super::{Side, clauses};
 use crate::eval::{Arena, Evaluator, Val};
 use crate::syntax::Node;
-use crate::{Ad, Value};
+use crate::{Ad, Budget, Value};
 
 /// A condition that this many evaluations have not settled is hard, and is taken apart.
 const EVALUATIONS_BEFORE_HARD: usize = 8;
+
+/// Reports each row that refuses any ad, for every clause of the `owners`, which are of `side`.
+/// The rows say nothing true of jobs that are spent.
+pub(super) fn sift(
+    side: Side,
+    owners: &[Ad],
+    others: &[Ad],
+    budget: &mut Budget,
+    now: i64,
+    mut refuses: impl FnMut(&Node, Row),
+) {
+    let (mut texts, mut shared) = (Texts::default(), BTreeMap::new());
+    for (owner, ad) in owners.iter().enumerate() {
+        for clause in clauses::of(ad) {
+            let (_, owners) = shared.entry(texts.number(clause)).or_insert((clause, Vec::new()));
+            owners.extend((owners.last() != Some(&owner)).then_some(owner));
+        }
+    }
+    let mut sieve = Sieve {
+        owners: &mut Population::new(owners),
+        others: &mut Population::new(others),
+        columns: Columns::default(),
+        hard: HashMap::default(),
+        is_shared: false,
+        side,
+        budget,
+        now,
+        empty: Ad::new(),
+    };
+    for (clause, owners) in shared.into_values() {
+        let rows = sieve.rows(clause, &owners).into_iter();
+        rows.filter(|row| !row.accepted.is_full()).for_each(|row| refuses(clause, row));
+    }
+}
 
 pub(super) struct Sieve<'p, 'a> {
     pub owners: &'p mut Population<'a>,
@@ -27,6 +63,9 @@ pub(super) struct Sieve<'p, 'a> {
     hard: HashMap<*const Node, ByOwnerClass<Outcomes>>,
     /// Whether the current clause has several owners, so that results are worth keeping.
     is_shared: bool,
+    /// That of the owners.
+    side: Side,
+    budget: &'p mut Budget,
     now: i64,
     empty: Ad,
 }
@@ -35,6 +74,8 @@ pub(super) struct Sieve<'p, 'a> {
 pub(super) struct Row {
     pub accepted: FixedBitSet,
     pub owners: Vec<usize>,
+    /// An ad against which the clause is undefined.
+    pub first_undefined: Option<usize>,
 }
 
 /// The ad whose row is in the making.
@@ -80,23 +121,14 @@ impl Probe {
     }
 }
 
-impl<'p, 'a> Sieve<'p, 'a> {
-    pub fn new(owners: &'p mut Population<'a>, others: &'p mut Population<'a>, now: i64) -> Self {
-        Self {
-            owners,
-            others,
-            columns: Columns::default(),
-            hard: HashMap::default(),
-            is_shared: false,
-            now,
-            empty: Ad::new(),
-        }
-    }
-
-    pub fn rows(&mut self, clause: &Node, owners: &[usize]) -> Vec<Row> {
+impl Sieve<'_, '_> {
+    fn rows(&mut self, clause: &Node, owners: &[usize]) -> Vec<Row> {
         (self.hard, self.is_shared) = (HashMap::default(), owners.len() > 1);
         let (mut rows, mut known) = (Vec::<Row>::new(), ByOwnerClass::<usize>::default());
         for &index in owners {
+            if self.is_spent(index) {
+                continue;
+            }
             if let Some((_, &row)) = known.of(index).next() {
                 rows[row].owners.push(index);
                 continue;
@@ -105,12 +137,27 @@ impl<'p, 'a> Sieve<'p, 'a> {
             let mut outcomes = self.outcomes(clause, self.others.everyone(), &mut owner);
             let mut accepted = std::mem::take(&mut outcomes[Truth::True]);
             accepted.grow(self.others.ads.len());
-            if self.is_shared {
+            if self.is_shared && !self.is_spent(index) {
                 *known.entry(self.owners, index, owner.reads) = rows.len();
             }
-            rows.push(Row { accepted, owners: vec![index] });
+            let first_undefined = outcomes[Truth::Undefined].minimum();
+            rows.push(Row { accepted, owners: vec![index], first_undefined });
+            if self.side == Side::Job {
+                self.budget.charge(index, self.owners.take_work() + self.others.take_work());
+            }
         }
         rows
+    }
+
+    pub fn is_spent(&self, owner: usize) -> bool {
+        self.side == Side::Job && self.budget.is_spent(owner)
+    }
+
+    /// Takes the jobs that are spent out of a set of the other side's ads.
+    pub fn remove_spent(&self, others: &mut FixedBitSet) {
+        if self.side == Side::Slot {
+            others.difference_with(self.budget.spent());
+        }
     }
 
     /// What a condition comes to against the `pending` ads, and perhaps against more.
@@ -161,23 +208,35 @@ impl<'p, 'a> Sieve<'p, 'a> {
         owner: usize,
         pending: &mut FixedBitSet,
     ) -> Option<(Probe, Rc<Partition>, usize)> {
-        let other = pending.minimum()?;
-        let probe = self.probe(node, owner, Some(other));
-        let classes = self.others.partition(&probe.other_reads);
-        classes.class(other).remove_from(pending);
-        Some((probe, classes, other))
+        while !self.is_spent(owner) {
+            let other = pending.minimum()?;
+            let job = if self.side == Side::Job { owner } else { other };
+            let probe = (!self.budget.is_spent(job)).then(|| self.probe(node, owner, Some(other)));
+            // What was cut short says nothing of the rest of the class.
+            let Some(probe) = probe.filter(|_| !self.budget.is_spent(job)) else {
+                self.remove_spent(pending);
+                continue;
+            };
+            let classes = self.others.partition(&probe.other_reads);
+            classes.class(other).remove_from(pending);
+            return Some((probe, classes, other));
+        }
+        None
     }
 
     /// Evaluates for one pair. `None` stands for an ad without attributes.
-    pub fn probe(&self, node: &Node, owner: usize, other: Option<usize>) -> Probe {
+    pub fn probe(&mut self, node: &Node, owner: usize, other: Option<usize>) -> Probe {
+        let job = if self.side == Side::Job { Some(owner) } else { other };
         let other = other.map_or(&self.empty, |it| &self.others.ads[it]);
         let arena = Arena::new(&self.owners.ads[owner], Some(other));
         let mut evaluator = Evaluator::new(&arena, self.now);
         evaluator.reads = Some(Default::default());
+        evaluator.meter = job.map(|job| self.budget.meter(job, self.side as usize));
         let value = match evaluator.run(node, 0) {
             Val::List(_) | Val::Ad(_) => None,
             scalar => Some(evaluator.export(scalar)).filter(|_| !evaluator.gave_up()),
         };
+        job.into_iter().for_each(|job| self.budget.settle(job, evaluator.meter));
         let [owner_reads, other_reads] = evaluator.reads.unwrap_or_default();
         Probe {
             value,

@@ -1,6 +1,8 @@
 //! The table of matches, against single matches.
 
-use polder_classad::{Ad, MatchTable, Side, matches};
+use std::collections::BTreeSet;
+
+use polder_classad::{Ad, Budget, MatchTable, Side, matches, refusals};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -109,12 +111,9 @@ fn the_table_agrees_with_single_matches() {
                     "seed {seed}: {job} {slot}"
                 );
             }
-            let refused: Vec<_> = table.refusals(j).iter().map(|it| it.slots).collect();
-            let unmatched = slot_count - table.count(j);
-            assert!(
-                refused.iter().all(|it| *it <= unmatched)
-                    && refused.iter().sum::<usize>() >= unmatched
-            );
+            let refused: BTreeSet<_> =
+                refusals(job, &slots, NOW).unwrap().into_iter().flat_map(|it| it.slots).collect();
+            assert!(refused.into_iter().eq((0..slot_count).filter(|s| !table.matches(j, *s))));
             (pairs, matching) = (pairs + slot_count, matching + table.count(j));
         }
     }
@@ -183,14 +182,53 @@ fn slots_that_match_the_same_jobs_form_a_class() {
 #[test]
 fn refusals_name_each_clause_and_count_its_slots() {
     let job = ad(r#"Owner = "alice"; RequestCpus = 8; Requirements = (Cpus < 10) && true"#);
-    let refusals = MatchTable::new(&[job], &small_pool(), NOW).refusals(0);
+    let refusals = refusals(&job, &small_pool(), NOW).unwrap();
     let refusals: Vec<_> =
-        refusals.iter().map(|it| (it.side, it.clause.as_str(), it.slots)).collect();
+        refusals.iter().map(|it| (it.side, it.clause.as_str(), it.slots.len())).collect();
     let expected = [
         (Side::Slot, "TARGET.RequestCpus <= MY.Cpus", 3),
         (Side::Job, "Cpus < 10", 2),
-        (Side::Slot, "START", 1),
         (Side::Slot, "Owner == \"bob\"", 1),
+        (Side::Slot, "START", 1),
     ];
     assert_eq!(refusals, expected);
+}
+
+#[test]
+fn a_refusal_names_the_attributes_that_leave_it_undefined() {
+    let job = ad("Big = 1; Requirements = (TARGET.Big || HasCvmfs || Cpus > 8) && Cpus > 2");
+    let found = refusals(&job, &small_pool(), NOW).unwrap();
+    let undefined = |clause: &str| {
+        found.iter().find(|it| it.clause.contains(clause)).unwrap().undefined.join(" ")
+    };
+    assert_eq!(["HasCvmfs", "Cpus > 2", "bob"].map(undefined), ["Big HasCvmfs", "", "Owner"]);
+}
+
+#[test]
+fn costly_jobs_are_set_aside_and_change_no_other_result() {
+    let slow = |it: usize| format!(r#"regexp("^(.+)*(.+)*\\1\\2(?=x{it})", TARGET.Name)"#);
+    let slot = |it| {
+        let name = format!("slot1@worker{it}.farm.example.org");
+        ad(&format!("Name = {name:?}; Cpus = {it}; Requirements = TARGET.Project =!= {it}"))
+    };
+    let slots: Vec<_> = (0..60).map(slot).collect();
+    let job = |it: usize| match it % 4 {
+        0 => ("carol", format!("Requirements = Cpus > 3 && !{}", slow(it))),
+        1 => ("dave", format!("Requirements = Cpus > 3; Project = {}", slow(it))),
+        2 => (
+            "alice",
+            format!(r#"Project = {it}; Requirements = Cpus > 3 && regexp("r{it}", Name)"#),
+        ),
+        _ => ("carol", format!("Project = {it}; Requirements = Cpus > 3")),
+    };
+    let (owners, jobs): (Vec<_>, Vec<_>) = (0..200).map(job).map(|it| (it.0, ad(&it.1))).unzip();
+    let table = MatchTable::within(Budget::new(owners), &jobs, &slots, NOW);
+    for (j, job) in jobs.iter().enumerate() {
+        match j % 4 {
+            0 | 1 => assert!(table.is_too_costly(j) && table.count(j) == 0, "{job}"),
+            _ if table.is_too_costly(j) => assert_eq!(j % 4, 3, "alice pays for nobody else"),
+            _ => assert!((0..60).all(|s| table.matches(j, s) == matches(job, &slots[s], NOW))),
+        }
+    }
+    assert_eq!(refusals(&jobs[0], &slots, NOW), None);
 }
