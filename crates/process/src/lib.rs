@@ -2,15 +2,17 @@
 
 mod files;
 mod guard;
+mod parallel;
+mod peers;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{panic, thread};
 
 use polder_control::{BatchError, BatchErrorKind, failed};
 use polder_model::Seconds;
@@ -21,15 +23,16 @@ pub use self::files::{
     replace_file, sync_folder, why_not_runnable,
 };
 use self::guard::Guard;
+pub use self::parallel::{in_parallel, shares};
+pub use self::peers::{Peer, PeerKind, Peers};
 
 /// Several times the projected answer of a pool of 400,000 cores.
 pub const MAX_OUTPUT_BYTES: usize = 512 << 20;
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
-/// The tools mostly wait on the network, but each is a process and a login to a daemon.
-const MAX_PARALLEL: usize = 16;
 const STOP_POLL: Duration = Duration::from_millis(50);
 const EXIT_POLL: Duration = Duration::from_millis(1);
 
+#[derive(Clone)]
 pub struct Runner {
     pub timeout: Seconds,
     pub max_output_bytes: usize,
@@ -49,7 +52,7 @@ enum Failure {
     NotFound,
     #[error("gave no answer within {0}")]
     TimedOut(Seconds),
-    #[error("was stopped, since polder is stopping")]
+    #[error("was interrupted, since polder was told to pause or stop")]
     Cancelled,
     #[error("printed more than {0} bytes")]
     TooMuchOutput(usize),
@@ -155,6 +158,13 @@ impl Runner {
         }
     }
 
+    /// Fails once the flag is set, for work that runs no program.
+    pub fn ensure_not_stopped(&self) -> Result<(), BatchError> {
+        let message = format!("the work {}", Failure::Cancelled);
+        let error = BatchError { kind: BatchErrorKind::Cancelled, message };
+        if self.stop.load(Ordering::Relaxed) { Err(error) } else { Ok(()) }
+    }
+
     fn may_go_on(&self, started: Instant) -> Result<(), Failure> {
         if self.stop.load(Ordering::Relaxed) {
             Err(Failure::Cancelled)
@@ -186,40 +196,8 @@ fn read_up_to(pipe: &mut impl Read, limit: usize) -> io::Result<Vec<u8>> {
     pipe.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// Does `work` on every item, several at once, and gives the results in the items' order.
-pub fn in_parallel<'a, T: Sync, R: Send>(
-    items: &'a [T],
-    work: impl Fn(&'a T) -> R + Sync,
-) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let take_turns = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        turns.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
-    };
-    let mut results = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..items.len().min(MAX_PARALLEL))
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, take_turns).ok())
-            .collect();
-        let mut results = take_turns();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
-        }
-        results
-    });
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
-}
-
-/// Among how many cores to share `amount` of computing, of which `least` is worth a thread.
-pub fn shares(amount: usize, least: usize) -> usize {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    (amount / least).clamp(1, cores.min(MAX_PARALLEL))
-}
-
 #[cfg(test)]
 mod tests {
-    use std::sync::Barrier;
-
     use super::*;
 
     fn runner(timeout: i64) -> Runner {
@@ -270,18 +248,5 @@ mod tests {
     fn endless_output_is_refused() {
         let error = runner(600).run(&mut script("yes; sleep 600")).err().unwrap();
         assert_eq!(error.message, "sh printed more than 1000 bytes");
-    }
-
-    #[test]
-    fn parallel_work_is_bounded_and_keeps_its_order() {
-        let items: Vec<_> = (0..3 * MAX_PARALLEL).collect();
-        let (together, running) = (Barrier::new(MAX_PARALLEL), AtomicUsize::new(0));
-        let results = in_parallel(&items, |item| {
-            let alongside = running.fetch_add(1, Ordering::SeqCst);
-            together.wait();
-            running.fetch_sub(1, Ordering::SeqCst);
-            (alongside < MAX_PARALLEL).then_some(*item)
-        });
-        assert_eq!(results.into_iter().collect::<Option<Vec<_>>>(), Some(items));
     }
 }
