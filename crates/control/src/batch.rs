@@ -155,6 +155,6 @@ pub enum BatchErrorKind {
     /// It is down, refused, or gave an answer that cannot be read.
     Failed,
     TimedOut,
-    /// polder is stopping.
+    /// polder was told to pause or stop.
     Cancelled,
 }

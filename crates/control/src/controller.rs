@@ -1,7 +1,7 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Action, Barrier, CloudPolicy, Decision, HoldPolicy, Policy, PowerPolicy, Reason, Seconds,
+    Action, Barrier, CloudPolicy, Decision, HoldPolicy, Node, Policy, PowerPolicy, Reason, Seconds,
     Snapshot, Timestamp, count,
 };
 use polder_plan::{
@@ -82,6 +82,8 @@ pub struct Controller<B, J> {
     forecasts: Forecasts,
     /// What the adapter has learned of machines, and the journal does not hold yet.
     unsaved_inventory: Vec<Remembered>,
+    /// The nodes that showed a hold in the last observation, if there has been one.
+    seen_held: Option<Vec<Node>>,
     report: Report,
     announcer: Announcer,
     cycles_seen: u64,
@@ -114,6 +116,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             supposed_orders: Supposed::default(),
             forecasts: saved.forecasts,
             unsaved_inventory: Vec::new(),
+            seen_held: None,
             report: Report { interval_s: interval, acting: mode == Mode::Act, ..Report::default() },
             announcer: Announcer::default(),
             cycles_seen: 0,
@@ -164,6 +167,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             cloud.begin_listing(&self.policy.owner, clock.now());
         }
         let mut snapshot = self.batch.observe(clock.now())?;
+        self.seen_held =
+            Some(snapshot.nodes.iter().filter(|node| node.hold.is_some()).cloned().collect());
         self.hear_from_clouds(&mut snapshot, clock);
         self.unsaved_inventory.extend(self.batch.inventory_news());
         let is_acting = self.is_acting();
@@ -247,6 +252,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         if is_acting {
             outcome = outcome.and_then(|()| self.act(&plan, now, clock));
         }
+        self.report.faults.extend(plan.halts.iter().map(ToString::to_string));
         let is_done = is_acting && outcome.is_ok();
         // Holds that cannot lapse must be ended in time, even while nothing else can be done.
         if is_done || (is_acting && !self.batch.holds_lapse()) {
@@ -393,10 +399,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         self.journal.intend(clock.now(), &[], &self.state).map(drop)
     }
 
-    /// Takes back the orders to rent that have not been sent, and notes that in the journal. A loop
+    /// Takes back the orders to rent or sleep that have not been sent, and notes that in the journal. A loop
     /// that takes over then plans them afresh, within its own limits.
     pub fn withdraw_orders(&mut self, clock: &impl Clock) -> Result<(), JournalError> {
         self.cloud.iter_mut().for_each(|cloud| cloud.withdraw_orders());
+        self.power.iter_mut().for_each(|power| power.withdraw_orders());
         self.collect_refusals(clock);
         self.journal.intend(clock.now(), &[], &self.state).map(drop)
     }
@@ -406,9 +413,15 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// or the journal written. The next cycles wake the machines that polder put to sleep, and
     /// end those that it rents.
     pub fn release(&mut self, clock: &impl Clock) -> Result<Released, CycleError> {
-        clock.synchronize(&mut || self.batch.time());
         let _ = self.set_paused(true, clock);
-        let snapshot = self.batch.observe(clock.now()).unwrap_or_default();
+        // A running loop knows its holds, and a look could take as long as the cycle that it cut short.
+        let snapshot = match self.seen_held.as_mut().map(std::mem::take) {
+            Some(nodes) => Snapshot { nodes, ..Snapshot::default() },
+            None => {
+                clock.synchronize(&mut || self.batch.time());
+                self.batch.observe(clock.now()).unwrap_or_default()
+            }
+        };
         let now = clock.now();
         let plan = release_all(&snapshot, &self.state.memory, &self.policy, now);
         if let Some(violation) =
@@ -416,10 +429,15 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         {
             return Err(violation.into());
         }
+        let repeats = plan
+            .decisions
+            .iter()
+            .filter(|it| self.state.memory.has_just_released(it.action.node()))
+            .count();
         self.state.memory = plan.memory;
         let intent = self.journal.intend(now, &plan.decisions, &self.state);
         let mut failures = self.carry_out(&plan.decisions, intent.clone().ok(), clock);
-        let released = plan.decisions.len().saturating_sub(failures.len());
+        let released = plan.decisions.len().saturating_sub(repeats + failures.len());
         if failures.is_empty() {
             failures = self.uphold(true);
         }
@@ -479,7 +497,9 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
 /// Lets a site see what polder would do before it has changed any worker.
 fn suppose_set_up(snapshot: &mut Snapshot) {
-    let lacks_rule = |barrier: &Option<Barrier>| *barrier == Some(Barrier::NotSetUp);
+    let lacks_rule = |barrier: &Option<Barrier>| {
+        matches!(barrier, Some(Barrier::NotSetUp | Barrier::UnknownRule { .. }))
+    };
     let barriers = || snapshot.nodes.iter().map(|node| &node.barrier);
     if barriers().any(Option::is_none) || !barriers().any(lacks_rule) {
         return;

@@ -10,6 +10,9 @@ pub trait Power {
     /// machine may be given jobs again.
     fn begin(&mut self, action: &Action);
 
+    /// Fails each `Sleep` and `Switch` that still waits for its turn.
+    fn withdraw_orders(&mut self) {}
+
     /// The orders that have ended since the last call, each with the cause if it failed.
     fn ended(&mut self) -> Vec<(Action, Result<(), String>)>;
 }

@@ -205,7 +205,8 @@ impl Report {
 
     /// Notes that the pool did not answer at all. Its figures stay as they were last seen.
     pub fn miss_pool(&mut self, error: impl ToString) {
-        self.set_gaps(vec![Gap::NoAnswer { source: POOL.into(), error: error.to_string() }]);
+        let error = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        self.set_gaps(vec![Gap::NoAnswer { source: POOL.into(), error }]);
     }
 
     fn set_gaps(&mut self, gaps: Vec<Gap>) {

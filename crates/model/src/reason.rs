@@ -190,6 +190,8 @@ pub enum Fate {
     /// The float's pool serves wide jobs without counting them.
     FloatPool,
     NoMatch,
+    /// The jobs are not wide, and every node that they match is draining or closed.
+    NodesClosed,
     PastAllowance {
         allowance: AllowanceKind,
         name: Name,
@@ -245,6 +247,13 @@ impl fmt::Display for Fate {
             Self::PastAllowance { allowance: AllowanceKind::ConcurrencyLimit, name } => {
                 write!(f, "the concurrency limit {} would be exceeded", printable(name))
             }
+            Self::PastAllowance { allowance: AllowanceKind::UserCeiling, name } => {
+                write!(f, "{} is at the ceiling that `condor_userprio` shows", printable(name))
+            }
+            Self::PastAllowance { allowance: AllowanceKind::RunningJobs, name } => {
+                write!(f, "{} runs as many jobs as its MAX_JOBS_RUNNING allows", printable(name))
+            }
+            Self::NodesClosed => f.write_str("every matching node is draining or closed"),
             Self::Unused { remaining_s } => {
                 write!(
                     f,
@@ -275,7 +284,7 @@ pub enum Barrier {
     },
     /// It lacks polder's rule.
     NotSetUp,
-    /// Its rule is of a version that this polder does not know.
+    /// Its rule is of another version than this polder's.
     UnknownRule {
         version: i64,
     },
@@ -300,6 +309,10 @@ pub enum Barrier {
     SetAside {
         remaining_s: Seconds,
     },
+    /// Other nodes failed soon after they were held.
+    OthersFailed {
+        remaining_s: Seconds,
+    },
 }
 
 impl fmt::Display for Barrier {
@@ -312,6 +325,12 @@ impl fmt::Display for Barrier {
             Self::NotSetUp => f.write_str("it lacks the config from `polder setup worker`"),
             Self::UnknownRule { version } => {
                 write!(f, "its rule is version {version}; install this `polder setup worker`")
+            }
+            Self::OthersFailed { remaining_s } => {
+                write!(
+                    f,
+                    "other nodes failed soon after they were held; the next try is in {remaining_s}"
+                )
             }
             Self::FixedSlots => f.write_str("its slots are static"),
             Self::Rented => f.write_str("it is rented"),

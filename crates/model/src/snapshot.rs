@@ -79,6 +79,12 @@ pub struct Node {
     /// Whether a hold can only close the whole node to narrow jobs, as on Slurm and PBS.
     #[serde(default)]
     pub closes_whole: bool,
+    /// Whether it is closed for its owner's sake, which is no failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_owner: bool,
+    /// When its daemon started, where it tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
 }
 
 impl Node {
@@ -236,6 +242,10 @@ pub struct Allowance {
 pub enum AllowanceKind {
     GroupQuota,
     ConcurrencyLimit,
+    /// The most that one user may have.
+    UserCeiling,
+    /// The most jobs that one queue may run.
+    RunningJobs,
 }
 
 /// What starting one job takes from an allowance.
@@ -271,6 +281,8 @@ pub enum NotDemandCause {
     Other,
     /// The batch system has a sleeping node for it, and wakes that by itself.
     LeftToWake,
+    /// Its expressions take more work than polder spends on one job or one owner.
+    TooCostly,
 }
 
 impl fmt::Display for NotDemand {
@@ -290,6 +302,7 @@ impl fmt::Display for NotDemandCause {
             Self::Limit => "kept back by a limit",
             Self::Reservation => "waiting for a reservation to begin or end",
             Self::Other => "waiting for something other than room",
+            Self::TooCostly => "whose expressions take too long to evaluate",
             Self::LeftToWake => "for which the batch system wakes a node itself",
         })
     }

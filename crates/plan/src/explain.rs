@@ -69,7 +69,8 @@ pub fn explain_node(
     }
     let matching = plan.outcomes.iter().rfind(|outcome| {
         let demand = &snapshot.demand[outcome.demand];
-        let is_wide = policy.holds.is_wide(demand.request) && outcome.fate != Fate::OrdinaryTurn;
+        let is_wide = policy.holds.is_wide(demand.request)
+            && !matches!(outcome.fate, Fate::OrdinaryTurn | Fate::NodesClosed);
         is_wide && demand.fits.contains(node.class)
     });
     matching.map_or(NodeVerdict::NoWideJobMatches, |it| NodeVerdict::NotChosen {

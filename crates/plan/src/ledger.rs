@@ -219,6 +219,7 @@ impl<'a> Ledger<'a> {
     /// Gives every job that is still unmet its fate.
     pub fn close(
         mut self,
+        nodes: &[Node],
         wide_fate: Fate,
         not_rented: &BTreeMap<usize, NotRented>,
     ) -> Vec<Outcome> {
@@ -228,8 +229,17 @@ impl<'a> Ledger<'a> {
         for demand in std::mem::take(&mut self.wide.order) {
             self.strike_rest(demand, wide_fate.clone());
         }
+        let open: NodeClasses =
+            nodes.iter().filter(|node| node.is_open()).map(|node| node.class).collect();
+        let closed: NodeClasses =
+            nodes.iter().filter(|node| !node.is_open()).map(|node| node.class).collect();
         for demand in std::mem::take(&mut self.narrow.order) {
-            self.strike_rest(demand, Fate::OrdinaryTurn);
+            let fits = &self.demand[demand].fits;
+            let is_shut_out = fits.intersects(&closed) && !fits.intersects(&open);
+            self.strike_rest(
+                demand,
+                if is_shut_out { Fate::NodesClosed } else { Fate::OrdinaryTurn },
+            );
         }
         self.outcomes.retain(|outcome| outcome.count > 0);
         for outcome in &mut self.outcomes {
@@ -262,7 +272,7 @@ fn is_late(fate: &Fate, within: Seconds) -> bool {
         Fate::OverLimit { .. } | Fate::CannotHold { .. } | Fate::NodesTaken | Fate::FloatPool => {
             true
         }
-        Fate::OrdinaryTurn | Fate::HoldsDisabled | Fate::Paused => true,
+        Fate::OrdinaryTurn | Fate::NodesClosed | Fate::HoldsDisabled | Fate::Paused => true,
         Fate::FreeRoom | Fate::BlockReady { .. } | Fate::Booting { .. } | Fate::Renting { .. } => {
             false
         }

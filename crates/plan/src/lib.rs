@@ -8,6 +8,7 @@ mod cloud;
 mod drain;
 mod explain;
 mod forecast;
+mod halt;
 mod holds;
 mod idle;
 mod ledger;
@@ -26,6 +27,7 @@ use cloud::Rentals;
 pub use cloud::{BudgetStatus, CloudStatus, RentalStatus, Spending, Usage};
 pub use explain::{NodeVerdict, Readiness, explain_node, readiness};
 pub use forecast::Forecasts;
+pub use halt::Halt;
 pub use holds::release_all;
 pub use idle::held_cores;
 use ledger::Ledger;
@@ -55,7 +57,7 @@ pub fn plan(
         rentals.note_misfits(&mut ledger);
         not_rented = rentals.finish(&ledger, &mut plan);
     }
-    plan.outcomes = ledger.close(unserved, &not_rented);
+    plan.outcomes = ledger.close(&snapshot.nodes, unserved, &not_rented);
     plan
 }
 
@@ -102,6 +104,8 @@ fn plan_farm<'a>(
     mut rentals: Option<&mut Rentals>,
 ) -> (Plan, Ledger<'a>, Fate) {
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
+    halt::watch_holds(scene, &mut plan.memory);
+    plan.halts.extend(plan.memory.watch.halt(scene.now));
     let unused = holds::review(scene, &mut plan.memory);
     let mut ledger = Ledger::open(scene, &plan.memory);
     let mut fleet = Fleet::new(scene, &mut plan.memory);
@@ -129,6 +133,8 @@ pub struct Plan {
     pub cloud: Option<CloudStatus>,
     /// The fate of every waiting job, sorted by demand.
     pub outcomes: Vec<Outcome>,
+    /// The levers that touch no more nodes, since others have failed.
+    pub halts: Vec<Halt>,
     /// What to remember once the decisions are carried out.
     pub memory: Memory,
 }

@@ -10,6 +10,7 @@ use polder_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{CloudMemory, Spending};
+use crate::halt::Watch;
 use crate::power::PowerMemory;
 
 /// A command may fail once by bad luck; a second failure in a row sets the node aside.
@@ -27,6 +28,7 @@ pub struct Memory {
     /// Recent releases, which the batch system may not show yet.
     pub(crate) released: BTreeMap<Name, Timestamp>,
     pub(crate) nodes_set_aside: BTreeMap<Name, BackOff>,
+    pub(crate) watch: Watch,
     pub(crate) demand_backed_off: Vec<DemandBackOff>,
     /// Since when each class of wide job has had free room, and not started.
     pub(crate) free_room_since: Vec<(JobClass, Timestamp)>,
@@ -40,6 +42,11 @@ impl Memory {
     /// The holds that may be in force, by node.
     pub fn holds(&self) -> impl Iterator<Item = (&Name, &Hold)> {
         self.holds.iter().map(|(node, held)| (node, &held.hold))
+    }
+
+    /// Whether its hold was released so lately that the node may still show it.
+    pub fn has_just_released(&self, node: &str) -> bool {
+        self.released.contains_key(node)
     }
 
     /// Notes that an action may not have taken effect, so that the next plan repeats it if it is
@@ -121,10 +128,11 @@ impl Memory {
         ours.find(|name| power.group_of(name).is_none() && !power.exclude.matches(name))
     }
 
-    /// To resume ends a release, so that a later pause is only a pause.
+    /// To resume ends a release, so that a later pause is only a pause. It ends a halt too.
     pub fn set_paused(&mut self, paused: bool) {
         self.paused = paused;
         if !paused {
+            self.watch = Watch::default();
             self.power.restoring = false;
             self.cloud_mut().releasing = false;
         }
@@ -150,7 +158,13 @@ impl Memory {
         // A failed release needs no note: it is repeated while the node shows the hold.
         let Some(held) = self.holds.get_mut(action.node()) else { return };
         match action {
-            Action::Hold { .. } if succeeded => held.failures = 0,
+            Action::Hold { node, hold } if succeeded => {
+                held.failures = 0;
+                held.awaited.get_or_insert((hold.until, now));
+                if !std::mem::replace(&mut held.was_placed, true) {
+                    self.watch.note_held(node, now);
+                }
+            }
             Action::Hold { node, .. } => {
                 held.in_doubt = true;
                 held.failures += 1;
@@ -172,6 +186,9 @@ pub(crate) struct Held {
     pub sent_at: Timestamp,
     pub in_doubt: bool,
     pub failures: u32,
+    pub was_placed: bool,
+    /// The end of the oldest rule that was placed and has not shown yet, and when it was placed.
+    pub awaited: Option<(Timestamp, Timestamp)>,
     /// When a job that it serves was last seen to wait or start.
     pub wanted_at: Timestamp,
     /// Since when a block has been free.

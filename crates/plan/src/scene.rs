@@ -141,8 +141,10 @@ pub(crate) fn barrier(
         return Some(Barrier::Excluded);
     }
     let set_aside = || memory.nodes_set_aside.get(&node.name)?.remaining(now);
+    let halted = || memory.watch.remaining(now).filter(|_| !memory.holds.contains_key(&node.name));
     node.barrier
         .clone()
         .or_else(|| node.fixed_slot.map(|_| Barrier::FixedSlots))
         .or_else(|| set_aside().map(|remaining_s| Barrier::SetAside { remaining_s }))
+        .or_else(|| halted().map(|remaining_s| Barrier::OthersFailed { remaining_s }))
 }

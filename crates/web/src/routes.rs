@@ -162,7 +162,9 @@ fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
                 Status::new(shown.report.clone(), true, Some(&board.journal()?), shown.now());
             as_json(&status.map_err(|error| error.to_string())?)
         }
-        "/v1/nodes" => as_json(&json!({ "nodes": shown.nodes })),
+        "/v1/nodes" => as_json(
+            &json!({ "nodes": shown.nodes, "stale": !shown.doubts().is_empty(), "seen_at": shown.report.seen_at }),
+        ),
         "/v1/history" => as_json(&history()?),
         "/v1/actions" => {
             let most = visit.number("count")?.unwrap_or(100).min(MAX_ACTIONS as usize) as u32;

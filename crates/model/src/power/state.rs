@@ -70,6 +70,8 @@ pub enum StaysAwake {
     FailedToWake {
         remaining_s: Seconds,
     },
+    /// Most of the machines that polder has called lately did not come up.
+    OthersFailedToWake,
     CannotWake {
         why: StaysAsleep,
     },
@@ -100,6 +102,7 @@ impl fmt::Display for StaysAwake {
         match self {
             Self::SiteSleeps => f.write_str("sleeping is left to the site's own tool"),
             Self::Wanted => f.write_str("waiting jobs fit it"),
+            Self::OthersFailedToWake => f.write_str("other machines that polder put to sleep have not woken"),
             Self::DrainedOrHeld => f.write_str("it is drained, held or closed"),
             Self::ClosedByAnother { owner } => {
                 let next_step = "if that one is gone, undo its drain by hand";

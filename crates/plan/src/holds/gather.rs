@@ -73,7 +73,7 @@ fn serve_one(
     let best = search
         .best(board, demand, |index| has_allowance(index) && board.is_untried(demand, index))
         .or_else(|| search.best(board, demand, |_| true))
-        .ok_or(Fate::NodesTaken)?;
+        .ok_or_else(|| no_node_left(board))?;
 
     if let Some((count, within_s)) = heirs.claim(board, demand, ledger.unmet(group), &best) {
         ledger.strike(group, count, Fate::Inherits { within_s });
@@ -91,6 +91,16 @@ fn serve_one(
         Fate::Gathering { node: board.node(best.node).name.clone(), ready_in_s: wait_s },
     );
     Ok(())
+}
+
+/// During a halt the nodes that are already held stay holdable, so they hide the cause.
+fn no_node_left(board: &Board) -> Fate {
+    let halt = board
+        .barriers
+        .iter()
+        .flatten()
+        .find(|barrier| matches!(barrier, Barrier::OthersFailed { .. }));
+    halt.map_or(Fate::NodesTaken, |barrier| Fate::CannotHold { barrier: barrier.clone() })
 }
 
 /// How many nodes of each class have each barrier.

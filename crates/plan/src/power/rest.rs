@@ -9,8 +9,11 @@ use polder_model::{
 
 use super::fleet::Fleet;
 use super::memory::Phase;
+use crate::halt::FEWEST_FAILURES;
 use crate::ledger::Ledger;
-use crate::{MachineStatus, Plan};
+use crate::{Halt, MachineStatus, Plan};
+
+const CALLS_COUNT_FOR: Seconds = Seconds::hours(1);
 
 impl Fleet<'_> {
     /// Adds the lever's decisions to the plan, and puts its memory back.
@@ -18,6 +21,7 @@ impl Fleet<'_> {
         self.note_offers(ledger);
         let mut spares = self.follow_up();
         let mut staying = vec![None; self.tracked.len()];
+        plan.halts.extend(self.halt());
         for index in self.idle_machines() {
             staying[index] = self.rest(index, ledger, plan, &mut spares);
         }
@@ -43,6 +47,17 @@ impl Fleet<'_> {
         self.memory.machines = names.zip(self.tracked).collect();
         plan.memory.power = self.memory;
         plan.decisions.append(&mut self.decisions);
+    }
+
+    /// Where most calls fail, each further machine that sleeps may be lost too.
+    fn halt(&self) -> Option<Halt> {
+        let machines = self.tracked.iter().zip(&self.scene.snapshot.machines);
+        let called =
+            machines.filter(|(it, _)| it.ordered_at.is_within(CALLS_COUNT_FOR, self.scene.now));
+        let awake = called.clone().filter(|(it, _)| it.phase == Phase::Awake).count();
+        let failed = called.filter(|(it, _)| it.is_given_up && it.slept_by_us);
+        let failed: Vec<_> = failed.map(|(_, machine)| machine.name.clone()).collect();
+        (failed.len() >= FEWEST_FAILURES && failed.len() > awake).then_some(Halt::Sleep { failed })
     }
 
     /// Stops counting on free room that the scheduler leaves unused.
@@ -194,6 +209,8 @@ impl Fleet<'_> {
             StaysAwake::Paused
         } else if self.is_stale() {
             StaysAwake::StaleData
+        } else if plan.halts.iter().any(|halt| matches!(halt, Halt::Sleep { .. })) {
+            StaysAwake::OthersFailedToWake
         } else if self.sleeps_left == 0 {
             StaysAwake::RateLimit
         } else {

@@ -5,6 +5,7 @@ mod checker;
 mod cloud;
 mod cloud_properties;
 mod forecasts;
+mod halts;
 mod holds;
 mod idle_limit;
 mod limits;

@@ -165,6 +165,8 @@ impl View {
             barrier: Some(barrier),
             hold: None,
             closes_whole: false,
+            has_owner: pc.has_owner,
+            started: None,
         }
     }
 

@@ -77,6 +77,8 @@ impl Farm<'_> {
                 .as_ref()
                 .map(|(owner, hold)| SeenHold { owner: owner.clone(), until: hold.until }),
             closes_whole: false,
+            has_owner: false,
+            started: None,
         }
     }
 
