@@ -123,8 +123,11 @@ fn slot(number: usize, is_asleep: bool, random: &mut ChaCha8Rng) -> Value {
         "Arch": "X86_64", "OpSys": "LINUX", "OpSysMajorVer": 8 + kind % 3, "HasFileTransfer": true,
     });
     let polder = json!({
-        "PolderRuleVersion": 1, "PolderOwner": "", "PolderSlotId": 1, "PolderHoldUntil": 0,
-        "PolderRuntimeConfig": true,
+        "PolderRuleVersion": 2, "PolderOwner": "", "PolderSlotId": 1, "PolderHoldUntil": 0,
+        "PolderWorker": format!("@node{number:05}.test"), "PolderFetchError": "", "PolderMustModify": false,
+        "PolderRequestCpus": expr("quantize(RequestCpus,{1})"),
+        "PolderRequestMemory": expr("quantize(RequestMemory,{128})"),
+        "PolderRequestDisk": expr("quantize(RequestDisk,{1024})"),
         "PolderClaimWorklife": expr(&format!("ifThenElse({HELD},0,1200)")),
         "NumDynamicSlots": jobs, "ChildCpus": vec![1; jobs], "ChildMemory": vec![2048; jobs],
         "ChildDisk": vec![2_000_896; jobs], "ChildGPUs": vec![0; jobs],

@@ -27,6 +27,10 @@ pub trait Adapter: Batch {
     /// Tests the tools, the daemons, polder's rights and the workers. It changes nothing.
     fn check(&mut self) -> Vec<Finding>;
 
+    /// For the loop, which can ask again: from now on, one daemon among several is waited for only
+    /// a little longer than it usually takes.
+    fn outpace_hanging_daemons(&mut self) {}
+
     /// The changes to nodes that [`Self::check`] saw, which will not lapse and which no loop is
     /// known to look after. `owner` is this installation, and `is_acting` whether its loop acts.
     fn leftovers(&self, _owner: Option<&str>, _is_acting: bool) -> Vec<Finding> {

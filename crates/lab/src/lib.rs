@@ -9,6 +9,7 @@
 //! Everything here panics on failure, as test fixtures do.
 
 mod cloud;
+mod nat;
 mod pbs;
 mod pool;
 mod root;
@@ -20,8 +21,11 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use cloud::{Dialect, FakeCloud, Faults, Vm};
+pub use nat::Nat;
 pub use pbs::{FakePbs, PbsFlavour, PbsJob, PbsNode, PbsState};
-pub use pool::{Pool, output_of};
+pub use pool::{
+    Pool, RIGHT_TO_DRAIN, SERVICE_ACCOUNT, SERVICE_TOOLS, SIGNING_KEY, as_service, output_of,
+};
 pub use root::{Unavailable, prepare_root};
 pub use sandbox::{is_inside, live, sandboxed};
 pub use services::{Kdc, MailServer, certificates, start_storage};

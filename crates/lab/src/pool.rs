@@ -1,4 +1,5 @@
-//! A small HTCondor pool on loopback. Core counts are pretended, so its jobs should only sleep.
+//! A small HTCondor pool on loopback, secured as sites do: a shared port, tokens only, and workers
+//! that hold no signing key. Core counts are pretended, so its jobs should only sleep.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,34 +19,69 @@ RUN = $(LOCAL_DIR)/run
 CONDOR_HOST = 127.0.0.1
 NETWORK_INTERFACE = 127.0.0.1
 ENABLE_IPV6 = false
-USE_SHARED_PORT = false
+USE_SHARED_PORT = true
+SHARED_PORT_PORT = 0
 CONDOR_DEVELOPERS = NONE
 CONDOR_DEVELOPERS_COLLECTOR = NONE
 UID_DOMAIN = test
 TRUST_UID_DOMAIN = true
 SEC_PASSWORD_DIRECTORY = $(LOCAL_DIR)
-SEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/pool-key
-# With family sessions, the collector refuses workers that another master started.
-SEC_USE_FAMILY_SESSION = false
+SEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/no-key
+TRUST_DOMAIN = pool.test
+SEC_TOKEN_DIRECTORY = /tmp/pool/tokens/$(USERNAME)
 SEC_DEFAULT_AUTHENTICATION = REQUIRED
-SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+SEC_DEFAULT_AUTHENTICATION_METHODS = IDTOKENS
+SEC_READ_AUTHENTICATION = OPTIONAL
 ALLOW_READ = *
 # A worker with a card of its own connects from another address than it advertises.
 ALLOW_WRITE = *@test, condor@*, execute-side@matchsession
 ALLOW_NEGOTIATOR = condor@*
-ALLOW_DAEMON = condor@*, root@test
+ALLOW_DAEMON = condor@*
 ALLOW_ADMINISTRATOR = $(ALLOW_DAEMON)
 BASE_CGROUP =
 ENABLE_KERNEL_TUNING = false
 UPDATE_INTERVAL = 5
 SCHEDD_INTERVAL = 2
 SCHEDD_MIN_INTERVAL = 1
-# Without family sessions, a schedd and a negotiator that call each other at once both wait 20 s.
+# A schedd and a negotiator that call each other at once may both wait 20 s.
 SCHEDD_SEND_RESCHEDULE = false
 PERIODIC_EXPR_INTERVAL = 2
 EVENT_LOG = $(LOG)/events
 EVENT_LOG_MAX_SIZE = 0
 ";
+
+/// The account that polder runs as. It is no administrator of the pool, nor of this host.
+pub const SERVICE_ACCOUNT: &str = "polder";
+/// HTCondor's tools, each of which runs as that account.
+pub const SERVICE_TOOLS: &str = "/tmp/pool/tools";
+/// For the central manager: the right that the manual lists for closing machines.
+pub const RIGHT_TO_DRAIN: &str =
+    "ALLOW_ADMINISTRATOR_COLLECTOR = $(ALLOW_ADMINISTRATOR), polder@test\n";
+/// Lets a host authenticate others.
+pub const SIGNING_KEY: &str = "SEC_TOKEN_POOL_SIGNING_KEY_FILE = /tmp/pool/tokens/POOL\n";
+
+/// Stands for the `sudo` through which a site lets polder's drivers switch machines.
+const AS_ROOT: [&str; 6] = ["/tmp/pool/as-root", "--reuid", "0", "--regid", "0", "--clear-groups"];
+/// Makes the signing key, each account's token, and what runs programs as another account.
+const PREPARE: &str = r#"
+set -e
+install -d -m 755 /tmp/pool /tmp/pool/tokens /tmp/pool/tools
+install -m 4755 /usr/bin/setpriv /tmp/pool/as-root
+cd /tmp/pool/tools
+printf '#!/bin/sh\nexec setpriv --reuid polder --regid polder --clear-groups "${0##*/}" "$@"\n' >run
+chmod 755 run
+for tool in /usr/bin/condor_* /usr/sbin/condor_*; do ln -s run "${tool##*/}"; done
+cd /tmp/pool/tokens
+umask 077
+head -c 48 /dev/urandom | base64 >POOL
+printf 'TRUST_DOMAIN = pool.test\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = %s/POOL\n' "$PWD" >config
+ln -s condor root
+for user in condor alice bob portal polder; do
+  mkdir $user
+  CONDOR_CONFIG=$PWD/config condor_token_create -identity $user@test >$user/token
+  [ $user = condor ] || chown -R $user $user
+done
+"#;
 
 const THIS_BOOT: &str = "include : $(LOCAL_DIR)/this_boot\n";
 
@@ -55,6 +91,9 @@ NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_MIN_INTERVAL = 1
 NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_UPDATE_INTERVAL = 5
+SHARED_PORT_PORT = 9618
+# The one right that the manual lists for holds.
+ALLOW_DAEMON_COLLECTOR = $(ALLOW_DAEMON), polder@test
 ";
 
 const WORKER: &str = "\
@@ -62,6 +101,7 @@ DAEMON_LIST = MASTER STARTD
 STARTER_LIST = STARTER
 RUNBENCHMARKS = false
 POLLING_INTERVAL = 1
+POLDER_FETCH_INTERVAL = 3
 # The real console is outside the sandbox. A device's name is taken to lie in /dev.
 CONSOLE_DEVICES = ..$(LOCAL_DIR)/keyboard
 ";
@@ -93,7 +133,7 @@ const START: &str = r#"
 kill -0 "$(cat "$1/run/master.pid" 2>/dev/null)" 2>/dev/null && exit 0
 printf '%s\n' "$2" >"$1/this_boot"
 export CONDOR_CONFIG="$1/condor_config"
-setsid condor_master -pidfile "$1/run/master.pid" </dev/null >/dev/null 2>&1 || exit
+setsid $(cat "$1/enter" 2>/dev/null) condor_master -pidfile "$1/run/master.pid" </dev/null >/dev/null 2>&1 || exit
 until [ -s "$1/run/master.pid" ]; do sleep 0.1; done
 "#;
 
@@ -108,7 +148,8 @@ impl Pool {
     pub fn start(extra_config: &str) -> Pool {
         assert!(crate::is_inside(), "a pool may only run inside polder_lab::live");
         let pool = Pool { submissions: AtomicU32::new(0), cards: AtomicU32::new(0) };
-        pool.add_host("central", &format!("{CENTRAL}{extra_config}"));
+        output_of(Command::new("sh").args(["-c", PREPARE]));
+        pool.add_host("central", &format!("{CENTRAL}{SIGNING_KEY}{extra_config}"));
         wait_for("the schedd to register", 90, || {
             !pool.lines(&["condor_status", "-schedd", "-af", "Name"]).is_empty()
         });
@@ -137,6 +178,22 @@ impl Pool {
         self.run(&["ip", "address", "add", &format!("{address}/32"), "dev", &card]);
         self.run(&["ip", "link", "set", &card, "up"]);
         format!("NETWORK_INTERFACE = {address}\n")
+    }
+
+    /// Adds to a host's config, and has its master reconfigure all its daemons.
+    pub fn reconfigure(&self, name: &str, config: &str) {
+        let folder = self.host_folder(name);
+        let earlier = fs::read_to_string(folder.join("condor_config")).expect("the host exists");
+        fs::write(folder.join("condor_config"), format!("{earlier}\n{config}\n"))
+            .expect("it is writable");
+        let master = fs::read_to_string(folder.join("run/master.pid")).expect("the master runs");
+        self.run(&["kill", "-HUP", master.trim()]);
+    }
+
+    /// How often a worker's startd has been reconfigured.
+    pub fn reconfigurations(&self, name: &str) -> usize {
+        let log = fs::read_to_string(self.host_folder(name).join("log/StartLog"));
+        log.expect("the startd keeps a log").matches("Got SIGHUP").count()
     }
 
     /// Makes a worker see a key pressed now.
@@ -182,13 +239,20 @@ impl Pool {
 
     fn script(&self, text: &str, host: &str) -> Vec<String> {
         let folder = self.host_folder(host).display().to_string();
-        ["/bin/sh", "-c", text, "lab", &folder].map(str::to_owned).into()
+        AS_ROOT
+            .into_iter()
+            .chain(["/bin/sh", "-c", text, "lab", &folder])
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Starts a further schedd, named `NAME.test`.
     pub fn add_schedd(&self, name: &str, extra_config: &str) {
         let daemons = "DAEMON_LIST = MASTER SCHEDD";
-        self.add_host(name, &format!("{daemons}\nNETWORK_HOSTNAME = {name}.test\n{extra_config}"));
+        self.add_host(
+            name,
+            &format!("{daemons}\n{SIGNING_KEY}NETWORK_HOSTNAME = {name}.test\n{extra_config}"),
+        );
         let full_name = format!("{name}.test");
         wait_for("the schedd to register", 90, || {
             self.lines(&["condor_status", "-schedd", "-af", "Name"]).contains(&full_name)
@@ -200,7 +264,7 @@ impl Pool {
         let collector = format!("COLLECTOR_HOST = 127.0.0.1:{port}\n");
         self.add_host(
             name,
-            &format!("{CENTRAL}DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR\n{collector}"),
+            &format!("{CENTRAL}{SIGNING_KEY}DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR\nSHARED_PORT_PORT = {port}\n{collector}"),
         );
         collector
     }
@@ -250,10 +314,7 @@ impl Pool {
 
     /// A command that runs as an ordinary user.
     pub fn command_as(&self, user: &str, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new("setpriv");
-        command.args(["--reuid", user, "--regid", user, "--init-groups"]).arg(program);
-        command.env("HOME", format!("/home/{user}")).env("USER", user);
-        command
+        as_account(user, program)
     }
 
     /// Runs a tool that must succeed, and returns what it printed.
@@ -301,6 +362,18 @@ impl Pool {
         fs::write(&file, text).expect("the host's folder is writable");
         self.start_again(name, "");
     }
+}
+
+/// A command that runs as polder's own account.
+pub fn as_service(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    as_account(SERVICE_ACCOUNT, program)
+}
+
+fn as_account(user: &str, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new("setpriv");
+    command.args(["--reuid", user, "--regid", user, "--init-groups"]).arg(program);
+    command.env("HOME", format!("/home/{user}")).env("USER", user);
+    command
 }
 
 fn run_script(arguments: &[String]) {

@@ -28,7 +28,7 @@ const EMULATORS: [&str; 11] = [
     "google-api-python-client==2.204.1",
 ];
 pub(crate) const PYTHON_PACKAGES: &str = "usr/local/lib/python3.13/dist-packages";
-const ADD_USERS: &str = r#"--customize-hook=chroot "$1" sh -c "for user in alice bob portal \
+const ADD_USERS: &str = r#"--customize-hook=chroot "$1" sh -c "for user in alice bob portal polder \
     slot1 slot2 slot3 slot4 slot5 slot6 slot7 slot8; do useradd -m \$user; done""#;
 /// slurmdbd fails at its first query with Debian 13's MariaDB client library, and works with this.
 pub(crate) const OLDER_MARIADB_LIBRARY: &str = "/opt/debian-12/usr/lib/*/libmariadb.so.3";
@@ -66,7 +66,7 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
         ));
     }
     let stamp = root.join(STAMP);
-    let contents = format!("{PACKAGES} {}", EMULATORS.join(" "));
+    let contents = format!("{PACKAGES} {ADD_USERS} {}", EMULATORS.join(" "));
     match std::fs::read_to_string(&stamp) {
         Ok(found) if found == contents => return Ok(()),
         Err(_) if !root.exists() => {}

@@ -226,7 +226,10 @@ impl Batch for Cluster {
 
     fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<BatchError> {
         self.is_upheld &= std::mem::replace(&mut self.is_paused, is_paused) == is_paused;
-        if self.last.hosts.is_empty() && self.system.holds_last() {
+        if self.last.hosts.is_empty()
+            && self.system.holds_last()
+            && self.observe(SystemClock.now()).is_err()
+        {
             return vec![failed("the nodes cannot be listed, so some may still be held")];
         }
         let failures = if self.is_upheld { Vec::new() } else { self.enforce(owner) };

@@ -215,6 +215,8 @@ fn add_host(
         barrier,
         hold,
         closes_whole: true,
+        has_owner: false,
+        started: None,
     });
 }
 

@@ -1,120 +1,123 @@
-//! Carries out holds, releases and vacates.
+//! Carries out actions, each by its lever, and vacates jobs.
 
 use std::collections::BTreeMap;
 
 use polder_classad::quote;
 use polder_control::{BatchError, Outcome, failed};
-use polder_model::{Action, Hold, Lever, Name, SeenHold};
+use polder_model::{Action, Lever, Name};
 use polder_process::in_parallel;
 
-use super::power::{self, Levers};
-use super::slots::{self, Contact};
+use super::holds::Seen;
+use super::power::Levers;
 use super::tools::{Daemon, Tools};
-use super::{HtCondor, attributes, cloud, rule, schedds};
+use super::{HtCondor, attributes, cloud, schedds, slots};
 
 pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
-    let is_rented = |action: &&Action| action.lever() == Lever::Cloud;
-    let (rented, own): (Vec<_>, Vec<_>) = actions.iter().partition(is_rented);
-    let mut of_own =
-        apply_to_farm(pool, owner, &own.into_iter().cloned().collect::<Vec<_>>()).into_iter();
-    let of_rented = pool.cloud.as_ref().map(|it| cloud::apply(it, &pool.tools, owner, &rented));
+    let of = |lever| actions.iter().filter(|action| action.lever() == lever).collect::<Vec<_>>();
+    // Holds go first, as they wait for no worker.
+    let mut of_holds = apply_to_nodes(pool, owner, &of(Lever::Holds)).into_iter();
+    let mut of_machines = apply_to_machines(pool, owner, &of(Lever::Power)).into_iter();
+    let of_rented =
+        pool.cloud.as_ref().map(|cloud| cloud::apply(cloud, &pool.tools, owner, &of(Lever::Cloud)));
     let mut of_rented = of_rented.unwrap_or_default().into_iter();
-    let outcomes =
-        actions.iter().map(|it| if is_rented(&it) { of_rented.next() } else { of_own.next() });
-    outcomes.map(|it| it.unwrap_or_else(|| Err(failed("the config has no cloud")))).collect()
+    let outcome = |action: &Action| {
+        let outcome = match action.lever() {
+            Lever::Holds => of_holds.next(),
+            Lever::Power => of_machines.next(),
+            Lever::Cloud => of_rented.next(),
+        };
+        outcome
+            .unwrap_or_else(|| Err(failed(format!("{:?} is not a managed machine", action.node()))))
+    };
+    actions.iter().map(outcome).collect()
 }
 
-fn apply_to_farm(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
+fn apply_to_nodes(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
     if let Err(error) = find_strangers(pool, actions) {
         return vec![Err(error); actions.len()];
     }
-    if let Some(power) = &mut pool.power {
-        power.prepare(&pool.tools, actions, &mut pool.pending_notices);
-    }
+    let is_vacate = |action: &Action| matches!(action, Action::Vacate { .. });
+    let changes: Vec<_> = actions.iter().copied().filter(|action| !is_vacate(action)).collect();
+    let seen = Seen { contacts: &pool.contacts, at: pool.last_seen };
+    let mut of_changes = pool.holds.apply(&pool.tools, seen, owner, &changes).into_iter();
+    let noted: Vec<_> = actions
+        .iter()
+        .map(|action| (*action, (!is_vacate(action)).then(|| of_changes.next()).flatten()))
+        .collect();
     let pool = &*pool;
-    let levers = pool.power.as_ref().map(|power| Levers::new(power, &pool.tools, owner));
-    // The nodes of one machine share its settings, so they take turns.
-    let mut by_startd = BTreeMap::<_, Vec<_>>::new();
-    for (position, action) in actions.iter().enumerate() {
-        let startd = pool.contacts.get(action.node()).map(|contact| &contact.startd);
-        let machine = (startd.is_none() && power::is_for_machine(action)).then(|| action.node());
-        by_startd.entry((startd, machine)).or_default().push((position, action));
-    }
-    let queues: Vec<_> = by_startd.into_values().collect();
+    in_turn(
+        &noted,
+        |(action, _)| action.node(),
+        |(action, outcome)| match (action, outcome) {
+            (Action::Vacate { node, job_ids }, _) => {
+                let contact = pool
+                    .contacts
+                    .get(node)
+                    .ok_or_else(|| failed(format!("the collector does not list {node:?}")))?;
+                let schedds = schedds::list(&pool.tools)?;
+                job_ids
+                    .iter()
+                    .try_for_each(|job| vacate(&pool.tools, &schedds, &contact.startd, job))
+            }
+            (_, outcome) => outcome.clone().unwrap_or_else(|| Err(failed("no outcome"))),
+        },
+    )
+}
+
+fn apply_to_machines(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+    let Some(power) = pool.power.as_mut().filter(|_| !actions.is_empty()) else {
+        return Vec::new();
+    };
+    power.prepare(&pool.tools, actions, &mut pool.pending_notices);
+    let levers = Levers::new(power, &pool.tools, owner);
+    in_turn(actions, |action| action.node(), |action| levers.carry_out(action))
+}
+
+/// Does the work of different nodes side by side, and that of each in order up to its first failure.
+fn in_turn<T: Sync>(
+    items: &[T],
+    node_of: impl Fn(&T) -> &Name,
+    work: impl Fn(&T) -> Outcome + Sync,
+) -> Vec<Outcome> {
+    let mut by_node = BTreeMap::<_, Vec<_>>::new();
+    items
+        .iter()
+        .enumerate()
+        .for_each(|item| by_node.entry(node_of(item.1)).or_default().push(item));
+    let queues: Vec<_> = by_node.into_values().collect();
     let outcomes = in_parallel(&queues, |queue| {
-        let mut failures = BTreeMap::<&Name, BatchError>::new();
-        let in_turn = queue.iter().map(|(position, action)| {
-            let outcome = match failures.get(action.node()) {
+        let mut failure = None::<BatchError>;
+        let outcomes = queue.iter().map(|(position, item)| {
+            let outcome = match &failure {
                 Some(BatchError { kind, message }) => Err(BatchError {
                     kind: *kind,
                     message: format!("not tried, after an earlier failure: {message}"),
                 }),
-                None => carry_out(pool, levers.as_ref(), owner, action).inspect_err(|error| {
-                    failures.insert(action.node(), error.clone());
-                }),
+                None => work(item).inspect_err(|error| failure = Some(error.clone())),
             };
             (*position, outcome)
         });
-        in_turn.collect::<Vec<_>>()
+        outcomes.collect::<Vec<_>>()
     });
     outcomes.into_iter().flatten().collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 /// Asks the collector, where actions come before any observation or name a node that it lacked.
-fn find_strangers(pool: &mut HtCondor, actions: &[Action]) -> Outcome {
+fn find_strangers(pool: &mut HtCondor, actions: &[&Action]) -> Outcome {
     let is_first_look = pool.contacts.is_empty();
-    let mut on_nodes = actions.iter().filter(|action| !power::is_for_machine(action));
+    let mut on_nodes = actions.iter().filter(|action| !matches!(action, Action::Release { .. }));
     if on_nodes.any(|action| !pool.contacts.contains_key(action.node())) {
         let query = pool.tools.status(["-constraint", slots::NOT_DYNAMIC]);
         match query.only(attributes::SLOT_IDENTITY).ads() {
-            Ok(answer) => pool.contacts.extend(slots::contacts(answer.ads)),
+            Ok(answer) => {
+                pool.contacts.extend(slots::contacts(answer.ads));
+                pool.holds.follow(Seen { contacts: &pool.contacts, at: pool.last_seen });
+            }
             Err(error) if is_first_look => return Err(error),
             Err(_) => {}
         }
     }
     Ok(())
-}
-
-fn carry_out(pool: &HtCondor, levers: Option<&Levers>, owner: &str, action: &Action) -> Outcome {
-    let node = action.node();
-    if let Some(levers) = levers.filter(|_| power::is_for_machine(action)) {
-        return levers.carry_out(action);
-    }
-    let contact = pool.contacts.get(node).ok_or_else(|| {
-        failed(format!("the collector does not list {node:?}; any hold on it lapses by itself"))
-    })?;
-    let other_holder = contact.machine_hold.as_ref().filter(|hold| *hold.owner != *owner);
-    match (action, other_holder) {
-        (Action::Hold { .. }, Some(SeenHold { owner, until })) if *until > pool.last_seen => {
-            Err(failed(format!("another manager, {owner:?}, holds {node:?} until {until}")))
-        }
-        (Action::Hold { hold, .. }, _) => place(&pool.tools, contact, owner, hold),
-        (Action::Release { .. }, Some(hold)) if hold.until > pool.last_seen => Ok(()),
-        (Action::Release { .. }, _) => set(&pool.tools, &contact.startd, &rule::RELEASE),
-        (Action::Vacate { job_ids: jobs, .. }, _) => {
-            let schedds = schedds::list(&pool.tools)?;
-            jobs.iter().try_for_each(|job| vacate(&pool.tools, &schedds, &contact.startd, job))
-        }
-        _ => Err(failed(format!("{node:?} is not a managed machine"))),
-    }
-}
-
-fn place(tools: &Tools, contact: &Contact, owner: &str, hold: &Hold) -> Outcome {
-    let settings = rule::settings(owner, contact.slot_id, hold).ok_or_else(|| {
-        failed(format!(
-            "the name {owner:?} cannot be put on a hold; use up to 128 letters, digits and _-.+:/@"
-        ))
-    })?;
-    set(tools, &contact.startd, &settings.each_ref().map(String::as_str))
-}
-
-pub(super) fn set(tools: &Tools, startd: &Daemon, settings: &[&str]) -> Outcome {
-    // The tool sends the settings in order, and stops at the first that is refused.
-    let call = tools.at(startd, "condor_config_val")?.args(["-startd", "-rset"]);
-    call.args(settings.iter().copied())
-        .confirm("Successfully set", settings.len())
-        .map_err(|error| BatchError { message: format!("{error}; run `polder check`"), ..error })?;
-    tools.at(startd, "condor_reconfig")?.args(["-startd"]).confirm("Sent", 1)
 }
 
 /// Vacates `SCHEDD#12.3#TIME`. The schedd itself checks that the job agreed to that, and that it
@@ -141,6 +144,8 @@ fn vacate(tools: &Tools, schedds: &[schedds::Schedd], startd: &Daemon, id: &str)
     if query.only(["ClusterId", "ProcId"]).ads()?.ads.is_empty() {
         return Ok(());
     }
-    let message = format!("{error}; polder's user must be in QUEUE_SUPER_USERS on {name:?}");
+    let message = format!(
+        "{error}; polder's user must be in QUEUE_SUPER_USERS on {name:?}; run `polder check`"
+    );
     Err(BatchError { message, ..error })
 }

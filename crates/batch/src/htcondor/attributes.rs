@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use polder_classad::{Ad, Scope};
 
-use super::{jobs, running};
+use super::{jobs, request, running};
 
 /// In lower case.
 pub(super) type Names = BTreeSet<String>;
@@ -15,7 +15,7 @@ const MAX_NAMES: usize = 1000;
 const MAX_NAME_BYTES: usize = 100;
 
 /// Enough to name the nodes and reach them.
-pub(super) const SLOT_IDENTITY: [&str; 16] = [
+pub(super) const SLOT_IDENTITY: [&str; 21] = [
     "Name",
     "MyAddress",
     "SlotID",
@@ -32,10 +32,15 @@ pub(super) const SLOT_IDENTITY: [&str; 16] = [
     "PolderOwner",
     "PolderSlotId",
     "PolderHoldUntil",
+    "PolderRuleVersion",
+    "PolderWorker",
+    "PolderRequestCpus",
+    "PolderRequestMemory",
+    "PolderRequestDisk",
 ];
 
 /// What decides whether a node can be held.
-pub(super) const SLOT_CONDITION: [&str; 15] = [
+pub(super) const SLOT_CONDITION: [&str; 16] = [
     "State",
     "Offline",
     "Draining",
@@ -47,9 +52,10 @@ pub(super) const SLOT_CONDITION: [&str; 15] = [
     "Start",
     "WithinResourceLimits",
     "SlotWeight",
-    "PolderRuleVersion",
+    "DaemonStartTime",
     "PolderClaimWorklife",
-    "PolderRuntimeConfig",
+    "PolderFetchError",
+    "PolderMustModify",
     "ChildJobStart",
 ];
 
@@ -134,7 +140,7 @@ impl Wanted {
     pub fn revised(&self, slots: &[Ad], sleepers: &[Ad], jobs: &[&Ad]) -> Wanted {
         let always = self.always.clone();
         let mut next = Wanted { slots: always.clone(), always, ..Wanted::default() };
-        for slot in slots.iter().chain(sleepers) {
+        for slot in slots.chunk_by(Ad::is_shaped_like).map(|alike| &alike[0]).chain(sleepers) {
             follow(slot, slot_roots(&self.jobs.other), &mut next.slots);
         }
         let lacks_starts =
@@ -146,8 +152,9 @@ impl Wanted {
         let resources = next.slots.other.iter().filter_map(|name| name.strip_prefix("request"));
         next.slots.own.extend(resources.map(|resource| format!("totalslot{resource}")));
         let mut by_job: Vec<_> = jobs
-            .iter()
-            .map(|job| {
+            .chunk_by(|a, b| a.is_shaped_like(b))
+            .map(|alike| {
+                let job = alike[0];
                 let mut named = Named::default();
                 follow(job, job_roots(&next.slots.other), &mut named);
                 // A schedd adds to a group what its own expressions name. Asking for that would
@@ -227,8 +234,15 @@ impl Wanted {
 }
 
 fn slot_roots(named_by_jobs: &Names) -> impl Iterator<Item = &str> {
-    let own = ["Requirements", "Start", "WithinResourceLimits", "SlotWeight"];
-    own.into_iter().chain(named_by_jobs.iter().map(String::as_str))
+    let own = [
+        "Requirements",
+        "Start",
+        "WithinResourceLimits",
+        "SlotWeight",
+        "PartitionableSlot",
+        request::MUST_ROUND,
+    ];
+    own.into_iter().chain(request::ROUNDING).chain(named_by_jobs.iter().map(String::as_str))
 }
 
 fn job_roots(named_by_slots: &Names) -> impl Iterator<Item = &str> {

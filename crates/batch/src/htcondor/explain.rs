@@ -1,8 +1,10 @@
 //! Finds one job, and the clauses that keep it from nodes.
 
-use polder_classad::{Ad, MatchTable, Side};
+use std::collections::BTreeSet;
+
+use polder_classad::{Ad, Refusal, Side, refusals};
 use polder_control::{BatchError, failed};
-use polder_model::{Megabytes, Name, NotDemandCause, Resources, Timestamp, count};
+use polder_model::{Megabytes, Name, NotDemandCause, Resources, count};
 use polder_process::in_parallel;
 
 use super::ads::Fields;
@@ -93,6 +95,11 @@ fn find(tools: &Tools, schedd: &Daemon, id: &JobId) -> Result<Option<Ad>, BatchE
 fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
     let (evidence, now) = (&pool.evidence, pool.last_seen);
     let is_factory = jobs::is_factory(job);
+    let too_costly = || {
+        let detail =
+            Some("polder does nothing for it, though HTCondor may still start it".to_owned());
+        JobState::NotDemand { cause: NotDemandCause::TooCostly, detail }
+    };
     let cause = match jobs::status(job) {
         _ if is_factory && jobs::is_paused(job) => Some(NotDemandCause::Held),
         jobs::IDLE | jobs::HELD => jobs::why_not_demand(job, now),
@@ -110,10 +117,18 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
         return JobState::NotDemand { cause, detail };
     }
     let (nodes, sizes) = (&evidence.slots[..evidence.nodes], &evidence.sizes[..evidence.nodes]);
+    let mut budget = jobs::budget(std::slice::from_ref(job));
+    let Some(refusals_of_nodes) = refusals(job, nodes, now.0) else { return too_costly() };
     let sleepers = pool.power.as_ref().map(|power| power.sleepers_for(job, &pool.wanted, now));
     let (sleepers, sleeper_sizes) = sleepers.unwrap_or_default();
-    let requests: Vec<_> =
-        nodes.iter().chain(&sleepers).map(|it| request::of(job, Some(it), now.0)).collect();
+    let request_on =
+        |slot| request::from_values(job, |name| budget.eval(0, job, name, Some(slot), now.0));
+    let requests: Vec<_> = nodes.iter().chain(&sleepers).map(request_on).collect();
+    let Some(refusals_of_sleepers) =
+        refusals(job, &sleepers, now.0).filter(|_| !budget.is_spent(0))
+    else {
+        return too_costly();
+    };
     if let Some(Err(name)) = requests.first().filter(|_| requests.iter().all(Result::is_err)) {
         let detail = job.get(name).map(|expr| format!("{name} = {}", short(&expr.to_string())));
         return JobState::NotDemand { cause: NotDemandCause::BadRequest, detail };
@@ -129,52 +144,97 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
     });
     let requests: Vec<_> = requests.into_iter().map(Result::unwrap_or_default).collect();
     let (of_nodes, of_sleepers) = requests.split_at(nodes.len());
-    let (matching_nodes, mut ruled_out) = judge(job, of_nodes, nodes, sizes, now);
-    let (matching_sleepers, causes) = judge(job, of_sleepers, &sleepers, &sleeper_sizes, now);
+    let (matching_nodes, mut ruled_out) =
+        judge(refusals_of_nodes, of_nodes, sizes, &evidence.closed);
+    let (matching_sleepers, causes) = judge(refusals_of_sleepers, of_sleepers, &sleeper_sizes, &[]);
     ruled_out.extend(causes.into_iter().map(|cause| RuledOut { asleep: true, ..cause }));
     let (nodes, sleepers) = (nodes.len(), sleepers.len());
     JobState::Waiting { demand, nodes, matching_nodes, sleepers, matching_sleepers, ruled_out }
 }
 
+/// One thing that keeps the job from some nodes.
+struct Obstacle {
+    nodes: BTreeSet<usize>,
+    /// What it is, and what follows that where it stands alone.
+    what: String,
+    detail: String,
+}
+
+/// How many nodes would take the job, and what keeps it from the others.
 fn judge(
-    job: &Ad,
+    mut refusals: Vec<Refusal>,
     requests: &[Resources],
-    slots: &[Ad],
     sizes: &[Resources],
-    now: Timestamp,
+    closed: &[usize],
 ) -> (usize, Vec<RuledOut>) {
-    let table = MatchTable::new(std::slice::from_ref(job), slots, now.0);
-    let takes = |node: &usize| table.matches(0, *node) && requests[*node].fits_in(sizes[*node]);
-    let matching = (0..slots.len()).filter(takes).count();
-    let mut refusals = table.refusals(0);
-    let mut ruled_out = Vec::new();
+    let mut unfit: BTreeSet<usize> =
+        refusals.iter().flat_map(|refusal| refusal.slots.iter().copied()).collect();
+    let mut obstacles = Vec::new();
     for (resource, attribute) in request::ATTRIBUTES.into_iter().enumerate() {
         if let Some(shortage) = shortage(resource, requests, sizes) {
             // Both sides have a clause that says the same without the figures.
-            refusals.retain(|it| !(it.slots <= shortage.nodes && it.clause.contains(attribute)));
-            ruled_out.push(shortage);
+            refusals.retain(|it| {
+                !(it.slots.is_subset(&shortage.nodes) && it.clause.contains(attribute))
+            });
+            unfit.extend(&shortage.nodes);
+            obstacles.push(shortage);
         }
     }
-    ruled_out.extend(refusals.into_iter().take(MAX_CLAUSES).map(|refusal| {
+    obstacles.extend(refusals.into_iter().take(MAX_CLAUSES).map(|refusal| {
         let whose = if refusal.side == Side::Job { "the job's" } else { "the node's" };
-        let why = format!("{whose} clause {}", short(&refusal.clause));
-        RuledOut { nodes: refusal.slots, asleep: false, why }
+        let detail = match &refusal.undefined[..] {
+            [] => String::new(),
+            [name] => format!(", in which {} is undefined", short(name)),
+            names => format!(", in which {} are undefined", short(&names.join(", "))),
+        };
+        Obstacle {
+            nodes: refusal.slots,
+            what: format!("{whose} clause {}", short(&refusal.clause)),
+            detail,
+        }
     }));
-    ruled_out.sort_by_key(|cause| std::cmp::Reverse(cause.nodes));
-    (matching, ruled_out)
+    obstacles.sort_by_key(|obstacle| std::cmp::Reverse(obstacle.nodes.len()));
+    let conflict = conflict(&obstacles, sizes.len());
+    let nodes: BTreeSet<_> = closed.iter().copied().filter(|node| !unfit.contains(node)).collect();
+    let matching = sizes.len() - unfit.len() - nodes.len();
+    let what = "a drain, a shutdown or its owner".to_owned();
+    obstacles.extend((!nodes.is_empty()).then_some(Obstacle {
+        nodes,
+        what,
+        detail: String::new(),
+    }));
+    let alone = obstacles.into_iter().map(|it| (it.nodes.len(), it.what + &it.detail));
+    let all = conflict.map(|why| (sizes.len(), why)).into_iter().chain(alone);
+    (matching, all.map(|(nodes, why)| RuledOut { nodes, asleep: false, why }).collect())
+}
+
+/// Two obstacles that rule out every node together, where none does alone.
+fn conflict(obstacles: &[Obstacle], nodes: usize) -> Option<String> {
+    obstacles.first().filter(|largest| largest.nodes.len() < nodes)?;
+    let mut pairs = obstacles
+        .iter()
+        .enumerate()
+        .flat_map(|(at, first)| obstacles[at + 1..].iter().map(move |second| (first, second)));
+    let (first, second) =
+        pairs.find(|(first, second)| first.nodes.union(&second.nodes).count() == nodes)?;
+    Some(format!(
+        "a conflict between {} and {}: some pass each, but none passes both",
+        first.what, second.what
+    ))
 }
 
 /// `resource` is a position in [`Resources::amounts`].
-fn shortage(resource: usize, requests: &[Resources], sizes: &[Resources]) -> Option<RuledOut> {
+fn shortage(resource: usize, requests: &[Resources], sizes: &[Resources]) -> Option<Obstacle> {
     let amounts =
         sizes.iter().zip(requests).map(|it| [it.0, it.1].map(|it| it.amounts()[resource]));
-    let too_small: Vec<_> = amounts.filter(|[has, asks]| has < asks).collect();
+    let (nodes, too_small): (_, Vec<_>) =
+        amounts.enumerate().filter(|(_, [has, asks])| has < asks).unzip();
     let [has, asks] = too_small.iter().max()?.map(|amount| match resource {
         0 => count(amount, "core"),
         3 => count(amount, "GPU"),
         _ => Megabytes(amount.into()).to_string(),
     });
-    let name = ["cores", "memory", "disk", "GPUs"][resource];
-    let why = format!("{name}: the job asks for {asks}, and the largest of them has {has}");
-    Some(RuledOut { nodes: too_small.len(), asleep: false, why })
+    let what = ["cores", "memory", "disk", "GPUs"][resource].to_owned();
+    let detail = format!(": the job asks for {asks}, and the largest of them has {has}");
+    Some(Obstacle { nodes, what, detail })
 }

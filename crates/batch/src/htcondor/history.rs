@@ -32,9 +32,12 @@ pub(super) fn finished_jobs(
     pool: &mut HtCondor,
     since: Timestamp,
 ) -> Result<Vec<FinishedJob>, BatchError> {
-    let schedds = schedds::list(&pool.tools)?;
+    let mut schedds = schedds::list(&pool.tools)?;
+    schedds.retain(|schedd| schedd.guests.is_none());
     let answers = in_parallel(&schedds, |schedd| {
-        left_since(&pool.tools, &schedd.daemon, since, "JobStatus == 4", &ATTRIBUTES)
+        // A long history takes its time, so a schedd that hangs is found out by a quick question.
+        pool.tools.queue(&schedd.daemon)?.args(["-limit", "1"]).only(["ClusterId"]).ads()?;
+        left_since(&pool.tools.patient(), &schedd.daemon, since, "JobStatus == 4", &ATTRIBUTES)
     });
     if let Some(Err(error)) = answers.first().filter(|_| answers.iter().all(Result::is_err)) {
         return Err(error.clone());

@@ -1,9 +1,9 @@
 //! Sorts a queue's ads into groups of waiting jobs, and jobs that capacity would not start.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
 
-use polder_classad::Ad;
+use polder_classad::{Ad, Budget, Expr, Value};
 use polder_model::{Name, NotDemandCause, Timestamp};
 
 use super::ads::Fields;
@@ -44,6 +44,7 @@ pub(super) struct Factory {
 pub(super) struct Queue {
     pub groups: Vec<Group>,
     pub not_demand: BTreeMap<NotDemandCause, u64>,
+    pub costly_owners: BTreeSet<Name>,
 }
 
 impl Queue {
@@ -51,7 +52,16 @@ impl Queue {
     pub fn add(&mut self, schedd: &Name, ads: &[Ad], wanted: &Wanted, now: Timestamp) {
         let mut alike = HashMap::<String, Vec<&Ad>>::new();
         let mut factories = BTreeMap::<_, Vec<&Ad>>::new();
-        for ad in ads {
+        let mut budget = budget(ads);
+        for (position, ad) in ads.iter().enumerate() {
+            if is_too_costly(&mut budget, position, ad, now) {
+                let count = if is_group(ad) { ad.amount("JobCount") } else { 1 };
+                self.set_aside_as_too_costly(
+                    ad,
+                    if matches!(status(ad), IDLE | HELD) { count } else { 0 },
+                );
+                continue;
+            }
             if is_group(ad) {
                 let ids = ad.text("JobIds").unwrap_or_default().to_string();
                 self.add_jobs(group(schedd, ad, ids, ad.amount("JobCount")), now);
@@ -80,6 +90,13 @@ impl Queue {
     pub fn set_aside(&mut self, cause: NotDemandCause, count: u64) {
         let total = self.not_demand.entry(cause).or_default();
         *total = total.saturating_add(count);
+    }
+
+    pub fn set_aside_as_too_costly(&mut self, job: &Ad, count: u64) {
+        if count > 0 {
+            self.set_aside(NotDemandCause::TooCostly, count);
+            self.costly_owners.insert(owner(job).unwrap_or("nobody").into());
+        }
     }
 
     fn add_jobs(&mut self, jobs: Group, now: Timestamp) {
@@ -116,6 +133,35 @@ impl Queue {
         let factory = Some(Factory { cluster, room });
         self.add_jobs(Group { factory, ..group(schedd, &ad, ids, total - next) }, now);
     }
+}
+
+/// The work that these jobs may cause in one pass over them.
+pub(super) fn budget(jobs: &[Ad]) -> Budget {
+    Budget::new(jobs.iter().map(owner))
+}
+
+fn owner(job: &Ad) -> Option<&str> {
+    job.get("Owner").and_then(Expr::as_literal).and_then(Value::as_str)
+}
+
+/// Tries every attribute on its own, so that they can be read later without a budget.
+pub(super) fn is_too_costly(
+    budget: &mut Budget,
+    position: usize,
+    job: &Ad,
+    now: Timestamp,
+) -> bool {
+    let computed = job.iter().filter(|(_, expr)| expr.as_literal().is_none());
+    for (name, _) in computed.filter(|(name, _)| !name.eq_ignore_ascii_case("Requirements")) {
+        budget.eval(position, job, name, None, now.0);
+    }
+    budget.is_spent(position)
+}
+
+/// The name under which the negotiator accounts for the job, in lower case and without a domain.
+pub(super) fn submitter(job: &Ad) -> String {
+    let name = job.text("AccountingGroup").filter(|group| !group.is_empty());
+    name.or_else(|| job.text("Owner")).unwrap_or_default().to_lowercase()
 }
 
 fn group(schedd: &Name, ad: &Ad, ids: String, count: u64) -> Group {

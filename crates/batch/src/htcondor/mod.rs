@@ -4,13 +4,16 @@ mod ads;
 mod allowances;
 mod apply;
 mod attributes;
+mod call;
 mod check;
 mod class;
 mod cloud;
 mod dates;
 mod defrag;
+mod empty;
 mod explain;
 mod history;
+mod holds;
 mod jobs;
 mod observe;
 mod power;
@@ -22,8 +25,11 @@ mod schedd_config;
 mod schedds;
 mod sections;
 mod settings;
+mod shapes;
+mod slot_cache;
 mod slots;
 mod starts;
+mod static_slots;
 mod tools;
 mod view;
 
@@ -33,8 +39,8 @@ use std::sync::atomic::AtomicBool;
 
 use polder_control::{Batch, BatchError, Remembered};
 use polder_model::{
-    Action, CloudPolicy, FinishedJob, ListedMachine, Mistake, Name, PowerPolicy, Snapshot,
-    Timestamp,
+    Action, CloudPolicy, FinishedJob, Hold, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy,
+    Seconds, Snapshot, Timestamp,
 };
 
 pub use self::cloud::{Enroller, check_templates, cloud_config};
@@ -50,9 +56,12 @@ use crate::{Adapter, Finding, JobFacts};
 /// One pool.
 pub struct HtCondor {
     tools: tools::Tools,
+    holds: holds::Holds,
+    vacates: bool,
     wanted: attributes::Wanted,
+    slots: slot_cache::SlotCache,
     roster: schedds::Roster,
-    limits: allowances::LimitCache,
+    knobs: allowances::Knobs,
     dates: dates::Dates,
     starts: starts::Starts,
     pending_notices: crate::notices::Notices,
@@ -84,9 +93,12 @@ impl HtCondor {
     pub fn new(settings: Settings, stop: Arc<AtomicBool>) -> Self {
         Self {
             tools: tools::Tools::new(settings, stop),
+            holds: Default::default(),
+            vacates: false,
             wanted: Default::default(),
+            slots: Default::default(),
             roster: Default::default(),
-            limits: Default::default(),
+            knobs: Default::default(),
             dates: Default::default(),
             starts: Default::default(),
             pending_notices: Default::default(),
@@ -96,6 +108,13 @@ impl HtCondor {
             power: None,
             cloud: None,
         }
+    }
+
+    /// `interval` is the loop's, within which workers are to fetch a new hold.
+    pub fn with_holds(mut self, policy: &HoldPolicy, interval: Seconds) -> Self {
+        self.holds.interval = policy.is_enabled().then_some(interval);
+        self.vacates = policy.is_enabled() && policy.fill_with_preemptable;
+        self
     }
 
     /// Also manages the machines that the policy selects. `listed` are those of its inventory files.
@@ -130,7 +149,11 @@ impl Adapter for HtCondor {
     }
 
     fn check(&mut self) -> Vec<Finding> {
-        check::check(&self.tools, self.power.as_ref(), self.cloud.as_ref())
+        check::check(self)
+    }
+
+    fn outpace_hanging_daemons(&mut self) {
+        self.tools.outpace_hanging_daemons();
     }
 }
 
@@ -141,6 +164,15 @@ impl Batch for HtCondor {
 
     fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
         apply::apply(self, owner, actions)
+    }
+
+    fn adopt_holds(&mut self, owner: &str, holds: Vec<(Name, Hold)>) {
+        self.holds.adopt(owner, holds);
+    }
+
+    fn uphold(&mut self, owner: &str, _is_paused: bool) -> Vec<BatchError> {
+        let seen = holds::Seen { contacts: &self.contacts, at: self.last_seen };
+        self.holds.uphold(&self.tools, seen, owner).err().into_iter().collect()
     }
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {

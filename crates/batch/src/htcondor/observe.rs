@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use polder_classad::{Ad, Ads};
 use polder_control::{BatchError, BatchErrorKind};
-use polder_model::{Gap, Seconds, Snapshot, Timestamp};
+use polder_model::{Gap, Seconds, Snapshot, Timestamp, printable};
 use polder_process::in_parallel;
 
 use super::ads::Fields;
@@ -12,8 +12,9 @@ use super::attributes::Wanted;
 use super::jobs::Queue;
 use super::power::Power;
 use super::schedds::{self, Schedd};
+use super::slot_cache::SlotCache;
 use super::tools::Tools;
-use super::{HtCondor, allowances, running, slots, view};
+use super::{HtCondor, allowances, empty, holds, running, slots, view};
 use crate::notices::Notices;
 
 /// Each round follows one more step of attributes that name others. The next cycle goes on.
@@ -27,12 +28,14 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
     let templates = pool.cloud.as_ref().map(|cloud| &cloud.ads[..]).unwrap_or_default();
     let (slots, answers) = read_both_sides(
         tools,
+        &mut pool.slots,
         &listed,
         pool.power.as_ref(),
         templates,
         &mut pool.wanted,
         &mut notices,
     )?;
+    tools.ensure_not_stopped()?;
     notices.unreadable("slot", &slots.problems);
     let mut slots = slots.ads;
     add_gpu_properties(tools, &pool.wanted, &mut slots)?;
@@ -44,11 +47,19 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
     let mut queue = Queue::default();
     for (schedd, answer) in listed.iter().zip(&answers) {
         gaps.extend(schedd.gap(answer));
-        if let Ok(answer) = answer {
-            notices.unreadable("job", &answer.problems);
-            queue.add(&schedd.daemon.name, &answer.ads, &pool.wanted, now);
+        match answer {
+            Ok(answer) => {
+                notices.unreadable("job", &answer.problems);
+                queue.add(&schedd.daemon.name, &answer.ads, &pool.wanted, now);
+            }
+            Err(_) if schedd.guests.is_some() => notices.add(format!(
+                "jobs flock in from {}, whose queue cannot be read, so polder does nothing for them; run `polder check`",
+                printable(&schedds::source(&schedd.daemon.name))
+            )),
+            Err(_) => {}
         }
     }
+    tools.ensure_not_stopped()?;
     pool.dates.fill_in(tools, &listed, &mut queue.groups);
     let mut offered = pool.power.as_ref().map(|it| it.offered(&pool.wanted)).unwrap_or_default();
     pool.cloud.iter().for_each(|cloud| cloud.offer(&mut offered));
@@ -58,7 +69,8 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
         power.complete(&mut view);
         gaps.extend(power.ask_standing(tools, &listed, &mut view));
     }
-    if let Err(error) = allowances::charge(tools, &mut pool.limits, &mut view, &mut notices) {
+    if let Err(error) = allowances::charge(tools, &listed, &mut pool.knobs, &mut view, &mut notices)
+    {
         gaps.push(Gap::NoAnswer { source: "the collector".into(), error: error.message });
     }
     // This is the last call, so it fails too if any before it was cut short by a stop.
@@ -67,21 +79,21 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
         _ => Ok(None),
     })?;
     (pool.last_seen, pool.contacts, pool.evidence) = (now, view.contacts, view.evidence);
+    pool.holds.follow(holds::Seen { contacts: &pool.contacts, at: now });
     Ok(Snapshot { match_period, gaps, notices: notices.into_list(), ..view.snapshot })
 }
 
 /// Asks each side again until it has given all that any expression names.
 pub(super) fn read_both_sides(
     tools: &Tools,
+    cache: &mut SlotCache,
     listed: &[Schedd],
     power: Option<&Power>,
     templates: &[Ad],
     wanted: &mut Wanted,
     notices: &mut Notices,
 ) -> Result<(Ads, Vec<Result<Ads, BatchError>>), BatchError> {
-    let read_slots = |wanted: &Wanted| {
-        tools.status(["-constraint", slots::NOT_DYNAMIC]).only(wanted.of_slots()).ads()
-    };
+    let mut read_slots = |wanted: &Wanted| cache.read(tools, wanted.of_slots());
     let mut asked = wanted.clone();
     let mut slots = read_slots(&asked)?;
     let mut answers = in_parallel(listed, |schedd| schedd.read(tools, &asked));
@@ -143,7 +155,7 @@ fn add_gpu_properties(tools: &Tools, wanted: &Wanted, slots: &mut [Ad]) -> Resul
     let whole = tools.status(["-constraint", &constraint]).ads()?.ads;
     let whole: HashMap<_, _> = whole.iter().map(|slot| (slot.text("Name"), slot)).collect();
     for slot in slots {
-        let gpus = whole.get(&slot.text("Name")).into_iter().flat_map(|it| slots::gpu_ads(it));
+        let gpus = whole.get(&slot.text("Name")).into_iter().flat_map(|it| empty::gpu_ads(it));
         gpus.for_each(|(name, properties)| slot.insert(name, properties.clone()));
     }
     Ok(())

@@ -2,59 +2,88 @@
 //! [`Hold::admits`].
 
 use polder_classad::Ad;
-use polder_model::{Backfill, Hold, Resources, Threshold};
+use polder_control::{BatchError, failed};
+use polder_model::{Backfill, Hold, Name, Resources, Threshold};
 
 use super::ads::Fields;
 use super::attributes::reaches;
-use super::class;
+use super::{class, request};
 
-pub(super) const VERSION: i64 = 1;
+pub(super) const VERSION: i64 = 2;
 
 /// Every slot's ad repeats the expression, so a long one would weigh on the collector.
 const MAX_ADMIT_BYTES: usize = 8192;
 const MAX_TEXT_BYTES: usize = 128;
 
-// Requests as a startd rounds them by default, which is how the planner sees them too.
 pub(super) const CORES: &str = "quantize(TARGET.RequestCpus, {1})";
-const MEMORY: &str = "quantize(TARGET.RequestMemory, {128})";
-const DISK: &str = "quantize(TARGET.RequestDisk, {1024})";
+/// Cores, memory and disk as the startd rounds them, which is how the planner sees them too.
+const ROUNDED: Requests =
+    ["MY.PolderRequestCpus", "MY.PolderRequestMemory", "MY.PolderRequestDisk"];
+const UNROUNDED: Requests = ["TARGET.RequestCpus", "TARGET.RequestMemory", "TARGET.RequestDisk"];
 const GPUS: &str = "(TARGET.RequestGPUs ?: 0)";
 const FREE_GPUS: &str = "(MY.GPUs ?: 0)";
 
+type Requests = [&'static str; 3];
+
 /// The config that lets polder hold a worker, to be appended to the worker's own.
 pub fn worker_config() -> String {
-    include_str!("worker.conf").to_owned()
+    let script = include_str!("fetch_holds.sh").lines().skip(1).filter(|line| !line.is_empty());
+    let script: String = script.map(|line| format!("  {line}\n")).collect();
+    include_str!("worker.conf").replace("{script}", &script)
 }
 
-/// The settings that end a hold, the deadline first.
-pub(super) const RELEASE: [&str; 3] =
-    ["PolderHoldUntil = 0", "PolderAdmit = true", "PolderOwner = \"\""];
+/// A slot that has this version of the rule.
+#[derive(Clone)]
+pub(super) struct Slot {
+    /// The name under which its machine fetches holds.
+    pub worker: Name,
+    id: i64,
+    requests: Requests,
+}
 
-/// Every setting of a hold, since a startd forgets them when it restarts. The deadline comes last,
-/// so that a hold that is cut short is never in force. `None` if `owner` is not safe to send.
-pub(super) fn settings(owner: &str, slot_id: i64, hold: &Hold) -> Option<[String; 5]> {
-    Some([
-        format!("PolderOwner = {}", literal(owner)?),
-        format!("PolderSlotId = {slot_id}"),
+impl Slot {
+    pub fn of(slot: &Ad) -> Option<Self> {
+        let worker =
+            slot.text("PolderWorker").filter(|_| slot.int("PolderRuleVersion") == Some(VERSION))?;
+        let requests = if request::can_slot_round(slot) { ROUNDED } else { UNROUNDED };
+        Some(Self { worker, id: slot.int("SlotID").unwrap_or(1), requests })
+    }
+}
+
+pub(super) fn owner_literal(owner: &str) -> Result<String, BatchError> {
+    literal(owner).ok_or_else(|| {
+        failed(format!(
+            "the name {owner:?} cannot be put on a hold; use up to 128 letters, digits and _-.+:/@"
+        ))
+    })
+}
+
+/// The attributes that a held slot gets.
+pub(super) fn settings(owner: &str, slot: &Slot, hold: &Hold) -> Result<[String; 5], BatchError> {
+    Ok([
+        format!("PolderOwner = {}", owner_literal(owner)?),
+        format!("PolderSlotId = {}", slot.id),
         format!("PolderInBlock = {}", is_wide(hold.wide, ["MY.Cpus", "MY.Memory", FREE_GPUS])),
-        format!("PolderAdmit = {}", admit(hold)),
+        format!("PolderAdmit = {}", admit(hold, slot.requests)),
         format!("PolderHoldUntil = {}", hold.until.0),
     ])
 }
 
-fn admit(hold: &Hold) -> String {
-    let wide = is_wide(hold.wide, [CORES, MEMORY, GPUS]);
-    let (block_is_free, leaves_reserve) = (is_free(hold.block), leaves(hold.reserve));
+fn admit(hold: &Hold, requests @ [cores, memory, _]: Requests) -> String {
+    let wide = is_wide(hold.wide, [cores, memory, GPUS]);
+    let (block_is_free, leaves_reserve) = (is_free(hold.block), leaves(hold.reserve, requests));
     let mut fillers = Vec::new();
     if hold.fill_with_preemptable {
         fillers.push("TARGET.PolderPreemptable =?= true".to_owned());
     }
     // A class that is left out only loses its backfill.
     let mut room = MAX_ADMIT_BYTES - 1024;
-    fillers.extend(hold.backfill.iter().filter_map(backfills).take_while(|clause| {
-        room = room.saturating_sub(clause.len() + " || ".len());
-        room > 0
-    }));
+    fillers.extend(hold.backfill.iter().filter_map(|rule| backfills(rule, cores)).take_while(
+        |clause| {
+            room = room.saturating_sub(clause.len() + " || ".len());
+            room > 0
+        },
+    ));
     let mut others = match (hold.exclusive, hold.max_closed_cores) {
         (false, _) => leaves_reserve,
         (true, None) => format!("!({block_is_free}) && {leaves_reserve}"),
@@ -100,7 +129,7 @@ fn at_least(bounds: &[(&str, u64)]) -> String {
     if conditions.is_empty() { "true".to_owned() } else { conditions.join(" && ") }
 }
 
-fn leaves(reserve: Resources) -> String {
+fn leaves(reserve: Resources, [cores, memory, disk]: Requests) -> String {
     let plus = |request: &str, kept: u64| match kept {
         0 => request.to_owned(),
         _ => format!("{request} + {kept}"),
@@ -112,9 +141,9 @@ fn leaves(reserve: Resources) -> String {
     format!(
         "{} <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
          && {} <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) && {} <= MY.Disk && {gpus}",
-        plus(CORES, reserve.cores.into()),
-        plus(MEMORY, reserve.memory_mib.into()),
-        plus(DISK, kibibytes(reserve)),
+        plus(cores, reserve.cores.into()),
+        plus(memory, reserve.memory_mib.into()),
+        plus(disk, kibibytes(reserve)),
     )
 }
 
@@ -122,14 +151,14 @@ fn kibibytes(size: Resources) -> u64 {
     u64::from(size.disk_mib) * 1024
 }
 
-fn backfills(rule: &Backfill) -> Option<String> {
+fn backfills(rule: &Backfill, cores: &str) -> Option<String> {
     let class = &rule.class;
     let is = |attribute: &str, text: &str| {
         Some(format!("(TARGET.{attribute} ?: \"\") =?= {}", literal(text)?))
     };
     let groups = class::accounting_groups(class).into_iter().map(|it| is("AccountingGroup", &it));
     Some(format!(
-        "{} && {} && ({}) && {CORES} == {} && MY.Cpus >= {}",
+        "{} && {} && ({}) && {cores} == {} && MY.Cpus >= {}",
         is("Owner", &class.owner)?,
         is("JobBatchName", &class.batch)?,
         groups.collect::<Option<Vec<_>>>()?.join(" || "),
@@ -138,8 +167,8 @@ fn backfills(rule: &Backfill) -> Option<String> {
     ))
 }
 
-/// Text in quotes, if it is known to stay text in a config value. A startd expands macros there
-/// even inside quotes, and exits, killing its jobs, on one such as `$INT(Step)`.
+/// Text in quotes, if it is known to stay text on its way to a startd: in a record, through a
+/// shell, and in a config value, where a macro such as `$INT(Step)` would end the startd.
 pub(super) fn literal(text: &str) -> Option<String> {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || " _-.+:/@,=".contains(c);
     (text.len() <= MAX_TEXT_BYTES && text.chars().all(is_safe)).then(|| format!("\"{text}\""))
@@ -153,18 +182,15 @@ pub(super) enum Flaw {
     NotInStart,
     NotInClaimWorklife,
     NoRollUp,
-    RuntimeConfigOff,
 }
 
 /// What the slot's own attributes say is wrong. [`is_in_start`] and [`is_in_claim_worklife`] cost
 /// more, and are asked once for each kind of slot.
 pub(super) fn advertised_flaw(slot: &Ad) -> Option<Flaw> {
-    let runtime_config = slot.value("PolderRuntimeConfig").as_bool();
     match slot.int("PolderRuleVersion") {
         None => Some(Flaw::Missing),
         Some(version) if version != VERSION => Some(Flaw::Version(version)),
-        _ if runtime_config == Some(false) => Some(Flaw::RuntimeConfigOff),
-        _ if runtime_config.is_some() && slot.get("ChildJobStart").is_none() => {
+        _ if slot.get("PolderWorker").is_some() && slot.get("ChildJobStart").is_none() => {
             Some(Flaw::NoRollUp)
         }
         _ => None,
@@ -190,7 +216,10 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::htcondor::request;
+
+    fn worker() -> Slot {
+        Slot { worker: "@n1".into(), id: 1, requests: ROUNDED }
+    }
 
     fn often_zero(end: u32) -> impl Strategy<Value = u32> {
         prop_oneof![1 => Just(0), 4 => 0..end]
@@ -267,13 +296,17 @@ mod tests {
     /// The slot that a startd makes from the shipped config, these settings and its children.
     fn slot(hold: &Hold, free: Resources, children: &[Resources]) -> Ad {
         let config = worker_config();
-        let settings = settings("polder", 1, hold).expect("a safe owner");
+        let settings = settings("polder", &worker(), hold).expect("a safe owner");
         let mut slot = Ad::new();
         let fixed = config.lines().filter(|line| line.starts_with("PolderBlock"));
         for line in fixed.chain(settings.iter().map(String::as_str)) {
             let (name, text) = line.split_once(" = ").expect("a setting");
             slot.insert(name, Expr::parse(text).expect("an expression"));
         }
+        request::ROUNDING
+            .iter()
+            .zip(&*request::USUAL_ROUNDING)
+            .for_each(|(name, usual)| slot.insert(name, usual.clone()));
         let sized = |size: Resources| {
             let mut ad = slot.clone();
             ad.insert_value("Cpus", i64::from(size.cores));
@@ -318,8 +351,8 @@ mod tests {
         fn no_text_brings_a_macro_or_an_escape(owner in "\\PC{0,4}", batch in "[ -~\n]{0,12}") {
             let class = JobClass { owner: owner.into(), batch: batch.into(), ..Default::default() };
             let backfill = vec![Backfill { class, leave_cores: 0 }];
-            let text = admit(&Hold { backfill, ..Default::default() });
-            prop_assert!(text.is_ascii() && !text.contains(['$', '\\', '\n', '#']), "{}", text);
+            let text = admit(&Hold { backfill, ..Default::default() }, ROUNDED);
+            prop_assert!(text.is_ascii() && !text.contains(['$', '\\', '\n', '#', ';', '`']), "{}", text);
             prop_assert!(Expr::parse(&text).is_ok());
         }
     }
@@ -329,17 +362,17 @@ mod tests {
         let (wide, cores) = (Threshold::from_cores(8), Resources::new(8, 0));
         let hold =
             Hold { wide, block: cores, reserve: cores, exclusive: true, ..Default::default() };
-        let [_, _, in_block, admit, _] = settings("polder", 1, &hold).unwrap();
+        let [_, _, in_block, admit, _] = settings("polder", &worker(), &hold).unwrap();
         assert_eq!(in_block, "PolderInBlock = MY.Cpus >= 8");
         assert_eq!(
             admit,
             "PolderAdmit = ifThenElse(TARGET.RequestCpus >= 0, \
-             quantize(TARGET.RequestCpus, {1}) >= 8 || !(MY.Cpus >= 8) \
-             && quantize(TARGET.RequestCpus, {1}) + 8 \
+             MY.PolderRequestCpus >= 8 || !(MY.Cpus >= 8) \
+             && MY.PolderRequestCpus + 8 \
              <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
-             && quantize(TARGET.RequestMemory, {128}) \
+             && MY.PolderRequestMemory \
              <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) \
-             && quantize(TARGET.RequestDisk, {1024}) <= MY.Disk \
+             && MY.PolderRequestDisk <= MY.Disk \
              && (TARGET.RequestGPUs ?: 0) <= (MY.GPUs ?: 0), false)"
         );
     }
@@ -353,7 +386,10 @@ mod tests {
         let most = Resources { cores: !0, memory_mib: !0, disk_mib: !0, gpus: !0 };
         let hold = Hold { backfill: backfill.collect(), ..Default::default() };
         let hold = Hold { exclusive: true, max_closed_cores: Some(u32::MAX), ..hold };
-        let text = admit(&Hold { block: most, reserve: most, fill_with_preemptable: true, ..hold });
+        let text = admit(
+            &Hold { block: most, reserve: most, fill_with_preemptable: true, ..hold },
+            ROUNDED,
+        );
         assert!(text.len() <= MAX_ADMIT_BYTES, "{}", text.len());
         assert!(text.contains("\"b0\"") && text.contains("\"b30\"") && !text.contains("\"b999\""));
     }

@@ -1,7 +1,7 @@
 //! Turns slot ads into nodes, and into the ads that those would have if empty and not held.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Mutex, PoisonError};
 
 use polder_classad::{Ad, Expr, Value};
 use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp};
@@ -9,37 +9,20 @@ use polder_process::{in_parallel, shares};
 
 use super::ads::Fields;
 use super::rule::{self, Flaw};
-use super::running;
 use super::tools::Daemon;
+use super::{check, empty, running, static_slots};
 use crate::job_classes::JobClasses;
+use crate::notices::{Notices, short};
 
 pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
 
 /// A tenth of a hold's default life. An ad's trip to the collector can take some seconds.
 pub(super) const MAX_CLOCK_SKEW: Seconds = Seconds(60);
 
-const NODES_WORTH_A_THREAD: usize = 250;
+pub(super) const CANNOT_FETCH: &str = "it cannot fetch holds from the collector";
+pub(super) const SHARES_NAME: &str = "another startd has the same PolderWorker";
 
-/// What a slot's ad has only while a job is there. A job's own expressions name some of these.
-const OF_ITS_JOB: [&str; 17] = [
-    "AccountingGroup",
-    "ConcurrencyLimits",
-    "CpusUsage",
-    "DiskUsage",
-    "ExecutableSize",
-    "GlobalJobId",
-    "ImageSize",
-    "JobBatchName",
-    "JobId",
-    "JobStart",
-    "JobUniverse",
-    "MemoryUsage",
-    "NiceUser",
-    "PolderPreemptable",
-    "RemoteOwner",
-    "RemoteUser",
-    "ResidentSetSize",
-];
+const NODES_WORTH_A_THREAD: usize = 250;
 
 /// A node, and what the adapter keeps beside it.
 pub(super) struct Worker {
@@ -54,7 +37,8 @@ pub(super) struct Worker {
 #[derive(Clone)]
 pub(super) struct Contact {
     pub startd: Daemon,
-    pub slot_id: i64,
+    /// Absent without the present rule.
+    pub slot: Option<rule::Slot>,
     /// The hold on any slot of this machine.
     pub machine_hold: Option<SeenHold>,
 }
@@ -98,7 +82,36 @@ pub(super) fn workers(ads: Vec<Ad>, classes: &mut JobClasses, now: Timestamp) ->
         }
         all.append(&mut workers);
     }
+    bar_namesakes(&mut all);
     all
+}
+
+/// Each would take the other's hold too.
+fn bar_namesakes(workers: &mut [Worker]) {
+    let mut startds = HashMap::<Name, BTreeSet<Name>>::new();
+    for Contact { startd, slot, .. } in workers.iter().map(|worker| &worker.contact) {
+        slot.iter().for_each(|slot| {
+            _ = startds.entry(slot.worker.clone()).or_default().insert(startd.name.clone())
+        });
+    }
+    for Worker { node, contact, .. } in workers {
+        if contact.slot.as_ref().is_some_and(|slot| startds[&slot.worker].len() > 1) {
+            node.barrier.get_or_insert(Barrier::Unholdable { reason: SHARES_NAME.into() });
+        }
+    }
+}
+
+pub(super) fn notice_old_rules(workers: &[Worker], notices: &mut Notices) {
+    let is_old = |worker: &&Worker| matches!(worker.flaw, Some(Flaw::Version(..rule::VERSION)));
+    let names: Vec<_> =
+        workers.iter().filter(is_old).map(|worker| worker.node.name.clone()).collect();
+    if !names.is_empty() {
+        notices.add(format!(
+            "the file from an older `polder setup worker` is on {}, which cannot be held; {}",
+            check::nodes(&names),
+            check::REPLACE_RULE
+        ));
+    }
 }
 
 pub(super) fn contacts(ads: Vec<Ad>) -> impl Iterator<Item = (Name, Contact)> {
@@ -159,8 +172,9 @@ fn split(startd: Name, mut slots: Vec<Ad>) -> Vec<Parts> {
         }
     }
     // In this order the largest partitionable slot comes first.
+    let kinds: Vec<_> = kinds.into_values().rev().flat_map(static_slots::by_start).collect();
     let is_alone = kinds.len() == 1;
-    let parts = kinds.into_values().rev().enumerate().map(|(rank, slots)| Parts {
+    let parts = kinds.into_iter().enumerate().map(|(rank, slots)| Parts {
         name: slots[0].text("Name").filter(|_| !is_alone).unwrap_or_else(|| startd.clone()),
         startd: startd.clone(),
         dynamic_slots: dynamic.remove(&slots[0].int("SlotID")).unwrap_or_default(),
@@ -176,7 +190,7 @@ fn contact(parts: &Parts) -> Contact {
     let owner = || slot.text("PolderOwner").unwrap_or_default();
     Contact {
         startd: Daemon::new(parts.startd.clone(), slot),
-        slot_id: slot.int("SlotID").unwrap_or(1),
+        slot: rule::Slot::of(slot),
         machine_hold: until.map(|until| SeenHold { owner: owner(), until }),
     }
 }
@@ -188,11 +202,14 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
         slot.insert_value("Disk", 1 << 40);
     }
     let slot = &parts.slots[0];
-    let is_held_slot = slot.int("PolderSlotId").is_none_or(|id| id == contact.slot_id);
+    let is_held_slot =
+        slot.int("PolderSlotId").is_none_or(|id| id == slot.int("SlotID").unwrap_or(1));
     let mut node = Node {
         name: parts.name.clone(),
         hold: contact.machine_hold.clone().filter(|_| is_held_slot),
         barrier: closure(&parts.slots),
+        has_owner: slot.text_is("State", "Owner"),
+        started: slot.time("DaemonStartTime"),
         ..Node::default()
     };
     let is_partitionable = slot.is_true("PartitionableSlot");
@@ -226,8 +243,13 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
 
     let skew = slot.time("MyCurrentTime").zip(slot.time("LastHeardFrom")).map(|it| it.0 - it.1);
     let skew = skew.map(|skew| Seconds(skew.0.saturating_abs())).filter(|it| *it > MAX_CLOCK_SKEW);
+    // A fetch may fail once, as while the collector restarts, and the hold then stays.
+    let deafness = slot
+        .text("PolderFetchError")
+        .filter(|error| !error.is_empty() && node.holder(now).is_none());
     let advertised_flaw = rule::advertised_flaw(slot);
-    let empty_slot = emptied(parts.slots.swap_remove(0), node.fixed_slot.unwrap_or(node.total));
+    let empty_slot =
+        empty::emptied(parts.slots.swap_remove(0), node.fixed_slot.unwrap_or(node.total));
     // A drain replaces START for its duration.
     let flaw = advertised_flaw
         .or_else(|| (node.is_open() && !rule::is_in_start(&empty_slot)).then_some(Flaw::NotInStart))
@@ -238,7 +260,10 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
         _ if parts.is_secondary => Some(Barrier::SecondarySlot),
         Some(Flaw::Version(version)) => Some(Barrier::UnknownRule { version }),
         Some(_) => Some(Barrier::NotSetUp),
-        None => skew.map(|by_s| Barrier::ClockIsOff { by_s }),
+        None => skew.map(|by_s| Barrier::ClockIsOff { by_s }).or_else(|| {
+            let reason = format!("{CANNOT_FETCH}: {}", short(&deafness?));
+            Some(Barrier::Unholdable { reason: reason.into() })
+        }),
     });
     Worker { node, contact, empty_slot, flaw }
 }
@@ -277,66 +302,4 @@ fn total(slot: &Ad) -> Resources {
         total => total,
     };
     running::size(std::array::from_fn(total).each_ref())
-}
-
-/// Shared between all slots, so that matching sees at once that they agree.
-static WHEN_EMPTY: LazyLock<Ad> = LazyLock::new(|| {
-    let text = r#"[ State = "Unclaimed"; Activity = "Idle"; NumDynamicSlots = 0; Draining = false;
-        PolderHoldUntil = 0; PolderAdmit = true; CondorLoadAvg = 0.0 ]"#;
-    Ad::parse(text).expect("the ad is valid")
-});
-static NO_CHILDREN: LazyLock<Expr> = LazyLock::new(|| Value::List([].into()).into());
-
-pub(super) fn emptied(mut slot: Ad, size: Resources) -> Ad {
-    let is_closed = slot.is_true("Draining") || refuses_all(&slot);
-    let mut changes = Vec::new();
-    for (name, expr) in slot.iter() {
-        let after = |prefix: &str| {
-            let (start, rest) = name.split_at_checked(prefix.len())?;
-            start.eq_ignore_ascii_case(prefix).then_some(rest)
-        };
-        if after("Child").is_some() {
-            changes.push((name.to_owned(), NO_CHILDREN.clone()));
-        } else if let Some(empty) = WHEN_EMPTY.get(name) {
-            changes.push((name.to_owned(), empty.clone()));
-        } else if let Some(resource) = after("TotalSlot").filter(|it| slot.get(it).is_some()) {
-            let whole = running::number(&slot.value(name));
-            let whole = whole.map_or_else(|| expr.clone(), |it| Value::Int(it).into());
-            changes.push((resource.to_owned(), whole));
-        }
-    }
-    for (name, expr) in changes {
-        slot.insert(&name, expr);
-    }
-    if slot.get("TotalSlotCpus").is_none() {
-        slot.insert_value("Cpus", i64::from(size.cores));
-        slot.insert_value("Memory", i64::from(size.memory_mib));
-        slot.insert_value("Disk", i64::from(size.disk_mib) * 1024);
-    }
-    for name in OF_ITS_JOB {
-        slot.remove(name);
-    }
-    if size.gpus > 0 {
-        free_gpus(&mut slot);
-    }
-    if is_closed {
-        let parts = ["Start", "WithinResourceLimits"].map(|it| slot.get(it).map_or("true", |_| it));
-        slot.insert("Requirements", Expr::parse(&parts.join(" && ")).expect("two names"));
-    }
-    slot
-}
-
-/// `AvailableGPUs` lists only the unused ones, but each of the slot's GPUs has an ad in its ad.
-fn free_gpus(slot: &mut Ad) {
-    let gpus: Vec<_> = gpu_ads(slot).map(|(name, _)| slot.value(name)).collect();
-    if !gpus.is_empty() {
-        slot.insert_value("AvailableGPUs", Value::List(gpus.into()));
-    }
-}
-
-pub(super) fn gpu_ads(slot: &Ad) -> impl Iterator<Item = (&str, &Expr)> {
-    slot.iter().filter(|(name, _)| {
-        name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("GPUs_"))
-            && slot.value(name).as_ad().is_some()
-    })
 }

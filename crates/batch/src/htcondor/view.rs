@@ -1,6 +1,6 @@
 //! Matches the queue against the farm, and puts both into a snapshot.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr, MatchTable};
@@ -11,10 +11,10 @@ use polder_model::{
 
 use super::class;
 use super::jobs::{self, Group, Queue};
+use super::shapes::Shapes;
 use super::slots::{self, Contact};
-use super::{attributes, request};
 use crate::job_classes::JobClasses;
-use crate::notices::Notices;
+use crate::notices::{Notices, short};
 
 pub(super) struct View {
     pub snapshot: Snapshot,
@@ -31,6 +31,8 @@ pub(super) struct Evidence {
     pub sizes: Vec<Resources>,
     pub classes: Vec<u32>,
     pub nodes: usize,
+    /// The nodes that take no jobs just now.
+    pub closed: Vec<usize>,
     /// For each entry of demand.
     pub groups: Vec<Group>,
 }
@@ -59,7 +61,10 @@ pub(super) fn build(
     let mut classes = JobClasses::default();
     let mut snapshot = Snapshot { taken_at: now, ..Snapshot::default() };
     let (mut contacts, mut evidence) = (HashMap::new(), Evidence::default());
-    for worker in slots::workers(slot_ads, &mut classes, now) {
+    let workers = slots::workers(slot_ads, &mut classes, now);
+    slots::notice_old_rules(&workers, notices);
+    for worker in workers {
+        evidence.closed.extend((!worker.node.is_open()).then_some(snapshot.nodes.len()));
         contacts.insert(worker.node.name.clone(), worker.contact);
         evidence.slots.push(worker.empty_slot);
         evidence.sizes.push(worker.node.fixed_slot.unwrap_or(worker.node.total));
@@ -75,7 +80,8 @@ pub(super) fn build(
     let job_ads: Vec<_> =
         groups.iter().map(|group| bound_by_size(with_stand_ins(group, now))).collect();
     notices.unknown_functions(evidence.slots.iter().chain(&job_ads));
-    let table = MatchTable::new(&job_ads, &evidence.slots, now.0);
+    let budget = jobs::budget(&job_ads);
+    let table = MatchTable::within(budget.clone(), &job_ads, &evidence.slots, now.0);
     evidence.classes = (0..evidence.slots.len()).map(|slot| table.class_of(slot) as u32).collect();
     for (node, class) in snapshot.nodes.iter_mut().zip(&evidence.classes) {
         node.class = *class;
@@ -85,12 +91,18 @@ pub(super) fn build(
     for offer in of_sleepers.chain(snapshot.cloud.offers.iter_mut().flatten()) {
         offer.class = evidence.classes[evidence.nodes + offer.class as usize];
     }
-    let shapes = Shapes::new(&table, &evidence);
+    let mut shapes = Shapes::new(&table, &evidence, budget, now);
     let has_several_schedds = groups.iter().any(|group| group.schedd != groups[0].schedd);
     let mut waiting = Vec::new();
     for (position, group) in groups.into_iter().enumerate() {
         let fits: Vec<_> = table.matching_classes(position).collect();
-        let Some((request, whole_node)) = shapes.request(&job_ads[position], &fits, now) else {
+        let request = (!table.is_too_costly(position))
+            .then(|| shapes.request(position, &job_ads[position], &fits));
+        let Some(request) = request.filter(|_| !shapes.budget.is_spent(position)) else {
+            queue.set_aside_as_too_costly(&group.ad, group.count);
+            continue;
+        };
+        let Some((request, whole_node)) = request else {
             queue.set_aside(NotDemandCause::BadRequest, group.count);
             continue;
         };
@@ -113,6 +125,13 @@ pub(super) fn build(
         waiting.push(group);
     }
     evidence.groups = waiting;
+    for owner in &queue.costly_owners {
+        notices.add(format!(
+            "the expressions of some jobs of {} take too long to evaluate, so polder does nothing for those; \
+             look for a regular expression that backtracks",
+            short(owner)
+        ));
+    }
     snapshot.job_classes = classes.list;
     let not_demand = queue.not_demand.into_iter().map(|(cause, count)| NotDemand { cause, count });
     snapshot.not_demand = not_demand.collect();
@@ -165,65 +184,4 @@ fn bound_by_size(mut job: Ad) -> Ad {
         job.insert("Requirements", BOUNDED.clone());
     }
     job
-}
-
-/// The sizes of node within each class.
-struct Shapes<'a> {
-    evidence: &'a Evidence,
-    /// For each class, a node of each size; among those that differ only in disk, the smallest.
-    examples: Vec<Vec<usize>>,
-    smallest: Vec<Resources>,
-}
-
-impl<'a> Shapes<'a> {
-    fn new(table: &MatchTable, evidence: &'a Evidence) -> Self {
-        let (mut examples, mut smallest) = (Vec::new(), Vec::new());
-        for nodes in table.classes() {
-            let mut by_size = BTreeMap::new();
-            for &node in nodes {
-                let size = evidence.sizes[node];
-                let known = by_size.entry(Resources { disk_mib: 0, ..size }).or_insert(node);
-                if size < evidence.sizes[*known] {
-                    *known = node;
-                }
-            }
-            let sizes = by_size.values().map(|node| evidence.sizes[*node]);
-            smallest.push(sizes.reduce(Resources::least).unwrap_or_default());
-            examples.push(by_size.into_values().collect());
-        }
-        Self { evidence, examples, smallest }
-    }
-
-    /// The job's request and whether it takes whole nodes, unless that is no number.
-    fn request(&self, job: &Ad, fits: &[usize], now: Timestamp) -> Option<(Resources, bool)> {
-        let (request, whole_node) = if self.depends_on_slot(job, &request::ATTRIBUTES) {
-            self.least_request(job, fits, now)?
-        } else {
-            (request::of(job, None, now.0).ok()?, false)
-        };
-        // A startd does not round where the rounded request would no longer fit.
-        let rooms = fits.iter().map(|class| self.smallest[*class]);
-        let rounded = rooms.fold(request::rounded(request), Resources::least);
-        Some((Resources { cores: request.cores, ..rounded }, whole_node))
-    }
-
-    fn least_request(&self, job: &Ad, fits: &[usize], now: Timestamp) -> Option<(Resources, bool)> {
-        let Evidence { slots, sizes, .. } = self.evidence;
-        let on =
-            |node: &usize| Some((request::of(job, Some(&slots[*node]), now.0).ok()?, sizes[*node]));
-        let mut requests: Vec<_> =
-            fits.iter().flat_map(|class| &self.examples[*class]).filter_map(on).collect();
-        if fits.is_empty() {
-            requests.extend(self.examples.iter().flatten().find_map(on));
-        }
-        let takes_all = requests.iter().all(|(request, size)| request.cores == size.cores);
-        let least = requests.iter().map(|(request, _)| *request).reduce(Resources::least)?;
-        Some((least, takes_all && self.depends_on_slot(job, &["RequestCpus"])))
-    }
-
-    fn depends_on_slot(&self, job: &Ad, attributes: &[&str]) -> bool {
-        let names = attributes::outside_names(job, attributes.iter().copied());
-        let mut examples = self.examples.iter().flatten().map(|node| &self.evidence.slots[*node]);
-        !names.is_empty() && examples.any(|slot| names.iter().any(|name| slot.get(name).is_some()))
-    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use polder_batch::htcondor::{self, HtCondor};
 use polder_batch::{Adapter, Cluster, Severity, pbs, slurm};
 use polder_control::{Batch, Clock, SystemClock};
-use polder_lab::{FakePbs, PbsFlavour, Pool, Slurm, live, wait_for};
+use polder_lab::{FakePbs, PbsFlavour, Pool, SERVICE_TOOLS, Slurm, live, wait_for};
 use polder_model::{Resources, Seconds, Timestamp};
 use polder_sim::{ManualFarm, Scenario, Setup};
 
@@ -52,7 +52,9 @@ fn live_htcondor() {
             CORES,
             &format!("MAXJOBRETIREMENTTIME = 900\n{}", htcondor::worker_config()),
         );
-        keeps_the_contract(&mut (HtCondor::new(Default::default(), Default::default()), pool));
+        let settings =
+            htcondor::Settings { tools_dir: Some(SERVICE_TOOLS.into()), ..Default::default() };
+        keeps_the_contract(&mut (HtCondor::new(settings, Default::default()), pool));
     });
 }
 
@@ -105,11 +107,13 @@ fn live_htcondor_changing_between_calls() {
             &format!("CLAIM_WORKLIFE = 0\n{}", htcondor::worker_config()),
         );
         pool.wait_for_workers(1);
-        let tools =
-            ["condor_status", "condor_q", "condor_history", "condor_config_val", "condor_reconfig"];
-        let turnstile = Turnstile::new(Path::new("/usr/bin"), &tools[..4]);
-        std::os::unix::fs::symlink("/usr/sbin/condor_reconfig", turnstile.folder().join(tools[4]))
-            .unwrap();
+        let tools = ["condor_status", "condor_q", "condor_history", "condor_config_val"];
+        let turnstile = Turnstile::new(Path::new("/usr/bin"), &tools);
+        std::os::unix::fs::symlink(
+            "/usr/sbin/condor_advertise",
+            turnstile.folder().join("condor_advertise"),
+        )
+        .unwrap();
         let settings =
             htcondor::Settings { tools_dir: Some(turnstile.folder()), ..Default::default() };
         sees_one_moment(HtCondor::new(settings, Default::default()), &pool, &turnstile);

@@ -21,17 +21,26 @@ impl Fake {
     pub fn new() -> Self {
         let fake = Self(TempDir::new().expect("a temporary folder"));
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/htcondor/fake_tool.sh");
-        for tool in
-            ["status", "q", "config_val", "reconfig", "vacate_job", "history", "drain", "userprio"]
-        {
+        for tool in [
+            "status",
+            "q",
+            "config_val",
+            "reconfig",
+            "advertise",
+            "vacate_job",
+            "history",
+            "drain",
+            "userprio",
+        ] {
             symlink(&script, fake.0.path().join(format!("condor_{tool}"))).expect("a link");
         }
-        fake.answers("slots", &slot("slot1@n1", ""));
+        fake.answers("slots", &worker("n1", ""));
         fake.answers("schedds", "Name = \"a\"\n\nName = \"b\"\nTotalIdleJobs = 5000\n");
         fake.answers("groups-a", &jobs("a", ""));
         fake.answers("groups-b", &jobs("b", ""));
         fake.does("config_val", "for word; do echo Successfully set; done");
         fake.does("reconfig", "echo Sent");
+        fake.does("advertise", "cat >$folder/ad; echo Sent 1 of 1 ad to cm.");
         fake
     }
 
@@ -62,6 +71,13 @@ impl Fake {
 
 pub fn look(condor: &mut HtCondor, time: i64) -> Snapshot {
     condor.observe(Timestamp(time)).expect("the collector answers")
+}
+
+fn worker(name: &str, lines: &str) -> String {
+    slot(
+        &format!("slot1@{name}"),
+        &format!("PolderWorker = \"@{name}\"\nChildJobStart = {{}}\n{lines}"),
+    )
 }
 
 fn hold(node: &str) -> Action {
@@ -160,7 +176,7 @@ fn the_queue_is_grouped_by_what_slots_name_but_never_by_date() {
     assert!(grouped.contains("-allusers") && grouped.contains("project"), "{grouped}");
     assert!(["qdate", "clusterid", "args"].iter().all(|it| !grouped.to_lowercase().contains(it)));
     assert!(matches!(with("DynamicSlot =!= true")[..], [slots] if slots.contains("rack")));
-    assert_eq!((with("Accounting\"").len(), with("_LIMIT").len()), (0, 0));
+    assert_eq!((with("-submitters").len(), with("_LIMIT").len()), (0, 0));
 }
 
 #[test]
@@ -187,34 +203,54 @@ fn without_group_by_single_jobs_are_read() {
 }
 
 #[test]
-fn a_hold_is_two_calls_with_its_deadline_last() {
+fn holds_are_one_ad_that_is_sent_in_each_cycle_and_outlasts_a_restart() {
     let fake = Fake::new();
-    let mut condor = adapter(Settings { collector: Some("cm.test".into()), ..fake.settings() });
+    fake.answers("slots", &[worker("n1", ""), worker("n2", "")].concat());
+    let records =
+        || fs::read_to_string(fake.0.path().join("ad")).unwrap().matches("\nHold_").count();
+    let mut condor = fake.adapter();
     look(&mut condor, 10);
     fake.calls("");
-    assert_eq!(condor.apply(OWNER, &[hold("n1")]), [Ok(())]);
-    let [set, reconfig] = &fake.calls("")[..] else { panic!("not two calls") };
-    assert!(
-        set.starts_with("config_val -pool cm.test -name n1 -startd -rset PolderOwner"),
-        "{set}"
+    assert_eq!(condor.apply(OWNER, &[hold("n1"), hold("n2")]), [Ok(()), Ok(())]);
+    assert_eq!(condor.uphold(OWNER, false), []);
+    assert_eq!(
+        (fake.calls(""), records()),
+        (vec!["advertise -multiple UPDATE_AD_GENERIC".to_owned()], 2)
     );
-    assert!(set.ends_with(" PolderHoldUntil = 99"));
-    assert_eq!(reconfig, "reconfig -pool cm.test -name n1 -startd");
+
+    // A collector that has restarted lists its workers only later.
+    fake.answers("slots", &worker("n1", ""));
+    look(&mut condor, 20);
+    assert_eq!(
+        (condor.uphold(OWNER, false), fake.calls("advertise").len(), records()),
+        (vec![], 1, 2)
+    );
+
+    let mut next = fake.adapter();
+    next.adopt_holds(OWNER, vec![("n1".into(), Hold { until: Timestamp(99), ..Hold::default() })]);
+    for (time, expected) in [(98, 1), (99, 0)] {
+        look(&mut next, time);
+        assert_eq!((next.uphold(OWNER, false), records()), (vec![], expected));
+    }
 }
 
 #[test]
-fn a_refusal_is_a_failure_even_with_exit_status_zero() {
-    for (tool, script) in [
-        ("config_val", "echo Successfully set; echo Attempt failed"),
-        ("reconfig", "echo Sent; echo 'Received DENIED' >&2"),
-        ("reconfig", ""),
+fn an_ad_that_no_collector_takes_is_a_failure_even_with_exit_status_zero() {
+    for (script, is_sent) in [
+        ("echo Sent 0 of 1 ad to cm.", false),
+        ("", false),
+        ("echo Sent 0 of 1 ad to cm1.; echo failed >&2; echo Sent 1 of 1 ad to cm2.; exit 1", true),
     ] {
         let fake = Fake::new();
-        fake.does(tool, script);
-        let actions = [hold("n1"), Action::Release { node: "n1".into() }];
-        let outcomes = fake.adapter().apply(OWNER, &actions);
-        assert!(outcomes.iter().all(Result::is_err), "{script}");
-        assert_eq!(fake.calls("-rset").len(), 1, "the first failure ends a node's turn");
+        fake.does("advertise", script);
+        let actions =
+            [hold("n1"), Action::Vacate { node: "n1".into(), job_ids: vec!["a#1.0#5".into()] }];
+        assert_eq!(fake.adapter().apply(OWNER, &actions)[0].is_ok(), is_sent, "{script}");
+        assert_eq!(
+            fake.calls("vacate_job").is_empty(),
+            !is_sent,
+            "the first failure ends a node's turn"
+        );
     }
 }
 
@@ -222,17 +258,54 @@ fn a_refusal_is_a_failure_even_with_exit_status_zero() {
 fn unsafe_names_and_other_managers_holds_reach_no_tool() {
     let fake = Fake::new();
     let theirs = "PolderOwner = \"other\"\nPolderHoldUntil = 50";
-    fake.answers(
-        "slots",
-        &[slot("slot1@-all", ""), slot("slot1@n1", ""), slot("slot1@n2", theirs)].concat(),
-    );
+    let old = slot("slot1@old", "PolderRuleVersion = 1");
+    fake.answers("slots", &[old, worker("n1", ""), worker("n2", theirs)].concat());
     let mut condor = fake.adapter();
     look(&mut condor, 10);
-    let outcomes = condor.apply(OWNER, &[hold("-all"), hold("unlisted"), hold("n2")]);
+    let outcomes = condor.apply(OWNER, &[hold("old"), hold("unlisted"), hold("n2")]);
     assert!(outcomes.iter().all(Result::is_err), "{outcomes:?}");
-    assert!(condor.apply("$INT(x)", &[hold("n1")])[0].is_err());
-    assert_eq!(condor.apply(OWNER, &[Action::Release { node: "n2".into() }]), [Ok(())]);
-    assert_eq!(fake.calls("-startd"), [""; 0]);
+    assert!(condor.apply("a;PolderAdmit = true", &[hold("n1")])[0].is_err());
+    assert_eq!(fake.calls("advertise"), [""; 0]);
+}
+
+#[test]
+fn groups_that_a_schedd_gave_twice_are_no_failure() {
+    let fake = Fake::new();
+    fake.does(
+        "groups-b",
+        &format!(
+            "echo 'Error: Two results with the same ID.' >&2; cat <<'END'\n{}\nEND",
+            jobs("b", "")
+        ),
+    );
+    let seen = look(&mut fake.adapter(), 10);
+    assert_eq!((seen.gaps, seen.demand.len()), (vec![], 2));
+}
+
+#[test]
+fn in_the_loop_a_schedd_that_hangs_is_called_once_and_hides_no_other() {
+    let fake = Fake::new();
+    fake.does(
+        "groups-b",
+        &format!(
+            "until [ -e $folder/go ]; do sleep 0.1; done; cat <<'END'\n{}\nEND",
+            jobs("b", "")
+        ),
+    );
+    let mut condor = adapter(Settings { timeout: Seconds(600), ..fake.settings() });
+    condor.outpace_hanging_daemons();
+    for time in [10, 20, 30] {
+        let seen = look(&mut condor, time);
+        assert!(
+            seen.gaps.iter().any(|gap| gap.to_string().starts_with("schedd b")),
+            "{:?}",
+            seen.gaps
+        );
+    }
+    polder_lab::wait_for("the other's jobs", 60, || look(&mut condor, 40).demand.len() == 1);
+    assert_eq!(fake.calls("-name b").len(), 1);
+    fs::write(fake.0.path().join("go"), "").unwrap();
+    polder_lab::wait_for("it to be heard again", 60, || look(&mut condor, 50).gaps.is_empty());
 }
 
 #[test]

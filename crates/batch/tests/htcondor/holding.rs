@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use polder_batch::htcondor::{HtCondor, Settings, worker_config};
 use polder_control::Batch;
-use polder_lab::{Pool, live, wait_for};
+use polder_lab::{Pool, SIGNING_KEY, live, wait_for};
 use polder_model::{
     Action, Backfill, Barrier, Hold, JobClass, Resources, Seconds, SeenHold, Snapshot, Threshold,
 };
@@ -47,8 +47,7 @@ fn slot_value(pool: &Pool, slot: &str, expression: &str) -> String {
 fn live_a_hold_gathers_a_block_keeps_it_for_the_next_job_and_lapses() {
     live(|| {
         let pool = Pool::start("");
-        // Real workers sit behind a shared port, which is part of their address.
-        let site = "USE_SHARED_PORT = true\nSHARED_PORT_PORT = 9700\nIS_OWNER = START =?= false\n";
+        let site = "IS_OWNER = START =?= false\n";
         pool.add_worker("n1", 6, &format!("{site}{}", worker_config()));
         let small = pool.submit("alice", "arguments = 3\nqueue 400");
         let mut condor = adapter(Settings::default());
@@ -88,7 +87,8 @@ fn live_a_hold_gathers_a_block_keeps_it_for_the_next_job_and_lapses() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_hold_backfills_by_class_and_only_preemptable_jobs_are_vacated() {
     live(|| {
-        let pool = Pool::start("");
+        let pool = Pool::start("QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS), polder@test");
+        pool.run(&["condor_rm", &pool.submit("polder", "hold = true\nqueue").to_string()]);
         pool.add_worker("n1", 8, &worker_config());
         let blocker = pool.submit("bob", "arguments = 900\nrequest_cpus = 3\nqueue");
         wait_for("a job in the way", 90, || pool.started(blocker) == 1);
@@ -176,22 +176,19 @@ fn live_the_rule_keeps_the_sites_own_settings_and_holds_one_slot() {
         let pool = Pool::start("");
         let rule = worker_config();
         let site = "START = TARGET.Owner =!= \"bob\"\nCLAIM_WORKLIFE = 77\n\
-                    SETTABLE_ATTRS_ADMINISTRATOR = SitePlain\n";
+                    STARTD_CRON_JOBLIST = SITE\nSTARTD_CRON_SITE_EXECUTABLE = /bin/echo\n\
+                    STARTD_CRON_SITE_ARGS = SiteHealth = 1\nSTARTD_CRON_SITE_PERIOD = 60\n";
         pool.add_worker("n1", 4, &format!("{site}{rule}"));
         let two_slots = "SLOT_TYPE_1 = cpus=2\nSLOT_TYPE_2 = cpus=4\n\
                          NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\n\
-                         SLOT_TYPE_1_PARTITIONABLE = true\nSLOT_TYPE_2_PARTITIONABLE = true\n\
-                         STARTD.SETTABLE_ATTRS_ADMINISTRATOR = SitePrefixed\n";
+                         SLOT_TYPE_1_PARTITIONABLE = true\nSLOT_TYPE_2_PARTITIONABLE = true\n";
         pool.add_worker_with_slots("n2", 6, &format!("{two_slots}{rule}{rule}"));
         pool.wait_for_workers(2);
         let on_n1 = "arguments = 900\nrequirements = Machine == \"n1.test\"";
         let wide = pool.submit("alice", &format!("{on_n1}\nrequest_cpus = 2\nqueue"));
         wait_for("a wide job from before the hold", 90, || pool.started(wide) == 1);
 
-        for (node, name) in [("n1.test", "SitePlain"), ("n2.test", "SitePrefixed")] {
-            let setting = format!("{name} = 1");
-            pool.run(&["condor_config_val", "-name", node, "-startd", "-rset", &setting]);
-        }
+        assert_eq!(slot_value(&pool, "slot1@n1.test", "SiteHealth"), "1");
         let claim_life = |slot| slot_value(&pool, slot, "PolderClaimWorklife");
         assert_eq!([claim_life("slot1@n1.test"), claim_life("slot2@n2.test")], ["77", "1200"]);
 
@@ -199,7 +196,9 @@ fn live_the_rule_keeps_the_sites_own_settings_and_holds_one_slot() {
         let mut condor = adapter(Settings::default());
         place(&mut condor, "slot2@n2.test", &hold_for(4));
         place(&mut condor, "n1.test", &hold_for(2));
-        assert_eq!(slot_value(&pool, "slot1@n1.test", "sum(ChildPolderBlockCpus)"), "2");
+        wait_for("it to count the wide job", 30, || {
+            slot_value(&pool, "slot1@n1.test", "sum(ChildPolderBlockCpus)") == "2"
+        });
         assert_eq!([claim_life("slot1@n1.test"), claim_life("slot1@n2.test")], ["0", "1200"]);
 
         let refused = pool.submit("bob", &format!("{on_n1}\nrequest_cpus = 2\nqueue"));
@@ -216,5 +215,109 @@ fn live_the_rule_keeps_the_sites_own_settings_and_holds_one_slot() {
         let error = condor.apply("another", &taken).remove(0).unwrap_err();
         assert!(error.message.contains("another manager"), "{error}");
         assert_eq!(pool.evictions(), 0);
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_holds_show_at_once_where_reading_needs_a_login_and_outlast_a_collectors_restart() {
+    live(|| {
+        // With the usual UPDATE_INTERVAL, an idle startd tells the collector nothing for minutes.
+        let strict =
+            "SEC_READ_AUTHENTICATION = REQUIRED\nALLOW_READ = *@test\nUPDATE_INTERVAL = 900\n";
+        let pool = Pool::start(&format!("{strict}MASTER_BACKOFF_CEILING = 1"));
+        let start = r#"START = regexp("^\w+$", TARGET.Owner)"#;
+        pool.add_worker("strict", 4, &format!("{strict}{start}\n{}", worker_config()));
+        pool.add_worker(
+            "plain",
+            4,
+            &format!("UPDATE_INTERVAL = 900\n{start}\n{}", worker_config()),
+        );
+        pool.wait_for_workers(2);
+        let injection = r#"+JobBatchName = strcat("a", formatTime(0, "%n"), "Injected = 1")"#;
+        let first = pool.submit("alice", &format!("arguments = 900\n{injection}\nrequirements = Machine == $(m)\nqueue m in \"plain.test\", \"strict.test\""));
+        wait_for("a job on each", 90, || pool.started(first) == 2);
+
+        let mut condor = adapter(Settings::default());
+        let nodes = ["plain.test", "strict.test"];
+        let start_of = |node| {
+            pool.run(&[
+                "condor_status",
+                &format!("slot1@{node}"),
+                "-af:r",
+                "Start",
+                "Injected",
+                "DaemonStartTime",
+            ])
+        };
+        let before = nodes.map(start_of);
+        nodes.iter().for_each(|node| place(&mut condor, node, &hold_for(4)));
+        assert_eq!(nodes.map(start_of), before);
+
+        let small = pool.submit("alice", "arguments = 900\nqueue 6");
+        let collector = pool.daemon_pid("central", "condor_collector").to_string();
+        pool.run(&["kill", "-KILL", &collector]);
+        wait_for("the collector to be back", 60, || {
+            !pool.lines(&["condor_status", "-schedd"]).is_empty()
+        });
+        observe_until(&mut condor, "both to be listed, and still held", |it| {
+            // This stands for a startd's next update, of which the first is lost with its connection.
+            let unlisted = ["plain", "strict"]
+                .into_iter()
+                .filter(|host| it.node(&format!("{host}.test")).is_none());
+            unlisted.for_each(|host| {
+                _ = pool.run(&["kill", "-HUP", &pool.daemon_pid(host, "condor_startd").to_string()])
+            });
+            sleep(Duration::from_secs(3));
+            it.nodes.len() == 2 && it.nodes.iter().all(|node| node.holder(now()).is_some())
+        });
+        assert_eq!(pool.started(small), 0);
+
+        let releases = nodes.map(|node| Action::Release { node: node.into() });
+        assert_eq!(condor.apply(OWNER, &releases), [Ok(()), Ok(())]);
+        wait_for("the small jobs to start", 90, || pool.started(small) == 6);
+        assert_eq!(pool.evictions(), 0);
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_no_user_can_place_or_end_a_hold_and_an_edit_on_disk_is_not_loaded() {
+    live(|| {
+        let pool = Pool::start("");
+        pool.add_worker("n1", 4, &format!("{SIGNING_KEY}{}", worker_config()));
+        pool.wait_for_workers(1);
+        let mut condor = adapter(Settings::default());
+        let config = pool.host_folder("n1").join("condor_config");
+        let waiting_edit = std::fs::read_to_string(&config).unwrap() + "START = ((\n";
+        std::fs::write(config, waiting_edit).unwrap();
+        let hold = hold_for(4);
+        place(&mut condor, "n1.test", &hold);
+
+        let as_alice = |tool: &str, arguments: &[&str], text: &str| {
+            std::fs::write("/tmp/ad", text).unwrap();
+            pool.command_as("alice", tool)
+                .args(arguments)
+                .arg("/tmp/ad")
+                .output()
+                .unwrap()
+                .status
+                .success()
+        };
+        let empty = format!("MyType = \"PolderHolds\"\nName = \"{OWNER}\"\nOthers = \"0 1;\"\n");
+        assert!(!as_alice("condor_advertise", &["UPDATE_AD_GENERIC"], &empty));
+        // WRITE lets any user do this to a startd that can authenticate them.
+        assert!(as_alice(
+            "condor_update_machine_ad",
+            &["-name", "n1.test"],
+            "PolderHoldUntil = 1\nTried = true\n"
+        ));
+        wait_for("the user's attributes", 60, || {
+            slot_value(&pool, "slot1@n1.test", "Tried") == "true"
+        });
+        let small = pool.submit("alice", "arguments = 900\nqueue");
+        sleep(A_FEW_CYCLES);
+        assert_eq!(slot_value(&pool, "slot1@n1.test", "PolderHoldUntil"), hold.until.0.to_string());
+        assert_eq!((pool.started(small), pool.reconfigurations("n1")), (0, 0));
     });
 }

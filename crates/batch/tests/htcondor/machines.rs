@@ -468,16 +468,14 @@ fn a_close_that_fails_on_one_startd_reopens_the_others() {
     look(&mut condor, 5000);
     let (open, closed) =
         (startd("a", ""), startd("a", &format!("{CLOSED}\nDrainingRequestId = \"7\"")));
-    fake.does(
-        "direct",
-        &format!("if [ -e $folder/drained ]; then echo '{closed}'; else echo '{open}'; fi"),
-    );
+    let (other, its) = (startd("b", ""), "*b@pc1*");
+    fake.does("direct", &format!("case $words in {its}) echo '{other}';; *) if [ -e $folder/drained ]; then echo '{closed}'; else echo '{open}'; fi;; esac"));
     fake.does("drain", "case $words in *b@pc1) echo 'check expression is false' >&2; exit 1;; esac; touch $folder/drained; echo Sent request");
     assert_eq!(
         outcomes(&mut condor, [close("pc1")]),
         ["\"pc1\" has just been taken by a job or a person"]
     );
-    assert_eq!(fake.calls("-cancel"), ["drain -cancel -request-id 7 a@pc1"]);
+    assert_eq!(fake.calls("-cancel"), ["drain -cancel -request-id 7 slot1@a@pc1"]);
     look(&mut condor, 9000);
     assert!(outcomes(&mut condor, [reopen("pc1")])[0].contains("taken to be asleep"));
     assert_eq!(fake.calls("-direct"), [""; 0]);
@@ -502,7 +500,7 @@ fn standing_is_read_only_as_far_as_the_policy_needs_it() {
     look(&mut fake.adapter(), 5000);
     let calls = fake.calls("").join("\n").to_lowercase();
     assert!(
-        ["jobprio", "flockto", "keyboardidle", "config_val", "member(", "userprio"]
+        ["jobprio", "flockto", "keyboardidle", "flock_", "member(", "userprio"]
             .iter()
             .all(|it| !calls.contains(it))
     );
@@ -548,5 +546,10 @@ fn why_counts_each_sleeper_once_in_its_nearest_personality() {
         "job 7.0 is waiting; 0 of 0 nodes would take it if empty, and 0 of 2 sleeping machines if woken"
     );
     assert!(lines[1].starts_with("2 sleeping machines ruled out by memory: the job asks for 64 GiB, and the largest of them has 16000 MiB"), "{why}");
-    assert!(lines.contains(&"1 sleeping machine ruled out by the job's clause HasGcc"), "{why}");
+    assert!(
+        lines.contains(
+            &"1 sleeping machine ruled out by the job's clause HasGcc, in which HasGcc is undefined"
+        ),
+        "{why}"
+    );
 }

@@ -4,6 +4,7 @@ mod defrag;
 mod fake_tools;
 mod holding;
 mod machines;
+mod negotiator;
 mod observing;
 mod saved;
 mod setup;
@@ -57,7 +58,11 @@ fn outcomes<const N: usize>(condor: &mut HtCondor, actions: [Action; N]) -> [Str
     messages.try_into().expect("there is an outcome for each action")
 }
 
-fn adapter(settings: Settings) -> HtCondor {
+/// On real daemons its tools run as polder's own account.
+fn adapter(mut settings: Settings) -> HtCondor {
+    if polder_lab::is_inside() {
+        settings.tools_dir.get_or_insert(polder_lab::SERVICE_TOOLS.into());
+    }
     HtCondor::new(settings, Default::default())
 }
 

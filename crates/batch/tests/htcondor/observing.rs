@@ -6,6 +6,7 @@ use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
 use polder_model::{Barrier, Gap, NotDemandCause, Resources, Seconds, Snapshot, Timestamp};
 
+use crate::saved::slot;
 use crate::{adapter, charges, demand_of, fitting, not_demand, now, observe_until};
 
 const TWO_GPUS: &str = "DetectedGPUs=\"GPU-aa, GPU-bb\"\n\
@@ -186,5 +187,130 @@ fn live_quotas_limits_and_history_are_read() {
         assert_eq!(finished.iter().map(|job| &job.class).collect::<Vec<_>>(), [waiting; 2]);
         assert!(finished.iter().any(|job| job.run_time >= Seconds(3)), "{finished:?}");
         assert_eq!(condor.finished_jobs(now()).unwrap(), []);
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_only_the_jobs_that_flock_in_count_and_their_schedd_leaves_no_gap() {
+    live(|| {
+        let pool = Pool::start("");
+        pool.add_worker("n1", 2, "START = TARGET.RequestCpus == 2");
+        let away = pool.add_pool("away", 9620);
+        pool.add_schedd(
+            "guest",
+            &format!("{away}FLOCK_TO = 127.0.0.1:9618\nFLOCK_BY_DEFAULT = false"),
+        );
+        pool.submit_to("guest", "alice", "batch_name = flocks\nqueue 200");
+        let mut condor = adapter(Settings { timeout: Seconds(5), ..Settings::default() });
+        wait_for("it to advertise its queue here", 90, || {
+            pool.lines(&["condor_status", "-schedd", "-af", "TotalIdleJobs"])
+                .contains(&"200".to_owned())
+        });
+        let seen = condor.observe(now()).unwrap();
+        assert_eq!((seen.gaps, seen.demand), (vec![], vec![]));
+
+        pool.reconfigure("guest", "FLOCK_BY_DEFAULT = true");
+        let seen = observe_until(&mut condor, "the jobs to flock", |it| !it.demand.is_empty());
+        assert_eq!(demand_of(&seen, "flocks")[0].count, 200);
+
+        pool.run(&["kill", "-STOP", &pool.daemon_pid("guest", "condor_schedd").to_string()]);
+        let seen = condor.observe(now()).unwrap();
+        assert!(
+            seen.gaps.is_empty() && seen.notices[0].contains("flock in from schedd guest.test"),
+            "{seen:?}"
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_a_job_is_told_of_conflicts_undefined_names_and_nodes_that_are_closing() {
+    live(|| {
+        let pool = Pool::start("");
+        let retires = "MAXJOBRETIREMENTTIME = 900\nSTARTD_ATTRS = Rack\nRack =";
+        for (name, cores, rack) in [("big", 8, 1), ("draining", 2, 2), ("leaving", 2, 2)] {
+            pool.add_worker(name, cores, &format!("{retires} {rack}"));
+        }
+        let first = pool.submit("alice", "arguments = 900\nrequirements = Machine == $(m)\nqueue m in \"draining.test\", \"leaving.test\"");
+        wait_for("a job on each", 90, || pool.started(first) == 2);
+        pool.run(&["condor_drain", "-graceful", "slot1@draining.test"]);
+        pool.run(&["condor_off", "-peaceful", "-daemon", "startd", "-name", "leaving.test"]);
+        let mut condor = adapter(Settings::default());
+        observe_until(&mut condor, "both to close", |it| {
+            it.nodes.iter().filter(|node| node.is_open()).count() == 1
+        });
+        let expected = [
+            (
+                "requirements = Rack == 2",
+                "0 of 3 nodes would take it if empty\n  1 node ruled out by the job's clause Rack == 2\n  2 nodes ruled out by a drain",
+            ),
+            (
+                "request_cpus = 4\nrequirements = Rack == 2",
+                "3 nodes ruled out by a conflict between cores and the job's clause Rack == 2",
+            ),
+            (
+                "requirements = HasCvmfs",
+                "3 nodes ruled out by the job's clause HasCvmfs, in which HasCvmfs is undefined",
+            ),
+        ];
+        for (lines, words) in expected {
+            let job = pool.submit("bob", &format!("{lines}\nqueue"));
+            condor.observe(now()).unwrap();
+            let facts = condor.explain_job(&job.to_string()).unwrap().to_string();
+            assert!(facts.contains(words), "{facts}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_a_large_pool_that_is_read_by_its_changes_looks_as_it_does_afresh() {
+    live(|| {
+        let pool = Pool::start("");
+        let advertise = |command: &str, ads: String| {
+            std::fs::write("/tmp/ads", ads).unwrap();
+            pool.run(&["condor_advertise", "-multiple", command, "/tmp/ads"]);
+        };
+        let update = |nodes: std::ops::Range<u32>, free: u32| {
+            let ad = |node| {
+                slot(
+                    &format!("slot1@n{node}"),
+                    &format!(
+                        "Cpus = {free}\nMyAddress = \"<127.0.0.1:1>\"\nMyCurrentTime = undefined"
+                    ),
+                )
+            };
+            advertise(
+                "UPDATE_STARTD_AD",
+                nodes.map(ad).collect::<String>().replace("LastHeardFrom = 5000\n", ""),
+            );
+        };
+        let mut condor = adapter(Settings::default());
+        let mut agrees = |nodes: usize, free: u32| {
+            let is_expected = |it: &Snapshot| {
+                (it.nodes.len(), it.nodes.iter().map(|node| node.free.cores).sum()) == (nodes, free)
+            };
+            let afresh =
+                observe_until(&mut adapter(Settings::default()), "the change", is_expected);
+            assert_eq!(condor.observe(now()).unwrap().nodes, afresh.nodes);
+        };
+        update(0..600, 0);
+        agrees(600, 0);
+        for (round, free) in (0..4).zip(1..) {
+            update(round * 10..round * 10 + 10, 1);
+            update(0..1, 1 + free);
+            agrees(600, 11 * free);
+        }
+        advertise(
+            "INVALIDATE_STARTD_ADS",
+            "MyType = \"Query\"\nTargetType = \"Machine\"\nRequirements = Name == \"slot1@n300\"\n"
+                .into(),
+        );
+        update(600..602, 2);
+        agrees(601, 48);
+        let log =
+            std::fs::read_to_string(pool.host_folder("central").join("log/CollectorLog")).unwrap();
+        assert!(log.contains("LastHeardFrom ?: 0"), "it was always read whole");
     });
 }

@@ -14,7 +14,7 @@ pub fn slot(name: &str, lines: &str) -> String {
         "Name = \"{name}\"\nMyType = \"Machine\"\nSlotID = 1\nPartitionableSlot = true\n\
          State = \"Unclaimed\"\nLastHeardFrom = 5000\nMyCurrentTime = 5000\nCpus = 0\nMemory = 0\n\
          Disk = 0\nTotalSlotCpus = 8\nTotalSlotMemory = 16000\nTotalSlotDisk = 1024000.0\n\
-         PolderRuleVersion = 1\nPolderHoldUntil = 0\nRequirements = Start\n\
+         PolderRuleVersion = 2\nPolderHoldUntil = 0\nRequirements = Start\n\
          Start = time() >= PolderHoldUntil || PolderAdmit\n{lines}\n\n"
     )
 }
@@ -65,7 +65,13 @@ fn each_barrier_is_recognised() {
         ("PolderRuleVersion = undefined", Barrier::NotSetUp),
         ("Start = true", Barrier::NotSetUp),
         ("PolderClaimWorklife = 1200", Barrier::NotSetUp),
-        ("PolderRuleVersion = 2", Barrier::UnknownRule { version: 2 }),
+        ("PolderRuleVersion = 1", Barrier::UnknownRule { version: 1 }),
+        (
+            "PolderFetchError = \"denied\"",
+            Barrier::Unholdable {
+                reason: "it cannot fetch holds from the collector: denied".into(),
+            },
+        ),
         ("MyCurrentTime = 4000", Barrier::ClockIsOff { by_s: Seconds(1000) }),
         ("State = \"Owner\"", closed("it is in the Owner state")),
         ("PartitionableSlot = false", Barrier::FixedSlots),
@@ -307,4 +313,85 @@ fn a_size_may_be_a_real_or_text() {
             "{disk}"
         );
     }
+}
+
+#[test]
+fn static_slots_are_told_apart_by_what_their_start_makes_of_them() {
+    let start = "PartitionableSlot = false\nCpus = 1\nMemory = 2000\nDisk = 9000\nTotalSlotCpus = 1\n\
+                 Start = (SlotID > 1 || TARGET.Interactive =?= true) && LoadAvg < 9 && (Kept =!= true) \
+                 && (time() > 0 || SlotID =?= PolderSlotId)\nPolderSlotId = 2";
+    let slots = [1, 2, 3, 4, 5].map(|id| {
+        slot(
+            &format!("slot{id}@a"),
+            &format!("{start}\nSlotID = {id}\nLoadAvg = 0.{id}\nKept = {}", id == 5),
+        )
+    });
+    let seen = read(&slots, &[jobs("batch", ""), jobs("interactive", "Interactive = true")]);
+    let nodes: Vec<_> = seen.nodes.iter().map(|node| (&*node.name, node.total.cores)).collect();
+    assert_eq!(nodes, [("slot1@a", 1), ("slot2@a", 3), ("slot5@a", 1)]);
+    assert_eq!(fitting(&seen, &seen.demand[0]), ["slot2@a"]);
+    assert_eq!(fitting(&seen, &seen.demand[1]), ["slot1@a", "slot2@a"]);
+}
+
+#[test]
+fn requests_are_rounded_as_the_workers_say() {
+    let rounding = |memory: &str, must: bool| {
+        format!(
+            "PolderRequestCpus = quantize(RequestCpus, {{2}})\nPolderRequestMemory = {memory}\n\
+             PolderRequestDisk = RequestDisk\nPolderMustModify = {must}"
+        )
+    };
+    let request = |slots: &[String], memory: u32| {
+        let seen = read(slots, &[jobs("a", &format!("RequestCpus = 3\nRequestMemory = {memory}"))]);
+        let Resources { cores, memory_mib, .. } = seen.demand[0].request;
+        (cores, memory_mib, fitting(&seen, &seen.demand[0]).len())
+    };
+    let [free, bound] = [false, true]
+        .map(|must| slot("slot1@a", &rounding("quantize(RequestMemory, {3000})", must)));
+    let scoped = slot(
+        "slot1@a",
+        &rounding("quantize(MY.RequestMemory, {TARGET.TotalSlotMemory / 4})", false),
+    );
+    assert_eq!(request(std::slice::from_ref(&free), 100), (4, 3000, 1));
+    assert_eq!(request(&[scoped], 100), (4, 4000, 1));
+    assert_eq!(request(&[free.clone(), slot("slot1@b", "")], 100), (3, 128, 2));
+    assert_eq!(request(&[bound.clone(), slot("slot1@b", "")], 100), (4, 3000, 2));
+    assert_eq!([request(&[free], 15500), request(&[bound], 15500)].map(|it| it.2), [1, 0]);
+}
+
+#[test]
+fn one_owners_costly_jobs_are_set_aside_and_named() {
+    let slow =
+        |text: &str, number: u32| format!(r#"regexp("^(.+)*(.+)*\1\2(?=x{number})", {text})"#);
+    let slots: Vec<_> =
+        (0..50).map(|it| slot(&format!("slot1@worker{it}.farm.example.org"), "")).collect();
+    let costly = (0..150).map(|number| {
+        let line = match number % 2 {
+            0 => format!("Requirements = !{}", slow("TARGET.Name", number)),
+            _ => format!(
+                "JobBatchName = {}",
+                vec![slow("\"slot1@worker0.farm.example.org\"", number); 2].join(" ?: ")
+            ),
+        };
+        jobs("slow", &format!("Owner = \"carol\"\n{line}"))
+    });
+    let seen = read(&slots, &costly.chain([jobs("wide", "RequestCpus = 8")]).collect::<Vec<_>>());
+    assert!(not_demand(&seen, NotDemandCause::TooCostly) >= 75 * 3, "{:?}", seen.not_demand);
+    assert_eq!(fitting(&seen, demand_of(&seen, "wide")[0]).len(), 50);
+    assert!(seen.notices.iter().any(|it| it.contains("some jobs of carol")), "{:?}", seen.notices);
+}
+
+#[test]
+fn workers_with_the_old_rule_or_one_name_between_them_are_named_or_barred() {
+    let named = "PolderWorker = \"@host\"\nChildJobStart = {}";
+    let seen = read(
+        &[slot("slot1@a", "PolderRuleVersion = 1"), slot("slot1@b", named), slot("slot1@c", named)],
+        &[],
+    );
+    assert!(
+        seen.notices.iter().any(|it| it.contains("older `polder setup worker` is on 1 node (a)"))
+    );
+    assert!(
+        seen.nodes[1..].iter().all(|node| matches!(node.barrier, Some(Barrier::Unholdable { .. })))
+    );
 }

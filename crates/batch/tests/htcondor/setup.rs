@@ -1,28 +1,12 @@
 //! `check`, and the config for schedds.
 
-use std::fs::OpenOptions;
-use std::io::Write;
-
 use polder_batch::htcondor::{Settings, import_defrag, schedd_config, worker_config};
 use polder_batch::{Adapter, Finding, Severity};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
-use polder_model::{Action, Barrier, Hold, Seconds};
+use polder_model::{Action, Barrier, Hold, HoldPolicy, Seconds};
 
 use crate::{OWNER, adapter, fitting, now, observe_until};
-
-fn append_config(pool: &Pool, host: &str, text: &str) {
-    let file = OpenOptions::new().append(true).open(pool.host_folder(host).join("condor_config"));
-    file.and_then(|mut file| file.write_all(text.as_bytes())).expect("the config is writable");
-}
-
-/// The tools find a startd by its daemon ad, which can come later than its slots' ads.
-fn tell_startd(pool: &Pool, name: &str, command: &[&str]) {
-    wait_for("the startd's own ad", 60, || {
-        pool.lines(&["condor_status", "-startd", "-af", "Name"]).iter().any(|it| it == name)
-    });
-    pool.run(&[command, &["-startd", name]].concat());
-}
 
 #[track_caller]
 pub fn assert_found(findings: &[Finding], severity: Severity, text: &str) {
@@ -36,53 +20,46 @@ fn live_check_names_each_fault_and_changes_nothing() {
     live(|| {
         let pool = Pool::start("");
         let rule = worker_config();
-        let startd_only = "ALLOW_ADMINISTRATOR = bob@test\n\
-                           STARTD.ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR), condor@test\n";
-        pool.add_worker("good", 2, &format!("{startd_only}{rule}"));
+        pool.add_worker("good", 2, &rule);
         pool.wait_for_workers(1);
         let mut condor = adapter(Settings::default());
-        let settings =
-            || pool.run(&["condor_config_val", "-name", "good.test", "-startd", "-dump", "Polder"]);
-        let before = settings();
         wait_for("all to be well", 60, || {
             condor.check().iter().all(|it| it.severity == Severity::Ok)
         });
-        tell_startd(&pool, "good.test", &["condor_reconfig"]);
-        assert_eq!(settings(), before);
+        assert_found(&condor.check(), Severity::Ok, "reached 1 node tried");
+        assert_eq!(
+            pool.lines(&["condor_status", "-subsystem", "PolderHolds", "-af", "Name"]),
+            [""; 0]
+        );
+        assert_eq!(pool.reconfigurations("good"), 0);
 
         let broken = [
             ("start", "START = true"),
             ("life", "CLAIM_WORKLIFE = 600"),
             ("rollup", "STARTD_PARTITIONABLE_SLOT_ATTRS = Arch"),
-            ("off", "ENABLE_RUNTIME_CONFIG = false"),
-            ("locked", "ALLOW_ADMINISTRATOR = bob@test"),
+            ("old", "PolderRuleVersion = 1"),
+            ("deaf", "DAEMON_LIST = MASTER STARTD"),
         ];
         for (name, line) in broken {
             pool.add_worker(name, 2, &format!("{rule}{line}"));
         }
         pool.add_worker("bare", 2, "");
-        pool.add_worker("late", 2, "");
         pool.add_worker_with_slots("static", 2, "use FEATURE : StaticSlots");
-        pool.wait_for_workers(9);
-        append_config(&pool, "late", &rule);
-        tell_startd(&pool, "late.test", &["condor_reconfig"]);
-        append_config(
-            &pool,
+        pool.wait_for_workers(8);
+        pool.reconfigure(
             "central",
-            "DAEMON_LIST = $(DAEMON_LIST) DEFRAG\nDEFRAG_MAX_WHOLE_MACHINES = 7\n",
+            "DAEMON_LIST = $(DAEMON_LIST) DEFRAG\nDEFRAG_MAX_WHOLE_MACHINES = 7",
         );
-        pool.run(&["condor_reconfig"]);
 
         let hold = Hold { until: now() + Seconds(600), ..Hold::default() };
-        let nodes = ["good.test", "late.test", "locked.test", "gone.test"];
+        let nodes = ["good.test", "old.test", "bare.test", "gone.test"];
         let actions = nodes.map(|node| Action::Hold { node: node.into(), hold: hold.clone() });
         let outcomes = condor.apply(OWNER, &actions);
         assert!(outcomes.iter().map(Result::is_ok).eq([true, false, false, false]), "{outcomes:?}");
-        let seen = observe_until(&mut condor, "the hold and the late rule", |it| {
+        let seen = observe_until(&mut condor, "the hold", |it| {
             it.node("good.test").is_some_and(|node| node.hold.is_some())
-                && it.node("late.test").is_some_and(|node| node.barrier.is_none())
         });
-        for node in ["start.test", "life.test", "rollup.test", "off.test", "bare.test"] {
+        for node in ["start.test", "life.test", "rollup.test", "bare.test"] {
             assert_eq!(seen.node(node).unwrap().barrier, Some(Barrier::NotSetUp), "{node}");
         }
 
@@ -99,7 +76,7 @@ fn live_check_names_each_fault_and_changes_nothing() {
             "START no longer includes polder's rule on 1 node (start.test)",
             "CLAIM_WORKLIFE no longer includes polder's rule on 1 node (life.test)",
             "lost polder's names on 1 node (rollup.test)",
-            "ENABLE_RUNTIME_CONFIG is off on 1 node (off.test)",
+            "older `polder setup worker` is on 1 node (old.test)",
             "cannot be held, on 1 node (static.test)",
             "\"polder@test\" holds 1 node (good.test)",
             "it is running",
@@ -107,8 +84,13 @@ fn live_check_names_each_fault_and_changes_nothing() {
         ] {
             assert_found(&findings, Severity::Warning, text);
         }
-        assert_found(&findings, Severity::Fault, "ADMINISTRATOR on 1 node (locked.test)");
-        assert_found(&findings, Severity::Fault, "runtime config is refused on 1 node (late.test)");
+        assert_found(&findings, Severity::Fault, "did not reach 1 node (deaf.test), of 2 tried");
+        assert_eq!(
+            pool.lines(&["condor_status", "-subsystem", "PolderHolds", "-af", "Name"]),
+            [OWNER]
+        );
+        let policy = HoldPolicy { fill_with_preemptable: true, ..HoldPolicy::default() };
+        let mut vacating = adapter(Settings::default()).with_holds(&policy, Seconds(2));
 
         let dump = pool.run(&["condor_config_val", "-dump", "-expand", "DEFRAG"]);
         let imported = import_defrag(dump.as_bytes()).unwrap();
@@ -117,9 +99,12 @@ fn live_check_names_each_fault_and_changes_nothing() {
         assert!(!imported.warnings.iter().any(|it| it.contains("spelling")), "{imported:?}");
 
         // The advice mends it.
-        tell_startd(&pool, "late.test", &["condor_restart", "-peaceful"]);
-        wait_for("the restart to enable runtime config", 90, || {
-            condor.observe(now()).is_ok() && condor.apply(OWNER, &actions[1..2]) == [Ok(())]
+        pool.reconfigure("deaf", "DAEMON_LIST = $(DAEMON_LIST) POLDER_HOLDS");
+        pool.reconfigure("central", "QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS), polder@test");
+        assert_found(&vacating.check(), Severity::Fault, "may not vacate");
+        pool.submit("polder", "hold = true\nqueue");
+        wait_for("the faults to go", 90, || {
+            vacating.check().iter().all(|it| it.severity != Severity::Fault)
         });
     });
 }

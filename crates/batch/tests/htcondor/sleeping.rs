@@ -8,7 +8,7 @@ use std::time::Duration;
 use polder_batch::htcondor::{HtCondor, Settings, hibernation_config, negotiator_config};
 use polder_batch::{Adapter, Severity};
 use polder_control::Batch;
-use polder_lab::{Pool, live, wait_for};
+use polder_lab::{Pool, RIGHT_TO_DRAIN, SIGNING_KEY, live, wait_for};
 use polder_model::{Presence, Snapshot};
 
 use crate::setup::assert_found;
@@ -45,7 +45,7 @@ fn write_script(path: &str, text: &str) {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_job_that_lands_just_before_the_drain_finishes() {
     live(|| {
-        let pool = Pool::start("");
+        let pool = Pool::start(RIGHT_TO_DRAIN);
         pool.add_worker("cut", 2, "CLAIM_WORKLIFE = 0");
         pool.add_worker_with_slots("fixed", 2, &format!("{STATIC_SLOTS}CLAIM_WORKLIFE = 0"));
         // This condor_drain waits to be let go, so the jobs land even after polder's direct look.
@@ -119,7 +119,7 @@ fn live_a_job_that_lands_just_before_the_drain_finishes() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
     live(|| {
-        let pool = Pool::start("");
+        let pool = Pool::start(RIGHT_TO_DRAIN);
         let names = ["ours", "theirs", "desk"];
         names.iter().for_each(|name| pool.add_worker(name, 2, "SLOTS_CONNECTED_TO_KEYBOARD = 1"));
         let mut condor = managing(Settings::default(), "");
@@ -128,8 +128,17 @@ fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
         let address =
             |name: &str| pool.run(&["condor_status", name, "-af", "MyAddress"]).trim().to_owned();
         let address_of = |name| address(&format!("slot1@{name}.test"));
-        let reason =
-            |name| pool.run(&["condor_status", "-direct", &address_of(name), "-af", "DrainReason"]);
+        let reason = |name| {
+            pool.run(&[
+                "env",
+                "_CONDOR_SEC_CLIENT_AUTHENTICATION=OPTIONAL",
+                "condor_status",
+                "-direct",
+                &address_of(name),
+                "-af",
+                "DrainReason",
+            ])
+        };
 
         assert_eq!(outcomes(&mut condor, [sleep("ours.test")]), ["\"ours.test\" is not closed"]);
         assert_eq!(outcomes(&mut condor, [close("ours.test"), close("theirs.test")]), ["", ""]);
@@ -139,8 +148,8 @@ fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
             };
             is_closed("ours.test") && is_closed("theirs.test")
         });
-        pool.run(&["condor_drain", "-cancel", &address_of("theirs")]);
-        pool.run(&["condor_drain", "-reason", "new disk", &address_of("theirs")]);
+        pool.run(&["condor_drain", "-cancel", "slot1@theirs.test"]);
+        pool.run(&["condor_drain", "-reason", "new disk", "slot1@theirs.test"]);
         assert!(condor.apply("another", &[reopen("ours.test")])[0].is_ok());
         assert_eq!(reason("ours").trim(), "polder:polder@test");
         assert_eq!(outcomes(&mut condor, [reopen("ours.test"), reopen("theirs.test")]), ["", ""]);
@@ -167,7 +176,7 @@ fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_stopped_worker_is_still_matched_after_a_restart() {
     live(|| {
-        let pool = Pool::start("FLOCK_TO = 127.0.0.1:9620");
+        let pool = Pool::start(&format!("{RIGHT_TO_DRAIN}FLOCK_TO = 127.0.0.1:9620"));
         let card = pool.network_card("52:54:00:12:34:56");
         let licence =
             "HasLicence = true\nSTARTD_ATTRS = HasLicence\nSTART = TARGET.Project =!= \"banned\"\n";
@@ -239,9 +248,9 @@ fn live_a_stopped_worker_is_still_matched_after_a_restart() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
     live(|| {
-        let pool = Pool::start(
-            "COLLECTOR_PERSISTENT_AD_LOG = $(SPOOL)/offline\nDAEMON_LIST = $(DAEMON_LIST) ROOSTER\nROOSTER_WAKEUP_CMD = \"/bin/true\"",
-        );
+        let pool = Pool::start(&format!(
+            "{RIGHT_TO_DRAIN}COLLECTOR_PERSISTENT_AD_LOG = $(SPOOL)/offline\nDAEMON_LIST = $(DAEMON_LIST) ROOSTER\nROOSTER_WAKEUP_CMD = \"/bin/true\""
+        ));
         let suspends = "echo \"$2\" >>/tmp/slept; until [ -e /tmp/resume ]; do sleep 0.2; done";
         write_script(
             "/tmp/plugin",
@@ -249,11 +258,16 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
                 "if [ \"$1\" = ad ]; then echo 'HibernationSupportedStates = \"S3\"'; else {suspends}; fi"
             ),
         );
-        let able = "HIBERNATION_PLUGIN = /tmp/plugin\nHIBERNATION_OVERRIDE_WOL = true\n";
+        let able = "HIBERNATION_PLUGIN = /tmp/plugin\nHIBERNATION_OVERRIDE_WOL = true\n\
+                    STARTD.ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR), polder@test\n";
         pool.add_worker(
             "pc1",
             2,
-            &format!("{able}{}{}", hibernation_config(), polder_batch::htcondor::worker_config()),
+            &format!(
+                "{SIGNING_KEY}{able}{}{}",
+                hibernation_config(),
+                polder_batch::htcondor::worker_config()
+            ),
         );
         let own = "HIBERNATE_CHECK_INTERVAL = 300\nHIBERNATE = ifThenElse(KeyboardIdle < 0, \"S3\", \"NONE\")";
         pool.add_worker_with_slots("bare", 2, &format!("{STATIC_SLOTS}{own}"));

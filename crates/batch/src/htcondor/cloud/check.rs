@@ -13,7 +13,7 @@ use crate::htcondor::check::Report;
 use crate::htcondor::schedds::Schedd;
 use crate::htcondor::tools::Tools;
 
-const TOOLS: [&str; 3] = ["condor_drain", "condor_off", "condor_advertise"];
+const TOOLS: [&str; 2] = ["condor_drain", "condor_off"];
 const SUBJECT: &str = "rented workers";
 
 impl Cloud {

@@ -1,13 +1,11 @@
 //! Closes rented workers, clears dead ones from the collector, and keeps its allow list.
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::time::Instant;
 
 use polder_classad::quote;
-use polder_control::{BatchError, BatchErrorKind, Outcome, failed};
+use polder_control::{BatchError, Outcome, failed};
 use polder_model::{Action, Name};
-use polder_process::in_parallel;
+use polder_process::{PeerKind, in_parallel};
 
 use super::{Cloud, Listed, token};
 use crate::htcondor::ads::Fields;
@@ -28,7 +26,7 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
         actions.iter().filter(|it| matches!(it, Action::Clear { .. })).filter_map(|it| listed(it));
     let cleared = clear(tools, dead.collect());
 
-    let (impatient, began) = (tools.impatient(), Instant::now());
+    let impatient = tools.impatient();
     in_parallel(actions, |action| match (action, listed(action)) {
         (Action::Allow { setting, addresses }, _) => allow(cloud, tools, setting, addresses),
         (Action::Clear { .. }, _) => cleared.clone(),
@@ -38,15 +36,12 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
                 false => Ok(()),
             }
         }
-        // Many dead hosts must not hold up the loop.
-        _ if began.elapsed() > (tools.settings.timeout * 2).to_std() => Err(BatchError {
-            kind: BatchErrorKind::TimedOut,
-            message: "not tried, since other workers took too long to answer".into(),
-        }),
         (Action::Shut { .. }, Some(worker)) => shut(&impatient, worker, owner),
         (Action::Retire { .. }, Some(worker)) => {
             let call = impatient.in_pool("condor_off").args(["-peaceful", "-daemon", "startd"]);
-            call.args(["-name", &worker.startd]).confirm("Sent", 2)
+            call.args(["-name", &worker.startd])
+                .to(PeerKind::Worker, &worker.startd)
+                .confirm("Sent", 2)
         }
         _ => Err(failed("the collector does not list it")),
     })
@@ -61,17 +56,12 @@ fn shut(tools: &Tools, worker: &Listed, owner: &str) -> Outcome {
     if worker.drained_for.as_deref() == Some(&reason) {
         return Ok(());
     }
-    if !worker.slot.starts_with(|first: char| first.is_ascii_alphanumeric()) {
-        return Err(failed(format!("condor_drain would not take {:?} for a name", worker.slot)));
-    }
-    let call =
-        tools.in_pool("condor_drain").args(["-reason", &reason, "-check", IS_EMPTY, &worker.slot]);
-    call.confirm("Sent request", 1).map_err(|error| {
-        match error.message.contains("check expression") {
+    tools.drain(&worker.slot, &["-reason", &reason, "-check", IS_EMPTY]).map_err(
+        |error| match error.message.contains("check expression") {
             true => failed("it has just been taken by a job"),
             false => error,
-        }
-    })
+        },
+    )
 }
 
 /// Which of these rentals any schedd has a job on. The schedds know even when the collector does not.
@@ -109,14 +99,7 @@ fn clear(tools: &Tools, workers: Vec<&Listed>) -> Outcome {
         ("INVALIDATE_STARTD_ADS", of_slots + &of_startds),
         ("INVALIDATE_MASTER_ADS", query("DaemonMaster", among("Name"))),
     ] {
-        let file = tempfile::NamedTempFile::new()
-            .and_then(|mut file| file.write_all(queries.as_bytes()).map(|()| file));
-        let file =
-            file.map_err(|error| failed(format!("cannot write a temporary file: {error}")))?;
-        tools
-            .in_pool("condor_advertise")
-            .args(["-multiple", command, &file.path().to_string_lossy()])
-            .confirm("Sent", 1)?;
+        tools.advertise(command, &queries)?;
     }
     Ok(())
 }

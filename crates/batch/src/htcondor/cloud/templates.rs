@@ -10,8 +10,8 @@ use super::Cloud;
 use crate::htcondor::ads::Fields;
 use crate::htcondor::attributes::is_plain;
 use crate::htcondor::power::value_of;
-use crate::htcondor::slots;
 use crate::htcondor::view::Offered;
+use crate::htcondor::{empty, slots};
 use crate::notices::short;
 
 const MAX_AD_FILE_BYTES: u64 = 4 << 20;
@@ -101,7 +101,7 @@ fn saved(path: &Path) -> Result<Ad, String> {
     }
     let slot = file.ads.into_iter().find(|ad| !slots::is_dynamic(ad) && ad.get("OpSys").is_some());
     let slot = slot.ok_or_else(|| format!("{} holds no slot's ad; {how}", path.display()))?;
-    Ok(slots::emptied(slot, Default::default()))
+    Ok(empty::emptied(slot, Default::default()))
 }
 
 fn sized(mut ad: Ad, shape: &Shape) -> Ad {

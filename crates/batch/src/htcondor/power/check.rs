@@ -42,7 +42,14 @@ const UNREACHABLE: Fault = (
 const NO_RIGHT: Fault = (
     Severity::Fault,
     "this user may not drain",
-    "add polder's identity to STARTD.ALLOW_ADMINISTRATOR on them",
+    "add polder's identity to ALLOW_ADMINISTRATOR_COLLECTOR on the central manager, and run \
+     `condor_reconfig` there; the collector hands the right to drain on to its administrators",
+);
+const NO_RIGHT_TO_HIBERNATE: Fault = (
+    Severity::Fault,
+    "this user may not ask the startd to hibernate",
+    "give them a signing key or another way to authenticate polder, add its identity to \
+     STARTD.ALLOW_ADMINISTRATOR there, and restart the startd once after installing `polder setup hibernation`",
 );
 const OWN_HIBERNATE: Fault = (
     Severity::Warning,
@@ -159,9 +166,13 @@ impl Power {
         let group = &self.policy.machines[machine.group];
         let slots = ask_startd(tools, startd)?;
         let mut faults = Vec::new();
-        let ping =
-            tools.at(&startd.daemon, "condor_ping")?.args(["-type", "startd", "ADMINISTRATOR"]);
-        faults.extend(ping.confirm("succeeded", 1).err().map(|_| NO_RIGHT));
+        // The startd tests the right first, and the check then keeps it from draining.
+        let slot = slots.first().and_then(|slot| slot.text("Name")).unwrap_or_default();
+        let drain = tools.drain(&slot, &["-reason", "polder check", "-check", "false"]);
+        let is_refused = |error: &BatchError| {
+            !["check expression", "already"].iter().any(|it| error.message.contains(it))
+        };
+        faults.extend(drain.err().filter(is_refused).map(|_| NO_RIGHT));
         let is_wakeable = slots.iter().any(|slot| slot.is_true("IsWakeAble"));
         faults.extend((group.wake == WakeDriver::Wol && !is_wakeable).then_some(NOT_WAKEABLE));
 
@@ -175,7 +186,17 @@ impl Power {
             (SleepDriver::Site, _) => None,
             (SleepDriver::Htcondor, Some((found, mend))) => Some((Severity::Fault, found, mend)),
             (SleepDriver::Htcondor, None) => {
-                (!is_ours || !(1..=10).contains(&interval)).then_some(HIBERNATE_REPLACED)
+                // Each request sets this anew, so to unset it changes nothing.
+                let unset = tools.at(&startd.daemon, "condor_config_val")?.args([
+                    "-startd",
+                    "-runset",
+                    "PolderSleepIdle",
+                ]);
+                let refusal =
+                    unset.confirm("Successfully unset", 1).err().map(|_| NO_RIGHT_TO_HIBERNATE);
+                (!is_ours || !(1..=10).contains(&interval))
+                    .then_some(HIBERNATE_REPLACED)
+                    .or(refusal)
             }
             _ => (interval > 0 && !is_ours && !is_off).then_some(OWN_HIBERNATE),
         });

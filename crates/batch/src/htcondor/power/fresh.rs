@@ -40,7 +40,7 @@ static AFTER_BOOT: LazyLock<Ad> = LazyLock::new(|| {
     Ad::parse(text).expect("the ad is valid")
 });
 
-const OF_THE_MOMENT: [&str; 23] = [
+const OF_THE_MOMENT: [&str; 25] = [
     "Absent",
     "AddressV1",
     "ClassAdLifetime",
@@ -54,7 +54,9 @@ const OF_THE_MOMENT: [&str; 23] = [
     "MyAddress",
     "NumDynamicSlotsTime",
     "Offline",
+    "PolderFetchError",
     "PolderInBlock",
+    "PolderProbe",
     "PolderSlotId",
     "PublicClaimId",
     "RemoteAutoregroup",

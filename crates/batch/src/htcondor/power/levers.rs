@@ -5,15 +5,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use polder_classad::{Ad, quote};
-use polder_control::{BatchError, BatchErrorKind, Clock, Outcome, SystemClock, failed};
-use polder_model::{Action, Lever, MachineGroup, Seconds, SleepDriver};
+use polder_control::{BatchError, Clock, Outcome, SystemClock, failed};
+use polder_model::{Action, MachineGroup, Name, Seconds, SleepDriver};
+use polder_process::PeerKind;
 
 use super::inventory::Memory;
 use super::sighting::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
 use crate::htcondor::ads::Fields;
+use crate::htcondor::slots;
 use crate::htcondor::tools::Tools;
-use crate::htcondor::{apply, slots};
 use crate::notices::{Notices, short};
 
 const FIELDS: [&str; 19] = [
@@ -49,10 +50,6 @@ const MAX_OWNER_BYTES: usize = 128;
 pub const IS_EMPTY: &str = "State == \"Unclaimed\" && DynamicSlot =!= true \
     && (NumDynamicSlots ?: 0) == 0 && (NumCODClaims ?: 0) == 0";
 
-pub fn is_for_machine(action: &Action) -> bool {
-    action.lever() == Lever::Power
-}
-
 /// What marks a drain as this installation's.
 pub fn drain_reason(owner: &str) -> Result<String, BatchError> {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.+:/@".contains(c);
@@ -68,9 +65,9 @@ pub fn drain_reason(owner: &str) -> Result<String, BatchError> {
 impl Power {
     /// Finds the machines if nothing has been observed yet, and remembers those about to close as
     /// they are now. What fails here makes their actions fail.
-    pub fn prepare(&mut self, tools: &Tools, actions: &[Action], notices: &mut Notices) {
+    pub fn prepare(&mut self, tools: &Tools, actions: &[&Action], notices: &mut Notices) {
         let now = self.surveyed_at.unwrap_or_else(|| SystemClock.now());
-        if self.surveyed_at.is_none() && actions.iter().any(is_for_machine) {
+        if self.surveyed_at.is_none() {
             let query = tools.status(["-constraint", slots::NOT_DYNAMIC]);
             if let Ok(mut slots) = query.only(self.wanted().of_slots()).ads() {
                 self.survey(&mut slots.ads, None, now, notices);
@@ -93,9 +90,6 @@ pub struct Levers<'a> {
     power: &'a Power,
     tools: Tools,
     owner: &'a str,
-    /// No machine is closed after this long, so that many dead hosts do not hold up the loop.
-    patience: Duration,
-    began: Instant,
 }
 
 /// One startd's answer.
@@ -107,8 +101,7 @@ struct Look<'a> {
 
 impl<'a> Levers<'a> {
     pub fn new(power: &'a Power, tools: &Tools, owner: &'a str) -> Self {
-        let patience = (tools.settings.timeout * 2).to_std();
-        Self { power, tools: tools.impatient(), owner, patience, began: Instant::now() }
+        Self { power, tools: tools.impatient(), owner }
     }
 
     pub fn carry_out(&self, action: &Action) -> Outcome {
@@ -126,12 +119,6 @@ impl<'a> Levers<'a> {
         })?;
         let group = &self.power.policy.machines[machine.group];
         match action {
-            Action::Close { .. } | Action::Reopen { .. }
-                if self.began.elapsed() > self.patience =>
-            {
-                let message = "not tried, since other machines took too long to answer".to_owned();
-                Err(BatchError { kind: BatchErrorKind::TimedOut, message })
-            }
             Action::Close { .. } if current.personality.is_none() => Err(failed(format!(
                 "{name:?} has the attributes of none of its personalities; correct them in the config"
             ))),
@@ -185,8 +172,7 @@ impl<'a> Levers<'a> {
         let check =
             format!("{IS_EMPTY} && Machine == {host} && (KeyboardIdle ?: {idle}) >= {idle}");
         let arguments = ["-reason", reason, "-check", &check];
-        let call = self.tools.ending_in(&look.startd.daemon, "condor_drain", &arguments)?;
-        call.confirm("Sent request", 1).map_err(|error| {
+        self.tools.drain(&look.slot_name(), &arguments).map_err(|error| {
             let message = match error.message.contains("check expression") {
                 true => format!("{:?} has just been taken by a job or a person", look.host),
                 false => format!("{error}; run `polder check`"),
@@ -203,8 +189,7 @@ impl<'a> Levers<'a> {
         let id = look.slots.iter().find_map(|slot| slot.text("DrainingRequestId"));
         let mut arguments = vec!["-cancel"];
         arguments.extend(id.iter().flat_map(|id| ["-request-id", id]));
-        let call = self.tools.ending_in(&look.startd.daemon, "condor_drain", &arguments)?;
-        call.confirm("Sent request", 1)
+        self.tools.drain(&look.slot_name(), &arguments)
     }
 
     fn second_look<'m>(
@@ -243,7 +228,21 @@ impl<'a> Levers<'a> {
         let until = now + self.power.policy.timeout + HIBERNATE_CHECK_INTERVAL;
         let idle = format!("PolderSleepIdle = {}", look.least_idle(group).0);
         let until = format!("PolderSleepUntil = {}", until.0);
-        apply::set(&self.tools, &look.startd.daemon, &[&idle, &until])
+        let call = |tool| {
+            Ok(self
+                .tools
+                .at(&look.startd.daemon, tool)?
+                .to(PeerKind::Worker, look.host)
+                .args(["-startd"]))
+        };
+        let set = call("condor_config_val")?
+            .args(["-rset", &idle, &until])
+            .confirm("Successfully set", 2);
+        set.map_err(|error| BatchError {
+            message: format!("{error}; run `polder check`"),
+            ..error
+        })?;
+        call("condor_reconfig")?.confirm("Sent", 1)
     }
 
     /// A host that was closed and has handed over to another may be gone, and then its silence is
@@ -281,6 +280,14 @@ impl<'a> Levers<'a> {
 }
 
 impl Look<'_> {
+    fn slot_name(&self) -> Name {
+        self.slots
+            .iter()
+            .filter(|slot| !slots::is_dynamic(slot))
+            .find_map(|slot| slot.text("Name"))
+            .unwrap_or_default()
+    }
+
     fn is_closed_by(&self, owner: &str) -> bool {
         self.slots.iter().all(|slot| sighting::closed_by(slot).as_deref() == Some(owner))
     }
@@ -332,5 +339,5 @@ pub fn obstacle_to_sleep(slot: &Ad) -> Option<(&'static str, &'static str)> {
 
 /// What a startd itself says of its slots.
 pub fn ask_startd(tools: &Tools, startd: &Startd) -> Result<Vec<Ad>, BatchError> {
-    Ok(tools.ending_in(&startd.daemon, "condor_status", &["-direct"])?.only(FIELDS).ads()?.ads)
+    Ok(tools.direct(&startd.daemon)?.only(FIELDS).ads()?.ads)
 }

@@ -24,7 +24,7 @@ use std::path::PathBuf;
 use polder_model::{ListedMachine, Name, PowerPolicy, Reach, Timestamp};
 
 use self::inventory::Memory;
-pub(super) use self::levers::{IS_EMPTY, Levers, drain_reason, is_for_machine};
+pub(super) use self::levers::{IS_EMPTY, Levers, drain_reason};
 pub(super) use self::roll::value_of;
 use self::sighting::Sighting;
 use self::store::{Store, Templates};

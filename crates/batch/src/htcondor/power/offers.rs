@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use polder_classad::{Ad, MatchTable};
+use polder_classad::{Ad, Budget, MatchTable};
 use polder_model::{Machine, Offer, Personality, Presence, Resources, Timestamp};
 
 use super::sighting::host_of;
@@ -99,8 +99,9 @@ impl Power {
             SIZES.into_iter().for_each(|name| ad.insert_value(name, 1 << 50));
             ad
         });
-        let [as_is, if_large] = [ads.clone(), boundless.collect()]
-            .map(|ads| MatchTable::new(std::slice::from_ref(job), &ads, now.0));
+        let [as_is, if_large] = [ads.clone(), boundless.collect()].map(|ads| {
+            MatchTable::within(Budget::new([()]), std::slice::from_ref(job), &ads, now.0)
+        });
         let nearness = |&(ad, is_current): &(usize, bool)| {
             let fits =
                 request::of(job, Some(&ads[ad]), now.0).is_ok_and(|it| it.fits_in(sizes[ad]));

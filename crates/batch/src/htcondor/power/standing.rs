@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polder_classad::Ad;
 use polder_control::BatchError;
 use polder_model::{Gap, Name, Seconds, Timestamp};
 use polder_process::in_parallel;
@@ -10,6 +9,7 @@ use polder_process::in_parallel;
 use super::Power;
 use crate::htcondor::ads::Fields;
 use crate::htcondor::class::without_domain;
+use crate::htcondor::jobs;
 use crate::htcondor::schedds::Schedd;
 use crate::htcondor::tools::{Daemon, Tools};
 use crate::htcondor::view::View;
@@ -57,10 +57,8 @@ impl Power {
         let schedds: Vec<_> =
             schedds.iter().filter(|it| waiting.contains(&it.daemon.name)).collect();
         self.flocking.refresh(tools, &schedds, view.snapshot.taken_at);
-        let user = |job: &Ad| job.text("AccountingGroup").or_else(|| job.text("Owner"));
-        let users =
-            view.evidence.groups.iter().map(|it| account(&user(&it.ad).unwrap_or_default()));
-        let users: Vec<_> = users.collect();
+        let users: Vec<_> =
+            view.evidence.groups.iter().map(|group| jobs::submitter(&group.ad)).collect();
         let is_needed = self.policy.wake.max_user_priority.is_some();
         let impatient = tools.impatient();
         let now = view.snapshot.taken_at;
@@ -120,7 +118,7 @@ pub fn knob(
     name: &str,
 ) -> Result<Option<String>, BatchError> {
     const UNSET: &str = "Not defined";
-    match tools.at(daemon, "condor_config_val")?.args([kind, name]).text() {
+    match tools.at(daemon, "condor_config_val")?.args([kind, name]).login_optional().text() {
         Ok(text) => {
             Ok(Some(text.trim().to_owned()).filter(|it| !it.is_empty() && !it.starts_with(UNSET)))
         }
@@ -131,8 +129,8 @@ pub fn knob(
 
 /// The collector has these figures only for users who have a job running.
 fn user_priorities(tools: &Tools) -> Result<HashMap<String, f64>, BatchError> {
-    let query = ["-negotiator", "-allusers", "-af", "Name", "Priority"];
-    let answer = tools.in_pool("condor_userprio").args(query).text()?;
+    let query = ["-allusers", "-af", "Name", "Priority"];
+    let answer = tools.negotiator("condor_userprio").args(query).text()?;
     let entry = |line: &str| {
         let (name, priority) = line.trim().rsplit_once(' ')?;
         let priority = priority.parse().ok().filter(|it: &f64| it.is_finite())?;

@@ -79,7 +79,8 @@ impl HtCondorQueue {
         is_divided: bool,
         cores: u64,
     ) -> Result<Vec<&'static str>, BatchError> {
-        let ask = || Ok(self.tools.at(startd, "condor_config_val")?.args(["-startd"]));
+        let ask =
+            || Ok(self.tools.at(startd, "condor_config_val")?.args(["-startd"]).login_optional());
         let stem = if is_divided { "SLOT1_" } else { "SLOT" };
         let accounts: Vec<_> = (1..=cores.min(1024)).map(|n| format!("{stem}{n}_USER")).collect();
         let accounts = values(ask()?, &accounts)?;

@@ -1,5 +1,7 @@
 //! Tests whether polder can work on a pool, and says how to mend what stands in the way.
 
+mod rights;
+
 use std::collections::BTreeMap;
 
 use polder_classad::Ad;
@@ -11,10 +13,10 @@ use super::ads::Fields;
 use super::attributes::Wanted;
 use super::cloud::Cloud;
 use super::power::Power;
-use super::rule::Flaw;
+use super::rule::{self, Flaw};
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
 use super::tools::Tools;
-use super::{observe, schedds};
+use super::{HtCondor, observe, schedds};
 use crate::job_classes::JobClasses;
 use crate::{Finding, Severity};
 
@@ -23,7 +25,7 @@ const TOOLS: [&str; 7] = [
     "condor_q",
     "condor_history",
     "condor_config_val",
-    "condor_reconfig",
+    "condor_advertise",
     "condor_vacate_job",
     "condor_ping",
 ];
@@ -35,13 +37,17 @@ const NAMES_SHOWN: usize = 3;
 /// A collector drops an ad after 15 minutes by default.
 const OLDEST_AD: Seconds = Seconds::minutes(20);
 
-const INSTALL_RULE: &str = "put the output of `polder setup worker` last in their config, \
-                            then run `condor_restart -peaceful -startd` on them";
+const INSTALL_RULE: &str = "put the output of `polder setup worker` last in their config, and run \
+                            `condor_reconfig` there";
+pub(super) const REPLACE_RULE: &str = "replace it with the output of this `polder setup worker`, and run `condor_reconfig` there; \
+     `condor_status -constraint 'PolderRuleVersion < 2' -af Machine` lists them all";
 const PUT_RULE_LAST: &str = "put the output of `polder setup worker` after the site's own \
                              settings, and reconfigure them";
 
-pub(super) fn check(tools: &Tools, power: Option<&Power>, cloud: Option<&Cloud>) -> Vec<Finding> {
-    let mut report = Report { tools, power, cloud, findings: Vec::new() };
+pub(super) fn check(pool: &HtCondor) -> Vec<Finding> {
+    let (tools, power, cloud) = (&pool.tools, pool.power.as_ref(), pool.cloud.as_ref());
+    let (places_holds, vacates) = (pool.holds.interval.is_some(), pool.vacates);
+    let mut report = Report { tools, power, cloud, places_holds, vacates, findings: Vec::new() };
     report.tools();
     let can_ask = tools.local("condor_status").is_installed();
     if can_ask && let Err(error) = report.pool() {
@@ -56,6 +62,8 @@ pub(super) struct Report<'a> {
     pub tools: &'a Tools,
     power: Option<&'a Power>,
     cloud: Option<&'a Cloud>,
+    places_holds: bool,
+    vacates: bool,
     findings: Vec<Finding>,
 }
 
@@ -97,10 +105,17 @@ impl Report<'_> {
         let mut wanted =
             self.power.map(Power::wanted).unwrap_or_default().always(&["PolderRental"], &[]);
         let mut notices = Default::default();
-        let mut ads =
-            observe::read_both_sides(self.tools, &[], self.power, &[], &mut wanted, &mut notices)?
-                .0
-                .ads;
+        let mut ads = observe::read_both_sides(
+            self.tools,
+            &mut Default::default(),
+            &[],
+            self.power,
+            &[],
+            &mut wanted,
+            &mut notices,
+        )?
+        .0
+        .ads;
         ads.retain(|slot| slots::missing_attribute(slot).is_none());
         // A copy, so that what is learned here is not taken for news that the journal has had.
         let mut power = self.power.cloned();
@@ -125,8 +140,13 @@ impl Report<'_> {
         }
         self.schedds(&wanted)?;
         self.negotiator()?;
-        self.rule(&workers);
-        self.rights(&workers);
+        if self.places_holds {
+            self.rule(&workers);
+            self.right_to_hold(&workers);
+        }
+        if self.cloud.is_some() {
+            self.right_to_end_rentals();
+        }
         self.clocks(&workers, newest.map(|newest| newest - now));
         self.holds(&workers, now);
         self.defrag(&workers)?;
@@ -144,14 +164,25 @@ impl Report<'_> {
             let mend = "start one, and check that it may advertise to the collector";
             self.add(Severity::Fault, "schedds", "none is listed".into(), mend);
         }
-        let gaps = in_parallel(&listed, |schedd| schedd.gap(&schedd.read(self.tools, wanted)));
-        for (schedd, gap) in listed.iter().zip(gaps) {
+        let answers = in_parallel(&listed, |schedd| schedd.read(self.tools, wanted));
+        for (schedd, answer) in listed.iter().zip(answers) {
             let subject = schedds::source(&printable(&schedd.daemon.name));
             let mend = "check that it runs and lets this user READ all jobs, raise timeout, \
                         or leave it out of schedds under [htcondor]";
-            match gap {
-                Some(gap) => self.add(Severity::Fault, &subject, gap.to_string(), mend),
-                None => self.ok(&subject, "its queue can be read".into()),
+            match (schedd.gap(&answer), answer, &schedd.guests) {
+                (Some(gap), ..) => self.add(Severity::Fault, &subject, gap.to_string(), mend),
+                (None, Err(error), _) => {
+                    let found = format!("its jobs flock in, but its queue cannot be read: {error}");
+                    self.add(Severity::Warning, &subject, found, "ask its site to let polder READ");
+                }
+                (None, Ok(_), Some(_)) => self.ok(
+                    &subject,
+                    "it is another pool's, and only the jobs that flock in count".into(),
+                ),
+                (None, Ok(_), None) => {
+                    self.ok(&subject, "its queue can be read".into());
+                    self.rights_on_schedd(&subject, &schedd.daemon);
+                }
             }
         }
         self.cloud.into_iter().for_each(|cloud| cloud.check(self, &listed));
@@ -164,7 +195,10 @@ impl Report<'_> {
                 let found = "none is listed, so no job would be matched to a held block";
                 self.add(Severity::Fault, "negotiator", found.into(), "start condor_negotiator");
             }
-            names => self.ok("negotiator", format!("it runs: {}", a_few(names))),
+            names => {
+                self.ok("negotiator", format!("it runs: {}", a_few(names)));
+                self.right_to_read_limits();
+            }
         }
         Ok(())
     }
@@ -188,6 +222,9 @@ impl Report<'_> {
                     continue;
                 }
                 Some(Flaw::Missing) => ("polder's rule is missing".into(), INSTALL_RULE),
+                Some(Flaw::Version(..rule::VERSION)) => {
+                    ("the file from an older `polder setup worker` is".into(), REPLACE_RULE)
+                }
                 Some(Flaw::Version(it)) => (format!("the rule is of version {it}"), INSTALL_RULE),
                 Some(Flaw::NotInStart) => (
                     "START no longer includes polder's rule".into(),
@@ -201,9 +238,6 @@ impl Report<'_> {
                     "STARTD_PARTITIONABLE_SLOT_ATTRS has lost polder's names".into(),
                     PUT_RULE_LAST,
                 ),
-                Some(Flaw::RuntimeConfigOff) => {
-                    ("ENABLE_RUNTIME_CONFIG is off".into(), INSTALL_RULE)
-                }
             };
             self.add(severity, "workers", format!("{found} on {nodes}"), mend);
         }
@@ -212,40 +246,6 @@ impl Report<'_> {
             let found = format!("the slots are static, and cannot be held, on {}", nodes(&fixed));
             let mend = "give them `use FEATURE : PartitionableSlot`, if they are to run wide jobs";
             self.add(static_severity, "static slots", found, mend);
-        }
-    }
-
-    fn rights(&mut self, workers: &[Worker]) {
-        let ready: Vec<_> = workers.iter().filter(|it| it.node.barrier.is_none()).collect();
-        // Before the rule is installed, the right itself can still be tested.
-        let candidates = if ready.is_empty() {
-            workers.iter().filter(|worker| worker.node.is_open()).collect()
-        } else {
-            ready
-        };
-        let step = candidates.len().div_ceil(SAMPLE).max(1);
-        let sample: Vec<_> = candidates.into_iter().step_by(step).collect();
-        let mut refusals = BTreeMap::<_, (Vec<_>, _)>::new();
-        for (worker, outcome) in sample.iter().zip(in_parallel(&sample, |it| probe(self.tools, it)))
-        {
-            if let Err((refusal, error)) = outcome {
-                refusals
-                    .entry(refusal)
-                    .or_insert((Vec::new(), error))
-                    .0
-                    .push(worker.node.name.clone());
-            }
-        }
-        let tried = sample.len();
-        if refusals.is_empty() && tried > 0 {
-            self.ok(
-                "rights",
-                format!("this user is ADMINISTRATOR on {} tried", count(tried, "node")),
-            );
-        }
-        for ((found, mend), (names, error)) in refusals {
-            let found = format!("{found} on {}, of {tried} tried: {error}", nodes(&names));
-            self.add(Severity::Fault, "rights", found, mend);
         }
     }
 
@@ -316,40 +316,12 @@ impl Report<'_> {
     }
 }
 
-/// What was refused, and how to mend that.
-type Refusal = (&'static str, &'static str);
-
-fn probe(tools: &Tools, worker: &Worker) -> Result<(), (Refusal, BatchError)> {
-    const NO_RIGHT: Refusal = (
-        "this user could not log in as ADMINISTRATOR",
-        "add polder's identity to ALLOW_ADMINISTRATOR on the workers, and see that this host can \
-         reach them; `condor_ping -verbose -type startd -name NODE ADMINISTRATOR` tells more",
-    );
-    const NO_RUNTIME_CONFIG: Refusal = (
-        "runtime config is refused",
-        "a startd reads ENABLE_RUNTIME_CONFIG only when it starts, so run `condor_restart \
-         -peaceful -startd` on them; and see that STARTD.SETTABLE_ATTRS_ADMINISTRATOR still has \
-         polder's names",
-    );
-    let ask = |tool, arguments: [&str; 3], confirmation| {
-        tools.at(&worker.contact.startd, tool)?.args(arguments).confirm(confirmation, 1)
-    };
-    ask("condor_ping", ["-type", "startd", "ADMINISTRATOR"], "succeeded")
-        .map_err(|it| (NO_RIGHT, it))?;
-    if worker.node.barrier.is_some() {
-        return Ok(());
-    }
-    // The name is never set, so unsetting it changes nothing, yet passes the same tests as a hold.
-    ask("condor_config_val", ["-startd", "-runset", "PolderProbe"], "Successfully unset")
-        .map_err(|error| (NO_RUNTIME_CONFIG, error))
-}
-
 fn names_of(workers: &[Worker], is_meant: impl Fn(&Worker) -> bool) -> Vec<Name> {
     workers.iter().filter(|it| is_meant(it)).map(|worker| worker.node.name.clone()).collect()
 }
 
 /// `12 nodes (n1, n2, n3, ...)`.
-fn nodes(names: &[Name]) -> String {
+pub(super) fn nodes(names: &[Name]) -> String {
     format!("{} ({})", count(names.len(), "node"), a_few(names))
 }
 

@@ -1,0 +1,118 @@
+//! The pool's own limits on what may start, as allowances that demand is charged against.
+
+mod ceilings;
+mod knobs;
+mod limits;
+mod quotas;
+mod weights;
+
+use std::collections::HashMap;
+
+use polder_classad::Ad;
+use polder_control::BatchError;
+use polder_model::{Allowance, AllowanceKind, Charge, Snapshot};
+
+pub(super) use self::knobs::Knobs;
+use self::weights::Weights;
+use super::ads::Fields;
+use super::schedds::{self, Schedd};
+use super::tools::Tools;
+use super::view::View;
+use crate::notices::Notices;
+
+/// Asks only about what some demand is subject to.
+pub(super) fn charge(
+    tools: &Tools,
+    schedds: &[Schedd],
+    knobs: &mut Knobs,
+    view: &mut View,
+    notices: &mut Notices,
+) -> Result<(), BatchError> {
+    if view.evidence.groups.is_empty() {
+        return Ok(());
+    }
+    charge_running_jobs(schedds, view);
+    // These ads are what condor_userprio shows.
+    let query = tools.status([
+        "-subsystem",
+        "accounting",
+        "-constraint",
+        "IsAccountingGroup =?= true || Ceiling >= 0",
+    ]);
+    let accounts = query
+        .only(["Name", "IsAccountingGroup", "SubtreeQuota", "SurplusPolicy", "Ceiling"])
+        .ads()?
+        .ads;
+    let (groups, users): (Vec<_>, Vec<_>) =
+        accounts.iter().partition(|ad| ad.is_true("IsAccountingGroup"));
+    let mut jobs = view.evidence.groups.iter().map(|group| &group.ad);
+    let has_groups = jobs.clone().any(|job| quotas::group_path(job).is_some());
+    let has_limits = jobs.any(|job| !limits::limits_of(job).is_empty());
+    if has_groups || has_limits || !users.is_empty() {
+        knobs.refresh(tools, view.snapshot.taken_at, notices);
+    }
+    if has_groups || !users.is_empty() {
+        let weights = Weights::new(view, knobs.get("negotiator_use_slot_weights") != Some(0.0));
+        quotas::charge(&groups, &weights, view);
+        ceilings::charge(&users, &weights, view);
+    }
+    if has_limits { limits::charge(tools, knobs, view) } else { Ok(()) }
+}
+
+/// Whether a quota or a limit could apply to this job.
+pub(super) fn may_apply(job: &Ad) -> bool {
+    quotas::group_path(job).is_some() || !limits::limits_of(job).is_empty()
+}
+
+fn charge_running_jobs(schedds: &[Schedd], view: &mut View) {
+    let mut ledger = Ledger::new(AllowanceKind::RunningJobs);
+    let room_of = |schedd: &'_ Schedd| {
+        Some((
+            schedd.daemon.name.clone(),
+            (schedds::source(&schedd.daemon.name), schedd.room_for_jobs?),
+        ))
+    };
+    let rooms: HashMap<_, _> = schedds.iter().filter_map(room_of).collect();
+    // With room for a job on every core, the limit decides nothing. A rented machine would change that.
+    let cores = view.snapshot.total_cores() + sleeping_cores(&view.snapshot);
+    let can_rent = !view.snapshot.cloud.offers.is_empty();
+    for (position, group) in view.evidence.groups.iter().enumerate() {
+        if let Some((name, room)) =
+            rooms.get(&group.schedd).filter(|(_, room)| can_rent || *room <= cores)
+        {
+            ledger.charge(&mut view.snapshot, position, name, *room as f64, 1.0);
+        }
+    }
+}
+
+fn sleeping_cores(snapshot: &Snapshot) -> u64 {
+    let sleepers = snapshot.machines.iter().filter(|machine| machine.presence.is_none());
+    let offers = sleepers
+        .flat_map(|machine| &machine.personalities)
+        .flat_map(|personality| &personality.offers);
+    offers.map(|offer| u64::from(offer.total.cores)).sum()
+}
+
+/// Adds each allowance of one kind to a snapshot when it is first charged.
+struct Ledger {
+    kind: AllowanceKind,
+    positions: HashMap<String, u32>,
+}
+
+impl Ledger {
+    fn new(kind: AllowanceKind) -> Self {
+        Self { kind, positions: HashMap::new() }
+    }
+
+    fn charge(&mut self, to: &mut Snapshot, demand: usize, name: &str, left: f64, amount: f64) {
+        let allowance = *self.positions.entry(name.to_owned()).or_insert_with(|| {
+            to.allowances.push(Allowance {
+                kind: self.kind,
+                name: name.into(),
+                remaining: left.max(0.0),
+            });
+            to.allowances.len() as u32 - 1
+        });
+        to.demand[demand].charges.push(Charge { allowance, amount });
+    }
+}
