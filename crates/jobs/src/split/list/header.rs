@@ -91,7 +91,15 @@ impl Header {
         let mut fits: Vec<_> = (0..words.len()).filter_map(|at| Some((fit(at)?, at))).collect();
         fits.sort();
         let (best, file) = *fits.first()?;
-        let is_ambiguous = fits[1..].iter().any(|(fit, _)| *fit == best || *fit == Fit::Name);
+        // Beside bare names, a column of paths may hold the files themselves, or their folders.
+        let has_folders = |column: usize| {
+            rows.iter().any(|row| row.get(column).is_some_and(|cell| cell.contains('/')))
+        };
+        let is_outdone = |at: usize| {
+            has_paths_below(at) && (best >= Fit::Name || (has_folders(at) && !has_folders(file)))
+        };
+        let is_ambiguous = fits[1..].iter().any(|(fit, _)| *fit == best || *fit == Fit::Name)
+            || (0..words.len()).any(|at| at != file && Some(at) != size && is_outdone(at));
         let is_other = |at: &usize| ![Some(file), sites, size].contains(&Some(*at));
         let others = (0..words.len()).filter(is_other).map(|at| headings[at].clone());
         let ignored = others.filter(|heading| !heading.is_empty()).collect();
@@ -124,6 +132,11 @@ impl Header {
         let name =
             cell(Some(self.file)).ok_or("it names no file; fill that column, or remove the row")?;
         let sites = cell(self.sites).map_or("", String::as_str).split([' ', ',', ';', '|', '+']);
+        if let Some(path) = sites.clone().find(|site| site.contains('/')) {
+            return Err(format!(
+                "{path:?} is a path, not a site; call its column `file`, or remove it"
+            ));
+        }
         let size = |text: &String| match text.parse::<ByteSize>() {
             // As programs write a whole number. `1.500` could be 1,500.
             _ if let Ok(number @ 0.0..1e19) = text.parse::<f64>()

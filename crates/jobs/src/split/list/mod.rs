@@ -28,13 +28,14 @@ pub fn read_file_list(
         refuse!(Invalid, "it is not UTF-8 text; save it as plain text or CSV in UTF-8");
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let is_blank = |line: &str| line.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c));
+    let is_blank = |line: &str| line.chars().all(|c| c.is_whitespace() || ",;|\"-=+".contains(c));
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !is_blank(line));
     let mut lines = lines.filter(|(_, line)| !line.trim_start().starts_with('#'));
     let sample: Vec<_> = lines.clone().take(SAMPLE_ROWS).map(|(_, line)| line).collect();
     let mut warnings = Vec::new();
     let header = (0..sample.len().min(MAX_TITLE_LINES))
         .find_map(|index| Some((index, Header::of(sample[index], &sample[index + 1..])?)));
+    let header_line = header.as_ref().map(|(index, _)| sample[*index].trim());
     if let Some((index, header)) = &header {
         let titles: Vec<_> = lines.by_ref().take(index + 1).map(|(_, line)| line.trim()).collect();
         let is_name = |title: &&&str| title.contains(['/', '.']) && !title.contains(SEPARATORS);
@@ -48,7 +49,7 @@ pub fn read_file_list(
         if header.is_ambiguous {
             refuse!(
                 Invalid,
-                "in {:?} several columns could name the files; keep one, or rename the others",
+                "in {:?} several columns could name the files or their folders; keep one, with each file's whole path",
                 titles[*index]
             );
         }
@@ -66,7 +67,8 @@ pub fn read_file_list(
     }
     let has_bare_names = sample.iter().any(|line| !line.trim().contains(SEPARATORS));
     let (mut files, mut places, mut repeats) = (Vec::<DataFile>::new(), HashMap::new(), 0_usize);
-    for (number, line) in lines {
+    // Lists that were joined repeat their header.
+    for (number, line) in lines.filter(|(_, line)| Some(line.trim()) != header_line) {
         let file = match &header {
             Some((_, header)) => header.read(line),
             None => plain_name(line, has_bare_names, exists)
@@ -74,10 +76,26 @@ pub fn read_file_list(
         };
         let file =
             file.map_err(|cause| ErrorKind::Invalid.saying(format!("line {number}: {cause}")))?;
-        let place = *places.entry(file.name.clone()).or_insert(files.len());
+        if file.name.ends_with(':') && !exists(&file.name) {
+            refuse!(
+                Invalid,
+                "line {number}: {:?} looks like a folder, as `ls` prints it; list each file with its path",
+                file.name
+            );
+        }
+        let (place, first_line) = *places.entry(file.name.clone()).or_insert((files.len(), line));
+        let has_other_columns =
+            header.as_ref().is_some_and(|(_, header)| !header.ignored.is_empty());
         match files.get_mut(place) {
             // Catalogues give a row for each replica.
             Some(first) if first.sites != file.sites => first.sites.extend(file.sites),
+            Some(_) if has_other_columns && !file.name.contains('/') && first_line != line => {
+                refuse!(
+                    Invalid,
+                    "line {number}: {:?} is named again in another row, which may mean another file; give each its whole path",
+                    file.name
+                )
+            }
             Some(_) => repeats += 1,
             None if place < MAX_FILES => files.push(file),
             None => refuse!(TooLarge, "it has over {MAX_FILES} files; make several jobs of it"),
@@ -182,6 +200,7 @@ mod tests {
             "\"/d/my run/a.root\"\n\u{2018}/d/b.root\u{2019}\n",
             "/d/my run/a.root # first, of two\n/d/b.root\t#last\n",
             "file\n'/d/my run/a.root'\n/d/b.root  # see c.root\n",
+            "file\n-----\n/d/my run/a.root\nfile\n/d/b.root\n",
             "/d/my run/a.root;;\n/d/b.root;;\n",
         ] {
             assert_eq!(read(text).as_ref(), Ok(&clean), "{text:?}");
@@ -218,6 +237,13 @@ mod tests {
             ("ntuples\n/d/a.root\n", "could be a heading or a file"),
             ("/d/run #3.root\n", "could be a comment"),
             ("name,input_file\nttbar,/d/a\n", "several columns could name the files"),
+            ("name,location\nout.root,/eos/1/out.root\n", "several columns"),
+            ("file,location\n/d/a.root,/eos/1\n", "is a path, not a site"),
+            ("directory,filename\n/d/1,a.root\n/d/2,b.root\n", "several columns"),
+            ("dataset,ntuple\n/T/x,/d/a.root\n", "several columns"),
+            ("name,ntuple\nttbar,/d/a.root\n", "several columns"),
+            ("process,file\nttbar,a.root\nwjets,a.root\n", "may mean another file"),
+            ("/d/1:\na.root\n\n/d/2:\na.root\n", "as `ls` prints it"),
             ("file,sites\na,ral,nikhef\n", "line 2: it has 3 columns"),
             ("file;size\na;1.500\n", "is not a size"),
             ("file,sites\n\"a\nb\",ral\n", "quote is not closed"),

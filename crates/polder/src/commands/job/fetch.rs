@@ -1,6 +1,7 @@
 //! `polder job fetch`. It can be run again, and then copies only what is new.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -111,10 +112,16 @@ pub fn copy(
         let is_own = |path: &Path| {
             file.mark.is_some() && archive::mark(path) == file.mark && archive::is_intact(path)
         };
-        let may_replace = force || (is_failure && is_own(&path));
+        let makes_way = is_failure && is_own(&path);
+        let may_replace = force || makes_way;
+        let is_anothers = |found: fs::Metadata| found.uid() != rustix::process::geteuid().as_raw();
+        ensure!(
+            makes_way || !path.symlink_metadata().is_ok_and(is_anothers),
+            "{path:?} is another user's file, which not even --force replaces; give --to"
+        );
         ensure!(
             may_replace || path.symlink_metadata().is_err(),
-            "another {path:?} is there; give --force to replace it, or --to"
+            "another {path:?} is there, which may be another job's result; give --to, or --force to replace every such file"
         );
         let Download { bytes, content } = door.output(report.id, *number)?;
         save(&mut bar.wrap_read(content), bytes, &path, may_replace)?;

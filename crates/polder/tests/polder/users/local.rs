@@ -306,7 +306,7 @@ fn a_damaged_archive_is_no_result_and_fetch_knows_a_namesake_of_the_same_size() 
     assert_has(&site.ok("job fetch 1 --to copy"), &["Copied 0 archives"]);
     let size = fs::metadata(site.path("copy/ana-1-1.tar.gz")).unwrap().len();
     site.write("copy/ana-1-1.tar.gz", vec![0; size as usize]);
-    assert_has(&site.error("job fetch 1 --to copy"), &["give --force"]);
+    assert_has(&site.error("job fetch 1 --to copy"), &["or --force"]);
 
     fs::remove_file(site.path("bin/tar")).unwrap();
     write_script(

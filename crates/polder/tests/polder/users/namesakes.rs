@@ -76,7 +76,7 @@ fn fetch_replaces_and_removes_only_its_own_failures() {
     }
     let fetch = format!("job fetch 1 --to {}", alice.path("shared").display());
     alice.incomplete(&fetch);
-    assert_has(&bob.error(&fetch), &["give --force"]);
+    assert_has(&bob.error(&fetch), &["give --to"]);
     bob.write("mended", "");
     bob.ok("job retry 1 --wait");
     bob.ok(&fetch);
