@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 const FILE_NAME: &str = "control.sock";
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const CLIENT_DEADLINE: Duration = Duration::from_secs(2);
-/// The loop answers between cycles, and a cycle may have to wait for hosts that hang.
+/// A release may have to wait for a server that hangs.
 const LOOP_DEADLINE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,15 +35,12 @@ pub struct Server {
     inode: u64,
 }
 
-/// A request that awaits its reply.
-pub struct Call {
-    pub request: Request,
-    stream: UnixStream,
-}
-
 impl Server {
-    /// Listens in a thread of its own, and hands each permitted request to `deliver`.
-    pub fn start(folder: &Path, deliver: impl Fn(Call) + Send + 'static) -> Result<Self> {
+    /// Listens in a thread of its own, and has `answer` reply to one permitted request at a time.
+    pub fn start(
+        folder: &Path,
+        answer: impl Fn(Request) -> Reply + Send + 'static,
+    ) -> Result<Self> {
         let file = folder.join(FILE_NAME);
         let bind = || {
             // One that a killed run left behind.
@@ -54,7 +51,10 @@ impl Server {
         };
         let listener = bind().with_context(|| format!("cannot listen on {}", file.display()))?;
         std::thread::spawn(move || {
-            listener.incoming().filter_map(|stream| Call::receive(stream.ok()?)).for_each(deliver);
+            for stream in listener.incoming().flatten() {
+                // A caller that has given up changes nothing about what was done.
+                let _ = receive(&stream).map(|request| write_line(&stream, &answer(request)));
+            }
         });
         Ok(Self { inode: fs::metadata(&file)?.ino(), file })
     }
@@ -73,21 +73,11 @@ impl Drop for Server {
     }
 }
 
-impl Call {
-    fn receive(stream: UnixStream) -> Option<Self> {
-        // The file's mode is set only after it is made, so the caller is checked as well.
-        let caller = rustix::net::sockopt::socket_peercred(&stream).ok()?.uid;
-        if !caller.is_root() && caller != rustix::process::geteuid() {
-            return None;
-        }
-        let request = read_line(&stream, CLIENT_DEADLINE).ok()?;
-        Some(Self { request, stream })
-    }
-
-    pub fn reply(self, reply: &Reply) {
-        // A caller that has given up changes nothing about what was done.
-        let _ = write_line(&self.stream, reply);
-    }
+fn receive(stream: &UnixStream) -> Option<Request> {
+    // The file's mode is set only after it is made, so the caller is checked as well.
+    let caller = rustix::net::sockopt::socket_peercred(stream).ok()?.uid;
+    let is_permitted = caller.is_root() || caller == rustix::process::geteuid();
+    is_permitted.then(|| read_line(stream, CLIENT_DEADLINE).ok()).flatten()
 }
 
 /// Whether a loop is running in this state folder.

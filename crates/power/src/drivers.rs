@@ -24,6 +24,8 @@ pub struct Drivers {
     /// One for each group.
     redfish: Vec<Arc<Redfish>>,
     stop: Arc<AtomicBool>,
+    /// Shared with the orders so far, and set when those are withdrawn.
+    is_withdrawn: Arc<AtomicBool>,
     queue: Queue,
 }
 
@@ -33,7 +35,13 @@ impl Drivers {
     /// Once `stop` is set, commands are killed and nothing more is sent.
     pub fn new(policy: &PowerPolicy, stop: Arc<AtomicBool>) -> Self {
         let redfish = policy.machines.iter().map(|_| Arc::default()).collect();
-        Self { policy: policy.clone(), redfish, stop, queue: Queue::default() }
+        Self {
+            policy: policy.clone(),
+            redfish,
+            stop,
+            is_withdrawn: Arc::default(),
+            queue: Queue::default(),
+        }
     }
 
     /// Waits until every order has ended. `ended` then has them all.
@@ -83,7 +91,11 @@ impl Drivers {
         let patience: Seconds = if is_wake { timeout.max(group.boot_timeout) } else { timeout };
         let mut deadline =
             Deadline { from: Instant::now(), timeout: patience, stop: self.stop.clone() };
+        let is_withdrawn = self.is_withdrawn.clone();
         let run = move || {
+            if !is_wake && is_withdrawn.load(Ordering::Relaxed) {
+                return Err("polder was paused or reloaded before its turn".into());
+            }
             deadline.left()?;
             if is_wake {
                 deadline = Deadline { from: Instant::now(), timeout, ..deadline };
@@ -134,6 +146,10 @@ fn by_redfish(redfish: Arc<Redfish>, details: &Details, wanted: Wanted) -> Resul
 impl Power for Drivers {
     fn begin(&mut self, action: &Action) {
         self.queue.add(action.clone(), self.steps(action));
+    }
+
+    fn withdraw_orders(&mut self) {
+        std::mem::take(&mut self.is_withdrawn).store(true, Ordering::Relaxed);
     }
 
     fn ended(&mut self) -> Vec<(Action, Result<(), String>)> {

@@ -78,17 +78,31 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     let journal = config.journal_if_any();
     let (is_known, journal) = (journal.is_ok(), journal.ok().flatten());
     let last = journal.as_ref().and_then(|journal| journal.report().ok().flatten());
-    let subject = if is_job_id(subject) {
+    // Hidden jobs would be taken for others, and a plan made from those would differ from the loop's.
+    let is_blind = !is_known && !look.cycle.snapshot.gaps.is_empty();
+    ensure!(
+        is_job_id(subject) || !is_blind,
+        "this account sees neither polder's journal nor every job, so it cannot tell why a node is held; ask an administrator"
+    );
+    let mut subject = if is_job_id(subject) {
         job(subject, &mut look)?
     } else {
         node(subject, &look, journal.as_ref())?
     };
     let report = look.controller.report();
+    let mut notices = report.notices.clone();
+    if let (Subject::Job { waiting, .. }, true) = (&mut subject, is_blind) {
+        waiting.clear();
+        notices.push(
+            "this account does not see every job, so it cannot tell what polder does for this one"
+                .into(),
+        );
+    }
     let acting = match socket::is_listening(&config.state_dir) {
         true => is_known.then(|| last.is_some_and(|last| last.acting)),
         false => Some(false),
     };
-    Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices: report.notices.clone() })
+    Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices })
 }
 
 fn job(id: &str, look: &mut Look) -> Result<Subject> {

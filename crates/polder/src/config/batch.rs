@@ -153,8 +153,9 @@ impl Config {
         let holds = self.holds_on(system);
         Ok(match system {
             BatchSystem::Htcondor => {
-                let pool =
-                    HtCondor::new(self.htcondor.clone(), stop).with_power(power.0, power.1)?;
+                let pool = HtCondor::new(self.htcondor.clone(), stop)
+                    .with_holds(&holds, self.interval)
+                    .with_power(power.0, power.1)?;
                 Box::new(pool.with_cloud(&self.cloud).map_err(|it| anyhow!(it.message))?)
             }
             BatchSystem::Slurm => Box::new(self.slurm.cluster(&holds, power, &self.cloud, stop)?),

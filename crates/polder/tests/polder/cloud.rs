@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use polder_lab::{Dialect, FakeCloud, Pool, Vm, live, wait_for};
+use polder_lab::{Dialect, FakeCloud, Pool, RIGHT_TO_DRAIN, Vm, live, wait_for};
 
 use crate::program::{Site, assert_has};
 
@@ -35,8 +35,15 @@ pub fn set_up(
     polder_lab::output_of(
         std::process::Command::new("sh").args(["-c", make_key]).arg(site.path("rented")),
     );
-    let own = "TRUST_DOMAIN = pool.test\nSEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\n";
-    (Pool::start(&(own.to_owned() + &site.ok("setup cloud"))), fake)
+    polder_lab::output_of(
+        std::process::Command::new("chown")
+            .args(["-R", polder_lab::SERVICE_ACCOUNT])
+            .arg(site.path("")),
+    );
+    let rights = format!(
+        "{RIGHT_TO_DRAIN}ALLOW_ADVERTISE_STARTD = $(ALLOW_DAEMON), polder@test\nALLOW_ADVERTISE_MASTER = $(ALLOW_ADVERTISE_STARTD)\n"
+    );
+    (Pool::start(&(rights + &site.ok("setup cloud"))), fake)
 }
 
 #[track_caller]
@@ -76,7 +83,7 @@ fn rented_ads(pool: &Pool) -> Vec<String> {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_left() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let hook = "startup_hook = \"echo \\\"it's up\\\" >/run/disk/up\"";
         let (pool, fake) = set_up(&site, Dialect::Gce, "", &format!("{SHAPES}\n{hook}"));
         fake.boot_for_real(&[]);
@@ -152,7 +159,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_with_polder_dead_a_one_shot_worker_ends_after_its_job_and_a_hung_one_at_its_lifetime() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let template = "off_timer = '15s'\nlifetime = '75s'\nboot_timeout = '45s'\n\
                         shapes = [{ cores = 1, memory = '1GiB', machine_type = 't3.micro' }]";
         let (pool, fake) = set_up(&site, Dialect::Ec2, "", template);
@@ -177,7 +184,7 @@ fn live_with_polder_dead_a_one_shot_worker_ends_after_its_job_and_a_hung_one_at_
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_gcpm_image_joins_through_the_allow_list_and_release_lets_its_job_finish() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let list = "allow_list.static_workers = ['127.0.0.1']";
         let template = format!(
             "{SHAPES}\nslot = 'whole'\ngcpm_image = {{ admin = 'a&b|c@test', owner = 'us', domain = 'test' }}"
@@ -217,7 +224,7 @@ fn live_a_gcpm_image_joins_through_the_allow_list_and_release_lets_its_job_finis
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_notice_of_preemption_requeues_at_once_and_expired_credentials_delete_nothing() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let (pool, fake) = set_up(
             &site,
             Dialect::Gce,

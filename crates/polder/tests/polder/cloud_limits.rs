@@ -32,7 +32,7 @@ fn wait_for_cycles(site: &Site, seconds: i64) {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_machines_count_against_the_limits_after_any_loss_of_the_journal() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let (_pool, fake) = queue(&site, 4, "");
         let mut polder = site.start("run --interval 1s");
         let cloud = site.json("status")["cloud"].clone();
@@ -65,7 +65,7 @@ fn live_machines_count_against_the_limits_after_any_loss_of_the_journal() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_money_counts_while_polder_is_stopped_and_a_stopped_machine_goes_without_the_collector() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let (pool, fake) = queue(&site, 4, "");
         let mut polder = site.start(ACT);
         wait_for("two instances", 60, || fake.vms().len() == 2);
@@ -97,7 +97,7 @@ fn live_money_counts_while_polder_is_stopped_and_a_stopped_machine_goes_without_
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_pause_after_a_reload_leaves_no_order_on_its_way() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let (_pool, fake) = queue(&site, 40, "max_calls_per_second = 0.5");
         let polder = site.start(ACT);
         wait_for("the first instance", 60, || !fake.vms().is_empty());

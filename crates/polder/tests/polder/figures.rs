@@ -26,7 +26,7 @@ fn error_of_longest_wait(pool: &Pool, polder: &Daemon) -> Option<f64> {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_waits_go_by_the_jobs_own_dates_and_a_schedd_that_is_down_is_no_empty_queue() {
     live(|| {
-        let (site, pool) = (Site::new(), Pool::start(""));
+        let (site, pool) = (Site::service(), Pool::start(""));
         site.write("polder.toml", "[htcondor]\ntimeout = '3s'");
         let (first, submitted) =
             (pool.submit("alice", "arguments = 1\nqueue 3"), SystemClock.now());
@@ -53,7 +53,7 @@ fn live_waits_go_by_the_jobs_own_dates_and_a_schedd_that_is_down_is_no_empty_que
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_every_start_is_counted_and_no_core_of_a_held_node_passes_for_free() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let pool = start_pool(&site, "", 1, 6);
         pool.add_worker("plain", 2, "");
         pool.wait_for_workers(2);

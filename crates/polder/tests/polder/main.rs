@@ -16,6 +16,7 @@ mod power;
 mod privacy;
 mod program;
 mod service;
+mod site;
 mod slurm;
 mod slurm_output;
 mod users;

@@ -40,7 +40,7 @@ pub fn slots(pool: &Pool, constraint: &str, attribute: &str) -> Vec<String> {
 }
 
 /// The workers that say they are held.
-fn held(pool: &Pool) -> Vec<String> {
+pub fn held(pool: &Pool) -> Vec<String> {
     slots(pool, "PolderHoldUntil > time()", "Machine")
 }
 
@@ -48,7 +48,7 @@ fn held(pool: &Pool) -> Vec<String> {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_wide_jobs_starve_without_polder_and_start_with_it() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let pool = start_pool(&site, "", 3, 16);
         fill(&pool, "$RANDOM_INTEGER(10,50)", 48);
         site.ok("check");
@@ -91,7 +91,7 @@ fn live_wide_jobs_starve_without_polder_and_start_with_it() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let pool = start_pool(&site, "", 4, 4);
         fill(&pool, "900", 16);
         pool.run(&["condor_drain", "-graceful", "-reason", "maintenance", "n1.test"]);
@@ -102,7 +102,7 @@ fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
         let wide = submit_wide(&pool, 4, 1);
 
         // Two installations, each with its own state folder, each hold a node.
-        let other_site = Site::new();
+        let other_site = Site::service();
         other_site.write("polder.toml", "[holds]\nexclude = [\"n4\"]");
         let mut other = other_site.start("run --act --interval 20s");
         wait_for("the other manager's hold", 60, || held(&pool) == ["n3.test"]);
@@ -147,7 +147,7 @@ fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_wide_job_beats_500_small_ones_of_better_priority_and_odd_names_stay_text() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         let pool = start_pool(&site, "", 1, 12);
         pool.run(&["condor_userprio", "-setfactor", "bob@test", "10000000"]);
         // These end quickly, so they are offered backfill, and their names reach the worker's rule.
@@ -188,7 +188,7 @@ fn live_a_wide_job_beats_500_small_ones_of_better_priority_and_odd_names_stay_te
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         site.write("polder.toml", "[holds]\nmax_idle_cores = \"100%\"\nmax_wide_share = \"100%\"\n[htcondor]\ntimeout = \"5s\"");
         std::fs::create_dir(site.path("state")).unwrap();
         let pool = start_pool(&site, "", 4, 4);
@@ -197,7 +197,7 @@ fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
             "-t",
             "tmpfs",
             "-o",
-            "size=8m",
+            "size=8m,mode=1777",
             "tmpfs",
             site.path("state").to_str().unwrap(),
         ]);
@@ -255,7 +255,7 @@ fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_block_that_the_negotiator_will_not_use_is_given_back() {
     live(|| {
-        let site = Site::new();
+        let site = Site::service();
         site.write("polder.toml", "[holds]\nunused_after = \"15s\"");
         // polder cannot see this refusal in any ad.
         let pool = start_pool(&site, "NEGOTIATOR_JOB_CONSTRAINT = RequestCpus == 1", 1, 4);

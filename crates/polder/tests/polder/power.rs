@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use polder_lab::{Pool, live, output_of, wait_for};
+use polder_lab::{Pool, RIGHT_TO_DRAIN, live, output_of, wait_for};
 
 use crate::program::{Site, assert_has, write_script};
 
@@ -58,8 +58,8 @@ fn listen_for_magic_packets(pool: &Pool) -> Arc<Mutex<Vec<String>>> {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_an_idle_worker_is_stopped_and_a_magic_packet_wakes_it_for_its_job() {
     live(|| {
-        let site = Site::new();
-        let pool = Pool::start("");
+        let site = Site::service();
+        let pool = Pool::start(RIGHT_TO_DRAIN);
         let licence = "HasLicence = true\nSTARTD_ATTRS = HasLicence";
         pool.add_worker("pc1", 4, &pool.network_card("52:54:00:00:00:01"));
         pool.add_worker("pc2", 4, &(pool.network_card("52:54:00:00:00:02") + licence));
@@ -106,8 +106,8 @@ fn live_an_idle_worker_is_stopped_and_a_magic_packet_wakes_it_for_its_job() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_job_that_lands_between_the_snapshot_and_the_power_off_finishes() {
     live(|| {
-        let site = Site::new();
-        let pool = Pool::start("");
+        let site = Site::service();
+        let pool = Pool::start(RIGHT_TO_DRAIN);
         let card = |number| pool.network_card(&format!("52:54:00:00:00:0{number}"));
         pool.add_worker("cut", 2, &(card(1) + "CLAIM_WORKLIFE = 0"));
         let fixed = "use FEATURE : StaticSlots\nCLAIM_WORKLIFE = 0";
@@ -145,8 +145,8 @@ fn live_a_job_that_lands_between_the_snapshot_and_the_power_off_finishes() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_machine_changes_personality_for_a_waiting_job_and_back() {
     live(|| {
-        let site = Site::new();
-        let pool = Pool::start("");
+        let site = Site::service();
+        let pool = Pool::start(RIGHT_TO_DRAIN);
         pool.add_worker("pc1", 4, "CLAIM_WORKLIFE = 0");
         pool.wait_for_workers(1);
         let personality = |system: &str| {
@@ -183,8 +183,8 @@ fn live_a_machine_changes_personality_for_a_waiting_job_and_back() {
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_waiting_jobs_switch_listed_servers_on_through_their_bmcs() {
     live(|| {
-        let site = Site::new();
-        let pool = Pool::start("");
+        let site = Site::service();
+        let pool = Pool::start(RIGHT_TO_DRAIN);
         let server = "{'uuid': 'only', 'name': 'fake', 'power_state': 'Off', 'nics': []}";
         let sushy =
             format!("SUSHY_EMULATOR_STATE_DIR = '/tmp'\nSUSHY_EMULATOR_FAKE_SYSTEMS = [{server}]");

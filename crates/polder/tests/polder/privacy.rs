@@ -54,6 +54,11 @@ fn live_slurms_private_data_closes_the_pages_and_the_journal() {
         assert_has(&pages, &["dashboard.readers", "polder_cores{"]);
         assert!(!pages.contains("alice"), "{pages}");
         assert_has(&status, &["only root and polder's own account"]);
+        let why =
+            format!("{} --batch slurm --state-dir state why n1", env!("CARGO_BIN_EXE_polder"));
+        let mut as_bob = Command::new("setpriv");
+        as_bob.args(["--reuid", "bob", "--regid", "bob", "--init-groups", "sh", "-c", &why]);
+        assert_has(&Ran::of(as_bob.current_dir(site.path(""))).stderr, &["cannot tell why"]);
     });
 }
 
@@ -68,7 +73,7 @@ fn on_htcondor(config: &str) -> [bool; 3] {
 #[test]
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_pool_that_anyone_may_read_stays_open() {
-    live(|| assert_eq!(on_htcondor("SEC_READ_AUTHENTICATION = OPTIONAL"), [true; 3]));
+    live(|| assert_eq!(on_htcondor(""), [true; 3]));
 }
 
 #[test]

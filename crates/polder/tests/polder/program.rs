@@ -47,6 +47,11 @@ impl Site {
         site
     }
 
+    /// One that runs polder as a site does, with no more rights than its pool gives it.
+    pub fn service() -> Self {
+        Self::of(polder_lab::SERVICE_ACCOUNT)
+    }
+
     pub fn with(mut self, variable: &'static str, value: impl Into<OsString>) -> Self {
         self.variables.push((variable, value.into()));
         self

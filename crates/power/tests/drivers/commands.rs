@@ -113,7 +113,7 @@ fn stopping_kills_commands_and_sends_nothing_more() {
     stop.store(true, Ordering::Relaxed);
     drivers.wait();
     let [(_, first), (_, second)] = drivers.ended().try_into().unwrap();
-    assert_fails(first, "was stopped");
+    assert_fails(first, "was interrupted");
     assert_fails(second, "not sent");
     assert_eq!(site.read("log"), "woke\n");
 }

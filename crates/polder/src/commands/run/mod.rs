@@ -1,11 +1,11 @@
-//! `polder run`: the daemon. It runs a cycle at each interval, and answers requests between them.
+//! `polder run`: the daemon. It runs a cycle at each interval, and cuts one short for a request.
 
 mod history;
 mod privacy;
 mod service;
 mod words;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -23,17 +23,17 @@ use tracing::{error, info, warn};
 
 pub use self::history::History;
 use self::privacy::Privacy;
-pub use self::service::{stop_flag, tell};
+pub use self::service::{Flags, stop_flag, tell};
 use super::{requests, why};
 use crate::cli::Run;
 use crate::config::{BatchSystem, Config};
 use crate::output::{Output, start_log};
-use crate::socket::{Call, Server};
+use crate::socket::{Reply, Request, Server};
 
 pub type Loop = Controller<Box<dyn Adapter>, SqliteJournal>;
 
 enum Event {
-    Call(Call),
+    Call(Request, Sender<Reply>),
     Reload,
     Stop,
 }
@@ -43,7 +43,7 @@ struct Daemon<'a> {
     load: &'a dyn Fn() -> Result<Config>,
     /// The dashboard reads it too, to ask about jobs.
     config: Arc<Mutex<Arc<Config>>>,
-    stop: Arc<AtomicBool>,
+    flags: Flags,
     board: Arc<Board>,
     history: History,
     privacy: Privacy,
@@ -55,10 +55,10 @@ struct Daemon<'a> {
 pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -> Result<()> {
     let config = Arc::new(prepare(load()?, arguments)?);
     start_log(output);
-    let (stop, (sender, events)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
-    service::watch_signals(stop.clone(), sender.clone())?;
+    let (flags, (sender, events)) = (Flags::default(), mpsc::channel());
+    service::watch_signals(flags.clone(), sender.clone())?;
     let privacy = Privacy::new(&config)?;
-    let mut controller = open_loop(&config, mode(arguments), stop.clone())?;
+    let mut controller = open_loop(&config, mode(arguments), flags.clone())?;
     note_config(&mut controller, &config, arguments)?;
     ensure_all_is_managed(&controller, &config)?;
     let listener = config
@@ -68,7 +68,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         .map(polder_web::listen)
         .transpose()
         .map_err(anyhow::Error::msg)?;
-    let server = listen(&config, &sender)?;
+    let server = listen(&config, &sender, &flags)?;
 
     let shared = Arc::new(Mutex::new(config.clone()));
     let for_dashboard = shared.clone();
@@ -93,7 +93,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         arguments,
         load,
         config: shared,
-        stop,
+        flags,
         board,
         history: History::resume(&mut controller)?,
         privacy,
@@ -101,23 +101,28 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         server: Some(server),
         has_seen_pool: false,
     };
-    while !daemon.stop.load(Ordering::Relaxed) {
+    while !daemon.flags.stop.load(Ordering::Relaxed) {
         let next_cycle = Instant::now() + controller.policy().interval.to_std();
         if let Err(error) = daemon.keep_state_folder(&mut controller) {
             // Whoever has the folder now has the holds too.
             return Err(error.context("polder stops, as it could no longer keep its limits"));
         }
         daemon.cycle(&mut controller)?;
-        if let Some(Event::Reload) = wait(&mut controller, &events, next_cycle) {
+        if let Some(Event::Reload) = wait(&mut controller, &events, &daemon.flags, next_cycle) {
             controller = daemon.reload(controller)?;
         }
     }
     daemon.finish(controller)
 }
 
-fn listen(config: &Config, events: &Sender<Event>) -> Result<Server> {
-    let events = events.clone();
-    Server::start(&config.state_dir, move |call| drop(events.send(Event::Call(call))))
+fn listen(config: &Config, events: &Sender<Event>, flags: &Flags) -> Result<Server> {
+    let (events, interrupt) = (events.clone(), flags.interrupt.clone());
+    Server::start(&config.state_dir, move |request| {
+        interrupt.fetch_or(request != Request::Resume, Ordering::SeqCst);
+        let (sender, reply) = mpsc::channel();
+        drop(events.send(Event::Call(request, sender)));
+        reply.recv().unwrap_or_else(|_| Err("the loop is stopping; run this again".into()))
+    })
 }
 
 /// A loop that lost its config would act on the defaults, which may turn on what was off.
@@ -180,13 +185,18 @@ fn prepare(mut config: Config, arguments: &Run) -> Result<Config> {
 }
 
 /// Answers requests until the next cycle is due, or something else happens.
-fn wait(controller: &mut Loop, events: &Receiver<Event>, next_cycle: Instant) -> Option<Event> {
+fn wait(
+    controller: &mut Loop,
+    events: &Receiver<Event>,
+    flags: &Flags,
+    next_cycle: Instant,
+) -> Option<Event> {
     loop {
         let left = next_cycle.saturating_duration_since(Instant::now());
         match events.recv_timeout(left.min(service::feed_watchdog())) {
-            Ok(Event::Call(call)) => {
-                let reply = requests::carry_out(controller, call.request);
-                call.reply(&reply);
+            Ok(Event::Call(request, reply)) => {
+                flags.end_interruption();
+                drop(reply.send(requests::carry_out(controller, request)));
                 if controller.is_restoring() {
                     return None;
                 }
@@ -211,7 +221,7 @@ impl Daemon<'_> {
             self.privacy.enforce(controller, &self.board);
         }
         if self.server.take_if(|server| !server.is_in_place()).is_some() {
-            self.server = Some(listen(&config, &self.events)?);
+            self.server = Some(listen(&config, &self.events, &self.flags)?);
         }
         Ok(())
     }
@@ -224,11 +234,14 @@ impl Daemon<'_> {
             {
                 return Err(error.into());
             }
+            Err(CycleError::Batch(error)) if error.kind == BatchErrorKind::Cancelled => {
+                return Ok(());
+            }
             // The loop has logged any other error, and the next cycle tries again.
             outcome => outcome.ok(),
         };
         let stretches = self.history.record(controller, cycle.as_ref());
-        self.privacy.follow(controller, &self.board);
+        self.privacy.follow(controller, &self.board, &self.flags);
         let has_seen_pool = cycle.is_some();
         self.board.show(controller.report(), controller.policy(), cycle, &stretches);
         if has_seen_pool && !std::mem::replace(&mut self.has_seen_pool, true) {
@@ -256,9 +269,9 @@ impl Daemon<'_> {
                 (it.state_dir.clone(), it.dashboard.listen, it.batch_system().ok(), properties)
             };
             ensure!(fixed(&new) == fixed(&old), "state_dir, batch, dashboard.listen and the properties under [pbs] change only at a restart");
-            let parts = Parts::new(&new, self.stop.clone())?;
+            let parts = Parts::new(&new, self.flags.clone())?;
             let privacy = Privacy::new(&new)?;
- ensure_all_is_managed(&controller, &new)?;
+            ensure_all_is_managed(&controller, &new)?;
             controller.save_forecasts()?;
             controller.withdraw_orders(&SystemClock)?;
             note_config(&mut controller, &new, self.arguments)?;
@@ -287,9 +300,9 @@ impl Daemon<'_> {
         }
         if self.arguments.act {
             // The flag would end the very calls that clear up.
-            self.stop.store(false, Ordering::Relaxed);
+            self.flags.interrupt.store(false, Ordering::Relaxed);
             let ended = controller.end_lasting_holds();
-            self.stop.store(true, Ordering::Relaxed);
+            self.flags.interrupt.store(true, Ordering::Relaxed);
             words::left_behind(&controller, current(&self.config).batch_system()?);
             if ended
                 .context("nodes may still be held, and that does not lapse; run `polder release`")?
@@ -307,22 +320,19 @@ struct Parts {
     system: BatchSystem,
     pool: Box<dyn Adapter>,
     clouds: Clouds,
-    stop: Arc<AtomicBool>,
+    flags: Flags,
 }
 
 impl Parts {
-    fn new(config: &Config, stop: Arc<AtomicBool>) -> Result<Self> {
+    fn new(config: &Config, flags: Flags) -> Result<Self> {
         let system = config.batch_system()?;
-        Ok(Self {
-            system,
-            pool: config.pool(stop.clone())?,
-            clouds: config.clouds(system, stop.clone())?,
-            stop,
-        })
+        let mut pool = config.pool(flags.interrupt.clone())?;
+        pool.outpace_hanging_daemons();
+        Ok(Self { system, pool, clouds: config.clouds(system, flags.stop.clone())?, flags })
     }
 
     fn start(self, config: &Config, journal: SqliteJournal, mode: Mode) -> Result<Loop> {
-        let Self { system, pool, clouds, stop } = self;
+        let Self { system, pool, clouds, flags: Flags { stop, .. } } = self;
         let controller = Controller::start(pool, journal, config.loop_settings(system, mode))?
             .with_cloud(clouds);
         Ok(match system {
@@ -333,7 +343,7 @@ impl Parts {
 }
 
 /// Takes the state folder's lock, and recovers what the last run left there.
-pub fn open_loop(config: &Config, mode: Mode, stop: Arc<AtomicBool>) -> Result<Loop> {
-    let parts = Parts::new(config, stop)?;
+pub fn open_loop(config: &Config, mode: Mode, flags: Flags) -> Result<Loop> {
+    let parts = Parts::new(config, flags)?;
     parts.start(config, config.open_journal()?, mode)
 }

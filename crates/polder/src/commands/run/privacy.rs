@@ -1,6 +1,7 @@
 //! Shows other accounts no more than the batch system would.
 
 use std::process::Command;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -8,11 +9,11 @@ use polder_control::Batch;
 use polder_web::{Audience, Board};
 use tracing::{info, warn};
 
-use super::Loop;
+use super::{Flags, Loop};
 use crate::config::Config;
 
 /// A site can change its mind without telling polder.
-const ASK_EVERY: Duration = Duration::from_secs(300);
+const ASK_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) struct Privacy {
     /// What the config says, if anything.
@@ -43,12 +44,16 @@ impl Privacy {
     }
 
     /// A refusal can be told from a fault only while all of the batch system answers polder.
-    pub fn follow(&mut self, controller: &mut Loop, board: &Board) {
+    pub fn follow(&mut self, controller: &mut Loop, board: &Board, flags: &Flags) {
         let is_due = self.answer.is_none_or(|(at, _)| at.elapsed() >= ASK_EVERY);
         if self.is_private.is_some() || !is_due || !controller.report().sees_all_jobs() {
             return;
         }
         let is_public = controller.batch_mut().is_public();
+        // A question that was cut short has no answer.
+        if flags.interrupt.load(Ordering::SeqCst) {
+            return;
+        }
         let earlier = self.answer.replace((Instant::now(), is_public));
         if !is_public && earlier.is_none_or(|(_, was_public)| was_public) {
             info!(

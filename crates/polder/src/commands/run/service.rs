@@ -12,6 +12,23 @@ use signal_hook::iterator::Signals;
 
 use super::Event;
 
+/// What ends the work under way.
+#[derive(Clone, Default)]
+pub struct Flags {
+    /// For the drivers and the clouds, and for good.
+    pub stop: Arc<AtomicBool>,
+    /// For the batch system's tools, which the loop waits for. A pause or a release sets it too.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+impl Flags {
+    /// Lets tools run again, unless polder is stopping.
+    pub(super) fn end_interruption(&self) {
+        self.interrupt.store(false, Ordering::SeqCst);
+        self.interrupt.fetch_or(self.stop.load(Ordering::SeqCst), Ordering::SeqCst);
+    }
+}
+
 /// It is set when the process is told to stop.
 pub fn stop_flag() -> Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
@@ -21,12 +38,13 @@ pub fn stop_flag() -> Result<Arc<AtomicBool>> {
     Ok(stop)
 }
 
-pub(super) fn watch_signals(stop: Arc<AtomicBool>, events: Sender<Event>) -> Result<()> {
+pub(super) fn watch_signals(flags: Flags, events: Sender<Event>) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).context("cannot handle signals")?;
     std::thread::spawn(move || {
         for signal in signals.forever() {
-            // The flag also ends any tool that the loop is waiting for.
-            stop.fetch_or(signal != SIGHUP, Ordering::Relaxed);
+            for flag in [&flags.stop, &flags.interrupt] {
+                flag.fetch_or(signal != SIGHUP, Ordering::SeqCst);
+            }
             let _ = events.send(if signal == SIGHUP { Event::Reload } else { Event::Stop });
         }
     });
