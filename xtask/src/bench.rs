@@ -8,7 +8,7 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
-/// `live` takes eight minutes of waiting, so it runs only when named.
+/// `live` and `site` take many minutes of waiting, so they run only when named.
 const USUAL: [&str; 14] = [
     "speed",
     "cycle",
@@ -29,8 +29,10 @@ const USUAL: [&str; 14] = [
 pub fn run(names: &[String]) -> Result<()> {
     let names =
         if names.is_empty() { USUAL.to_vec() } else { names.iter().map(String::as_str).collect() };
-    if let Some(unknown) = names.iter().find(|name| !USUAL.contains(name) && **name != "live") {
-        bail!("there is no benchmark {unknown:?}; choose from {}, live", USUAL.join(", "));
+    if let Some(unknown) =
+        names.iter().find(|name| !USUAL.contains(name) && !["live", "site"].contains(name))
+    {
+        bail!("there is no benchmark {unknown:?}; choose from {}, live, site", USUAL.join(", "));
     }
     let examples = ["--example", "synthetic_pool", "--example", "bench_match"];
     run_to_success(cargo().args(["build", "--release", "--locked", "--bins"]).args(examples))?;
@@ -53,7 +55,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
-    if matches!(name, "match" | "live" | "burst" | "jobs")
+    if matches!(name, "match" | "site" | "live" | "burst" | "jobs")
         && let Err(cause) = prepare_root(&root)
     {
         return Ok(Some(cause.to_string()));
@@ -79,6 +81,11 @@ fn run_one(name: &str) -> Result<Option<String>> {
             let slots = corpus.join("ads/ospool-2026-status-any.long.gz");
             run_to_success(sandboxed(&root, &built("examples/bench_match")).arg(slots))
         }
+        "site" => ["cycles", "holds", "delay"].into_iter().try_for_each(|part| {
+            run_to_success(
+                sandboxed(&root, &built("polder-bench").canonicalize()?).args([name, part]),
+            )
+        }),
         "trace" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }

@@ -8,6 +8,7 @@ mod energy;
 mod jobs;
 mod live;
 mod pages;
+mod site;
 mod soak;
 mod waste;
 
@@ -39,6 +40,7 @@ fn main() -> Result<()> {
         ["clusters", system] => clusters::run(system),
         ["live", root] => live::compare(Path::new(root)),
         ["live-inside", manager] => live::play_on_daemons(manager),
+        ["site", part] => site::run(part),
         ["soak", minutes, seed] => soak::run(minutes.parse()?, seed.parse()?),
         _ => bail!("run this through `cargo xtask bench`"),
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result, bail, ensure};
-use polder_lab::wait_for;
+use polder_lab::{as_service, wait_for};
 
 pub const CONFIG: &str = "/tmp/polder.toml";
 pub const STATE: &str = "/tmp/state";
@@ -27,7 +27,7 @@ impl Polder {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = as_service(&self.program);
         command.args(["--config", CONFIG, "--state-dir", STATE]).args(arguments.split(' '));
         command
     }

@@ -7,26 +7,35 @@ use std::{fmt, fs};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use polder_lab::{Dialect, FakeCloud, Pool};
+use polder_lab::{Dialect, FakeCloud, Nat, Pool, RIGHT_TO_DRAIN, SERVICE_ACCOUNT};
 
 use super::daemon::{CONFIG, Polder, printed_by};
 use super::events;
 
-/// Their names, cores and own config. `n1` never sleeps, and `pc2` can sleep through a flood.
-/// None gives a job time to retire, so a wrong drain or sleep shows as an eviction.
-pub const WORKERS: [(&str, u32, &str); 3] =
-    [("n1", 8, ""), ("pc1", 4, ""), ("pc2", 4, "START = TARGET.NeedsLicence =?= true")];
+/// Their names, cores and own config. `far` is behind NAT, only the `pc`s sleep, and `pc2` can sleep
+/// through a flood. None gives a job time to retire, so a wrong drain or sleep shows as an eviction.
+pub const WORKERS: [(&str, u32, &str); 8] = [
+    ("far", 4, ""),
+    ("n1", 4, ""),
+    ("n2", 1, ""),
+    ("n3", 1, ""),
+    ("n4", 1, ""),
+    ("n5", 1, ""),
+    ("pc1", 4, ""),
+    ("pc2", 4, "START = TARGET.NeedsLicence =?= true"),
+];
 pub const RENTED_PREFIX: &str = "polder-w-";
 
 const CENTRAL: &str = "\
-TRUST_DOMAIN = pool.test
-SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS
+ALLOW_ADVERTISE_STARTD = $(ALLOW_DAEMON), polder@test
+ALLOW_ADVERTISE_MASTER = $(ALLOW_ADVERTISE_STARTD)
 CLASSAD_LIFETIME = 60
 MASTER_BACKOFF_CEILING = 10
 MAX_DEFAULT_LOG = 100 Mb
 ";
 const MAKE_KEY: &str = "mkdir -p /tmp/pool/central; umask 077; \
-                        head -c 64 /dev/urandom | tee /tmp/rented >/tmp/pool/central/rented";
+                        head -c 64 /dev/urandom | tee /tmp/rented >/tmp/pool/central/rented; \
+                        chown polder /tmp/rented";
 
 pub struct Farm {
     pub pool: Pool,
@@ -44,16 +53,25 @@ pub struct InForce {
 impl Farm {
     pub fn start(polder: &Polder) -> Result<Self> {
         let cloud = FakeCloud::start(Dialect::Gce, Path::new("/tmp"), Path::new("/"));
+        printed_by(Command::new("chown").args([SERVICE_ACCOUNT, "/tmp/credentials"]))?;
         cloud.boot_for_real(&[]);
         printed_by(Command::new("sh").args(["-c", MAKE_KEY]))?;
         fs::write(CONFIG, cloud_config(&cloud))?;
         let (joining, packing) = (polder.ask("setup cloud")?, polder.ask("setup negotiator")?);
-        let pool = Pool::start(&[CENTRAL, events::CONFIG, &joining, &packing].concat());
-        let rule = polder.ask("setup worker")?;
+        let nat = Nat::start();
+        let central =
+            [CENTRAL, Nat::CENTRAL_CONFIG, RIGHT_TO_DRAIN, events::CONFIG, &joining, &packing];
+        let pool = Pool::start(&central.concat());
         for (name, cores, own) in WORKERS {
-            pool.add_worker(name, cores, &format!("MASTER_UPDATE_INTERVAL = 10\n{own}\n{rule}"));
+            let config = format!("MASTER_UPDATE_INTERVAL = 10\n{own}");
+            match name {
+                "far" => nat.add_worker(&pool, name, cores, &config),
+                _ => pool.add_worker(name, cores, &config),
+            }
         }
         pool.wait_for_workers(WORKERS.len());
+        let rule = polder.ask("setup worker")?;
+        WORKERS.iter().for_each(|(name, ..)| pool.reconfigure(name, &rule));
         fs::write(CONFIG, cloud_config(&cloud) + &power_config(&pool))?;
         Ok(Self { pool, cloud })
     }
