@@ -8,10 +8,10 @@ extern crate self as polder_control;
 #[path = "../../crates/batch/src/cluster/hostlist.rs"]
 mod hostlist;
 
-pub struct BatchError;
+pub struct CallError;
 
-pub fn failed(_: String) -> BatchError {
-    BatchError
+pub fn failed(_: String) -> CallError {
+    CallError
 }
 
 fn short(_: &str) -> &str {

@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     ] {
         form.read(text, |(), record| {
             for (key, value) in record.under("") {
-                let _ = (record.moment(key), records::mib(value), polder_history::cores_in(value));
+                let _ = (record.moment(key), records::mib(value), polder_formats::pbs::cores_in(value));
             }
         });
     }

@@ -4,5 +4,5 @@
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // An error quotes the input, so wording it can go wrong too.
-    let _ = polder_history::read_trace_from(bytes).map_err(|error| error.to_string());
+    let _ = polder_traces::read_trace_from(bytes).map_err(|error| error.to_string());
 });

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use polder_classad::{Ad, Problem};
-use polder_model::printable;
+use polder_model::short;
 
 /// Users write much of what is quoted, and must not be able to fill the log.
 const MAX_NOTICES: usize = 50;
-const MAX_QUOTED_CHARS: usize = 160;
 
 #[derive(Default)]
 pub(crate) struct Notices(BTreeSet<String>);
@@ -38,13 +37,5 @@ impl Notices {
 
     pub fn into_list(self) -> Vec<String> {
         self.0.into_iter().collect()
-    }
-}
-
-/// Text from outside, made fit for one line of a message.
-pub(crate) fn short(text: &str) -> String {
-    match text.char_indices().nth(MAX_QUOTED_CHARS) {
-        Some((end, _)) => format!("{}...", printable(&text[..end])),
-        None => printable(text).into_owned(),
     }
 }

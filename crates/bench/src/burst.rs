@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use polder_batch::htcondor::Enroller;
 use polder_cloud::Clouds;
-use polder_control::{Batch, BatchError, Controller, Mode, Settings, SystemClock};
+use polder_control::{Batch, Controller, Mode, Settings};
 use polder_journal::{Lock, SqliteJournal};
 use polder_lab::{Dialect, FakeCloud};
 use polder_model::{
     Action, CloudPolicy, Demand, FinishedJob, JobClass, Offer, Resources, Seconds, Snapshot,
     Timestamp,
 };
+use polder_process::{CallError, SystemClock};
 
 use crate::cloud::verdict;
 
@@ -26,7 +27,7 @@ const RATE_LIMIT: (usize, Duration) = (200, Duration::from_secs(10));
 struct Queue;
 
 impl Batch for Queue {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         let request = Resources::new(1, 1024);
         let demand = Demand {
             count: MACHINES,
@@ -42,11 +43,11 @@ impl Batch for Queue {
         Ok(snapshot)
     }
 
-    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         vec![Ok(()); actions.len()]
     }
 
-    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         Ok(Vec::new())
     }
 }

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use polder_batch::{Cluster, pbs, slurm};
-use polder_control::{Batch, Clock, SystemClock};
+use polder_control::Batch;
 use polder_model::{HoldPolicy, Policy, PowerPolicy};
 use polder_plan::{Memory, check, plan};
+use polder_process::{Clock, SystemClock};
 
 use crate::cycle::{peak_memory, timed, trained};
 
@@ -215,7 +216,8 @@ pub fn prepare(system: &str, folder: &Path) -> Result<Cluster> {
     if system == "slurm" {
         prepare_slurm(folder, now)?;
         let settings = slurm::Settings { tools_dir, ..Default::default() };
-        return Ok(settings.cluster(
+        return Ok(slurm::cluster(
+            &settings,
             &HoldPolicy::default(),
             no_power,
             &Default::default(),

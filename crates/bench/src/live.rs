@@ -99,7 +99,7 @@ fn predict(manager: &Manager) -> Result<Figures> {
         writeln!(table, "{},{run_time},{cores},{owner},{batch}", 1_800_000_000 + at)?;
     }
     let farm = format!("{NODES}x{CORES}").parse().map_err(|error: String| anyhow!(error))?;
-    let trace = polder_history::read_trace_from(table.as_bytes())?;
+    let trace = polder_traces::read_trace_from(table.as_bytes())?;
     let mut setup = Setup::from_trace(trace, farm)?.counting(Seconds(COUNTED_FROM), Seconds(END));
     setup.scheduler = Scheduler {
         cycle: Seconds(2),

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use polder_control::{
-    Clock, Controller, Journal, MemoryJournal, Mode, Recorder, Report, Saved, Settings, State,
-    SystemClock,
+    Controller, Journal, MemoryJournal, Mode, Recorder, Report, Saved, Settings, State,
 };
 use polder_journal::{Lock, SqliteJournal};
 use polder_model::{HoldPolicy, Policy, Seconds, Timestamp};
+use polder_process::{Clock, SystemClock};
 use polder_sim::Scenario;
 use polder_sim::hybrid::{Levers, Manager, Moment, simulate};
 use polder_web::Board;

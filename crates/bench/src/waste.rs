@@ -27,7 +27,7 @@ pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
 
 pub fn trace(file: &Path) -> Result<()> {
     let farm: Layout = "14x80".parse().map_err(|error: String| anyhow!(error))?;
-    let mut trace = polder_history::read_trace(file)?;
+    let mut trace = polder_traces::read_trace(file)?;
     trace.fit_to(farm.nodes())?;
     println!("MetaCentrum on 14x80: {} jobs, {} skipped", trace.jobs.len(), trace.skipped.total());
     let setup = Setup::from_trace(trace, farm)?;

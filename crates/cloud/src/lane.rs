@@ -7,10 +7,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use polder_control::{Clock, Enrolment, SystemClock};
+use polder_control::Enrolment;
 use polder_model::{
     Action, CloudError, CloudErrorKind, CloudPolicy, Listing, Name, RentOrder, Role, Timestamp,
 };
+use polder_process::{Clock, SystemClock};
 
 use crate::driver::{Driver, Request, invalid, unknown};
 use crate::pace::Withdrawals;

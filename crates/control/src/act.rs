@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use polder_model::{Action, Decision, Policy, Seconds, SleepDriver};
 use polder_plan::Memory;
+use polder_process::{CallErrorKind, CallResult, Clock, failed};
 
-use crate::{Batch, BatchErrorKind, Clock, Cloud, Outcome, Power, failed};
+use crate::{Batch, Cloud, Power};
 
 pub(crate) struct Hands<'a, B> {
     pub batch: &'a mut B,
@@ -23,7 +24,7 @@ const LOOK_LASTS: Seconds = Seconds(2);
 
 impl<B: Batch> Hands<'_, B> {
     /// Gives an outcome for each decision. For an order to a driver, that is whether it was begun.
-    pub fn act(&mut self, decisions: &[Decision], clock: &impl Clock) -> Vec<Outcome> {
+    pub fn act(&mut self, decisions: &[Decision], clock: &impl Clock) -> Vec<CallResult> {
         let actions: Vec<&Action> = decisions.iter().map(|decision| &decision.action).collect();
         let mut outcomes = vec![Ok(()); actions.len()];
         let select = |is_chosen: &dyn Fn(&Action) -> bool| -> Vec<usize> {
@@ -64,7 +65,7 @@ impl<B: Batch> Hands<'_, B> {
         let now = clock.now();
         for (action, outcome) in actions.into_iter().zip(&outcomes) {
             match outcome {
-                Err(error) if error.kind == BatchErrorKind::Cancelled => self.memory.doubt(action),
+                Err(error) if error.kind == CallErrorKind::Cancelled => self.memory.doubt(action),
                 _ => self.memory.record(action, outcome.is_ok(), self.policy.lease(), now),
             }
         }
@@ -77,7 +78,7 @@ impl<B: Batch> Hands<'_, B> {
         &mut self,
         positions: &[usize],
         actions: &[&Action],
-        outcomes: &mut [Outcome],
+        outcomes: &mut [CallResult],
         clock: &impl Clock,
     ) {
         let began = clock.now();
@@ -102,7 +103,7 @@ impl<B: Batch> Hands<'_, B> {
         matches!(action, Action::Sleep(_)) && driver == Some(SleepDriver::Htcondor)
     }
 
-    fn apply(&mut self, positions: &[usize], actions: &[&Action], outcomes: &mut [Outcome]) {
+    fn apply(&mut self, positions: &[usize], actions: &[&Action], outcomes: &mut [CallResult]) {
         if positions.is_empty() {
             return;
         }
@@ -113,7 +114,7 @@ impl<B: Batch> Hands<'_, B> {
         }
     }
 
-    fn begin(&mut self, action: &Action, clock: &impl Clock) -> Outcome {
+    fn begin(&mut self, action: &Action, clock: &impl Clock) -> CallResult {
         if action.provider().is_some() {
             let cloud =
                 self.cloud.as_mut().ok_or_else(|| failed("this loop has no cloud drivers"))?;

@@ -1,6 +1,7 @@
 //! What the loop needs from a batch system.
 
 use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
+use polder_process::CallError;
 
 /// A batch system. Every call has a deadline, so one dead host stalls nothing for long.
 pub trait Batch {
@@ -8,7 +9,7 @@ pub trait Batch {
     ///
     /// A part that cannot be seen is a gap in the snapshot, never an empty part. An error means
     /// that not even the nodes could be listed.
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError>;
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError>;
 
     /// Carries out actions in the name of `owner`, and gives an outcome for each, in order.
     ///
@@ -22,10 +23,10 @@ pub trait Batch {
     /// `Shut` is the second look at a rented machine. It succeeds only if the machine itself
     /// closes while empty or, where the pool does not list it, if no queue has a job on it. The
     /// actions that are for a cloud never come here.
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>>;
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>>;
 
     /// Recent jobs that ended after `since`, in any order. It may leave out the older ones.
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError>;
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError>;
 
     /// The cores of each job that has started since the last call, by its own date, even if it has
     /// ended again. The first call only begins the count. `None` if only snapshots can tell.
@@ -62,26 +63,26 @@ pub trait Batch {
 
     /// Does what nodes do by themselves elsewhere: applies each hold's rule to the last
     /// observation, and ends those that have lapsed. An acting loop calls it once in each cycle.
-    fn uphold(&mut self, _owner: &str, _is_paused: bool) -> Vec<BatchError> {
+    fn uphold(&mut self, _owner: &str, _is_paused: bool) -> Vec<CallError> {
         Vec::new()
     }
 
     /// Ends every hold of `owner`'s, if this system's cannot lapse. `None` if they can.
-    fn end_lasting_holds(&mut self, _owner: &str) -> Option<Result<(), BatchError>> {
+    fn end_lasting_holds(&mut self, _owner: &str) -> Option<Result<(), CallError>> {
         None
     }
 }
 
 impl<B: Batch + ?Sized> Batch for Box<B> {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         (**self).observe(now)
     }
 
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         (**self).apply(owner, actions)
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         (**self).finished_jobs(since)
     }
 
@@ -113,11 +114,11 @@ impl<B: Batch + ?Sized> Batch for Box<B> {
         (**self).adopt_holds(owner, holds);
     }
 
-    fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<BatchError> {
+    fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<CallError> {
         (**self).uphold(owner, is_paused)
     }
 
-    fn end_lasting_holds(&mut self, owner: &str) -> Option<Result<(), BatchError>> {
+    fn end_lasting_holds(&mut self, owner: &str) -> Option<Result<(), CallError>> {
         (**self).end_lasting_holds(owner)
     }
 }
@@ -131,30 +132,4 @@ pub struct Remembered {
     pub personality: Name,
     /// In the adapter's own format, which says its version.
     pub record: String,
-}
-
-/// A call to the batch system that did not succeed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct BatchError {
-    pub kind: BatchErrorKind,
-    /// The cause and, where there is one, the next step.
-    pub message: String,
-}
-
-pub type Outcome = Result<(), BatchError>;
-
-pub fn failed(cause: impl ToString) -> BatchError {
-    BatchError { kind: BatchErrorKind::Failed, message: cause.to_string() }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BatchErrorKind {
-    /// The batch system's tools are missing.
-    NotInstalled,
-    /// It is down, refused, or gave an answer that cannot be read.
-    Failed,
-    TimedOut,
-    /// polder was told to pause or stop.
-    Cancelled,
 }

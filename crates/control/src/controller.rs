@@ -7,16 +7,14 @@ use polder_model::{
 use polder_plan::{
     Forecasts, Plan, Violation, check, plan, plan_without_pool, release_all, review_rentals,
 };
+use polder_process::{CallError, CallErrorKind, Clock, ClockState};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use crate::act::Hands;
 use crate::announce::{Announcer, Supposed};
 use crate::freshness::{mark_clock, mark_doubts};
-use crate::{
-    Batch, BatchError, BatchErrorKind, Clock, ClockState, Cloud, Cycle, Intent, Journal,
-    JournalError, Power, Remembered, Report, State,
-};
+use crate::{Batch, Cloud, Cycle, Intent, Journal, JournalError, Power, Remembered, Report, State};
 
 /// With no forecasts yet, this much of the batch system's history is read.
 const FIRST_HISTORY: Seconds = Seconds::days(14);
@@ -45,7 +43,7 @@ pub struct Settings {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CycleError {
     #[error(transparent)]
-    Batch(#[from] BatchError),
+    Batch(#[from] CallError),
     #[error("no action is taken while the journal cannot be written: {0}")]
     Journal(#[from] JournalError),
     #[error("a plan was thrown away because {0}; this is a fault in polder, please report it")]
@@ -144,7 +142,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         self.collect_orders(clock);
         let outcome = match self.observe(time, clock) {
             Ok(snapshot) => self.decide(snapshot, clock),
-            Err(error) if error.kind == BatchErrorKind::Cancelled => return Err(error.into()),
+            Err(error) if error.kind == CallErrorKind::Cancelled => return Err(error.into()),
             Err(error) => {
                 self.report.miss_pool(&error);
                 self.decide_without_pool(clock).and(Err(error.into()))
@@ -162,7 +160,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         outcome
     }
 
-    fn observe(&mut self, time: ClockState, clock: &impl Clock) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, time: ClockState, clock: &impl Clock) -> Result<Snapshot, CallError> {
         if let Some(cloud) = &mut self.cloud {
             cloud.begin_listing(&self.policy.owner, clock.now());
         }
@@ -347,7 +345,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             memory: &mut self.state.memory,
         };
         let outcomes = hands.act(decisions, clock);
-        let failure = |(decision, outcome): (&Decision, &Result<(), BatchError>)| {
+        let failure = |(decision, outcome): (&Decision, &Result<(), CallError>)| {
             Some(format!("could not {}: {}", decision.action, outcome.as_ref().err()?))
         };
         let mut failures: Vec<_> = decisions.iter().zip(&outcomes).filter_map(failure).collect();
@@ -364,13 +362,13 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
     fn uphold(&mut self, is_paused: bool) -> Vec<String> {
         let errors = self.batch.uphold(&self.policy.owner, is_paused);
-        let errors = errors.iter().filter(|error| error.kind != BatchErrorKind::Cancelled);
+        let errors = errors.iter().filter(|error| error.kind != CallErrorKind::Cancelled);
         errors.map(|error| format!("could not keep nodes as they should be: {error}")).collect()
     }
 
     /// Ends the holds that could not lapse by themselves, and says whether the batch system's are
     /// of that kind. The next cycle places again those that are still wanted.
-    pub fn end_lasting_holds(&mut self) -> Result<bool, BatchError> {
+    pub fn end_lasting_holds(&mut self) -> Result<bool, CallError> {
         let Some(outcome) = self.batch.end_lasting_holds(&self.policy.owner) else {
             return Ok(false);
         };

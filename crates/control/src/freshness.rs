@@ -1,9 +1,10 @@
 //! Distrusts answers that succeeded but cannot be the whole, present truth.
 
 use polder_model::{Gap, Policy, RELISTING_TIME, Seconds, Snapshot, Timestamp};
+use polder_process::ClockState;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClockState, State};
+use crate::State;
 
 /// From here on, tokens and clouds begin to refuse a host.
 const NOTABLE_OFFSET_S: u64 = 60;

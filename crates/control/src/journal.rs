@@ -2,10 +2,11 @@
 
 use polder_model::{Action, Decision, Name, Timestamp};
 use polder_plan::{Energy, Forecasts, Memory};
+use polder_process::CallError;
 use serde::{Deserialize, Serialize};
 
 use crate::freshness::FarmSize;
-use crate::{BatchError, Remembered, Report};
+use crate::{Remembered, Report};
 
 /// The loop's durable record. Each call either happens whole or not at all.
 pub trait Journal {
@@ -25,7 +26,7 @@ pub trait Journal {
     fn settle(
         &mut self,
         intent: Intent,
-        outcomes: &[Result<(), BatchError>],
+        outcomes: &[Result<(), CallError>],
         state: &State,
     ) -> Result<(), JournalError>;
 
@@ -116,7 +117,7 @@ impl Journal for MemoryJournal {
     fn settle(
         &mut self,
         _: Intent,
-        _: &[Result<(), BatchError>],
+        _: &[Result<(), CallError>],
         state: &State,
     ) -> Result<(), JournalError> {
         self.0.unfinished.clear();

@@ -7,22 +7,20 @@
 mod act;
 mod announce;
 mod batch;
-mod clock;
 mod cloud;
 mod controller;
 mod cycle;
 mod freshness;
-mod history;
 mod journal;
+mod metrics;
 mod power;
 mod report;
 
-pub use batch::{Batch, BatchError, BatchErrorKind, Outcome, Remembered, failed};
-pub use clock::{Clock, ClockState, SystemClock};
+pub use batch::{Batch, Remembered};
 pub use cloud::{Cloud, Enrolment, WorkerCommands};
 pub use controller::{Controller, CycleError, Mode, Released, Settings};
 pub use cycle::Cycle;
-pub use history::{Cores, NodeCores, Recorder, Stretch, WIDTHS, WidthSums, width_of};
 pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
+pub use metrics::{Cores, NodeCores, Recorder, Stretch, WIDTHS, WidthSums, width_of};
 pub use power::Power;
 pub use report::{FarmSummary, Report, Waiting};

@@ -4,14 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use polder_control::{
-    Batch, BatchError, BatchErrorKind, Controller, CycleError, Intent, Journal, JournalError,
-    MemoryJournal, Mode, Remembered, Report, Saved, Settings, State,
+    Batch, Controller, CycleError, Intent, Journal, JournalError, MemoryJournal, Mode, Remembered,
+    Report, Saved, Settings, State,
 };
 use polder_model::{
     Action, Barrier, Decision, Demand, FinishedJob, Gap, HoldPolicy, Node, Resources, RunningJob,
     Seconds, Snapshot, Timestamp,
 };
 use polder_plan::Forecasts;
+use polder_process::{CallError, CallErrorKind};
 
 /// What the fakes share: the order of calls, and which of them fails.
 #[derive(Default)]
@@ -61,11 +62,9 @@ impl Fake {
 
 /// Full nodes, and one wide job that waits.
 impl Batch for Fake {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
-        self.call("observe").map_err(|_| BatchError {
-            kind: BatchErrorKind::TimedOut,
-            message: "it hangs".into(),
-        })?;
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
+        self.call("observe")
+            .map_err(|_| CallError { kind: CallErrorKind::TimedOut, message: "it hangs".into() })?;
         let script = self.0.borrow();
         let node = |index| Node {
             name: format!("n{index}").into(),
@@ -95,12 +94,12 @@ impl Batch for Fake {
         })
     }
 
-    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         self.0.borrow_mut().calls.push("apply");
         vec![Ok(()); actions.len()]
     }
 
-    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         Ok(Vec::new())
     }
 }
@@ -123,7 +122,7 @@ impl Journal for Fake {
     fn settle(
         &mut self,
         intent: Intent,
-        outcomes: &[Result<(), BatchError>],
+        outcomes: &[Result<(), CallError>],
         state: &State,
     ) -> Result<(), JournalError> {
         self.call("settle")?;

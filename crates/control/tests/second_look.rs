@@ -3,14 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use polder_control::{
-    Batch, BatchError, BatchErrorKind, Clock, Controller, MemoryJournal, Mode, Power, Saved,
-    Settings,
-};
+use polder_control::{Batch, Controller, MemoryJournal, Mode, Power, Saved, Settings};
 use polder_model::{
     Action, FinishedJob, Mac, Machine, MachineGroup, Node, Offer, Personality, PowerPolicy,
     Presence, Reach, Resources, Seconds, SleepDriver, Snapshot, Timestamp,
 };
+use polder_process::{CallError, CallErrorKind, Clock};
 
 /// Three idle PCs. `pc0` hangs for nine seconds when asked, and meanwhile a person sits at `pc1`.
 #[derive(Clone, Default)]
@@ -26,7 +24,7 @@ impl Clock for Room {
 }
 
 impl Batch for Room {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         let total = Resources::new(4, 8192);
         let node = |index| Node {
             name: format!("pc{index}").into(),
@@ -45,7 +43,7 @@ impl Batch for Room {
         Ok(Snapshot { taken_at: now, nodes, machines, ..Snapshot::default() })
     }
 
-    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         let is_attended = self.waited.get() > 0;
         let outcome = |action: &Action| {
             let message = match (action, &**action.node()) {
@@ -56,12 +54,12 @@ impl Batch for Room {
                 (Action::Sleep(_), "pc1") if is_attended => "a person is using it",
                 _ => return Ok(()),
             };
-            Err(BatchError { kind: BatchErrorKind::Failed, message: message.into() })
+            Err(CallError { kind: CallErrorKind::Failed, message: message.into() })
         };
         actions.iter().map(outcome).collect()
     }
 
-    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, _: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         Ok(Vec::new())
     }
 }

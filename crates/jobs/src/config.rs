@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::backend::{Class, Group, SectionPolicy, Site};
 use bytesize::ByteSize;
-use polder_batch::sections::{Class, Group, SectionPolicy, Site};
 use polder_model::{Megabytes, Mistake, Seconds, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use polder_control::BatchError;
 use polder_model::printable;
+use polder_process::CallError;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -51,8 +51,8 @@ macro_rules! refuse {
     };
 }
 
-impl From<BatchError> for Error {
-    fn from(error: BatchError) -> Self {
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
         ErrorKind::Unavailable.saying(error.message)
     }
 }

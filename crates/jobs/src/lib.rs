@@ -4,12 +4,12 @@
 //! [`Door`], either in their own process or by way of the portal.
 
 pub mod archive;
+pub mod backend;
 mod config;
 mod desk;
 mod door;
 mod error;
 pub mod files;
-mod local;
 mod mail;
 mod names;
 mod numbers;

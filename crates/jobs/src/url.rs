@@ -95,7 +95,7 @@ pub fn probe_url(url: &str, access: &UrlAccess) -> Result<Option<String>> {
     let cause = match runner.run(&mut command) {
         Ok(output) if output.status.success() => return Ok(None),
         Ok(output) => output.stderr.split_whitespace().take(60).collect::<Vec<_>>().join(" "),
-        Err(error) if error.kind != polder_control::BatchErrorKind::TimedOut => error.message,
+        Err(error) if error.kind != polder_process::CallErrorKind::TimedOut => error.message,
         Err(_) => format!("it gave no answer within {PROBE_TIMEOUT}"),
     };
     refuse!(

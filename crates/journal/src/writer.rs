@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use polder_control::{BatchError, Intent, Journal, JournalError, Remembered, Report, Saved, State};
+use polder_control::{Intent, Journal, JournalError, Remembered, Report, Saved, State};
 use polder_model::{Action, Decision, Timestamp};
 use polder_plan::Forecasts;
+use polder_process::CallError;
 use rusqlite::{Connection, params};
 use serde::Serialize;
 
@@ -61,7 +62,7 @@ impl Journal for SqliteJournal {
     fn settle(
         &mut self,
         intent: Intent,
-        outcomes: &[Result<(), BatchError>],
+        outcomes: &[Result<(), CallError>],
         state: &State,
     ) -> Result<(), JournalError> {
         self.database.transact(|connection| {

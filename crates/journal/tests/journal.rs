@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use polder_control::{BatchError, BatchErrorKind, Journal, Remembered, State, Stretch};
+use polder_control::{Journal, Remembered, State, Stretch};
 use polder_journal::{JournalReader, Lock, LockError, SqliteJournal};
 use polder_model::{Action, Decision, PowerOrder, Reason, Seconds, Timestamp};
+use polder_process::{CallError, CallErrorKind};
 use tempfile::TempDir;
 
 const NOW: Timestamp = Timestamp(1_800_000_000);
@@ -31,7 +32,7 @@ fn an_intent_without_an_outcome_is_handed_to_the_next_run_once() {
     let mut state = State::default();
     state.memory.paused = true;
     let intent = journal.intend(NOW, &[release("a"), release("b")], &state).unwrap();
-    let failure = BatchError { kind: BatchErrorKind::Failed, message: "refused".into() };
+    let failure = CallError { kind: CallErrorKind::Failed, message: "refused".into() };
     journal.settle(intent, &[Ok(()), Err(failure)], &state).unwrap();
     journal.intend(NOW, &[release("c")], &state).unwrap();
     drop(journal);

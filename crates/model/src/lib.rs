@@ -28,7 +28,7 @@ pub use snapshot::{
     Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
     NotDemandCause, RELISTING_TIME, RunningJob, SeenHold, Snapshot, Standing,
 };
-pub use text::{count, is_job_id, printable, shell_word};
+pub use text::{a_few, count, is_job_id, printable, shell_word, short};
 pub use time::{Seconds, Timestamp};
 pub use units::{Limit, Megabytes, Share, UnitError};
 

@@ -33,6 +33,21 @@ pub fn is_job_id(subject: &str) -> bool {
         && (is_number(after) || after.starts_with(char::is_alphabetic))
 }
 
+/// Text from outside, made fit for one line of a message.
+pub fn short(text: &str) -> String {
+    const MAX_QUOTED_CHARS: usize = 160;
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
+        Some((end, _)) => format!("{}...", printable(&text[..end])),
+        None => printable(text).into_owned(),
+    }
+}
+
+/// The first few of some names, for a message.
+pub fn a_few(names: &[crate::Name]) -> String {
+    const NAMES_SHOWN: usize = 3;
+    let shown = names.iter().take(NAMES_SHOWN).map(|name| printable(name));
+    shown.chain((names.len() > NAMES_SHOWN).then_some("...".into())).collect::<Vec<_>>().join(", ")
+}
 #[cfg(test)]
 mod tests {
     use super::*;

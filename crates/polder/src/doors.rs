@@ -6,8 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use polder_batch::htcondor::HtCondorQueue;
-use polder_batch::slurm::SlurmQueue;
+use polder_jobs::backend::{HtCondorQueue, SlurmQueue};
 use polder_jobs::{
     Desk, Door, Role, ScratchConfig, ScratchDoor, Setup, Visit, Way, check_user, job_name,
 };

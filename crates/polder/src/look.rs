@@ -6,12 +6,12 @@ use anyhow::{Result, anyhow, bail};
 use polder_batch::Adapter;
 use polder_batch::htcondor::{SavedFile, SavedPower, snapshot_from_saved};
 use polder_control::{
-    Batch, BatchError, Clock, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved,
-    Settings, SystemClock, failed,
+    Batch, Controller, Cycle, MemoryJournal, Mode, Remembered, Report, Saved, Settings,
 };
 use polder_journal::owner_in;
 use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
 use polder_plan::Memory;
+use polder_process::{CallError, Clock, SystemClock, failed};
 
 use crate::cli::SavedOutput;
 use crate::config::{BatchSystem, Config};
@@ -107,14 +107,14 @@ pub fn read_saved(nodes: &Path, queue: Option<&Path>, power: SavedPower) -> Resu
 }
 
 impl Batch for Pool {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         match self {
             Pool::Live(pool) => pool.observe(now),
             Pool::Saved(snapshot) => Ok(Snapshot::clone(snapshot)),
         }
     }
 
-    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, _: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         vec![Err(failed("a look changes nothing")); actions.len()]
     }
 
@@ -138,7 +138,7 @@ impl Batch for Pool {
         }
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         match self {
             Pool::Live(pool) => pool.finished_jobs(since),
             Pool::Saved(_) => Ok(Vec::new()),

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use polder_control::{Clock, SystemClock};
 use polder_jobs::files::{
     FORMAT, check_owner, hex, make_private, names_in, random_hex, read_record, write_record,
 };
 use polder_jobs::{OnFile, Result, check_user, refuse};
 use polder_model::{Seconds, Timestamp};
+use polder_process::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 
 const ID_CHARS: usize = 12;

@@ -1,5 +1,8 @@
-//! Runs other programs: without a shell, within a deadline, and a few at a time.
+//! What polder needs of its host: the time, small files, and other programs, which run without a
+//! shell, within a deadline, and a few at a time.
 
+mod clock;
+mod error;
 mod files;
 mod guard;
 mod parallel;
@@ -14,10 +17,11 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use polder_control::{BatchError, BatchErrorKind, failed};
 use polder_model::Seconds;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+pub use self::clock::{Clock, ClockState, SystemClock};
+pub use self::error::{CallError, CallErrorKind, CallResult, failed};
 pub use self::files::{
     folder_of, is_open_to_all, names_in, password_in, read_at_most, read_password, read_small,
     replace_file, sync_folder, why_not_runnable,
@@ -67,35 +71,35 @@ enum Stream {
 
 impl Runner {
     /// Runs the command to its end, or kills it together with whatever it started.
-    pub fn run(&self, command: &mut Command) -> Result<Output, BatchError> {
+    pub fn run(&self, command: &mut Command) -> Result<Output, CallError> {
         self.run_in_group(command.stdin(Stdio::null()), false)
     }
 
     /// The same, with a file for its standard input.
-    pub fn run_with_input(&self, command: &mut Command, input: File) -> Result<Output, BatchError> {
+    pub fn run_with_input(&self, command: &mut Command, input: File) -> Result<Output, CallError> {
         self.run_in_group(command.stdin(input), false)
     }
 
     /// The same, but the command shares a lock, which then lasts as long as it does, even if polder
     /// dies.
-    pub fn run_holding(&self, command: &mut Command, lock: &File) -> Result<Output, BatchError> {
+    pub fn run_holding(&self, command: &mut Command, lock: &File) -> Result<Output, CallError> {
         let lock =
             lock.try_clone().map_err(|error| failed(format!("cannot share a lock: {error}")))?;
         self.run_with_input(command, lock)
     }
 
     /// The same, but the command is also killed if polder is. That costs one more process.
-    pub fn run_guarded(&self, command: &mut Command) -> Result<Output, BatchError> {
+    pub fn run_guarded(&self, command: &mut Command) -> Result<Output, CallError> {
         self.run_in_group(command.stdin(Stdio::null()), true)
     }
 
-    fn run_in_group(&self, command: &mut Command, is_guarded: bool) -> Result<Output, BatchError> {
-        self.spawn_and_collect(command, is_guarded).map_err(|failure| BatchError {
+    fn run_in_group(&self, command: &mut Command, is_guarded: bool) -> Result<Output, CallError> {
+        self.spawn_and_collect(command, is_guarded).map_err(|failure| CallError {
             kind: match failure {
-                Failure::NotFound => BatchErrorKind::NotInstalled,
-                Failure::TimedOut(_) => BatchErrorKind::TimedOut,
-                Failure::Cancelled => BatchErrorKind::Cancelled,
-                Failure::TooMuchOutput(_) | Failure::Io(_) => BatchErrorKind::Failed,
+                Failure::NotFound => CallErrorKind::NotInstalled,
+                Failure::TimedOut(_) => CallErrorKind::TimedOut,
+                Failure::Cancelled => CallErrorKind::Cancelled,
+                Failure::TooMuchOutput(_) | Failure::Io(_) => CallErrorKind::Failed,
             },
             message: format!("{} {failure}", command.get_program().display()),
         })
@@ -159,9 +163,9 @@ impl Runner {
     }
 
     /// Fails once the flag is set, for work that runs no program.
-    pub fn ensure_not_stopped(&self) -> Result<(), BatchError> {
+    pub fn ensure_not_stopped(&self) -> Result<(), CallError> {
         let message = format!("the work {}", Failure::Cancelled);
-        let error = BatchError { kind: BatchErrorKind::Cancelled, message };
+        let error = CallError { kind: CallErrorKind::Cancelled, message };
         if self.stop.load(Ordering::Relaxed) { Err(error) } else { Ok(()) }
     }
 
@@ -177,11 +181,11 @@ impl Runner {
 }
 
 /// Adds the keys that a batch system's table has for these faults.
-pub fn with_config_advice(mut error: BatchError) -> BatchError {
+pub fn with_config_advice(mut error: CallError) -> CallError {
     error.message += match error.kind {
-        BatchErrorKind::NotInstalled => ", or name its folder as tools_dir in the config",
-        BatchErrorKind::TimedOut => "; check its daemon, or raise timeout in the config",
-        BatchErrorKind::Failed | BatchErrorKind::Cancelled => "",
+        CallErrorKind::NotInstalled => ", or name its folder as tools_dir in the config",
+        CallErrorKind::TimedOut => "; check its daemon, or raise timeout in the config",
+        CallErrorKind::Failed | CallErrorKind::Cancelled => "",
     };
     error
 }
@@ -224,7 +228,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut command = script("sleep 600 & echo $! > \"$0\"; wait");
         let error = runner(2).run(command.arg(file.path())).err().unwrap();
-        assert_eq!(error.kind, BatchErrorKind::TimedOut);
+        assert_eq!(error.kind, CallErrorKind::TimedOut);
         let stat = format!("/proc/{}/stat", std::fs::read_to_string(&file).unwrap().trim());
         polder_lab::wait_for("the sleep to die", 30, || {
             std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "))
@@ -241,7 +245,7 @@ mod tests {
             });
             runner.run(&mut script("sleep 600")).err().unwrap()
         });
-        assert_eq!(error.kind, BatchErrorKind::Cancelled);
+        assert_eq!(error.kind, CallErrorKind::Cancelled);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use polder_control::{BatchError, BatchErrorKind, failed};
+use crate::{CallError, CallErrorKind, failed};
 
 use crate::{Output, STOP_POLL};
 
@@ -21,7 +21,7 @@ const CALLS_REMEMBERED: usize = 8;
 const MAX_OVERDUE_WORKERS: usize = 128;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 
-type Answer = Result<Output, BatchError>;
+type Answer = Result<Output, CallError>;
 
 /// One daemon, as one tool reaches it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,8 +65,8 @@ impl Peers {
 
     /// After an error, the call may still take effect within its own deadline.
     pub fn call(&self, peer: Peer, call: impl FnOnce() -> Answer + Send + 'static) -> Answer {
-        let no_answer = |cause: &str| BatchError {
-            kind: BatchErrorKind::TimedOut,
+        let no_answer = |cause: &str| CallError {
+            kind: CallErrorKind::TimedOut,
             message: format!("{} {cause}", peer.tool),
         };
         let unanswered =
@@ -153,7 +153,7 @@ impl Record {
 }
 
 fn is_cancelled(answer: &Answer) -> bool {
-    answer.as_ref().is_err_and(|error| error.kind == BatchErrorKind::Cancelled)
+    answer.as_ref().is_err_and(|error| error.kind == CallErrorKind::Cancelled)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -180,7 +180,7 @@ mod tests {
     fn hang(peers: &Peers, peer: Peer) -> mpsc::Sender<Answer> {
         let (sender, receiver) = mpsc::channel();
         let error = peers.call(peer, move || receiver.recv().map_err(failed)?).err().unwrap();
-        assert_eq!(error.kind, BatchErrorKind::TimedOut);
+        assert_eq!(error.kind, CallErrorKind::TimedOut);
         sender
     }
 

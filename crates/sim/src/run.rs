@@ -1,8 +1,8 @@
 //! One run, from its setup to its measures.
 
 use polder_control::CycleError;
-use polder_history::Trace;
 use polder_model::{Decision, Seconds, Timestamp};
+use polder_traces::Trace;
 
 use crate::farm::Farm;
 use crate::manager::Managed;
@@ -88,7 +88,7 @@ impl Setup {
     /// Replays a trace that has been fitted to the farm, and counts all of it.
     pub fn from_trace(trace: Trace, farm: Layout) -> Result<Self, SimError> {
         let submitted =
-            |job: Option<&polder_history::TraceJob>| job.map_or(SCENARIO_START, |it| it.submitted);
+            |job: Option<&polder_traces::TraceJob>| job.map_or(SCENARIO_START, |it| it.submitted);
         let (start, last) = (submitted(trace.jobs.first()), submitted(trace.jobs.last()));
         let scheduler = Scheduler::default();
         if (last - start).0 / scheduler.cycle.0 > MAX_CYCLES {

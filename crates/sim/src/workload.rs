@@ -1,7 +1,7 @@
 //! Makes the jobs of a run, from a scenario's sources or from a trace.
 
-use polder_history::Trace;
 use polder_model::{JobClass, Resources, Seconds, Timestamp};
+use polder_traces::Trace;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
@@ -83,7 +83,7 @@ impl Workload {
 
 /// The jobs of one run, in order of arrival.
 pub(crate) struct Arrivals<'a> {
-    replay: &'a [polder_history::TraceJob],
+    replay: &'a [polder_traces::TraceJob],
     streams: Vec<Stream<'a>>,
 }
 

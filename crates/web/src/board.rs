@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use polder_control::{Clock, Cycle, NodeCores, Report, Stretch, SystemClock};
+use polder_control::{Cycle, NodeCores, Report, Stretch};
 use polder_journal::{History, JournalReader, LoggedAction};
 use polder_model::{Policy, Seconds, Timestamp};
+use polder_process::{Clock, SystemClock};
 use serde::Serialize;
 
 use crate::Audience;

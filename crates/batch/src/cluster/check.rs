@@ -1,16 +1,17 @@
 //! The tests of `polder check` that Slurm and PBS share.
 
-use polder_control::{Batch, BatchErrorKind, Clock, SystemClock};
-use polder_model::{Snapshot, WakeDriver, count};
+use polder_control::Batch;
+use polder_model::{Snapshot, WakeDriver, count, short};
+use polder_process::{CallErrorKind, Clock, SystemClock};
+use polder_tools::Finding;
 
-use super::{Cluster, short};
-use crate::Finding;
+use super::Cluster;
 
 pub(super) fn check(cluster: &mut Cluster) -> Vec<Finding> {
     let server = cluster.system.server();
     let snapshot = match cluster.observe(SystemClock.now()) {
         Ok(snapshot) => snapshot,
-        Err(error) if error.kind == BatchErrorKind::NotInstalled => {
+        Err(error) if error.kind == CallErrorKind::NotInstalled => {
             return vec![Finding::fault(
                 "tools",
                 error.message,

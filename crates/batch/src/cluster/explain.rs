@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use polder_control::{BatchError, failed};
 use polder_model::NotDemandCause;
+use polder_process::{CallError, failed};
 
 use super::hostlist::Tasks;
 use super::view::Evidence;
@@ -15,7 +15,7 @@ pub(super) fn explain_job(
     listing: &Listing,
     evidence: &Evidence,
     id: &str,
-) -> Result<JobFacts, BatchError> {
+) -> Result<JobFacts, CallError> {
     let short_id = id.trim().split('.').next().unwrap_or(id).trim_end_matches("[]");
     let (whole, task) = short_id.split_once('_').map_or((short_id, None), |it| (it.0, Some(it.1)));
     let is_it = |job: &Job| match task {

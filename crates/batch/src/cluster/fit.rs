@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use polder_model::{Megabytes, Name, NodeClasses, count};
+use polder_model::{Megabytes, Name, NodeClasses, count, short};
 
-use super::{Kind, Listing, Needs, Notices, hostlist, short};
+use super::{Kind, Listing, Needs, Notices, hostlist};
 
 /// Over all of the jobs' different host lists. Users write them, and must not stall a cycle.
 const MAX_NAMED_HOSTS: usize = 2_000_000;
@@ -113,8 +113,8 @@ impl HostClasses {
 fn lacks(kind: &Kind, needs: &Needs) -> impl Iterator<Item = Lack> {
     let (request, total) = (needs.request, kind.total);
     let is_served = move |queues: &Vec<Name>| needs.queues.split(',').any(|it| has(queues, it));
-    let has_enough = move |wanted: &super::Gres| {
-        let is_it = |it: &&super::Gres| {
+    let has_enough = move |wanted: &polder_formats::slurm::Gres| {
+        let is_it = |it: &&polder_formats::slurm::Gres| {
             it.name == wanted.name && (wanted.model.is_empty() || it.model == wanted.model)
         };
         kind.gres.iter().filter(is_it).fold(0, |sum, it| it.count.saturating_add(sum))

@@ -4,11 +4,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use polder_control::{Batch, BatchError, Clock, Outcome, SystemClock, failed};
-use polder_model::{Action, Hold, Name, Resources, SeenHold, Snapshot};
+use polder_control::Batch;
+use polder_model::{Action, Hold, Name, Resources, SeenHold, Snapshot, short};
+use polder_process::{CallError, CallResult, Clock, SystemClock, failed};
 
 use super::view::{Evidence, Group};
-use super::{Ask, Cluster, Host, Job, Listing, Stage, short};
+use super::{Ask, Cluster, Host, Job, Listing, Stage};
 
 /// All that a system needs to bring its holds into line.
 pub(crate) struct Round<'a> {
@@ -76,7 +77,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn apply_holds(&mut self, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+    pub(super) fn apply_holds(&mut self, owner: &str, actions: &[&Action]) -> Vec<CallResult> {
         if actions.is_empty() {
             return Vec::new();
         }
@@ -85,20 +86,21 @@ impl Cluster {
         } else {
             Ok(())
         };
-        let noted: Vec<Outcome> = actions.iter().map(|action| self.note(owner, action)).collect();
+        let noted: Vec<CallResult> =
+            actions.iter().map(|action| self.note(owner, action)).collect();
         if seen.is_err() {
             return vec![seen; actions.len()];
         }
         let failures: BTreeMap<_, _> = self.enforce(owner).into_iter().collect();
         // A failure that is no action's is met again by `uphold`, which reports it.
         self.is_upheld = failures.keys().all(|node| actions.iter().any(|it| it.node() == node));
-        let outcome = |(action, noted): (&&Action, Outcome)| {
+        let outcome = |(action, noted): (&&Action, CallResult)| {
             noted.and(failures.get(action.node()).cloned().map_or(Ok(()), Err))
         };
         actions.iter().zip(noted).map(outcome).collect()
     }
 
-    fn note(&mut self, owner: &str, action: &Action) -> Outcome {
+    fn note(&mut self, owner: &str, action: &Action) -> CallResult {
         let (node, server) = (action.node(), self.system.server());
         let kept = self.holds.get(node).map(|it| &it.0);
         let host = self.last.host(node);
@@ -123,7 +125,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn enforce(&mut self, owner: &str) -> Vec<(Name, BatchError)> {
+    pub(super) fn enforce(&mut self, owner: &str) -> Vec<(Name, CallError)> {
         self.is_upheld = true;
         let (listing, is_paused) = (&self.last, self.is_paused);
         let mut in_blocks = HashMap::<&Name, Resources>::new();

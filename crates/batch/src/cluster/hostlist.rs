@@ -1,15 +1,15 @@
 //! Slurm's lists of hosts, such as `n[01-10,15],gpu[1-2]-[a]`, and of array tasks.
 
-use polder_control::{BatchError, failed};
+use polder_process::{CallError, failed};
 
-use super::short;
+use polder_model::short;
 
 /// Twenty times the largest farm that polder is measured on.
 const MAX_NAMES: usize = 200_000;
 const MAX_NAME_BYTES: usize = 255;
 
 /// The names in a host list, in its order.
-pub fn expand(list: &str) -> Result<Vec<String>, BatchError> {
+pub fn expand(list: &str) -> Result<Vec<String>, CallError> {
     let (mut names, mut is_inside) = (Vec::new(), false);
     let ends_item = |c: char| {
         is_inside = (is_inside || c == '[') && c != ']';

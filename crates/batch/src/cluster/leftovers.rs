@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Name, count};
+use polder_model::{Name, count, short};
+use polder_tools::Finding;
 
-use super::{Cluster, own_note, short};
-use crate::Finding;
+use super::{Cluster, own_note};
 
 const NAMES_SHOWN: usize = 10;
 

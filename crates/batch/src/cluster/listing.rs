@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use polder_history::strip_numbering;
+use polder_formats::slurm::Gres;
+use polder_formats::strip_numbering;
 use polder_model::{
     Barrier, JobClass, Mac, Name, NotDemandCause, Resources, Seconds, SeenHold, Timestamp,
 };
@@ -131,15 +132,6 @@ pub(crate) struct Kind {
     pub gres: Vec<Gres>,
     /// Jobs can ask for a least size, but reserve none of it.
     pub disk_mib: u32,
-}
-
-/// A generic resource, such as `gpu:a100:2`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Gres {
-    pub name: Name,
-    /// Empty for any.
-    pub model: Name,
-    pub count: u64,
 }
 
 #[derive(Clone, Debug)]

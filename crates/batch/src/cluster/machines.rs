@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use polder_control::{BatchError, Remembered, failed};
+use polder_control::Remembered;
 use polder_model::{
-    ListedMachine, Mac, Machine, Name, PowerPolicy, Reach, Seconds, SleepDriver, Timestamp,
+    ListedMachine, Mac, Machine, Name, PowerPolicy, Reach, Seconds, SleepDriver, Timestamp, short,
 };
-use polder_process::in_parallel;
+use polder_process::{CallError, failed, in_parallel};
 use serde::{Deserialize, Serialize};
 
 use super::marks::is_ours;
-use super::{Host, HostState, Listing, Notices, System, short};
+use super::{Host, HostState, Listing, Notices, System};
 
 /// By then the cloud lever has cleared every rented host that it knows of.
 const FORGOTTEN_AFTER: Seconds = Seconds::hours(2);
@@ -42,7 +42,7 @@ fn label(name: &str) -> String {
 }
 
 impl Machines {
-    pub fn new(policy: &PowerPolicy, machines: Vec<ListedMachine>) -> Result<Self, BatchError> {
+    pub fn new(policy: &PowerPolicy, machines: Vec<ListedMachine>) -> Result<Self, CallError> {
         if policy.machines.iter().any(|group| group.sleep == SleepDriver::Htcondor) {
             return Err(failed(
                 "power.machines has sleep = \"htcondor\", and this is no HTCondor farm; use ipmi, redfish or command",
@@ -150,7 +150,7 @@ impl Machines {
         listing: &Listing,
         owner: &str,
         is_paused: bool,
-    ) -> Vec<BatchError> {
+    ) -> Vec<CallError> {
         let now = listing.taken_at;
         let to_close = |host: &Host| {
             let group = &self.policy.machines[self.group_of(host)?];

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_control::{Outcome, failed};
-use polder_model::{Action, Name};
-use polder_process::in_parallel;
+use polder_model::{Action, Name, short};
+use polder_process::{CallResult, failed, in_parallel};
 
-use super::{Host, HostState, Job, Listing, System, short};
+use super::{Host, HostState, Job, Listing, System};
 
 const CLOSED_BY: &str = "closed by ";
 
@@ -34,8 +33,8 @@ pub(super) fn apply(
     listing: &Listing,
     owner: &str,
     actions: &[&Action],
-) -> Vec<Outcome> {
-    let mut outcomes: Vec<Outcome> = vec![Ok(()); actions.len()];
+) -> Vec<CallResult> {
+    let mut outcomes: Vec<CallResult> = vec![Ok(()); actions.len()];
     // Each turn has at most one action for each host, so all of a turn can share their looks.
     let (mut turns, mut counts) = (Vec::<Vec<usize>>::new(), BTreeMap::<&Name, usize>::new());
     for (position, action) in actions.iter().enumerate() {
@@ -66,7 +65,7 @@ fn take_turn(
     listing: &Listing,
     owner: &str,
     actions: &[&Action],
-) -> Vec<Outcome> {
+) -> Vec<CallResult> {
     let look = |names: Vec<&Name>| {
         let hosts = if names.is_empty() { Ok(Vec::new()) } else { system.look(&names) };
         hosts.map(|hosts| {
@@ -82,7 +81,7 @@ fn take_turn(
         (_, host) => (*it, begin(system, owner, it, host)),
     });
     // A job can land just before a mark, and Torque's tool reports no failure to set one.
-    let is_marked = |action: &Action, outcome: &Outcome| {
+    let is_marked = |action: &Action, outcome: &CallResult| {
         let marks =
             matches!(action, Action::Close { .. } | Action::Shut { .. } | Action::Reopen { .. });
         marks && outcome.is_ok() && before.contains_key(action.node())
@@ -101,7 +100,7 @@ fn take_turn(
 const TAKEN: &str = "it has just been taken by a job";
 
 /// A host that has been taken out of its partitions is not listed, and its jobs run on.
-fn confirm_unused(listing: &Listing, name: &Name) -> Outcome {
+fn confirm_unused(listing: &Listing, name: &Name) -> CallResult {
     let has_job = listing.jobs.iter().flat_map(Job::places).any(|(host, _)| host == name);
     match has_job || !listing.is_whole {
         true => Err(failed("it is not listed, but the queue may still have a job on it")),
@@ -109,7 +108,7 @@ fn confirm_unused(listing: &Listing, name: &Name) -> Outcome {
     }
 }
 
-fn begin(system: &dyn System, owner: &str, action: &Action, host: Option<&Host>) -> Outcome {
+fn begin(system: &dyn System, owner: &str, action: &Action, host: Option<&Host>) -> CallResult {
     let host = match (action, host) {
         (Action::Clear { machine }, _) if host.is_none_or(|it| it.rented_speed.is_some()) => {
             return system.forget(machine);
@@ -139,7 +138,7 @@ fn begin(system: &dyn System, owner: &str, action: &Action, host: Option<&Host>)
     }
 }
 
-fn confirm(system: &dyn System, owner: &str, action: &Action, host: &Host) -> Outcome {
+fn confirm(system: &dyn System, owner: &str, action: &Action, host: &Host) -> CallResult {
     let refused =
         || Err(failed(format!("{} did not change it; run `polder check`", system.server())));
     match action {

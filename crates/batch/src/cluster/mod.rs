@@ -11,29 +11,27 @@ mod listing;
 mod machines;
 mod marks;
 mod starts;
-mod tools;
 mod view;
 
 use std::collections::BTreeMap;
 
-use polder_control::{
-    Batch, BatchError, BatchErrorKind, Clock, Outcome, Remembered, SystemClock, failed,
-};
+use polder_control::{Batch, Remembered};
 use polder_model::{
     Action, FinishedJob, Gap, Hold, Lever, ListedMachine, Name, PowerPolicy, Resources, Snapshot,
     Timestamp,
 };
+use polder_process::{CallError, CallErrorKind, CallResult, Clock, SystemClock, failed};
+use polder_tools::Finding;
 
 pub(crate) use self::holds::{Gate, Round, Waiter};
 pub(crate) use self::leftovers::Leftover;
 pub(crate) use self::listing::{
-    Ask, Classifier, Gres, Host, HostState, Job, Kind, Listing, Needs, Stage,
+    Ask, Classifier, Host, HostState, Job, Kind, Listing, Needs, Stage,
 };
 pub(crate) use self::machines::Machines;
 pub(crate) use self::marks::{closing_note, own_note};
-pub(crate) use self::tools::{Tools, plain};
-pub(crate) use crate::notices::{Notices, short};
-use crate::{Adapter, Finding, JobFacts};
+pub(crate) use crate::notices::Notices;
+use crate::{Adapter, JobFacts};
 
 /// One batch system's commands.
 pub(crate) trait System: Send + Sync {
@@ -41,32 +39,32 @@ pub(crate) trait System: Send + Sync {
     fn server(&self) -> &'static str;
 
     /// Every host, in any order.
-    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, BatchError>;
+    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, CallError>;
 
     /// Every job. It is asked right after [`Self::hosts`], which may then be asked again.
-    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, BatchError>;
+    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, CallError>;
 
     /// The present `state`, `note` and `is_busy` of these hosts. One that is unknown is left out.
-    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, BatchError>;
+    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, CallError>;
 
     /// Stops a host taking jobs, with a note that names `owner`.
-    fn close(&self, host: &Host, owner: &str) -> Outcome;
+    fn close(&self, host: &Host, owner: &str) -> CallResult;
 
-    fn open(&self, host: &Host) -> Outcome;
+    fn open(&self, host: &Host) -> CallResult;
 
     /// The server's part in putting a closed and empty host to sleep.
-    fn power_down(&self, _host: &Host) -> Outcome {
+    fn power_down(&self, _host: &Host) -> CallResult {
         Ok(())
     }
 
     /// Takes a rented host that is gone off the list.
-    fn forget(&self, _name: &str) -> Outcome {
+    fn forget(&self, _name: &str) -> CallResult {
         Err(failed("this batch system has no rented machines"))
     }
 
     /// Makes these the only holds of the round's owner, and gives the hosts where that failed. It
     /// may be called twice for one listing.
-    fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)>;
+    fn hold(&mut self, round: &Round) -> Vec<(Name, CallError)>;
 
     /// The time by the server's own clock, if it tells.
     fn time(&self) -> Option<Timestamp> {
@@ -89,7 +87,7 @@ pub(crate) trait System: Send + Sync {
         Vec::new()
     }
 
-    fn finished_jobs(&mut self, _since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, _since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         Ok(Vec::new())
     }
 
@@ -117,7 +115,7 @@ impl Cluster {
         system: impl System + 'static,
         power: &PowerPolicy,
         listed: Vec<ListedMachine>,
-    ) -> Result<Self, BatchError> {
+    ) -> Result<Self, CallError> {
         Ok(Self {
             system: Box::new(system),
             machines: machines::Machines::new(power, listed)?,
@@ -132,7 +130,7 @@ impl Cluster {
 
     /// Reads both sides into `last`, as they were at one moment. No server lists both at once,
     /// and jobs start and end meanwhile.
-    fn read(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Gap>, BatchError> {
+    fn read(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Gap>, CallError> {
         let known = self.last.unexplained();
         for is_last_try in [false, true] {
             let mut hosts = self.system.hosts(now, notices)?;
@@ -142,7 +140,7 @@ impl Cluster {
             self.last = Listing { taken_at: now, hosts, jobs: Vec::new(), is_whole: false };
             match self.system.jobs(notices) {
                 Ok(jobs) => self.last.jobs = jobs,
-                Err(error) if error.kind == BatchErrorKind::Cancelled => return Err(error),
+                Err(error) if error.kind == CallErrorKind::Cancelled => return Err(error),
                 Err(error) => return Ok(no_queue(error.message)),
             }
             let later = match self.last.unexplained().is_empty() {
@@ -170,7 +168,7 @@ fn no_queue(error: String) -> Vec<Gap> {
 }
 
 impl Batch for Cluster {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         let mut notices = Notices::default();
         self.is_upheld = false;
         let gaps = self.read(now, &mut notices).inspect_err(|_| self.last = Listing::default())?;
@@ -181,7 +179,7 @@ impl Batch for Cluster {
         Ok(Snapshot { gaps, notices: notices.into_list(), ..snapshot })
     }
 
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Outcome> {
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<CallResult> {
         let is_hold = |action: &&Action| action.lever() == Lever::Holds;
         let (of_holds, of_hosts): (Vec<_>, Vec<_>) = actions.iter().partition(is_hold);
         let mut of_holds = self.apply_holds(owner, &of_holds).into_iter();
@@ -190,7 +188,7 @@ impl Batch for Cluster {
         actions.iter().filter_map(next).collect()
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         let mut jobs = self.system.finished_jobs(since)?;
         jobs.retain(|job| job.ended > since);
         Ok(jobs)
@@ -224,7 +222,7 @@ impl Batch for Cluster {
         self.holds.extend(holds.into_iter().map(|(node, hold)| (node, (owner.into(), hold))));
     }
 
-    fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<BatchError> {
+    fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<CallError> {
         self.is_upheld &= std::mem::replace(&mut self.is_paused, is_paused) == is_paused;
         if self.last.hosts.is_empty()
             && self.system.holds_last()
@@ -240,7 +238,7 @@ impl Batch for Cluster {
         errors
     }
 
-    fn end_lasting_holds(&mut self, owner: &str) -> Option<Outcome> {
+    fn end_lasting_holds(&mut self, owner: &str) -> Option<CallResult> {
         self.system.holds_last().then(|| {
             (self.holds, self.is_paused) = (BTreeMap::new(), true);
             self.observe(SystemClock.now())?;
@@ -250,7 +248,7 @@ impl Batch for Cluster {
 }
 
 impl Adapter for Cluster {
-    fn explain_job(&mut self, id: &str) -> Result<JobFacts, BatchError> {
+    fn explain_job(&mut self, id: &str) -> Result<JobFacts, CallError> {
         explain::explain_job(&self.last, &self.evidence, id)
     }
 

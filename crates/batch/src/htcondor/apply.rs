@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use polder_classad::quote;
-use polder_control::{BatchError, Outcome, failed};
 use polder_model::{Action, Lever, Name};
-use polder_process::in_parallel;
+use polder_process::{CallError, CallResult, failed, in_parallel};
+use polder_tools::htcondor::{Daemon, Tools};
 
 use super::holds::Seen;
 use super::power::Levers;
-use super::tools::{Daemon, Tools};
 use super::{HtCondor, attributes, cloud, schedds, slots};
 
-pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<Outcome> {
+pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<CallResult> {
     let of = |lever| actions.iter().filter(|action| action.lever() == lever).collect::<Vec<_>>();
     // Holds go first, as they wait for no worker.
     let mut of_holds = apply_to_nodes(pool, owner, &of(Lever::Holds)).into_iter();
@@ -32,7 +31,7 @@ pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec
     actions.iter().map(outcome).collect()
 }
 
-fn apply_to_nodes(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+fn apply_to_nodes(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<CallResult> {
     if let Err(error) = find_strangers(pool, actions) {
         return vec![Err(error); actions.len()];
     }
@@ -64,7 +63,7 @@ fn apply_to_nodes(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<
     )
 }
 
-fn apply_to_machines(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+fn apply_to_machines(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> Vec<CallResult> {
     let Some(power) = pool.power.as_mut().filter(|_| !actions.is_empty()) else {
         return Vec::new();
     };
@@ -77,8 +76,8 @@ fn apply_to_machines(pool: &mut HtCondor, owner: &str, actions: &[&Action]) -> V
 fn in_turn<T: Sync>(
     items: &[T],
     node_of: impl Fn(&T) -> &Name,
-    work: impl Fn(&T) -> Outcome + Sync,
-) -> Vec<Outcome> {
+    work: impl Fn(&T) -> CallResult + Sync,
+) -> Vec<CallResult> {
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
     items
         .iter()
@@ -86,10 +85,10 @@ fn in_turn<T: Sync>(
         .for_each(|item| by_node.entry(node_of(item.1)).or_default().push(item));
     let queues: Vec<_> = by_node.into_values().collect();
     let outcomes = in_parallel(&queues, |queue| {
-        let mut failure = None::<BatchError>;
+        let mut failure = None::<CallError>;
         let outcomes = queue.iter().map(|(position, item)| {
             let outcome = match &failure {
-                Some(BatchError { kind, message }) => Err(BatchError {
+                Some(CallError { kind, message }) => Err(CallError {
                     kind: *kind,
                     message: format!("not tried, after an earlier failure: {message}"),
                 }),
@@ -103,7 +102,7 @@ fn in_turn<T: Sync>(
 }
 
 /// Asks the collector, where actions come before any observation or name a node that it lacked.
-fn find_strangers(pool: &mut HtCondor, actions: &[&Action]) -> Outcome {
+fn find_strangers(pool: &mut HtCondor, actions: &[&Action]) -> CallResult {
     let is_first_look = pool.contacts.is_empty();
     let mut on_nodes = actions.iter().filter(|action| !matches!(action, Action::Release { .. }));
     if on_nodes.any(|action| !pool.contacts.contains_key(action.node())) {
@@ -122,7 +121,7 @@ fn find_strangers(pool: &mut HtCondor, actions: &[&Action]) -> Outcome {
 
 /// Vacates `SCHEDD#12.3#TIME`. The schedd itself checks that the job agreed to that, and that it
 /// still runs on this machine.
-fn vacate(tools: &Tools, schedds: &[schedds::Schedd], startd: &Daemon, id: &str) -> Outcome {
+fn vacate(tools: &Tools, schedds: &[schedds::Schedd], startd: &Daemon, id: &str) -> CallResult {
     let name = id.split('#').next().unwrap_or(id);
     let schedd = schedds.iter().find(|it| it.daemon.name.eq_ignore_ascii_case(name));
     let schedd = schedd
@@ -147,5 +146,5 @@ fn vacate(tools: &Tools, schedds: &[schedds::Schedd], startd: &Daemon, id: &str)
     let message = format!(
         "{error}; polder's user must be in QUEUE_SUPER_USERS on {name:?}; run `polder check`"
     );
-    Err(BatchError { message, ..error })
+    Err(CallError { message, ..error })
 }

@@ -3,8 +3,8 @@
 use polder_classad::Ad;
 use polder_model::JobClass;
 
-use super::ads::Fields;
 use crate::job_classes::JobClasses;
+use polder_tools::htcondor::Fields;
 
 /// The class of a job ad, whether it waits or has ended.
 pub(super) fn of_job(job: &Ad, cores: u32) -> JobClass {

@@ -7,11 +7,10 @@ use std::fmt::Write;
 use polder_classad::Ad;
 use polder_model::{Name, Timestamp};
 use polder_process::in_parallel;
+use polder_tools::htcondor::{Fields, Tools};
 
-use super::ads::Fields;
 use super::jobs::{self, Group, JobId};
 use super::schedds::Schedd;
-use super::tools::Tools;
 
 /// The constraint is one argument of a command, which Linux limits to 128 KiB. Further jobs have
 /// their turn in the next cycle.

@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 
 use polder_classad::{Ad, Refusal, Side, refusals};
-use polder_control::{BatchError, failed};
-use polder_model::{Megabytes, Name, NotDemandCause, Resources, count};
-use polder_process::in_parallel;
+use polder_model::{Megabytes, Name, NotDemandCause, Resources, count, short};
+use polder_process::{CallError, failed, in_parallel};
+use polder_tools::htcondor::{Daemon, Fields, Tools};
 
-use super::ads::Fields;
-use super::tools::{Daemon, Tools};
 use super::{HtCondor, jobs, request, schedds};
-use crate::notices::short;
 use crate::{JobFacts, JobState, RuledOut};
 
 const MAX_CLAUSES: usize = 20;
@@ -37,7 +34,7 @@ impl<'a> JobId<'a> {
     }
 }
 
-pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, BatchError> {
+pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, CallError> {
     let id = JobId::parse(text).ok_or_else(|| {
         failed(format!("{text:?} is not a job id; write 12.3, 12 or SCHEDD#12.3"))
     })?;
@@ -75,7 +72,7 @@ pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, Batch
 }
 
 /// The whole ad of one job, or of the factory that has yet to make it.
-fn find(tools: &Tools, schedd: &Daemon, id: &JobId) -> Result<Option<Ad>, BatchError> {
+fn find(tools: &Tools, schedd: &Daemon, id: &JobId) -> Result<Option<Ad>, CallError> {
     let first = |options: &[&str], constraint: &str| {
         let query = tools.queue(schedd)?.args(options.iter().copied());
         Ok(query.args(["-limit", "1", "-constraint", constraint]).ads()?.ads.into_iter().next())

@@ -1,12 +1,10 @@
 //! Reads recently finished jobs, from which run times are learned.
 
 use polder_classad::Ad;
-use polder_control::BatchError;
 use polder_model::{FinishedJob, Seconds, Timestamp, printable};
-use polder_process::in_parallel;
+use polder_process::{CallError, in_parallel};
+use polder_tools::htcondor::{Daemon, Fields, Tools, clamped};
 
-use super::ads::{Fields, clamped};
-use super::tools::{Daemon, Tools};
 use super::{HtCondor, class, jobs, request, schedds};
 
 /// For each schedd. A history file holds millions, and reading it takes the schedd's disk.
@@ -31,7 +29,7 @@ const ATTRIBUTES: [&str; 11] = [
 pub(super) fn finished_jobs(
     pool: &mut HtCondor,
     since: Timestamp,
-) -> Result<Vec<FinishedJob>, BatchError> {
+) -> Result<Vec<FinishedJob>, CallError> {
     let mut schedds = schedds::list(&pool.tools)?;
     schedds.retain(|schedd| schedd.guests.is_none());
     let answers = in_parallel(&schedds, |schedd| {
@@ -63,7 +61,7 @@ pub(super) fn left_since(
     since: Timestamp,
     constraint: &str,
     attributes: &[&str],
-) -> Result<Vec<Ad>, BatchError> {
+) -> Result<Vec<Ad>, CallError> {
     // The file is in the order in which jobs left the queue, which can be long after they ended.
     let is_older = format!("(JobFinishedHookDone ?: EnteredCurrentStatus) < {}", since.0);
     let bounds = ["-match", MAX_JOBS, "-scanlimit", MAX_SCANNED, "-since", &is_older];

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use polder_classad::quote;
-use polder_control::{BatchError, Outcome, failed};
 use polder_model::{Action, Hold, Name, Seconds, SeenHold, Timestamp};
+use polder_process::{CallError, CallResult, failed};
+use polder_tools::htcondor::Tools;
 
 use super::rule;
 use super::slots::Contact;
-use super::tools::Tools;
 
 /// How long a worker waits between two fetches while no polder acts, as in its config.
 const USUAL_FETCH_INTERVAL: i64 = 25;
@@ -74,7 +74,7 @@ impl Holds {
         seen: Seen,
         owner: &str,
         actions: &[&Action],
-    ) -> Vec<Outcome> {
+    ) -> Vec<CallResult> {
         let noted: Vec<_> = actions.iter().map(|action| self.note(seen, owner, action)).collect();
         let sent =
             if noted.iter().any(Result::is_ok) { self.send(tools, seen, owner) } else { Ok(()) };
@@ -83,13 +83,13 @@ impl Holds {
 
     /// Sends the ad in each cycle, since a collector forgets it when it restarts, and since it tells
     /// the workers how often to ask.
-    pub fn uphold(&mut self, tools: &Tools, seen: Seen, owner: &str) -> Outcome {
+    pub fn uphold(&mut self, tools: &Tools, seen: Seen, owner: &str) -> CallResult {
         let has_readers = self.interval.is_some() && readers(seen) > 0;
         let is_due = !self.is_sent && (has_readers || !self.by_node.is_empty());
         if is_due { self.send(tools, seen, owner) } else { Ok(()) }
     }
 
-    fn note(&mut self, seen: Seen, owner: &str, action: &Action) -> Outcome {
+    fn note(&mut self, seen: Seen, owner: &str, action: &Action) -> CallResult {
         let (node, contact) = (action.node(), seen.contacts.get(action.node()));
         let Action::Hold { hold, .. } = action else {
             if self.by_node.get(node).is_some_and(|entry| *entry.owner == *owner) {
@@ -114,7 +114,7 @@ impl Holds {
         Ok(())
     }
 
-    fn send(&mut self, tools: &Tools, seen: Seen, owner: &str) -> Outcome {
+    fn send(&mut self, tools: &Tools, seen: Seen, owner: &str) -> CallResult {
         self.is_sent = true;
         let ours = self.by_node.values().filter(|entry| *entry.owner == *owner);
         let of_others = fetch_interval(self.interval, readers(seen));
@@ -132,10 +132,9 @@ impl Holds {
                 &format!("{} {of_held};{settings}", hold.until.0.max(0)),
             );
         }
-        tools.advertise("UPDATE_AD_GENERIC", &ad).map_err(|error| BatchError {
-            message: format!("{error}; run `polder check`"),
-            ..error
-        })
+        tools
+            .advertise("UPDATE_AD_GENERIC", &ad)
+            .map_err(|error| CallError { message: format!("{error}; run `polder check`"), ..error })
     }
 }
 
@@ -145,7 +144,7 @@ pub(super) fn send_probe<'a>(
     tools: &Tools,
     mark: &str,
     workers: impl Iterator<Item = &'a Name>,
-) -> Outcome {
+) -> CallResult {
     let mut ad = head(mark, Seconds(LONGEST_FETCH_INTERVAL * 2));
     workers.for_each(|worker| {
         add_record(&mut ad, worker, &format!("0 1;PolderProbe = {}", quote(mark)))
@@ -153,7 +152,7 @@ pub(super) fn send_probe<'a>(
     tools.advertise("UPDATE_AD_GENERIC", &ad)
 }
 
-pub(super) fn withdraw_probe(tools: &Tools, mark: &str) -> Outcome {
+pub(super) fn withdraw_probe(tools: &Tools, mark: &str) -> CallResult {
     let query =
         format!("MyType = \"Query\"\nTargetType = \"PolderHolds\"\nName = {}\n", quote(mark));
     tools.advertise("INVALIDATE_ADS_GENERIC", &query)

@@ -1,10 +1,8 @@
 //! HTCondor, through its command-line tools.
 
-mod ads;
 mod allowances;
 mod apply;
 mod attributes;
-mod call;
 mod check;
 mod class;
 mod cloud;
@@ -23,25 +21,25 @@ mod running;
 mod saved;
 mod schedd_config;
 mod schedds;
-mod sections;
-mod settings;
 mod shapes;
 mod slot_cache;
 mod slots;
 mod starts;
 mod static_slots;
-mod tools;
 mod view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_control::{Batch, BatchError, Remembered};
+use polder_control::{Batch, Remembered};
 use polder_model::{
     Action, CloudPolicy, FinishedJob, Hold, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy,
     Seconds, Snapshot, Timestamp,
 };
+use polder_process::CallError;
+use polder_tools::Finding;
+use polder_tools::htcondor::Tools;
 
 pub use self::cloud::{Enroller, check_templates, cloud_config};
 pub use self::defrag::{ImportError, import_defrag};
@@ -49,13 +47,12 @@ pub use self::power::{PowerError, hibernation_config, negotiator_config};
 pub use self::rule::worker_config;
 pub use self::saved::{SavedError, SavedFile, SavedPower, snapshot_from_saved};
 pub use self::schedd_config::{ScheddConfigError, schedd_config};
-pub use self::sections::{HtCondorQueue, SectionsRole, sections_config};
-pub use self::settings::Settings;
-use crate::{Adapter, Finding, JobFacts};
+use crate::{Adapter, JobFacts};
+pub use polder_tools::htcondor::Settings;
 
 /// One pool.
 pub struct HtCondor {
-    tools: tools::Tools,
+    tools: Tools,
     holds: holds::Holds,
     vacates: bool,
     wanted: attributes::Wanted,
@@ -75,24 +72,11 @@ pub struct HtCondor {
     cloud: Option<cloud::Cloud>,
 }
 
-impl Settings {
-    pub fn is_installed(&self) -> bool {
-        let tools = tools::Tools::new(self.clone(), Arc::default());
-        ["condor_status", "condor_submit"].iter().any(|tool| tools.local(tool).is_installed())
-    }
-
-    /// Succeeds if a collector answers.
-    pub fn ping(&self) -> Result<(), BatchError> {
-        let tools = tools::Tools::new(self.clone(), Arc::default());
-        tools.status(["-collector", "-af", "Name"]).text().map(drop)
-    }
-}
-
 impl HtCondor {
     /// Contacts nothing yet. Setting `stop` ends every call that is under way.
     pub fn new(settings: Settings, stop: Arc<AtomicBool>) -> Self {
         Self {
-            tools: tools::Tools::new(settings, stop),
+            tools: Tools::new(settings, stop),
             holds: Default::default(),
             vacates: false,
             wanted: Default::default(),
@@ -144,7 +128,7 @@ impl HtCondor {
 
 impl Adapter for HtCondor {
     /// Takes `12.3`, `12` and `schedd#12.3`.
-    fn explain_job(&mut self, id: &str) -> Result<JobFacts, BatchError> {
+    fn explain_job(&mut self, id: &str) -> Result<JobFacts, CallError> {
         explain::explain_job(self, id)
     }
 
@@ -158,11 +142,11 @@ impl Adapter for HtCondor {
 }
 
 impl Batch for HtCondor {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         observe::observe(self, now)
     }
 
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         apply::apply(self, owner, actions)
     }
 
@@ -170,12 +154,12 @@ impl Batch for HtCondor {
         self.holds.adopt(owner, holds);
     }
 
-    fn uphold(&mut self, owner: &str, _is_paused: bool) -> Vec<BatchError> {
+    fn uphold(&mut self, owner: &str, _is_paused: bool) -> Vec<CallError> {
         let seen = holds::Seen { contacts: &self.contacts, at: self.last_seen };
         self.holds.uphold(&self.tools, seen, owner).err().into_iter().collect()
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         history::finished_jobs(self, since)
     }
 

@@ -3,24 +3,22 @@
 use std::collections::HashMap;
 
 use polder_classad::{Ad, Ads};
-use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Gap, Seconds, Snapshot, Timestamp, printable};
-use polder_process::in_parallel;
+use polder_process::{CallError, CallErrorKind, in_parallel};
+use polder_tools::htcondor::{Fields, Tools};
 
-use super::ads::Fields;
 use super::attributes::Wanted;
 use super::jobs::Queue;
 use super::power::Power;
 use super::schedds::{self, Schedd};
 use super::slot_cache::SlotCache;
-use super::tools::Tools;
 use super::{HtCondor, allowances, empty, holds, running, slots, view};
 use crate::notices::Notices;
 
 /// Each round follows one more step of attributes that name others. The next cycle goes on.
 const MAX_ROUNDS: usize = 8;
 
-pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, BatchError> {
+pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, CallError> {
     let mut notices = std::mem::take(&mut pool.pending_notices);
     let tools = &pool.tools;
     let listed = schedds::list(tools)?;
@@ -75,7 +73,7 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, B
     }
     // This is the last call, so it fails too if any before it was cut short by a stop.
     let match_period = match_period(tools).or_else(|error| match error.kind {
-        BatchErrorKind::Cancelled => Err(error),
+        CallErrorKind::Cancelled => Err(error),
         _ => Ok(None),
     })?;
     (pool.last_seen, pool.contacts, pool.evidence) = (now, view.contacts, view.evidence);
@@ -92,7 +90,7 @@ pub(super) fn read_both_sides(
     templates: &[Ad],
     wanted: &mut Wanted,
     notices: &mut Notices,
-) -> Result<(Ads, Vec<Result<Ads, BatchError>>), BatchError> {
+) -> Result<(Ads, Vec<Result<Ads, CallError>>), CallError> {
     let mut read_slots = |wanted: &Wanted| cache.read(tools, wanted.of_slots());
     let mut asked = wanted.clone();
     let mut slots = read_slots(&asked)?;
@@ -136,7 +134,7 @@ pub(super) fn read_both_sides(
     Ok((slots, answers))
 }
 
-fn add_dynamic_slots(tools: &Tools, slots: &mut Vec<Ad>) -> Result<(), BatchError> {
+fn add_dynamic_slots(tools: &Tools, slots: &mut Vec<Ad>) -> Result<(), CallError> {
     if slots.iter().any(running::needs_dynamic_slots) {
         let place = ["Name", "SlotID", "DynamicSlot"];
         let query = tools.status(["-constraint", "DynamicSlot =?= true"]);
@@ -146,7 +144,7 @@ fn add_dynamic_slots(tools: &Tools, slots: &mut Vec<Ad>) -> Result<(), BatchErro
 }
 
 /// Each GPU's properties are in an attribute named for that GPU, which no projection can foresee.
-fn add_gpu_properties(tools: &Tools, wanted: &Wanted, slots: &mut [Ad]) -> Result<(), BatchError> {
+fn add_gpu_properties(tools: &Tools, wanted: &Wanted, slots: &mut [Ad]) -> Result<(), CallError> {
     let has_gpus = |slot: &Ad| slot.amount("TotalSlotGPUs") > 0;
     if !wanted.names_of_slots("AvailableGPUs") || !slots.iter().any(has_gpus) {
         return Ok(());
@@ -164,7 +162,7 @@ fn add_gpu_properties(tools: &Tools, wanted: &Wanted, slots: &mut [Ad]) -> Resul
 const PERIODS: [&str; 3] =
     ["LastNegotiationCyclePeriod0", "LastNegotiationCyclePeriod1", "LastNegotiationCyclePeriod2"];
 
-fn match_period(tools: &Tools) -> Result<Option<Seconds>, BatchError> {
+fn match_period(tools: &Tools) -> Result<Option<Seconds>, CallError> {
     let negotiators = tools.status(["-negotiator"]).only(PERIODS).ads()?.ads;
     let periods = negotiators.iter().flat_map(|ad| PERIODS.map(|name| ad.int(name)));
     Ok(periods.flatten().filter(|period| *period > 0).max().map(Seconds))

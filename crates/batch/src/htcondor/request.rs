@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use polder_classad::{Ad, Expr, Scope, Value};
 use polder_model::Resources;
 
-use super::ads::Fields;
+use polder_tools::htcondor::Fields;
 
 /// In the order of [`Resources::amounts`].
 pub(super) const ATTRIBUTES: [&str; 4] =

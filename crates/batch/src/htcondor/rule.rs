@@ -2,12 +2,12 @@
 //! [`Hold::admits`].
 
 use polder_classad::Ad;
-use polder_control::{BatchError, failed};
 use polder_model::{Backfill, Hold, Name, Resources, Threshold};
+use polder_process::{CallError, failed};
 
-use super::ads::Fields;
 use super::attributes::reaches;
 use super::{class, request};
+use polder_tools::htcondor::Fields;
 
 pub(super) const VERSION: i64 = 2;
 
@@ -50,7 +50,7 @@ impl Slot {
     }
 }
 
-pub(super) fn owner_literal(owner: &str) -> Result<String, BatchError> {
+pub(super) fn owner_literal(owner: &str) -> Result<String, CallError> {
     literal(owner).ok_or_else(|| {
         failed(format!(
             "the name {owner:?} cannot be put on a hold; use up to 128 letters, digits and _-.+:/@"
@@ -59,7 +59,7 @@ pub(super) fn owner_literal(owner: &str) -> Result<String, BatchError> {
 }
 
 /// The attributes that a held slot gets.
-pub(super) fn settings(owner: &str, slot: &Slot, hold: &Hold) -> Result<[String; 5], BatchError> {
+pub(super) fn settings(owner: &str, slot: &Slot, hold: &Hold) -> Result<[String; 5], CallError> {
     Ok([
         format!("PolderOwner = {}", owner_literal(owner)?),
         format!("PolderSlotId = {}", slot.id),

@@ -8,12 +8,12 @@ use polder_classad::{Ad, ReadError};
 use polder_control::Remembered;
 use polder_model::{ListedMachine, PowerPolicy, Snapshot, Timestamp};
 
-use super::ads::{self, Fields};
 use super::attributes::Wanted;
 use super::jobs::{self, Queue};
 use super::power::{Power, PowerError};
 use super::{allowances, slots, view};
 use crate::notices::Notices;
+use polder_tools::htcondor::{Fields, read_ads};
 
 /// One of the two inputs of [`snapshot_from_saved`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +90,7 @@ pub fn snapshot_from_saved(
     SavedPower { mut power, mut notices }: SavedPower,
 ) -> Result<Snapshot, SavedError> {
     let read = |file, bytes| {
-        ads::read(&with_expressions_marked(bytes))
+        read_ads(&with_expressions_marked(bytes))
             .map_err(|error| SavedError::Unreadable { file, error })
     };
     let (status, queue) = (read(SavedFile::Status, status)?, read(SavedFile::Queue, queue)?);

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polder_classad::Ads;
-use polder_control::{BatchError, BatchErrorKind};
 use polder_model::{Gap, Name, Seconds, Timestamp};
-use polder_process::in_parallel;
+use polder_process::{CallError, CallErrorKind, in_parallel};
+use polder_tools::htcondor::{Call, Daemon, Fields, Tools};
 
-use super::ads::Fields;
 use super::attributes::Wanted;
-use super::tools::{Call, Daemon, Tools};
 use super::{class, jobs};
 
 /// How long a collector keeps an ad by default, so that a restarted one has heard from everybody.
@@ -34,7 +32,7 @@ pub(super) struct Schedd {
 }
 
 /// The schedds that the collector lists and the config allows, by name.
-pub(super) fn list(tools: &Tools) -> Result<Vec<Schedd>, BatchError> {
+pub(super) fn list(tools: &Tools) -> Result<Vec<Schedd>, CallError> {
     let names = [
         "Name",
         "MyAddress",
@@ -94,7 +92,7 @@ fn hosts(collectors: &str) -> BTreeSet<String> {
 
 /// A schedd that may flock here always sends its own ad, but a submitter's only while that one's jobs
 /// do flock, and with a tag. One without a tag shows that the schedd only spells this pool otherwise.
-fn find_guests(tools: &Tools, schedds: &mut BTreeMap<Name, Schedd>) -> Result<(), BatchError> {
+fn find_guests(tools: &Tools, schedds: &mut BTreeMap<Name, Schedd>) -> Result<(), CallError> {
     let query =
         tools.status(["-submitters"]).only(["Name", "ScheddName", "SubmitterTag", "IdleJobs"]);
     for submitter in query.ads()?.ads {
@@ -186,7 +184,7 @@ impl Roster {
 
 impl Schedd {
     /// Its waiting and held jobs, and its factories.
-    pub fn read(&self, tools: &Tools, wanted: &Wanted) -> Result<Ads, BatchError> {
+    pub fn read(&self, tools: &Tools, wanted: &Wanted) -> Result<Ads, CallError> {
         if self.guests.as_ref().is_some_and(BTreeSet::is_empty) {
             return Ok(Ads::default());
         }
@@ -217,7 +215,7 @@ impl Schedd {
     }
 
     /// Why its answer cannot be taken for its whole queue, if so.
-    pub fn gap(&self, answer: &Result<Ads, BatchError>) -> Option<Gap> {
+    pub fn gap(&self, answer: &Result<Ads, CallError>) -> Option<Gap> {
         let (source, advertised) = (source(&self.daemon.name), self.advertised_idle);
         match answer {
             // Another site may never let polder read, and a gap would stop every release here.
@@ -232,8 +230,8 @@ impl Schedd {
 }
 
 /// `-group-by` is not in the manual, so any release may drop it.
-fn is_unsupported(error: &BatchError) -> bool {
+fn is_unsupported(error: &CallError) -> bool {
     let signs = ["unrecognized", "unknown option", "not support", "unsupported"];
     let message = error.message.to_lowercase();
-    error.kind == BatchErrorKind::Failed && signs.iter().any(|sign| message.contains(sign))
+    error.kind == CallErrorKind::Failed && signs.iter().any(|sign| message.contains(sign))
 }

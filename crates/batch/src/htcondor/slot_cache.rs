@@ -6,12 +6,11 @@
 use std::collections::BTreeSet;
 
 use polder_classad::{Ad, Ads};
-use polder_control::BatchError;
 use polder_model::{Name, Timestamp};
+use polder_process::CallError;
+use polder_tools::htcondor::{Fields, Tools};
 
-use super::ads::Fields;
 use super::slots::NOT_DYNAMIC;
-use super::tools::Tools;
 
 /// Below this, a second query costs more than it saves.
 const FEWEST_SLOTS: usize = 500;
@@ -33,7 +32,7 @@ pub(super) struct SlotCache {
 
 impl SlotCache {
     /// Every slot that is not dynamic.
-    pub fn read(&mut self, tools: &Tools, attributes: BTreeSet<&str>) -> Result<Ads, BatchError> {
+    pub fn read(&mut self, tools: &Tools, attributes: BTreeSet<&str>) -> Result<Ads, CallError> {
         let query = |constraint: &str| {
             tools
                 .status(["-constraint", constraint])

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 use polder_classad::{Ad, Expr, Value};
-use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp};
+use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp, short};
 use polder_process::{in_parallel, shares};
+use polder_tools::htcondor::{Daemon, Fields};
 
-use super::ads::Fields;
 use super::rule::{self, Flaw};
-use super::tools::Daemon;
 use super::{check, empty, running, static_slots};
 use crate::job_classes::JobClasses;
-use crate::notices::{Notices, short};
+use crate::notices::Notices;
 
 pub(super) const NOT_DYNAMIC: &str = "DynamicSlot =!= true";
 

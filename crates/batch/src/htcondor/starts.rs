@@ -6,11 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use polder_classad::Ad;
 use polder_model::{Name, Timestamp};
 use polder_process::in_parallel;
+use polder_tools::htcondor::{Daemon, Fields, Tools};
 
-use super::ads::Fields;
 use super::history;
 use super::jobs::{self, JobId};
-use super::tools::{Daemon, Tools};
 
 const ATTRIBUTES: [&str; 6] =
     ["ClusterId", "ProcId", "JobUniverse", "RequestCpus", "CpusProvisioned", "JobCurrentStartDate"];

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
     Allowance, AllowanceKind, Charge, Demand, Machine, Name, NotDemand, NotDemandCause, Offer,
-    Resources, Snapshot, Timestamp,
+    Resources, Snapshot, Timestamp, short,
 };
 
 use super::class;
@@ -14,7 +14,7 @@ use super::jobs::{self, Group, Queue};
 use super::shapes::Shapes;
 use super::slots::{self, Contact};
 use crate::job_classes::JobClasses;
-use crate::notices::{Notices, short};
+use crate::notices::Notices;
 
 pub(super) struct View {
     pub snapshot: Snapshot,

@@ -1,17 +1,17 @@
 //! The tests of `polder check` that are Torque's and OpenPBS's own.
 
-use polder_control::BatchError;
-use polder_model::{PowerPolicy, count};
+use polder_model::{PowerPolicy, count, short};
+use polder_process::CallError;
+use polder_tools::Finding;
 
 use super::holds::marker_owner;
 use super::jobs::{property_of, runs_jobs};
 use super::server::Flavour;
 use super::{Pbs, shows_all_jobs};
-use crate::Finding;
-use crate::cluster::{Listing, short};
+use crate::cluster::Listing;
 
 pub(super) fn check(pbs: &Pbs, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
-    let findings = || -> Result<_, BatchError> {
+    let findings = || -> Result<_, CallError> {
         let (flavour, name) = pbs.server.identity()?;
         let holds_nodes = pbs.holds.is_enabled() && pbs.settings.sides().is_some();
         let tools = match !holds_nodes || pbs.server.tools.is_installed("qmgr") {
@@ -28,7 +28,7 @@ pub(super) fn check(pbs: &Pbs, listing: &Listing, power: &PowerPolicy) -> Vec<Fi
 }
 
 /// The server has no request that tests rights and changes nothing, so its lists are read.
-fn rights(pbs: &Pbs, holds_nodes: bool, sleeps_nodes: bool) -> Result<Finding, BatchError> {
+fn rights(pbs: &Pbs, holds_nodes: bool, sleeps_nodes: bool) -> Result<Finding, CallError> {
     let settings = pbs.server.settings()?;
     let user = std::env::var("USER").or(std::env::var("LOGNAME")).unwrap_or_default();
     let is_in = |list: &str| {

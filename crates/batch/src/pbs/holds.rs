@@ -5,9 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use polder_control::{BatchError, failed};
 use polder_model::{Barrier, Name, Resources, Seconds, SeenHold, Timestamp};
-use polder_process::in_parallel;
+use polder_process::{CallError, failed, in_parallel};
 
 use super::Pbs;
 use super::nodes::PbsNode;
@@ -92,7 +91,7 @@ pub(super) fn moved(pbs: &Pbs) -> Vec<Leftover> {
     moved
 }
 
-pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, BatchError)> {
+pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, CallError)> {
     let Some((ordinary, wide)) = pbs.settings.sides() else {
         let is_moved = |all: &[String]| all.iter().any(|it| marker_owner(it) == Some(round.owner));
         let lack = |name| {

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use polder_control::{BatchError, Clock, SystemClock};
-use polder_model::{NotDemandCause, Timestamp};
+use polder_model::{NotDemandCause, Timestamp, short};
+use polder_process::{CallError, Clock, SystemClock};
 
 use super::records::Record;
 use super::server::Flavour;
 use super::{Pbs, request};
-use crate::cluster::{Ask, Classifier, Job, Notices, Stage, short};
+use crate::cluster::{Ask, Classifier, Job, Notices, Stage};
 
 /// The property that a queue's jobs need. It is empty if there is none.
 pub(super) fn property_of<'a>(queue: &'a Record, flavour: Flavour, resource: &str) -> &'a str {
@@ -38,7 +38,7 @@ enum Listed {
     },
 }
 
-pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
+pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
     let reader = Reader {
         flavour: pbs.server.flavour()?,
         queues: pbs.queues.iter().map(|it| (&*it.name, it)).collect(),

@@ -14,17 +14,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_control::{BatchError, Outcome};
 use polder_model::{HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, Seconds, Timestamp};
+use polder_process::{CallError, CallResult};
+use polder_tools::{Finding, Tools, plain};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::records::Record;
 use self::server::Server;
+use crate::Cluster;
 use crate::cluster::{
-    Host, Job, Leftover, Listing, Notices, Round, System, Tools, closing_note, own_note, plain,
+    Host, Job, Leftover, Listing, Notices, Round, System, closing_note, own_note,
 };
-use crate::{Cluster, Finding};
 
 /// The `[pbs]` table of the config.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ pub struct Settings {
     /// Default: `PATH`.
     pub tools_dir: Option<PathBuf>,
     /// For each call of a tool.
-    #[serde(deserialize_with = "crate::not_zero")]
+    #[serde(deserialize_with = "polder_tools::not_zero")]
     pub timeout: Seconds,
     /// The node property that ordinary queues ask for. Give both it and `wide_property`, or neither; without
     /// them, no node is held.
@@ -91,7 +92,7 @@ impl Settings {
     }
 
     /// Succeeds if a server answers.
-    pub fn ping(&self) -> Result<(), BatchError> {
+    pub fn ping(&self) -> Result<(), CallError> {
         Server::new(self.tools(Arc::default())).settings().map(drop)
     }
 
@@ -101,7 +102,7 @@ impl Settings {
         holds: &HoldPolicy,
         (power, listed): (&PowerPolicy, Vec<ListedMachine>),
         stop: Arc<AtomicBool>,
-    ) -> Result<Cluster, BatchError> {
+    ) -> Result<Cluster, CallError> {
         let pbs = Pbs {
             server: Server::new(self.tools(stop)),
             settings: self.clone(),
@@ -156,19 +157,19 @@ impl System for Pbs {
         "pbs_server"
     }
 
-    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, BatchError> {
+    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, CallError> {
         let nodes = nodes::list(self, notices)?;
         self.properties =
             nodes.iter().map(|it| (it.host.name.clone(), it.properties.clone())).collect();
         Ok(nodes.into_iter().map(|node| holds::show(self, node, now)).collect())
     }
 
-    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
+    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
         self.queues = self.server.queues()?;
         jobs::list(self, notices)
     }
 
-    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, BatchError> {
+    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, CallError> {
         let names: std::collections::HashSet<_> = names.iter().collect();
         let nodes = nodes::list(self, &mut Notices::default())?.into_iter();
         let chosen = nodes.filter(|node| names.contains(&&node.host.name));
@@ -177,16 +178,16 @@ impl System for Pbs {
             .collect())
     }
 
-    fn close(&self, host: &Host, owner: &str) -> Outcome {
+    fn close(&self, host: &Host, owner: &str) -> CallResult {
         let before = without_old_note(host);
         self.server.mark(&host.name, Some(true), &closing_note(&before, owner))
     }
 
-    fn open(&self, host: &Host) -> Outcome {
+    fn open(&self, host: &Host) -> CallResult {
         self.server.mark(&host.name, Some(false), &without_old_note(host))
     }
 
-    fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)> {
+    fn hold(&mut self, round: &Round) -> Vec<(Name, CallError)> {
         self.remove_old_notes(round);
         holds::keep(self, round)
     }

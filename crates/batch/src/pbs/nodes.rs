@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use polder_control::{BatchError, failed};
-use polder_history::cores_in;
-use polder_model::{Name, Resources, Timestamp};
+use polder_formats::pbs::cores_in;
+use polder_model::{Name, Resources, Timestamp, short};
+use polder_process::{CallError, failed};
 
 use super::Pbs;
 use super::records::{Record, mib};
 use super::request::choice;
 use super::server::Flavour;
-use crate::cluster::{Host, HostState, Kind, Notices, short};
+use crate::cluster::{Host, HostState, Kind, Notices};
 
 const HARMLESS: [&str; 7] =
     ["free", "job-exclusive", "job-sharing", "job-busy", "busy", "offline", "mom-list-not-sent"];
@@ -34,7 +34,7 @@ pub(super) struct PbsNode {
     pub reports_jobs: bool,
 }
 
-pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<PbsNode>, BatchError> {
+pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<PbsNode>, CallError> {
     let (records, flavour) = (pbs.server.nodes()?, pbs.server.flavour()?);
     let mut vnodes = HashMap::<&str, usize>::new();
     records.iter().for_each(|record| *vnodes.entry(record.get("Mom")).or_default() += 1);

@@ -86,7 +86,7 @@ pub(super) fn mib(text: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use polder_history::cores_in;
+    use polder_formats::pbs::cores_in;
 
     use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polder_history::cores_in;
+use polder_formats::pbs::cores_in;
 use polder_model::{Name, Resources};
 
 use super::records::{Record, mib};

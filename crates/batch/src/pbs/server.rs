@@ -3,11 +3,12 @@
 
 use std::sync::OnceLock;
 
-use polder_control::{BatchError, Outcome, failed};
+use polder_model::short;
+use polder_process::{CallError, CallResult, failed};
+use polder_tools::{Tools, plain};
 
 use super::forms::Form;
 use super::records::Record;
-use crate::cluster::{Tools, plain, short};
 
 /// OpenPBS's pbsnodes takes no longer comment.
 const MAX_COMMENT_BYTES: usize = 79;
@@ -29,7 +30,7 @@ impl Server {
     }
 
     /// With its name and version, as in `Torque 6.1.2`.
-    pub fn identity(&self) -> Result<&(Flavour, String), BatchError> {
+    pub fn identity(&self) -> Result<&(Flavour, String), CallError> {
         if let Some(known) = self.known.get() {
             return Ok(known);
         }
@@ -51,12 +52,12 @@ impl Server {
         Ok(self.known.get_or_init(|| found))
     }
 
-    pub fn flavour(&self) -> Result<Flavour, BatchError> {
+    pub fn flavour(&self) -> Result<Flavour, CallError> {
         self.identity().map(|(flavour, _)| *flavour)
     }
 
     /// The tools print times in their caller's zone, and do not name it.
-    fn ask(&self, tool: &str, arguments: &[&str]) -> Result<String, BatchError> {
+    fn ask(&self, tool: &str, arguments: &[&str]) -> Result<String, CallError> {
         self.flavour()?;
         self.tools.finish(self.tools.command(tool, arguments).env("TZ", "UTC").env("LC_ALL", "C"))
     }
@@ -67,7 +68,7 @@ impl Server {
         (tool, arguments): (&str, &[&str]),
         heading: &str,
         take: impl Fn(&mut S, &Record) -> T + Sync,
-    ) -> Result<Vec<T>, BatchError> {
+    ) -> Result<Vec<T>, CallError> {
         let text = self.ask(tool, arguments)?;
         Form::Text { heading }.read(&text, take).ok_or_else(|| {
             failed(format!(
@@ -78,17 +79,17 @@ impl Server {
         })
     }
 
-    pub fn settings(&self) -> Result<Record, BatchError> {
+    pub fn settings(&self) -> Result<Record, CallError> {
         let found = self.text(("qstat", &["-B", "-f"]), "Server: ", keep)?.into_iter().next();
         found.ok_or_else(|| failed("`qstat -B` names no server"))
     }
 
-    pub fn queues(&self) -> Result<Vec<Record>, BatchError> {
+    pub fn queues(&self) -> Result<Vec<Record>, CallError> {
         self.text(("qstat", &["-Q", "-f"]), "Queue: ", keep)
     }
 
     /// Both servers can print broken XML or JSON, and then the text form serves.
-    pub fn nodes(&self) -> Result<Vec<Record>, BatchError> {
+    pub fn nodes(&self) -> Result<Vec<Record>, CallError> {
         let (form, arguments, as_text): (_, &[_], _) = match self.flavour()? {
             Flavour::Torque => (Form::Xml { name_key: "name" }, &["-x"], "-a"),
             Flavour::OpenPbs => (Form::Json { section: "nodes" }, &["-av", "-F", "json"], "-av"),
@@ -102,7 +103,7 @@ impl Server {
     pub fn jobs<S: Default, T: Send>(
         &self,
         take: impl Fn(&mut S, &Record) -> T + Sync,
-    ) -> Result<Vec<T>, BatchError> {
+    ) -> Result<Vec<T>, CallError> {
         let (form, arguments, unfolded): (_, &[_], _) = match self.flavour()? {
             Flavour::Torque => (Form::Xml { name_key: "Job_Id" }, &["-x", "-t"], "-1"),
             Flavour::OpenPbs => (Form::Json { section: "Jobs" }, &["-f", "-t", "-F", "json"], "-w"),
@@ -123,7 +124,7 @@ impl Server {
     }
 
     /// Sets a node's note and, in the same request, sets or clears its offline mark.
-    pub fn mark(&self, node: &str, is_offline: Option<bool>, note: &str) -> Outcome {
+    pub fn mark(&self, node: &str, is_offline: Option<bool>, note: &str) -> CallResult {
         let (clear, note) = match self.flavour()? {
             // To Torque, -r also means "down", and the note `n` is none.
             Flavour::Torque => ("-c", ["-N", if note.is_empty() { "n" } else { note }]),
@@ -146,7 +147,7 @@ impl Server {
         resource: &str,
         is_added: bool,
         property: &str,
-    ) -> Outcome {
+    ) -> CallResult {
         let request = self.property_request(node, resource, is_added, property)?;
         self.tools.run("qmgr", &["-c", &request]).map(drop)
     }
@@ -157,7 +158,7 @@ impl Server {
         resource: &str,
         is_added: bool,
         property: &str,
-    ) -> Result<String, BatchError> {
+    ) -> Result<String, CallError> {
         let list = match self.flavour()? {
             Flavour::Torque => "properties".into(),
             Flavour::OpenPbs => format!("resources_available.{}", plain(resource)?),

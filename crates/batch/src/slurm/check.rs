@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use polder_model::{PowerPolicy, Seconds, SleepDriver};
+use polder_model::{PowerPolicy, Seconds, SleepDriver, short};
 use polder_process::why_not_runnable;
+use polder_tools::Finding;
+use polder_tools::slurm::pair;
 
 use super::rented::RENTED;
-use super::table::pair;
 use super::{Slurm, nodes, update_node};
-use crate::Finding;
-use crate::cluster::{Listing, short};
+use crate::cluster::Listing;
 
 const TOOLS: [&str; 3] = ["sinfo", "squeue", "scontrol"];
 const SET_UP: &str = "install what `polder setup slurm` prints";

@@ -5,13 +5,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use polder_control::{BatchError, Clock, SystemClock, failed};
-use polder_history::jobcomp_run;
+use polder_formats::jobcomp::jobcomp_run;
+use polder_formats::slurm::moment;
 use polder_model::{FinishedJob, Seconds, Timestamp};
+use polder_process::{CallError, Clock, SystemClock, failed};
+use polder_tools::Tools;
+use polder_tools::slurm::{Config, date, in_utc};
 
-use super::config::Config;
-use super::notation::{date, in_utc, moment};
-use crate::cluster::{Classifier, Tools};
+use crate::cluster::Classifier;
 
 /// A long query loads the database, and would not end within the timeout at a large site.
 const LONGEST_QUERY: Seconds = Seconds::days(3);
@@ -24,7 +25,7 @@ const COLUMNS: &str = "Start,End,AllocCPUS,NNodes,User,Partition,Account,JobName
 pub(super) fn finished_jobs(
     tools: &Tools,
     since: Timestamp,
-) -> Result<Vec<FinishedJob>, BatchError> {
+) -> Result<Vec<FinishedJob>, CallError> {
     let config = Config::read(tools)?;
     match (config.has_database().then(|| from_sacct(tools, since)), config.jobcomp_file()) {
         (None | Some(Err(_)), Some(file)) => {
@@ -46,7 +47,7 @@ fn finished(
     (started <= ended).then_some(FinishedJob { class, ended, run_time: ended - started })
 }
 
-fn from_sacct(tools: &Tools, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+fn from_sacct(tools: &Tools, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
     let now = SystemClock.now();
     let back = (now - since).clamp(Seconds(1), LONGEST_QUERY);
     let (start, end, states) = (date(now - back), date(now), ENDED_BY_ITSELF.join(","));

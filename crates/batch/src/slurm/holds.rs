@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polder_control::{BatchError, Clock, Outcome, SystemClock};
 use polder_model::{Name, Seconds, Threshold, Timestamp};
-use polder_process::in_parallel;
+use polder_process::{CallError, CallResult, Clock, SystemClock, in_parallel};
+use polder_tools::plain;
+use polder_tools::slurm::{date, in_utc};
 
 use super::Slurm;
-use super::notation::{date, in_utc};
 use super::reservations::{self, LEAST_LIFE, Reservation, hold_prefix};
 use crate::cluster::hostlist::Tasks;
-use crate::cluster::{Gate, Round, Waiter, plain};
+use crate::cluster::{Gate, Round, Waiter};
 
 /// Without FLEX, Slurm kills a job that outlives the reservation. Without the last, it leaves
 /// pending ones on hold.
@@ -27,7 +27,7 @@ struct Wanted<'a> {
     end: Timestamp,
 }
 
-pub(super) fn keep(slurm: &mut Slurm, round: &Round) -> Vec<(Name, BatchError)> {
+pub(super) fn keep(slurm: &mut Slurm, round: &Round) -> Vec<(Name, CallError)> {
     let mut wanted = BTreeMap::<String, Wanted>::new();
     let mut failures = Vec::new();
     for gate in round.gates.iter().filter(|gate| gate.is_shut) {
@@ -46,7 +46,7 @@ pub(super) fn keep(slurm: &mut Slurm, round: &Round) -> Vec<(Name, BatchError)> 
     if wanted.is_empty() && !slurm.reservations.iter().any(is_ours) && !slurm.has_reserved {
         return failures;
     }
-    let mut blame = |nodes: &BTreeSet<String>, outcome: Outcome| {
+    let mut blame = |nodes: &BTreeSet<String>, outcome: CallResult| {
         let errors = outcome.err().into_iter();
         failures.extend(
             errors
@@ -112,7 +112,7 @@ fn end_argument(end: Timestamp) -> String {
     format!("endtime={}", date(end.max(SystemClock.now() + LEAST_LIFE)))
 }
 
-fn update(slurm: &Slurm, name: &str, changes: &[&str]) -> Outcome {
+fn update(slurm: &Slurm, name: &str, changes: &[&str]) -> CallResult {
     let name = format!("reservationname={name}");
     in_utc(&slurm.tools, "scontrol", &[&["update", &name], changes].concat()).map(drop)
 }
@@ -123,7 +123,7 @@ fn reserve(
     prefix: &str,
     kind: &Wanted,
     known: Option<&Reservation>,
-) -> Result<String, BatchError> {
+) -> Result<String, CallError> {
     let now = SystemClock.now();
     let (nodes, end) = (nodes_argument(&kind.nodes), end_argument(kind.end));
     match known {
@@ -144,7 +144,7 @@ fn reserve(
 }
 
 /// Says whether it is gone at once. One that running jobs have used can only be cut short.
-fn end(slurm: &Slurm, reservation: &Reservation) -> Result<bool, BatchError> {
+fn end(slurm: &Slurm, reservation: &Reservation) -> Result<bool, CallError> {
     let name = &reservation.name;
     assign(slurm, admitted(slurm, name)?.into_iter().collect(), "")?;
     if slurm.tools.run("scontrol", &["delete", &format!("reservationname={name}")]).is_ok() {
@@ -154,7 +154,7 @@ fn end(slurm: &Slurm, reservation: &Reservation) -> Result<bool, BatchError> {
 }
 
 /// The pending jobs that name a reservation. A full listing would merge an array's tasks.
-fn admitted(slurm: &Slurm, name: &str) -> Result<BTreeSet<String>, BatchError> {
+fn admitted(slurm: &Slurm, name: &str) -> Result<BTreeSet<String>, CallError> {
     let rows = slurm.table.squeue(
         &slurm.tools,
         &["-r", "-t", "PENDING", "-R", name],
@@ -168,7 +168,7 @@ fn admitted(slurm: &Slurm, name: &str) -> Result<BTreeSet<String>, BatchError> {
 
 /// Lets in as many jobs as there are blocks. With more, they would all pass the rest of the queue:
 /// Slurm serves jobs that have a reservation first, on any node.
-fn admit(slurm: &Slurm, round: &Round, name: &str, kind: &Wanted) -> Outcome {
+fn admit(slurm: &Slurm, round: &Round, name: &str, kind: &Wanted) -> CallResult {
     if !round.listing.is_whole {
         return Ok(());
     }
@@ -217,7 +217,7 @@ fn ids(waiter: &Waiter) -> Box<dyn Iterator<Item = String>> {
 }
 
 /// A job may start or end at any moment, and that is no failure.
-fn assign(slurm: &Slurm, jobs: Vec<String>, reservation: &str) -> Outcome {
+fn assign(slurm: &Slurm, jobs: Vec<String>, reservation: &str) -> CallResult {
     let change = |jobs: &&[String]| {
         let (jobs, name) =
             (format!("jobid={}", jobs.join(",")), format!("reservationname={reservation}"));

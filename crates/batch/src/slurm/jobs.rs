@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use polder_control::{BatchError, Clock, SystemClock};
-use polder_model::{Name, NotDemandCause, Resources, Seconds, Timestamp};
+use polder_formats::slurm::{Gres, amount, gpus, gres, mib, moment, time_limit, tres};
+use polder_model::{Name, NotDemandCause, Resources, Seconds, Timestamp, short};
+use polder_process::{CallError, Clock, SystemClock};
+use polder_tools::slurm::{Verdict, judge};
 
-use super::notation::{amount, gpus, gres, mib, moment, time_limit, tres};
-use super::reasons::{Verdict, judge};
 use super::{Slurm, nodes, reservations};
 use crate::cluster::hostlist::{self, Tasks};
-use crate::cluster::{Ask, Classifier, Gres, Job, Needs, Notices, Stage, short};
+use crate::cluster::{Ask, Classifier, Job, Needs, Notices, Stage};
 
 /// In this release `OverSubscribe` came to say NO of ordinary jobs too.
 const HAS_EXCLUSIVE_COLUMN: (u32, u32) = (26, 5);
@@ -90,7 +90,7 @@ struct Reader<'a> {
     now: Timestamp,
 }
 
-pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
+pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
     let is_new = slurm.config.version() >= HAS_EXCLUSIVE_COLUMN;
     let (column, exclusive) = if is_new { ("Exclusive", "NODE") } else { ("OverSubscribe", "NO") };
     // Otherwise a running job of one core would look wider than a waiting one, and so be wide.
@@ -152,7 +152,7 @@ fn throttle(jobs: &mut Vec<Job>, throttles: &HashMap<Name, u64>) {
 }
 
 impl Reader<'_> {
-    fn stage(&mut self, row: [&str; 27]) -> Result<Stage, BatchError> {
+    fn stage(&mut self, row: [&str; 27]) -> Result<Stage, CallError> {
         let [
             _,
             _,

@@ -1,120 +1,56 @@
 //! Slurm, through the text output of its command-line tools.
 
 mod check;
-mod config;
 mod enrol;
 mod history;
 mod holds;
 mod jobs;
 mod nodes;
-mod notation;
 mod power;
-mod reasons;
 mod rented;
 mod reservations;
-mod sections;
 mod setup;
-mod table;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_control::{BatchError, Outcome, failed};
 use polder_model::{
-    CloudPolicy, Endpoint, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy, Seconds,
-    Timestamp,
+    CloudPolicy, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy, Timestamp,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
+use polder_process::{CallError, CallResult, failed};
+use polder_tools::slurm::{Config, Table};
+use polder_tools::{Finding, Tools, plain};
 
-use self::config::Config;
 pub use self::enrol::Enroller;
 pub use self::power::{NodeOrder, Program, Waker, orders_for};
 pub use self::rented::check_templates;
 use self::reservations::Reservation;
-pub use self::sections::SlurmQueue;
 pub use self::setup::{program_script, slurm_config};
-use self::table::Table;
-use crate::cluster::{
-    Host, Job, Kind, Listing, Notices, Round, System, Tools, closing_note, plain,
-};
-use crate::{Cluster, Finding};
+use crate::Cluster;
+use crate::cluster::{Host, Job, Kind, Listing, Notices, Round, System, closing_note};
+pub use polder_tools::slurm::Settings;
 
-/// The `[slurm]` table of the config.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    /// The folder of `squeue` and the other tools.
-    ///
-    /// Default: `PATH`.
-    pub tools_dir: Option<PathBuf>,
-    /// For each call of a tool.
-    #[serde(deserialize_with = "crate::not_zero")]
-    pub timeout: Seconds,
-    /// `HOST` or `HOST:PORT`, from which rented machines fetch slurm.conf if their image has none.
-    pub conf_server: Option<Endpoint>,
-    /// The partition for `polder job`.
-    ///
-    /// Default: Slurm's default.
-    pub partition: Option<String>,
-    /// A feature that all of the farm's own nodes have, and no rented one.
-    pub own_feature: Option<String>,
-    /// The most sections in one array. Lower it where users may submit fewer jobs than that.
-    ///
-    /// Default: Slurm's own limit.
-    pub max_array_size: Option<std::num::NonZeroUsize>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            tools_dir: None,
-            timeout: Seconds(30),
-            conf_server: None,
-            partition: None,
-            own_feature: None,
-            max_array_size: None,
-        }
-    }
-}
-
-impl Settings {
-    fn tools(&self, stop: Arc<AtomicBool>) -> Tools {
-        Tools::new(self.tools_dir.clone(), self.timeout, stop)
-    }
-
-    pub fn is_installed(&self) -> bool {
-        self.tools(Arc::default()).is_installed("sinfo")
-    }
-
-    /// Succeeds if a controller answers.
-    pub fn ping(&self) -> Result<(), BatchError> {
-        Config::read(&self.tools(Arc::default())).map(drop)
-    }
-
-    /// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
-    pub fn cluster(
-        &self,
-        holds: &HoldPolicy,
-        (power, listed): (&PowerPolicy, Vec<ListedMachine>),
-        cloud: &CloudPolicy,
-        stop: Arc<AtomicBool>,
-    ) -> Result<Cluster, BatchError> {
-        let slurm = Slurm {
-            tools: self.tools(stop),
-            table: Table::new(),
-            holds: holds.is_enabled(),
-            cloud: cloud.clone(),
-            config: Config::default(),
-            reservations: Vec::new(),
-            rented_partitions: Vec::new(),
-            throttles: HashMap::new(),
-            has_reserved: false,
-        };
-        Cluster::new(slurm, power, listed)
-    }
+/// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
+pub fn cluster(
+    settings: &Settings,
+    holds: &HoldPolicy,
+    (power, listed): (&PowerPolicy, Vec<ListedMachine>),
+    cloud: &CloudPolicy,
+    stop: Arc<AtomicBool>,
+) -> Result<Cluster, CallError> {
+    let slurm = Slurm {
+        tools: settings.tools(stop),
+        table: Table::default(),
+        holds: holds.is_enabled(),
+        cloud: cloud.clone(),
+        config: Config::default(),
+        reservations: Vec::new(),
+        rented_partitions: Vec::new(),
+        throttles: HashMap::new(),
+        has_reserved: false,
+    };
+    Cluster::new(slurm, power, listed)
 }
 
 struct Slurm {
@@ -132,7 +68,7 @@ struct Slurm {
     has_reserved: bool,
 }
 
-fn update_node(tools: &Tools, name: &str, changes: &[&str]) -> Outcome {
+fn update_node(tools: &Tools, name: &str, changes: &[&str]) -> CallResult {
     let node = format!("nodename={}", plain(name)?);
     tools.run("scontrol", &[&["update", &node], changes].concat()).map(drop)
 }
@@ -142,7 +78,7 @@ impl System for Slurm {
         "slurmctld"
     }
 
-    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, BatchError> {
+    fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, CallError> {
         self.config = Config::read(&self.tools)?;
         if !self.cloud.templates.is_empty() {
             self.rented_partitions = rented::partitions(&self.tools)?;
@@ -161,25 +97,25 @@ impl System for Slurm {
         Ok(hosts)
     }
 
-    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, BatchError> {
+    fn jobs(&mut self, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
         jobs::list(self, notices)
     }
 
-    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, BatchError> {
+    fn look(&self, names: &[&Name]) -> Result<Vec<Host>, CallError> {
         nodes::look(&self.tools, &self.table, names, &self.cloud)
     }
 
-    fn close(&self, host: &Host, owner: &str) -> Outcome {
+    fn close(&self, host: &Host, owner: &str) -> CallResult {
         let reason = format!("reason={}", closing_note("", owner));
         update_node(&self.tools, &host.name, &["state=drain", &reason])
     }
 
-    fn open(&self, host: &Host) -> Outcome {
+    fn open(&self, host: &Host) -> CallResult {
         update_node(&self.tools, &host.name, &["state=undrain"])
     }
 
     /// Slurm then runs its SuspendProgram, and ends the drain so that a job can wake the node.
-    fn power_down(&self, host: &Host) -> Outcome {
+    fn power_down(&self, host: &Host) -> CallResult {
         if !self.config.has_power_programs() {
             return Err(failed(
                 "Slurm has no SuspendProgram; install what `polder setup slurm` prints",
@@ -188,11 +124,11 @@ impl System for Slurm {
         update_node(&self.tools, &host.name, &["state=power_down"])
     }
 
-    fn forget(&self, name: &str) -> Outcome {
+    fn forget(&self, name: &str) -> CallResult {
         rented::forget(&self.tools, name)
     }
 
-    fn hold(&mut self, round: &Round) -> Vec<(Name, BatchError)> {
+    fn hold(&mut self, round: &Round) -> Vec<(Name, CallError)> {
         holds::keep(self, round)
     }
 
@@ -214,7 +150,7 @@ impl System for Slurm {
         rented::shapes(self)
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         history::finished_jobs(&self.tools, since)
     }
 

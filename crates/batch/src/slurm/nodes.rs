@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use polder_control::BatchError;
-use polder_model::{CloudPolicy, Name, Resources};
+use polder_formats::slurm::{gres, mib};
+use polder_model::{CloudPolicy, Name, short};
+use polder_process::CallError;
+use polder_tools::slurm::{HARMLESS, Table, total_and_used};
+use polder_tools::{Tools, plain};
 
 use super::Slurm;
-use super::notation::{gpus, gres, mib};
 use super::rented::{self, JOINING};
-use super::table::Table;
-use crate::cluster::{Host, HostState, Kind, Notices, Tools, hostlist, plain, short};
+use crate::cluster::{Host, HostState, Kind, Notices, hostlist};
 
 const COLUMNS: [&str; 11] = [
     "NodeList",
@@ -23,20 +24,6 @@ const COLUMNS: [&str; 11] = [
     "Gres",
     "GresUsed",
     "Reason",
-];
-/// These leave a node fit for jobs. Who has reserved one is read from the reservations.
-const HARMLESS: [&str; 11] = [
-    "idle",
-    "mixed",
-    "allocated",
-    "completing",
-    "planned",
-    "reserved",
-    "cloud",
-    "dynamic_norm",
-    "dynamic_future",
-    "dynamic",
-    "resume",
 ];
 const CLOSING: [&str; 3] = ["drain", "fail", "power_down"];
 const UNUSABLE: [&str; 10] = [
@@ -63,7 +50,7 @@ pub(super) fn list(
     only: Option<&str>,
     cloud: &CloudPolicy,
     notices: &mut Notices,
-) -> Result<Vec<Host>, BatchError> {
+) -> Result<Vec<Host>, CallError> {
     let arguments = only.map_or(vec!["-N"], |names| vec!["-N", "-n", names]);
     let rows = table.sinfo(tools, &arguments, &COLUMNS)?;
     // There is a row for each node in each partition.
@@ -93,7 +80,7 @@ pub(super) fn look(
     table: &Table,
     names: &[&Name],
     cloud: &CloudPolicy,
-) -> Result<Vec<Host>, BatchError> {
+) -> Result<Vec<Host>, CallError> {
     let names: Vec<&str> = names.iter().filter_map(|name| plain(name).ok()).collect();
     let mut all = Vec::new();
     for names in names.chunks(NAMES_AT_ONCE) {
@@ -114,7 +101,7 @@ pub(super) fn look(
 
 /// How many CPUs a job of one core gets, on each kind of node. Slurm counts hyperthreads as CPUs,
 /// and may give out only whole cores.
-pub(super) fn cpus_per_core(slurm: &Slurm) -> Result<BTreeSet<u32>, BatchError> {
+pub(super) fn cpus_per_core(slurm: &Slurm) -> Result<BTreeSet<u32>, CallError> {
     if !slurm.config.selects("CR_CORE") {
         return Ok([1].into());
     }
@@ -145,14 +132,7 @@ fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<H
         resources_used,
         reason,
     ] = row;
-    let cpus: Vec<u32> = cpus.split('/').map(|it| it.parse().ok()).collect::<Option<_>>()?;
-    let [allocated, _idle, _other, cores] = cpus[..] else { return None };
-    let gres_list = gres(resources);
-    let total = Resources { gpus: gpus(&gres_list), ..Resources::new(cores, mib(memory)?) };
-    let used = Resources {
-        gpus: gpus(&gres(resources_used)),
-        ..Resources::new(allocated, mib(memory_used)?)
-    };
+    let (total, used) = total_and_used([cpus, memory, memory_used, resources, resources_used])?;
     let mut features: Vec<Name> =
         features.split(',').filter(|it| !it.is_empty()).map(Name::from).collect();
     features.sort();
@@ -160,7 +140,7 @@ fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<H
     let state = state.to_ascii_lowercase();
     let flags: Vec<&str> = state.split('+').collect();
     let has = |flag: &str| flags.contains(&flag);
-    let is_busy = allocated > 0 || ["mixed", "allocated", "completing"].into_iter().any(has);
+    let is_busy = used.cores > 0 || ["mixed", "allocated", "completing"].into_iter().any(has);
     let is_meant_down = has("down") && !SLURMS_OWN_REASONS.iter().any(|it| reason.starts_with(it));
     let rented_speed = rented::speed(&features, cloud).filter(|_| state.contains("dynamic"));
     let hindrance = flags.iter().find(|flag| !HARMLESS.contains(flag) && !CLOSING.contains(flag));
@@ -182,7 +162,7 @@ fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<H
     };
     Some(Host {
         name: name.into(),
-        kind: Kind { total, queues: None, features, gres: gres_list, disk_mib: mib(disk)? },
+        kind: Kind { total, queues: None, features, gres: gres(resources), disk_mib: mib(disk)? },
         free: total - used,
         is_busy,
         state,

@@ -7,13 +7,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use polder_control::{BatchError, Power};
+use polder_control::Power;
 use polder_model::{Action, CloudPolicy, ListedMachine, Name, PowerOrder, PowerPolicy};
-use polder_process::in_parallel;
+use polder_process::{CallError, in_parallel};
+use polder_tools::Tools;
+use polder_tools::slurm::Table;
 
-use super::table::Table;
 use super::{Settings, nodes, update_node};
-use crate::cluster::{Host, HostState, Machines, Tools, hostlist, own_note};
+use crate::cluster::{Host, HostState, Machines, hostlist, own_note};
 
 type Ended = (Action, Result<(), String>);
 
@@ -48,7 +49,7 @@ impl Power for Waker {
 }
 
 fn keep_asking(tools: &Tools, orders: &Receiver<Action>, report: &Sender<Ended>) {
-    let (table, mut wakes) = (Table::new(), BTreeMap::<Name, (Action, Instant)>::new());
+    let (table, mut wakes) = (Table::default(), BTreeMap::<Name, (Action, Instant)>::new());
     while !tools.is_stopping() {
         let first = match orders.recv_timeout(ASK_AGAIN) {
             Err(RecvTimeoutError::Disconnected) => return,
@@ -118,7 +119,7 @@ pub fn orders_for(
     list: &str,
     settings: &Settings,
     (power, listed): (&PowerPolicy, Vec<ListedMachine>),
-) -> Result<Vec<NodeOrder>, BatchError> {
+) -> Result<Vec<NodeOrder>, CallError> {
     let machines = Machines::new(power, listed)?;
     let names: Vec<Name> = hostlist::expand(list)?.into_iter().map(Name::from).collect();
     // Anyone can run the program by hand, so Slurm is asked whether the nodes are truly given up.
@@ -128,7 +129,7 @@ pub fn orders_for(
             let tools = settings.tools(Arc::default());
             nodes::look(
                 &tools,
-                &Table::new(),
+                &Table::default(),
                 &names.iter().collect::<Vec<_>>(),
                 &CloudPolicy::default(),
             )?

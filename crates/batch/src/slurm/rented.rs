@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use polder_control::{BatchError, Outcome};
+use polder_formats::slurm::Gres;
 use polder_model::{
     AttributeValue, CloudPolicy, Mistake, Name, Resources, Shape, Slot, WorkerTemplate,
 };
+use polder_process::{CallError, CallResult};
+use polder_tools::slurm::pair;
+use polder_tools::{Tools, plain};
 
-use super::table::pair;
 use super::{Slurm, update_node};
-use crate::cluster::{Gres, Kind, Tools, plain};
+use crate::cluster::Kind;
 
 /// Every rented node has this feature, and the node set that partitions list has this name.
 pub(super) const RENTED: &str = "polder_rented";
@@ -52,7 +54,7 @@ pub(super) fn room(shape: &Shape) -> Resources {
 }
 
 /// The partitions that rented nodes join.
-pub(super) fn partitions(tools: &Tools) -> Result<Vec<Name>, BatchError> {
+pub(super) fn partitions(tools: &Tools) -> Result<Vec<Name>, CallError> {
     let text = tools.run("scontrol", &["-a", "-o", "show", "partition"])?;
     let takes_them =
         |line: &&str| pair(line, "NodeSets").split(',').any(|it| it == RENTED || it == "ALL");
@@ -83,8 +85,8 @@ pub(super) fn shapes(slurm: &Slurm) -> Vec<Vec<Kind>> {
 }
 
 /// Marking it down requeues its jobs, and a node can be deleted only once nothing refers to it.
-pub(super) fn forget(tools: &Tools, name: &str) -> Outcome {
-    let is_gone = |error: &BatchError| error.message.contains("Invalid node name");
+pub(super) fn forget(tools: &Tools, name: &str) -> CallResult {
+    let is_gone = |error: &CallError| error.message.contains("Invalid node name");
     let was_listed = match update_node(tools, name, &["state=down", "reason=polder-gone"]) {
         Err(error) if !is_gone(&error) => return Err(error),
         outcome => outcome.is_ok(),

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use polder_control::{BatchError, failed};
-use polder_model::{Barrier, Seconds, SeenHold, Threshold, Timestamp};
+use polder_formats::slurm::moment;
+use polder_model::{Barrier, Seconds, SeenHold, Threshold, Timestamp, short};
+use polder_process::{CallError, failed};
+use polder_tools::Tools;
+use polder_tools::slurm::pair;
 
-use super::notation::moment;
 use super::rented::END_PREFIX;
-use super::table::pair;
-use crate::cluster::{Host, HostState, Tools, hostlist, short};
+use crate::cluster::{Host, HostState, hostlist};
 
 const HOLD_MARK: &str = "_hold_";
 /// A reservation cannot be given an end that is nearer than this.
@@ -46,7 +47,7 @@ impl Reservation {
     }
 }
 
-pub(super) fn list(tools: &Tools) -> Result<Vec<Reservation>, BatchError> {
+pub(super) fn list(tools: &Tools) -> Result<Vec<Reservation>, CallError> {
     let text = tools.run("scontrol", &["-o", "show", "reservation"])?;
     let read = |line: &str| {
         let time = |key| {

@@ -5,11 +5,13 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use polder_batch::htcondor::{self, HtCondor};
-use polder_batch::{Adapter, Cluster, Severity, pbs, slurm};
-use polder_control::{Batch, Clock, SystemClock};
+use polder_batch::{Adapter, Cluster, pbs, slurm};
+use polder_control::Batch;
 use polder_lab::{FakePbs, PbsFlavour, Pool, SERVICE_TOOLS, Slurm, live, wait_for};
 use polder_model::{Resources, Seconds, Timestamp};
+use polder_process::{Clock, SystemClock};
 use polder_sim::{ManualFarm, Scenario, Setup};
+use polder_tools::Severity;
 
 use crate::races::{self, Site, Turnstile, sees_one_moment};
 use crate::{CORES, Farm, OWNER, WIDE, jobs, keeps_the_contract, until};
@@ -156,7 +158,8 @@ fn live_slurm() {
 
 fn on_slurm(settings: slurm::Settings) -> Cluster {
     let power = (&Default::default(), Vec::new());
-    settings.cluster(&Default::default(), power, &Default::default(), Default::default()).unwrap()
+    slurm::cluster(&settings, &Default::default(), power, &Default::default(), Default::default())
+        .unwrap()
 }
 
 impl Site for Slurm {

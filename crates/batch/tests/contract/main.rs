@@ -3,8 +3,9 @@
 mod farms;
 mod races;
 
-use polder_control::{Batch, BatchError};
+use polder_control::Batch;
 use polder_model::{Action, Hold, Name, Resources, Seconds, Snapshot, Threshold, Timestamp};
+use polder_process::CallError;
 
 const OWNER: &str = "polder-test";
 const STRANGER: &str = "polder-other";
@@ -24,7 +25,7 @@ trait Farm {
 }
 
 /// Observes as an acting loop does.
-fn cycle(farm: &mut dyn Farm) -> Result<Snapshot, BatchError> {
+fn cycle(farm: &mut dyn Farm) -> Result<Snapshot, CallError> {
     farm.tick();
     let now = farm.now();
     let snapshot = farm.batch().observe(now)?;

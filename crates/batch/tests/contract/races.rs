@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
-use polder_control::{Batch, Controller, Cycle, MemoryJournal, Mode, Saved, Settings, SystemClock};
+use polder_control::{Batch, Controller, Cycle, MemoryJournal, Mode, Saved, Settings};
 use polder_lab::{output_of, wait_for};
 use polder_model::{Action, HoldPolicy, Resources, Seconds};
+use polder_process::SystemClock;
 
 use crate::OWNER;
 
@@ -92,7 +93,7 @@ fn free_cores(cycle: &Cycle, what: &str) -> u32 {
 
 pub fn sees_one_moment(mut batch: impl Batch, site: &dyn Site, turnstile: &Turnstile) {
     // The first observations also learn which tools these are, and what to ask them.
-    let mut observe = || drop(batch.observe(polder_control::Clock::now(&SystemClock)).unwrap());
+    let mut observe = || drop(batch.observe(polder_process::Clock::now(&SystemClock)).unwrap());
     turnstile.during(drop, &mut observe);
     let calls = turnstile.during(drop, &mut observe).1;
 

@@ -2,8 +2,7 @@
 
 use polder_batch::htcondor::{ImportError, import_defrag};
 use polder_lab::corpus;
-use polder_model::Imported;
-use polder_model::{HoldPolicy, Limit};
+use polder_model::{HoldPolicy, Imported, Limit};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

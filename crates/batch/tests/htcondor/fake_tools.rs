@@ -4,10 +4,12 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use polder_batch::Adapter;
 use polder_batch::htcondor::{HtCondor, Settings};
-use polder_batch::{Adapter, Severity};
-use polder_control::{Batch, BatchErrorKind};
+use polder_control::Batch;
 use polder_model::{Action, Gap, Hold, Seconds, Snapshot, Timestamp};
+use polder_process::CallErrorKind;
+use polder_tools::Severity;
 use tempfile::TempDir;
 
 use crate::saved::{jobs, slot};
@@ -148,11 +150,11 @@ fn a_failing_collector_and_missing_tools_are_errors() {
     let fake = Fake::new();
     for script in ["exit 1", "echo '[ {\"Name\": \"slot1@n1\"'"] {
         fake.does("slots", script);
-        assert_eq!(fake.adapter().observe(Timestamp(0)).unwrap_err().kind, BatchErrorKind::Failed);
+        assert_eq!(fake.adapter().observe(Timestamp(0)).unwrap_err().kind, CallErrorKind::Failed);
     }
     fs::remove_file(fake.0.path().join("condor_status")).unwrap();
     let error = fake.adapter().observe(Timestamp(0)).unwrap_err();
-    assert_eq!(error.kind, BatchErrorKind::NotInstalled);
+    assert_eq!(error.kind, CallErrorKind::NotInstalled);
     let findings = fake.adapter().check();
     let found: Vec<_> = findings.iter().map(|it| (it.severity, &*it.found)).collect();
     assert_eq!(found, [(Severity::Fault, "not found: condor_status, condor_ping")]);

@@ -11,10 +11,11 @@ mod setup;
 mod sleeping;
 
 use polder_batch::htcondor::{HtCondor, Settings};
-use polder_control::{Batch, Clock, SystemClock};
+use polder_control::Batch;
 use polder_model::{
     Action, Demand, NotDemandCause, Offer, PowerOrder, PowerPolicy, Snapshot, Timestamp,
 };
+use polder_process::{Clock, SystemClock};
 
 const OWNER: &str = "polder@test";
 

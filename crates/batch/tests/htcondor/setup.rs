@@ -1,10 +1,11 @@
 //! `check`, and the config for schedds.
 
+use polder_batch::Adapter;
 use polder_batch::htcondor::{Settings, import_defrag, schedd_config, worker_config};
-use polder_batch::{Adapter, Finding, Severity};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
 use polder_model::{Action, Barrier, Hold, HoldPolicy, Seconds};
+use polder_tools::{Finding, Severity};
 
 use crate::{OWNER, adapter, fitting, now, observe_until};
 

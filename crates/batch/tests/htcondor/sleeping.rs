@@ -5,11 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::thread;
 use std::time::Duration;
 
+use polder_batch::Adapter;
 use polder_batch::htcondor::{HtCondor, Settings, hibernation_config, negotiator_config};
-use polder_batch::{Adapter, Severity};
 use polder_control::Batch;
 use polder_lab::{Pool, RIGHT_TO_DRAIN, SIGNING_KEY, live, wait_for};
 use polder_model::{Presence, Snapshot};
+use polder_tools::Severity;
 
 use crate::setup::assert_found;
 use crate::{

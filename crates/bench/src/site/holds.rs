@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use polder_batch::Adapter;
 use polder_batch::htcondor::{HtCondor, Settings, worker_config};
-use polder_control::{Batch, Clock, Controller, MemoryJournal, Mode, Saved, SystemClock};
+use polder_control::{Batch, Controller, MemoryJournal, Mode, Saved};
 use polder_lab::{Pool, SERVICE_TOOLS, output_of};
 use polder_model::{Action, Hold, HoldPolicy, Policy, Seconds};
+use polder_process::{Clock, SystemClock};
 
 use super::clones::{self, Clones, NODES};
 use super::daemons_cpu;

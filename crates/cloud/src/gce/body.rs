@@ -1,7 +1,7 @@
 //! The body that creates an instance.
 
-use polder_control::{Clock, SystemClock};
 use polder_model::{Market, Timestamp};
+use polder_process::{Clock, SystemClock};
 use serde_json::{Map, Value, json};
 
 use super::machine_type::machine_type;

@@ -10,11 +10,12 @@ mod moto;
 use std::path::Path;
 
 use polder_cloud::Clouds;
-use polder_control::{Clock, Cloud, Enrolment, SystemClock, WorkerCommands};
+use polder_control::{Cloud, Enrolment, WorkerCommands};
 use polder_lab::{Dialect, FakeCloud, wait_for};
 use polder_model::{
     Action, CloudError, CloudPolicy, Instance, InstanceRef, RentOrder, Role, Seconds,
 };
+use polder_process::{Clock, SystemClock};
 use tempfile::TempDir;
 
 const OWNER: &str = "polder-0123456789ab";

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use polder_batch::sections::{Class, Origin, Room};
 use polder_model::{Resources, Seconds, count};
+
+use crate::backend::{Class, Origin, Room};
 
 use super::Desk;
 use super::inputs::Inputs;

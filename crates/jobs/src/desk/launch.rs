@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use polder_batch::sections::{Launch, Placement, RETURNED, WRAPPER};
-use polder_control::{BatchErrorKind, Clock, SystemClock};
 use polder_model::shell_word;
+use polder_process::{CallErrorKind, Clock, SystemClock};
+
+use crate::backend::{Launch, Placement, RETURNED, WRAPPER};
 
 use super::{Desk, JOB_TOKEN, JOB_TOKEN_START, Locked, Role};
 use crate::files::{make_private, random_hex, write_atomically, write_script};
@@ -82,7 +83,7 @@ impl Desk {
             Ok(_) => round.is_launched = true,
             Err(error) => match self.has_traces(&locked.job, &launch) {
                 Ok(true) => round.is_launched = true,
-                Err(_) if error.kind == BatchErrorKind::TimedOut => {
+                Err(_) if error.kind == CallErrorKind::TimedOut => {
                     round.trouble = Some(error.message)
                 }
                 _ => return Err(error.into()),

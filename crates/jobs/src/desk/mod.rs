@@ -18,11 +18,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use polder_batch::sections::{Origin, Queue, Room, SectionPolicy};
+use crate::backend::{Origin, Queue, Room, SectionPolicy};
 
 pub use self::tend::Watch;
 pub use self::visit::Visit;
-use crate::local::LocalQueue;
+use crate::backend::local::LocalQueue;
 use crate::record::{Job, JobFolder, Progress, Store};
 use crate::{JobsConfig, MailConfig, Result, Scratch, ScratchConfig, Way};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use polder_batch::sections::Origin;
+use crate::backend::Origin;
 
 use super::Desk;
 use crate::record::{Job, Progress};

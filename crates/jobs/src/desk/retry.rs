@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use polder_batch::sections::Origin;
 use polder_model::Seconds;
+
+use crate::backend::Origin;
 
 use super::admit::Wishes;
 use super::launch::PACKAGE;

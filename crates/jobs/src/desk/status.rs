@@ -5,8 +5,9 @@ use std::sync::PoisonError;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use polder_batch::sections::Refusal;
 use polder_model::count;
+
+use crate::backend::Refusal;
 
 use super::{ANSWERS_LAST, Desk};
 use crate::record::{Cause, Failure, Job, Mail, Outcome, Phase, Progress, Section};

@@ -4,9 +4,8 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use polder_control::{Clock, SystemClock};
 use polder_model::Seconds;
-use polder_process::sync_folder;
+use polder_process::{Clock, SystemClock, sync_folder};
 
 use super::admit::Admitted;
 use super::launch::PACKAGE;

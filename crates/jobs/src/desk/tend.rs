@@ -8,9 +8,10 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use polder_batch::sections::EVENTS;
-use polder_control::{Clock, SystemClock};
 use polder_model::{Seconds, shell_word};
+use polder_process::{Clock, SystemClock};
+
+use crate::backend::EVENTS;
 
 use super::{Desk, JOB_TOKEN, Locked, Role};
 use crate::files::{is_older, write_script};

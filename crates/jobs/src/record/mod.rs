@@ -7,8 +7,9 @@ mod store;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use polder_batch::sections::Origin;
 use polder_model::{Seconds, Timestamp};
+
+use crate::backend::Origin;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

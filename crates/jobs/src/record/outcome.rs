@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use polder_batch::sections::Overrun;
 use polder_model::printable;
+
+use crate::backend::Overrun;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -1,7 +1,8 @@
 //! Where each section stands, and how the batch system's events move it on. It does no I/O.
 
-use polder_batch::sections::{Change, Event};
 use polder_model::Timestamp;
+
+use crate::backend::{Change, Event};
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Failure, Limits, Usage};
@@ -255,7 +256,7 @@ impl Progress {
 
 #[cfg(test)]
 mod tests {
-    use polder_batch::sections::Overrun;
+    use crate::backend::Overrun;
     use polder_model::Seconds;
 
     use super::*;

@@ -231,6 +231,6 @@ impl JobFolder {
 
     /// Where the batch system puts what a section's wrapper left.
     pub fn returned(&self, round: usize, section: u32, ending: &str) -> PathBuf {
-        self.round(round).join(polder_batch::sections::RETURNED).join(format!("{section}.{ending}"))
+        self.round(round).join(crate::backend::RETURNED).join(format!("{section}.{ending}"))
     }
 }

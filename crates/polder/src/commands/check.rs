@@ -6,13 +6,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use polder_batch::Adapter;
 use polder_batch::htcondor::HtCondor;
-use polder_batch::{Adapter, Finding, Severity};
-use polder_control::{Batch, Clock, Cloud, JournalError, SystemClock};
+use polder_control::{Batch, Cloud, JournalError};
 use polder_journal::{JournalReader, owner_in};
 use polder_model::{Name, Seconds, count};
 use polder_portal::PortalConfig;
-use polder_process::is_open_to_all;
+use polder_process::{Clock, SystemClock, is_open_to_all};
+use polder_tools::{Finding, Severity};
 use rustix::fs::Access;
 use serde::Serialize;
 

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use polder_control::{Clock, Stretch, SystemClock};
+use polder_control::Stretch;
 use polder_model::Seconds;
+use polder_process::{Clock, SystemClock};
 use serde_json::json;
 
 use crate::config::Config;

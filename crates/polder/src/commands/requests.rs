@@ -4,9 +4,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use polder_control::{Mode, Released, SystemClock};
+use polder_control::{Mode, Released};
 use polder_model::{Action, MachineState, Seconds, StaysAsleep, count};
 use polder_plan::MachineStatus;
+use polder_process::SystemClock;
 use serde::Serialize;
 use tracing::info;
 

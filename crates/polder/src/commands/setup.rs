@@ -5,7 +5,8 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use polder_batch::htcondor::{self, SectionsRole};
+use polder_batch::htcondor;
+use polder_jobs::backend::{SectionsRole, sections_config};
 use polder_model::{Imported, printable};
 use serde_json::json;
 
@@ -83,7 +84,7 @@ pub fn jobs(host: &JobsHost, config: &Config, output: Output) -> Result<()> {
             SectionsRole::Worker { site: site.as_deref(), slot_users }
         }
     };
-    print_config(&htcondor::sections_config(&config.jobs.policy(), &role), output)
+    print_config(&sections_config(&config.jobs.policy(), &role), output)
 }
 
 pub fn import_defrag(file: &Path, output: Output) -> Result<()> {

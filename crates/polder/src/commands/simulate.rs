@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use polder_history::{Format, Skip, read_trace};
 use polder_model::{Resources, Seconds};
 use polder_sim::campus::{self, Campus};
 use polder_sim::{
     Entrant, Layout, Manager, Run, Scenario, ScenarioError, Setup, SimError, compare, entrants,
     hybrid,
 };
+use polder_traces::{Format, Skip, read_trace};
 use polder_web::kit::Sheet;
 use serde::Serialize;
 

@@ -1,10 +1,11 @@
 //! `polder status`: the running loop's last cycle or, with no loop, a look of its own.
 
 use anyhow::{Result, ensure};
-use polder_control::{Batch, Clock, Report, SystemClock};
+use polder_control::{Batch, Report};
 use polder_journal::JournalReader;
 use polder_model::{Reason, Seconds};
 use polder_plan::Readiness;
+use polder_process::{Clock, SystemClock};
 use polder_web::Status;
 use serde::Serialize;
 

@@ -9,9 +9,9 @@ use clap::ValueEnum;
 use polder_batch::htcondor::{self, HtCondor};
 use polder_batch::{Adapter, pbs, slurm};
 use polder_cloud::Clouds;
-use polder_control::{BatchError, Enrolment, Mode, Settings};
+use polder_control::{Enrolment, Mode, Settings};
 use polder_model::{HoldPolicy, Mistake};
-use polder_process::in_parallel;
+use polder_process::{CallError, in_parallel};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +101,7 @@ impl Config {
         match &answering[..] {
             [only] => Ok(*only),
             [] => {
-                let said = |(system, answer): &(_, Result<(), BatchError>)| {
+                let said = |(system, answer): &(_, Result<(), CallError>)| {
                     Some(format!("\n  {system}: {}", answer.as_ref().err()?))
                 };
                 let said: String = answers.iter().filter_map(said).collect();
@@ -121,7 +121,7 @@ impl Config {
         (candidates.len() == 1 || answers()).then(|| self.batch_system()).transpose()
     }
 
-    fn ping(&self, system: BatchSystem) -> Result<(), BatchError> {
+    fn ping(&self, system: BatchSystem) -> Result<(), CallError> {
         match system {
             BatchSystem::Htcondor => self.htcondor.ping(),
             BatchSystem::Slurm => self.slurm.ping(),
@@ -158,7 +158,9 @@ impl Config {
                     .with_power(power.0, power.1)?;
                 Box::new(pool.with_cloud(&self.cloud).map_err(|it| anyhow!(it.message))?)
             }
-            BatchSystem::Slurm => Box::new(self.slurm.cluster(&holds, power, &self.cloud, stop)?),
+            BatchSystem::Slurm => {
+                Box::new(slurm::cluster(&self.slurm, &holds, power, &self.cloud, stop)?)
+            }
             BatchSystem::Pbs => Box::new(self.pbs.cluster(&holds, power, stop)?),
         })
     }

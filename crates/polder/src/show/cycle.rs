@@ -5,10 +5,10 @@ use std::fmt::Write;
 use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
 use polder_model::{Gap, Reason, count, printable};
+use polder_web::Status;
 
 use super::{cloud, duration, power, section, table};
 use crate::commands::FarmReadiness;
-use polder_web::Status;
 
 pub fn plan(report: &Report) -> String {
     let mut text = farm(report) + &power::machines(report);

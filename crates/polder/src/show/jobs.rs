@@ -1,9 +1,9 @@
 //! Users' jobs and scratch space.
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use polder_control::{Clock, SystemClock};
 use polder_jobs::{Entry, JobReport, ScratchInfo, SectionReport, size_in_words};
 use polder_model::{Megabytes, Timestamp, count, printable};
+use polder_process::{Clock, SystemClock};
 
 use super::{duration, table};
 

@@ -1,7 +1,7 @@
 //! polder on a host whose clock is wrong, or jumps.
 
-use polder_control::{Clock, SystemClock};
 use polder_lab::{Slurm, live, wait_for};
+use polder_process::{Clock, SystemClock};
 
 use crate::pool::{fill, slots, start_pool, submit_wide};
 use crate::program::{Site, assert_has};

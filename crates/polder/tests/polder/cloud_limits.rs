@@ -3,8 +3,8 @@
 
 use std::fs;
 
-use polder_control::{Clock, SystemClock};
 use polder_lab::{Dialect, FakeCloud, Pool, live, wait_for};
+use polder_process::{Clock, SystemClock};
 
 use crate::cloud::set_up;
 use crate::program::{Site, assert_has, signal};

@@ -1,7 +1,7 @@
 //! polder's figures on real HTCondor daemons, against the jobs' own records.
 
-use polder_control::{Clock, SystemClock};
 use polder_lab::{Pool, live, wait_for};
+use polder_process::{Clock, SystemClock};
 
 use crate::browser::get;
 use crate::pool::{start_pool, submit_wide};

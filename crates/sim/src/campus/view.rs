@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use polder_control::{Batch, BatchError, Power, failed};
+use polder_control::{Batch, Power};
 use polder_model::{
     Action, Barrier, Demand, FinishedJob, Gap, JobClass, Mac, Machine, Name, Node, Offer,
     Personality, Presence, Reach, Resources, RunningJob, Seconds, Snapshot, Timestamp,
 };
+use polder_process::{CallError, failed};
 
 use super::diary::Kind;
 use super::pool::{Pc, Pool, State};
@@ -35,7 +36,7 @@ pub(super) struct Drivers {
 }
 
 impl Batch for View {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         let pool = self.pool.borrow();
         if pool.faults.has(FaultKind::CollectorDown) {
             return Err(failed("the collector is down"));
@@ -58,7 +59,7 @@ impl Batch for View {
         Ok(snapshot)
     }
 
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         let mut stopped: Vec<&Name> = Vec::new();
         let outcomes = actions.iter().map(|action| {
             if stopped.contains(&action.node()) {
@@ -71,7 +72,7 @@ impl Batch for View {
         outcomes.collect()
     }
 
-    fn finished_jobs(&mut self, _since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, _since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         Ok(Vec::new())
     }
 }

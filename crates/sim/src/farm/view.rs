@@ -1,16 +1,17 @@
 //! The farm as polder's loop meets it: the same trait as a real batch system.
 
-use polder_control::{Batch, BatchError, failed};
+use polder_control::Batch;
 use polder_model::{
     Action, Allowance, AllowanceKind, Barrier, Charge, Demand, FinishedJob, Gap, JobClass, Node,
     Resources, RunningJob, SeenHold, Snapshot, Timestamp,
 };
+use polder_process::{CallError, failed};
 
 use super::Farm;
 use crate::fault::FaultKind;
 
 impl Batch for Farm<'_> {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         if self.faults.has(FaultKind::CollectorDown) {
             return Err(failed("the collector is down"));
         }
@@ -35,11 +36,11 @@ impl Batch for Farm<'_> {
         Ok(snapshot)
     }
 
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         actions.iter().map(|action| self.apply_one(owner, action)).collect()
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         let recent = self.history.iter().flatten().filter(|(_, ended, _)| *ended > since);
         let finished = recent.map(|&(class, ended, run_time)| FinishedJob {
             class: self.classes[class as usize].class.clone(),
@@ -123,7 +124,7 @@ impl Farm<'_> {
         demand.collect()
     }
 
-    fn apply_one(&mut self, owner: &str, action: &Action) -> Result<(), BatchError> {
+    fn apply_one(&mut self, owner: &str, action: &Action) -> Result<(), CallError> {
         let index = self.own_workers().binary_search_by(|worker| worker.name.cmp(action.node()));
         let index = index.map_err(|_| failed("there is no such node"))?;
         if self.faults.strikes(FaultKind::CommandsFail, index) {

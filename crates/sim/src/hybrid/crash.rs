@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use polder_control::{
-    BatchError, Intent, Journal, JournalError, MemoryJournal, Remembered, Report, Saved, State,
+    Intent, Journal, JournalError, MemoryJournal, Remembered, Report, Saved, State,
 };
 use polder_model::{Action, Decision, Timestamp};
 use polder_plan::Forecasts;
+use polder_process::CallError;
 
 /// Counts down the steps that polder has left. A step is one write to the journal, or one call.
 #[derive(Clone, Default)]
@@ -62,7 +63,7 @@ impl Journal for MortalJournal {
     fn settle(
         &mut self,
         intent: Intent,
-        outcomes: &[Result<(), BatchError>],
+        outcomes: &[Result<(), CallError>],
         state: &State,
     ) -> Result<(), JournalError> {
         self.write((), |it| it.settle(intent, outcomes, state))

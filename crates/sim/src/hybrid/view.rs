@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use polder_control::{Batch, BatchError, failed};
+use polder_control::Batch;
 use polder_model::{
     Action, Barrier, CloudPolicy, FinishedJob, Lever, Mac, Machine, Node, NodeClasses, Offer,
     Personality, Presence, Reach, RentedWorker, RunningJob, Slot, Snapshot, Timestamp,
 };
+use polder_process::{CallError, failed};
 
 use super::crash::Fuse;
 use super::drivers::Mail;
@@ -26,7 +27,7 @@ pub(super) struct View<'a> {
 }
 
 impl Batch for View<'_> {
-    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, BatchError> {
+    fn observe(&mut self, now: Timestamp) -> Result<Snapshot, CallError> {
         self.post_listing(now);
         let mut snapshot = self.site.farm.observe(now)?;
         let keys: Vec<GroupKey> = self.site.farm.waiting_groups().map(|(key, _)| key).collect();
@@ -44,7 +45,7 @@ impl Batch for View<'_> {
         Ok(snapshot)
     }
 
-    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), BatchError>> {
+    fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>> {
         let apply = |action: &Action| match action.lever() {
             _ if !self.fuse.step() => Ok(()),
             Lever::Holds => self.site.farm.apply(owner, std::slice::from_ref(action)).remove(0),
@@ -57,7 +58,7 @@ impl Batch for View<'_> {
         actions.iter().map(apply).collect()
     }
 
-    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, BatchError> {
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         self.site.farm.finished_jobs(since)
     }
 }

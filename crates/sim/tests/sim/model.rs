@@ -1,8 +1,8 @@
 //! The farm's behaviour against figures worked out by hand, and the managers against each other.
 
-use polder_history::read_trace_from;
 use polder_model::{HoldPolicy, Seconds};
 use polder_sim::{Defrag, Manager, RalScript, Setup, compare, entrants, simulate};
+use polder_traces::read_trace_from;
 
 use crate::{polder, run, setup, small_farm, watch};
 

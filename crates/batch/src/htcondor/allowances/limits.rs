@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use polder_classad::Ad;
-use polder_control::BatchError;
 use polder_model::AllowanceKind;
+use polder_process::CallError;
+use polder_tools::htcondor::{Fields, Tools};
 
 use super::{Knobs, Ledger};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::attributes::is_plain;
-use crate::htcondor::tools::Tools;
 use crate::htcondor::view::View;
 
 /// HTCondor's default for a limit, which stands for none.
 const NO_LIMIT: f64 = 2_308_032.0;
 
-pub(super) fn charge(tools: &Tools, knobs: &Knobs, view: &mut View) -> Result<(), BatchError> {
+pub(super) fn charge(tools: &Tools, knobs: &Knobs, view: &mut View) -> Result<(), CallError> {
     // The negotiator too counts what is in use from the claimed slots.
     let claims = tools.status(["-constraint", "isString(ConcurrencyLimits)"]);
     let mut used = HashMap::<String, f64>::new();

@@ -9,14 +9,13 @@ mod weights;
 use std::collections::HashMap;
 
 use polder_classad::Ad;
-use polder_control::BatchError;
 use polder_model::{Allowance, AllowanceKind, Charge, Snapshot};
+use polder_process::CallError;
+use polder_tools::htcondor::{Fields, Tools};
 
 pub(super) use self::knobs::Knobs;
 use self::weights::Weights;
-use super::ads::Fields;
 use super::schedds::{self, Schedd};
-use super::tools::Tools;
 use super::view::View;
 use crate::notices::Notices;
 
@@ -27,7 +26,7 @@ pub(super) fn charge(
     knobs: &mut Knobs,
     view: &mut View,
     notices: &mut Notices,
-) -> Result<(), BatchError> {
+) -> Result<(), CallError> {
     if view.evidence.groups.is_empty() {
         return Ok(());
     }

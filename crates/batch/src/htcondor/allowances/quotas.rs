@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use polder_classad::Ad;
 use polder_model::AllowanceKind;
+use polder_tools::htcondor::Fields;
 
 use super::{Ledger, Weights};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::view::View;
 
 struct Quota {

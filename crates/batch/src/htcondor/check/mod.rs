@@ -5,20 +5,18 @@ mod rights;
 use std::collections::BTreeMap;
 
 use polder_classad::Ad;
-use polder_control::{BatchError, Clock, SystemClock};
-use polder_model::{Barrier, Name, Seconds, Timestamp, count, printable};
-use polder_process::in_parallel;
+use polder_model::{Barrier, Name, Seconds, Timestamp, a_few, count, printable};
+use polder_process::{CallError, Clock, SystemClock, in_parallel};
+use polder_tools::htcondor::{Fields, Tools};
+use polder_tools::{Finding, Severity};
 
-use super::ads::Fields;
 use super::attributes::Wanted;
 use super::cloud::Cloud;
 use super::power::Power;
 use super::rule::{self, Flaw};
 use super::slots::{self, MAX_CLOCK_SKEW, Worker};
-use super::tools::Tools;
 use super::{HtCondor, observe, schedds};
 use crate::job_classes::JobClasses;
-use crate::{Finding, Severity};
 
 const TOOLS: [&str; 7] = [
     "condor_status",
@@ -31,9 +29,6 @@ const TOOLS: [&str; 7] = [
 ];
 /// The oldest series that polder has been tested against.
 const OLDEST_MAJOR_VERSION: u32 = 23;
-/// Workers share their config, so a few stand for all, and each costs two logins.
-pub(super) const SAMPLE: usize = 16;
-const NAMES_SHOWN: usize = 3;
 /// A collector drops an ad after 15 minutes by default.
 const OLDEST_AD: Seconds = Seconds::minutes(20);
 
@@ -100,7 +95,7 @@ impl Report<'_> {
         }
     }
 
-    fn pool(&mut self) -> Result<(), BatchError> {
+    fn pool(&mut self) -> Result<(), CallError> {
         let now = SystemClock.now();
         let mut wanted =
             self.power.map(Power::wanted).unwrap_or_default().always(&["PolderRental"], &[]);
@@ -153,7 +148,7 @@ impl Report<'_> {
         power.map_or(Ok(()), |power| power.check(self))
     }
 
-    fn schedds(&mut self, wanted: &Wanted) -> Result<(), BatchError> {
+    fn schedds(&mut self, wanted: &Wanted) -> Result<(), CallError> {
         let listed = schedds::list(self.tools)?;
         for name in schedds::unlisted(self.tools, &listed) {
             let mend = "start it, or give schedds under [htcondor] the names that \
@@ -189,7 +184,7 @@ impl Report<'_> {
         Ok(())
     }
 
-    fn negotiator(&mut self) -> Result<(), BatchError> {
+    fn negotiator(&mut self) -> Result<(), CallError> {
         match &self.daemons("-negotiator")?[..] {
             [] => {
                 let found = "none is listed, so no job would be matched to a held block";
@@ -280,7 +275,7 @@ impl Report<'_> {
         }
     }
 
-    fn defrag(&mut self, workers: &[Worker]) -> Result<(), BatchError> {
+    fn defrag(&mut self, workers: &[Worker]) -> Result<(), CallError> {
         let daemons = self.daemons("-defrag")?;
         let draining = names_of(
             workers,
@@ -302,7 +297,7 @@ impl Report<'_> {
         Ok(())
     }
 
-    fn daemons(&self, kind: &str) -> Result<Vec<Name>, BatchError> {
+    fn daemons(&self, kind: &str) -> Result<Vec<Name>, CallError> {
         let ads = self.tools.status([kind]).only(["Name"]).ads()?.ads;
         Ok(ads.iter().filter_map(|ad: &Ad| ad.text("Name")).collect())
     }
@@ -323,9 +318,4 @@ fn names_of(workers: &[Worker], is_meant: impl Fn(&Worker) -> bool) -> Vec<Name>
 /// `12 nodes (n1, n2, n3, ...)`.
 pub(super) fn nodes(names: &[Name]) -> String {
     format!("{} ({})", count(names.len(), "node"), a_few(names))
-}
-
-pub(super) fn a_few(names: &[Name]) -> String {
-    let shown = names.iter().take(NAMES_SHOWN).map(|name| printable(name));
-    shown.chain((names.len() > NAMES_SHOWN).then_some("...".into())).collect::<Vec<_>>().join(", ")
 }

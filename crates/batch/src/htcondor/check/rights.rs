@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use polder_classad::quote;
-use polder_control::{Clock, SystemClock};
 use polder_model::{Barrier, Name, count, printable};
+use polder_process::{Clock, SystemClock};
+use polder_tools::Severity;
+use polder_tools::htcondor::{Daemon, Fields};
 
 use super::{Report, nodes};
-use crate::Severity;
-use crate::htcondor::ads::Fields;
 use crate::htcondor::allowances::Knobs;
 use crate::htcondor::slots::{self, Worker};
-use crate::htcondor::tools::Daemon;
 use crate::htcondor::{class, history, holds};
 
 /// Each one that is tried logs in to the collector, and advertises its slot anew.

@@ -3,15 +3,14 @@
 use std::os::unix::fs::OpenOptionsExt;
 use std::{fs, io::Write};
 
-use polder_control::{Clock, SystemClock};
 use polder_model::Seconds;
-use polder_process::is_open_to_all;
+use polder_process::{Clock, SystemClock, is_open_to_all};
+use polder_tools::Severity;
+use polder_tools::htcondor::Tools;
 
 use super::{Cloud, token};
-use crate::Severity;
 use crate::htcondor::check::Report;
 use crate::htcondor::schedds::Schedd;
-use crate::htcondor::tools::Tools;
 
 const TOOLS: [&str; 2] = ["condor_drain", "condor_off"];
 const SUBJECT: &str = "rented workers";

@@ -3,21 +3,19 @@
 use std::collections::BTreeSet;
 
 use polder_classad::quote;
-use polder_control::{BatchError, Outcome, failed};
 use polder_model::{Action, Name};
-use polder_process::{PeerKind, in_parallel};
+use polder_process::{CallError, CallResult, PeerKind, failed, in_parallel};
+use polder_tools::htcondor::{Fields, Tools};
 
 use super::{Cloud, Listed, token};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::power::{IS_EMPTY, drain_reason};
 use crate::htcondor::schedds;
-use crate::htcondor::tools::Tools;
 
 /// The list is one argument of a command, which Linux limits to 128 KiB.
 const MAX_LIST_BYTES: usize = 127 << 10;
 
 /// Gives an outcome for each action, in order.
-pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> Vec<Outcome> {
+pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> Vec<CallResult> {
     let listed = |action: &Action| cloud.workers.get(action.node());
     let unlisted =
         actions.iter().filter(|it| matches!(it, Action::Shut { .. }) && listed(it).is_none());
@@ -48,7 +46,7 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
 }
 
 /// The startd tests `-check` and begins the drain in one step, so no job can land in between.
-fn shut(tools: &Tools, worker: &Listed, owner: &str) -> Outcome {
+fn shut(tools: &Tools, worker: &Listed, owner: &str) -> CallResult {
     if worker.has_twin {
         return Err(failed("two workers have its name, so each is left to end itself"));
     }
@@ -65,7 +63,7 @@ fn shut(tools: &Tools, worker: &Listed, owner: &str) -> Outcome {
 }
 
 /// Which of these rentals any schedd has a job on. The schedds know even when the collector does not.
-fn having_jobs(tools: &Tools, names: Vec<&str>) -> Result<BTreeSet<String>, BatchError> {
+fn having_jobs(tools: &Tools, names: Vec<&str>) -> Result<BTreeSet<String>, CallError> {
     if names.is_empty() {
         return Ok(BTreeSet::new());
     }
@@ -83,7 +81,7 @@ fn having_jobs(tools: &Tools, names: Vec<&str>) -> Result<BTreeSet<String>, Batc
     Ok(hosts.filter_map(|host| Some(host.split('@').nth(1)?.to_owned())).collect())
 }
 
-fn clear(tools: &Tools, workers: Vec<&Listed>) -> Outcome {
+fn clear(tools: &Tools, workers: Vec<&Listed>) -> CallResult {
     if workers.is_empty() {
         return Ok(());
     }
@@ -104,7 +102,7 @@ fn clear(tools: &Tools, workers: Vec<&Listed>) -> Outcome {
     Ok(())
 }
 
-fn allow(cloud: &Cloud, tools: &Tools, setting: &str, addresses: &[Name]) -> Outcome {
+fn allow(cloud: &Cloud, tools: &Tools, setting: &str, addresses: &[Name]) -> CallResult {
     // GCPM's two, and the workers that have a token.
     let mut identities =
         vec!["condor@$(UID_DOMAIN)".to_owned(), "condor_pool@$(UID_DOMAIN)".to_owned()];
@@ -122,7 +120,7 @@ fn allow(cloud: &Cloud, tools: &Tools, setting: &str, addresses: &[Name]) -> Out
         )));
     }
     let call = tools.in_pool("condor_config_val").args(["-collector", "-rset", &assignment]);
-    call.confirm("Successfully set", 1).map_err(|error| BatchError {
+    call.confirm("Successfully set", 1).map_err(|error| CallError {
         message: format!("{error}; install the output of `polder setup cloud` on the collector"),
         ..error
     })?;

@@ -13,12 +13,12 @@ use std::collections::HashMap;
 
 use polder_classad::Ad;
 use polder_model::{Barrier, CloudPolicy, Mistake, Name, RentedWorker, Seconds, Timestamp, Wishes};
+use polder_tools::htcondor::{Fields, clamped};
 
 pub use self::enrol::Enroller;
 pub(super) use self::levers::apply;
 pub use self::setup::cloud_config;
 pub use self::templates::check_templates;
-use super::ads::{Fields, clamped};
 use super::view::View;
 
 pub(super) const OF_SLOTS: [&str; 3] = ["PolderRental", "PolderSpeed", "JobStarts"];

@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use polder_classad::{Ad, Expr, read_ads};
-use polder_model::{CloudPolicy, Mistake, Offer, Shape, Slot, WorkerTemplate};
+use polder_model::{CloudPolicy, Mistake, Offer, Shape, Slot, WorkerTemplate, short};
 use polder_process::read_small;
+use polder_tools::htcondor::Fields;
 
 use super::Cloud;
-use crate::htcondor::ads::Fields;
 use crate::htcondor::attributes::is_plain;
 use crate::htcondor::power::value_of;
 use crate::htcondor::view::Offered;
 use crate::htcondor::{empty, slots};
-use crate::notices::short;
 
 const MAX_AD_FILE_BYTES: u64 = 4 << 20;
 

@@ -6,11 +6,10 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr};
-use polder_model::Imported;
+use polder_model::{Imported, short};
 use regex::Regex;
 
 use self::config::{Config, Knob};
-use crate::notices::short;
 
 /// The whole config of a central manager, dumped, is under 200 kB.
 const MAX_FILE_BYTES: usize = 8 << 20;

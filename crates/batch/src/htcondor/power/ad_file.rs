@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use polder_classad::{Ad, Expr, read_ads};
-use polder_model::PersonalityPolicy;
+use polder_model::{PersonalityPolicy, short};
 use polder_process::read_small;
+use polder_tools::htcondor::Fields;
 
 use super::store::{Store, Templates};
 use super::{fresh, roll};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::slots;
-use crate::notices::short;
 
 /// Room for the ads of 500 static slots.
 const MAX_BYTES: u64 = 4 << 20;

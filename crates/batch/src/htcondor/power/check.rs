@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 
 use polder_classad::{Ad, Expr};
-use polder_control::BatchError;
-use polder_model::{Name, SleepDriver, WakeDriver, count};
-use polder_process::in_parallel;
+use polder_model::{Name, SleepDriver, WakeDriver, a_few, count};
+use polder_process::{CallError, in_parallel};
+use polder_tools::htcondor::{Daemon, Fields, Tools};
+use polder_tools::{SAMPLE, Severity};
 
 use super::levers::{ask_startd, obstacle_to_sleep};
 use super::sighting::{self, Startd};
 use super::standing::knob;
 use super::{Managed, Power};
-use crate::Severity;
-use crate::htcondor::ads::Fields;
-use crate::htcondor::check::{Report, SAMPLE, a_few};
-use crate::htcondor::tools::{Daemon, Tools};
+use crate::htcondor::check::Report;
 
 /// How grave, what was found, and how to mend it.
 type Fault = (Severity, &'static str, &'static str);
@@ -75,7 +73,7 @@ const NO_KEYBOARD: Fault = (
 
 impl Power {
     /// Follows a survey.
-    pub fn check(&self, report: &mut Report) -> Result<(), BatchError> {
+    pub fn check(&self, report: &mut Report) -> Result<(), CallError> {
         self.groups(report);
         self.startds(report);
         rooster(report)?;
@@ -162,14 +160,14 @@ impl Power {
         tools: &Tools,
         machine: &Managed,
         startd: &Startd,
-    ) -> Result<Vec<Fault>, BatchError> {
+    ) -> Result<Vec<Fault>, CallError> {
         let group = &self.policy.machines[machine.group];
         let slots = ask_startd(tools, startd)?;
         let mut faults = Vec::new();
         // The startd tests the right first, and the check then keeps it from draining.
         let slot = slots.first().and_then(|slot| slot.text("Name")).unwrap_or_default();
         let drain = tools.drain(&slot, &["-reason", "polder check", "-check", "false"]);
-        let is_refused = |error: &BatchError| {
+        let is_refused = |error: &CallError| {
             !["check expression", "already"].iter().any(|it| error.message.contains(it))
         };
         faults.extend(drain.err().filter(is_refused).map(|_| NO_RIGHT));
@@ -203,7 +201,7 @@ impl Power {
         Ok(faults)
     }
 
-    fn ranking(&self, report: &mut Report) -> Result<(), BatchError> {
+    fn ranking(&self, report: &mut Report) -> Result<(), CallError> {
         let ads = report.tools.status(["-negotiator"]).only(["Name", "MyAddress"]).ads()?.ads;
         let Some(negotiator) = ads.iter().find_map(|ad| Some(Daemon::new(ad.text("Name")?, ad)))
         else {
@@ -240,7 +238,7 @@ impl Power {
 }
 
 /// condor_rooster has no ad of its own, but its master says when it started it.
-fn rooster(report: &mut Report) -> Result<(), BatchError> {
+fn rooster(report: &mut Report) -> Result<(), CallError> {
     let query = report.tools.status(["-master", "-constraint", "ROOSTER_StartTime > 0"]);
     let masters = query.only(["Name"]).ads()?.ads;
     match &masters.iter().filter_map(|ad| ad.text("Name")).collect::<Vec<_>>()[..] {

@@ -5,11 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use polder_classad::{Ad, Expr, Value};
 use polder_model::{Name, Resources, Timestamp};
+use polder_tools::htcondor::Fields;
 
 use super::key_of;
 use super::sighting::host_of;
 use super::store::{Attribute, Store, Template, Templates};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::attributes::{is_among, is_plain};
 use crate::htcondor::slots;
 use crate::job_classes::JobClasses;

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use polder_classad::{Ad, quote};
-use polder_control::{BatchError, Remembered};
-use polder_model::{Name, Reach, Seconds, Timestamp};
+use polder_control::Remembered;
+use polder_model::{Name, Reach, Seconds, Timestamp, short};
+use polder_process::CallError;
+use polder_tools::htcondor::{Fields, Tools};
 
 use super::record::Record;
 use super::sighting::{self, Edition, Sighting, host_of};
 use super::store::Templates;
 use super::survey::Latest;
 use super::{Host, Managed, Power, fresh, key_of, roll};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::slots;
-use crate::htcondor::tools::Tools;
-use crate::notices::{Notices, short};
+use crate::notices::Notices;
 
 /// A whole ad is about 7 kB, and the collector compares each of its ads with each name asked for.
 const MAX_MACHINES_FETCHED: usize = 200;
@@ -160,7 +160,7 @@ impl Power {
         tools: &Tools,
         hosts: &[(usize, &Sighting)],
         now: Timestamp,
-    ) -> Result<(), BatchError> {
+    ) -> Result<(), CallError> {
         for hosts in hosts.chunks(MAX_MACHINES_FETCHED) {
             let names: Vec<_> = hosts.iter().map(|(_, it)| quote(&it.host)).collect();
             let constraint =

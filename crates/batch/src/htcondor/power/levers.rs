@@ -5,17 +5,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use polder_classad::{Ad, quote};
-use polder_control::{BatchError, Clock, Outcome, SystemClock, failed};
-use polder_model::{Action, MachineGroup, Name, Seconds, SleepDriver};
-use polder_process::PeerKind;
+use polder_model::{Action, MachineGroup, Name, Seconds, SleepDriver, short};
+use polder_process::{CallError, CallResult, Clock, PeerKind, SystemClock, failed};
+use polder_tools::htcondor::{Fields, Tools};
 
 use super::inventory::Memory;
 use super::sighting::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::slots;
-use crate::htcondor::tools::Tools;
-use crate::notices::{Notices, short};
+use crate::notices::Notices;
 
 const FIELDS: [&str; 19] = [
     "Name",
@@ -51,7 +49,7 @@ pub const IS_EMPTY: &str = "State == \"Unclaimed\" && DynamicSlot =!= true \
     && (NumDynamicSlots ?: 0) == 0 && (NumCODClaims ?: 0) == 0";
 
 /// What marks a drain as this installation's.
-pub fn drain_reason(owner: &str) -> Result<String, BatchError> {
+pub fn drain_reason(owner: &str) -> Result<String, CallError> {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.+:/@".contains(c);
     if owner.is_empty() || owner.len() > MAX_OWNER_BYTES || !owner.chars().all(is_safe) {
         return Err(failed(format!(
@@ -104,7 +102,7 @@ impl<'a> Levers<'a> {
         Self { power, tools: tools.impatient(), owner }
     }
 
-    pub fn carry_out(&self, action: &Action) -> Outcome {
+    pub fn carry_out(&self, action: &Action) -> CallResult {
         let name = action.node();
         let position = self.power.position_of(name);
         let position = position.ok_or_else(|| match self.power.surveyed_at {
@@ -148,7 +146,7 @@ impl<'a> Levers<'a> {
         }
     }
 
-    fn close(&self, machine: &Managed, group: &MachineGroup) -> Outcome {
+    fn close(&self, machine: &Managed, group: &MachineGroup) -> CallResult {
         let reason = drain_reason(self.owner)?;
         let mut looks = self.look_at_all(machine)?;
         looks.iter().try_for_each(|look| look.refusal(self.owner, group))?;
@@ -167,7 +165,7 @@ impl<'a> Levers<'a> {
 
     /// A drain evicts whatever runs. The startd tests `-check` on every slot and begins the drain
     /// in one step, so nothing can land in between.
-    fn drain(&self, look: &Look, group: &MachineGroup, reason: &str) -> Outcome {
+    fn drain(&self, look: &Look, group: &MachineGroup, reason: &str) -> CallResult {
         let (host, idle) = (quote(look.host), look.least_idle(group).0);
         let check =
             format!("{IS_EMPTY} && Machine == {host} && (KeyboardIdle ?: {idle}) >= {idle}");
@@ -177,11 +175,11 @@ impl<'a> Levers<'a> {
                 true => format!("{:?} has just been taken by a job or a person", look.host),
                 false => format!("{error}; run `polder check`"),
             };
-            BatchError { message, ..error }
+            CallError { message, ..error }
         })
     }
 
-    fn reopen(&self, look: &Look) -> Outcome {
+    fn reopen(&self, look: &Look) -> CallResult {
         if !look.is_closed_by(self.owner) {
             return Ok(());
         }
@@ -196,7 +194,7 @@ impl<'a> Levers<'a> {
         &self,
         machine: &'m Managed,
         group: &MachineGroup,
-    ) -> Result<Vec<Look<'m>>, BatchError> {
+    ) -> Result<Vec<Look<'m>>, CallError> {
         let began = Instant::now();
         loop {
             let looks = self.look_at_all(machine)?;
@@ -219,7 +217,7 @@ impl<'a> Levers<'a> {
         }
     }
 
-    fn hibernate(&self, look: &Look, group: &MachineGroup) -> Outcome {
+    fn hibernate(&self, look: &Look, group: &MachineGroup) -> CallResult {
         if let Some((cause, mend)) = look.obstacle_to_sleep() {
             return Err(failed(format!("{cause} on {:?}; {mend}", look.host)));
         }
@@ -238,7 +236,7 @@ impl<'a> Levers<'a> {
         let set = call("condor_config_val")?
             .args(["-rset", &idle, &until])
             .confirm("Successfully set", 2);
-        set.map_err(|error| BatchError {
+        set.map_err(|error| CallError {
             message: format!("{error}; run `polder check`"),
             ..error
         })?;
@@ -247,7 +245,7 @@ impl<'a> Levers<'a> {
 
     /// A host that was closed and has handed over to another may be gone, and then its silence is
     /// no obstacle. An open one may have taken a job since its last ad.
-    fn look_at_all<'m>(&self, machine: &'m Managed) -> Result<Vec<Look<'m>>, BatchError> {
+    fn look_at_all<'m>(&self, machine: &'m Managed) -> Result<Vec<Look<'m>>, CallError> {
         let mut looks = Vec::new();
         for (position, host) in machine.awake.iter().enumerate() {
             for startd in &host.startds {
@@ -265,7 +263,7 @@ impl<'a> Levers<'a> {
         Ok(looks)
     }
 
-    fn look<'m>(&self, host: &'m str, startd: &'m Startd) -> Result<Look<'m>, BatchError> {
+    fn look<'m>(&self, host: &'m str, startd: &'m Startd) -> Result<Look<'m>, CallError> {
         let slots = ask_startd(&self.tools, startd)?;
         // Its address may have passed to another machine.
         let is_its =
@@ -293,7 +291,7 @@ impl Look<'_> {
     }
 
     /// Fails if the startd is not ours to close.
-    fn refusal(&self, owner: &str, group: &MachineGroup) -> Outcome {
+    fn refusal(&self, owner: &str, group: &MachineGroup) -> CallResult {
         let is_attended =
             |slot| sighting::has_person(slot, self.startd.started, group.keyboard_idle);
         let drain = self.slots.iter().find(|slot| sighting::is_draining(slot));
@@ -338,6 +336,6 @@ pub fn obstacle_to_sleep(slot: &Ad) -> Option<(&'static str, &'static str)> {
 }
 
 /// What a startd itself says of its slots.
-pub fn ask_startd(tools: &Tools, startd: &Startd) -> Result<Vec<Ad>, BatchError> {
+pub fn ask_startd(tools: &Tools, startd: &Startd) -> Result<Vec<Ad>, CallError> {
     Ok(tools.direct(&startd.daemon)?.only(FIELDS).ads()?.ads)
 }

@@ -6,12 +6,12 @@ use std::net::IpAddr;
 
 use polder_classad::{Ad, Value};
 use polder_model::{
-    AttributeValue, ListedMachine, MachineGroup, Name, PersonalityPolicy, PowerPolicy, Reach,
+    AttributeValue, ListedMachine, MachineGroup, Name, PersonalityPolicy, PowerPolicy, Reach, short,
 };
+use polder_tools::htcondor::Fields;
 
 use super::{Host, Managed, key_of};
-use crate::htcondor::ads::Fields;
-use crate::notices::{Notices, short};
+use crate::notices::Notices;
 
 /// The managed machines, sorted by name, with nothing yet of their state.
 pub fn call(

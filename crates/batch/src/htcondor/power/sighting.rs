@@ -4,10 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use polder_classad::Ad;
 use polder_model::{Name, Reach, Seconds, Timestamp};
+use polder_tools::htcondor::{Daemon, Fields};
 
-use crate::htcondor::ads::Fields;
 use crate::htcondor::slots;
-use crate::htcondor::tools::Daemon;
 
 /// What is read of each slot beside the usual.
 pub const FIELDS: [&str; 12] = [

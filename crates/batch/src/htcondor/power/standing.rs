@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polder_control::BatchError;
 use polder_model::{Gap, Name, Seconds, Timestamp};
-use polder_process::in_parallel;
+use polder_process::{CallError, in_parallel};
+use polder_tools::htcondor::{Daemon, Fields, Tools};
 
 use super::Power;
-use crate::htcondor::ads::Fields;
 use crate::htcondor::class::without_domain;
 use crate::htcondor::jobs;
 use crate::htcondor::schedds::Schedd;
-use crate::htcondor::tools::{Daemon, Tools};
 use crate::htcondor::view::View;
 
 const ASK_SCHEDDS_EVERY: Seconds = Seconds::minutes(10);
@@ -116,7 +114,7 @@ pub fn knob(
     daemon: &Daemon,
     kind: &str,
     name: &str,
-) -> Result<Option<String>, BatchError> {
+) -> Result<Option<String>, CallError> {
     const UNSET: &str = "Not defined";
     match tools.at(daemon, "condor_config_val")?.args([kind, name]).login_optional().text() {
         Ok(text) => {
@@ -128,7 +126,7 @@ pub fn knob(
 }
 
 /// The collector has these figures only for users who have a job running.
-fn user_priorities(tools: &Tools) -> Result<HashMap<String, f64>, BatchError> {
+fn user_priorities(tools: &Tools) -> Result<HashMap<String, f64>, CallError> {
     let query = ["-allusers", "-af", "Name", "Priority"];
     let answer = tools.negotiator("condor_userprio").args(query).text()?;
     let entry = |line: &str| {

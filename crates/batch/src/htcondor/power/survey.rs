@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use polder_classad::Ad;
-use polder_model::{Name, Timestamp};
+use polder_model::{Name, Timestamp, short};
+use polder_tools::htcondor::{Fields, Tools};
 
 use super::sighting::{self, Sighting, host_of};
 use super::{Host, Managed, Power, key_of, roll};
-use crate::htcondor::ads::Fields;
 use crate::htcondor::slots;
-use crate::htcondor::tools::Tools;
-use crate::notices::{Notices, short};
+use crate::notices::Notices;
 
 /// The host of a machine that was heard from last, awake or not.
 pub struct Latest<'a> {

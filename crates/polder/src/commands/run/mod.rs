@@ -14,9 +14,10 @@ use anyhow::{Context, Result, bail, ensure};
 use polder_batch::Adapter;
 use polder_batch::slurm::Waker;
 use polder_cloud::Clouds;
-use polder_control::{BatchErrorKind, Controller, CycleError, Mode, SystemClock};
+use polder_control::{Controller, CycleError, Mode};
 use polder_journal::SqliteJournal;
 use polder_power::Drivers;
+use polder_process::{CallErrorKind, SystemClock};
 use polder_web::Board;
 use sd_notify::NotifyState;
 use tracing::{error, info, warn};
@@ -230,11 +231,11 @@ impl Daemon<'_> {
         let cycle = match controller.cycle(&SystemClock) {
             // Waiting mends a pool that is down, but not tools that were never there.
             Err(CycleError::Batch(error))
-                if error.kind == BatchErrorKind::NotInstalled && !self.has_seen_pool =>
+                if error.kind == CallErrorKind::NotInstalled && !self.has_seen_pool =>
             {
                 return Err(error.into());
             }
-            Err(CycleError::Batch(error)) if error.kind == BatchErrorKind::Cancelled => {
+            Err(CycleError::Batch(error)) if error.kind == CallErrorKind::Cancelled => {
                 return Ok(());
             }
             // The loop has logged any other error, and the next cycle tries again.

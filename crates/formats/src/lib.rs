@@ -1,0 +1,12 @@
+//! Reads text as users and batch systems write it: tables, numbers, dates, sizes and lists.
+
+mod cells;
+pub mod jobcomp;
+mod numbering;
+pub mod pairs;
+pub mod pbs;
+pub mod slurm;
+pub mod value;
+
+pub use cells::{Cells, Separator, Splitter};
+pub use numbering::strip_numbering;

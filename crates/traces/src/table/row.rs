@@ -1,0 +1,177 @@
+//! Makes a record of one row's cells.
+
+use polder_formats::slurm::{tres, without_id};
+use polder_formats::value::{Doubt, duration, memory_mib, moment, number};
+
+use super::columns::{Column, Field};
+use crate::Problem;
+use crate::error::excerpt;
+use crate::record::{Memory, Record, group_without_owner, is_queued_status, is_slotless_universe};
+use crate::slurm::{is_no_node, requested_memory, tres_memory};
+
+/// Reads a row, given one cell for each of `columns`, and updates what is known of their styles.
+///
+/// After [`Problem::Ambiguous`], the same row may be readable once later rows have been seen.
+pub fn record<'a>(
+    columns: &mut [Column],
+    cells: impl Iterator<Item = &'a str>,
+) -> Result<Record<'a>, Problem> {
+    let mut row = Row::default();
+    let mut ambiguity = None;
+    // All dates of a file are written one way.
+    let mut day_first = columns.iter().find_map(|column| column.style.day_first);
+    for (column, cell) in columns.iter_mut().zip(cells) {
+        column.style.day_first = day_first;
+        let place = |column: &Column| (column.title.clone(), excerpt(cell));
+        match row.take(column, cell) {
+            Ok(()) | Err(Doubt::Unreadable) => {}
+            Err(Doubt::Ambiguous { readings, next_step }) => {
+                let (column, value) = place(column);
+                ambiguity.get_or_insert(Problem::Ambiguous { column, value, readings, next_step });
+            }
+            Err(Doubt::Inconsistent(conflict)) => {
+                let (column, value) = place(column);
+                return Err(Problem::Inconsistent { column, value, conflict });
+            }
+        }
+        day_first = column.style.day_first;
+    }
+    ambiguity.map_or_else(|| Ok(row.finish()), Err)
+}
+
+#[derive(Default)]
+struct Row<'a> {
+    record: Record<'a>,
+    nodes: Option<f64>,
+    has_submit_column: bool,
+    /// What the node list or the count of starts says, which outweighs the rest.
+    was_placed: Option<bool>,
+    has_blank_start: bool,
+    was_cancelled: bool,
+}
+
+impl<'a> Row<'a> {
+    /// Takes in one cell, unless a preferred column has given its field already.
+    fn take(&mut self, column: &mut Column, cell: &'a str) -> Result<(), Doubt> {
+        let Column { field, unit, ref mut style, .. } = *column;
+        let record = &mut self.record;
+        self.has_submit_column |= field == Field::Submit;
+        if matches!(field, Field::Start | Field::FirstStart) {
+            self.has_blank_start |= is_blank(cell) || cell == "0" && record.submit != Some(0);
+        }
+        if is_blank(cell) && field != Field::NodeList {
+            return Ok(());
+        }
+        match field {
+            Field::Id => {}
+            Field::Submit => fill(&mut record.submit, || moment(cell, unit, style))?,
+            Field::Start => fill(&mut record.start, || moment(cell, unit, style))?,
+            Field::FirstStart => fill(&mut record.first_start, || moment(cell, unit, style))?,
+            Field::End => fill(&mut record.end, || moment(cell, unit, style))?,
+            Field::RunTime => fill(&mut record.run_time, || duration(cell, unit, style))?,
+            Field::TotalTime => fill(&mut record.total_time, || duration(cell, unit, style))?,
+            Field::Cores => fill(&mut record.cores, || number(cell, style))?,
+            Field::Nodes => fill(&mut self.nodes, || number(cell, style))?,
+            Field::Tres
+            | Field::SlurmMemory
+            | Field::CondorMemory
+            | Field::Memory
+            | Field::MemoryPerCore => {
+                self.take_resources(column, cell)?;
+            }
+            Field::Owner if record.owner.is_empty() => record.owner = without_id(cell),
+            Field::Group if record.group.is_empty() => {
+                record.group = group_without_owner(cell, record.owner)
+            }
+            Field::Name if record.name.is_empty() => record.name = cell,
+            Field::Owner | Field::Group | Field::Name => {}
+            Field::CondorStatus if let Ok(status) = number(cell, style) => {
+                record.unfinished |= is_queued_status(status)
+            }
+            Field::State | Field::CondorStatus => {
+                let word = cell.split([' ', '+', '.']).next().unwrap_or(cell);
+                record.unfinished |= is_any(word, &UNFINISHED);
+                self.was_cancelled |= is_any(word, &["cancelled", "canceled", "ca", "removed"]);
+            }
+            Field::Universe => record.not_on_worker = is_slotless_universe(number(cell, style)?),
+            Field::Starts => self.was_placed = Some(number(cell, style)? > 0.0),
+            Field::NodeList if cell.is_empty() => {}
+            Field::NodeList => self.was_placed = Some(!is_no_node(cell)),
+        }
+        Ok(())
+    }
+
+    fn take_resources(&mut self, column: &mut Column, cell: &str) -> Result<(), Doubt> {
+        let record = &mut self.record;
+        if column.field == Field::Tres {
+            record.cores = record.cores.or_else(|| tres(cell, "cpu")?.parse().ok());
+        }
+        if matches!(record.memory, Memory::PerJob(_) | Memory::PerCore(_)) {
+            return Ok(());
+        }
+        let style = &mut column.style;
+        let memory = match (column.field, column.unit) {
+            // A fixed-width table ends a list that it has cut with a plus.
+            (Field::Tres, _) if cell.ends_with('+') => Ok(Memory::Unclear),
+            (Field::Tres, _) => Ok(tres_memory(cell)),
+            (Field::SlurmMemory, None) => Ok(requested_memory(cell, self.nodes)),
+            (Field::CondorMemory, unit) => {
+                memory_mib(cell, unit.or(Some(1.0)), style).map(Memory::PerJob)
+            }
+            (Field::MemoryPerCore, unit) => memory_mib(cell, unit, style).map(Memory::PerCore),
+            (_, unit) => memory_mib(cell, unit, style).map(Memory::PerJob),
+        };
+        if memory != Ok(Memory::NotGiven) {
+            record.memory = memory.unwrap_or(Memory::Unclear);
+        }
+        memory.map(drop)
+    }
+
+    fn finish(self) -> Record<'a> {
+        let mut record = self.record;
+        let start = record.first_start.or(record.start);
+        if !self.has_submit_column {
+            record.submit = start.or(record.end.filter(|_| self.has_blank_start));
+        }
+        let never_started = self.has_blank_start && start.is_none_or(|start| start == 0);
+        // sacct gives a job that was cancelled in the queue the same start and end.
+        record.no_sign_of_start =
+            self.was_placed.map_or(never_started || self.was_cancelled, |placed| !placed);
+        record
+    }
+}
+
+#[rustfmt::skip]
+const UNFINISHED: [&str; 11] =
+    ["pending", "running", "suspended", "configuring", "completing", "idle", "held", "queued", "pd", "r", "q"];
+
+fn fill<T>(slot: &mut Option<T>, read: impl FnOnce() -> Result<T, Doubt>) -> Result<(), Doubt> {
+    if slot.is_none() {
+        *slot = Some(read()?);
+    }
+    Ok(())
+}
+
+fn is_blank(cell: &str) -> bool {
+    is_any(
+        cell,
+        &[
+            "",
+            "-",
+            "-1",
+            "none",
+            "null",
+            "(null)",
+            "unknown",
+            "undefined",
+            "na",
+            "n/a",
+            "nan",
+            "nat",
+        ],
+    )
+}
+
+fn is_any(word: &str, choices: &[&str]) -> bool {
+    choices.iter().any(|choice| choice.eq_ignore_ascii_case(word))
+}

@@ -1,0 +1,167 @@
+//! Each format's own notations, and what all formats have in common.
+
+use polder_traces::Format;
+use polder_traces::SkipReason::*;
+
+use crate::{JOBS, SAMPLES, figures, gzip, has_note, read, sample, skips};
+
+#[test]
+fn every_format_gives_the_same_jobs() {
+    use Format::*;
+    let formats = [
+        Csv,
+        Swf,
+        Sacct,
+        Sacct,
+        SlurmJobcomp,
+        PbsAccounting,
+        HtcondorLong,
+        HtcondorJson,
+        HtcondorXml,
+    ];
+    let skipped_lines = [5, 7, 6, 7, 4, 11, 43, 8, 49];
+    for (((name, text), format), line) in SAMPLES.into_iter().zip(formats).zip(skipped_lines) {
+        let trace = read(text);
+        assert_eq!(trace.format, format, "{name}");
+        assert_eq!(figures(&trace), JOBS, "{name}");
+        assert_eq!(skips(&trace), [(NeverStarted, 1, line)], "{name}");
+        assert_eq!(trace.jobs.iter().map(|job| job.class).collect::<Vec<_>>(), [0, 0, 1], "{name}");
+        let classes: Vec<_> =
+            trace.classes.iter().map(|class| format!("{class} x{}", class.cores)).collect();
+        let expected = match format {
+            Swf => [r#"1 in 1 "1" x8"#, r#"2 in 2 "2" x1"#],
+            _ => [r#"alice in physics "fit" x8"#, r#"bob in chem "scan" x1"#],
+        };
+        assert_eq!(classes, expected, "{name}");
+    }
+}
+
+#[test]
+fn packing_encoding_and_line_ends_change_nothing() {
+    for (name, text) in SAMPLES {
+        let (front, back) = text.as_bytes().split_at(text.len() / 2);
+        let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let forms: [Vec<u8>; 5] = [
+            gzip(text.as_bytes()),
+            [gzip(front), gzip(back)].concat(),
+            format!("\u{feff}{text}").into(),
+            utf16,
+            text.replace('\n', "\r\n").into(),
+        ];
+        for form in forms {
+            assert_eq!(read(form), read(text), "{name}");
+        }
+        assert_eq!(figures(&read(text.trim_end())), JOBS, "{name}");
+    }
+}
+
+#[test]
+fn metacentrum_has_unix_times_queue_names_and_no_certain_memory() {
+    let trace = read(
+        "0 1356996147 0 560 2 1 1024 2 86400 4294967296 1 62 1 1 -1 1 1 1 {7,7} q_1d 1:ppn=2\n",
+    );
+    assert_eq!(trace.format, Format::MetacentrumSwf);
+    assert_eq!(figures(&trace), [(1_356_996_147, 560, 2, 0)]);
+    assert_eq!(trace.classes[0].to_string(), "62 in q_1d");
+    assert!(has_note(&trace, "Memory is left unknown"));
+}
+
+#[test]
+fn swf_counts_a_checkpointed_job_once_and_a_damaged_line_as_skipped() {
+    let line = |job, run_time, status| {
+        format!("{job} 0 0 {run_time} 4 -1 -1 4 -1 -1 {status} 1 1 1 1 1 -1 -1\n")
+    };
+    let text = [line(1, 30, 1), line(1, 10, 2), line(1, 20, 3), "2 5 0\n".into(), line(3, -1, 1)];
+    let trace = read(text.concat());
+    assert_eq!(figures(&trace), [(0, 30, 4, 0)]);
+    assert_eq!(skips(&trace), [(Malformed, 1, 4), (BadRunTime, 1, 5)]);
+}
+
+#[test]
+fn pbs_cores_and_memory_are_read_in_each_notation() {
+    for (pairs, cores, memory) in [
+        ("exec_host=n1/0+n1/1+n2/0 Resource_List.pmem=1gb", 3, 3072),
+        ("exec_host=n1/0-3,8+n2/1 Resource_List.mem=1048576kb", 6, 1024),
+        ("exec_host=n1/0*8+n2/0*8 Resource_List.ncpus=16 Resource_List.mem=2097152", 16, 2),
+        ("exec_host=n1/0 Resource_List.ncpus=4 Resource_List.mem=100mw", 4, 0),
+        ("Resource_List.ncpus=1 Resource_List.nodes=2:ppn=08+n7:ppn=4#excl", 20, 0),
+    ] {
+        let record = |id| {
+            format!(
+                "01/31/2024 10:00:00;E;{id};qtime=1706691600 start=1706691700 {pairs} end=1706691760\n"
+            )
+        };
+        let trace = read(record("7[1].server") + &record("7[].server"));
+        assert_eq!(figures(&trace), [(1_706_691_600, 60, cores, memory)], "{pairs}");
+    }
+}
+
+#[test]
+fn a_jobcomp_name_cannot_pose_as_other_values() {
+    let text =
+        sample("jobcomp").replace("Name=scan", "Name=my ProcCnt=64 JobState=X Account=other");
+    let trace = read(text.replace("/home/bob", "/home/bob/a b SubmitTime=0"));
+    assert_eq!(figures(&trace), JOBS);
+    assert_eq!(&*trace.classes[1].group, "chem");
+}
+
+#[test]
+fn an_old_jobcomp_file_has_start_times_for_submit_times() {
+    let lines =
+        sample("jobcomp").lines().map(|line| line.split(" ReservationName").next().unwrap());
+    let trace = read(lines.collect::<Vec<_>>().join("\n"));
+    assert_eq!(figures(&trace)[0], (JOBS[0].0 + 60, 5400, 8, 0));
+    assert!(has_note(&trace, "start time stands in"));
+}
+
+#[test]
+fn condor_jobs_count_their_last_run_on_a_worker() {
+    let ad = |rest: &str| {
+        format!(
+            "Owner = \"alice\"\nQDate = 1706691600\n{}\n*** ProcId = 0\n",
+            rest.replace("; ", "\n")
+        )
+    };
+    let trace = read(
+        [
+            ad("JobStatus = 4; RemoteWallClockTime = 90.0; LastRemoteWallClockTime = 20.0; \
+                RequestMemory = ifThenElse(MemoryUsage =!= undefined, MemoryUsage, 1); \
+                MemoryUsage = ResidentSetSize / 1024; ResidentSetSize = 307200; \
+                AccountingGroup = \"group_physics.alice\""),
+            ad("JobStatus = 4; JobUniverse = 11; MaxHosts = 3; RequestCpus = 2; RemoteWallClockTime = 5.0"),
+            ad("JobStatus = 4; JobUniverse = 7; RemoteWallClockTime = 900.0"),
+            ad("JobStatus = 2; RemoteWallClockTime = 0.0"),
+        ]
+        .concat(),
+    );
+    assert_eq!(figures(&trace), [(1_706_691_600, 20, 1, 300), (1_706_691_600, 5, 6, 0)]);
+    assert_eq!(&*trace.classes[0].group, "group_physics");
+    assert_eq!(skips(&trace), [(Unfinished, 1, 25), (NotOnWorker, 1, 19)]);
+    assert!(has_note(&trace, "One core is assumed"));
+}
+
+#[test]
+fn random_names_do_not_make_a_class_for_each_job() {
+    let letters = |number: u32| {
+        number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'k')).collect::<String>()
+    };
+    let rows: String =
+        (0..1000).map(|job| format!("{job},60,1,alice,{}\n", letters(job))).collect();
+    let trace = read(format!("submit,runtime,cores,user,name\n{rows}"));
+    assert_eq!((trace.jobs.len(), trace.classes.len()), (1000, 257));
+    assert!(has_note(&trace, "job names"));
+}
+
+#[test]
+fn a_damaged_first_record_is_counted_and_a_title_is_not() {
+    for name in ["swf", "sacct", "jobcomp", "torque"] {
+        let last = sample(name).lines().last().unwrap();
+        let damaged = format!("x{}", last.replace(['=', ';', '|', '-'], "?"));
+        let rows = sample(name)
+            .split_once('\n')
+            .filter(|_| name == "sacct")
+            .map_or(sample(name), |it| it.1);
+        let trace = read(format!("Jobs of 2024-01-31 to 2024-02-01\n{damaged}\n{rows}"));
+        assert_eq!((figures(&trace), trace.skipped.total()), (JOBS.to_vec(), 2), "{name}");
+    }
+}
