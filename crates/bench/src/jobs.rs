@@ -79,7 +79,7 @@ impl Farm {
             .to_owned()
     }
 
-    fn visit(&self, token: &str, arguments: &str) -> Command {
+    fn local_client(&self, token: &str, arguments: &str) -> Command {
         let mut command = self.command("alice", arguments);
         command.env("POLDER_PORTAL", URL).env("POLDER_TOKEN", token);
         command
@@ -132,12 +132,16 @@ fn accept(farm: &Farm) -> Result<()> {
         &mut farm.command("alice", &plain),
         &mut farm.command("alice", &status(1)),
     );
-    row("polder, portal", &mut farm.visit(&token, &plain), &mut farm.visit(&token, &status(1)));
+    row(
+        "polder, portal",
+        &mut farm.local_client(&token, &plain),
+        &mut farm.local_client(&token, &status(1)),
+    );
     let split = format!("{submit} --split /tmp/list -- true");
     row(
         "polder, portal, 100,000 files",
-        &mut farm.visit(&token, &split),
-        &mut farm.visit(&token, &status(2)),
+        &mut farm.local_client(&token, &split),
+        &mut farm.local_client(&token, &status(2)),
     );
     let run = seconds(&mut farm.command("alice", &format!("{submit} --local --wait -- true")));
     let ended = seconds(&mut farm.command("alice", &status(2)));
@@ -204,8 +208,8 @@ fn upload(farm: &Farm) -> Result<()> {
     );
     let clients = [
         ("curl", curl),
-        ("polder scratch put", farm.visit(&token, "scratch put ana/data")),
-        ("polder job submit", farm.visit(&token, "job submit ana -- true")),
+        ("polder scratch put", farm.local_client(&token, "scratch put ana/data")),
+        ("polder job submit", farm.local_client(&token, "job submit ana -- true")),
     ];
     for (name, mut command) in clients {
         let (started, mut client, mut peak) =
@@ -218,7 +222,7 @@ fn upload(farm: &Farm) -> Result<()> {
         let (time, portal) =
             (started.elapsed().as_secs_f64(), peak_mb(farm.portal).context("the portal died")?);
         println!("  {name:20} {time:6.1} {peak:6.1} {portal:6.1}");
-        farm.visit(&token, "scratch rm data").output()?;
+        farm.local_client(&token, "scratch rm data").output()?;
     }
     Ok(())
 }
@@ -261,17 +265,19 @@ fn crowd(farm: &Farm) -> Result<()> {
     let tokens: Vec<_> = (0..USERS).map(|user| farm.token(&format!("user{user}"))).collect();
     at_once(
         "polder job submit",
-        tokens.iter().map(|token| farm.visit(token, "job submit ana --sections 400 -- true")),
+        tokens
+            .iter()
+            .map(|token| farm.local_client(token, "job submit ana --sections 400 -- true")),
     )?;
     farm.pool.add_worker("n1", 4, "");
     let newest = |token: &String| {
         let jobs: serde_json::Value =
-            serde_json::from_str(&output_of(&mut farm.visit(token, "--json job list")))?;
+            serde_json::from_str(&output_of(&mut farm.local_client(token, "--json job list")))?;
         jobs["jobs"].get(0).cloned().context("a user has no job")
     };
     let jobs: Vec<_> = tokens.iter().map(newest).collect::<Result<_>>()?;
     let status = |(token, job): (&String, &serde_json::Value)| {
-        farm.visit(token, &format!("job status {}", job["id"]))
+        farm.local_client(token, &format!("job status {}", job["id"]))
     };
     at_once("polder job status", tokens.iter().zip(&jobs).map(status))?;
     sleep(Duration::from_secs(90));

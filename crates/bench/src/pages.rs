@@ -114,10 +114,10 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
             let intent = journal.intend(report.at, &actions, &State::default())?;
             journal.settle(intent, &vec![Ok(()); actions.len()], &State::default())?;
         }
-        for stretch in
+        for bucket in
             recorder.record(report, Some(cycle), None, cycle.plan.memory.spending(), policy)
         {
-            journal.record(&stretch)?;
+            journal.record(&bucket)?;
         }
         let (day, second) =
             ((moment.elapsed().0 + 60) / 86_400, (moment.elapsed().0 + 60) % 86_400);

@@ -28,7 +28,7 @@ mod value;
 pub use ad::Ad;
 pub use budget::Budget;
 pub use expr::{Expr, Reference, Scope};
-pub use matching::{MatchTable, Refusal, Side, matches, refusals};
+pub use matching::{FailedClause, MatchTable, Side, matches, refusals};
 pub use read::{AdReader, Ads, Problem, ReadError, read_ads};
 pub use syntax::{MAX_EXPRESSION_BYTES, MAX_NESTING, ParseError, quote};
 pub use value::Value;

@@ -13,8 +13,8 @@ use crate::command::Commands;
 use crate::driver::Driver;
 use crate::ec2::Ec2;
 use crate::gce::Gce;
-use crate::lane::Lane;
-use crate::pace::{Paces, Withdrawals};
+use crate::provider_queue::ProviderQueue;
+use crate::rate_limiter::{Paces, Withdrawals};
 
 /// A listing that takes longer serves the next cycle.
 const USUAL_PATIENCE: Duration = Duration::from_secs(2);
@@ -23,7 +23,7 @@ const WITHDRAWAL_PATIENCE: Duration = Duration::from_millis(500);
 const MAX_COMMAND_OUTPUT_BYTES: usize = 64 << 20;
 
 pub struct Clouds {
-    lanes: BTreeMap<Name, Arc<Lane>>,
+    provider_queues: BTreeMap<Name, Arc<ProviderQueue>>,
     patience: Duration,
     listing_began: Instant,
 }
@@ -36,9 +36,9 @@ impl Clouds {
         stop: Arc<AtomicBool>,
     ) -> Result<Self, String> {
         let (shared, enrolment) = (Arc::new(policy.clone()), Arc::new(enrolment));
-        let lanes = policy.providers.iter().map(|(name, provider)| {
+        let provider_queues = policy.providers.iter().map(|(name, provider)| {
             let withdrawals = Withdrawals::default();
-            let lane = Lane {
+            let provider_queue = ProviderQueue {
                 provider: name.clone(),
                 driver: driver(provider, &stop, withdrawals.clone())
                     .map_err(|cause| format!("cloud.providers.{name}: {cause}"))?,
@@ -49,10 +49,10 @@ impl Clouds {
                 state: Default::default(),
                 changed: Default::default(),
             };
-            Ok((name.clone(), Arc::new(lane)))
+            Ok((name.clone(), Arc::new(provider_queue)))
         });
         Ok(Self {
-            lanes: lanes.collect::<Result<_, String>>()?,
+            provider_queues: provider_queues.collect::<Result<_, String>>()?,
             patience: USUAL_PATIENCE,
             listing_began: Instant::now(),
         })
@@ -60,7 +60,10 @@ impl Clouds {
 
     /// For a command that has only one cycle, and so must wait for its listings.
     pub fn patient(mut self) -> Self {
-        let providers = self.lanes.values().flat_map(|lane| lane.policy.providers.values());
+        let providers = self
+            .provider_queues
+            .values()
+            .flat_map(|provider_queue| provider_queue.policy.providers.values());
         self.patience = providers.map(|it| it.timeout.to_std() * 2).max().unwrap_or_default();
         self
     }
@@ -69,38 +72,49 @@ impl Clouds {
 impl Cloud for Clouds {
     fn begin_listing(&mut self, owner: &str, now: Timestamp) {
         self.listing_began = Instant::now();
-        self.lanes.values().for_each(|lane| lane.begin_listing(owner, now));
+        self.provider_queues
+            .values()
+            .for_each(|provider_queue| provider_queue.begin_listing(owner, now));
     }
 
     fn listings(&mut self) -> Vec<(Name, Result<Listing, CloudError>)> {
         let deadline = self.listing_began + self.patience;
-        let lanes = self.lanes.iter();
-        lanes
-            .filter_map(|(name, lane)| Some((name.clone(), lane.take_listing(deadline)?)))
+        let provider_queues = self.provider_queues.iter();
+        provider_queues
+            .filter_map(|(name, provider_queue)| {
+                Some((name.clone(), provider_queue.take_listing(deadline)?))
+            })
             .collect()
     }
 
     fn begin(&mut self, owner: &str, action: &Action) {
-        if let Some(lane) = action.provider().and_then(|provider| self.lanes.get(provider)) {
-            lane.begin(owner, action);
+        if let Some(provider_queue) =
+            action.provider().and_then(|provider| self.provider_queues.get(provider))
+        {
+            provider_queue.begin(owner, action);
         }
     }
 
     fn withdraw_orders(&mut self) {
-        self.lanes.values().for_each(|lane| lane.withdraw_orders());
+        self.provider_queues.values().for_each(|provider_queue| provider_queue.withdraw_orders());
         let deadline = Instant::now() + WITHDRAWAL_PATIENCE;
-        self.lanes.values().for_each(|lane| lane.wait_for_rents(deadline));
+        self.provider_queues
+            .values()
+            .for_each(|provider_queue| provider_queue.wait_for_rents(deadline));
     }
 
     fn failures(&mut self) -> Vec<(Action, CloudError)> {
-        self.lanes.values().flat_map(|lane| lane.take_failures()).collect()
+        self.provider_queues
+            .values()
+            .flat_map(|provider_queue| provider_queue.take_failures())
+            .collect()
     }
 }
 
 impl Drop for Clouds {
     /// After a reload, nothing could withdraw what the old config's queues still held.
     fn drop(&mut self) {
-        self.lanes.values().for_each(|lane| lane.close());
+        self.provider_queues.values().for_each(|provider_queue| provider_queue.close());
     }
 }
 

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::driver::{Driver, Request, invalid, unknown};
-use crate::pace::{Pace, Paces};
+use crate::rate_limiter::{Paces, RateLimiter};
 use crate::secret::to_command;
 
 pub struct Commands {
@@ -123,13 +123,13 @@ impl Commands {
         &self,
         key: &str,
         command: &Option<SiteCommand>,
-        pace: &Pace,
+        rate_limiter: &RateLimiter,
         variables: impl IntoIterator<Item = (&'static str, String)>,
     ) -> Result<Vec<u8>, CloudError> {
         let mut command =
             to_command(command.as_ref().ok_or_else(|| invalid(format!("{key} is not set")))?);
         command.envs(variables.into_iter().map(|(name, value)| (format!("POLDER_{name}"), value)));
-        pace.call(|| {
+        rate_limiter.call(|| {
             let output =
                 self.runner.run_guarded(&mut command).map_err(|error| unknown(error.message))?;
             let kind = match output.status.code() {

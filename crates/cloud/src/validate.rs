@@ -8,14 +8,14 @@ use polder_model::{
 use crate::gce::{self, is_resource_name};
 use crate::{ec2, http};
 
-type Outcome = Result<(), Mistake>;
+type Validation = Result<(), Mistake>;
 
 /// What is left of a name's 63 characters beside two dashes and ten digits.
 const MAX_PREFIX_AND_TEMPLATE: usize = 51;
 const MAX_HOOK_BYTES: usize = 64 << 10;
 const NAME_RULE: &str = "must be small letters, digits and dashes, and begin with a letter";
 
-pub fn validate(cloud: &CloudPolicy) -> Outcome {
+pub fn validate(cloud: &CloudPolicy) -> Validation {
     let within = |time: Seconds, least: Seconds, most: Seconds, place: &str| {
         Mistake::unless(
             (least..=most).contains(&time),
@@ -71,7 +71,7 @@ pub fn validate(cloud: &CloudPolicy) -> Outcome {
 }
 
 /// `[cloud.join]`, which only HTCondor's workers need.
-pub fn validate_join(cloud: &CloudPolicy) -> Outcome {
+pub fn validate_join(cloud: &CloudPolicy) -> Validation {
     join(cloud).map_err(under("join"))
 }
 
@@ -95,7 +95,7 @@ pub fn commands(provider: &Provider) -> impl Iterator<Item = (&'static str, &Sit
     commands.into_iter().filter_map(|(key, command)| Some((key, command?)))
 }
 
-fn provider(provider: &Provider) -> Outcome {
+fn provider(provider: &Provider) -> Validation {
     let Some(driver) = provider.driver else {
         return Mistake::unless(
             false,
@@ -190,7 +190,7 @@ fn provider(provider: &Provider) -> Outcome {
     )
 }
 
-fn template(cloud: &CloudPolicy, template: &WorkerTemplate) -> Outcome {
+fn template(cloud: &CloudPolicy, template: &WorkerTemplate) -> Validation {
     Mistake::unless(
         is_resource_name(&template.name),
         "name",
@@ -284,7 +284,7 @@ fn template(cloud: &CloudPolicy, template: &WorkerTemplate) -> Outcome {
     life(template)
 }
 
-fn life(template: &WorkerTemplate) -> Outcome {
+fn life(template: &WorkerTemplate) -> Validation {
     let longest = WorkerTemplate::LONGEST_LIFETIME;
     Mistake::unless((0.01..=100.0).contains(&template.speed), "speed", "must be from 0.01 to 100")?;
     Mistake::unless(
@@ -319,7 +319,12 @@ fn life(template: &WorkerTemplate) -> Outcome {
     Ok(())
 }
 
-fn shape(cloud: &CloudPolicy, template: &WorkerTemplate, shape: &Shape, driver: Driver) -> Outcome {
+fn shape(
+    cloud: &CloudPolicy,
+    template: &WorkerTemplate,
+    shape: &Shape,
+    driver: Driver,
+) -> Validation {
     Mistake::unless((1..=4096).contains(&shape.cores), "cores", "must be from 1 to 4096")?;
     Mistake::unless(
         (Megabytes(128)..=Megabytes(1 << 25)).contains(&shape.memory),
@@ -371,7 +376,7 @@ fn shape(cloud: &CloudPolicy, template: &WorkerTemplate, shape: &Shape, driver: 
     Mistake::unless(shape.spares == 0 || cloud.assumed_run_time.0 as f64 <= room, "spares", message)
 }
 
-fn join(cloud: &CloudPolicy) -> Outcome {
+fn join(cloud: &CloudPolicy) -> Validation {
     let (join, mut workers) = (&cloud.join, cloud.templates.iter().filter(|it| !it.required));
     let message =
         "workers need [cloud.join] with collector = \"HOST\"; `polder setup cloud` says more";

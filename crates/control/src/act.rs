@@ -8,7 +8,7 @@ use polder_process::{CallErrorKind, CallResult, Clock, failed};
 
 use crate::{Batch, Cloud, Power};
 
-pub(crate) struct Hands<'a, B> {
+pub(crate) struct Executor<'a, B> {
     pub batch: &'a mut B,
     pub power: Option<&'a mut (dyn Power + 'static)>,
     pub cloud: Option<&'a mut (dyn Cloud + 'static)>,
@@ -22,7 +22,7 @@ const LOOKS_AT_ONCE: usize = 16;
 /// A person may sit down at any moment, so an older look is taken again.
 const LOOK_LASTS: Seconds = Seconds(2);
 
-impl<B: Batch> Hands<'_, B> {
+impl<B: Batch> Executor<'_, B> {
     /// Gives an outcome for each decision. For an order to a driver, that is whether it was begun.
     pub fn act(&mut self, decisions: &[Decision], clock: &impl Clock) -> Vec<CallResult> {
         let actions: Vec<&Action> = decisions.iter().map(|decision| &decision.action).collect();
@@ -41,9 +41,11 @@ impl<B: Batch> Hands<'_, B> {
 
         // The second looks come last, so that no other call makes them out of date.
         let errors = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
-        let errors = errors.filter(|(action, _)| !matches!(action, Action::Clear { .. }));
+        let errors = errors.filter(|(action, _)| !matches!(action, Action::UnlistRental { .. }));
         let still_open: BTreeSet<_> = errors.map(|(action, _)| action.node()).collect();
-        for position in select(&|action| matches!(action, Action::Stop(_) | Action::Delete(_))) {
+        for position in
+            select(&|action| matches!(action, Action::StopInstance(_) | Action::DeleteInstance(_)))
+        {
             outcomes[position] = match still_open.contains(actions[position].node()) {
                 true => Err(failed(NOT_CLOSED)),
                 false => self.begin(actions[position], clock),

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
 
 use polder_model::{
-    Action, Fate, Lever, MachineState, Name, NotRented, Reason, StaysAsleep, StaysAwake, count,
-    printable,
+    Action, Lever, MachineState, Name, NotRented, PendingReason, Reason, StaysAsleep, StaysAwake,
+    count, printable,
 };
 use polder_plan::MachineStatus;
 use tracing::{Level, debug, error, info, warn};
@@ -16,17 +16,17 @@ use crate::Report;
 const MAX_NOTICES: usize = 1000;
 
 #[derive(Default)]
-pub(crate) struct Announcer {
+pub(crate) struct EventLog {
     notices: BTreeSet<String>,
     gaps: BTreeSet<String>,
     faults: BTreeSet<String>,
-    obstacles: Vec<Discriminant<Fate>>,
+    obstacles: Vec<Discriminant<PendingReason>>,
     troubled: BTreeSet<Name>,
     paused_templates: BTreeSet<Name>,
     supposed_orders: Supposed,
 }
 
-impl Announcer {
+impl EventLog {
     pub fn announce(&mut self, report: &Report) {
         if !tracing::enabled!(Level::ERROR) {
             return;
@@ -107,7 +107,9 @@ impl Announcer {
             let can_be_mended =
                 matches!(
                     waiting.fate,
-                    Fate::NoMatch | Fate::CannotHold { .. } | Fate::Unused { .. }
+                    PendingReason::NoMatch
+                        | PendingReason::CannotHold { .. }
+                        | PendingReason::Unused { .. }
                 ) && matches!(waiting.not_rented, None | Some(NotRented::NoTemplateMatches));
             if can_be_mended && !obstacles.contains(&kind) {
                 obstacles.push(kind);

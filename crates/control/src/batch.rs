@@ -20,7 +20,7 @@ pub trait Batch {
     /// itself, and fails unless that is closed by `owner`, empty and unattended. Where the batch
     /// system does the sleeping, it then starts that too. It is never given a `Wake`.
     ///
-    /// `Shut` is the second look at a rented machine. It succeeds only if the machine itself
+    /// `CloseRental` is the second look at a rented machine. It succeeds only if the machine itself
     /// closes while empty or, where the pool does not list it, if no queue has a job on it. The
     /// actions that are for a cloud never come here.
     fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>>;

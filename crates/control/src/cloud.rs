@@ -11,7 +11,7 @@ pub trait Cloud {
     /// an error. This may wait a moment for those under way.
     fn listings(&mut self) -> Vec<(Name, Result<Listing, CloudError>)>;
 
-    /// Begins a `Rent`, `Stop` or `Delete`, and returns at once. Any order may be repeated: a
+    /// Begins a `Rent`, `StopInstance` or `DeleteInstance`, and returns at once. Any order may be repeated: a
     /// repeated `Rent` makes no second instance, and to delete what is gone succeeds.
     ///
     /// A `Rent` is sent by its order's `send_by` or never. Success shows only in later listings.

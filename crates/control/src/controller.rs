@@ -1,8 +1,8 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
 use polder_model::{
-    Action, Barrier, CloudPolicy, Decision, HoldPolicy, Node, Policy, PowerPolicy, Reason, Seconds,
-    Snapshot, Timestamp, count,
+    Action, CannotHold, CloudPolicy, Decision, HoldPolicy, Node, Policy, PowerPolicy, Reason,
+    Seconds, Snapshot, Timestamp, count,
 };
 use polder_plan::{
     Forecasts, Plan, Violation, check, plan, plan_without_pool, release_all, review_rentals,
@@ -11,8 +11,8 @@ use polder_process::{CallError, CallErrorKind, Clock, ClockState};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
-use crate::act::Hands;
-use crate::announce::{Announcer, Supposed};
+use crate::act::Executor;
+use crate::announce::{EventLog, Supposed};
 use crate::freshness::{mark_clock, mark_doubts};
 use crate::{Batch, Cloud, Cycle, Intent, Journal, JournalError, Power, Remembered, Report, State};
 
@@ -83,7 +83,7 @@ pub struct Controller<B, J> {
     /// The nodes that showed a hold in the last observation, if there has been one.
     seen_held: Option<Vec<Node>>,
     report: Report,
-    announcer: Announcer,
+    event_log: EventLog,
     cycles_seen: u64,
 }
 
@@ -116,7 +116,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             unsaved_inventory: Vec::new(),
             seen_held: None,
             report: Report { interval_s: interval, acting: mode == Mode::Act, ..Report::default() },
-            announcer: Announcer::default(),
+            event_log: EventLog::default(),
             cycles_seen: 0,
         })
     }
@@ -156,7 +156,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         if let Err(error) = self.save() {
             self.report.faults.push(CycleError::from(error).to_string());
         }
-        self.announcer.announce(&self.report);
+        self.event_log.announce(&self.report);
         outcome
     }
 
@@ -337,14 +337,14 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         intent: Option<Intent>,
         clock: &impl Clock,
     ) -> Vec<String> {
-        let mut hands = Hands {
+        let mut executor = Executor {
             batch: &mut self.batch,
             power: self.power.as_deref_mut(),
             cloud: self.cloud.as_deref_mut(),
             policy: &self.policy,
             memory: &mut self.state.memory,
         };
-        let outcomes = hands.act(decisions, clock);
+        let outcomes = executor.act(decisions, clock);
         let failure = |(decision, outcome): (&Decision, &Result<(), CallError>)| {
             Some(format!("could not {}: {}", decision.action, outcome.as_ref().err()?))
         };
@@ -495,8 +495,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
 
 /// Lets a site see what polder would do before it has changed any worker.
 fn suppose_set_up(snapshot: &mut Snapshot) {
-    let lacks_rule = |barrier: &Option<Barrier>| {
-        matches!(barrier, Some(Barrier::NotSetUp | Barrier::UnknownRule { .. }))
+    let lacks_rule = |barrier: &Option<CannotHold>| {
+        matches!(barrier, Some(CannotHold::NotSetUp | CannotHold::UnknownRule { .. }))
     };
     let barriers = || snapshot.nodes.iter().map(|node| &node.barrier);
     if barriers().any(Option::is_none) || !barriers().any(lacks_rule) {

@@ -1,6 +1,6 @@
 //! Distrusts answers that succeeded but cannot be the whole, present truth.
 
-use polder_model::{Gap, Policy, RELISTING_TIME, Seconds, Snapshot, Timestamp};
+use polder_model::{ObservationFailure, Policy, RELISTING_TIME, Seconds, Snapshot, Timestamp};
 use polder_process::ClockState;
 use serde::{Deserialize, Serialize};
 
@@ -29,13 +29,13 @@ pub(crate) fn mark_doubts(
     let size = &mut state.farm_size;
     match *size {
         Some(last) if nodes * 2 < last.nodes && now - last.at < RELISTING_TIME => {
-            snapshot.gaps.push(Gap::FarmShrank { nodes, expected: last.nodes });
+            snapshot.gaps.push(ObservationFailure::FarmShrank { nodes, expected: last.nodes });
         }
         _ => *size = Some(FarmSize { nodes, at: now }),
     }
     let took_s = now - snapshot.taken_at;
     if took_s * 2 > policy.lease() {
-        snapshot.gaps.push(Gap::TooSlow { took_s });
+        snapshot.gaps.push(ObservationFailure::TooSlow { took_s });
     }
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn mark_clock(snapshot: &mut Snapshot, time: ClockState) {
             "it has jumped ahead by {}, and polder keeps its own time until that has lasted",
             Seconds::about(jump.0 as f64)
         );
-        snapshot.gaps.push(Gap::NoAnswer { source: "the clock".into(), error });
+        snapshot.gaps.push(ObservationFailure::NoAnswer { source: "the clock".into(), error });
     } else if time.offset_s.unsigned_abs() >= NOTABLE_OFFSET_S {
         let minutes = (time.offset_s.saturating_abs() as f64 / 60.0).round() as i64;
         let way = if time.offset_s > 0 { "behind" } else { "ahead of" };

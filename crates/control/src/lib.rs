@@ -21,6 +21,6 @@ pub use cloud::{Cloud, Enrolment, WorkerCommands};
 pub use controller::{Controller, CycleError, Mode, Released, Settings};
 pub use cycle::Cycle;
 pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
-pub use metrics::{Cores, NodeCores, Recorder, Stretch, WIDTHS, WidthSums, width_of};
+pub use metrics::{Cores, MetricsBucket, NodeCores, Recorder, WIDTHS, WidthSums, width_of};
 pub use power::Power;
 pub use report::{FarmSummary, Report, Waiting};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use polder_model::{
-    Action, Decision, Fate, Gap, JobClass, MachineState, Name, NotDemand, NotRented, Policy,
-    Reason, Resources, Seconds, StaysAsleep, StaysAwake, Timestamp,
+    Action, Decision, JobClass, MachineState, Name, NotDemand, NotRented, ObservationFailure,
+    PendingReason, Policy, Reason, Resources, Seconds, StaysAsleep, StaysAwake, Timestamp,
 };
 use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Memory};
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,7 @@ pub struct Report {
     pub acting: bool,
     pub paused: bool,
     pub stale: bool,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<ObservationFailure>,
     /// What stopped this cycle's actions, or made some fail.
     pub faults: Vec<String>,
     pub notices: Vec<String>,
@@ -67,7 +67,7 @@ pub struct Waiting {
     pub class: JobClass,
     pub request: Resources,
     pub count: u64,
-    pub fate: Fate,
+    pub fate: PendingReason,
     /// Why no machine is rented for them, where there is a cloud and they have no room.
     #[serde(default)]
     pub not_rented: Option<NotRented>,
@@ -80,12 +80,12 @@ impl Waiting {
         for row in group {
             let names_node = matches!(
                 row.fate,
-                Fate::Gathering { .. }
-                    | Fate::BlockReady { .. }
-                    | Fate::Booting { .. }
-                    | Fate::Renting { .. }
+                PendingReason::Gathering { .. }
+                    | PendingReason::BlockReady { .. }
+                    | PendingReason::Booting { .. }
+                    | PendingReason::Renting { .. }
             );
-            let is_alike = |fate: &Fate| {
+            let is_alike = |fate: &PendingReason| {
                 *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
             };
             match kinds.iter_mut().find(|(_, first, _)| is_alike(&first.fate)) {
@@ -108,7 +108,9 @@ impl Waiting {
 impl Report {
     /// The rows of each group of jobs. Those that need a lever come first, the widest before others.
     pub fn waiting_groups(&self) -> Vec<&[Waiting]> {
-        let is_ordinary = |row: &Waiting| matches!(row.fate, Fate::OrdinaryTurn | Fate::FreeRoom);
+        let is_ordinary = |row: &Waiting| {
+            matches!(row.fate, PendingReason::OrdinaryTurn | PendingReason::FreeRoom)
+        };
         let same_group = |a: &Waiting, b: &Waiting| {
             (&a.job_ids, &a.class, a.request) == (&b.job_ids, &b.class, b.request)
         };
@@ -124,7 +126,7 @@ impl Report {
             && !self
                 .gaps
                 .iter()
-                .any(|gap| matches!(gap, Gap::NoAnswer { source, .. } if &**source == POOL))
+                .any(|gap| matches!(gap, ObservationFailure::NoAnswer { source, .. } if &**source == POOL))
     }
 
     /// Whether the jobs that are counted are all that there are. If not, there are at least so many.
@@ -206,10 +208,10 @@ impl Report {
     /// Notes that the pool did not answer at all. Its figures stay as they were last seen.
     pub fn miss_pool(&mut self, error: impl ToString) {
         let error = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-        self.set_gaps(vec![Gap::NoAnswer { source: POOL.into(), error }]);
+        self.set_gaps(vec![ObservationFailure::NoAnswer { source: POOL.into(), error }]);
     }
 
-    fn set_gaps(&mut self, gaps: Vec<Gap>) {
+    fn set_gaps(&mut self, gaps: Vec<ObservationFailure>) {
         self.stale = !gaps.is_empty();
         self.gaps = gaps;
         if !self.stale {

@@ -8,8 +8,8 @@ use polder_control::{
     Report, Saved, Settings, State,
 };
 use polder_model::{
-    Action, Barrier, Decision, Demand, FinishedJob, Gap, HoldPolicy, Node, Resources, RunningJob,
-    Seconds, Snapshot, Timestamp,
+    Action, CannotHold, Decision, Demand, FinishedJob, HoldPolicy, Node, ObservationFailure,
+    Resources, RunningJob, Seconds, Snapshot, Timestamp,
 };
 use polder_plan::Forecasts;
 use polder_process::{CallError, CallErrorKind};
@@ -20,7 +20,7 @@ struct Script {
     calls: Vec<&'static str>,
     failing: Option<&'static str>,
     nodes: usize,
-    barrier: Option<Barrier>,
+    barrier: Option<CannotHold>,
 }
 
 #[derive(Clone)]
@@ -211,7 +211,7 @@ fn a_failed_look_or_a_vanished_farm_is_stale_not_empty() {
     let (_, journal) = controller.into_parts();
     let mut restarted = journal.start(Mode::Act);
     restarted.cycle(&(NOW + Seconds(60))).unwrap();
-    assert_eq!(restarted.report().gaps, [Gap::FarmShrank { nodes: 1, expected: 4 }]);
+    assert_eq!(restarted.report().gaps, [ObservationFailure::FarmShrank { nodes: 1, expected: 4 }]);
     restarted.cycle(&(NOW + Seconds::hours(2))).unwrap();
     assert!(!restarted.report().stale, "a farm that stays small is believed");
 }
@@ -235,7 +235,7 @@ fn release_works_when_the_pool_cannot_be_seen_and_the_pause_survives_a_restart()
 fn workers_are_supposed_to_be_set_up_only_when_observing() {
     for (mode, holds) in [(Mode::Observe, 1), (Mode::Preview, 0), (Mode::Act, 0)] {
         let fake = Fake::new();
-        fake.0.borrow_mut().barrier = Some(Barrier::NotSetUp);
+        fake.0.borrow_mut().barrier = Some(CannotHold::NotSetUp);
         let mut controller = fake.start(mode);
         assert_eq!(controller.cycle(&NOW).unwrap().plan.holds.len(), holds);
         assert_eq!(controller.report().notices.len(), holds);

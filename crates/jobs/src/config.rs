@@ -170,7 +170,7 @@ impl Default for ScratchConfig {
     }
 }
 
-/// Exact to the byte, where [`Megabytes`] would round 50GB up.
+/// Exact to the byte, where [`Megabytes`] would attempt 50GB up.
 struct Bytes(u64);
 
 impl<'de> Deserialize<'de> for Bytes {

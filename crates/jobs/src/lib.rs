@@ -1,13 +1,12 @@
 //! Sectioned jobs and scratch space.
 //!
-//! A [`Desk`] keeps jobs in a folder and runs them on a queue. Commands reach it through a
-//! [`Door`], either in their own process or by way of the portal.
+//! A [`JobService`] keeps jobs in a folder and runs them on a queue. Commands reach it through a
+//! [`JobApi`], either in their own process or by way of the portal.
 
+mod api;
 pub mod archive;
 pub mod backend;
 mod config;
-mod desk;
-mod door;
 mod error;
 pub mod files;
 mod mail;
@@ -18,21 +17,22 @@ mod peek;
 mod record;
 mod report;
 mod scratch;
+mod service;
 mod spec;
 mod split;
 mod url;
 
+pub use api::{Accepted, Changed, Download, JobApi, ScratchApi, Source, Terms};
 pub use config::{JobsConfig, MailConfig, ScratchConfig, size_in_words};
-pub use desk::{Desk, QueueState, Role, Setup, Visit, Watch};
-pub use door::{Accepted, Changed, Door, Download, ScratchDoor, Source, Terms};
 pub use error::{Error, ErrorKind, OnFile, Result};
+pub use service::{JobService, LocalClient, QueueState, Role, Setup, Watch};
 
 pub use mail::check_mail;
 pub use names::{check_user, job_name};
 pub use numbers::Numbers;
 pub use package::{Contents, check_package};
 pub use peek::{Ender, Peek, Stream};
-pub use record::{Cause, Way};
+pub use record::{BackendKind, Cause};
 pub use report::{
     Counts, FailureGroup, Fault, JobList, JobReport, JobState, MailState, OutputFile,
     SectionReport, SectionState,

@@ -1,6 +1,6 @@
-//! The farm's history, in ever coarser stretches as it gets older.
+//! The farm's history, in ever coarser buckets as it gets older.
 
-use polder_control::{JournalError, Stretch, WIDTHS};
+use polder_control::{JournalError, MetricsBucket, WIDTHS};
 use polder_model::{Seconds, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::fault::Fault;
 use crate::{JournalReader, SqliteJournal};
 
-/// Each length of stretch, and how much time in such stretches is kept. Only the time in which the
+/// Each length of bucket, and how much time in such buckets is kept. Only the time in which the
 /// loop ran counts, so that a clock that jumps ahead deletes nothing.
 const TIERS: [(Seconds, Seconds); 4] = [
     (Seconds::minutes(1), Seconds::days(2)),
@@ -28,10 +28,11 @@ pub struct History {
     pub from: Timestamp,
     pub until: Timestamp,
     pub step_s: Seconds,
-    /// What the positions in each stretch's `widths` stand for.
+    /// What the positions in each bucket's `widths` stand for.
     pub widths: [&'static str; WIDTHS.len()],
     /// Oldest first. There are none for times when the loop did not run.
-    pub stretches: Vec<Stretch>,
+    #[serde(rename = "stretches")]
+    pub buckets: Vec<MetricsBucket>,
 }
 
 fn start_of(moment: Timestamp, length: Seconds) -> Timestamp {
@@ -39,7 +40,7 @@ fn start_of(moment: Timestamp, length: Seconds) -> Timestamp {
 }
 
 impl SqliteJournal {
-    pub fn record(&mut self, news: &Stretch) -> Result<(), JournalError> {
+    pub fn record(&mut self, news: &MetricsBucket) -> Result<(), JournalError> {
         self.database.transact(|connection| {
             for (length, kept) in TIERS {
                 let start = start_of(news.start, length);
@@ -48,9 +49,10 @@ impl SqliteJournal {
                 let json: Option<String> =
                     find.query_row([length.0, start.0], |row| row.get(0)).optional()?;
                 let is_new = json.is_none();
-                let mut sum = json.map_or(Ok(Stretch { start, ..Stretch::default() }), |it| {
-                    serde_json::from_str(&it)
-                })?;
+                let mut sum = json
+                    .map_or(Ok(MetricsBucket { start, ..MetricsBucket::default() }), |it| {
+                        serde_json::from_str(&it)
+                    })?;
                 sum.add(news);
                 let mut put =
                     connection.prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?)")?;
@@ -64,17 +66,17 @@ impl SqliteJournal {
     }
 
     /// Every stretch of a day, oldest first.
-    pub fn days(&self) -> Result<Vec<Stretch>, JournalError> {
+    pub fn days(&self) -> Result<Vec<MetricsBucket>, JournalError> {
         let all_time = [Timestamp(i64::MIN), Timestamp(i64::MAX)];
-        self.database.transact(|connection| stretches(connection, Seconds::days(1), all_time))
+        self.database.transact(|connection| buckets(connection, Seconds::days(1), all_time))
     }
 }
 
-fn stretches(
+fn buckets(
     connection: &Connection,
     length: Seconds,
     [from, until]: [Timestamp; 2],
-) -> Result<Vec<Stretch>, Fault> {
+) -> Result<Vec<MetricsBucket>, Fault> {
     let mut query = connection.prepare(
         "SELECT json FROM history WHERE length_s = ? AND start BETWEEN ? AND ? ORDER BY start",
     )?;
@@ -107,7 +109,7 @@ fn thin(
 }
 
 impl History {
-    /// From the shortest stretch to the longest that any is kept.
+    /// From the shortest bucket to the longest that any is kept.
     pub fn parse_span(text: &str) -> Result<Seconds, String> {
         let [(least, _), .., (_, most)] = TIERS;
         let span = text.parse().ok().filter(|span| (least..=most).contains(span));
@@ -116,12 +118,12 @@ impl History {
 }
 
 impl JournalReader {
-    /// The time before `until`, in the finest stretches of which it has not too many.
+    /// The time before `until`, in the finest buckets of which it has not too many.
     pub fn history(&self, span: Seconds, until: Timestamp) -> Result<History, JournalError> {
         let mut lengths = TIERS.into_iter().map(|(length, _)| length);
         let step_s = lengths.find(|it| span.0 / it.0 <= MAX_STRETCHES).unwrap_or(Seconds::days(1));
         let from = start_of(until - span, step_s);
-        let stretches = self.0.transact(|it| stretches(it, step_s, [from, until]))?;
-        Ok(History { from, until, step_s, widths: WIDTHS.map(|(_, name)| name), stretches })
+        let buckets = self.0.transact(|it| buckets(it, step_s, [from, until]))?;
+        Ok(History { from, until, step_s, widths: WIDTHS.map(|(_, name)| name), buckets })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use polder_control::{Journal, Remembered, State, Stretch};
+use polder_control::{Journal, MetricsBucket, Remembered, State};
 use polder_journal::{JournalReader, Lock, LockError, SqliteJournal};
 use polder_model::{Action, Decision, PowerOrder, Reason, Seconds, Timestamp};
 use polder_process::{CallError, CallErrorKind};
@@ -90,14 +90,14 @@ fn the_audit_log_keeps_thirty_days_on_which_the_loop_ran_however_the_clock_jumps
     let mut run_on = |day, node: Option<&str>| {
         let (start, actions) = (NOW + Seconds::days(day), Vec::from_iter(node.map(release)));
         journal.note_dry_run(start, &actions, &State::default()).unwrap();
-        journal.record(&Stretch { start, seen_s: 60, ..Stretch::default() }).unwrap();
+        journal.record(&MetricsBucket { start, seen_s: 60, ..MetricsBucket::default() }).unwrap();
     };
     run_on(0, Some("old"));
     run_on(1, Some("recent"));
     run_on(401, None);
     assert_eq!(outcomes(folder.path()), ["old dry_run", "recent dry_run"]);
     let reader = JournalReader::open(folder.path()).unwrap().unwrap();
-    assert_eq!(reader.history(Seconds::hours(1), NOW).unwrap().stretches.len(), 1);
+    assert_eq!(reader.history(Seconds::hours(1), NOW).unwrap().buckets.len(), 1);
     (2..=32).for_each(|day| run_on(day, None));
     assert_eq!(outcomes(folder.path()), ["recent dry_run"]);
 }
@@ -121,13 +121,18 @@ fn history_gets_coarser_with_age_and_keeps_its_sums() {
     let (hours, at) = (24 * 100, |hour: i64| Timestamp(hour * 3600));
     for hour in 0..hours {
         journal
-            .record(&Stretch { start: at(hour), seen_s: 60, kwh_saved: 0.5, ..Stretch::default() })
+            .record(&MetricsBucket {
+                start: at(hour),
+                seen_s: 60,
+                kwh_saved: 0.5,
+                ..MetricsBucket::default()
+            })
             .unwrap();
     }
     let reader = JournalReader::open(folder.path()).unwrap().unwrap();
     let read = |span, hour| {
         let history = reader.history(span, at(hour)).unwrap();
-        (history.step_s, history.stretches.len(), Stretch::sum(&history.stretches).kwh_saved)
+        (history.step_s, history.buckets.len(), MetricsBucket::sum(&history.buckets).kwh_saved)
     };
     assert_eq!(read(Seconds::hours(6), hours), (Seconds(60), 6, 3.0));
     assert_eq!(read(Seconds::days(30), hours), (Seconds::hours(1), 720, 360.0));

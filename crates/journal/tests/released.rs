@@ -65,5 +65,5 @@ fn a_version_1_journal_opens_whole() {
     assert_keeps(&json!(reader.recent_actions(None, 99).unwrap()), &stored(actions), "actions");
     let history = reader.history(Seconds::hours(1), report.at).unwrap();
     let minutes = "SELECT json_group_array(json(json)) FROM history WHERE length_s = 60";
-    assert_keeps(&json!(history.stretches), &stored(minutes), "history");
+    assert_keeps(&json!(history.buckets), &stored(minutes), "history");
 }

@@ -25,10 +25,11 @@ pub enum Action {
         job_ids: Vec<Name>,
     },
     /// Stops a machine taking jobs. It fails, and changes nothing, unless the machine is empty.
-    Close {
+    #[serde(rename = "close")]
+    CloseMachine {
         machine: Name,
     },
-    /// Ends our own `Close`, and nobody else's drain.
+    /// Ends our own `CloseMachine`, and nobody else's drain.
     Reopen {
         machine: Name,
     },
@@ -40,18 +41,23 @@ pub enum Action {
     Rent(Box<RentOrder>),
     /// Makes sure that a rented machine has no job and takes none. It fails, and changes nothing,
     /// if it has one.
-    Shut {
+    #[serde(rename = "shut")]
+    CloseRental {
         machine: Name,
     },
     /// Stops a rented machine taking jobs. It ends itself after its last.
-    Retire {
+    #[serde(rename = "retire")]
+    RetireRental {
         machine: Name,
     },
-    /// These two are not begun after a `Shut` that failed.
-    Stop(InstanceRef),
-    Delete(InstanceRef),
+    /// These two are not begun after a `CloseRental` that failed.
+    #[serde(rename = "stop")]
+    StopInstance(InstanceRef),
+    #[serde(rename = "delete")]
+    DeleteInstance(InstanceRef),
     /// Takes a rented machine that is gone off the pool's list.
-    Clear {
+    #[serde(rename = "clear")]
+    UnlistRental {
         machine: Name,
     },
     /// Replaces the list of the addresses that may join the pool.
@@ -90,17 +96,17 @@ impl Action {
             Action::Hold { .. } => "hold",
             Action::Release { .. } => "release",
             Action::Vacate { .. } => "vacate",
-            Action::Close { .. } => "close",
+            Action::CloseMachine { .. } => "close",
             Action::Reopen { .. } => "reopen",
             Action::Sleep { .. } => "sleep",
             Action::Wake { .. } => "wake",
             Action::Switch { .. } => "switch",
             Action::Rent { .. } => "rent",
-            Action::Shut { .. } => "shut",
-            Action::Retire { .. } => "retire",
-            Action::Stop { .. } => "stop",
-            Action::Delete { .. } => "delete",
-            Action::Clear { .. } => "clear",
+            Action::CloseRental { .. } => "shut",
+            Action::RetireRental { .. } => "retire",
+            Action::StopInstance { .. } => "stop",
+            Action::DeleteInstance { .. } => "delete",
+            Action::UnlistRental { .. } => "clear",
             Action::Allow { .. } => "allow",
         }
     }
@@ -111,13 +117,13 @@ impl Action {
             Action::Hold { node, .. } | Action::Release { node } | Action::Vacate { node, .. } => {
                 node
             }
-            Action::Close { machine }
+            Action::CloseMachine { machine }
             | Action::Reopen { machine }
-            | Action::Shut { machine }
-            | Action::Retire { machine }
-            | Action::Clear { machine } => machine,
+            | Action::CloseRental { machine }
+            | Action::RetireRental { machine }
+            | Action::UnlistRental { machine } => machine,
             Action::Rent(order) => &order.machine,
-            Action::Stop(instance) | Action::Delete(instance) => &instance.machine,
+            Action::StopInstance(instance) | Action::DeleteInstance(instance) => &instance.machine,
             Action::Allow { setting, .. } => setting,
             Action::Sleep(order) | Action::Wake(order) | Action::Switch(order) => &order.machine,
         }
@@ -126,11 +132,11 @@ impl Action {
     pub fn lever(&self) -> Lever {
         match self {
             Action::Hold { .. } | Action::Release { .. } | Action::Vacate { .. } => Lever::Holds,
-            Action::Close { .. } | Action::Reopen { .. } => Lever::Power,
+            Action::CloseMachine { .. } | Action::Reopen { .. } => Lever::Power,
             Action::Sleep(_) | Action::Wake(_) | Action::Switch(_) => Lever::Power,
-            Action::Rent(_) | Action::Stop(_) | Action::Delete(_) => Lever::Cloud,
-            Action::Shut { .. } | Action::Retire { .. } => Lever::Cloud,
-            Action::Clear { .. } | Action::Allow { .. } => Lever::Cloud,
+            Action::Rent(_) | Action::StopInstance(_) | Action::DeleteInstance(_) => Lever::Cloud,
+            Action::CloseRental { .. } | Action::RetireRental { .. } => Lever::Cloud,
+            Action::UnlistRental { .. } | Action::Allow { .. } => Lever::Cloud,
         }
     }
 
@@ -138,7 +144,9 @@ impl Action {
     pub fn provider(&self) -> Option<&Name> {
         match self {
             Action::Rent(order) => Some(&order.provider),
-            Action::Stop(instance) | Action::Delete(instance) => Some(&instance.provider),
+            Action::StopInstance(instance) | Action::DeleteInstance(instance) => {
+                Some(&instance.provider)
+            }
             _ => None,
         }
     }
@@ -163,7 +171,7 @@ impl fmt::Display for Action {
             Action::Vacate { job_ids: jobs, .. } => {
                 write!(f, "vacate {} on {node}", count(jobs.len(), "preemptable job"))
             }
-            Action::Close { .. } => write!(f, "close {node}"),
+            Action::CloseMachine { .. } => write!(f, "close {node}"),
             Action::Reopen { .. } => write!(f, "reopen {node}"),
             Action::Sleep(_) => write!(f, "put {node} to sleep"),
             Action::Wake(_) => write!(f, "wake {node}"),
@@ -176,11 +184,11 @@ impl fmt::Display for Action {
                 let place = if order.zone.is_empty() { &order.provider } else { &order.zone };
                 write!(f, "{verb} {node} ({} {} in {place})", order.market, order.shape)
             }
-            Action::Shut { .. } => write!(f, "shut {node}"),
-            Action::Retire { .. } => write!(f, "let {node} finish its jobs and end"),
-            Action::Stop(_) => write!(f, "stop {node}"),
-            Action::Delete(_) => write!(f, "delete {node}"),
-            Action::Clear { .. } => write!(f, "clear {node} from the pool"),
+            Action::CloseRental { .. } => write!(f, "shut {node}"),
+            Action::RetireRental { .. } => write!(f, "let {node} finish its jobs and end"),
+            Action::StopInstance(_) => write!(f, "stop {node}"),
+            Action::DeleteInstance(_) => write!(f, "delete {node}"),
+            Action::UnlistRental { .. } => write!(f, "clear {node} from the pool"),
             Action::Allow { addresses, .. } => {
                 write!(f, "list {} in {node}", count(addresses.len(), "worker"))
             }

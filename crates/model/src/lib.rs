@@ -22,11 +22,11 @@ pub use hold::{Backfill, Hold, Threshold};
 pub use policy::{FloatPolicy, HoldPolicy, NodePatterns, Policy, Strategy};
 pub use power::*;
 pub use problem::{Imported, Mistake, Problem};
-pub use reason::{Barrier, Blocks, Fate, Gap, LimitKind, Reason};
+pub use reason::{Blocks, CannotHold, LimitKind, ObservationFailure, PendingReason, Reason};
 pub use resources::Resources;
 pub use snapshot::{
-    Allowance, AllowanceKind, Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand,
-    NotDemandCause, RELISTING_TIME, RunningJob, SeenHold, Snapshot, Standing,
+    Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand, NotDemandCause,
+    Priorities, Quota, QuotaKind, RELISTING_TIME, RunningJob, SeenHold, Snapshot,
 };
 pub use text::{a_few, count, is_job_id, printable, shell_word, short};
 pub use time::{Seconds, Timestamp};

@@ -4,9 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    AllowanceKind, Ending, Money, Name, Resources, Seconds, StaysAsleep, count, printable,
-};
+use crate::{Ending, Money, Name, QuotaKind, Resources, Seconds, StaysAsleep, count, printable};
 
 /// Why an action is taken, or a hold is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,7 +37,7 @@ pub enum Reason {
         allowed: u64,
     },
     CannotHold {
-        barrier: Barrier,
+        barrier: CannotHold,
     },
     /// An administrator ran `polder release`.
     Requested,
@@ -156,7 +154,7 @@ impl fmt::Display for Blocks {
 /// What becomes of some waiting jobs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Fate {
+pub enum PendingReason {
     /// There is room now.
     FreeRoom,
     /// A held block is free.
@@ -193,7 +191,7 @@ pub enum Fate {
     /// The jobs are not wide, and every node that they match is draining or closed.
     NodesClosed,
     PastAllowance {
-        allowance: AllowanceKind,
+        allowance: QuotaKind,
         name: Name,
     },
     /// The scheduler left a free block unused.
@@ -206,7 +204,7 @@ pub enum Fate {
     },
     /// No matching node can be held; `barrier` is the commonest cause.
     CannotHold {
-        barrier: Barrier,
+        barrier: CannotHold,
     },
     /// Every matching node that can be held is taken up with other wide jobs.
     NodesTaken,
@@ -216,7 +214,7 @@ pub enum Fate {
     Paused,
 }
 
-impl fmt::Display for Fate {
+impl fmt::Display for PendingReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::FreeRoom => f.write_str("there is room now; the scheduler has only to match"),
@@ -241,16 +239,16 @@ impl fmt::Display for Fate {
             Self::OrdinaryTurn => f.write_str("not wide, so no hold is needed; the farm is full"),
             Self::FloatPool => f.write_str("left to the float's multi-core pool"),
             Self::NoMatch => f.write_str("no node matches, even when empty"),
-            Self::PastAllowance { allowance: AllowanceKind::GroupQuota, name } => {
+            Self::PastAllowance { allowance: QuotaKind::GroupQuota, name } => {
                 write!(f, "group {} would be over its quota", printable(name))
             }
-            Self::PastAllowance { allowance: AllowanceKind::ConcurrencyLimit, name } => {
+            Self::PastAllowance { allowance: QuotaKind::ConcurrencyLimit, name } => {
                 write!(f, "the concurrency limit {} would be exceeded", printable(name))
             }
-            Self::PastAllowance { allowance: AllowanceKind::UserCeiling, name } => {
+            Self::PastAllowance { allowance: QuotaKind::UserCeiling, name } => {
                 write!(f, "{} is at the ceiling that `condor_userprio` shows", printable(name))
             }
-            Self::PastAllowance { allowance: AllowanceKind::RunningJobs, name } => {
+            Self::PastAllowance { allowance: QuotaKind::RunningJobs, name } => {
                 write!(f, "{} runs as many jobs as its MAX_JOBS_RUNNING allows", printable(name))
             }
             Self::NodesClosed => f.write_str("every matching node is draining or closed"),
@@ -273,7 +271,7 @@ impl fmt::Display for Fate {
 /// Why a node cannot be held.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Barrier {
+pub enum CannotHold {
     /// It is drained, by an administrator, another tool or polder's own power or cloud lever.
     Draining {
         reason: Name,
@@ -315,7 +313,7 @@ pub enum Barrier {
     },
 }
 
-impl fmt::Display for Barrier {
+impl fmt::Display for CannotHold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Draining { reason } => {
@@ -377,7 +375,7 @@ impl LimitKind {
 /// A part of the farm or its queue that could not be seen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Gap {
+pub enum ObservationFailure {
     /// A query failed, hung or was cut short. `source` is, for example, `schedd ce01`.
     NoAnswer { source: Name, error: String },
     /// A queue that was there a moment ago is no longer listed, or none is.
@@ -390,7 +388,7 @@ pub enum Gap {
     TooSlow { took_s: Seconds },
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for ObservationFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoAnswer { source, error } => {
@@ -414,7 +412,7 @@ mod tests {
 
     #[test]
     fn a_drain_is_not_blamed_on_others_since_it_may_be_polders_own() {
-        let own = Barrier::Draining { reason: "polder:polder-0a1b".into() };
+        let own = CannotHold::Draining { reason: "polder:polder-0a1b".into() };
         assert_eq!(
             own.to_string(),
             r#"it is closed to new jobs, with the note "polder:polder-0a1b""#

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Barrier, CloudView, Gap, Machine, Name, Resources, Seconds, Timestamp, Wishes, count, printable,
+    CannotHold, CloudView, JobHints, Machine, Name, ObservationFailure, Resources, Seconds,
+    Timestamp, count, printable,
 };
 
 /// What one observation found.
@@ -22,12 +23,12 @@ pub struct Snapshot {
     /// The classes that running and waiting jobs refer to by position.
     pub job_classes: Vec<JobClass>,
     /// The quotas and limits that demand refers to by position.
-    pub allowances: Vec<Allowance>,
+    pub allowances: Vec<Quota>,
     pub not_demand: Vec<NotDemand>,
     /// The time between the scheduler's matching cycles, where it tells.
     pub match_period: Option<Seconds>,
     /// What could not be seen. Unknown is not empty, so with any gap nothing is removed.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<ObservationFailure>,
     /// Oddities that an administrator should hear of once, such as an unknown function.
     pub notices: Vec<String>,
 }
@@ -73,7 +74,7 @@ pub struct Node {
     pub fixed_slot: Option<Resources>,
     pub running: Vec<RunningJob>,
     /// Why the batch system gives no way to hold this node, if so.
-    pub barrier: Option<Barrier>,
+    pub barrier: Option<CannotHold>,
     /// The hold that the node says it has, lapsed or not, whoever placed it.
     pub hold: Option<SeenHold>,
     /// Whether a hold can only close the whole node to narrow jobs, as on Slurm and PBS.
@@ -90,7 +91,7 @@ pub struct Node {
 impl Node {
     /// Whether the node takes new jobs.
     pub fn is_open(&self) -> bool {
-        !matches!(self.barrier, Some(Barrier::Draining { .. } | Barrier::Closed { .. }))
+        !matches!(self.barrier, Some(CannotHold::Draining { .. } | CannotHold::Closed { .. }))
     }
 
     /// Who holds this node at `now`.
@@ -159,13 +160,13 @@ pub struct Demand {
     /// The classes of node that match these jobs both ways.
     pub fits: NodeClasses,
     pub charges: Vec<Charge>,
-    pub standing: Standing,
-    pub wishes: Wishes,
+    pub standing: Priorities,
+    pub wishes: JobHints,
 }
 
 /// What bears on whether some jobs are worth waking a machine for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct Priorities {
     /// Larger is sooner. It is read only where the policy sets a least one.
     pub job_priority: i64,
     /// Smaller is sooner. `None` where it is not known.
@@ -230,8 +231,8 @@ impl FromIterator<u32> for NodeClasses {
 
 /// A quota or a concurrency limit, which may be shared by several groups of demand.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Allowance {
-    pub kind: AllowanceKind,
+pub struct Quota {
+    pub kind: QuotaKind,
     pub name: Name,
     /// What running jobs have left of it.
     pub remaining: f64,
@@ -239,7 +240,7 @@ pub struct Allowance {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum AllowanceKind {
+pub enum QuotaKind {
     GroupQuota,
     ConcurrencyLimit,
     /// The most that one user may have.

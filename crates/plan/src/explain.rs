@@ -3,14 +3,14 @@
 use std::fmt;
 
 use polder_model::{
-    Barrier, Fate, Lever, Name, Node, Policy, Reason, Resources, Seconds, Snapshot, Threshold,
-    Timestamp,
+    CannotHold, Lever, Name, Node, PendingReason, Policy, Reason, Resources, Seconds, Snapshot,
+    Threshold, Timestamp,
 };
 use serde::Serialize;
 
 use crate::drain::{Drain, Goal};
 use crate::forecast::Forecasts;
-use crate::scene::{Scene, barrier};
+use crate::input::{PlanInput, barrier};
 use crate::{HoldStatus, Plan};
 
 /// Why a node is held, or is not.
@@ -22,12 +22,12 @@ pub enum NodeVerdict {
         reason: Reason,
     },
     CannotHold {
-        barrier: Barrier,
+        barrier: CannotHold,
     },
     NoWideJobMatches,
     /// Wide jobs that match it wait, and this is what becomes of the last of them.
     NotChosen {
-        fate: Fate,
+        fate: PendingReason,
     },
 }
 
@@ -38,7 +38,9 @@ impl fmt::Display for NodeVerdict {
             Self::Released { reason } => write!(f, "being released: {reason}"),
             Self::CannotHold { barrier } => write!(f, "not held: {barrier}"),
             Self::NoWideJobMatches => f.write_str("not held: no waiting wide job matches it"),
-            Self::NotChosen { fate: fate @ (Fate::Gathering { .. } | Fate::BlockReady { .. }) } => {
+            Self::NotChosen {
+                fate: fate @ (PendingReason::Gathering { .. } | PendingReason::BlockReady { .. }),
+            } => {
                 write!(f, "not held: other nodes cost less; {fate}")
             }
             Self::NotChosen { fate } => write!(f, "not held, though wide jobs match it: {fate}"),
@@ -70,7 +72,7 @@ pub fn explain_node(
     let matching = plan.outcomes.iter().rfind(|outcome| {
         let demand = &snapshot.demand[outcome.demand];
         let is_wide = policy.holds.is_wide(demand.request)
-            && !matches!(outcome.fate, Fate::OrdinaryTurn | Fate::NodesClosed);
+            && !matches!(outcome.fate, PendingReason::OrdinaryTurn | PendingReason::NodesClosed);
         is_wide && demand.fits.contains(node.class)
     });
     matching.map_or(NodeVerdict::NoWideJobMatches, |it| NodeVerdict::NotChosen {
@@ -90,7 +92,7 @@ pub struct Readiness {
     pub idle_core_hours: f64,
     /// Whether the figures rest on this farm's jobs, rather than on an assumed eight hours each.
     pub from_history: bool,
-    pub barrier: Option<Barrier>,
+    pub barrier: Option<CannotHold>,
 }
 
 /// The readiness of every open node that is large enough, the soonest first.
@@ -101,7 +103,7 @@ pub fn readiness(
     policy: &Policy,
     now: Timestamp,
 ) -> Vec<Readiness> {
-    let scene = Scene::new(snapshot, forecasts, policy, now);
+    let input = PlanInput::new(snapshot, forecasts, policy, now);
     let goal = Goal {
         block: Resources::new(cores, 0),
         ahead: Resources::default(),
@@ -112,7 +114,7 @@ pub fn readiness(
     let nodes = snapshot.nodes.iter().filter(|node| node.is_open()).filter(is_large_enough);
     let mut nodes: Vec<Readiness> = nodes
         .map(|node| {
-            let estimate = Drain::new(node, goal, &scene.outlook, 0).estimate();
+            let estimate = Drain::new(node, goal, &input.outlook, 0).estimate();
             Readiness {
                 node: node.name.clone(),
                 cores: node.total.cores,
@@ -120,7 +122,7 @@ pub fn readiness(
                 running_jobs: node.running.len(),
                 ready_in_s: Seconds(estimate.wait_s as i64),
                 idle_core_hours: (f64::from(estimate.idle_core_s) / 3.6).round() / 1000.0,
-                from_history: scene.outlook.has_history(),
+                from_history: input.outlook.has_history(),
                 barrier: barrier(node, &crate::Memory::default(), policy, now),
             }
         })

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use polder_model::{Barrier, Gap, Name, Node, Seconds, Timestamp, count, printable};
+use polder_model::{
+    CannotHold, Name, Node, ObservationFailure, Seconds, Timestamp, count, printable,
+};
 use serde::{Deserialize, Serialize};
 
+use crate::input::PlanInput;
 use crate::memory::{BackOff, Memory};
-use crate::scene::Scene;
 
 /// One failure may be chance.
 pub(crate) const FEWEST_FAILURES: usize = 2;
@@ -77,23 +79,24 @@ impl Watch {
 }
 
 /// Sets aside the nodes that do not show their holds, and halts if too many have failed.
-pub(crate) fn watch_holds(scene: &Scene, memory: &mut Memory) {
+pub(crate) fn watch_holds(input: &PlanInput, memory: &mut Memory) {
     let Memory { holds, watch, nodes_set_aside, .. } = memory;
-    let (snapshot, now) = (scene.snapshot, scene.now);
+    let (snapshot, now) = (input.snapshot, input.now);
     watch.held_at.retain(|_, at| at.is_within(SOON, now));
     watch.failed_at.retain(|_, at| at.is_within(SOON, now));
     if watch.back_off.is_forgiven(now) {
         (watch.back_off, watch.causes) = Default::default();
     }
-    let patience = TIME_TO_SHOW.max(scene.policy.match_grace(snapshot.match_period));
-    let is_listing_whole = !snapshot.gaps.iter().any(|gap| matches!(gap, Gap::FarmShrank { .. }));
+    let patience = TIME_TO_SHOW.max(input.policy.match_grace(snapshot.match_period));
+    let is_listing_whole =
+        !snapshot.gaps.iter().any(|gap| matches!(gap, ObservationFailure::FarmShrank { .. }));
     for (name, held) in holds.iter_mut().filter(|(_, held)| held.hold.until > now) {
         let node = snapshot.node(name);
         let shown = node.and_then(|node| node.hold.as_ref()).map(|hold| hold.until);
         held.awaited.take_if(|(until, _)| node.is_none() || shown >= Some(*until));
         let is_deaf = held.awaited.take_if(|(_, since)| now - *since > patience).is_some();
         if is_deaf {
-            nodes_set_aside.entry(name.clone()).or_default().strike(scene.policy.lease(), now);
+            nodes_set_aside.entry(name.clone()).or_default().strike(input.policy.lease(), now);
         }
         let Some(held_at) = watch.held_at.get(name).copied() else { continue };
         if is_deaf || node.map_or(is_listing_whole, |node| has_failed_since(node, held_at)) {
@@ -111,6 +114,6 @@ pub(crate) fn watch_holds(scene: &Scene, memory: &mut Memory) {
 }
 
 fn has_failed_since(node: &Node, held_at: Timestamp) -> bool {
-    let is_down = matches!(node.barrier, Some(Barrier::Closed { .. })) && !node.has_owner;
+    let is_down = matches!(node.barrier, Some(CannotHold::Closed { .. })) && !node.has_owner;
     is_down || node.started > Some(held_at)
 }

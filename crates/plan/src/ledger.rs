@@ -3,59 +3,59 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Allowance, Demand, Fate, Node, NodeClasses, NotRented, Resources, Seconds, StaysAsleep,
+    Demand, Node, NodeClasses, NotRented, PendingReason, Quota, Resources, Seconds, StaysAsleep,
 };
 
-use crate::queue::{Fitting, Queue};
-use crate::scene::Scene;
-use crate::{Memory, Outcome};
+use crate::input::PlanInput;
+use crate::queue::{DemandOrder, Fitting};
+use crate::{DemandOutcome, Memory};
 
 pub(crate) struct Ledger<'a> {
     pub demand: &'a [Demand],
     unmet: Vec<u64>,
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<DemandOutcome>,
     /// Wide demand, in the order in which it is served.
-    pub wide: Queue,
-    pub narrow: Queue,
+    pub wide: DemandOrder,
+    pub narrow: DemandOrder,
     /// For each node, the free resources that no waiting job has been counted against.
     pub room: Vec<Resources>,
     /// For each node, the first group that was counted against its free room.
     pub offered: Vec<Option<usize>>,
     /// Why a lever passed over a group, for when no later one serves it either.
-    notes: BTreeMap<usize, Fate>,
+    notes: BTreeMap<usize, PendingReason>,
 }
 
 impl<'a> Ledger<'a> {
     /// Opens the ledger, and strikes out the jobs that capacity cannot help.
-    pub fn open(scene: &Scene<'a>, memory: &Memory) -> Self {
-        let snapshot = scene.snapshot;
+    pub fn open(input: &PlanInput<'a>, memory: &Memory) -> Self {
+        let snapshot = input.snapshot;
         let demand = &snapshot.demand[..];
         let waiting = (0..demand.len()).filter(|index| demand[*index].count > 0);
         let (wide, narrow): (Vec<_>, Vec<_>) =
-            waiting.partition(|index| scene.is_wide(demand[*index].request));
+            waiting.partition(|index| input.is_wide(demand[*index].request));
         let room = |node: &Node| if node.is_open() { node.free } else { Resources::default() };
         let mut ledger = Ledger {
             demand,
             unmet: demand.iter().map(|demand| demand.count).collect(),
             outcomes: Vec::new(),
-            wide: Queue::new(in_turns(wide, scene)),
-            narrow: Queue::new(narrow),
+            wide: DemandOrder::new(in_turns(wide, input)),
+            narrow: DemandOrder::new(narrow),
             room: snapshot.nodes.iter().map(room).collect(),
             offered: vec![None; snapshot.nodes.len()],
             notes: BTreeMap::new(),
         };
         for index in (0..demand.len()).filter(|index| demand[*index].fits.is_empty()) {
-            ledger.strike_rest(index, Fate::NoMatch);
+            ledger.strike_rest(index, PendingReason::NoMatch);
         }
         let backed_off: BTreeMap<_, _> = memory
             .demand_backed_off
             .iter()
-            .filter_map(|it| Some((&it.class, it.back_off.remaining(scene.now)?)))
+            .filter_map(|it| Some((&it.class, it.back_off.remaining(input.now)?)))
             .collect();
         for index in ledger.wide.order.clone() {
             let class = snapshot.job_classes.get(demand[index].class as usize);
             if let Some(&remaining_s) = class.and_then(|class| backed_off.get(class)) {
-                ledger.strike_rest(index, Fate::Unused { remaining_s });
+                ledger.strike_rest(index, PendingReason::Unused { remaining_s });
             }
         }
 
@@ -69,7 +69,7 @@ impl<'a> Ledger<'a> {
 
     /// Strikes out the jobs past an allowance. Groups take turns, with ever larger helpings, so
     /// that the first cannot have it all.
-    fn share_out(&mut self, groups: Vec<usize>, allowances: &[Allowance], left: &mut [f64]) {
+    fn share_out(&mut self, groups: Vec<usize>, allowances: &[Quota], left: &mut [f64]) {
         let demand = self.demand;
         let charged = groups.into_iter().filter(|index| !demand[*index].charges.is_empty());
         let mut granted: Vec<(usize, u64)> = charged.map(|index| (index, 0)).collect();
@@ -89,8 +89,9 @@ impl<'a> Ledger<'a> {
                 }
                 *granted += wanted.min(covered);
                 if covered < wanted {
-                    let Allowance { kind, name, .. } = &allowances[tightest];
-                    let fate = Fate::PastAllowance { allowance: *kind, name: name.clone() };
+                    let Quota { kind, name, .. } = &allowances[tightest];
+                    let fate =
+                        PendingReason::PastAllowance { allowance: *kind, name: name.clone() };
                     self.strike(*index, self.unmet[*index] - *granted, fate);
                 }
                 *granted < self.unmet[*index]
@@ -103,11 +104,11 @@ impl<'a> Ledger<'a> {
         self.unmet[demand]
     }
 
-    pub fn outcomes(&self) -> &[Outcome] {
+    pub fn outcomes(&self) -> &[DemandOutcome] {
         &self.outcomes
     }
 
-    pub fn strike(&mut self, demand: usize, count: u64, fate: Fate) {
+    pub fn strike(&mut self, demand: usize, count: u64, fate: PendingReason) {
         let count = count.min(self.unmet[demand]);
         if count == 0 {
             return;
@@ -115,11 +116,11 @@ impl<'a> Ledger<'a> {
         self.unmet[demand] -= count;
         match self.outcomes.last_mut() {
             Some(last) if last.demand == demand && last.fate == fate => last.count += count,
-            _ => self.outcomes.push(Outcome { demand, count, fate, not_rented: None }),
+            _ => self.outcomes.push(DemandOutcome { demand, count, fate, not_rented: None }),
         }
     }
 
-    pub fn strike_rest(&mut self, demand: usize, fate: Fate) {
+    pub fn strike_rest(&mut self, demand: usize, fate: PendingReason) {
         self.strike(demand, u64::MAX, fate);
     }
 
@@ -132,7 +133,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// Gives late jobs another fate, the latest first. Returns whether any had a block under way.
-    pub fn take_over(&mut self, demand: usize, count: u64, within: Seconds, fate: Fate) -> bool {
+    pub fn take_over(
+        &mut self,
+        demand: usize,
+        count: u64,
+        within: Seconds,
+        fate: PendingReason,
+    ) -> bool {
         let (mut had_block, mut taken) = (false, self.unmet[demand].min(count));
         for outcome in self.outcomes.iter_mut().rev() {
             if taken == count {
@@ -142,18 +149,18 @@ impl<'a> Ledger<'a> {
                 let jobs = outcome.count.min(count - taken);
                 (outcome.count, taken) = (outcome.count - jobs, taken + jobs);
                 self.unmet[demand] += jobs;
-                had_block |= matches!(outcome.fate, Fate::Gathering { .. });
+                had_block |= matches!(outcome.fate, PendingReason::Gathering { .. });
             }
         }
         self.strike(demand, taken, fate);
         had_block
     }
 
-    pub fn note(&mut self, demand: usize, fate: Fate) {
+    pub fn note(&mut self, demand: usize, fate: PendingReason) {
         self.notes.insert(demand, fate);
     }
 
-    pub fn noted(&self, demand: usize) -> Option<Fate> {
+    pub fn noted(&self, demand: usize) -> Option<PendingReason> {
         self.notes.get(&demand).cloned()
     }
 
@@ -169,7 +176,7 @@ impl<'a> Ledger<'a> {
         if count > 0 {
             self.room[node_index] -= taken_by_each * count as u32;
             self.offered[node_index].get_or_insert(demand);
-            self.strike(demand, count, Fate::FreeRoom);
+            self.strike(demand, count, PendingReason::FreeRoom);
         }
     }
 
@@ -220,9 +227,9 @@ impl<'a> Ledger<'a> {
     pub fn close(
         mut self,
         nodes: &[Node],
-        wide_fate: Fate,
+        wide_fate: PendingReason,
         not_rented: &BTreeMap<usize, NotRented>,
-    ) -> Vec<Outcome> {
+    ) -> Vec<DemandOutcome> {
         for (demand, fate) in std::mem::take(&mut self.notes) {
             self.strike_rest(demand, fate);
         }
@@ -238,12 +245,12 @@ impl<'a> Ledger<'a> {
             let is_shut_out = fits.intersects(&closed) && !fits.intersects(&open);
             self.strike_rest(
                 demand,
-                if is_shut_out { Fate::NodesClosed } else { Fate::OrdinaryTurn },
+                if is_shut_out { PendingReason::NodesClosed } else { PendingReason::OrdinaryTurn },
             );
         }
         self.outcomes.retain(|outcome| outcome.count > 0);
         for outcome in &mut self.outcomes {
-            if outcome.fate == Fate::NoMatch || is_late(&outcome.fate, Seconds(0)) {
+            if outcome.fate == PendingReason::NoMatch || is_late(&outcome.fate, Seconds(0)) {
                 outcome.not_rented = not_rented.get(&outcome.demand).cloned();
             }
         }
@@ -262,32 +269,40 @@ impl<'a> Ledger<'a> {
 }
 
 /// Whether jobs with this fate would be started sooner by more machines.
-fn is_late(fate: &Fate, within: Seconds) -> bool {
+fn is_late(fate: &PendingReason, within: Seconds) -> bool {
     match fate {
-        Fate::Gathering { ready_in_s, .. } => ready_in_s.is_none_or(|wait| wait > within),
-        Fate::Inherits { within_s } => *within_s > within,
-        Fate::NotWoken { why } => {
+        PendingReason::Gathering { ready_in_s, .. } => ready_in_s.is_none_or(|wait| wait > within),
+        PendingReason::Inherits { within_s } => *within_s > within,
+        PendingReason::NotWoken { why } => {
             !matches!(why, StaysAsleep::RateLimit | StaysAsleep::NotWaitedEnough { .. })
         }
-        Fate::OverLimit { .. } | Fate::CannotHold { .. } | Fate::NodesTaken | Fate::FloatPool => {
-            true
-        }
-        Fate::OrdinaryTurn | Fate::NodesClosed | Fate::HoldsDisabled | Fate::Paused => true,
-        Fate::FreeRoom | Fate::BlockReady { .. } | Fate::Booting { .. } | Fate::Renting { .. } => {
-            false
-        }
-        Fate::NoMatch | Fate::PastAllowance { .. } | Fate::Unused { .. } | Fate::NextCycle => false,
+        PendingReason::OverLimit { .. }
+        | PendingReason::CannotHold { .. }
+        | PendingReason::NodesTaken
+        | PendingReason::FloatPool => true,
+        PendingReason::OrdinaryTurn
+        | PendingReason::NodesClosed
+        | PendingReason::HoldsDisabled
+        | PendingReason::Paused => true,
+        PendingReason::FreeRoom
+        | PendingReason::BlockReady { .. }
+        | PendingReason::Booting { .. }
+        | PendingReason::Renting { .. } => false,
+        PendingReason::NoMatch
+        | PendingReason::PastAllowance { .. }
+        | PendingReason::Unused { .. }
+        | PendingReason::NextCycle => false,
     }
 }
 
 /// Each owner's widths take turns, oldest first, so that one user's many groups of jobs cannot
 /// crowd out another's few.
-fn in_turns(mut wide: Vec<usize>, scene: &Scene) -> Vec<usize> {
-    let demand = &scene.snapshot.demand;
+fn in_turns(mut wide: Vec<usize>, input: &PlanInput) -> Vec<usize> {
+    let demand = &input.snapshot.demand;
     wide.sort_by_key(|index| demand[*index].waiting_since);
     let mut turns = BTreeMap::new();
     let mut turn_of = |index: usize| {
-        let class = scene.snapshot.job_classes.get(demand[index].class as usize);
+        let class = input.snapshot.job_classes.get(demand[index].class as usize);
         let key = (demand[index].request.cores, class.map(|class| &class.owner));
         let turn: &mut u32 = turns.entry(key).or_default();
         *turn += 1;

@@ -11,14 +11,14 @@ mod forecast;
 mod halt;
 mod holds;
 mod idle;
+mod input;
 mod ledger;
 mod memory;
 mod power;
 mod queue;
-mod scene;
 
 use polder_model::{
-    Decision, Fate, MachineState, Name, NotRented, Policy, Reason, Snapshot, Timestamp,
+    Decision, MachineState, Name, NotRented, PendingReason, Policy, Reason, Snapshot, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -30,11 +30,11 @@ pub use forecast::Forecasts;
 pub use halt::Halt;
 pub use holds::release_all;
 pub use idle::held_cores;
+use input::PlanInput;
 use ledger::Ledger;
 pub use memory::Memory;
 use power::Fleet;
 pub use power::{Energy, EnergyUse};
-use scene::Scene;
 
 /// Plans one cycle.
 pub fn plan(
@@ -44,15 +44,15 @@ pub fn plan(
     policy: &Policy,
     now: Timestamp,
 ) -> Plan {
-    let scene = Scene::new(snapshot, forecasts, policy, now);
-    let mut rentals = Rentals::new(&scene, memory);
-    let (mut plan, mut ledger, mut unserved) = plan_farm(&scene, memory, rentals.as_mut());
+    let input = PlanInput::new(snapshot, forecasts, policy, now);
+    let mut rentals = Rentals::new(&input, memory);
+    let (mut plan, mut ledger, mut unserved) = plan_farm(&input, memory, rentals.as_mut());
     let mut not_rented = Default::default();
     if let Some(mut rentals) = rentals {
         // Only a block's forecast shows that it is too slow. Its job now has a machine on its way,
         // so the farm is planned again without that block.
         if rentals.rent(&mut ledger) {
-            (plan, ledger, unserved) = plan_farm(&scene, memory, Some(&mut rentals));
+            (plan, ledger, unserved) = plan_farm(&input, memory, Some(&mut rentals));
         }
         rentals.note_misfits(&mut ledger);
         not_rented = rentals.finish(&ledger, &mut plan);
@@ -70,10 +70,10 @@ pub fn plan_without_pool(
     now: Timestamp,
 ) -> Option<Plan> {
     let forecasts = Forecasts::default();
-    let scene = Scene::new(snapshot, &forecasts, policy, now);
-    let mut rentals = Rentals::new(&scene, memory)?;
+    let input = PlanInput::new(snapshot, &forecasts, policy, now);
+    let mut rentals = Rentals::new(&input, memory)?;
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
-    rentals.end_workers(&Ledger::open(&scene, memory));
+    rentals.end_workers(&Ledger::open(&input, memory));
     rentals.conclude(&mut plan);
     Some(plan)
 }
@@ -90,31 +90,31 @@ pub fn review_rentals(
         return None;
     }
     let forecasts = Forecasts::default();
-    let scene = Scene::new(snapshot, &forecasts, policy, now);
+    let input = PlanInput::new(snapshot, &forecasts, policy, now);
     let mut plan = Plan::default();
-    Rentals::new(&scene, memory)?.conclude(&mut plan);
+    Rentals::new(&input, memory)?.conclude(&mut plan);
     memory.take_back_rentals(&plan.memory);
     plan.cloud
 }
 
 /// Serves what it can without renting more. Returns too the fate of the wide jobs that are left.
 fn plan_farm<'a>(
-    scene: &'a Scene<'a>,
+    input: &'a PlanInput<'a>,
     memory: &Memory,
     mut rentals: Option<&mut Rentals>,
-) -> (Plan, Ledger<'a>, Fate) {
+) -> (Plan, Ledger<'a>, PendingReason) {
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
-    halt::watch_holds(scene, &mut plan.memory);
-    plan.halts.extend(plan.memory.watch.halt(scene.now));
-    let unused = holds::review(scene, &mut plan.memory);
-    let mut ledger = Ledger::open(scene, &plan.memory);
-    let mut fleet = Fleet::new(scene, &mut plan.memory);
+    halt::watch_holds(input, &mut plan.memory);
+    plan.halts.extend(plan.memory.watch.halt(input.now));
+    let unused = holds::review(input, &mut plan.memory);
+    let mut ledger = Ledger::open(input, &plan.memory);
+    let mut fleet = Fleet::new(input, &mut plan.memory);
     fleet.withhold_room(&mut ledger);
     rentals.iter_mut().for_each(|rentals| rentals.open(&mut ledger));
     let rented = |ledger: &mut Ledger| rentals.iter_mut().for_each(|it| it.serve_wide(ledger));
     let unserved =
-        holds::plan(scene, unused, &mut ledger, &mut plan, rented, |it| fleet.serve_wide(it));
-    ledger.fill_room_with_narrow(&scene.snapshot.nodes);
+        holds::plan(input, unused, &mut ledger, &mut plan, rented, |it| fleet.serve_wide(it));
+    ledger.fill_room_with_narrow(&input.snapshot.nodes);
     rentals.iter_mut().for_each(|rentals| rentals.serve_narrow(&mut ledger));
     fleet.serve_narrow(&mut ledger);
     fleet.finish(&ledger, &mut plan);
@@ -132,7 +132,7 @@ pub struct Plan {
     /// Absent where there is no cloud.
     pub cloud: Option<CloudStatus>,
     /// The fate of every waiting job, sorted by demand.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<DemandOutcome>,
     /// The levers that touch no more nodes, since others have failed.
     pub halts: Vec<Halt>,
     /// What to remember once the decisions are carried out.
@@ -161,11 +161,11 @@ pub struct MachineStatus {
 
 /// What becomes of some jobs of one group.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
+pub struct DemandOutcome {
     /// A position in [`Snapshot::demand`].
     pub demand: usize,
     pub count: u64,
-    pub fate: Fate,
+    pub fate: PendingReason,
     /// Why no machine is rented for them, where there is a cloud and they have no room.
     pub not_rented: Option<NotRented>,
 }

@@ -7,10 +7,10 @@ use polder_model::{Demand, Resources};
 
 use crate::ledger::Ledger;
 
-pub(crate) struct Queue {
+pub(crate) struct DemandOrder {
     pub order: Vec<usize>,
     by_class: BTreeMap<u32, Rc<Fitting>>,
-    by_cores: BTreeMap<u32, Queue>,
+    by_cores: BTreeMap<u32, DemandOrder>,
     /// For each run of 64 classes, which of them each group fits, and its request. Side by side,
     /// these are read many times faster than the groups themselves.
     tables: BTreeMap<u32, Vec<(u64, [u32; 4])>>,
@@ -25,7 +25,7 @@ pub(crate) struct Fitting {
     served: std::cell::Cell<usize>,
 }
 
-impl Queue {
+impl DemandOrder {
     pub fn new(order: Vec<usize>) -> Self {
         Self {
             order,
@@ -36,9 +36,9 @@ impl Queue {
     }
 
     /// The groups whose jobs may take so many cores of a node.
-    pub fn of_width(&mut self, cores: u32, demand: &[Demand]) -> &mut Queue {
+    pub fn of_width(&mut self, cores: u32, demand: &[Demand]) -> &mut DemandOrder {
         let has_width = |it: &usize| demand[*it].whole_node || demand[*it].request.cores == cores;
-        let find = || Queue::new(self.order.iter().copied().filter(has_width).collect());
+        let find = || DemandOrder::new(self.order.iter().copied().filter(has_width).collect());
         self.by_cores.entry(cores).or_insert_with(find)
     }
 

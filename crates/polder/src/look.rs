@@ -19,7 +19,7 @@ use crate::files::{MAX_SAVED_OUTPUT_MIB, read_bytes};
 use crate::output::Output;
 use crate::socket;
 
-pub struct Look {
+pub struct Observation {
     pub controller: Controller<Pool, MemoryJournal>,
     pub cycle: Cycle,
     /// What the cycle began with.
@@ -32,7 +32,7 @@ pub enum Pool {
     Saved(Box<Snapshot>),
 }
 
-impl Look {
+impl Observation {
     pub fn take(config: &Config, saved: &SavedOutput, output: Output) -> Result<Self> {
         let (past, last) = read_journal(config).unwrap_or_else(|error| {
             output.warn(format_args!(

@@ -1,9 +1,9 @@
 //! The `polder` program: it reads the command line and the config, and wires the parts together.
 
+mod apis;
 mod cli;
 mod commands;
 mod config;
-mod doors;
 mod files;
 mod look;
 mod output;

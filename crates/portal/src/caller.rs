@@ -9,7 +9,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use polder_jobs::{Desk, ErrorKind, Result, check_user, refuse};
+use polder_jobs::{ErrorKind, JobService, Result, check_user, refuse};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::body::{Refused, blocking};
@@ -51,10 +51,10 @@ struct Proven(Arc<Mutex<Option<Caller>>>);
 pub struct Person(pub Caller);
 
 #[derive(Default)]
-pub struct Allowances(Mutex<HashMap<(String, Option<u64>), Allowance>>);
+pub struct Allowances(Mutex<HashMap<(String, Option<u64>), RateLimit>>);
 
 #[derive(Clone)]
-struct Allowance {
+struct RateLimit {
     requests: f64,
     counted: Instant,
     turns: Arc<Semaphore>,
@@ -68,14 +68,14 @@ impl Allowances {
         user: &str,
         job: Option<u64>,
         now: Instant,
-    ) -> Result<(OwnedSemaphorePermit, Allowance)> {
+    ) -> Result<(OwnedSemaphorePermit, RateLimit)> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if all.len() > REMEMBERED {
             all.retain(|_, it| {
                 (now - it.counted).as_secs() < 10 || it.turns.available_permits() < AT_ONCE
             });
         }
-        let fresh = || Allowance {
+        let fresh = || RateLimit {
             requests: BURST,
             counted: now,
             turns: Arc::new(Semaphore::new(AT_ONCE)),
@@ -117,7 +117,7 @@ impl Shared {
     fn authorized_by(&self, header: &str) -> Result<(String, Option<u64>)> {
         let (scheme, proof) = header.trim().split_once(' ').unwrap_or_default();
         Ok(match (&*scheme.to_lowercase(), &self.kerberos) {
-            ("bearer", _) => match self.desk.bearer_of(proof.trim()) {
+            ("bearer", _) => match self.service.bearer_of(proof.trim()) {
                 Some((user, job)) => (user, Some(job)),
                 None => (self.tokens.user_of(&Hash::of(proof.trim()))?, None),
             },
@@ -171,7 +171,7 @@ impl Caller {
     pub async fn proven_by(proof: Proof, shared: Arc<Shared>) -> Result<Self, Refused> {
         blocking(move || {
             let (user, job) = shared.identify(&proof)?;
-            let (turn, Allowance { line, memory_line, .. }) =
+            let (turn, RateLimit { line, memory_line, .. }) =
                 shared.allowances.admit(&user, job, Instant::now())?;
             Ok(Caller { user, job, shared, turn, line, memory_line, memory: Vec::new() })
         })
@@ -202,7 +202,7 @@ impl Caller {
 
     pub async fn asks<T: Send + 'static>(
         self,
-        work: impl FnOnce(&Desk, &str) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&JobService, &str) -> Result<T> + Send + 'static,
     ) -> Result<T, Refused> {
         Ok(self.keeps_asking(work).await?.0)
     }
@@ -210,11 +210,11 @@ impl Caller {
     /// Also gives the turn, for an answer that takes a while to send.
     pub async fn keeps_asking<T: Send + 'static>(
         self,
-        work: impl FnOnce(&Desk, &str) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&JobService, &str) -> Result<T> + Send + 'static,
     ) -> Result<(T, OwnedSemaphorePermit), Refused> {
         blocking(move || {
             let _memory = self.memory;
-            Ok((work(&self.shared.desk, &self.user)?, self.turn))
+            Ok((work(&self.shared.service, &self.user)?, self.turn))
         })
         .await
     }

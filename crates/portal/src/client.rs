@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use polder_jobs::{
-    Accepted, Changed, Door, Download, Entry, EntryList, Error, ErrorKind, JobList, JobReport,
-    JobSpec, Numbers, Peek, Result, Retry, ScratchDoor, ScratchInfo, Source, Stream, Terms, refuse,
+    Accepted, Changed, Download, Entry, EntryList, Error, ErrorKind, JobApi, JobList, JobReport,
+    JobSpec, Numbers, Peek, Result, Retry, ScratchApi, ScratchInfo, Source, Stream, Terms, refuse,
 };
 use polder_model::printable;
 use reqwest::blocking::{Body, RequestBuilder, Response};
@@ -239,7 +239,7 @@ fn at(route: &str, path: &str) -> String {
     )
 }
 
-impl Door for Client {
+impl JobApi for Client {
     fn check(&self, spec: &JobSpec) -> Result<Terms> {
         self.tell("checks", spec)
     }
@@ -275,7 +275,7 @@ impl Door for Client {
     }
 }
 
-impl ScratchDoor for Client {
+impl ScratchApi for Client {
     fn info(&self) -> Result<ScratchInfo> {
         self.ask("scratch")
     }

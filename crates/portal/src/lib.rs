@@ -8,11 +8,11 @@ mod client;
 mod config;
 mod json;
 mod kerberos;
+mod monitor;
 mod pages;
 mod routes;
 mod serve;
 mod sessions;
-mod tender;
 mod tokens;
 
 pub use client::{Client, ClientSettings};

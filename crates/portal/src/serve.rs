@@ -11,7 +11,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use polder_jobs::files::{check_owner, make_private, try_lock};
-use polder_jobs::{Desk, Error, ErrorKind, OnFile, Result, refuse};
+use polder_jobs::{Error, ErrorKind, JobService, OnFile, Result, refuse};
 use rustix::net::sockopt;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -26,7 +26,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::caller::Allowances;
 use crate::kerberos::Kerberos;
 use crate::sessions::Sessions;
-use crate::{PortalConfig, Tokens, json, routes, tender};
+use crate::{PortalConfig, Tokens, json, monitor, routes};
 
 const MAX_CONNECTIONS: usize = 4096;
 /// Each connection may buffer this much before it has signed in. Active Directory's largest
@@ -43,7 +43,7 @@ const SUBMISSIONS_AT_ONCE: usize = 4;
 pub(crate) struct Shared {
     pub config: PortalConfig,
     pub state_dir: PathBuf,
-    pub desk: Desk,
+    pub service: JobService,
     pub tokens: Tokens,
     pub sessions: Sessions,
     pub kerberos: Option<Kerberos>,
@@ -99,7 +99,7 @@ impl Portal {
     }
 
     /// Runs until the process ends. It may be killed at any moment.
-    pub fn serve(self, desk: Desk) -> Result<()> {
+    pub fn serve(self, service: JobService) -> Result<()> {
         let mut files = getrlimit(Resource::Nofile);
         files.current =
             files.current.max(files.maximum.map(|most| most.min(4 * MAX_CONNECTIONS as u64)));
@@ -109,7 +109,7 @@ impl Portal {
             tokens: Tokens::new(&state_dir),
             config,
             state_dir,
-            desk,
+            service,
             kerberos,
             sessions: Sessions::default(),
             allowances: Allowances::default(),
@@ -117,7 +117,7 @@ impl Portal {
             memory_mib: Arc::new(Semaphore::new(json::BUDGET_MIB as usize)),
         });
         let router = routes::router(shared.clone());
-        std::thread::spawn(move || tender::tend_for_ever(&shared.desk));
+        std::thread::spawn(move || monitor::tend_for_ever(&shared.service));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime =
             runtime.enable_all().max_blocking_threads(MAX_CONNECTIONS).build().map_err(failed)?;

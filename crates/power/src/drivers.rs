@@ -11,7 +11,7 @@ use polder_model::{
 
 use crate::deadline::Deadline;
 use crate::details::Details;
-use crate::queue::{Lane, Outcome, Queue, Step};
+use crate::queue::{DriverResult, OrderQueue, Step, ThreadPool};
 use crate::redfish::Redfish;
 use crate::{Wanted, command, ipmi, wol};
 
@@ -26,10 +26,10 @@ pub struct Drivers {
     stop: Arc<AtomicBool>,
     /// Shared with the orders so far, and set when those are withdrawn.
     is_withdrawn: Arc<AtomicBool>,
-    queue: Queue,
+    queue: OrderQueue,
 }
 
-type Work = Box<dyn FnOnce(&Deadline) -> Outcome + Send>;
+type Work = Box<dyn FnOnce(&Deadline) -> DriverResult + Send>;
 
 impl Drivers {
     /// Once `stop` is set, commands are killed and nothing more is sent.
@@ -40,7 +40,7 @@ impl Drivers {
             redfish,
             stop,
             is_withdrawn: Arc::default(),
-            queue: Queue::default(),
+            queue: OrderQueue::default(),
         }
     }
 
@@ -57,7 +57,7 @@ impl Drivers {
         let position = position.ok_or("no group of power.machines manages it")?;
         let group = &self.policy.machines[position];
         let details = Details { order, bmc: &group.bmc };
-        let call = |work: Result<Work, String>| Ok(vec![(Lane::Calls, work?)]);
+        let call = |work: Result<Work, String>| Ok(vec![(ThreadPool::Calls, work?)]);
         let redfish = |wanted| call(by_redfish(self.redfish[position].clone(), &details, wanted));
         let site = |command: Option<&SiteCommand>, key| {
             call(by_command(command.ok_or(format!("its group has no {key}"))?, &details))
@@ -81,12 +81,21 @@ impl Drivers {
             (.., SleepDriver::Redfish) => redfish(Wanted::Off),
             (.., SleepDriver::Command) => site(group.sleep_command.as_ref(), "sleep_command"),
         }?;
-        Ok(ways.into_iter().map(|(lane, work)| self.timed(action, group, lane, work)).collect())
+        Ok(ways
+            .into_iter()
+            .map(|(thread_pool, work)| self.timed(action, group, thread_pool, work))
+            .collect())
     }
 
     /// A late `Sleep` or `Switch` could kill a job, so its time runs from now. A late `Wake` is
     /// harmless, so it may wait for as long as the loop waits for the machine.
-    fn timed(&self, action: &Action, group: &MachineGroup, lane: Lane, work: Work) -> Step {
+    fn timed(
+        &self,
+        action: &Action,
+        group: &MachineGroup,
+        thread_pool: ThreadPool,
+        work: Work,
+    ) -> Step {
         let (timeout, is_wake) = (self.policy.timeout, matches!(action, Action::Wake(_)));
         let patience: Seconds = if is_wake { timeout.max(group.boot_timeout) } else { timeout };
         let mut deadline =
@@ -102,18 +111,20 @@ impl Drivers {
             }
             work(&deadline)
         };
-        Step { lane, run: Box::new(run) }
+        Step { thread_pool, run: Box::new(run) }
     }
 
-    fn by_magic_packet(&self, details: &Details) -> Result<Vec<(Lane, Work)>, String> {
+    fn by_magic_packet(&self, details: &Details) -> Result<Vec<(ThreadPool, Work)>, String> {
         let mac = details.mac()?;
-        let way = |(subnet, route): (usize, &Route)| -> (Lane, Work) {
+        let way = |(subnet, route): (usize, &Route)| -> (ThreadPool, Work) {
             match *route {
-                Route::Target(target) => (Lane::Packets, Box::new(move |_| wol::send(mac, target))),
+                Route::Target(target) => {
+                    (ThreadPool::Packets, Box::new(move |_| wol::send(mac, target)))
+                }
                 Route::Relay(ref relay) => {
                     // One relay that cannot be called must not stop the other ways.
                     let work = by_command(relay, details);
-                    (Lane::Relay(subnet), Box::new(|deadline| work?(deadline)))
+                    (ThreadPool::Relay(subnet), Box::new(|deadline| work?(deadline)))
                 }
             }
         };

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use polder_model::{Action, Name};
 
-pub type Outcome = Result<(), String>;
+pub type DriverResult = Result<(), String>;
 
-/// Steps wait only behind others in their own lane.
+/// Steps wait only behind others in their own pool of threads.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum ThreadPool {
     Packets,
     /// The relay of the subnet at this position.
     Relay(usize),
@@ -20,27 +20,27 @@ pub enum Lane {
     Calls,
 }
 
-impl Lane {
+impl ThreadPool {
     fn max_threads(self) -> usize {
         match self {
-            Lane::Packets => 16,
+            ThreadPool::Packets => 16,
             // By default, sshd begins to drop connections once ten are logging in.
-            Lane::Relay(_) => 8,
+            ThreadPool::Relay(_) => 8,
             // A minute's orders at the default rates can all hang. Each holds three open files, of
             // the 1024 that a service usually gets.
-            Lane::Calls => 256,
+            ThreadPool::Calls => 256,
         }
     }
 }
 
 /// One way to carry out an order. They run side by side, and one that succeeds is enough.
 pub struct Step {
-    pub lane: Lane,
-    pub run: Box<dyn FnOnce() -> Outcome + Send>,
+    pub thread_pool: ThreadPool,
+    pub run: Box<dyn FnOnce() -> DriverResult + Send>,
 }
 
 #[derive(Clone, Default)]
-pub struct Queue(Arc<Shared>);
+pub struct OrderQueue(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -52,15 +52,15 @@ struct Shared {
 struct State {
     /// The first order of each machine is under way.
     orders: BTreeMap<Name, VecDeque<Order>>,
-    lanes: BTreeMap<Lane, Backlog>,
-    ended: Vec<(Action, Outcome)>,
+    thread_pools: BTreeMap<ThreadPool, Backlog>,
+    ended: Vec<(Action, DriverResult)>,
 }
 
 struct Order {
     action: Action,
     unstarted: Vec<Step>,
     steps: usize,
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<DriverResult>,
 }
 
 #[derive(Default)]
@@ -69,7 +69,7 @@ struct Backlog {
     steps: VecDeque<(Name, Step)>,
 }
 
-impl Queue {
+impl OrderQueue {
     /// An order without steps succeeds at once.
     pub fn add(&self, action: Action, steps: Result<Vec<Step>, String>) {
         let mut state = self.lock();
@@ -84,7 +84,7 @@ impl Queue {
         }
     }
 
-    pub fn take_ended(&self) -> Vec<(Action, Outcome)> {
+    pub fn take_ended(&self) -> Vec<(Action, DriverResult)> {
         std::mem::take(&mut self.lock().ended)
     }
 
@@ -100,10 +100,10 @@ impl Queue {
     fn start_first(&self, state: &mut State, machine: &Name) {
         let first = state.orders.get_mut(machine).and_then(VecDeque::front_mut);
         for step in first.map(|order| std::mem::take(&mut order.unstarted)).unwrap_or_default() {
-            let (queue, lane) = (self.clone(), step.lane);
-            let backlog = state.lanes.entry(lane).or_default();
-            if backlog.threads < lane.max_threads() {
-                match thread::Builder::new().spawn(move || queue.work(lane)) {
+            let (queue, thread_pool) = (self.clone(), step.thread_pool);
+            let backlog = state.thread_pools.entry(thread_pool).or_default();
+            if backlog.threads < thread_pool.max_threads() {
+                match thread::Builder::new().spawn(move || queue.work(thread_pool)) {
                     Ok(_) => backlog.threads += 1,
                     Err(error) if backlog.threads == 0 => {
                         self.record(state, machine, Err(format!("cannot start a thread: {error}")));
@@ -116,10 +116,10 @@ impl Queue {
         }
     }
 
-    fn work(&self, lane: Lane) {
+    fn work(&self, thread_pool: ThreadPool) {
         loop {
             let mut state = self.lock();
-            let backlog = state.lanes.entry(lane).or_default();
+            let backlog = state.thread_pools.entry(thread_pool).or_default();
             let Some((machine, step)) = backlog.steps.pop_front() else {
                 backlog.threads -= 1;
                 return;
@@ -132,7 +132,7 @@ impl Queue {
         }
     }
 
-    fn record(&self, state: &mut State, machine: &Name, outcome: Outcome) {
+    fn record(&self, state: &mut State, machine: &Name, outcome: DriverResult) {
         let Some(orders) = state.orders.get_mut(machine) else { return };
         let Some(order) = orders.front_mut() else { return };
         order.outcomes.push(outcome);
@@ -148,7 +148,7 @@ impl Queue {
 }
 
 impl Order {
-    fn conclude(self) -> (Action, Outcome) {
+    fn conclude(self) -> (Action, DriverResult) {
         let mut causes: Vec<_> = self.outcomes.into_iter().filter_map(Result::err).collect();
         let have_all_failed = causes.len() == self.steps;
         causes.dedup();
@@ -174,24 +174,25 @@ mod tests {
         Action::Wake(PowerOrder { machine: machine.into(), ..Default::default() })
     }
 
-    fn step(lane: Lane, run: impl FnOnce() -> Outcome + Send + 'static) -> Step {
-        Step { lane, run: Box::new(run) }
+    fn step(thread_pool: ThreadPool, run: impl FnOnce() -> DriverResult + Send + 'static) -> Step {
+        Step { thread_pool, run: Box::new(run) }
     }
 
     #[test]
     fn a_full_lane_holds_up_no_other_and_starts_no_more_threads() {
-        let (queue, gate) = (Queue::default(), Arc::new(RwLock::new(())));
+        let (queue, gate) = (OrderQueue::default(), Arc::new(RwLock::new(())));
         let closed = gate.write().unwrap();
-        for (lane, count) in [(Lane::Calls, 300), (Lane::Relay(0), 20)] {
+        for (thread_pool, count) in [(ThreadPool::Calls, 300), (ThreadPool::Relay(0), 20)] {
             for number in 0..count {
                 let gate = gate.clone();
-                let hang = step(lane, move || gate.read().map(drop).map_err(|it| it.to_string()));
+                let hang =
+                    step(thread_pool, move || gate.read().map(drop).map_err(|it| it.to_string()));
                 queue.add(wake(&format!("hung-{count}-{number}")), Ok(vec![hang]));
             }
-            assert_eq!(queue.lock().lanes[&lane].threads, lane.max_threads());
+            assert_eq!(queue.lock().thread_pools[&thread_pool].threads, thread_pool.max_threads());
         }
-        queue.add(wake("near"), Ok(vec![step(Lane::Packets, || Ok(()))]));
-        queue.add(wake("far"), Ok(vec![step(Lane::Relay(1), || Ok(()))]));
+        queue.add(wake("near"), Ok(vec![step(ThreadPool::Packets, || Ok(()))]));
+        queue.add(wake("far"), Ok(vec![step(ThreadPool::Relay(1), || Ok(()))]));
         polder_lab::wait_for("the other lanes", 60, || queue.lock().ended.len() == 2);
         drop(closed);
         queue.wait_until_idle(Duration::MAX);
@@ -200,10 +201,10 @@ mod tests {
 
     #[test]
     fn an_order_fails_only_if_every_step_does_and_a_crash_blocks_nothing() {
-        let queue = Queue::default();
-        let fail = || step(Lane::Relay(0), || Err("down".into()));
-        queue.add(wake("a"), Ok(vec![step(Lane::Calls, || panic!("on purpose"))]));
-        queue.add(wake("a"), Ok(vec![fail(), step(Lane::Packets, || Ok(()))]));
+        let queue = OrderQueue::default();
+        let fail = || step(ThreadPool::Relay(0), || Err("down".into()));
+        queue.add(wake("a"), Ok(vec![step(ThreadPool::Calls, || panic!("on purpose"))]));
+        queue.add(wake("a"), Ok(vec![fail(), step(ThreadPool::Packets, || Ok(()))]));
         queue.add(wake("a"), Ok(vec![fail(), fail()]));
         queue.wait_until_idle(Duration::MAX);
         let outcomes: Vec<_> = queue.take_ended().into_iter().map(|(_, it)| it).collect();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use polder_control::{Cycle, NodeCores, Report, Stretch};
+use polder_control::{Cycle, MetricsBucket, NodeCores, Report};
 use polder_journal::{History, JournalReader, LoggedAction};
 use polder_model::{Policy, Seconds, Timestamp};
 use polder_process::{Clock, SystemClock};
@@ -31,7 +31,7 @@ pub(crate) struct Shown {
     pub cycle: Option<Arc<Cycle>>,
     pub nodes: Arc<Vec<NodeCores>>,
     /// Since this process started.
-    pub totals: Stretch,
+    pub totals: MetricsBucket,
     pub is_simulated: bool,
 }
 
@@ -90,7 +90,13 @@ impl Board {
     }
 
     /// `seen` is absent if the cycle failed, and then the nodes of the one before stay.
-    pub fn show(&self, report: &Report, policy: &Policy, seen: Option<Cycle>, news: &[Stretch]) {
+    pub fn show(
+        &self,
+        report: &Report,
+        policy: &Policy,
+        seen: Option<Cycle>,
+        news: &[MetricsBucket],
+    ) {
         let last = self.latest();
         let mut shown = Shown {
             report: report.clone(),
@@ -100,7 +106,7 @@ impl Board {
             totals: last.map(|it| it.totals.clone()).unwrap_or_default(),
             is_simulated: self.explain.is_none(),
         };
-        news.iter().for_each(|stretch| shown.totals.add(stretch));
+        news.iter().for_each(|bucket| shown.totals.add(bucket));
         if let Some(cycle) = seen {
             (shown.nodes, shown.cycle) = (NodeCores::of(&cycle).into(), Some(cycle.into()));
         }

@@ -1,6 +1,6 @@
 //! The charts of the farm's history.
 
-use polder_control::{Cores, Stretch, WIDTHS, WidthSums};
+use polder_control::{Cores, MetricsBucket, WIDTHS, WidthSums};
 use polder_journal::History;
 use polder_model::{CloudPolicy, Period, Seconds};
 
@@ -18,16 +18,16 @@ fn line(
     history: &History,
     name: &str,
     style: usize,
-    mut value: impl FnMut(&Stretch) -> Option<f64>,
+    mut value: impl FnMut(&MetricsBucket) -> Option<f64>,
 ) -> Series {
     let (mut points, mut last) = (Vec::new(), None);
     let longest_step = history.step_s.max(Seconds::minutes(10)) * 2;
-    for stretch in &history.stretches {
-        let x = stretch.start.0 as f64;
-        if last.replace(stretch.start).is_some_and(|last| stretch.start - last >= longest_step) {
+    for bucket in &history.buckets {
+        let x = bucket.start.0 as f64;
+        if last.replace(bucket.start).is_some_and(|last| bucket.start - last >= longest_step) {
             points.push((x, f64::NAN));
         }
-        points.push((x, value(stretch).unwrap_or(f64::NAN)));
+        points.push((x, value(bucket).unwrap_or(f64::NAN)));
     }
     if points.iter().all(|(_, y)| *y == 0.0 || y.is_nan()) {
         points.clear();
@@ -35,7 +35,12 @@ fn line(
     Series { name: name.into(), style, points, is_unjoined: false }
 }
 
-fn mean(history: &History, name: &str, style: usize, sum: impl Fn(&Stretch) -> u64) -> Series {
+fn mean(
+    history: &History,
+    name: &str,
+    style: usize,
+    sum: impl Fn(&MetricsBucket) -> u64,
+) -> Series {
     line(history, name, style, |it| (it.seen_s > 0).then(|| it.mean(sum(it))))
 }
 
@@ -43,25 +48,25 @@ fn running_total(
     history: &History,
     name: &str,
     style: usize,
-    amount: impl Fn(&Stretch) -> f64,
+    amount: impl Fn(&MetricsBucket) -> f64,
 ) -> Series {
     let mut total = 0.0;
-    line(history, name, style, |stretch| {
-        total += amount(stretch);
+    line(history, name, style, |bucket| {
+        total += amount(bucket);
         Some(total)
     })
 }
 
-/// The same time in at most about `most` stretches.
+/// The same time in at most about `most` buckets.
 pub fn coarser(history: &History, most: i64) -> History {
-    let first = history.stretches.first().map_or(history.from, |it| it.start);
+    let first = history.buckets.first().map_or(history.from, |it| it.start);
     let least = (history.until - first).0 / most;
     let mut round = [60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400]
         .into_iter()
         .filter(|it| *it >= history.step_s.0);
     let step = round.find(|it| *it >= least).unwrap_or(30 * 86_400);
-    let groups = history.stretches.chunk_by(|a, b| a.start.0 / step == b.start.0 / step);
-    History { step_s: Seconds(step), stretches: groups.map(Stretch::sum).collect(), ..*history }
+    let groups = history.buckets.chunk_by(|a, b| a.start.0 / step == b.start.0 / step);
+    History { step_s: Seconds(step), buckets: groups.map(MetricsBucket::sum).collect(), ..*history }
 }
 
 fn by_width(series: impl Fn(usize, &str) -> Series) -> Vec<Series> {
@@ -115,7 +120,7 @@ pub fn longest_waits(history: &History) -> Chart {
 }
 
 pub fn drains(history: &History) -> Chart {
-    let series = line(&coarser(history, MOST_MEANS), "mean", 0, Stretch::mean_drain_s);
+    let series = line(&coarser(history, MOST_MEANS), "mean", 0, MetricsBucket::mean_drain_s);
     chart(
         "Time to drain",
         Unit::Duration,
@@ -162,9 +167,9 @@ pub fn spending(history: &History, cloud: &CloudPolicy) -> Chart {
         );
     };
     let (mut total, mut current) = (0.0, None);
-    let spent = line(history, &format!("spent that {period}"), 5, |stretch| {
-        let start = Some(period.around(stretch.start).0);
-        total = stretch.spent_usd
+    let spent = line(history, &format!("spent that {period}"), 5, |bucket| {
+        let start = Some(period.around(bucket.start).0);
+        total = bucket.spent_usd
             + if std::mem::replace(&mut current, start) == start { total } else { 0.0 };
         Some(total)
     });
@@ -189,7 +194,7 @@ pub fn preemptions(history: &History) -> Chart {
 
 /// Those of the levers that are set up, or were used.
 pub fn of_levers(history: &History, has_power: bool, cloud: &CloudPolicy) -> Vec<Chart> {
-    let (sum, mut charts) = (Stretch::sum(&history.stretches), Vec::new());
+    let (sum, mut charts) = (MetricsBucket::sum(&history.buckets), Vec::new());
     charts.extend((has_power || sum.kwh_used > 0.0).then(|| energy(history)));
     if !cloud.templates.is_empty() || sum.spent_usd > 0.0 {
         charts.extend([spending(history, cloud), preemptions(history)]);

@@ -1,6 +1,6 @@
 //! What polder saved and cost on a real farm, as a page and as CSV.
 
-use polder_control::{Cores, Stretch, WIDTHS};
+use polder_control::{Cores, MetricsBucket, WIDTHS};
 use polder_journal::History;
 use polder_model::{CloudPolicy, PowerPolicy, Seconds, count};
 
@@ -13,12 +13,12 @@ fn hours(seconds: u64) -> f64 {
     seconds as f64 / 3600.0
 }
 
-fn held_percent(stretch: &Stretch) -> f64 {
-    100.0 * stretch.core_seconds.held as f64 / stretch.core_seconds.own() as f64
+fn held_percent(bucket: &MetricsBucket) -> f64 {
+    100.0 * bucket.core_seconds.held as f64 / bucket.core_seconds.own() as f64
 }
 
 pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sheet {
-    let (sum, coarse) = (Stretch::sum(&history.stretches), charts::coarser(history, MOST_ROWS));
+    let (sum, coarse) = (MetricsBucket::sum(&history.buckets), charts::coarser(history, MOST_ROWS));
     let time = |seconds: u64| Seconds::about(seconds as f64);
     let mut charts = vec![
         trade_off(&coarse),
@@ -31,7 +31,7 @@ pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sh
         title: "What polder saved".into(),
         lead: format!(
             "From {} to {} UTC. polder watched the farm for {} of that, and acted for {}.",
-            moment(history.stretches.first().map_or(history.from, |it| it.start)),
+            moment(history.buckets.first().map_or(history.from, |it| it.start)),
             moment(history.until),
             time(sum.seen_s),
             time(sum.acting_s),
@@ -49,7 +49,7 @@ pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sh
     }
 }
 
-fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
+fn headlines(sum: &MetricsBucket, currency: &str) -> Vec<Figure> {
     let (number, cores, multi_core) =
         (|it| Unit::Number.show(it), sum.core_seconds, sum.multi_core());
     let mut figures = Vec::new();
@@ -106,7 +106,7 @@ fn headlines(sum: &Stretch, currency: &str) -> Vec<Figure> {
 }
 
 fn trade_off(history: &History) -> Chart {
-    let acted = history.stretches.iter().filter(|it| it.acting_s > 0);
+    let acted = history.buckets.iter().filter(|it| it.acting_s > 0);
     let points =
         acted.filter_map(|it| Some((it.multi_core().mean_wait_s()?, held_percent(it)))).collect();
     Chart {
@@ -137,7 +137,7 @@ fn summary(history: &History) -> Table {
         "kWh saved",
         "Spent",
     ];
-    let row = |it: &Stretch| {
+    let row = |it: &MetricsBucket| {
         let cores = it.core_seconds;
         let mut row = vec![Cell::Text(moment(it.start))];
         row.extend(
@@ -154,24 +154,24 @@ fn summary(history: &History) -> Table {
     };
     Table {
         header: header.map(String::from).into(),
-        rows: history.stretches.iter().map(row).collect(),
+        rows: history.buckets.iter().map(row).collect(),
         ..Table::default()
     }
 }
 
-/// A row for each stretch.
+/// A row for each bucket.
 pub fn history_csv(history: &History) -> String {
-    let names = columns(&Stretch::default()).into_iter().map(|(name, _)| name);
-    let row = |stretch: &Stretch| {
+    let names = columns(&MetricsBucket::default()).into_iter().map(|(name, _)| name);
+    let row = |bucket: &MetricsBucket| {
         let values =
-            columns(stretch).into_iter().map(|(_, value)| Cell::Number(Unit::Number, value));
-        std::iter::once(Cell::Text(stretch.start.to_string())).chain(values).collect()
+            columns(bucket).into_iter().map(|(_, value)| Cell::Number(Unit::Number, value));
+        std::iter::once(Cell::Text(bucket.start.to_string())).chain(values).collect()
     };
     let keys = std::iter::once("start".into()).chain(names).collect();
-    Table { keys, rows: history.stretches.iter().map(row).collect(), ..Table::default() }.csv()
+    Table { keys, rows: history.buckets.iter().map(row).collect(), ..Table::default() }.csv()
 }
 
-fn columns(it: &Stretch) -> Vec<(String, f64)> {
+fn columns(it: &MetricsBucket) -> Vec<(String, f64)> {
     let mut all =
         vec![("seen_s".into(), it.seen_s as f64), ("acting_s".into(), it.acting_s as f64)];
     let states = Cores::NAMES

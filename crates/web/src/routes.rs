@@ -23,23 +23,23 @@ const MAX_ACTIONS: u32 = 1000;
 /// These give only sums over the whole farm, and name no user, job or node.
 const FOR_ANYONE: [&str; 5] = ["/metrics", "/healthz", "/report", "/history.csv", "/v1/history"];
 
-pub(crate) struct Refusal(pub StatusCode, pub String);
+pub(crate) struct HttpError(pub StatusCode, pub String);
 
-impl From<String> for Refusal {
+impl From<String> for HttpError {
     fn from(cause: String) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, cause)
     }
 }
 
 /// One request, with all that it may look at.
-pub(crate) struct Visit<'a> {
+pub(crate) struct PageRequest<'a> {
     pub board: &'a Board,
     pub shown: &'a Shown,
     query: HashMap<String, String>,
     connection: Connection,
 }
 
-impl Visit<'_> {
+impl PageRequest<'_> {
     fn may_see_jobs(&self) -> bool {
         self.board.audience().includes(self.connection)
     }
@@ -49,16 +49,17 @@ impl Visit<'_> {
         self.query.get(key).map_or("", |it| it.trim())
     }
 
-    pub fn number(&self, key: &str) -> Result<Option<usize>, Refusal> {
+    pub fn number(&self, key: &str) -> Result<Option<usize>, HttpError> {
         let given = Some(self.text(key)).filter(|it| !it.is_empty());
-        let refusal = |_| Refusal(StatusCode::BAD_REQUEST, format!("{key} must be a whole number"));
+        let refusal =
+            |_| HttpError(StatusCode::BAD_REQUEST, format!("{key} must be a whole number"));
         given.map(str::parse).transpose().map_err(refusal)
     }
 
-    pub fn span(&self) -> Result<Seconds, Refusal> {
+    pub fn span(&self) -> Result<Seconds, HttpError> {
         let span = Some(self.text("span")).filter(|it| !it.is_empty()).unwrap_or("1d");
         History::parse_span(span)
-            .map_err(|it| Refusal(StatusCode::BAD_REQUEST, format!("span {it}")))
+            .map_err(|it| HttpError(StatusCode::BAD_REQUEST, format!("span {it}")))
     }
 
     /// The batch system's word on a job.
@@ -88,7 +89,7 @@ fn respond(
     connection: Connection,
 ) -> Response {
     let (path, shown) = (request.uri().path(), board.latest());
-    let refuse = |status, cause: &str| Err(Refusal(status, cause.into()));
+    let refuse = |status, cause: &str| Err(HttpError(status, cause.into()));
     let answer = match &shown {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => refuse(
             StatusCode::METHOD_NOT_ALLOWED,
@@ -110,10 +111,13 @@ fn respond(
         Some(shown) => {
             let query =
                 form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-            route(path, &Visit { board, shown, query: query.into_owned().collect(), connection })
+            route(
+                path,
+                &PageRequest { board, shown, query: query.into_owned().collect(), connection },
+            )
         }
     };
-    answer.unwrap_or_else(|Refusal(status, cause)| match path {
+    answer.unwrap_or_else(|HttpError(status, cause)| match path {
         _ if path.starts_with("/v1/") => {
             (status, as_json(&json!({ "error": cause }))).into_response()
         }
@@ -132,9 +136,9 @@ fn names_this_host(request: &Request<()>) -> bool {
     })
 }
 
-fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
+fn route(path: &str, visit: &PageRequest) -> Result<Response, HttpError> {
     let (board, shown) = (visit.board, visit.shown);
-    let history = || Ok::<_, Refusal>(board.history(visit.span()?, shown)?);
+    let history = || Ok::<_, HttpError>(board.history(visit.span()?, shown)?);
     Ok(match path {
         "/" => html_response(pages::farm(visit)?),
         "/nodes" => html_response(pages::nodes(visit)?),
@@ -153,9 +157,9 @@ fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
             doubts if doubts.is_empty() => "ok\n".into_response(),
             // A tool's complaint may quote a job.
             _ if !visit.may_see_jobs() => {
-                return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the data is stale".into()));
+                return Err(HttpError(StatusCode::SERVICE_UNAVAILABLE, "the data is stale".into()));
             }
-            doubts => return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, doubts.join("\n"))),
+            doubts => return Err(HttpError(StatusCode::SERVICE_UNAVAILABLE, doubts.join("\n"))),
         },
         "/v1/status" => {
             let status =
@@ -173,7 +177,7 @@ fn route(path: &str, visit: &Visit) -> Result<Response, Refusal> {
         }
         _ => {
             let known = "there is no such page; the API has /v1/status, /v1/nodes, /v1/actions and /v1/history";
-            return Err(Refusal(StatusCode::NOT_FOUND, known.into()));
+            return Err(HttpError(StatusCode::NOT_FOUND, known.into()));
         }
     })
 }

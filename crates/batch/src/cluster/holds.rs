@@ -12,7 +12,7 @@ use super::view::{Evidence, Group};
 use super::{Ask, Cluster, Host, Job, Listing, Stage};
 
 /// All that a system needs to bring its holds into line.
-pub(crate) struct Round<'a> {
+pub(crate) struct Enforcement<'a> {
     pub owner: &'a str,
     pub gates: Vec<Gate<'a>>,
     pub listing: &'a Listing,
@@ -39,7 +39,7 @@ pub(crate) struct Waiter<'a> {
     group: &'a Group,
 }
 
-impl<'a> Round<'a> {
+impl<'a> Enforcement<'a> {
     /// The jobs that `is_chosen` takes, the highest priority first, and then the oldest.
     pub fn waiting(&self, is_chosen: impl Fn(&Waiter) -> bool) -> Vec<Waiter<'a>> {
         let jobs = self.listing.jobs.iter().zip(&self.evidence.group_of_job);
@@ -142,6 +142,6 @@ impl Cluster {
             Some(Gate { position, host, hold, is_shut })
         });
         let (gates, evidence) = (gates.collect(), &self.evidence);
-        self.system.hold(&Round { owner, gates, listing, is_paused, evidence })
+        self.system.hold(&Enforcement { owner, gates, listing, is_paused, evidence })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use polder_formats::slurm::Gres;
 use polder_formats::strip_numbering;
 use polder_model::{
-    Barrier, JobClass, Mac, Name, NotDemandCause, Resources, Seconds, SeenHold, Timestamp,
+    CannotHold, JobClass, Mac, Name, NotDemandCause, Resources, Seconds, SeenHold, Timestamp,
 };
 
 /// Classes are stored with the forecasts, and users choose their names.
@@ -87,7 +87,7 @@ pub(crate) struct Host {
     pub is_drained: bool,
     pub note: Name,
     /// Why it cannot be held, although it takes jobs.
-    pub barrier: Option<Barrier>,
+    pub barrier: Option<CannotHold>,
     pub hold: Option<SeenHold>,
     /// When it last reported, where the server tells.
     pub heard_at: Option<Timestamp>,

@@ -77,13 +77,15 @@ fn take_turn(
         Err(error) => return vec![Err(error); actions.len()],
     };
     let begun = in_parallel(actions, |it| match (it, before.get(it.node())) {
-        (Action::Shut { machine }, None) => (*it, confirm_unused(listing, machine)),
+        (Action::CloseRental { machine }, None) => (*it, confirm_unused(listing, machine)),
         (_, host) => (*it, begin(system, owner, it, host)),
     });
     // A job can land just before a mark, and Torque's tool reports no failure to set one.
     let is_marked = |action: &Action, outcome: &CallResult| {
-        let marks =
-            matches!(action, Action::Close { .. } | Action::Shut { .. } | Action::Reopen { .. });
+        let marks = matches!(
+            action,
+            Action::CloseMachine { .. } | Action::CloseRental { .. } | Action::Reopen { .. }
+        );
         marks && outcome.is_ok() && before.contains_key(action.node())
     };
     let after =
@@ -110,7 +112,9 @@ fn confirm_unused(listing: &Listing, name: &Name) -> CallResult {
 
 fn begin(system: &dyn System, owner: &str, action: &Action, host: Option<&Host>) -> CallResult {
     let host = match (action, host) {
-        (Action::Clear { machine }, _) if host.is_none_or(|it| it.rented_speed.is_some()) => {
+        (Action::UnlistRental { machine }, _)
+            if host.is_none_or(|it| it.rented_speed.is_some()) =>
+        {
             return system.forget(machine);
         }
         (_, None) => return Err(failed(format!("{} does not list it", system.server()))),
@@ -119,16 +123,20 @@ fn begin(system: &dyn System, owner: &str, action: &Action, host: Option<&Host>)
     match action {
         Action::Reopen { .. } if is_ours(host, owner) => system.open(host),
         Action::Reopen { .. } => Ok(()),
-        Action::Close { .. } | Action::Shut { .. } | Action::Sleep(_) if host.is_busy => {
+        Action::CloseMachine { .. } | Action::CloseRental { .. } | Action::Sleep(_)
+            if host.is_busy =>
+        {
             Err(failed(TAKEN))
         }
-        Action::Shut { .. } | Action::Retire { .. } if host.is_drained => Ok(()),
-        Action::Close { .. } if is_ours(host, owner) => Ok(()),
-        Action::Close { .. } if host.is_drained => {
+        Action::CloseRental { .. } | Action::RetireRental { .. } if host.is_drained => Ok(()),
+        Action::CloseMachine { .. } if is_ours(host, owner) => Ok(()),
+        Action::CloseMachine { .. } if host.is_drained => {
             Err(failed(format!("someone else has closed it: {:?}", short(&host.note))))
         }
-        Action::Close { .. } if host.state != HostState::Up => Err(failed("it is no longer up")),
-        Action::Close { .. } | Action::Shut { .. } | Action::Retire { .. } => {
+        Action::CloseMachine { .. } if host.state != HostState::Up => {
+            Err(failed("it is no longer up"))
+        }
+        Action::CloseMachine { .. } | Action::CloseRental { .. } | Action::RetireRental { .. } => {
             system.close(host, owner)
         }
         Action::Sleep(_) if matches!(host.state, HostState::Asleep { .. }) => Ok(()),
@@ -144,8 +152,8 @@ fn confirm(system: &dyn System, owner: &str, action: &Action, host: &Host) -> Ca
     match action {
         Action::Reopen { .. } if is_ours(host, owner) => refused(),
         Action::Reopen { .. } => Ok(()),
-        Action::Close { .. } if !is_ours(host, owner) => refused(),
-        Action::Close { .. } if host.is_busy => system.open(host).and(Err(failed(TAKEN))),
+        Action::CloseMachine { .. } if !is_ours(host, owner) => refused(),
+        Action::CloseMachine { .. } if host.is_busy => system.open(host).and(Err(failed(TAKEN))),
         // A rented host stays closed, since it may already be ending itself.
         _ if host.is_busy => Err(failed(TAKEN)),
         _ if host.is_drained => Ok(()),

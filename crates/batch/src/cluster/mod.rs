@@ -17,13 +17,13 @@ use std::collections::BTreeMap;
 
 use polder_control::{Batch, Remembered};
 use polder_model::{
-    Action, FinishedJob, Gap, Hold, Lever, ListedMachine, Name, PowerPolicy, Resources, Snapshot,
-    Timestamp,
+    Action, FinishedJob, Hold, Lever, ListedMachine, Name, ObservationFailure, PowerPolicy,
+    Resources, Snapshot, Timestamp,
 };
 use polder_process::{CallError, CallErrorKind, CallResult, Clock, SystemClock, failed};
 use polder_tools::Finding;
 
-pub(crate) use self::holds::{Gate, Round, Waiter};
+pub(crate) use self::holds::{Enforcement, Gate, Waiter};
 pub(crate) use self::leftovers::Leftover;
 pub(crate) use self::listing::{
     Ask, Classifier, Host, HostState, Job, Kind, Listing, Needs, Stage,
@@ -64,7 +64,7 @@ pub(crate) trait System: Send + Sync {
 
     /// Makes these the only holds of the round's owner, and gives the hosts where that failed. It
     /// may be called twice for one listing.
-    fn hold(&mut self, round: &Round) -> Vec<(Name, CallError)>;
+    fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)>;
 
     /// The time by the server's own clock, if it tells.
     fn time(&self) -> Option<Timestamp> {
@@ -130,7 +130,11 @@ impl Cluster {
 
     /// Reads both sides into `last`, as they were at one moment. No server lists both at once,
     /// and jobs start and end meanwhile.
-    fn read(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Gap>, CallError> {
+    fn read(
+        &mut self,
+        now: Timestamp,
+        notices: &mut Notices,
+    ) -> Result<Vec<ObservationFailure>, CallError> {
         let known = self.last.unexplained();
         for is_last_try in [false, true] {
             let mut hosts = self.system.hosts(now, notices)?;
@@ -163,8 +167,8 @@ impl Cluster {
     }
 }
 
-fn no_queue(error: String) -> Vec<Gap> {
-    vec![Gap::NoAnswer { source: "the queue".into(), error }]
+fn no_queue(error: String) -> Vec<ObservationFailure> {
+    vec![ObservationFailure::NoAnswer { source: "the queue".into(), error }]
 }
 
 impl Batch for Cluster {

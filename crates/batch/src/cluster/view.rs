@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use polder_model::{
-    Barrier, Demand, JobClass, Machine, Name, Node, NodeClasses, NotDemand, NotDemandCause, Offer,
-    Personality, Presence, RentedWorker, Resources, RunningJob, Snapshot, Standing, Wishes,
+    CannotHold, Demand, JobClass, JobHints, Machine, Name, Node, NodeClasses, NotDemand,
+    NotDemandCause, Offer, Personality, Presence, Priorities, RentedWorker, Resources, RunningJob,
+    Snapshot,
 };
 
 use super::fit::HostClasses;
@@ -57,7 +58,7 @@ pub(super) fn build(
             }
             Stage::Waiting { ask, since, priority, .. } => {
                 let position = *positions.entry(&**ask).or_insert_with(|| {
-                    let standing = Standing { job_priority: *priority, ..Standing::default() };
+                    let standing = Priorities { job_priority: *priority, ..Priorities::default() };
                     let (jobs, waiting_since) = (job.id.clone(), *since);
                     asks.push((ask, Demand { jobs, waiting_since, standing, ..Demand::default() }));
                     asks.len() - 1
@@ -96,7 +97,7 @@ pub(super) fn build(
             (Resources { cores, ..needs.request }, needs.whole_node);
         demand.class = job_classes.position(&JobClass { cores, ..ask.class.clone() });
         demand.fits = fits.clone();
-        demand.wishes = Wishes { run_time: ask.time_limit, ..Wishes::default() };
+        demand.wishes = JobHints { run_time: ask.time_limit, ..JobHints::default() };
     }
     let mut demand: Vec<Demand> = asks.into_iter().map(|(_, demand)| demand).collect();
     let left_to_server = leave_to_server(listing, &evidence.classes, &mut demand);
@@ -220,14 +221,14 @@ fn add_host(
     });
 }
 
-fn barrier(host: &Host) -> Option<Barrier> {
-    let closed = |state: &str| Some(Barrier::Closed { state: state.into() });
+fn barrier(host: &Host) -> Option<CannotHold> {
+    let closed = |state: &str| Some(CannotHold::Closed { state: state.into() });
     match &host.state {
-        _ if host.is_drained => Some(Barrier::Draining { reason: host.note.clone() }),
+        _ if host.is_drained => Some(CannotHold::Draining { reason: host.note.clone() }),
         HostState::Unusable(state) => closed(state),
         HostState::Silent => closed("down"),
         HostState::Asleep { .. } => closed("powered down"),
         HostState::Booting | HostState::Joining => closed("booting"),
-        HostState::Up => host.rented_speed.map(|_| Barrier::Rented).or(host.barrier.clone()),
+        HostState::Up => host.rented_speed.map(|_| CannotHold::Rented).or(host.barrier.clone()),
     }
 }

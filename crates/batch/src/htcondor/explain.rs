@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polder_classad::{Ad, Refusal, Side, refusals};
+use polder_classad::{Ad, FailedClause, Side, refusals};
 use polder_model::{Megabytes, Name, NotDemandCause, Resources, count, short};
 use polder_process::{CallError, failed, in_parallel};
 use polder_tools::htcondor::{Daemon, Fields, Tools};
@@ -159,7 +159,7 @@ struct Obstacle {
 
 /// How many nodes would take the job, and what keeps it from the others.
 fn judge(
-    mut refusals: Vec<Refusal>,
+    mut refusals: Vec<FailedClause>,
     requests: &[Resources],
     sizes: &[Resources],
     closed: &[usize],

@@ -41,13 +41,13 @@ pub(super) struct Factory {
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct ScheddQueue {
     pub groups: Vec<Group>,
     pub not_demand: BTreeMap<NotDemandCause, u64>,
     pub costly_owners: BTreeSet<Name>,
 }
 
-impl Queue {
+impl ScheddQueue {
     /// Takes any mix of a schedd's groups, single jobs and factories.
     pub fn add(&mut self, schedd: &Name, ads: &[Ad], wanted: &Wanted, now: Timestamp) {
         let mut alike = HashMap::<String, Vec<&Ad>>::new();

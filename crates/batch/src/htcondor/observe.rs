@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use polder_classad::{Ad, Ads};
-use polder_model::{Gap, Seconds, Snapshot, Timestamp, printable};
+use polder_model::{ObservationFailure, Seconds, Snapshot, Timestamp, printable};
 use polder_process::{CallError, CallErrorKind, in_parallel};
 use polder_tools::htcondor::{Fields, Tools};
 
 use super::attributes::Wanted;
-use super::jobs::Queue;
+use super::jobs::ScheddQueue;
 use super::power::Power;
 use super::schedds::{self, Schedd};
 use super::slot_cache::SlotCache;
@@ -42,7 +42,7 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, C
     }
     add_dynamic_slots(tools, &mut slots)?;
 
-    let mut queue = Queue::default();
+    let mut queue = ScheddQueue::default();
     for (schedd, answer) in listed.iter().zip(&answers) {
         gaps.extend(schedd.gap(answer));
         match answer {
@@ -69,7 +69,10 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, C
     }
     if let Err(error) = allowances::charge(tools, &listed, &mut pool.knobs, &mut view, &mut notices)
     {
-        gaps.push(Gap::NoAnswer { source: "the collector".into(), error: error.message });
+        gaps.push(ObservationFailure::NoAnswer {
+            source: "the collector".into(),
+            error: error.message,
+        });
     }
     // This is the last call, so it fails too if any before it was cut short by a stop.
     let match_period = match_period(tools).or_else(|error| match error.kind {

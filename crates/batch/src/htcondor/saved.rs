@@ -9,7 +9,7 @@ use polder_control::Remembered;
 use polder_model::{ListedMachine, PowerPolicy, Snapshot, Timestamp};
 
 use super::attributes::Wanted;
-use super::jobs::{self, Queue};
+use super::jobs::{self, ScheddQueue};
 use super::power::{Power, PowerError};
 use super::{allowances, slots, view};
 use crate::notices::Notices;
@@ -111,7 +111,7 @@ pub fn snapshot_from_saved(
         power.survey(&mut slots, None, now, &mut notices);
     }
     let wanted = wanted(&slots, &jobs, power.as_ref());
-    let mut queue = Queue::default();
+    let mut queue = ScheddQueue::default();
     queue.add(&"".into(), &jobs, &wanted, now);
     if jobs.iter().any(|job| jobs::is_group(job) && job.get("JobStatus").is_none()) {
         let notice = "the groups of jobs lack JobStatus, as autoclusters do, so running and held \

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polder_classad::Ads;
-use polder_model::{Gap, Name, Seconds, Timestamp};
+use polder_model::{Name, ObservationFailure, Seconds, Timestamp};
 use polder_process::{CallError, CallErrorKind, in_parallel};
 use polder_tools::htcondor::{Call, Daemon, Fields, Tools};
 
@@ -161,7 +161,12 @@ impl Roster {
         self.0.values().map(|(daemon, _)| daemon.clone()).collect()
     }
 
-    pub fn missing(&mut self, tools: &Tools, listed: &[Schedd], now: Timestamp) -> Vec<Gap> {
+    pub fn missing(
+        &mut self,
+        tools: &Tools,
+        listed: &[Schedd],
+        now: Timestamp,
+    ) -> Vec<ObservationFailure> {
         self.0.retain(|_, (_, seen)| now - *seen < MISSED_FOR);
         let mut missing = self.0.clone();
         for Schedd { daemon, guests, .. } in listed {
@@ -178,7 +183,7 @@ impl Roster {
         if listed.is_empty() && sources.is_empty() {
             sources.push("a schedd".into());
         }
-        sources.into_iter().map(|source| Gap::QueueMissing { source }).collect()
+        sources.into_iter().map(|source| ObservationFailure::QueueMissing { source }).collect()
     }
 }
 
@@ -215,14 +220,16 @@ impl Schedd {
     }
 
     /// Why its answer cannot be taken for its whole queue, if so.
-    pub fn gap(&self, answer: &Result<Ads, CallError>) -> Option<Gap> {
+    pub fn gap(&self, answer: &Result<Ads, CallError>) -> Option<ObservationFailure> {
         let (source, advertised) = (source(&self.daemon.name), self.advertised_idle);
         match answer {
             // Another site may never let polder read, and a gap would stop every release here.
             _ if self.guests.is_some() => None,
-            Err(error) => Some(Gap::NoAnswer { source, error: error.message.clone() }),
+            Err(error) => {
+                Some(ObservationFailure::NoAnswer { source, error: error.message.clone() })
+            }
             Ok(answer) if advertised >= MANY_IDLE_JOBS && !jobs::has_idle_job(&answer.ads) => {
-                Some(Gap::QueueSuddenlyEmpty { source, advertised })
+                Some(ObservationFailure::QueueSuddenlyEmpty { source, advertised })
             }
             Ok(_) => None,
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 use polder_classad::{Ad, Expr, Value};
-use polder_model::{Barrier, Name, Node, Resources, Seconds, SeenHold, Timestamp, short};
+use polder_model::{CannotHold, Name, Node, Resources, Seconds, SeenHold, Timestamp, short};
 use polder_process::{in_parallel, shares};
 use polder_tools::htcondor::{Daemon, Fields};
 
@@ -95,7 +95,7 @@ fn bar_namesakes(workers: &mut [Worker]) {
     }
     for Worker { node, contact, .. } in workers {
         if contact.slot.as_ref().is_some_and(|slot| startds[&slot.worker].len() > 1) {
-            node.barrier.get_or_insert(Barrier::Unholdable { reason: SHARES_NAME.into() });
+            node.barrier.get_or_insert(CannotHold::Unholdable { reason: SHARES_NAME.into() });
         }
     }
 }
@@ -255,26 +255,26 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
         .or_else(|| (!rule::is_in_claim_worklife(&empty_slot)).then_some(Flaw::NotInClaimWorklife))
         .filter(|_| is_partitionable);
     node.barrier = node.barrier.or(match flaw {
-        _ if !is_partitionable => Some(Barrier::FixedSlots),
-        _ if parts.is_secondary => Some(Barrier::SecondarySlot),
-        Some(Flaw::Version(version)) => Some(Barrier::UnknownRule { version }),
-        Some(_) => Some(Barrier::NotSetUp),
-        None => skew.map(|by_s| Barrier::ClockIsOff { by_s }).or_else(|| {
+        _ if !is_partitionable => Some(CannotHold::FixedSlots),
+        _ if parts.is_secondary => Some(CannotHold::SecondarySlot),
+        Some(Flaw::Version(version)) => Some(CannotHold::UnknownRule { version }),
+        Some(_) => Some(CannotHold::NotSetUp),
+        None => skew.map(|by_s| CannotHold::ClockIsOff { by_s }).or_else(|| {
             let reason = format!("{CANNOT_FETCH}: {}", short(&deafness?));
-            Some(Barrier::Unholdable { reason: reason.into() })
+            Some(CannotHold::Unholdable { reason: reason.into() })
         }),
     });
     Worker { node, contact, empty_slot, flaw }
 }
 
 /// Why the node takes no jobs, if so.
-fn closure(slots: &[Ad]) -> Option<Barrier> {
+fn closure(slots: &[Ad]) -> Option<CannotHold> {
     let slot = &slots[0];
-    let closed = |state: &str| Some(Barrier::Closed { state: state.into() });
+    let closed = |state: &str| Some(CannotHold::Closed { state: state.into() });
     if slot.is_true("Offline") {
         closed("it is offline")
     } else if slot.is_true("Draining") || slot.text_is("State", "Drained") {
-        Some(Barrier::Draining { reason: slot.text("DrainReason").unwrap_or_default() })
+        Some(CannotHold::Draining { reason: slot.text("DrainReason").unwrap_or_default() })
     } else if slots.iter().all(|slot| slot.text_is("State", "Owner")) {
         closed("it is in the Owner state")
     } else if slots.iter().all(|slot| refuses_all(slot) && !slot.text_is("State", "Matched")) {

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
-    Allowance, AllowanceKind, Charge, Demand, Machine, Name, NotDemand, NotDemandCause, Offer,
-    Resources, Snapshot, Timestamp, short,
+    Charge, Demand, Machine, Name, NotDemand, NotDemandCause, Offer, Quota, QuotaKind, Resources,
+    Snapshot, Timestamp, short,
 };
 
 use super::class;
-use super::jobs::{self, Group, Queue};
+use super::jobs::{self, Group, ScheddQueue};
 use super::shapes::Shapes;
 use super::slots::{self, Contact};
 use crate::job_classes::JobClasses;
@@ -50,7 +50,7 @@ pub(super) struct Offered {
 pub(super) fn build(
     mut slot_ads: Vec<Ad>,
     offered: Offered,
-    mut queue: Queue,
+    mut queue: ScheddQueue,
     now: Timestamp,
     notices: &mut Notices,
 ) -> View {
@@ -139,12 +139,12 @@ pub(super) fn build(
 }
 
 /// `max_materialize` limits how many of a cluster's jobs run at once, whatever room there is.
-fn factory_limit(group: &Group, prefix: &str, allowances: &mut Vec<Allowance>) -> Vec<Charge> {
+fn factory_limit(group: &Group, prefix: &str, allowances: &mut Vec<Quota>) -> Vec<Charge> {
     let Some(jobs::Factory { cluster, room: Some(room), .. }) = group.factory else {
         return Vec::new();
     };
-    allowances.push(Allowance {
-        kind: AllowanceKind::ConcurrencyLimit,
+    allowances.push(Quota {
+        kind: QuotaKind::ConcurrencyLimit,
         name: format!("max_materialize of cluster {prefix}{cluster}").into(),
         remaining: room as f64,
     });

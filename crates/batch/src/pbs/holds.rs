@@ -5,12 +5,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use polder_model::{Barrier, Name, Resources, Seconds, SeenHold, Timestamp};
+use polder_model::{CannotHold, Name, Resources, Seconds, SeenHold, Timestamp};
 use polder_process::{CallError, failed, in_parallel};
 
 use super::Pbs;
 use super::nodes::PbsNode;
-use crate::cluster::{Gate, Host, HostState, Leftover, Round, Waiter};
+use crate::cluster::{Enforcement, Gate, Host, HostState, Leftover, Waiter};
 
 /// Ends the marker of a node that had the wide property already, and so keeps it.
 const HAD_BOTH: &str = "-both";
@@ -39,7 +39,7 @@ pub(super) fn show(
     features.extend(
         properties.iter().filter(|it| marker_owner(it).is_none()).map(|it| Name::from(&**it)),
     );
-    let unholdable = |why: String| Some(Barrier::Unholdable { reason: why.into() });
+    let unholdable = |why: String| Some(CannotHold::Unholdable { reason: why.into() });
     match pbs.settings.sides() {
         None => {
             host.barrier =
@@ -91,9 +91,10 @@ pub(super) fn moved(pbs: &Pbs) -> Vec<Leftover> {
     moved
 }
 
-pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, CallError)> {
+pub(super) fn keep(pbs: &mut Pbs, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
     let Some((ordinary, wide)) = pbs.settings.sides() else {
-        let is_moved = |all: &[String]| all.iter().any(|it| marker_owner(it) == Some(round.owner));
+        let is_moved =
+            |all: &[String]| all.iter().any(|it| marker_owner(it) == Some(enforcement.owner));
         let lack = |name| {
             failed(format!(
                 "{name} cannot be moved back; restore pbs.ordinary_property and pbs.wide_property in the config"
@@ -102,19 +103,19 @@ pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, CallError)> {
         let moved = pbs.properties.iter().filter(|(_, all)| is_moved(all));
         return moved.map(|(name, _)| (name.clone(), lack(name))).collect();
     };
-    let waiters = if round.is_paused && round.gates.is_empty() {
+    let waiters = if enforcement.is_paused && enforcement.gates.is_empty() {
         Vec::new()
     } else {
-        round.waiting(|_| true)
+        enforcement.waiting(|_| true)
     };
-    let mut sides: HashMap<&Name, Side> = round
+    let mut sides: HashMap<&Name, Side> = enforcement
         .gates
         .iter()
-        .map(|gate| (&gate.host.name, side_of(gate, round, &waiters, ordinary)))
+        .map(|gate| (&gate.host.name, side_of(gate, enforcement, &waiters, ordinary)))
         .collect();
-    if !round.is_paused {
+    if !enforcement.is_paused {
         let wide_only = waiters.iter().filter(|waiter| needs(waiter, wide));
-        lend(pbs, round, wide_only, &mut sides);
+        lend(pbs, enforcement, wide_only, &mut sides);
     }
 
     let mut failures = Vec::new();
@@ -123,18 +124,22 @@ pub(super) fn keep(pbs: &mut Pbs, round: &Round) -> Vec<(Name, CallError)> {
         let side = sides.get(name).copied().unwrap_or(Side::Home);
         // A queue that cannot be seen may still have the job that the node was lent for.
         let is_lent = properties.iter().any(|it| it == ordinary);
-        if side == Side::Home && is_lent && !round.listing.is_whole && !round.is_paused {
+        if side == Side::Home && is_lent && !enforcement.listing.is_whole && !enforcement.is_paused
+        {
             continue;
         }
-        match properties.iter().filter_map(|it| marker_owner(it)).find(|it| *it != round.owner) {
+        match properties
+            .iter()
+            .filter_map(|it| marker_owner(it))
+            .find(|it| *it != enforcement.owner)
+        {
             Some(_) if side == Side::Home => {}
             Some(other) => failures.push((
                 name.clone(),
                 failed(format!("another manager, {other:?}, holds {name:?}")),
             )),
-            None => {
-                moves.push((name.clone(), steps(properties, side, round.owner, (ordinary, wide))))
-            }
+            None => moves
+                .push((name.clone(), steps(properties, side, enforcement.owner, (ordinary, wide)))),
         }
     }
     moves.retain(|(_, steps)| !steps.is_empty());
@@ -162,9 +167,9 @@ fn needs(waiter: &Waiter, property: &str) -> bool {
 }
 
 /// A wide job in an ordinary queue can take its block only once the ordinary property is back.
-fn side_of(gate: &Gate, round: &Round, waiters: &[Waiter], ordinary: &str) -> Side {
+fn side_of(gate: &Gate, enforcement: &Enforcement, waiters: &[Waiter], ordinary: &str) -> Side {
     let could_start = |waiter: &&Waiter| {
-        let request = round.request_on(waiter, gate.position);
+        let request = enforcement.request_on(waiter, gate.position);
         request.is_some_and(|it| gate.hold.wide.is_met_by(it) && it.fits_in(gate.host.free))
     };
     let is_for_ordinary = || {
@@ -177,13 +182,13 @@ fn side_of(gate: &Gate, round: &Round, waiters: &[Waiter], ordinary: &str) -> Si
 /// A node that has room needs no hold, but the multi-core queue can use it only with the property.
 fn lend<'a, 'b: 'a>(
     pbs: &Pbs,
-    round: &Round<'b>,
+    enforcement: &Enforcement<'b>,
     waiters: impl Iterator<Item = &'a Waiter<'a>>,
     sides: &mut HashMap<&'b Name, Side>,
 ) {
     let is_open =
         |host: &Host| host.state == HostState::Up && !host.is_drained && host.free.cores > 0;
-    let hosts = round.listing.hosts.iter().enumerate().filter(|(_, host)| is_open(host));
+    let hosts = enforcement.listing.hosts.iter().enumerate().filter(|(_, host)| is_open(host));
     let mut rooms: Vec<(usize, &Host, Resources)> =
         hosts.map(|(at, host)| (at, host, host.free)).collect();
     let properties = |host: &Host| pbs.properties.get(&host.name).map_or(&[][..], Vec::as_slice);
@@ -195,7 +200,8 @@ fn lend<'a, 'b: 'a>(
     for waiter in waiters {
         for _ in 0..waiter.ask.needs.parts {
             let take = |(position, host, room): &mut (usize, &'b Host, Resources)| {
-                *room -= round.request_on(waiter, *position).filter(|it| it.fits_in(*room))?;
+                *room -=
+                    enforcement.request_on(waiter, *position).filter(|it| it.fits_in(*room))?;
                 Some(*host)
             };
             let found =
@@ -207,7 +213,7 @@ fn lend<'a, 'b: 'a>(
             let is_others = properties(host)
                 .iter()
                 .filter_map(|it| marker_owner(it))
-                .any(|it| it != round.owner);
+                .any(|it| it != enforcement.owner);
             if pbs.may_move(&host.name, properties(host)) && !is_others {
                 sides.entry(&host.name).or_insert(Side::Both);
             }

@@ -24,7 +24,7 @@ use self::records::Record;
 use self::server::Server;
 use crate::Cluster;
 use crate::cluster::{
-    Host, Job, Leftover, Listing, Notices, Round, System, closing_note, own_note,
+    Enforcement, Host, Job, Leftover, Listing, Notices, System, closing_note, own_note,
 };
 
 /// The `[pbs]` table of the config.
@@ -139,10 +139,11 @@ impl Pbs {
     }
 
     /// Left there, such a note would make the next offline mark of anyone's look like polder's.
-    fn remove_old_notes(&self, round: &Round) {
-        let note = closing_note("", round.owner);
+    fn remove_old_notes(&self, enforcement: &Enforcement) {
+        let note = closing_note("", enforcement.owner);
         let is_old = |host: &&Host| !host.is_drained && host.note.ends_with(&note);
-        let names: Vec<_> = round.listing.hosts.iter().filter(is_old).map(|it| &it.name).collect();
+        let names: Vec<_> =
+            enforcement.listing.hosts.iter().filter(is_old).map(|it| &it.name).collect();
         // polder may have closed one again since the listing.
         let hosts = (!names.is_empty()).then(|| self.look(&names).ok()).flatten();
         for host in hosts.iter().flatten().filter(is_old) {
@@ -187,9 +188,9 @@ impl System for Pbs {
         self.server.mark(&host.name, Some(false), &without_old_note(host))
     }
 
-    fn hold(&mut self, round: &Round) -> Vec<(Name, CallError)> {
-        self.remove_old_notes(round);
-        holds::keep(self, round)
+    fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
+        self.remove_old_notes(enforcement);
+        holds::keep(self, enforcement)
     }
 
     fn is_public(&self) -> bool {

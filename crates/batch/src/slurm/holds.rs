@@ -10,7 +10,7 @@ use polder_tools::slurm::{date, in_utc};
 use super::Slurm;
 use super::reservations::{self, LEAST_LIFE, Reservation, hold_prefix};
 use crate::cluster::hostlist::Tasks;
-use crate::cluster::{Gate, Round, Waiter};
+use crate::cluster::{Enforcement, Gate, Waiter};
 
 /// Without FLEX, Slurm kills a job that outlives the reservation. Without the last, it leaves
 /// pending ones on hold.
@@ -27,22 +27,22 @@ struct Wanted<'a> {
     end: Timestamp,
 }
 
-pub(super) fn keep(slurm: &mut Slurm, round: &Round) -> Vec<(Name, CallError)> {
+pub(super) fn keep(slurm: &mut Slurm, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
     let mut wanted = BTreeMap::<String, Wanted>::new();
     let mut failures = Vec::new();
-    for gate in round.gates.iter().filter(|gate| gate.is_shut) {
+    for gate in enforcement.gates.iter().filter(|gate| gate.is_shut) {
         if let Err(error) = plain(&gate.host.name) {
             failures.push((gate.host.name.clone(), error));
             continue;
         }
         let (wide, end) = (gate.hold.wide, gate.hold.until);
         let empty = Wanted { wide, gates: Vec::new(), nodes: BTreeSet::new(), end };
-        let kind = wanted.entry(hold_prefix(round.owner, wide)).or_insert(empty);
+        let kind = wanted.entry(hold_prefix(enforcement.owner, wide)).or_insert(empty);
         kind.gates.push(gate);
         kind.nodes.insert(gate.host.name.to_string());
         kind.end = kind.end.max(end);
     }
-    let is_ours = |it: &Reservation| it.holder() == Some(round.owner);
+    let is_ours = |it: &Reservation| it.holder() == Some(enforcement.owner);
     if wanted.is_empty() && !slurm.reservations.iter().any(is_ours) && !slurm.has_reserved {
         return failures;
     }
@@ -99,7 +99,7 @@ pub(super) fn keep(slurm: &mut Slurm, round: &Round) -> Vec<(Name, CallError)> {
     }
     for (prefix, kind) in &wanted {
         let name = reserve(slurm, prefix, kind, kept.get(prefix));
-        blame(&kind.nodes, name.and_then(|name| admit(slurm, round, &name, kind)));
+        blame(&kind.nodes, name.and_then(|name| admit(slurm, enforcement, &name, kind)));
     }
     failures
 }
@@ -168,12 +168,14 @@ fn admitted(slurm: &Slurm, name: &str) -> Result<BTreeSet<String>, CallError> {
 
 /// Lets in as many jobs as there are blocks. With more, they would all pass the rest of the queue:
 /// Slurm serves jobs that have a reservation first, on any node.
-fn admit(slurm: &Slurm, round: &Round, name: &str, kind: &Wanted) -> CallResult {
-    if !round.listing.is_whole {
+fn admit(slurm: &Slurm, enforcement: &Enforcement, name: &str, kind: &Wanted) -> CallResult {
+    if !enforcement.listing.is_whole {
         return Ok(());
     }
     let is_for = |waiter: &Waiter, gate: &Gate| {
-        round.request_on(waiter, gate.position).is_some_and(|request| kind.wide.is_met_by(request))
+        enforcement
+            .request_on(waiter, gate.position)
+            .is_some_and(|request| kind.wide.is_met_by(request))
     };
     let mut blocks: Vec<(&Gate, u32)> = kind
         .gates
@@ -181,7 +183,7 @@ fn admit(slurm: &Slurm, round: &Round, name: &str, kind: &Wanted) -> CallResult 
         .map(|it| (*it, (it.hold.reserve.cores / it.hold.block.cores.max(1)).max(1)))
         .collect();
     let (mut chosen, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
-    for waiter in round.waiting(|_| true) {
+    for waiter in enforcement.waiting(|_| true) {
         for id in ids(&waiter) {
             let parts = waiter.ask.needs.parts as usize;
             if passed_over.contains(&waiter.kind) {

@@ -28,7 +28,7 @@ pub use self::rented::check_templates;
 use self::reservations::Reservation;
 pub use self::setup::{program_script, slurm_config};
 use crate::Cluster;
-use crate::cluster::{Host, Job, Kind, Listing, Notices, Round, System, closing_note};
+use crate::cluster::{Enforcement, Host, Job, Kind, Listing, Notices, System, closing_note};
 pub use polder_tools::slurm::Settings;
 
 /// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
@@ -128,8 +128,8 @@ impl System for Slurm {
         rented::forget(&self.tools, name)
     }
 
-    fn hold(&mut self, round: &Round) -> Vec<(Name, CallError)> {
-        holds::keep(self, round)
+    fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
+        holds::keep(self, enforcement)
     }
 
     fn time(&self) -> Option<Timestamp> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use polder_formats::slurm::moment;
-use polder_model::{Barrier, Seconds, SeenHold, Threshold, Timestamp, short};
+use polder_model::{CannotHold, Seconds, SeenHold, Threshold, Timestamp, short};
 use polder_process::{CallError, failed};
 use polder_tools::Tools;
 use polder_tools::slurm::pair;
@@ -84,7 +84,7 @@ pub(super) fn show(reservations: &[Reservation], hosts: &mut [Host], now: Timest
                     host.state = HostState::Unusable(why.as_str().into());
                 }
                 (None, _) => {
-                    host.barrier = Some(Barrier::Unholdable { reason: why.as_str().into() })
+                    host.barrier = Some(CannotHold::Unholdable { reason: why.as_str().into() })
                 }
             }
         }

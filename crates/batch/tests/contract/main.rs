@@ -1,5 +1,7 @@
 //! What the loop may expect of any batch system, tested alike on each adapter and the simulator.
 
+#![cfg(test)]
+
 mod farms;
 mod races;
 

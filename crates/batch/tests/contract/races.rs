@@ -128,7 +128,8 @@ pub fn sees_one_moment(mut batch: impl Batch, site: &dyn Site, turnstile: &Turns
     site.start(running);
     for gap in 1..calls {
         let what = format!("a start before call {gap}");
-        let (seen, made) = cycle(&|call| (call == gap).then(|| site.start(1)).unwrap_or_default());
+        let (seen, made) =
+            cycle(&|call| if call == gap { site.start(1) } else { Default::default() });
         assert!((running..=running + 1).contains(&(CORES - free_cores(&seen, &what))), "{what}");
         running += u32::from(made > gap);
     }
@@ -137,7 +138,8 @@ pub fn sees_one_moment(mut batch: impl Batch, site: &dyn Site, turnstile: &Turns
     wait_for("the hold", 60, || cycle(&drop).0.snapshot.nodes[0].hold.is_some());
     for gap in 1..calls {
         let what = format!("an end before call {gap}");
-        let (seen, made) = cycle(&|call| (call == gap).then(|| site.end_one()).unwrap_or_default());
+        let (seen, made) =
+            cycle(&|call| if call == gap { site.end_one() } else { Default::default() });
         assert!((running - 1..=running).contains(&(CORES - free_cores(&seen, &what))), "{what}");
         let releases =
             seen.plan.decisions.iter().any(|it| matches!(it.action, Action::Release { .. }));

@@ -7,7 +7,7 @@ use std::path::Path;
 use polder_batch::Adapter;
 use polder_batch::htcondor::{HtCondor, Settings};
 use polder_control::Batch;
-use polder_model::{Action, Gap, Hold, Seconds, Snapshot, Timestamp};
+use polder_model::{Action, Hold, ObservationFailure, Seconds, Snapshot, Timestamp};
 use polder_process::CallErrorKind;
 use polder_tools::Severity;
 use tempfile::TempDir;
@@ -132,7 +132,7 @@ fn a_login_that_is_dropped_is_tried_once_more() {
 fn a_schedd_that_vanishes_is_missed_for_a_while() {
     let fake = Fake::new();
     let mut condor = fake.adapter();
-    let missing = |source: &str| vec![Gap::QueueMissing { source: source.into() }];
+    let missing = |source: &str| vec![ObservationFailure::QueueMissing { source: source.into() }];
     look(&mut condor, 0);
     fake.answers("schedds", "Name = \"a\"");
     assert_eq!(look(&mut condor, 899).gaps, missing("schedd b"));

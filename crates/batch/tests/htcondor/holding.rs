@@ -7,7 +7,7 @@ use polder_batch::htcondor::{HtCondor, Settings, worker_config};
 use polder_control::Batch;
 use polder_lab::{Pool, SIGNING_KEY, live, wait_for};
 use polder_model::{
-    Action, Backfill, Barrier, Hold, JobClass, Resources, Seconds, SeenHold, Snapshot, Threshold,
+    Action, Backfill, CannotHold, Hold, JobClass, Resources, Seconds, SeenHold, Snapshot, Threshold,
 };
 
 use crate::{OWNER, adapter, demand_of, now, observe_until};
@@ -209,7 +209,10 @@ fn live_the_rule_keeps_the_sites_own_settings_and_holds_one_slot() {
         sleep(A_FEW_CYCLES);
         assert_eq!((running(&pool, small), running(&pool, refused)), (4, 0));
         let secondary = seen.node("slot1@n2.test").unwrap();
-        assert_eq!((&secondary.barrier, &secondary.hold), (&Some(Barrier::SecondarySlot), &None));
+        assert_eq!(
+            (&secondary.barrier, &secondary.hold),
+            (&Some(CannotHold::SecondarySlot), &None)
+        );
 
         let taken = [Action::Hold { node: "n1.test".into(), hold: hold_for(2) }];
         let error = condor.apply("another", &taken).remove(0).unwrap_err();

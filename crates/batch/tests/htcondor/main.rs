@@ -40,7 +40,7 @@ fn fitting_machines<'a>(snapshot: &'a Snapshot, batch: &str, personality: usize)
 }
 
 fn close(machine: &str) -> Action {
-    Action::Close { machine: machine.into() }
+    Action::CloseMachine { machine: machine.into() }
 }
 
 fn reopen(machine: &str) -> Action {

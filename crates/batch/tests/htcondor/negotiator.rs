@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use polder_batch::htcondor::{HtCondor, Settings, worker_config};
 use polder_lab::{Pool, live, wait_for};
-use polder_model::{Fate, HoldPolicy, Policy, Snapshot};
+use polder_model::{HoldPolicy, PendingReason, Policy, Snapshot};
 use polder_plan::{Forecasts, Memory, plan};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
@@ -212,7 +212,7 @@ fn agrees_on_limits(seed: u64) {
         (
             batch,
             of_batch
-                .filter(|it| !matches!(it.fate, Fate::PastAllowance { .. }))
+                .filter(|it| !matches!(it.fate, PendingReason::PastAllowance { .. }))
                 .map(|it| it.count as usize)
                 .sum::<usize>(),
         )

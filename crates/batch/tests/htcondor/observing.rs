@@ -4,7 +4,9 @@ use polder_batch::htcondor::{Settings, worker_config};
 use polder_batch::{Adapter, JobState};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
-use polder_model::{Barrier, Gap, NotDemandCause, Resources, Seconds, Snapshot, Timestamp};
+use polder_model::{
+    CannotHold, NotDemandCause, ObservationFailure, Resources, Seconds, Snapshot, Timestamp,
+};
 
 use crate::saved::slot;
 use crate::{adapter, charges, demand_of, fitting, not_demand, now, observe_until};
@@ -75,10 +77,10 @@ fn live_every_kind_of_slot_and_job_is_seen_on_two_schedds() {
         let [gpu, n1, old] = &seen.nodes[..] else { panic!("{:?}", seen.nodes) };
         assert_eq!([&*gpu.name, &n1.name, &old.name], ["gpu.test", "n1.test", "old.test"]);
         assert_eq!((gpu.total.gpus, gpu.free.gpus, gpu.running[0].size.gpus), (2, 1, 1));
-        assert_eq!((&gpu.barrier, &n1.barrier), (&Some(Barrier::NotSetUp), &None));
+        assert_eq!((&gpu.barrier, &n1.barrier), (&Some(CannotHold::NotSetUp), &None));
         assert_eq!((n1.total.memory_mib, n1.free.memory_mib), (8192, 8192 - 4 * 256));
         assert_eq!((old.total.cores, old.free.cores, old.running.len()), (2, 1, 1));
-        assert_eq!(old.barrier, Some(Barrier::FixedSlots));
+        assert_eq!(old.barrier, Some(CannotHold::FixedSlots));
 
         let one = |batch| match demand_of(&seen, batch)[..] {
             [demand] => demand,
@@ -125,7 +127,7 @@ fn live_every_kind_of_slot_and_job_is_seen_on_two_schedds() {
         pool.run(&["kill", "-STOP", &schedd]);
         let partial = condor.observe(now()).unwrap();
         pool.run(&["kill", "-CONT", &schedd]);
-        let [Gap::NoAnswer { source, .. }] = &partial.gaps[..] else {
+        let [ObservationFailure::NoAnswer { source, .. }] = &partial.gaps[..] else {
             panic!("{:?}", partial.gaps)
         };
         assert_eq!((&**source, demand_of(&partial, "fill").len()), ("schedd second.test", 1));

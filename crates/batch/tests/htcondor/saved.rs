@@ -4,7 +4,7 @@ use std::io::Read;
 
 use polder_batch::htcondor::{SavedError, SavedFile, snapshot_from_saved};
 use polder_lab::corpus;
-use polder_model::{Barrier, NotDemandCause, Resources, Seconds, SeenHold, Snapshot, Timestamp};
+use polder_model::{CannotHold, NotDemandCause, Resources, Seconds, SeenHold, Snapshot, Timestamp};
 
 use crate::{charges, demand_of, fitting, not_demand};
 
@@ -55,26 +55,26 @@ fn a_node_is_judged_as_if_empty_not_held_and_not_draining() {
     assert_eq!(seen.taken_at, Timestamp(5000));
     assert_eq!(fitting(&seen, &seen.demand[0]), ["a", "b", "c"]);
     assert_eq!(seen.nodes[0].hold, Some(SeenHold { owner: "p".into(), until: Timestamp(6000) }));
-    assert_eq!(seen.nodes[1].barrier, Some(Barrier::Draining { reason: "disk".into() }));
+    assert_eq!(seen.nodes[1].barrier, Some(CannotHold::Draining { reason: "disk".into() }));
 }
 
 #[test]
 fn each_barrier_is_recognised() {
-    let closed = |state: &str| Barrier::Closed { state: state.into() };
+    let closed = |state: &str| CannotHold::Closed { state: state.into() };
     for (lines, barrier) in [
-        ("PolderRuleVersion = undefined", Barrier::NotSetUp),
-        ("Start = true", Barrier::NotSetUp),
-        ("PolderClaimWorklife = 1200", Barrier::NotSetUp),
-        ("PolderRuleVersion = 1", Barrier::UnknownRule { version: 1 }),
+        ("PolderRuleVersion = undefined", CannotHold::NotSetUp),
+        ("Start = true", CannotHold::NotSetUp),
+        ("PolderClaimWorklife = 1200", CannotHold::NotSetUp),
+        ("PolderRuleVersion = 1", CannotHold::UnknownRule { version: 1 }),
         (
             "PolderFetchError = \"denied\"",
-            Barrier::Unholdable {
+            CannotHold::Unholdable {
                 reason: "it cannot fetch holds from the collector: denied".into(),
             },
         ),
-        ("MyCurrentTime = 4000", Barrier::ClockIsOff { by_s: Seconds(1000) }),
+        ("MyCurrentTime = 4000", CannotHold::ClockIsOff { by_s: Seconds(1000) }),
         ("State = \"Owner\"", closed("it is in the Owner state")),
-        ("PartitionableSlot = false", Barrier::FixedSlots),
+        ("PartitionableSlot = false", CannotHold::FixedSlots),
         ("Offline = true\nCpus = 8", closed("it is offline")),
     ] {
         let node = read(&[slot("slot1@a", lines)], &[]).nodes.remove(0);
@@ -392,6 +392,8 @@ fn workers_with_the_old_rule_or_one_name_between_them_are_named_or_barred() {
         seen.notices.iter().any(|it| it.contains("older `polder setup worker` is on 1 node (a)"))
     );
     assert!(
-        seen.nodes[1..].iter().all(|node| matches!(node.barrier, Some(Barrier::Unholdable { .. })))
+        seen.nodes[1..]
+            .iter()
+            .all(|node| matches!(node.barrier, Some(CannotHold::Unholdable { .. })))
     );
 }

@@ -4,7 +4,7 @@ use polder_batch::Adapter;
 use polder_batch::htcondor::{Settings, import_defrag, schedd_config, worker_config};
 use polder_control::Batch;
 use polder_lab::{Pool, live, wait_for};
-use polder_model::{Action, Barrier, Hold, HoldPolicy, Seconds};
+use polder_model::{Action, CannotHold, Hold, HoldPolicy, Seconds};
 use polder_tools::{Finding, Severity};
 
 use crate::{OWNER, adapter, fitting, now, observe_until};
@@ -61,7 +61,7 @@ fn live_check_names_each_fault_and_changes_nothing() {
             it.node("good.test").is_some_and(|node| node.hold.is_some())
         });
         for node in ["start.test", "life.test", "rollup.test", "bare.test"] {
-            assert_eq!(seen.node(node).unwrap().barrier, Some(Barrier::NotSetUp), "{node}");
+            assert_eq!(seen.node(node).unwrap().barrier, Some(CannotHold::NotSetUp), "{node}");
         }
 
         pool.run(&["condor_drain", "-reason", "Defrag central", "bare.test"]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Caller, Function, Outcome, boolean, eager, lazy, patterns, strings, text_of};
+use super::{Caller, Function, Returned, boolean, eager, lazy, patterns, strings, text_of};
 use crate::eval::{Frame, Val};
 use crate::syntax::{Escapes, Node, Step, parse};
 
@@ -29,7 +29,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 /// Parsing a byte costs about as much as this many bytes of other work, and keeps as much memory.
 const PARSE_COST: usize = 32;
 
-fn eval<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn eval<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let text = strings::spell(c, values[0])?;
     c.afford(text.len().saturating_mul(PARSE_COST))?;
     let node = c.evaluator.keep(vec![parse(text, Escapes::New).ok()?]).first()?;
@@ -43,7 +43,7 @@ fn is_reference(node: &Node) -> bool {
     }
 }
 
-fn unparse<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
+fn unparse<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
     let definition = match &arguments[0] {
         Node::Attribute(name) => c.evaluator.own(name, c.frame),
         other if is_reference(other) => None,
@@ -54,7 +54,7 @@ fn unparse<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
 }
 
 /// The names that an attribute needs from outside its ad, or whether any matches a pattern.
-fn unresolved<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
+fn unresolved<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
     is_reference(&arguments[0]).then_some(())?;
     let Some((definition, home)) = c.evaluator.definition(&arguments[0], c.frame) else {
         return Some(Val::Undefined);
@@ -80,13 +80,13 @@ fn unresolved<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> 
     patterns::any_match(c, pattern, "i", names.iter().map(String::as_str)).map(Val::Bool)
 }
 
-fn eval_in_each_context<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
+fn eval_in_each_context<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
     let mut values = Vec::new();
     let found = in_each_context(c, arguments, &mut |c, it| values.push(c.evaluator.export(it)))?;
     Some(if found { c.evaluator.list(values, c.frame) } else { Val::Undefined })
 }
 
-fn count_matches<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
+fn count_matches<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
     let mut count = 0;
     in_each_context(c, arguments, &mut |_, it| count += i64::from(it.truth() == Some(true)))?;
     Some(Val::Int(count))

@@ -1,6 +1,6 @@
 //! Functions of lists.
 
-use super::{Caller, Function, Outcome, any_undefined, boolean, eager};
+use super::{Caller, Function, Returned, any_undefined, boolean, eager};
 use crate::eval::Val;
 use crate::eval::operators::{binary, compare};
 use crate::syntax::{Binary, Comparison};
@@ -17,7 +17,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     eager("allCompare", 3..=3, |c, v| compare_each(c, v, false)),
 ];
 
-fn member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], test: Comparison) -> Outcome<'a> {
+fn member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], test: Comparison) -> Returned<'a> {
     let strict = test == Comparison::Equal;
     if any_undefined(if strict { values } else { &values[1..] }) {
         return Some(Val::Undefined);
@@ -35,7 +35,7 @@ fn member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], test: Comparison) -> O
     boolean(false)
 }
 
-fn size<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn size<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let size = match values[0] {
         Val::Str(text) => text.len(),
         Val::List(list) => list.items.len(),
@@ -50,7 +50,7 @@ fn summarize<'a>(
     c: &mut Caller<'_, 'a>,
     list: Val<'a>,
     summary: fn(&[Val<'a>]) -> Val<'a>,
-) -> Outcome<'a> {
+) -> Returned<'a> {
     let Val::List(list) = list else { return Some(list.unusable()) };
     let mut numbers = Vec::with_capacity(list.items.len().min(64));
     for item in list.items {
@@ -86,7 +86,7 @@ fn extreme<'a>(numbers: &[Val<'a>], beats: Comparison) -> Val<'a> {
 }
 
 /// Compares items until one gives `decisive`.
-fn compare_each<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], decisive: bool) -> Outcome<'a> {
+fn compare_each<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], decisive: bool) -> Returned<'a> {
     let comparison = match values[0] {
         Val::Str("<") => Comparison::Less,
         Val::Str("<=") => Comparison::LessOrEqual,

@@ -34,9 +34,9 @@ pub(crate) struct Function {
 }
 
 /// `None` stands for error, so that a body can use `?`.
-type Outcome<'a> = Option<Val<'a>>;
-type Eager = for<'a> fn(&mut Caller<'_, 'a>, &[Val<'a>]) -> Outcome<'a>;
-type Lazy = for<'a> fn(&mut Caller<'_, 'a>, &'a [Node]) -> Outcome<'a>;
+type Returned<'a> = Option<Val<'a>>;
+type Eager = for<'a> fn(&mut Caller<'_, 'a>, &[Val<'a>]) -> Returned<'a>;
+type Lazy = for<'a> fn(&mut Caller<'_, 'a>, &'a [Node]) -> Returned<'a>;
 
 enum Body {
     /// Is given the values of its arguments, of which there are at most four.
@@ -97,11 +97,11 @@ impl<'a> Caller<'_, 'a> {
         self.evaluator.afford(bytes).then_some(())
     }
 
-    fn string(&mut self, text: &str) -> Outcome<'a> {
+    fn string(&mut self, text: &str) -> Returned<'a> {
         Some(self.evaluator.string(text))
     }
 
-    fn strings<'s>(&mut self, texts: impl IntoIterator<Item = &'s str>) -> Outcome<'a> {
+    fn strings<'s>(&mut self, texts: impl IntoIterator<Item = &'s str>) -> Returned<'a> {
         Some(self.evaluator.list(texts.into_iter().map(Into::into), self.frame))
     }
 }
@@ -125,6 +125,6 @@ fn text_or<'a>(values: &[Val<'a>], index: usize, default: &'a str) -> Option<&'a
     values.get(index).map_or(Some(default), |it| text_of(*it))
 }
 
-fn boolean(truth: bool) -> Outcome<'static> {
+fn boolean(truth: bool) -> Returned<'static> {
     Some(Val::Bool(truth))
 }

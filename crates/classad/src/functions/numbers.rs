@@ -1,6 +1,6 @@
 //! Conversions to numbers and booleans, and arithmetic functions.
 
-use super::{Caller, Function, Outcome, boolean, eager};
+use super::{Caller, Function, Returned, boolean, eager};
 use crate::eval::Val;
 use crate::time::whole_seconds;
 
@@ -59,7 +59,7 @@ pub(super) fn leading_real(text: &str) -> Option<f64> {
     number.filter(|_| mantissa_end > 0).map(|it: f64| sign * it)
 }
 
-fn to_bool(value: Val) -> Outcome {
+fn to_bool(value: Val) -> Returned {
     match value {
         Val::Str(text) if text.eq_ignore_ascii_case("true") => boolean(true),
         Val::Str(text) if text.eq_ignore_ascii_case("false") => boolean(false),
@@ -69,7 +69,7 @@ fn to_bool(value: Val) -> Outcome {
     }
 }
 
-fn round(value: Val, how: fn(f64) -> f64) -> Outcome {
+fn round(value: Val, how: fn(f64) -> f64) -> Returned {
     if let Val::Int(_) = value {
         Some(value)
     } else {
@@ -77,7 +77,7 @@ fn round(value: Val, how: fn(f64) -> f64) -> Outcome {
     }
 }
 
-fn pow<'a>(base: Val, exponent: Val) -> Outcome<'a> {
+fn pow<'a>(base: Val, exponent: Val) -> Returned<'a> {
     let power = to_real(base)?.powf(to_real(exponent)?);
     Some(match (base, exponent) {
         // HTCondor's rounding, which makes pow(-2, 3) come out as -7.
@@ -86,7 +86,7 @@ fn pow<'a>(base: Val, exponent: Val) -> Outcome<'a> {
     })
 }
 
-fn quantize<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn quantize<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let (value, mut step) = (values[0], values[1]);
     let real = to_real(value)?;
     if let Val::List(list) = step {
@@ -109,7 +109,7 @@ fn quantize<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
 }
 
 /// Always the middle of the range, so that the same ads always give the same matches.
-fn random<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn random<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     match *values.first().unwrap_or(&Val::Real(1.0)) {
         Val::Int(end @ 1..) => Some(Val::Int(end / 2)),
         Val::Real(end) if end > 0.0 => Some(Val::Real(end / 2.0)),

@@ -7,7 +7,7 @@ use fancy_regex::{Captures, Regex, RegexBuilder};
 use foldhash::HashMap;
 
 use super::pattern_size::Size;
-use super::{Caller, Function, Outcome, boolean, eager, exceptional, text_of, text_or};
+use super::{Caller, Function, Returned, boolean, eager, exceptional, text_of, text_or};
 use crate::eval::{BYTES_PER_STEP, Val};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -30,13 +30,13 @@ const MAX_PARTS_TRIED: usize = 100_000_000;
 /// The cache is emptied when the costs of its patterns add up to this.
 const MAX_CACHED_COST: usize = 32 << 20;
 
-fn regexp<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn regexp<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     exceptional(values).or_else(|| {
         boolean(any_match(c, text_of(values[0])?, text_or(values, 2, "")?, [text_of(values[1])?])?)
     })
 }
 
-fn regexp_member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn regexp_member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     if let Some(value) = exceptional(values) {
         return Some(value);
     }
@@ -74,7 +74,7 @@ fn is_match(c: &mut Caller, pattern: &Pattern, text: &str) -> Option<bool> {
 }
 
 /// The option `f` keeps the text around a match, and `g` goes on past the first match.
-fn substitute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], implied: &str) -> Outcome<'a> {
+fn substitute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>], implied: &str) -> Returned<'a> {
     if let Some(value) = exceptional(values) {
         return Some(value);
     }

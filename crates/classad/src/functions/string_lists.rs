@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::numbers::{leading_real, truncate};
-use super::{Caller, Function, Outcome, boolean, eager, exceptional, patterns, text_of, text_or};
+use super::{Caller, Function, Returned, boolean, eager, exceptional, patterns, text_of, text_or};
 use crate::eval::Val;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -49,7 +49,7 @@ fn test_arguments<'a>(values: &[Val<'a>]) -> Option<[&'a str; 3]> {
     Some([text(0, "")?, text(1, "")?, text(2, DELIMITERS)?])
 }
 
-fn member<'a>(c: &mut Caller, values: &[Val<'a>], same: fn(&str, &str) -> bool) -> Outcome<'a> {
+fn member<'a>(c: &mut Caller, values: &[Val<'a>], same: fn(&str, &str) -> bool) -> Returned<'a> {
     let [wanted, list, delimiters] = test_arguments(values)?;
     if let [Val::Undefined, Val::Undefined, ..] = values {
         return Some(Val::Undefined);
@@ -57,7 +57,7 @@ fn member<'a>(c: &mut Caller, values: &[Val<'a>], same: fn(&str, &str) -> bool) 
     boolean(items(c, list, delimiters)?.any(|it| same(it, wanted)))
 }
 
-fn subset<'a>(c: &mut Caller, values: &[Val<'a>], key: fn(&str) -> String) -> Outcome<'a> {
+fn subset<'a>(c: &mut Caller, values: &[Val<'a>], key: fn(&str) -> String) -> Returned<'a> {
     let [wanted, list, delimiters] = test_arguments(values)?;
     if let [Val::Undefined, Val::Undefined, ..] = values {
         return Some(Val::Undefined);
@@ -67,7 +67,7 @@ fn subset<'a>(c: &mut Caller, values: &[Val<'a>], key: fn(&str) -> String) -> Ou
     boolean(found.reduce(|a, b| a && b).unwrap_or(wanted.is_empty()))
 }
 
-fn intersect<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn intersect<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     if let Some(value) = exceptional(values) {
         return Some(value);
     }
@@ -77,7 +77,7 @@ fn intersect<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
     boolean(parts(c, text_of(values[1])?, delimiters)?.any(|it| present.contains(it)))
 }
 
-fn regexp_member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn regexp_member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let mut items = items(c, text_of(values[1])?, text_or(values, 2, DELIMITERS)?)?.peekable();
     let is_empty = items.peek().is_none();
     let options = text_or(values, 3, "")?.to_ascii_lowercase();
@@ -85,7 +85,7 @@ fn regexp_member<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> 
     Some(if is_empty { Val::Undefined } else { Val::Bool(found) })
 }
 
-fn size<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn size<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let count = items(c, text_of(values[0])?, text_or(values, 1, DELIMITERS)?)?.count();
     count.try_into().ok().map(Val::Int)
 }
@@ -96,7 +96,7 @@ fn summarize<'a>(
     values: &[Val<'a>],
     if_empty: Val<'a>,
     summary: fn(&[f64]) -> f64,
-) -> Outcome<'a> {
+) -> Returned<'a> {
     let (mut numbers, mut whole) = (Vec::new(), true);
     for item in items(c, text_of(values[0])?, text_or(values, 1, DELIMITERS)?)? {
         numbers.push(leading_real(item)?);

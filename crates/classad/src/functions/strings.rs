@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Caller, Function, Outcome, any_undefined, boolean, eager, lazy, text_of, text_or};
+use super::{Caller, Function, Returned, any_undefined, boolean, eager, lazy, text_of, text_or};
 use crate::eval::Val;
 use crate::eval::operators::caseless_order;
 use crate::syntax::{Node, Printer, Style};
@@ -48,7 +48,7 @@ pub(super) fn print(what: impl FnOnce(&mut Printer) -> fmt::Result) -> Option<St
     Some(text)
 }
 
-fn concatenate<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
+fn concatenate<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
     let mut joined = String::new();
     for argument in arguments {
         let value = c.eval(argument);
@@ -59,7 +59,7 @@ fn concatenate<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a>
 }
 
 /// `join(separator, item, ...)`, `join(separator, list)` or `join(list)`.
-fn join<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
+fn join<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
     let mut values: Vec<_> = arguments.iter().map(|it| c.eval(it)).collect();
     if let [Val::List(list)] | [_, Val::List(list)] = values[..] {
         values = vec![if values.len() == 2 { values[0] } else { Val::Str("") }];
@@ -82,7 +82,7 @@ fn join<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Outcome<'a> {
     }
 }
 
-fn substring<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn substring<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     // HTCondor cuts both numbers to 32 bits.
     let (text, offset, length) = match *values {
         _ if any_undefined(values) => return Some(Val::Undefined),
@@ -102,7 +102,7 @@ fn substring<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn change_case<'a>(c: &mut Caller<'_, 'a>, value: Val<'a>, to: fn(&str) -> String) -> Outcome<'a> {
+fn change_case<'a>(c: &mut Caller<'_, 'a>, value: Val<'a>, to: fn(&str) -> String) -> Returned<'a> {
     let Some(text) = spell(c, value) else { return Some(value.unusable()) };
     c.string(&to(text))
 }
@@ -111,14 +111,14 @@ fn with_both<'a>(
     c: &mut Caller<'_, 'a>,
     values: &[Val<'a>],
     result: fn(&str, &str) -> Val<'a>,
-) -> Outcome<'a> {
+) -> Returned<'a> {
     if any_undefined(values) {
         return Some(Val::Undefined);
     }
     Some(result(spell(c, values[0])?, spell(c, values[1])?))
 }
 
-fn version_in_range<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn version_in_range<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     if any_undefined(&values[1..]) {
         return Some(Val::Undefined);
     }
@@ -147,7 +147,7 @@ fn versions(a: &str, b: &str) -> i64 {
 }
 
 /// Empty parts are dropped, except where the separator repeats the last one that was not blank.
-fn split<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn split<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let (text, separators) = (text_of(values[0])?, text_or(values, 1, ", \t")?);
     c.afford(text.len().saturating_mul(separators.len()))?;
     let mut previous = None;
@@ -165,7 +165,7 @@ fn split_at_sign<'a>(
     c: &mut Caller<'_, 'a>,
     value: Val<'a>,
     without_sign: fn(&str) -> (&str, &str),
-) -> Outcome<'a> {
+) -> Returned<'a> {
     let text = text_of(value)?;
     let (before, after) = text.split_once('@').unwrap_or(without_sign(text));
     c.strings([before, after])

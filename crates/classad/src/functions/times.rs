@@ -4,7 +4,7 @@ use jiff::civil::DateTime;
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 
 use super::numbers::to_int;
-use super::{Caller, Function, Outcome, eager, text_or};
+use super::{Caller, Function, Returned, eager, text_or};
 use crate::eval::Val;
 use crate::time::{civil, local_offset, whole_seconds};
 use crate::{Ad, Value};
@@ -32,7 +32,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 const FIELDS_AFTER_YEAR: [&str; 5] = ["Month", "Day", "Hours", "Minutes", "Seconds"];
 
-fn absolute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn absolute<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let offset = match values.get(1) {
         Some(offset) => Some(seconds_of(*offset)?),
         None => None,
@@ -56,7 +56,7 @@ fn seconds_of(value: Val) -> Option<i32> {
     }
 }
 
-fn relative(value: Val) -> Outcome {
+fn relative(value: Val) -> Returned {
     Some(Val::RelTime(match value {
         Val::Undefined => return Some(value),
         Val::Int(_) => seconds_of(value)?.into(),
@@ -67,12 +67,12 @@ fn relative(value: Val) -> Outcome {
     }))
 }
 
-fn day_time<'a>(c: &mut Caller<'_, 'a>, _: &[Val<'a>]) -> Outcome<'a> {
+fn day_time<'a>(c: &mut Caller<'_, 'a>, _: &[Val<'a>]) -> Returned<'a> {
     let local = c.evaluator.now.checked_add(local_offset(c.evaluator.now).into())?;
     Some(Val::RelTime(local.rem_euclid(86400) as f64))
 }
 
-fn interval<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn interval<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let total = to_int(values[0])? as i32;
     let (hours, minutes, seconds) = (total / 3600 % 24, total / 60 % 60, total % 60);
     c.string(&match (total / 86400, hours, minutes) {
@@ -85,7 +85,7 @@ fn interval<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
     })
 }
 
-fn field(value: Val, pick: fn(DateTime) -> i64) -> Outcome {
+fn field(value: Val, pick: fn(DateTime) -> i64) -> Returned {
     let Val::AbsTime(seconds, _) = value else { return None };
     Some(Val::Int(pick(civil(seconds, local_offset(seconds))?)))
 }
@@ -94,7 +94,7 @@ fn weekday(moment: DateTime) -> i64 {
     moment.weekday().to_sunday_zero_offset().into()
 }
 
-fn part(value: Val, unit: i64, wraps_at: i64) -> Outcome {
+fn part(value: Val, unit: i64, wraps_at: i64) -> Returned {
     let Val::RelTime(seconds) = value else { return None };
     Some(Val::Int(i64::from(whole_seconds(seconds)) / unit % wraps_at))
 }
@@ -110,7 +110,7 @@ fn moment(value: Val) -> Option<(DateTime, i32)> {
     Some((civil(seconds, offset)?, offset))
 }
 
-fn split_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn split_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let ad = match values[0] {
         Val::Undefined => return Some(Val::Undefined),
         Val::RelTime(seconds) => split_span(seconds),
@@ -148,7 +148,7 @@ fn split_span(seconds: f64) -> Ad {
     ad
 }
 
-fn format_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Outcome<'a> {
+fn format_time<'a>(c: &mut Caller<'_, 'a>, values: &[Val<'a>]) -> Returned<'a> {
     let moment = match *values.first().unwrap_or(&Val::Int(c.evaluator.now)) {
         Val::Ad(frame) => joined_time(c.evaluator.whole_ad(frame))?,
         other => moment(other)?.0,

@@ -12,7 +12,7 @@ mod table;
 
 use std::sync::LazyLock;
 
-pub use refusals::{Refusal, Side, refusals};
+pub use refusals::{FailedClause, Side, refusals};
 pub use table::MatchTable;
 
 use crate::Ad;

@@ -13,7 +13,7 @@ const MAX_NAMES: usize = 200;
 
 /// A clause of `Requirements` that keeps a job from some slots.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct FailedClause {
     pub clause: String,
     pub side: Side,
     /// The positions of the slots that it rules out, whether or not other clauses do too.
@@ -30,7 +30,7 @@ pub enum Side {
 }
 
 /// Those that rule out most come first. `None` if the job is too costly to match.
-pub fn refusals(job: &Ad, slots: &[Ad], now: i64) -> Option<Vec<Refusal>> {
+pub fn refusals(job: &Ad, slots: &[Ad], now: i64) -> Option<Vec<FailedClause>> {
     let (jobs, mut found) = (std::slice::from_ref(job), BTreeMap::new());
     for (side, owners, others) in [(Side::Job, jobs, slots), (Side::Slot, slots, jobs)] {
         let mut budget = Budget::new([()]);
@@ -49,7 +49,8 @@ pub fn refusals(job: &Ad, slots: &[Ad], now: i64) -> Option<Vec<Refusal>> {
             return None;
         }
     }
-    let refusal = |((side, clause), (slots, undefined))| Refusal { clause, side, slots, undefined };
+    let refusal =
+        |((side, clause), (slots, undefined))| FailedClause { clause, side, slots, undefined };
     let mut refusals: Vec<_> = found.into_iter().map(refusal).collect();
     refusals.sort_by_key(|refusal| Reverse(refusal.slots.len()));
     Some(refusals)

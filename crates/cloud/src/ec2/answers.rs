@@ -117,7 +117,7 @@ impl Images {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Refusal {
+struct ApiError {
     errors: Errors,
 }
 
@@ -136,7 +136,7 @@ struct Fault {
 
 pub fn refusal(answer: &Answer) -> CloudError {
     let fault =
-        read::<Refusal>(&answer.body).ok().and_then(|it| it.errors.error.into_iter().next());
+        read::<ApiError>(&answer.body).ok().and_then(|it| it.errors.error.into_iter().next());
     let Some(Fault { code, message }) = fault else {
         return unknown(format!("EC2 answered with status {}", answer.status));
     };

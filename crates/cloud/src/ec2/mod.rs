@@ -16,7 +16,7 @@ use self::answers::{Images, Page};
 pub use self::launch::forbidden_extra;
 use crate::driver::{Driver, OWNER_LABEL, REQUEST_LABEL, Request, invalid, unknown};
 use crate::http::{self, MAX_PAGES};
-use crate::pace::Paces;
+use crate::rate_limiter::Paces;
 use crate::secret::Cached;
 
 const API_VERSION: &str = "2016-11-15";
@@ -146,7 +146,7 @@ impl Ec2 {
         let body = http::encoded(
             own.into_iter().chain(parameters.iter().map(|(key, it)| (&**key, &**it))),
         );
-        let pace =
+        let rate_limiter =
             if action.starts_with("Describe") { &self.paces.reads } else { &self.paces.writes };
         let send = |credentials: &Credentials| {
             let headers = auth::signed_headers(credentials, &self.region, &self.url, &body)?;
@@ -156,7 +156,9 @@ impl Ec2 {
             )?;
             if answer.status == 200 { Ok(answer.body) } else { Err(answers::refusal(&answer)) }
         };
-        self.credentials
-            .with(|| auth::credentials(&self.provider, &self.runner), |it| pace.call(|| send(it)))
+        self.credentials.with(
+            || auth::credentials(&self.provider, &self.runner),
+            |it| rate_limiter.call(|| send(it)),
+        )
     }
 }

@@ -21,7 +21,7 @@ pub use self::body::forbidden_extra;
 pub use self::machine_type::check_machine_type;
 use crate::driver::{Driver, OWNER_LABEL, Request, unknown};
 use crate::http::{self, MAX_PAGES};
-use crate::pace::Paces;
+use crate::rate_limiter::Paces;
 use crate::secret::Cached;
 
 const ENDPOINT: &str = "https://compute.googleapis.com";
@@ -217,7 +217,8 @@ impl Gce {
         harmless: &[u16],
     ) -> Result<Option<T>, CloudError> {
         let url = format!("{}/{path}?{}", self.base, http::encoded(query.iter().copied()));
-        let pace = if method == Method::GET { &self.paces.reads } else { &self.paces.writes };
+        let rate_limiter =
+            if method == Method::GET { &self.paces.reads } else { &self.paces.writes };
         let send = |token: &String| {
             let request = self.client.request(method.clone(), &url).bearer_auth(token);
             let request = match body {
@@ -237,8 +238,10 @@ impl Gce {
                 _ => Err(answers::refusal(&answer)),
             }
         };
-        self.token
-            .with(|| auth::token(&self.provider, &self.runner), |token| pace.call(|| send(token)))
+        self.token.with(
+            || auth::token(&self.provider, &self.runner),
+            |token| rate_limiter.call(|| send(token)),
+        )
     }
 }
 

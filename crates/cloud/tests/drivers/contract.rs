@@ -40,16 +40,16 @@ pub fn rent_stop_restart_and_delete(rig: &mut Rig) {
     assert!(worker.is_ours && worker.internal_address.is_some() && worker.zone == order.zone);
 
     rig.send(&RentOrder { is_repeat: true, ..order });
-    rig.tell(Action::Stop, cache);
+    rig.tell(Action::StopInstance, cache);
     rig.wait_until(|listed| listed[0].state == InstanceState::Stopped);
     let again = RentOrder { restarts: Some(cache.id.clone()), ..rig.order("cache") };
     rig.send(&again);
     assert_eq!(rig.wait_until(|listed| listed[0].state == InstanceState::Running).len(), 2);
 
-    rig.tell(Action::Delete, worker);
+    rig.tell(Action::DeleteInstance, worker);
     rig.wait_until(|listed| listed.len() == 1);
-    rig.tell(Action::Delete, worker);
-    rig.tell(Action::Delete, cache);
+    rig.tell(Action::DeleteInstance, worker);
+    rig.tell(Action::DeleteInstance, cache);
     rig.wait_until(<[_]>::is_empty);
 }
 
@@ -155,7 +155,7 @@ fn expired_credentials_change_nothing(rig: &mut Rig, fake: &FakeCloud) {
     fake.set_faults(|it| it.credentials_expired = true);
     let error = rig.list().expect_err("they have expired");
     assert!(error.kind == CloudErrorKind::Denied && error.message.contains("expired"), "{error}");
-    rig.tell(Action::Delete, &worker);
+    rig.tell(Action::DeleteInstance, &worker);
     assert_eq!(rig.failure().kind, CloudErrorKind::Denied);
     fake.set_faults(|it| it.credentials_expired = false);
     assert_eq!(rig.list(), Ok(vec![worker]));

@@ -38,7 +38,7 @@ fn live_a_google_worker_ends_by_itself_and_takes_a_sites_extra_fields() {
         assert!(body.get("serviceAccounts").is_none());
 
         let worker = rig.list().unwrap().remove(0);
-        rig.tell(Action::Stop, &worker);
+        rig.tell(Action::StopInstance, &worker);
         rig.wait_until(|listed| listed[0].state == InstanceState::Stopped);
         let ends_at = Some(SystemClock.now() + Seconds::hours(1));
         let again = RentOrder { restarts: Some(worker.id), ends_at, ..rig.order("w-1") };

@@ -1,4 +1,4 @@
-//! What the farm did over time, as sums that can be merged into ever longer stretches.
+//! What the farm did over time, as sums that can be merged into ever longer buckets.
 
 mod cores;
 mod recorder;
@@ -22,7 +22,7 @@ pub fn width_of(cores: u32) -> usize {
 /// The sums over one stretch of time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Stretch {
+pub struct MetricsBucket {
     pub start: Timestamp,
     /// The part of it in which the farm was seen whole. A mean is a sum over this.
     pub seen_s: u64,
@@ -57,7 +57,7 @@ pub struct WidthSums {
     pub longest_wait_s: u64,
 }
 
-impl Stretch {
+impl MetricsBucket {
     pub fn add(&mut self, other: &Self) {
         self.seen_s += other.seen_s;
         self.acting_s += other.acting_s;
@@ -77,12 +77,12 @@ impl Stretch {
         }
     }
 
-    pub fn sum(stretches: &[Self]) -> Self {
+    pub fn sum(buckets: &[Self]) -> Self {
         let mut sum = Self {
-            start: stretches.first().map(|it| it.start).unwrap_or_default(),
+            start: buckets.first().map(|it| it.start).unwrap_or_default(),
             ..Self::default()
         };
-        stretches.iter().for_each(|stretch| sum.add(stretch));
+        buckets.iter().for_each(|bucket| sum.add(bucket));
         sum
     }
 

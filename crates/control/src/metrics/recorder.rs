@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polder_model::{Name, Period, Policy, Reason, Seconds, Timestamp};
 use polder_plan::{Energy, Spending};
 
-use super::{Stretch, width_of};
+use super::{MetricsBucket, width_of};
 use crate::{Cycle, Report};
 
 /// Less than this is the rounding of sums.
@@ -24,14 +24,14 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Carries on from the loop's `energy` and history's stretches of a day, so that what was spent
+    /// Carries on from the loop's `energy` and history's buckets of a day, so that what was spent
     /// while nothing recorded is added.
-    pub fn resume(energy: &Energy, days: &[Stretch]) -> Self {
+    pub fn resume(energy: &Energy, days: &[MetricsBucket]) -> Self {
         let spent = days.iter().map(|day| (day.start, (day.spent_usd, day.preemptions)));
         Self { energy: energy.clone(), spent: spent.collect(), ..Self::default() }
     }
 
-    /// Gives this cycle's stretch and, before it, one for each earlier day whose spending has only
+    /// Gives this cycle's bucket and, before it, one for each earlier day whose spending has only
     /// now come to light. `seen` is absent if the cycle failed; `starts` is from
     /// [`crate::Batch::job_starts`].
     ///
@@ -44,13 +44,13 @@ impl Recorder {
         starts: Option<Vec<u32>>,
         spending: &Spending,
         policy: &Policy,
-    ) -> Vec<Stretch> {
+    ) -> Vec<MetricsBucket> {
         let now = seen.map_or(report.at, |cycle| cycle.now);
-        let mut stretch = Stretch { start: now, ..Stretch::default() };
+        let mut bucket = MetricsBucket { start: now, ..MetricsBucket::default() };
         for decision in
             report.actions.iter().filter(|it| report.acting && it.reason != Reason::Renewal)
         {
-            *stretch.actions.entry(decision.action.kind().into()).or_default() += 1;
+            *bucket.actions.entry(decision.action.kind().into()).or_default() += 1;
         }
         let last = std::mem::replace(&mut self.last, seen.map(|it| (now, it.snapshot.taken_at)));
         let mut starts = starts;
@@ -58,28 +58,28 @@ impl Recorder {
             && !report.stale
             && last_now.is_within(policy.lease(), now)
         {
-            stretch.seen_s = (now - last_now).0 as u64;
-            stretch.acting_s = if report.acting { stretch.seen_s } else { 0 };
-            stretch.core_seconds.add(report.farm.cores, stretch.seen_s);
-            stretch.supposed_held_core_seconds = report.farm.supposed_held_cores * stretch.seen_s;
-            count_jobs(cycle, &mut stretch);
+            bucket.seen_s = (now - last_now).0 as u64;
+            bucket.acting_s = if report.acting { bucket.seen_s } else { 0 };
+            bucket.core_seconds.add(report.farm.cores, bucket.seen_s);
+            bucket.supposed_held_core_seconds = report.farm.supposed_held_cores * bucket.seen_s;
+            count_jobs(cycle, &mut bucket);
             starts.get_or_insert_with(|| started_since(last_look, cycle));
         }
-        starts.into_iter().flatten().for_each(|cores| stretch.widths[width_of(cores)].started += 1);
+        starts.into_iter().flatten().for_each(|cores| bucket.widths[width_of(cores)].started += 1);
         if let Some(cycle) = seen.filter(|_| report.acting) {
-            self.time_drains(cycle, policy, &mut stretch);
+            self.time_drains(cycle, policy, &mut bucket);
         }
-        report.energy.iter().for_each(|energy| self.charge_energy(energy, &mut stretch));
-        self.charge_money(spending, stretch)
+        report.energy.iter().for_each(|energy| self.charge_energy(energy, &mut bucket));
+        self.charge_money(spending, bucket)
     }
 
-    fn time_drains(&mut self, cycle: &Cycle, policy: &Policy, stretch: &mut Stretch) {
+    fn time_drains(&mut self, cycle: &Cycle, policy: &Policy, bucket: &mut MetricsBucket) {
         for (name, held_at) in &mut self.draining {
             let (Some(since), Some(node)) = (*held_at, cycle.snapshot.node(name)) else { continue };
             let wide = node.running.iter().filter(|job| policy.holds.is_wide(job.size));
             if let Some(started) = wide.map(|job| job.started).filter(|it| *it >= since).min() {
-                (stretch.drains, *held_at) = (stretch.drains + 1, None);
-                stretch.drain_s += (started - since).0 as u64;
+                (bucket.drains, *held_at) = (bucket.drains + 1, None);
+                bucket.drain_s += (started - since).0 as u64;
             }
         }
         let held_at = |name: &Name| self.draining.get(name).copied().unwrap_or(Some(cycle.now));
@@ -87,40 +87,44 @@ impl Recorder {
             cycle.plan.holds.iter().map(|it| (it.node.clone(), held_at(&it.node))).collect();
     }
 
-    fn charge_energy(&mut self, energy: &Energy, stretch: &mut Stretch) {
+    fn charge_energy(&mut self, energy: &Energy, bucket: &mut MetricsBucket) {
         let last = std::mem::replace(&mut self.energy, energy.clone());
         let (saved, saved_before) = (energy.saved(), last.saved());
-        stretch.kwh_used = energy.used.kwh - last.used.kwh;
-        stretch.kwh_saved = saved.kwh - saved_before.kwh;
-        stretch.electricity_saved = saved.cost - saved_before.cost;
-        stretch.co2_kg_saved = saved.co2_kg - saved_before.co2_kg;
+        bucket.kwh_used = energy.used.kwh - last.used.kwh;
+        bucket.kwh_saved = saved.kwh - saved_before.kwh;
+        bucket.electricity_saved = saved.cost - saved_before.cost;
+        bucket.co2_kg_saved = saved.co2_kg - saved_before.co2_kg;
     }
 
     /// Adds what the accounts have for each day and history lacks.
-    fn charge_money(&mut self, spending: &Spending, mut latest: Stretch) -> Vec<Stretch> {
-        let (mut stretches, mut booked_late) = (Vec::new(), 0.0);
+    fn charge_money(
+        &mut self,
+        spending: &Spending,
+        mut latest: MetricsBucket,
+    ) -> Vec<MetricsBucket> {
+        let (mut buckets, mut booked_late) = (Vec::new(), 0.0);
         for (day, usage) in spending.days.iter().rev() {
             let (usd, preemptions) = self.spent.entry(*day).or_default();
             // What a later day has too much of was spent on this one.
             let owed = usage.usd() - *usd - booked_late;
             booked_late = (-owed).max(0.0);
-            let missing = Stretch {
+            let missing = MetricsBucket {
                 start: Period::Day.around(*day).1 - Seconds(1),
                 spent_usd: if owed > LEAST_USD { owed } else { 0.0 },
                 preemptions: usage.preemptions.saturating_sub(*preemptions),
-                ..Stretch::default()
+                ..MetricsBucket::default()
             };
             *usd += missing.spent_usd;
             *preemptions += missing.preemptions;
             if missing.start >= latest.start {
                 latest.add(&missing);
             } else if missing.spent_usd > 0.0 || missing.preemptions > 0 {
-                stretches.push(missing);
+                buckets.push(missing);
             }
         }
-        stretches.reverse();
-        stretches.push(latest);
-        stretches
+        buckets.reverse();
+        buckets.push(latest);
+        buckets
     }
 }
 
@@ -131,13 +135,13 @@ fn started_since(last_look: Timestamp, Cycle { snapshot, .. }: &Cycle) -> Vec<u3
     new.map(|job| job.size.cores).collect()
 }
 
-fn count_jobs(Cycle { snapshot, now, .. }: &Cycle, stretch: &mut Stretch) {
+fn count_jobs(Cycle { snapshot, now, .. }: &Cycle, bucket: &mut MetricsBucket) {
     for job in snapshot.nodes.iter().flat_map(|node| &node.running) {
-        stretch.widths[width_of(job.size.cores)].running_job_seconds += stretch.seen_s;
+        bucket.widths[width_of(job.size.cores)].running_job_seconds += bucket.seen_s;
     }
     for demand in &snapshot.demand {
-        let width = &mut stretch.widths[width_of(demand.request.cores)];
-        let waited = demand.count.saturating_mul(stretch.seen_s);
+        let width = &mut bucket.widths[width_of(demand.request.cores)];
+        let waited = demand.count.saturating_mul(bucket.seen_s);
         width.waiting_job_seconds = width.waiting_job_seconds.saturating_add(waited);
         width.longest_wait_s =
             width.longest_wait_s.max((*now - demand.waiting_since).0.max(0) as u64);

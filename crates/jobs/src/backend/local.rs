@@ -1,4 +1,4 @@
-//! A queue on this machine. The job's tender runs its sections, as many at once as there are cores.
+//! A queue on this machine. The job's monitor runs its sections, as many at once as there are cores.
 //!
 //! It writes the same events as a batch system would, so everything else works alike.
 
@@ -16,7 +16,7 @@ use polder_model::Resources;
 use polder_process::{CallError, failed};
 
 use crate::backend::{
-    Change, Event, Launch, LogWriters, OUTPUTS, Origin, OwnLog, Queue, RETURNED, Refusal, Room,
+    Backend, Change, Event, Launch, LogWriters, OUTPUTS, Origin, OwnLog, RETURNED, Rejection, Room,
     WRAPPER,
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -25,13 +25,13 @@ use crate::files::{make_private, try_lock};
 
 const POLL: Duration = Duration::from_millis(25);
 
-pub struct LocalQueue {
+pub struct LocalBackend {
     /// Holds a lock file for each core, which all of a user's jobs share.
     cores_folder: PathBuf,
     drivers: LogWriters,
 }
 
-impl LocalQueue {
+impl LocalBackend {
     pub fn new(state_dir: &Path) -> Self {
         Self { cores_folder: state_dir.join("sections/cores"), drivers: LogWriters::default() }
     }
@@ -49,7 +49,7 @@ fn sandbox(launch: &Launch, position: usize) -> PathBuf {
     launch.folder.join("running").join(position.to_string())
 }
 
-impl Queue for LocalQueue {
+impl Backend for LocalBackend {
     fn origin(&self) -> Result<Origin, CallError> {
         Ok(Origin::of_this_host().with_environment())
     }
@@ -84,7 +84,7 @@ impl Queue for LocalQueue {
         OwnLog(launch).ask_removal(positions)
     }
 
-    fn refusal(&self, _launch: &Launch) -> Result<Option<Refusal>, CallError> {
+    fn refusal(&self, _launch: &Launch) -> Result<Option<Rejection>, CallError> {
         Ok(None)
     }
 
@@ -163,7 +163,7 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// What an earlier tender was running died with it, and is run again.
+    /// What an earlier monitor was running died with it, and is run again.
     fn unfinished(&self) -> Result<BTreeSet<usize>, CallError> {
         let last = OwnLog(self.launch).unfinished()?;
         let started = last.iter().filter(|(_, change)| matches!(change, Change::Started { .. }));

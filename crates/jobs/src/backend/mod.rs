@@ -16,13 +16,13 @@ use polder_model::{Resources, Seconds};
 use polder_process::{CallError, failed};
 use serde::{Deserialize, Serialize};
 
-pub use self::htcondor::{HtCondorQueue, SectionsRole, sections_config};
+pub use self::htcondor::{HtCondorBackend, SectionsRole, sections_config};
 pub(crate) use self::origin::variables;
 pub use self::origin::{Origin, Variables};
 pub use self::own_log::{LogWriters, OwnLog, Removals};
 pub(crate) use self::own_log::{names_in, replace_file};
 pub use self::policy::{Class, Group, SectionPolicy, Site};
-pub use self::slurm::SlurmQueue;
+pub use self::slurm::SlurmBackend;
 
 /// The script that runs one section, given its number. It exits with 0 unless the worker failed it.
 pub const WRAPPER: &str = "section.sh";
@@ -37,7 +37,7 @@ pub const MAX_STARTS: u32 = 3;
 const MAX_EVENT_BYTES: u64 = 16 << 20;
 
 /// Runs sections. Every call has a deadline.
-pub trait Queue: Send + Sync {
+pub trait Backend: Send + Sync {
     /// That of a job which this process submits.
     fn origin(&self) -> Result<Origin, CallError>;
 
@@ -81,7 +81,7 @@ pub trait Queue: Send + Sync {
     fn remove(&self, launch: &Launch, positions: Option<&[usize]>) -> Result<(), CallError>;
 
     /// Why the batch system last passed over a waiting section, if it says.
-    fn refusal(&self, launch: &Launch) -> Result<Option<Refusal>, CallError>;
+    fn refusal(&self, launch: &Launch) -> Result<Option<Rejection>, CallError>;
 
     /// A command that runs a script beside a running section: as its user, in the wrapper's folder.
     fn shell(
@@ -150,7 +150,7 @@ pub struct Room {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum Rejection {
     /// Its class has all the cores that it may.
     ClassIsFull,
     Other(String),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Variables = BTreeMap<String, String>;
 
-/// Stored with a job, so that a later command or tender acts as its submitter would have.
+/// Stored with a job, so that a later command or monitor acts as its submitter would have.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {

@@ -1,4 +1,4 @@
-//! The event log of a launch whose queue keeps none. A thread of the job's tender writes it.
+//! The event log of a launch whose queue keeps none. A thread of the job's monitor writes it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};

@@ -13,8 +13,8 @@ use crate::backend::Origin;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::outcome::{Cause, Failure, Outcome, Usage};
-pub use self::progress::{Mail, Output, Phase, Progress, Round, Section};
+pub use self::outcome::{Cause, Failure, SectionOutcome, Usage};
+pub use self::progress::{Attempt, Mail, Output, Phase, Progress, Section};
 pub use self::store::{JobFolder, Store};
 
 /// What never changes. An optional field may also be absent because the record is older than it.
@@ -34,7 +34,7 @@ pub struct Job {
     pub max_output_mib: Option<u64>,
     /// Tells its launches from those of any other store on the same queue.
     pub nonce: String,
-    pub way: Way,
+    pub way: BackendKind,
     pub submitted: Timestamp,
     pub name: String,
     pub command: Vec<String>,
@@ -54,13 +54,14 @@ pub struct Job {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Way {
+#[schema(as = Way)]
+pub enum BackendKind {
     Local,
     HtCondor,
     Slurm,
 }
 
-/// What each section of a round may use.
+/// What each section of an attempt may use.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub class: String,

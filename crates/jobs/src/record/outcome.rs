@@ -58,7 +58,7 @@ pub struct Usage {
 
 /// What the wrapper wrote: lines of `key=value`, an empty line, then the end of a log.
 #[derive(Debug, Default, PartialEq)]
-pub struct Outcome {
+pub struct SectionOutcome {
     /// Of the command, or of the worker.
     pub failure: Option<Failure>,
     pub usage: Option<Usage>,
@@ -89,7 +89,7 @@ impl Failure {
     }
 }
 
-impl Outcome {
+impl SectionOutcome {
     /// A result that is absent or garbled is a failure of the worker.
     pub fn read(path: &Path) -> Self {
         let mut bytes = Vec::new();
@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_limit_outranks_the_exit_code_and_a_log_cannot_forge_a_field() {
-        let outcome = Outcome::parse(
+        let outcome = SectionOutcome::parse(
             "exit=143\noverrun=memory\nwall=70\ntimes=1m2.50s 0m0,25s\nmemory_kib=2049\n\nfault=x\n\x1b[2J\n",
         );
         assert_eq!(outcome.failure, Some(Failure::new(Cause::Memory, "")));
@@ -178,7 +178,7 @@ mod tests {
 
         #[test]
         fn only_exit_0_is_a_success(text in "(exit=|wall=|times=|NaN|inf|[1-9ms \n]){0,20}") {
-            let outcome = Outcome::parse(&text);
+            let outcome = SectionOutcome::parse(&text);
             prop_assert!(outcome.failure.is_some());
             prop_assert!(outcome.usage.is_none_or(|usage| usage.cpu_seconds.is_finite()));
         }

@@ -12,7 +12,8 @@ use crate::{Destination, Numbers};
 pub struct Progress {
     pub format: u32,
     /// The first is the submission, and each further one is part of a retry.
-    pub rounds: Vec<Round>,
+    #[serde(rename = "rounds")]
+    pub attempts: Vec<Attempt>,
     /// In rising order.
     pub sections: Vec<Section>,
     /// The last is the present one.
@@ -27,7 +28,7 @@ pub struct Progress {
 
 /// Sections that were queued together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Round {
+pub struct Attempt {
     /// A section's place here is its position in the launch.
     pub sections: Numbers,
     pub limits: Limits,
@@ -50,8 +51,9 @@ pub struct Round {
 #[serde(default)]
 pub struct Section {
     pub number: u32,
-    /// Only this round's events and output count.
-    pub round: usize,
+    /// Only this attempt's events and output count.
+    #[serde(rename = "round")]
+    pub attempt: usize,
     pub phase: Phase,
     pub starts: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -82,9 +84,10 @@ pub enum Phase {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
-    /// An index into the destinations. With none, it is still where its round left it.
+    /// An index into the destinations. With none, it is still where its attempt left it.
     pub destination: Option<usize>,
-    pub round: usize,
+    #[serde(rename = "round")]
+    pub attempt: usize,
     pub is_failure: bool,
     /// Whether another file had its usual name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -112,7 +115,7 @@ pub enum Mail {
     },
 }
 
-impl Round {
+impl Attempt {
     pub fn new(sections: Numbers, limits: Limits, destination: usize) -> Self {
         Self {
             sections,
@@ -153,29 +156,29 @@ impl Progress {
         self.sections.iter().all(|section| section.phase == Phase::Ended)
     }
 
-    /// Whether no tender is needed any more.
+    /// Whether no monitor is needed any more.
     pub fn is_settled(&self) -> bool {
         self.ended.is_some()
-            && self.rounds.iter().all(|round| round.is_over)
+            && self.attempts.iter().all(|attempt| attempt.is_over)
             && !matches!(self.mail, Mail::Due { .. })
     }
 
-    pub fn has_queued(&self, round: usize) -> bool {
-        self.sections.iter().any(|section| section.round == round && section.is_queued())
+    pub fn has_queued(&self, attempt: usize) -> bool {
+        self.sections.iter().any(|section| section.attempt == attempt && section.is_queued())
     }
 
-    pub fn apply(&mut self, round: usize, event: Event) {
+    pub fn apply(&mut self, attempt: usize, event: Event) {
         let (position, change) = match event {
             Event::Section(position, change) => (position, change),
-            Event::Over => return self.give_up(round, "it left the queue without ending"),
+            Event::Over => return self.give_up(attempt, "it left the queue without ending"),
         };
-        let number = self.rounds.get(round).and_then(|it| it.sections.as_slice().get(position));
+        let number = self.attempts.get(attempt).and_then(|it| it.sections.as_slice().get(position));
         let Some(index) = number.and_then(|number| self.index_of(*number)) else { return };
         let section = &mut self.sections[index];
-        if section.round != round || !section.is_queued() {
+        if section.attempt != attempt || !section.is_queued() {
             // It was killed before the batch system had made it.
             if change == Change::Queued {
-                self.rounds[round].to_remove.push(position);
+                self.attempts[attempt].to_remove.push(position);
             }
             return;
         }
@@ -198,15 +201,16 @@ impl Progress {
         }
     }
 
-    /// Ends what is left of a round that the batch system no longer has.
-    pub fn give_up(&mut self, round: usize, reason: &str) {
-        for section in self.sections.iter_mut().filter(|it| it.round == round && it.is_queued()) {
+    /// Ends what is left of an attempt that the batch system no longer has.
+    pub fn give_up(&mut self, attempt: usize, reason: &str) {
+        for section in self.sections.iter_mut().filter(|it| it.attempt == attempt && it.is_queued())
+        {
             let held_for = section.failure.take();
             section.end(held_for.unwrap_or_else(|| Failure::new(Cause::Removed, reason)));
         }
-        if let Some(round) = self.rounds.get_mut(round) {
-            (round.is_over, round.trouble) = (true, None);
-            round.to_remove.clear();
+        if let Some(attempt) = self.attempts.get_mut(attempt) {
+            (attempt.is_over, attempt.trouble) = (true, None);
+            attempt.to_remove.clear();
         }
     }
 
@@ -233,24 +237,28 @@ impl Progress {
     fn withdraw(&mut self, is_chosen: impl Fn(&Section) -> bool, failure: &Failure) -> Numbers {
         let ended = self.sections.iter_mut().filter(|it| is_chosen(it)).map(|section| {
             section.end(failure.clone());
-            if let Some(round) = self.rounds.get_mut(section.round) {
-                round.to_remove.extend(round.position_of(section.number));
-                round.has_kills = true;
+            if let Some(attempt) = self.attempts.get_mut(section.attempt) {
+                attempt.to_remove.extend(attempt.position_of(section.number));
+                attempt.has_kills = true;
             }
             section.number
         });
         ended.collect()
     }
 
-    /// Makes these sections wait again, in a round of their own.
+    /// Makes these sections wait again, in an attempt of their own.
     pub fn requeue(&mut self, sections: Numbers, limits: Limits) {
-        let round = self.rounds.len();
+        let attempt = self.attempts.len();
         for section in self.sections.iter_mut().filter(|it| sections.contains(it.number)) {
             let (number, sites) = (section.number, std::mem::take(&mut section.sites));
             *section =
-                Section { number, round, sites, output: section.output, ..Section::default() };
+                Section { number, attempt, sites, output: section.output, ..Section::default() };
         }
-        self.rounds.push(Round::new(sections, limits, self.destinations.len().saturating_sub(1)));
+        self.attempts.push(Attempt::new(
+            sections,
+            limits,
+            self.destinations.len().saturating_sub(1),
+        ));
     }
 }
 
@@ -281,7 +289,7 @@ mod tests {
         Progress {
             format: 1,
             sections: numbers.as_slice().iter().map(section).collect(),
-            rounds: vec![Round::new(numbers, limits(), 0)],
+            attempts: vec![Attempt::new(numbers, limits(), 0)],
             destinations: vec![Destination::Scratch("out".into())],
             download_to: None,
             last_retry: None,
@@ -299,7 +307,7 @@ mod tests {
         job.apply(1, Event::Section(0, Change::Started { host: "new".into() }));
         job.apply(0, Event::Section(2, Change::Ended));
         job.apply(0, Event::Over);
-        assert_eq!((job.sections[2].phase, job.sections[2].round), (Phase::Running, 1));
+        assert_eq!((job.sections[2].phase, job.sections[2].attempt), (Phase::Running, 1));
         job.apply(1, Event::Section(0, Change::Ended));
         assert_eq!(job.sections[2].phase, Phase::Returned);
     }
@@ -308,9 +316,9 @@ mod tests {
     fn a_section_killed_before_it_was_made_is_removed_once_it_is() {
         let mut job = progress("1-3");
         job.kill(Some(&"3".parse().unwrap()));
-        job.rounds[0].to_remove.clear();
+        job.attempts[0].to_remove.clear();
         (0..3).for_each(|position| job.apply(0, Event::Section(position, Change::Queued)));
-        assert_eq!(job.rounds[0].to_remove, [2]);
+        assert_eq!(job.attempts[0].to_remove, [2]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The folder that holds job records.
 //!
 //! ```text
-//! jobs/ID/            a job's record, package and inputs, and a folder for each round
+//! jobs/ID/            a job's record, package and inputs, and a folder for each attempt
 //! index/USER/ID-KEY   makes it a job: what has no entry here was never accepted
 //! active/ID           it needs tending
 //! incoming/           uploads and jobs that are being put together
@@ -146,7 +146,7 @@ impl Store {
     fn is_spent(&self, id: u64, keep: Seconds) -> bool {
         let folder = self.folder(id);
         if self.is_active(id) {
-            // Its submitter died before it was accepted, and before it had a tender.
+            // Its submitter died before it was accepted, and before it had a monitor.
             return folder.job().is_ok_and(|job| job.is_some_and(|job| !self.is_listed(&job)));
         }
         let has_all_left = |progress: Progress| {
@@ -178,8 +178,8 @@ impl JobFolder {
         files::try_lock(&self.path.join("lock"))
     }
 
-    /// Held by the job's tender for as long as it lives.
-    pub fn try_lock_tender(&self) -> Result<Option<File>> {
+    /// Held by the job's monitor for as long as it lives.
+    pub fn try_lock_monitor(&self) -> Result<Option<File>> {
         files::try_lock(&self.path.join("tender.lock"))
     }
 
@@ -196,9 +196,9 @@ impl JobFolder {
         let progress: Option<Progress> = read_record(&path)?;
         let is_sound = |it: &Progress| {
             let has = |destination: usize| destination < it.destinations.len();
-            !it.rounds.is_empty()
-                && it.rounds.iter().all(|round| has(round.destination))
-                && it.sections.iter().all(|section| section.round < it.rounds.len())
+            !it.attempts.is_empty()
+                && it.attempts.iter().all(|attempt| has(attempt.destination))
+                && it.sections.iter().all(|section| section.attempt < it.attempts.len())
                 && it.sections.iter().filter_map(|it| it.output?.destination).all(has)
         };
         let damaged = || {
@@ -225,12 +225,12 @@ impl JobFolder {
             .unwrap_or(0)
     }
 
-    pub fn round(&self, round: usize) -> PathBuf {
-        self.path.join(format!("round-{}", round + 1))
+    pub fn attempt(&self, attempt: usize) -> PathBuf {
+        self.path.join(format!("round-{}", attempt + 1))
     }
 
     /// Where the batch system puts what a section's wrapper left.
-    pub fn returned(&self, round: usize, section: u32, ending: &str) -> PathBuf {
-        self.round(round).join(crate::backend::RETURNED).join(format!("{section}.{ending}"))
+    pub fn returned(&self, attempt: usize, section: u32, ending: &str) -> PathBuf {
+        self.attempt(attempt).join(crate::backend::RETURNED).join(format!("{section}.{ending}"))
     }
 }

@@ -8,14 +8,14 @@ use utoipa::ToSchema;
 
 pub use self::failures::{FailureGroup, Fault, failure_group};
 use crate::record::Usage;
-use crate::{Cause, Numbers, Way};
+use crate::{BackendKind, Cause, Numbers};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobReport {
     pub id: u64,
     pub name: String,
     pub user: String,
-    pub way: Way,
+    pub way: BackendKind,
     pub state: JobState,
     /// In seconds since 1970, as is `ended_at`.
     pub submitted_at: i64,

@@ -5,7 +5,7 @@ use std::fmt;
 use polder_model::{Megabytes, Seconds, count, printable, shell_word};
 
 use super::{Counts, Fault, JobReport, JobState, MailReport, MailState, Renamed, SectionState};
-use crate::Way;
+use crate::BackendKind;
 use crate::record::Cause;
 
 impl JobReport {
@@ -131,12 +131,12 @@ impl fmt::Display for SectionState {
     }
 }
 
-impl fmt::Display for Way {
+impl fmt::Display for BackendKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Way::Local => "on this machine",
-            Way::HtCondor => "on HTCondor",
-            Way::Slurm => "on Slurm",
+            BackendKind::Local => "on this machine",
+            BackendKind::HtCondor => "on HTCondor",
+            BackendKind::Slurm => "on Slurm",
         })
     }
 }

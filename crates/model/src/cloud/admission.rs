@@ -6,7 +6,7 @@ use crate::{JobClass, Market, Name, Seconds};
 
 /// What jobs say of themselves that bears on renting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Wishes {
+pub struct JobHints {
     pub avoids_rented: bool,
     pub avoids_spot: bool,
     /// What each job sends home, where it says.
@@ -48,7 +48,7 @@ impl Admission {
     pub fn admits(
         &self,
         class: &JobClass,
-        wishes: Wishes,
+        wishes: JobHints,
         (market, speed): (Market, f64),
         left: Seconds,
     ) -> bool {

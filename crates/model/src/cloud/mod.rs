@@ -8,7 +8,7 @@ mod provider;
 mod state;
 mod view;
 
-pub use admission::{Admission, ClassRule, Wishes};
+pub use admission::{Admission, ClassRule, JobHints};
 pub use money::{Budget, HourlyCost, Money, Period, Rate};
 pub use order::{CloudError, CloudErrorKind, InstanceRef, Market, RentOrder, Role};
 pub use policy::{AllowList, CloudPolicy, GcpmImage, Join, Shape, Slot, WorkerTemplate};

@@ -19,9 +19,11 @@ impl Review<'_> {
                 Err(Violation::RentsTwice(order.machine.clone()))
             }
             Action::Rent(order) => self.rent(order),
-            Action::Stop(instance) | Action::Delete(instance) => self.end(instance, &shut),
-            Action::Shut { machine } | Action::Retire { machine } => {
-                if matches!(action, Action::Shut { .. }) {
+            Action::StopInstance(instance) | Action::DeleteInstance(instance) => {
+                self.end(instance, &shut)
+            }
+            Action::CloseRental { machine } | Action::RetireRental { machine } => {
+                if matches!(action, Action::CloseRental { .. }) {
                     shut.insert(machine);
                 }
                 require(self.snapshot.gaps.is_empty(), machine, Violation::RemovesOnStaleData)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polder_model::{Action, Barrier, Lever, Machine, Name, Seconds, SleepDriver, Timestamp};
+use polder_model::{Action, CannotHold, Lever, Machine, Name, Seconds, SleepDriver, Timestamp};
 
 use super::{Review, Violation};
 use crate::power::Phase;
@@ -73,7 +73,7 @@ impl Review<'_> {
                 require(!self.before.paused || is_owed, Violation::ActsWhilePaused)?;
                 require(matches!(after, Some(Phase::Waking { .. })), Violation::Unrecorded)
             }
-            Action::Close { .. } => {
+            Action::CloseMachine { .. } => {
                 require(!self.before.paused, Violation::ActsWhilePaused)?;
                 require(self.snapshot.gaps.is_empty(), Violation::RemovesOnStaleData)?;
                 let presence = machine.presence.as_ref().ok_or_else(not_ours)?;
@@ -82,7 +82,7 @@ impl Review<'_> {
                 let is_unattended = !presence.has_person && !presence.may_hide_person;
                 require(is_empty && is_unattended, Violation::ClosesMachineInUse)?;
                 let is_anothers = nodes.any(|node| {
-                    let is_drained = matches!(node.barrier, Some(Barrier::Draining { .. }));
+                    let is_drained = matches!(node.barrier, Some(CannotHold::Draining { .. }));
                     (is_drained && !self.is_closed_by_us(machine))
                         || node.holder(self.now).is_some_and(|it| *it != self.policy.owner)
                 });

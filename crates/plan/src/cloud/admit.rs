@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Admission, ClassRule, Name, Role, Seconds, Wishes};
+use polder_model::{Admission, ClassRule, JobHints, Name, Role, Seconds};
 
 use super::choose::Candidate;
 use super::estimate::Jobs;
@@ -17,7 +17,7 @@ const HARMLESS_OUTPUT_MIB: u32 = 100;
 
 impl Rentals<'_> {
     pub(super) fn jobs_of(&self, group: usize) -> Jobs {
-        let demand = &self.scene.snapshot.demand[group];
+        let demand = &self.input.snapshot.demand[group];
         Jobs { class: demand.class, cores: demand.request.cores.max(1), wishes: demand.wishes }
     }
 
@@ -30,7 +30,7 @@ impl Rentals<'_> {
         role: Role,
         is_choosy: bool,
     ) -> Admission {
-        let (snapshot, speed) = (self.scene.snapshot, candidate.template.speed);
+        let (snapshot, speed) = (self.input.snapshot, candidate.template.speed);
         let own: Vec<Jobs> = groups.iter().map(|group| self.jobs_of(*group)).collect();
         // A job that takes whatever node it gets has no one width for a rule to name.
         let takes_any_width = groups.iter().any(|group| snapshot.demand[*group].whole_node);
@@ -44,7 +44,7 @@ impl Rentals<'_> {
         let running = running.map(|(class, it)| Jobs {
             class,
             cores: it.cores.max(1),
-            wishes: Wishes::default(),
+            wishes: JobHints::default(),
         });
         let mut needs = BTreeMap::<u32, (usize, Option<Seconds>)>::new();
         for (rank, jobs) in own.iter().chain(&waiting).enumerate() {
@@ -91,7 +91,7 @@ impl Rentals<'_> {
         let mut by_owner =
             BTreeMap::<(&Name, u32), BTreeMap<&Name, (usize, Option<Seconds>)>>::new();
         for (position, (rank, need)) in needs {
-            let Some(class) = self.scene.snapshot.job_classes.get(*position as usize) else {
+            let Some(class) = self.input.snapshot.job_classes.get(*position as usize) else {
                 continue;
             };
             let batches = by_owner.entry((&class.owner, class.cores)).or_default();

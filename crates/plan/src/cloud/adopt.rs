@@ -11,7 +11,7 @@ use super::rentals::Rentals;
 
 impl Rentals<'_> {
     pub(super) fn adopt(&mut self, listing: &Listing) {
-        let now = self.scene.now;
+        let now = self.input.now;
         for instance in &listing.instances {
             if let Some(known) = self.memory.rentals.get_mut(&instance.name) {
                 if known.phase == Phase::Gone && listing.taken_at > known.since {
@@ -42,7 +42,7 @@ impl Rentals<'_> {
         listing: &Listing,
         required: Option<&WorkerTemplate>,
     ) -> Rental {
-        let (now, policy) = (self.scene.now, self.policy);
+        let (now, policy) = (self.input.now, self.policy);
         let middle = instance
             .name
             .strip_prefix(&*policy.prefix)

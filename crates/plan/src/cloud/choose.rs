@@ -7,9 +7,9 @@ use polder_model::{
     WorkerTemplate,
 };
 
+use super::back_offs::Failures;
 use super::memory::{Phase, Rental};
 use super::rentals::Rentals;
-use super::setbacks::Failures;
 
 /// One shape of one template, in one market.
 pub(super) struct Candidate<'a> {
@@ -41,7 +41,7 @@ impl Candidate<'_> {
 
 /// What is in flight, in the terms of the limits.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct InFlightCounts {
     cores: u64,
     /// By template and shape.
     machines: BTreeMap<(Name, Name), u32>,
@@ -54,7 +54,7 @@ pub(super) struct Census {
     unpriced: Option<Name>,
 }
 
-impl Census {
+impl InFlightCounts {
     pub fn add(&mut self, rental: &Rental) {
         let order = &rental.order;
         if rental.takes_up_room() {
@@ -83,8 +83,9 @@ impl Census {
 }
 
 impl<'a> Rentals<'a> {
-    pub(super) fn census(&self) -> Census {
-        let mut census = Census { misses_a_crowd: self.misses_a_crowd(), ..Census::default() };
+    pub(super) fn census(&self) -> InFlightCounts {
+        let mut census =
+            InFlightCounts { misses_a_crowd: self.misses_a_crowd(), ..InFlightCounts::default() };
         self.memory.rentals.values().for_each(|rental| census.add(rental));
         census
     }
@@ -93,7 +94,7 @@ impl<'a> Rentals<'a> {
         let mut candidates = Vec::new();
         for (position, template) in self.policy.templates.iter().enumerate() {
             let Some(provider) = self.policy.providers.get(&template.provider) else { continue };
-            let offers = self.scene.snapshot.cloud.offers.get(position);
+            let offers = self.input.snapshot.cloud.offers.get(position);
             for (number, shape) in template.shapes.iter().enumerate() {
                 let offer = offers.and_then(|offers| offers.get(number)).copied();
                 let Some(offer) = offer.or(template.required.then(Offer::default)) else {
@@ -125,9 +126,9 @@ impl<'a> Rentals<'a> {
         shape: &Name,
         market: Market,
     ) -> Result<Name, NotRented> {
-        let shortages = self.memory.setbacks.shortages.iter();
+        let shortages = self.memory.back_offs.shortages.iter();
         let shortages = shortages.filter(|it| it.is_of(&template.provider, shape, market));
-        let waits = shortages.filter_map(|it| Some((it.back_off.remaining(self.scene.now)?, it)));
+        let waits = shortages.filter_map(|it| Some((it.back_off.remaining(self.input.now)?, it)));
         let waits: Vec<_> = waits.collect();
         let zone = provider.zones().find(|zone| waits.iter().all(|(_, it)| it.zone != *zone));
         zone.ok_or_else(|| {
@@ -141,12 +142,12 @@ impl<'a> Rentals<'a> {
     /// Whether every zone has been refusing this spot shape for as long as its template bears.
     fn has_been_short(&self, candidate: &Candidate) -> bool {
         let Some(patience) = candidate.template.on_demand_after else { return false };
-        let shortages = self.memory.setbacks.shortages.iter();
+        let shortages = self.memory.back_offs.shortages.iter();
         let mut own = shortages
             .filter(|it| it.is_of(&candidate.template.provider, &candidate.name, Market::Spot));
         candidate.market == Market::Spot
             && candidate.zone.is_err()
-            && own.any(|shortage| self.scene.now - shortage.since >= patience)
+            && own.any(|shortage| self.input.now - shortage.since >= patience)
     }
 
     /// The role in which one more such machine may be had for jobs of this class, money aside.
@@ -154,14 +155,14 @@ impl<'a> Rentals<'a> {
         &self,
         candidate: &Candidate,
         class: Option<&JobClass>,
-        census: &Census,
+        census: &InFlightCounts,
     ) -> Result<Role, NotRented> {
         let (policy, template) = (self.policy, candidate.template);
         let refuse_if =
             |is_so: bool, why: &dyn Fn() -> NotRented| if is_so { Err(why()) } else { Ok(()) };
         refuse_if(self.is_paused, &|| NotRented::Paused)?;
         refuse_if(self.is_stale() || census.misses_a_crowd, &|| NotRented::StaleData)?;
-        let is_unknown = self.scene.snapshot.cloud.listing(&template.provider).is_none();
+        let is_unknown = self.input.snapshot.cloud.listing(&template.provider).is_none();
         refuse_if(is_unknown, &|| NotRented::CloudUnknown { provider: template.provider.clone() })?;
         let unpriced =
             candidate.cost.is_none().then_some(&candidate.name).or(census.unpriced.as_ref());
@@ -203,16 +204,16 @@ impl<'a> Rentals<'a> {
         &self,
         template: &WorkerTemplate,
         class: Option<&JobClass>,
-        census: &Census,
+        census: &InFlightCounts,
     ) -> Result<(), NotRented> {
-        let (setbacks, name) = (&self.memory.setbacks, &template.name);
-        let unused = setbacks.unused.iter().find(|it| it.0 == *name && Some(&it.1) == class);
-        let records = [(setbacks.templates.get(name), None), (unused.map(|it| &it.2), class)];
+        let (back_offs, name) = (&self.memory.back_offs, &template.name);
+        let unused = back_offs.unused.iter().find(|it| it.0 == *name && Some(&it.1) == class);
+        let records = [(back_offs.templates.get(name), None), (unused.map(|it| &it.2), class)];
         for (failures, class) in records {
             let is_many = |it: &&Failures| it.in_a_row >= self.policy.max_failures;
             let Some(failures) = failures.filter(is_many) else { continue };
             let template = name.clone();
-            match (failures.back_off.remaining(self.scene.now), class) {
+            match (failures.back_off.remaining(self.input.now), class) {
                 (Some(remaining_s), Some(_)) => {
                     return Err(NotRented::Unused { template, remaining_s });
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Action, Barrier, Ending, InstanceRef, InstanceState, Name, RELISTING_TIME, Reason, Role,
+    Action, CannotHold, Ending, InstanceRef, InstanceState, Name, RELISTING_TIME, Reason, Role,
     Seconds,
 };
 
@@ -35,7 +35,7 @@ impl Rentals<'_> {
             if let Some(why) = why {
                 if is_running {
                     closed += 1;
-                    self.decide(Action::Shut { machine }, Reason::Ends { why });
+                    self.decide(Action::CloseRental { machine }, Reason::Ends { why });
                 }
                 self.note_if_failed_boot(rental, "its machines do not join the pool");
                 if why == Ending::Idle && self.groups_meant_for(rental).next().is_some() {
@@ -44,7 +44,10 @@ impl Rentals<'_> {
                 self.end(rental, why, why == Ending::Idle && rental.keep_stopped.is_some());
             } else if self.memory.releasing && !rental.retired && self.in_pool(rental).is_some() {
                 (rental.retired, closed) = (true, closed + 1);
-                self.decide(Action::Retire { machine }, Reason::Ends { why: Ending::Requested });
+                self.decide(
+                    Action::RetireRental { machine },
+                    Reason::Ends { why: Ending::Requested },
+                );
             }
         }
         self.memory.rentals = rentals;
@@ -52,17 +55,17 @@ impl Rentals<'_> {
 
     /// Whether its cloud has just listed it as ours, and no earlier order may still be under way.
     pub(super) fn may_be_told(&self, rental: &Rental) -> bool {
-        let Some(listing) = self.scene.snapshot.cloud.listing(&rental.order.provider) else {
+        let Some(listing) = self.input.snapshot.cloud.listing(&rental.order.provider) else {
             return false;
         };
         let instances = listing.named(&rental.order.machine);
-        let retry_after = (self.scene.policy.interval * 4).max(Seconds(30));
+        let retry_after = (self.input.policy.interval * 4).max(Seconds(30));
         rental.phase != Phase::Gone
             && listing.taken_at > rental.order.ordered_at
             && !instances.is_empty()
             && instances.iter().all(|it| it.is_ours)
             && instances.iter().any(|it| it.state != InstanceState::Stopping)
-            && rental.ending.is_none_or(|(_, at)| !at.is_within(retry_after, self.scene.now))
+            && rental.ending.is_none_or(|(_, at)| !at.is_within(retry_after, self.input.now))
     }
 
     pub(super) fn end(&mut self, rental: &mut Rental, why: Ending, is_kept: bool) {
@@ -73,8 +76,9 @@ impl Rentals<'_> {
             zone: order.zone.clone(),
             ids: rental.ids.clone(),
         };
-        rental.ending = Some((why, self.scene.now));
-        let action = if is_kept { Action::Stop(instance) } else { Action::Delete(instance) };
+        rental.ending = Some((why, self.input.now));
+        let action =
+            if is_kept { Action::StopInstance(instance) } else { Action::DeleteInstance(instance) };
         self.decide(action, Reason::Ends { why });
     }
 
@@ -85,7 +89,7 @@ impl Rentals<'_> {
         ledger: &Ledger,
         spares: &mut BTreeMap<(Name, Name), u32>,
     ) -> Option<Ending> {
-        let (now, order) = (self.scene.now, &rental.order);
+        let (now, order) = (self.input.now, &rental.order);
         let configured = || self.policy.shape(&order.template, &order.shape);
         if order.role == Role::Orphan && rental.since.is_within(self.policy.grace, now) {
             return None;
@@ -101,7 +105,7 @@ impl Rentals<'_> {
         }
         if rental.is_incoming() {
             // A worker that began to join at its deadline has had time to get there.
-            let is_late = now >= order.join_by + self.scene.policy.interval.max(Seconds(30));
+            let is_late = now >= order.join_by + self.input.policy.interval.max(Seconds(30));
             let has_failed = rental.is_stopped && rental.phase == Phase::Booting;
             // With the pool out of sight it may well have joined, but its lifetime binds it still.
             if self.is_stale() && rental.is_over(now) {
@@ -122,7 +126,7 @@ impl Rentals<'_> {
             return is_long.then_some(why);
         };
         // Someone else may have drained it to look at it.
-        let is_anothers = matches!(&node.barrier, Some(Barrier::Draining { reason }) if !reason.ends_with(&*self.scene.policy.owner));
+        let is_anothers = matches!(&node.barrier, Some(CannotHold::Draining { reason }) if !reason.ends_with(&*self.input.policy.owner));
         if !node.running.is_empty() || is_anothers {
             return None;
         }
@@ -137,7 +141,7 @@ impl Rentals<'_> {
         }
         let idle = now - rental.busy_at;
         if ledger.offered[worker.node].is_some() {
-            let unused_after = self.scene.policy.match_grace(self.scene.snapshot.match_period);
+            let unused_after = self.input.policy.match_grace(self.input.snapshot.match_period);
             return (idle >= template.idle_time.max(unused_after)).then_some(Ending::Idle);
         }
         let kept = spares.entry((order.template.clone(), order.shape.clone())).or_default();

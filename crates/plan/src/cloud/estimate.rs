@@ -1,6 +1,6 @@
 //! What the forecast of a class of jobs means on one kind of rented machine.
 
-use polder_model::{Seconds, Wishes};
+use polder_model::{JobHints, Seconds};
 
 use super::choose::Candidate;
 use super::rentals::Rentals;
@@ -19,7 +19,7 @@ const RERUN_RISK: f64 = 3.0;
 pub(super) struct Jobs {
     pub class: u32,
     pub cores: u32,
-    pub wishes: Wishes,
+    pub wishes: JobHints,
 }
 
 /// Run times, in seconds, on cores of one speed.
@@ -63,13 +63,13 @@ impl RunTimes<'_> {
 
 impl<'a> Rentals<'a> {
     pub(super) fn run_times(&self, class: u32, speed: f64) -> RunTimes<'a> {
-        let forecast = self.scene.outlook.of_class(Some(class));
+        let forecast = self.input.outlook.of_class(Some(class));
         RunTimes { curve: forecast.curve, is_trusted: forecast.trusted, speed }
     }
 
     /// How much of a machine's life must be left for such a job to be very likely to finish.
     pub(super) fn need(&self, jobs: Jobs, speed: f64) -> Seconds {
-        let forecast = self.scene.outlook.of_class(Some(jobs.class));
+        let forecast = self.input.outlook.of_class(Some(jobs.class));
         let declared = jobs.wishes.run_time.map(|time| time.0 as f64);
         let on_the_farm = if forecast.trusted {
             let risk = 1.0 - self.policy.confidence.fraction() as f32;

@@ -18,15 +18,15 @@ type Freed = [f64; 3];
 
 impl Turnover {
     pub fn new(rentals: &Rentals, within: Seconds) -> Self {
-        let scene = rentals.scene;
+        let input = rentals.input;
         let mut freed = BTreeMap::<_, Freed>::new();
-        let nodes = scene.snapshot.nodes.iter().zip(scene.snapshot.speeds());
+        let nodes = input.snapshot.nodes.iter().zip(input.snapshot.speeds());
         for (node, speed) in nodes.filter(|(node, _)| node.is_open()) {
             // What is free beside the jobs can be used once they make room.
             let share = |amount: u32| f64::from(amount) / node.running.len() as f64;
             for job in &node.running {
-                let age = work_done(scene.now - job.started, speed);
-                let ended_by = scene.outlook.of_class(job.class).curve.ended_by(age);
+                let age = work_done(input.now - job.started, speed);
+                let ended_by = input.outlook.of_class(job.class).curve.ended_by(age);
                 let chance = f64::from(value_at(ended_by, (within.0 as f64 * speed) as f32));
                 let sum = freed.entry((node.class, job.size.cores)).or_default();
                 sum[0] += chance * f64::from(job.size.cores);

@@ -9,7 +9,7 @@ use polder_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::setbacks::Setbacks;
+use super::back_offs::LaunchBackOffs;
 use super::spending::Spending;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +17,8 @@ use super::spending::Spending;
 pub(crate) struct CloudMemory {
     pub rentals: BTreeMap<Name, Rental>,
     pub spending: Spending,
-    pub setbacks: Setbacks,
+    #[serde(rename = "setbacks")]
+    pub back_offs: LaunchBackOffs,
     /// How many orders there have ever been. It keeps the names of one second apart.
     pub orders: u64,
     /// The allow list as it was last sent, and when.
@@ -113,8 +114,8 @@ impl CloudMemory {
         match (action, self.rentals.get_mut(action.node())) {
             (Action::Allow { .. }, _) => self.allowed = None,
             (Action::Rent(_), Some(rental)) => rental.in_doubt = true,
-            (Action::Shut { .. }, Some(rental)) => rental.ending = None,
-            (Action::Retire { .. }, Some(rental)) => rental.retired = false,
+            (Action::CloseRental { .. }, Some(rental)) => rental.ending = None,
+            (Action::RetireRental { .. }, Some(rental)) => rental.retired = false,
             _ => {}
         }
     }
@@ -134,7 +135,7 @@ impl CloudMemory {
     ) {
         // A stop or a delete is repeated for as long as the instance is listed.
         let Action::Rent(order) = action else { return };
-        self.setbacks.note_refusal(order, error, policy, now);
+        self.back_offs.note_refusal(order, error, policy, now);
         let is_its = |it: &&mut Rental| it.order.request_id == order.request_id && it.is_incoming();
         let Some(rental) = self.rentals.get_mut(&order.machine).filter(is_its) else { return };
         // That a repeat was refused says nothing of the first try.

@@ -3,16 +3,16 @@
 
 mod admit;
 mod adopt;
+mod back_offs;
+mod budget;
 mod choose;
 mod end;
 mod estimate;
 mod in_time;
 mod memory;
 mod order;
-mod purse;
 mod rentals;
 mod review;
-mod setbacks;
 mod spending;
 mod status;
 mod supply;

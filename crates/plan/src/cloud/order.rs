@@ -5,9 +5,9 @@ use polder_model::{
     Timestamp,
 };
 
-use super::choose::{Candidate, Census};
+use super::budget::Commitment;
+use super::choose::{Candidate, InFlightCounts};
 use super::memory::{Phase, Rental};
-use super::purse::Pledge;
 use super::rentals::Rentals;
 
 /// A machine that has been chosen. Its lifetime and admission wait until all have been.
@@ -22,9 +22,9 @@ pub(super) struct Launch {
 
 impl Rentals<'_> {
     /// `life` is `None` for a machine that never ends.
-    pub(super) fn pledge(&self, candidate: &Candidate, life: Option<Seconds>) -> Pledge {
-        let now = self.scene.now;
-        Pledge {
+    pub(super) fn commitment(&self, candidate: &Candidate, life: Option<Seconds>) -> Commitment {
+        let now = self.input.now;
+        Commitment {
             cost: candidate.cost.unwrap_or_default(),
             copies: 1,
             from: now,
@@ -35,7 +35,7 @@ impl Rentals<'_> {
 
     pub(super) fn can_be_restarted(&self, rental: &Rental) -> bool {
         let order = &rental.order;
-        let listing = self.scene.snapshot.cloud.listing(&order.provider);
+        let listing = self.input.snapshot.cloud.listing(&order.provider);
         let namesakes = listing.map(|it| it.named(&order.machine)).unwrap_or_default();
         rental.phase == Phase::Stopped
             && rental.ending.is_none()
@@ -51,15 +51,15 @@ impl Rentals<'_> {
         role: Role,
         life: Option<Seconds>,
         meant_for: Option<JobClass>,
-        census: &mut Census,
+        census: &mut InFlightCounts,
     ) -> Result<Name, NotRented> {
-        let (now, template) = (self.scene.now, candidate.template);
-        let pledge = self.pledge(candidate, life);
-        self.purse.allows(pledge)?;
+        let (now, template) = (self.input.now, candidate.template);
+        let commitment = self.commitment(candidate, life);
+        self.budget.allows(commitment)?;
         let zone = candidate.zone.clone()?;
-        self.purse.commit(pledge);
+        self.budget.commit(commitment);
         self.memory.orders += 1;
-        let [first, second] = draw(&self.scene.policy.owner, now, self.memory.orders);
+        let [first, second] = draw(&self.input.policy.owner, now, self.memory.orders);
 
         let can_restart = |it: &&Rental| {
             let is_alike =
@@ -108,7 +108,7 @@ impl Rentals<'_> {
     /// Each machine has so far been given just the life that its first jobs need. All are now given
     /// as much more as the budget can spare, so that they can be used again.
     pub(super) fn lengthen_lives(&mut self, launches: &[Launch], candidates: &[Candidate]) {
-        let now = self.scene.now;
+        let now = self.input.now;
         let least =
             |launch: &Launch| self.memory.rentals[&launch.machine].order.ends_at.map(|it| it - now);
         let lives: Vec<_> =
@@ -120,10 +120,10 @@ impl Rentals<'_> {
         let (mut affordable, mut too_long) = (0, longest + 1);
         while too_long - affordable > 1 {
             let trial = affordable.midpoint(too_long);
-            let changes = lives
-                .iter()
-                .map(|it| (self.pledge(it.0, it.1), self.pledge(it.0, lengthened(it, trial))));
-            *(if self.purse.can_spare(changes) { &mut affordable } else { &mut too_long }) = trial;
+            let changes = lives.iter().map(|it| {
+                (self.commitment(it.0, it.1), self.commitment(it.0, lengthened(it, trial)))
+            });
+            *(if self.budget.can_spare(changes) { &mut affordable } else { &mut too_long }) = trial;
         }
         for (launch, life) in launches.iter().zip(&lives) {
             if let Some(rental) = self.memory.rentals.get_mut(&launch.machine) {

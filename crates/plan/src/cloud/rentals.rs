@@ -3,52 +3,52 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Action, CloudPolicy, Decision, Fate, Name, Node, NotRented, Policy, Reason, RentedWorker,
-    Resources, Role,
+    Action, CloudPolicy, Decision, Name, Node, NotRented, PendingReason, Policy, Reason,
+    RentedWorker, Resources, Role,
 };
 
+use super::budget::RentBudget;
 use super::memory::{CloudMemory, Phase, Rental};
-use super::purse::Purse;
+use crate::input::PlanInput;
 use crate::ledger::Ledger;
-use crate::scene::Scene;
 use crate::{Memory, Plan};
 
 pub(crate) struct Rentals<'a> {
-    pub(super) scene: &'a Scene<'a>,
+    pub(super) input: &'a PlanInput<'a>,
     pub(super) policy: &'a CloudPolicy,
     pub(super) memory: CloudMemory,
     pub(super) is_paused: bool,
-    pub(super) purse: Purse,
+    pub(super) budget: RentBudget,
     /// For each class of job, the age of the oldest that runs, in the farm's own seconds.
     pub(super) oldest_running: Vec<f64>,
     pub(super) decisions: Vec<Decision>,
     /// The room on each machine on its way that no job has been counted against.
-    pub(super) berths: Vec<(Name, Resources)>,
+    pub(super) pending_capacity: Vec<(Name, Resources)>,
     /// Why nothing is rented for some groups.
     pub(super) refusals: BTreeMap<usize, NotRented>,
 }
 
 impl<'a> Rentals<'a> {
     /// Brings every rental up to date. `None` where there is no cloud.
-    pub fn new(scene: &'a Scene<'a>, memory: &Memory) -> Option<Self> {
-        let policy = &scene.policy.cloud;
-        if !Self::are_any(scene.policy, memory) {
+    pub fn new(input: &'a PlanInput<'a>, memory: &Memory) -> Option<Self> {
+        let policy = &input.policy.cloud;
+        if !Self::are_any(input.policy, memory) {
             return None;
         }
         let mut rentals = Self {
-            scene,
+            input,
             policy,
             memory: CloudMemory::clone(&memory.cloud),
             is_paused: memory.paused,
-            purse: Purse::new(Default::default(), &CloudMemory::default(), scene.now),
-            oldest_running: oldest_running(scene),
+            budget: RentBudget::new(Default::default(), &CloudMemory::default(), input.now),
+            oldest_running: oldest_running(input),
             decisions: Vec::new(),
-            berths: Vec::new(),
+            pending_capacity: Vec::new(),
             refusals: BTreeMap::new(),
         };
         rentals.memory.releasing &= memory.paused;
         rentals.review();
-        rentals.purse = Purse::new(policy.budget, &rentals.memory, scene.now);
+        rentals.budget = RentBudget::new(policy.budget, &rentals.memory, input.now);
         Some(rentals)
     }
 
@@ -59,13 +59,13 @@ impl<'a> Rentals<'a> {
     /// Keeps the ledger from counting on machines that will take no job, and makes ready to count
     /// on those that will.
     pub fn open(&mut self, ledger: &mut Ledger) {
-        for worker in &self.scene.snapshot.cloud.workers {
+        for worker in &self.input.snapshot.cloud.workers {
             if self.memory.rentals.get(&worker.name).is_some_and(|it| !takes_jobs(it)) {
                 ledger.room[worker.node] = Resources::default();
             }
         }
         let incoming = self.memory.rentals.iter().filter(|(_, it)| will_take_jobs(it));
-        self.berths = incoming.map(|(name, _)| (name.clone(), Resources::MOST)).collect();
+        self.pending_capacity = incoming.map(|(name, _)| (name.clone(), Resources::MOST)).collect();
     }
 
     /// Ends what is done, and concludes.
@@ -86,13 +86,13 @@ impl<'a> Rentals<'a> {
 
     /// Gives jobs that only a template matches their true fate on the farm.
     pub fn note_misfits(&self, ledger: &mut Ledger) {
-        let snapshot = self.scene.snapshot;
+        let snapshot = self.input.snapshot;
         let sleepers = snapshot.machines.iter().flat_map(|machine| &machine.personalities);
         let offers = sleepers.flat_map(|personality| &personality.offers).map(|offer| offer.class);
         let on_the_farm = snapshot.nodes.iter().map(|node| node.class).chain(offers).collect();
         for group in self.refusals.keys().copied() {
             if !ledger.demand[group].fits.intersects(&on_the_farm) {
-                ledger.take_over(group, u64::MAX, self.policy.max_wait, Fate::NoMatch);
+                ledger.take_over(group, u64::MAX, self.policy.max_wait, PendingReason::NoMatch);
             }
         }
     }
@@ -102,12 +102,12 @@ impl<'a> Rentals<'a> {
     }
 
     pub(super) fn is_stale(&self) -> bool {
-        !self.scene.snapshot.gaps.is_empty()
+        !self.input.snapshot.gaps.is_empty()
     }
 
     /// The pool's view of it. A restarted machine's ad may be from its last life.
     pub(super) fn in_pool(&self, rental: &Rental) -> Option<(&'a RentedWorker, &'a Node)> {
-        let (snapshot, order) = (self.scene.snapshot, &rental.order);
+        let (snapshot, order) = (self.input.snapshot, &rental.order);
         let worker = snapshot.cloud.worker(&order.machine);
         let worker =
             worker.filter(|it| order.restarts.is_none() || it.heard_at > order.ordered_at)?;
@@ -127,12 +127,12 @@ fn is_sound(rental: &Rental) -> bool {
     rental.ending.is_none() && rental.unlisted_since.is_none() && !rental.retired
 }
 
-fn oldest_running(scene: &Scene) -> Vec<f64> {
-    let mut oldest = vec![0.0_f64; scene.snapshot.job_classes.len()];
-    for (node, speed) in scene.snapshot.nodes.iter().zip(scene.snapshot.speeds()) {
+fn oldest_running(input: &PlanInput) -> Vec<f64> {
+    let mut oldest = vec![0.0_f64; input.snapshot.job_classes.len()];
+    for (node, speed) in input.snapshot.nodes.iter().zip(input.snapshot.speeds()) {
         for job in &node.running {
             if let Some(oldest) = job.class.and_then(|class| oldest.get_mut(class as usize)) {
-                *oldest = oldest.max((scene.now - job.started).0 as f64 * speed);
+                *oldest = oldest.max((input.now - job.started).0 as f64 * speed);
             }
         }
     }

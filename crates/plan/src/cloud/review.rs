@@ -17,10 +17,10 @@ const CROWD: usize = 3;
 
 impl Rentals<'_> {
     pub(super) fn review(&mut self) {
-        let now = self.scene.now;
-        self.memory.setbacks.forget_the_past(self.policy, now);
+        let now = self.input.now;
+        self.memory.back_offs.forget_the_past(self.policy, now);
         self.memory.spending.forget_the_past();
-        self.scene.snapshot.cloud.listings.iter().for_each(|listing| self.adopt(listing));
+        self.input.snapshot.cloud.listings.iter().for_each(|listing| self.adopt(listing));
         let mut rentals = std::mem::take(&mut self.memory.rentals);
         rentals.retain(|_, rental| self.follow(rental));
 
@@ -43,9 +43,9 @@ impl Rentals<'_> {
 
     /// Returns whether it is still worth remembering.
     fn follow(&mut self, rental: &mut Rental) -> bool {
-        let now = self.scene.now;
+        let now = self.input.now;
         if rental.phase == Phase::Gone {
-            let listing = self.scene.snapshot.cloud.listing(&rental.order.provider);
+            let listing = self.input.snapshot.cloud.listing(&rental.order.provider);
             rental.may_be_alive &= listing.is_none_or(|it| it.instances.is_empty())
                 && rental.since.is_within(EMPTY_LIST_IS_BELIEVED_AFTER, now);
             return rental.may_be_alive
@@ -64,7 +64,7 @@ impl Rentals<'_> {
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
         }
         self.follow_in_pool(rental);
-        let listing = self.scene.snapshot.cloud.listing(&rental.order.provider);
+        let listing = self.input.snapshot.cloud.listing(&rental.order.provider);
         let Some(listing) = listing.filter(|it| it.taken_at > rental.order.ordered_at) else {
             // Nothing will ever tell of the machines of a provider that has left the config.
             let is_configured = self.policy.providers.contains_key(&rental.order.provider);
@@ -85,7 +85,7 @@ impl Rentals<'_> {
     }
 
     fn follow_in_pool(&mut self, rental: &mut Rental) {
-        let now = self.scene.now;
+        let now = self.input.now;
         let Some((worker, node)) = self.in_pool(rental) else {
             if rental.phase == Phase::Working && rental.order.role != Role::Required {
                 rental.absent_since.get_or_insert(now);
@@ -115,7 +115,7 @@ impl Rentals<'_> {
         &'r self,
         rental: &'r Rental,
     ) -> impl Iterator<Item = &'r Demand> {
-        let snapshot = self.scene.snapshot;
+        let snapshot = self.input.snapshot;
         snapshot.demand.iter().filter(move |demand| {
             let class = snapshot.job_classes.get(demand.class as usize);
             demand.count > 0 && class.is_some() && class == rental.meant_for.as_ref()
@@ -124,20 +124,20 @@ impl Rentals<'_> {
 
     pub(super) fn note_use(&mut self, rental: &mut Rental, was_used: bool) {
         if let Some(class) = rental.meant_for.take() {
-            let now = self.scene.now;
-            self.memory.setbacks.note_use(&rental.order, &class, was_used, self.policy, now);
+            let now = self.input.now;
+            self.memory.back_offs.note_use(&rental.order, &class, was_used, self.policy, now);
         }
     }
 
     fn note_up(&mut self, rental: &mut Rental) {
-        let now = self.scene.now;
+        let now = self.input.now;
         (rental.phase, rental.since, rental.busy_at) = (Phase::Working, now, now);
         (rental.order.admission, rental.ending) = Default::default();
-        self.memory.setbacks.note_boot(&rental.order);
+        self.memory.back_offs.note_boot(&rental.order);
     }
 
     fn follow_listed(&mut self, rental: &mut Rental, instance: &Instance) {
-        let now = self.scene.now;
+        let now = self.input.now;
         let is_stopped = instance.state == InstanceState::Stopped;
         let is_restarting = rental.phase == Phase::Ordered && rental.order.restarts.is_some();
         if is_stopped && is_restarting && now < rental.order.join_by {
@@ -181,7 +181,7 @@ impl Rentals<'_> {
 
     /// Returns whether it is still worth remembering.
     fn follow_unlisted(&mut self, rental: &mut Rental, listing: &Listing) -> bool {
-        let now = self.scene.now;
+        let now = self.input.now;
         if rental.is_incoming() && rental.ending.is_none() {
             // A list can lag, so until its deadline a machine counts, though no job waits for it.
             if listing.taken_at < rental.order.join_by {
@@ -207,7 +207,7 @@ impl Rentals<'_> {
             _ if rental.ending.is_some() || rental.is_over(now) => Seconds(0),
             _ if self.is_stale() || rental.absent_in_a_crowd => self.policy.grace,
             None if rental.order.role == Role::Required => self.policy.grace,
-            Some(_) => CloudPolicy::heartbeat(self.scene.policy.interval) * 3,
+            Some(_) => CloudPolicy::heartbeat(self.input.policy.interval) * 3,
             None => Seconds(1),
         };
         if now - since < patience {
@@ -222,10 +222,10 @@ impl Rentals<'_> {
         let was_closed = matches!(rental.ending, Some((Ending::Idle | Ending::Requested, _)));
         let fell_silent = self.in_pool(rental).is_some() && !self.is_stale();
         rental.may_be_alive = listing.instances.is_empty()
-            && !(rental.is_stopped || was_closed || fell_silent || rental.is_over(self.scene.now))
+            && !(rental.is_stopped || was_closed || fell_silent || rental.is_over(self.input.now))
             && rental.order.role != Role::Required;
         (rental.phase, rental.since, rental.absent_in_a_crowd) =
-            (Phase::Gone, self.scene.now, false);
+            (Phase::Gone, self.input.now, false);
         rental.may_be_alive
     }
 
@@ -237,19 +237,22 @@ impl Rentals<'_> {
         }
         let why = match rental.ending {
             Some((why, _)) => why,
-            None if rental.is_over(self.scene.now) => Ending::LifetimeOver,
+            None if rental.is_over(self.input.now) => Ending::LifetimeOver,
             None if rental.order.market == Market::Spot => Ending::Preempted,
             None => Ending::Vanished,
         };
         // Its ad may take several tries to clear.
         if why == Ending::Preempted && rental.phase != Phase::Gone {
-            self.memory.spending.count_preemption(self.scene.now);
+            self.memory.spending.count_preemption(self.input.now);
         }
-        self.decide(Action::Clear { machine: rental.order.machine.clone() }, Reason::Ends { why });
+        self.decide(
+            Action::UnlistRental { machine: rental.order.machine.clone() },
+            Reason::Ends { why },
+        );
     }
 
     fn repeat_if_in_doubt(&mut self, rental: &mut Rental) {
-        if rental.in_doubt && !self.is_paused && self.scene.now < rental.order.send_by() {
+        if rental.in_doubt && !self.is_paused && self.input.now < rental.order.send_by() {
             (rental.in_doubt, rental.order.is_repeat) = (false, true);
             self.decide(Action::Rent(rental.order.clone().into()), Reason::InDoubt);
         }
@@ -257,11 +260,11 @@ impl Rentals<'_> {
 
     /// While polder was away, or the pool out of sight, a machine may have joined, worked and left unseen.
     pub(super) fn note_if_failed_boot(&mut self, rental: &Rental, cause: &str) {
-        let now = self.scene.now;
+        let now = self.input.now;
         let was_watched =
-            !self.is_stale() && now - self.memory.reviewed_at <= self.scene.policy.lease();
+            !self.is_stale() && now - self.memory.reviewed_at <= self.input.policy.lease();
         if rental.is_incoming() && rental.ending.is_none() && was_watched {
-            self.memory.setbacks.note_failed_boot(&rental.order, cause, self.policy, now);
+            self.memory.back_offs.note_failed_boot(&rental.order, cause, self.policy, now);
         }
     }
 }

@@ -45,9 +45,9 @@ pub struct BudgetStatus {
 
 impl Rentals<'_> {
     pub(super) fn status(&self) -> CloudStatus {
-        let (now, memory) = (self.scene.now, &self.memory);
+        let (now, memory) = (self.input.now, &self.memory);
         let rentals = memory.rentals.values().filter(|rental| rental.phase != Phase::Gone);
-        let shortages = memory.setbacks.shortages.iter().filter_map(|it| {
+        let shortages = memory.back_offs.shortages.iter().filter_map(|it| {
             let remaining_s = it.back_off.remaining(now)?;
             Some(NotRented::CoolingDown {
                 shape: it.shape.clone(),
@@ -55,7 +55,7 @@ impl Rentals<'_> {
                 remaining_s,
             })
         });
-        let pauses = memory.setbacks.templates.iter().filter_map(|(template, it)| {
+        let pauses = memory.back_offs.templates.iter().filter_map(|(template, it)| {
             let remaining_s = it.back_off.remaining(now)?;
             Some(NotRented::TemplatePaused {
                 template: template.clone(),
@@ -65,7 +65,7 @@ impl Rentals<'_> {
         });
         CloudStatus {
             rentals: rentals.map(|rental| self.describe(rental)).collect(),
-            budgets: self.purse.status(),
+            budgets: self.budget.status(),
             today: memory.spending.since(Period::Day.around(now).0),
             this_month: memory.spending.since(Period::Month.around(now).0),
             setbacks: shortages.chain(pauses).collect(),
@@ -91,7 +91,7 @@ impl Rentals<'_> {
     }
 
     fn state(&self, rental: &Rental) -> RentalState {
-        let now = self.scene.now;
+        let now = self.input.now;
         let jobs = self.in_pool(rental).map(|(_, node)| node.running.len());
         if rental.ending.is_some() {
             return RentalState::Ending;

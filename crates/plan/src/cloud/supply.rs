@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use polder_model::{
-    Action, Fate, Market, Money, NotRented, Offer, Reason, Resources, Role, Seconds, WorkerTemplate,
+    Action, Market, Money, NotRented, Offer, PendingReason, Reason, Resources, Role, Seconds,
+    WorkerTemplate,
 };
 
-use super::choose::{Candidate, Census};
+use super::budget::RentBudget;
+use super::choose::{Candidate, InFlightCounts};
 use super::in_time::Turnover;
 use super::order::Launch;
-use super::purse::Purse;
 use super::rentals::{Rentals, takes_jobs};
 use crate::ledger::Ledger;
 use crate::power::taken_by_each;
@@ -20,7 +21,7 @@ const MAX_GROUPS_TRIED: usize = 256;
 const MAX_GROUPS_PACKED: usize = 16;
 
 /// A group with jobs that the farm has no room for yet.
-struct Prospect {
+struct UnmetDemand {
     group: usize,
     wanted: u64,
     penalty: f64,
@@ -40,7 +41,7 @@ struct Packing {
 impl Rentals<'_> {
     /// Serves wide jobs, before any block is kept or begun for them.
     pub fn serve_wide(&mut self, ledger: &mut Ledger) {
-        let snapshot = self.scene.snapshot;
+        let snapshot = self.input.snapshot;
         for worker in &snapshot.cloud.workers {
             ledger.fill_room_with_wide(worker.node, &snapshot.nodes[worker.node], |_| true);
         }
@@ -52,9 +53,9 @@ impl Rentals<'_> {
     }
 
     fn serve_from_incoming(&mut self, are_wide: bool, ledger: &mut Ledger) {
-        let (snapshot, now, mut berths) =
-            (self.scene.snapshot, self.scene.now, std::mem::take(&mut self.berths));
-        for (machine, room) in &mut berths {
+        let (snapshot, now, mut pending_capacity) =
+            (self.input.snapshot, self.input.now, std::mem::take(&mut self.pending_capacity));
+        for (machine, room) in &mut pending_capacity {
             let order = &self.memory.rentals[machine].order;
             let Some((template, offer)) = self.offer_of(&order.template, &order.shape) else {
                 continue;
@@ -84,14 +85,14 @@ impl Rentals<'_> {
                 let (slots, jobs) =
                     self.slots_for(group, ledger.unmet(group), each.times_in(*room), template);
                 *room -= each * slots as u32;
-                ledger.strike(group, jobs, Fate::Renting { machine: machine.clone() });
+                ledger.strike(group, jobs, PendingReason::Renting { machine: machine.clone() });
             }
         }
-        self.berths = berths;
+        self.pending_capacity = pending_capacity;
     }
 
     fn offer_of(&self, template: &str, shape: &str) -> Option<(&WorkerTemplate, Offer)> {
-        let templates = self.policy.templates.iter().zip(&self.scene.snapshot.cloud.offers);
+        let templates = self.policy.templates.iter().zip(&self.input.snapshot.cloud.offers);
         let (template, offers) = templates.into_iter().find(|it| *it.0.name == *template)?;
         let (_, offer) = template.shapes.iter().zip(offers).find(|it| *it.0.name() == *shape)?;
         Some((template, *offer))
@@ -107,7 +108,7 @@ impl Rentals<'_> {
     ) -> (u64, u64) {
         let in_time = Seconds(self.policy.max_wait.0.saturating_sub(template.boot_time.0));
         let open_for = template.off_timer.map_or(in_time, |timer| timer.min(in_time));
-        let class = self.scene.snapshot.demand[group].class;
+        let class = self.input.snapshot.demand[group].class;
         let each = 1.0 + self.run_times(class, template.speed).turnover(open_for).floor();
         let slots = ((wanted as f64 / each).ceil() as u64).min(most.into());
         (slots, ((slots as f64 * each) as u64).min(wanted))
@@ -116,15 +117,15 @@ impl Rentals<'_> {
     /// Rents for the jobs that are left. Returns whether any of them had a block under way.
     pub fn rent(&mut self, ledger: &mut Ledger) -> bool {
         let (candidates, mut census) = (self.candidates(), self.census());
-        let mut prospects = self.prospects(&candidates, ledger);
+        let mut unmet_demands = self.unmet_demands(&candidates, ledger);
         let (mut launches, mut takes_blocks) = (Vec::new(), false);
-        for position in 0..prospects.len() {
-            while prospects[position].wanted > 0 {
-                let rest = &mut prospects[position..];
+        for position in 0..unmet_demands.len() {
+            while unmet_demands[position].wanted > 0 {
+                let rest = &mut unmet_demands[position..];
                 match self.rent_one(rest, &candidates, &mut census) {
                     Ok((launch, served)) => {
                         for (group, jobs) in launch.groups.iter().zip(served) {
-                            let fate = Fate::Renting { machine: launch.machine.clone() };
+                            let fate = PendingReason::Renting { machine: launch.machine.clone() };
                             takes_blocks |=
                                 ledger.take_over(*group, jobs, self.policy.max_wait, fate);
                         }
@@ -140,29 +141,29 @@ impl Rentals<'_> {
         self.rent_spares(&candidates, ledger, &mut census, &mut launches);
         if !launches.is_empty() {
             let could_go =
-                |it: &&Prospect| it.suited.is_ok() && self.refusals.contains_key(&it.group);
-            self.send(launches, &candidates, prospects.iter().any(|it| could_go(&it)));
+                |it: &&UnmetDemand| it.suited.is_ok() && self.refusals.contains_key(&it.group);
+            self.send(launches, &candidates, unmet_demands.iter().any(|it| could_go(&it)));
         }
         takes_blocks
     }
 
     /// The groups to rent for, the best suited first. The farm's own room goes to the worst suited.
-    fn prospects(&mut self, candidates: &[Candidate], ledger: &Ledger) -> Vec<Prospect> {
+    fn unmet_demands(&mut self, candidates: &[Candidate], ledger: &Ledger) -> Vec<UnmetDemand> {
         let within = self.policy.max_wait;
         let late = ledger.late(within);
-        let prospects = (0..late.len()).filter(|group| late[*group] > 0).map(|group| {
+        let unmet_demands = (0..late.len()).filter(|group| late[*group] > 0).map(|group| {
             let suited = self.suited(group, candidates);
             let penalties = suited
                 .iter()
                 .flatten()
                 .map(|it| self.penalty(self.jobs_of(group), &candidates[*it]));
             let penalty = penalties.fold(f64::INFINITY, f64::min);
-            Prospect { group, wanted: late[group], penalty, suited }
+            UnmetDemand { group, wanted: late[group], penalty, suited }
         });
-        let mut prospects: Vec<_> = prospects.collect();
+        let mut unmet_demands: Vec<_> = unmet_demands.collect();
         let demand = ledger.demand;
-        prospects.sort_by(|a, b| {
-            let rest = |it: &Prospect| {
+        unmet_demands.sort_by(|a, b| {
+            let rest = |it: &UnmetDemand| {
                 (std::cmp::Reverse(demand[it.group].request), demand[it.group].waiting_since)
             };
             a.penalty.total_cmp(&b.penalty).then_with(|| rest(a).cmp(&rest(b)))
@@ -170,36 +171,40 @@ impl Rentals<'_> {
         let (mut placed, mut heirs) = (vec![0; demand.len()], vec![0; demand.len()]);
         for outcome in ledger.outcomes() {
             match outcome.fate {
-                Fate::FreeRoom | Fate::BlockReady { .. } | Fate::Booting { .. } => {
-                    placed[outcome.demand] += outcome.count
-                }
-                Fate::Inherits { within_s } if within_s <= within => {
+                PendingReason::FreeRoom
+                | PendingReason::BlockReady { .. }
+                | PendingReason::Booting { .. } => placed[outcome.demand] += outcome.count,
+                PendingReason::Inherits { within_s } if within_s <= within => {
                     heirs[outcome.demand] += outcome.count
                 }
-                Fate::NoMatch => {
+                PendingReason::NoMatch => {
                     _ = self.refusals.insert(outcome.demand, NotRented::NoTemplateMatches)
                 }
                 _ => {}
             }
         }
-        if prospects.is_empty() {
-            return prospects;
+        if unmet_demands.is_empty() {
+            return unmet_demands;
         }
         let mut turnover = Turnover::new(self, within);
-        for prospect in prospects.iter_mut().rev() {
-            let group = prospect.group;
-            let starts =
-                turnover.take(self, &demand[group], prospect.wanted + heirs[group], placed[group]);
-            prospect.wanted -= starts.saturating_sub(heirs[group]);
-            if prospect.wanted == 0 {
+        for unmet_demand in unmet_demands.iter_mut().rev() {
+            let group = unmet_demand.group;
+            let starts = turnover.take(
+                self,
+                &demand[group],
+                unmet_demand.wanted + heirs[group],
+                placed[group],
+            );
+            unmet_demand.wanted -= starts.saturating_sub(heirs[group]);
+            if unmet_demand.wanted == 0 {
                 self.refusals.insert(group, NotRented::FarmInTime { within_s: within });
             }
         }
-        prospects
+        unmet_demands
     }
 
     fn suited(&self, group: usize, candidates: &[Candidate]) -> Result<Vec<usize>, NotRented> {
-        let demand = &self.scene.snapshot.demand[group];
+        let demand = &self.input.snapshot.demand[group];
         if demand.wishes.avoids_rented {
             return Err(NotRented::OptedOut);
         }
@@ -225,20 +230,21 @@ impl Rentals<'_> {
     /// had. Returns too how many jobs of each of its groups it serves.
     fn rent_one(
         &mut self,
-        prospects: &mut [Prospect],
+        unmet_demands: &mut [UnmetDemand],
         candidates: &[Candidate],
-        census: &mut Census,
+        census: &mut InFlightCounts,
     ) -> Result<(Launch, Vec<u64>), NotRented> {
-        let snapshot = self.scene.snapshot;
-        let class = snapshot.job_classes.get(snapshot.demand[prospects[0].group].class as usize);
+        let snapshot = self.input.snapshot;
+        let class =
+            snapshot.job_classes.get(snapshot.demand[unmet_demands[0].group].class as usize);
         let class = class.ok_or(NotRented::NoTemplateMatches)?;
         let (mut choices, mut why_not) = (Vec::new(), None);
-        for &position in prospects[0].suited.as_ref().map_err(Clone::clone)? {
+        for &position in unmet_demands[0].suited.as_ref().map_err(Clone::clone)? {
             let candidate = &candidates[position];
             let choice = self.clearance(candidate, Some(class), census).and_then(|role| {
-                let packing = self.pack(prospects, position, candidate, role);
-                self.purse
-                    .allows(self.pledge(candidate, Some(packing.life)))
+                let packing = self.pack(unmet_demands, position, candidate, role);
+                self.budget
+                    .allows(self.commitment(candidate, Some(packing.life)))
                     .map(|()| (role, packing))
             });
             match choice {
@@ -263,7 +269,7 @@ impl Rentals<'_> {
 
         let (mut groups, mut served) = (Vec::new(), Vec::new());
         for (position, slots) in best.slots {
-            let Prospect { group, wanted, .. } = &mut prospects[position];
+            let UnmetDemand { group, wanted, .. } = &mut unmet_demands[position];
             let (_, jobs) = self.slots_for(*group, *wanted, slots as u32, candidate.template);
             *wanted -= jobs;
             groups.push(*group);
@@ -277,42 +283,46 @@ impl Rentals<'_> {
     /// Fills a machine with the first prospect's jobs, and then with the next ones'.
     fn pack(
         &self,
-        prospects: &[Prospect],
+        unmet_demands: &[UnmetDemand],
         position: usize,
         candidate: &Candidate,
         role: Role,
     ) -> Packing {
-        let (snapshot, template) = (self.scene.snapshot, candidate.template);
+        let (snapshot, template) = (self.input.snapshot, candidate.template);
         let (mut room, mut slots, mut need) = (candidate.offer.total, Vec::new(), Seconds(0));
         let (mut jobs, mut cores) = (0, 0);
-        for (number, prospect) in prospects.iter().enumerate().take(MAX_GROUPS_TRIED) {
-            let demand = &snapshot.demand[prospect.group];
+        for (number, unmet_demand) in unmet_demands.iter().enumerate().take(MAX_GROUPS_TRIED) {
+            let demand = &snapshot.demand[unmet_demand.group];
             if room.cores == 0 || slots.len() == MAX_GROUPS_PACKED {
                 break;
             }
             let owner = snapshot.job_classes.get(demand.class as usize).map(|class| &*class.owner);
             let is_barred = role == Role::Test && owner.is_none_or(|it| self.policy.is_primary(it));
             let is_suited =
-                prospect.suited.as_ref().is_ok_and(|it| it.contains(&position)) && !is_barred;
+                unmet_demand.suited.as_ref().is_ok_and(|it| it.contains(&position)) && !is_barred;
             let Some(each) = taken_by_each(demand, &candidate.offer).filter(|_| is_suited) else {
                 continue;
             };
-            let (taken, _) =
-                self.slots_for(prospect.group, prospect.wanted, each.times_in(room), template);
+            let (taken, _) = self.slots_for(
+                unmet_demand.group,
+                unmet_demand.wanted,
+                each.times_in(room),
+                template,
+            );
             if taken > 0 {
                 room -= each * taken as u32;
                 let used = if demand.whole_node { each.cores } else { demand.request.cores.max(1) };
                 (jobs, cores) = (jobs + taken, cores + taken * u64::from(used));
-                need = need.max(self.need(self.jobs_of(prospect.group), template.speed));
+                need = need.max(self.need(self.jobs_of(unmet_demand.group), template.speed));
                 slots.push((number, taken));
             }
         }
-        let leader = self.jobs_of(prospects[0].group);
+        let leader = self.jobs_of(unmet_demands[0].group);
         let usd_per_core_hour = self.cost_of_work(
             leader,
             candidate,
             (jobs, cores),
-            self.backlog(&prospects[0], template),
+            self.backlog(&unmet_demands[0], template),
         );
         Packing {
             candidate: position,
@@ -324,19 +334,19 @@ impl Rentals<'_> {
 
     /// For how long a machine is likely to find more such jobs: while the limit on cores works
     /// through those that wait, or for as long again as there have been some.
-    fn backlog(&self, prospect: &Prospect, template: &WorkerTemplate) -> Seconds {
-        let demand = &self.scene.snapshot.demand[prospect.group];
-        let cores = prospect.wanted as f64 * f64::from(demand.request.cores);
+    fn backlog(&self, unmet_demand: &UnmetDemand, template: &WorkerTemplate) -> Seconds {
+        let demand = &self.input.snapshot.demand[unmet_demand.group];
+        let cores = unmet_demand.wanted as f64 * f64::from(demand.request.cores);
         let rounds = self.policy.max_cores.map_or(0.0, |most| cores / f64::from(most.max(1)));
         let mean = self.run_times(demand.class, template.speed).mean();
-        Seconds(((rounds - 1.0) * mean) as i64).max(self.scene.now - demand.waiting_since)
+        Seconds(((rounds - 1.0) * mean) as i64).max(self.input.now - demand.waiting_since)
     }
 
     fn rent_spares(
         &mut self,
         candidates: &[Candidate],
         ledger: &Ledger,
-        census: &mut Census,
+        census: &mut InFlightCounts,
         launches: &mut Vec<Launch>,
     ) {
         let mut kept = BTreeMap::new();
@@ -351,7 +361,7 @@ impl Rentals<'_> {
             let life = Seconds(need.saturating_add(template.boot_timeout.0)).min(template.lifetime);
             while *idle < candidate.shape.spares {
                 let booked = self.clearance(candidate, None, census).and_then(|role| {
-                    self.purse.allows(self.pledge(candidate, Some(life)))?;
+                    self.budget.allows(self.commitment(candidate, Some(life)))?;
                     self.have_required_up(candidates, census)?;
                     self.book(candidate, role, Some(life), None, census)
                 });
@@ -377,11 +387,11 @@ impl Rentals<'_> {
         };
         let is_empty = |room: &Resources| candidate.offer.total.fits_in(*room);
         let incoming = self
-            .berths
+            .pending_capacity
             .iter()
             .filter(|(machine, room)| is_empty(room) && is_its(machine).is_some());
-        let up = self.scene.snapshot.cloud.workers.iter().filter(|worker| {
-            let node = &self.scene.snapshot.nodes[worker.node];
+        let up = self.input.snapshot.cloud.workers.iter().filter(|worker| {
+            let node = &self.input.snapshot.nodes[worker.node];
             let is_free =
                 node.running.is_empty() && node.is_open() && ledger.offered[worker.node].is_none();
             is_free && is_its(&worker.name).is_some_and(takes_jobs)
@@ -392,7 +402,7 @@ impl Rentals<'_> {
     /// `is_choosy` if some jobs that could go are staying at home.
     fn send(&mut self, launches: Vec<Launch>, candidates: &[Candidate], is_choosy: bool) {
         self.lengthen_lives(&launches, candidates);
-        self.purse = Purse::new(self.policy.budget, &self.memory, self.scene.now);
+        self.budget = RentBudget::new(self.policy.budget, &self.memory, self.input.now);
         let mut admissions = BTreeMap::new();
         for Launch { machine, candidate, groups, reason } in launches {
             let role = self.memory.rentals[&machine].order.role;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use polder_model::{Action, Ending, InstanceState, Name, NotRented, Reason, Role, Seconds};
 
-use super::choose::{Candidate, Census};
+use super::choose::{Candidate, InFlightCounts};
 use super::memory::{Phase, Rental};
 use super::rentals::Rentals;
 
@@ -16,12 +16,12 @@ impl Rentals<'_> {
     pub(super) fn have_required_up(
         &mut self,
         candidates: &[Candidate],
-        census: &mut Census,
+        census: &mut InFlightCounts,
     ) -> Result<(), NotRented> {
         let mut outcome = Ok(());
         for candidate in candidates.iter().filter(|it| it.template.required) {
             let machine = &candidate.template.name;
-            let listing = self.scene.snapshot.cloud.listing(&candidate.template.provider);
+            let listing = self.input.snapshot.cloud.listing(&candidate.template.provider);
             let instances = listing.map(|listing| listing.named(machine)).unwrap_or_default();
             if instances.iter().any(|it| it.state == InstanceState::Running) {
                 continue;
@@ -65,7 +65,7 @@ impl Rentals<'_> {
 
     pub(super) fn update_allow_list(&mut self) {
         let Some(list) = &self.policy.join.allow_list else { return };
-        let (view, now) = (&self.scene.snapshot.cloud, self.scene.now);
+        let (view, now) = (&self.input.snapshot.cloud, self.input.now);
         if self.policy.providers.keys().any(|provider| view.listing(provider).is_none()) {
             return;
         }

@@ -13,7 +13,7 @@ type Start = (Timestamp, usize);
 /// The running jobs of one snapshot: for each node, its speed, and their start times and records,
 /// sorted.
 #[derive(Clone, Debug)]
-pub(super) struct Sighting {
+pub(super) struct RunningJobs {
     at: Timestamp,
     nodes: Vec<(Name, f64, Vec<Start>)>,
     /// The rented workers that were alive with one job. They may end themselves the moment that it
@@ -53,44 +53,44 @@ impl Forecasts {
             news.table.ended(since - (job.ended - job.run_time), job.run_time);
             news.ended += 1;
         }
-        let sighting = self.sight(snapshot);
-        for (_, speed, jobs) in &sighting.nodes {
+        let running = self.running_in(snapshot);
+        for (_, speed, jobs) in &running.nodes {
             for (started, record) in jobs {
-                let [then, now] = [since, sighting.at].map(|at| work_done(at - *started, *speed));
+                let [then, now] = [since, running.at].map(|at| work_done(at - *started, *speed));
                 news.of(*record).table.survived(then, now);
             }
         }
-        self.absorb(news, sighting);
+        self.absorb(news, running);
     }
 
     /// Learns from the jobs that have ended or grown older since the last snapshot. If that was
     /// more than `longest_gap` ago, when they ended is too uncertain, and nothing is learned.
     pub fn learn(&mut self, snapshot: &Snapshot, longest_gap: Seconds) {
-        let sighting = self.sight(snapshot);
+        let running = self.running_in(snapshot);
         let mut news = News::default();
         let recent =
-            |before: &Sighting| (Seconds(1)..=longest_gap).contains(&(sighting.at - before.at));
+            |before: &RunningJobs| (Seconds(1)..=longest_gap).contains(&(running.at - before.at));
         if let Some(before) = self.last_seen.take().filter(recent) {
             let mut earlier = before.nodes.iter().peekable();
-            for (name, speed, jobs) in &sighting.nodes {
+            for (name, speed, jobs) in &running.nodes {
                 while earlier.next_if(|(other, ..)| other < name).is_some() {}
                 // The jobs of a node that has vanished are unknown, not ended.
                 if let Some((_, _, earlier_jobs)) = earlier.next_if(|(other, ..)| other == name) {
-                    compare(earlier_jobs, before.at, jobs, sighting.at, *speed, &mut news);
+                    compare(earlier_jobs, before.at, jobs, running.at, *speed, &mut news);
                 }
             }
             let has_left = |name: &&Name| snapshot.gaps.is_empty() && snapshot.node(name).is_none();
             for name in before.on_their_last_job.iter().filter(has_left) {
                 if let Ok(position) = before.nodes.binary_search_by(|(other, ..)| other.cmp(name)) {
                     let (_, speed, jobs) = &before.nodes[position];
-                    compare(jobs, before.at, &[], sighting.at, *speed, &mut news);
+                    compare(jobs, before.at, &[], running.at, *speed, &mut news);
                 }
             }
         }
-        self.absorb(news, sighting);
+        self.absorb(news, running);
     }
 
-    fn sight(&mut self, snapshot: &Snapshot) -> Sighting {
+    fn running_in(&mut self, snapshot: &Snapshot) -> RunningJobs {
         let mut records = vec![None; snapshot.job_classes.len()];
         let mut record_of = |class: Option<u32>| {
             let Some((class, record)) = class.and_then(|class| {
@@ -114,10 +114,10 @@ impl Forecasts {
         let alive = alive.filter_map(|worker| snapshot.nodes.get(worker.node));
         let on_their_last_job =
             alive.filter(|node| node.running.len() == 1).map(|it| it.name.clone()).collect();
-        Sighting { at: snapshot.taken_at, nodes: nodes.collect(), on_their_last_job }
+        RunningJobs { at: snapshot.taken_at, nodes: nodes.collect(), on_their_last_job }
     }
 
-    fn absorb(&mut self, mut news: News, sighting: Sighting) {
+    fn absorb(&mut self, mut news: News, running: RunningJobs) {
         // Backwards, so that each record has its narrower records' news before its own turn.
         for position in (0..news.0.len()).rev() {
             let Some(own) = news.0[position].take() else { continue };
@@ -125,7 +125,7 @@ impl Forecasts {
             let record = &mut self.records[position];
             record.table.absorb(&own.table, jobs);
             record.tail.absorb(&own.table);
-            record.last_news = sighting.at;
+            record.last_news = running.at;
             // Jobs that merely grow older are news too, but slow news.
             record.unused_news += jobs as f32 + 0.003 * record.evidence.max(1.0);
             if let Some(wider) = record.wider {
@@ -142,8 +142,8 @@ impl Forecasts {
                 self.tabulate(position);
             }
         }
-        self.learned_until = Some(sighting.at);
-        self.last_seen = Some(sighting);
+        self.learned_until = Some(running.at);
+        self.last_seen = Some(running);
         if self.records.len() > MAX_SCOPES {
             self.forget_oldest();
         }

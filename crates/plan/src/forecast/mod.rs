@@ -33,7 +33,7 @@ pub struct Forecasts {
     records: Vec<Record>,
     index: BTreeMap<Scope, usize>,
     learned_until: Option<Timestamp>,
-    last_seen: Option<learn::Sighting>,
+    last_seen: Option<learn::RunningJobs>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use polder_model::{Backfill, NodeClasses, Resources, Seconds};
 
-use super::board::{Board, Draft};
+use super::layout::{HoldLayout, NodeHold};
 use crate::drain::{Drain, Goal};
 use crate::forecast::Curve;
 use crate::ledger::Ledger;
@@ -33,53 +33,58 @@ struct Class<'a> {
     curve: &'a Curve,
 }
 
-pub(super) fn admit_short_jobs(board: &mut Board, ledger: &Ledger) {
-    if !board.scene.policy.holds.backfill {
+pub(super) fn admit_short_jobs(layout: &mut HoldLayout, ledger: &Ledger) {
+    if !layout.input.policy.holds.backfill {
         return;
     }
-    let scene = board.scene;
-    let mut drafts = std::mem::take(&mut board.layout.drafts);
-    let is_open_to_backfill = |(index, draft): &(usize, &mut Draft)| {
-        let deadline = board.held[*index].and_then(|held| held.backfill_until);
-        draft.pending.cores > 0
-            && !draft.hold.block.fits_in(board.node(*index).free)
-            && draft.vacate.is_empty()
-            && deadline.is_none_or(|deadline| scene.now < deadline)
+    let input = layout.input;
+    let mut node_holds = std::mem::take(&mut layout.planned.node_holds);
+    let is_open_to_backfill = |(index, node_hold): &(usize, &mut NodeHold)| {
+        let deadline = layout.held[*index].and_then(|held| held.backfill_until);
+        node_hold.pending.cores > 0
+            && !node_hold.hold.block.fits_in(layout.node(*index).free)
+            && node_hold.vacate.is_empty()
+            && deadline.is_none_or(|deadline| input.now < deadline)
     };
-    let mut open: Vec<_> = drafts.iter_mut().filter(is_open_to_backfill).collect();
+    let mut open: Vec<_> = node_holds.iter_mut().filter(is_open_to_backfill).collect();
     if open.len() > MAX_NODES_WEIGHED {
         open.sort_by_cached_key(|(index, _)| {
-            board.held[*index].and_then(|it| it.backfill_weighed_at)
+            layout.held[*index].and_then(|it| it.backfill_weighed_at)
         });
-        for (index, draft) in open.drain(MAX_NODES_WEIGHED..) {
-            let earlier = board.held[index].filter(|held| {
-                held.backfill_until.is_some() && held.hold.block == draft.hold.block
+        for (index, node_hold) in open.drain(MAX_NODES_WEIGHED..) {
+            let earlier = layout.held[index].filter(|held| {
+                held.backfill_until.is_some() && held.hold.block == node_hold.hold.block
             });
-            draft.hold.backfill = earlier.map(|it| it.hold.backfill.clone()).unwrap_or_default();
+            node_hold.hold.backfill =
+                earlier.map(|it| it.hold.backfill.clone()).unwrap_or_default();
         }
     }
 
-    let mut supply = vec![0_u64; scene.snapshot.job_classes.len()];
+    let mut supply = vec![0_u64; input.snapshot.job_classes.len()];
     let waiting =
-        if open.is_empty() { Vec::new() } else { shortest_first(board, ledger, &mut supply) };
+        if open.is_empty() { Vec::new() } else { shortest_first(layout, ledger, &mut supply) };
     let mut fillers = BTreeMap::new();
-    for (index, draft) in open {
-        let class = board.node(index).class;
+    for (index, node_hold) in open {
+        let class = layout.node(index).class;
         let fillers = fillers.entry(class).or_insert_with(|| first_classes(&waiting, class));
-        draft.backfill_was_weighed = true;
+        node_hold.backfill_was_weighed = true;
         if !fillers.is_empty() {
-            admit(board, index, draft, fillers, &mut supply);
+            admit(layout, index, node_hold, fillers, &mut supply);
         }
     }
-    board.layout.drafts = drafts;
+    layout.planned.node_holds = node_holds;
 }
 
 /// The waiting narrow jobs whose run times are known. Adds up how many there are of each class.
-fn shortest_first<'a>(board: &Board<'a>, ledger: &Ledger, supply: &mut [u64]) -> Vec<Class<'a>> {
+fn shortest_first<'a>(
+    layout: &HoldLayout<'a>,
+    ledger: &Ledger,
+    supply: &mut [u64],
+) -> Vec<Class<'a>> {
     let mut waiting = Vec::new();
     for &group in ledger.narrow.order.iter().filter(|group| ledger.unmet(**group) > 0) {
-        let demand = &board.scene.snapshot.demand[group];
-        let forecast = board.scene.outlook.of_class(Some(demand.class));
+        let demand = &layout.input.snapshot.demand[group];
+        let forecast = layout.input.outlook.of_class(Some(demand.class));
         if let Some(supply) = supply.get_mut(demand.class as usize).filter(|_| forecast.trusted) {
             *supply = supply.saturating_add(ledger.unmet(group));
             let (class, cores) = (demand.class, demand.request.cores);
@@ -102,15 +107,21 @@ fn first_classes<'a>(waiting: &[Class<'a>], node_class: u32) -> Vec<Class<'a>> {
         .collect()
 }
 
-fn admit(board: &Board, index: usize, draft: &mut Draft, fillers: &[Class], supply: &mut [u64]) {
-    let (scene, node, hold) = (board.scene, board.node(index), &mut draft.hold);
-    let goal = Goal { ahead: Resources::default(), ..board.goal(index, hold.wide, hold.block) };
-    let drain = Drain::new(node, goal, &scene.outlook, node.free.cores);
-    let price = scene.wait_price(hold.block, node) * draft.blocks.gathering.max(1) as f32;
+fn admit(
+    layout: &HoldLayout,
+    index: usize,
+    node_hold: &mut NodeHold,
+    fillers: &[Class],
+    supply: &mut [u64],
+) {
+    let (input, node, hold) = (layout.input, layout.node(index), &mut node_hold.hold);
+    let goal = Goal { ahead: Resources::default(), ..layout.goal(index, hold.wide, hold.block) };
+    let drain = Drain::new(node, goal, &input.outlook, node.free.cores);
+    let price = input.wait_price(hold.block, node) * node_hold.blocks.gathering.max(1) as f32;
 
     let mut least_gain = 0.0;
     for filler in fillers.iter().filter(|it| (1..hold.block.cores.max(2)).contains(&it.cores)) {
-        let class = &scene.snapshot.job_classes[filler.class as usize];
+        let class = &input.snapshot.job_classes[filler.class as usize];
         let waiting = &mut supply[filler.class as usize];
         if *waiting == 0 {
             continue;
@@ -126,7 +137,7 @@ fn admit(board: &Board, index: usize, draft: &mut Draft, fillers: &[Class], supp
         }
     }
     if !hold.backfill.is_empty() {
-        draft.backfill_until = Some(scene.now + Seconds(drain.estimate().wait_s as i64) * 2);
+        node_hold.backfill_until = Some(input.now + Seconds(drain.estimate().wait_s as i64) * 2);
     }
 }
 

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Fate, Hold, HoldPolicy, LimitKind, Reason};
+use polder_model::{Hold, HoldPolicy, LimitKind, PendingReason, Reason};
 
-use crate::scene::Scene;
+use crate::input::PlanInput;
 
 /// The default limit on idle cores always allows this many blocks, however small the farm.
 const BLOCKS_ALWAYS_ALLOWED: u32 = 2;
 
 /// The limit on idle cores, for a farm whose blocks are those of `hold`.
-pub(super) fn idle_limit(scene: &Scene, hold: &Hold) -> u64 {
-    IdleLimit::new(scene).for_blocks_of(hold.block.cores)
+pub(super) fn idle_limit(input: &PlanInput, hold: &Hold) -> u64 {
+    IdleLimit::new(input).for_blocks_of(hold.block.cores)
 }
 
 #[derive(Clone, Copy)]
@@ -21,8 +21,8 @@ pub(super) struct IdleLimit {
 }
 
 impl IdleLimit {
-    fn new(scene: &Scene) -> Self {
-        let (set, cores) = (scene.policy.holds.max_idle_cores, scene.snapshot.total_cores());
+    fn new(input: &PlanInput) -> Self {
+        let (set, cores) = (input.policy.holds.max_idle_cores, input.snapshot.total_cores());
         let default = HoldPolicy::DEFAULT_IDLE_SHARE.of(cores);
         Self { cores: set.map_or(default, |limit| limit.of(cores)), is_default: set.is_none() }
     }
@@ -35,19 +35,19 @@ impl IdleLimit {
 
 /// The limit that a block would overstep.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Refusal {
+pub(super) struct OverLimit {
     limit: LimitKind,
     allowed: u64,
 }
 
-impl From<Refusal> for Fate {
-    fn from(Refusal { limit, allowed }: Refusal) -> Fate {
-        Fate::OverLimit { limit, allowed }
+impl From<OverLimit> for PendingReason {
+    fn from(OverLimit { limit, allowed }: OverLimit) -> PendingReason {
+        PendingReason::OverLimit { limit, allowed }
     }
 }
 
-impl From<Refusal> for Reason {
-    fn from(Refusal { limit, allowed }: Refusal) -> Reason {
+impl From<OverLimit> for Reason {
+    fn from(OverLimit { limit, allowed }: OverLimit) -> Reason {
         Reason::OverLimit { limit, allowed }
     }
 }
@@ -89,33 +89,33 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(scene: &Scene) -> Self {
-        let policy = &scene.policy.holds;
-        let cores = scene.snapshot.total_cores();
-        let waiting = scene.snapshot.demand.iter().filter(|it| !it.fits.is_empty());
-        let waiting = waiting.map(|demand| demand.request).filter(|size| scene.is_wide(*size));
+    pub fn new(input: &PlanInput) -> Self {
+        let policy = &input.policy.holds;
+        let cores = input.snapshot.total_cores();
+        let waiting = input.snapshot.demand.iter().filter(|it| !it.fits.is_empty());
+        let waiting = waiting.map(|demand| demand.request).filter(|size| input.is_wide(*size));
         let widths: BTreeSet<u32> =
-            waiting.map(|size| size.cores).chain(scene.wide_cores.keys().copied()).collect();
+            waiting.map(|size| size.cores).chain(input.wide_cores.keys().copied()).collect();
         Self {
-            max_idle: IdleLimit::new(scene),
+            max_idle: IdleLimit::new(input),
             idle: 0,
             idle_in_flight: 0,
             blocks_in_flight: 0,
             largest_block: 0,
             max_nodes: policy
                 .max_nodes
-                .map_or(u64::MAX, |it| it.of(scene.snapshot.nodes.len() as u64)),
+                .map_or(u64::MAX, |it| it.of(input.snapshot.nodes.len() as u64)),
             nodes: 0,
             max_wide: policy.max_wide_share.unwrap_or(HoldPolicy::DEFAULT_WIDE_SHARE).of(cores),
-            wide: scene.wide_cores.values().sum(),
-            wide_by_cores: scene.wide_cores.clone(),
+            wide: input.wide_cores.values().sum(),
+            wide_by_cores: input.wide_cores.clone(),
             wide_limit_is_default: policy.max_wide_share.is_none(),
             widths_past_share: BTreeSet::new(),
             widths: widths.len().max(1) as u64,
         }
     }
 
-    pub fn allows(&self, expense: Expense) -> Result<(), Refusal> {
+    pub fn allows(&self, expense: Expense) -> Result<(), OverLimit> {
         if self.wide + expense.width > self.max_wide && !self.evens_out(expense) {
             return Err(self.over_share());
         }
@@ -136,15 +136,15 @@ impl Budget {
         if within_idle_limit || is_exempt {
             Ok(())
         } else {
-            Err(Refusal { limit: LimitKind::IdleCores, allowed })
+            Err(OverLimit { limit: LimitKind::IdleCores, allowed })
         }
     }
 
-    pub fn allows_node(&self) -> Result<(), Refusal> {
+    pub fn allows_node(&self) -> Result<(), OverLimit> {
         if self.nodes < self.max_nodes {
             Ok(())
         } else {
-            Err(Refusal { limit: LimitKind::HeldNodes, allowed: self.max_nodes })
+            Err(OverLimit { limit: LimitKind::HeldNodes, allowed: self.max_nodes })
         }
     }
 
@@ -192,7 +192,7 @@ impl Budget {
         self.wide_by_cores.get(&cores).copied().unwrap_or(0)
     }
 
-    pub fn over_share(&self) -> Refusal {
-        Refusal { limit: LimitKind::WideShare, allowed: self.max_wide }
+    pub fn over_share(&self) -> OverLimit {
+        OverLimit { limit: LimitKind::WideShare, allowed: self.max_wide }
     }
 }

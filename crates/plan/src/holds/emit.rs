@@ -4,35 +4,35 @@ use polder_model::{
     Action, Decision, Hold, Name, Node, Policy, Reason, Resources, Snapshot, Timestamp,
 };
 
-use super::board::{Draft, Layout};
+use super::layout::{NodeHold, PlannedHolds};
+use crate::input::PlanInput;
 use crate::memory::{Held, Memory};
-use crate::scene::Scene;
 use crate::{HoldStatus, Plan};
 
-pub(super) fn emit(scene: &Scene, mut layout: Layout, plan: &mut Plan) {
-    let may_remove = scene.snapshot.gaps.is_empty() && !plan.memory.paused;
-    if layout.float_ran {
-        plan.memory.float_ran_at = Some(scene.now);
+pub(super) fn emit(input: &PlanInput, mut planned: PlannedHolds, plan: &mut Plan) {
+    let may_remove = input.snapshot.gaps.is_empty() && !plan.memory.paused;
+    if planned.float_ran {
+        plan.memory.float_ran_at = Some(input.now);
     }
-    for (index, node) in scene.snapshot.nodes.iter().enumerate() {
-        let draft = layout.drafts.remove(index);
+    for (index, node) in input.snapshot.nodes.iter().enumerate() {
+        let node_hold = planned.node_holds.remove(index);
         let held = plan.memory.holds.get(&node.name);
-        let takes_away = |draft: &Draft| {
+        let takes_away = |node_hold: &NodeHold| {
             held.is_some_and(|it| {
-                draft.hold.wide != it.hold.wide
-                    || (draft.hold.reserve.cores < it.hold.reserve.cores
-                        && !scene.policy.lapses_soon(&it.hold, scene.now))
+                node_hold.hold.wide != it.hold.wide
+                    || (node_hold.hold.reserve.cores < it.hold.reserve.cores
+                        && !input.policy.lapses_soon(&it.hold, input.now))
             })
         };
-        match (draft.filter(|draft| may_remove || !takes_away(draft)), held) {
-            (Some(draft), _) => place(scene, node, draft, plan),
-            (None, Some(_)) if !may_remove => leave(node, layout.reopened.contains(&index), plan),
+        match (node_hold.filter(|node_hold| may_remove || !takes_away(node_hold)), held) {
+            (Some(node_hold), _) => place(input, node, node_hold, plan),
+            (None, Some(_)) if !may_remove => leave(node, planned.reopened.contains(&index), plan),
             (None, held) => {
-                let is_shown = node.holder(scene.now) == Some(&scene.policy.owner)
+                let is_shown = node.holder(input.now) == Some(&input.policy.owner)
                     && !plan.memory.released.contains_key(&node.name);
                 if may_remove && (held.is_some() || is_shown) {
-                    let reason = layout.dropped.remove(&index).unwrap_or(Reason::NotNeeded);
-                    release(&node.name, reason, scene.now, plan);
+                    let reason = planned.dropped.remove(&index).unwrap_or(Reason::NotNeeded);
+                    release(&node.name, reason, input.now, plan);
                 }
             }
         }
@@ -50,18 +50,18 @@ fn leave(node: &Node, reopens: bool, plan: &mut Plan) {
     plan.holds.push(status(node, hold, hold.in_blocks(node), Reason::LeftToLapse));
 }
 
-fn place(scene: &Scene, node: &Node, draft: Draft, plan: &mut Plan) {
-    let (now, policy) = (scene.now, scene.policy);
-    let grace = policy.match_grace(scene.snapshot.match_period);
+fn place(input: &PlanInput, node: &Node, node_hold: NodeHold, plan: &mut Plan) {
+    let (now, policy) = (input.now, input.policy);
+    let grace = policy.match_grace(input.snapshot.match_period);
     let is_new = !plan.memory.holds.contains_key(&node.name);
     let held = plan.memory.holds.entry(node.name.clone()).or_default();
-    remember(held, &draft, node, now);
-    let reason = match draft.float_runs_unneeded {
+    remember(held, &node_hold, node, now);
+    let reason = match node_hold.float_runs_unneeded {
         Some(_) => Reason::InFloatPool,
-        None => Reason::Room(draft.blocks),
+        None => Reason::Room(node_hold.blocks),
     };
 
-    let mut hold = Hold { until: held.hold.until, ..draft.hold };
+    let mut hold = Hold { until: held.hold.until, ..node_hold.hold };
     let has_changed = is_new || hold != held.hold;
     // A restarted worker forgets its hold.
     let is_shown =
@@ -77,33 +77,33 @@ fn place(scene: &Scene, node: &Node, draft: Draft, plan: &mut Plan) {
             .push(Decision { action: Action::Hold { node: node.name.clone(), hold }, reason });
         plan.memory.released.remove(&node.name);
     }
-    if !draft.vacate.is_empty() && held.vacated_at.is_none_or(|at| now - at >= grace) {
+    if !node_hold.vacate.is_empty() && held.vacated_at.is_none_or(|at| now - at >= grace) {
         held.vacated_at = Some(now);
-        let action = Action::Vacate { node: node.name.clone(), job_ids: draft.vacate };
+        let action = Action::Vacate { node: node.name.clone(), job_ids: node_hold.vacate };
         plan.decisions.push(Decision { action, reason: Reason::FillerInTheWay });
     }
-    plan.holds.push(status(node, &held.hold, draft.in_blocks, reason));
+    plan.holds.push(status(node, &held.hold, node_hold.in_blocks, reason));
 }
 
-fn remember(held: &mut Held, draft: &Draft, node: &Node, now: Timestamp) {
+fn remember(held: &mut Held, node_hold: &NodeHold, node: &Node, now: Timestamp) {
     let since = |began: Option<Timestamp>, goes_on: bool| goes_on.then(|| began.unwrap_or(now));
-    let has_free_block = draft.pending.cores > 0 && draft.hold.block.fits_in(node.free);
-    let is_gathering = draft.pending.cores > 0 && !has_free_block;
-    if draft.is_wanted {
+    let has_free_block = node_hold.pending.cores > 0 && node_hold.hold.block.fits_in(node.free);
+    let is_gathering = node_hold.pending.cores > 0 && !has_free_block;
+    if node_hold.is_wanted {
         held.wanted_at = now;
     }
     held.free_since = since(held.free_since, has_free_block);
-    held.offered_since = since(held.offered_since, draft.is_offered(node));
-    held.lingering_since = since(held.lingering_since, draft.blocks.lingering > 0);
-    held.occupied_cores = draft.in_blocks.cores;
+    held.offered_since = since(held.offered_since, node_hold.is_offered(node));
+    held.lingering_since = since(held.lingering_since, node_hold.blocks.lingering > 0);
+    held.occupied_cores = node_hold.in_blocks.cores;
     held.gathering_since = since(held.gathering_since, is_gathering);
-    held.backfill_until = held.backfill_until.or(draft.backfill_until).filter(|_| is_gathering);
-    held.backfill_weighed_at = if draft.backfill_was_weighed {
+    held.backfill_until = held.backfill_until.or(node_hold.backfill_until).filter(|_| is_gathering);
+    held.backfill_weighed_at = if node_hold.backfill_was_weighed {
         Some(now)
     } else {
         held.backfill_weighed_at.filter(|_| is_gathering)
     };
-    held.runs_unneeded = draft.float_runs_unneeded.unwrap_or(0);
+    held.runs_unneeded = node_hold.float_runs_unneeded.unwrap_or(0);
 }
 
 fn status(node: &Node, hold: &Hold, in_blocks: Resources, reason: Reason) -> HoldStatus {

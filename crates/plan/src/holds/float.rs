@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use polder_model::{Demand, LimitKind, Reason, Resources, Threshold};
 
-use super::board::{Block, BlockState, Board};
+use super::layout::{Block, BlockState, HoldLayout};
 use crate::ledger::Ledger;
 
 /// A node is noted on its first run with a block free and no job waiting, and marked on the next.
@@ -17,31 +17,31 @@ struct Member {
     is_new: bool,
 }
 
-pub(super) fn run(board: &mut Board, ledger: &mut Ledger) {
-    let scene = board.scene;
-    let float = &scene.policy.holds.float;
+pub(super) fn run(layout: &mut HoldLayout, ledger: &mut Ledger) {
+    let input = layout.input;
+    let float = &input.policy.holds.float;
     let wide = Threshold::from_cores(float.width);
     let waiting = ledger.wide.order.iter().filter(|group| ledger.unmet(**group) > 0);
     let waiting: Vec<&Demand> = waiting
-        .map(|group| &scene.snapshot.demand[*group])
+        .map(|group| &input.snapshot.demand[*group])
         .filter(|it| wide.is_met_by(it.request))
         .collect();
-    let held = board.held_nodes().into_iter();
+    let held = layout.held_nodes().into_iter();
     let mut pool: Vec<Member> = held
         .map(|(node, held)| Member { node, runs_unneeded: held.runs_unneeded, is_new: false })
         .collect();
 
-    if board.is_stale() {
+    if layout.is_stale() {
         // Nothing moves, and the pool lapses unless wide jobs are seen to need it.
         if waiting.is_empty() {
             return;
         }
-    } else if board.memory.float_ran_at.is_none_or(|last| scene.now - last >= float.period) {
-        board.layout.float_ran = true;
+    } else if layout.memory.float_ran_at.is_none_or(|last| input.now - last >= float.period) {
+        layout.planned.float_ran = true;
         if waiting.is_empty() {
-            ebb(board, &mut pool);
+            ebb(layout, &mut pool);
         } else {
-            fill(board, &mut pool, wide, &waiting);
+            fill(layout, &mut pool, wide, &waiting);
         }
     }
 
@@ -49,33 +49,33 @@ pub(super) fn run(board: &mut Board, ledger: &mut Ledger) {
     pool.sort_by_key(|it| {
         (
             it.is_new,
-            Reverse(board.in_blocks(it.node, wide).1),
-            Reverse(board.node(it.node).free.cores),
+            Reverse(layout.in_blocks(it.node, wide).1),
+            Reverse(layout.node(it.node).free.cores),
         )
     });
     for member in pool {
-        let rest = board
+        let rest = layout
             .node(member.node)
             .total
             .cores
-            .saturating_sub(board.in_blocks(member.node, wide).0.cores);
+            .saturating_sub(layout.in_blocks(member.node, wide).0.cores);
         let (size, state) = (Resources::new(rest, 0), BlockState::Lingering);
-        if board.add(Block { node: member.node, wide, size, state, is_new: member.is_new }).is_ok()
-            && let Some(draft) = board.layout.drafts.get_mut(member.node)
+        if layout.add(Block { node: member.node, wide, size, state, is_new: member.is_new }).is_ok()
+            && let Some(node_hold) = layout.planned.node_holds.get_mut(member.node)
         {
-            draft.hold.block = Resources::new(float.width, 0);
-            draft.hold.reserve = Resources::new(draft.hold.reserve.cores, 0);
-            draft.hold.exclusive = true;
-            draft.float_runs_unneeded = Some(member.runs_unneeded);
+            node_hold.hold.block = Resources::new(float.width, 0);
+            node_hold.hold.reserve = Resources::new(node_hold.hold.reserve.cores, 0);
+            node_hold.hold.exclusive = true;
+            node_hold.float_runs_unneeded = Some(member.runs_unneeded);
             ledger.room[member.node] = Resources::default();
         }
     }
 }
 
 /// While wide jobs wait: add a node under both limits, and hand nodes back over the hard one.
-fn fill(board: &mut Board, pool: &mut Vec<Member>, wide: Threshold, waiting: &[&Demand]) {
-    let float = &board.scene.policy.holds.float;
-    let nodes = &board.scene.snapshot.nodes;
+fn fill(layout: &mut HoldLayout, pool: &mut Vec<Member>, wide: Threshold, waiting: &[&Demand]) {
+    let float = &layout.input.policy.holds.float;
+    let nodes = &layout.input.snapshot.nodes;
     let is_draining =
         |index: usize| nodes[index].running.iter().any(|job| !wide.is_met_by(job.size));
     pool.iter_mut().for_each(|member| member.runs_unneeded = 0);
@@ -85,14 +85,14 @@ fn fill(board: &mut Board, pool: &mut Vec<Member>, wide: Threshold, waiting: &[&
     if unused > allowed {
         // The nodes that have drained least go first, as in mcfloat's later revisions.
         pool.sort_by_key(|member| {
-            (board.in_blocks(member.node, wide).1, nodes[member.node].free.cores)
+            (layout.in_blocks(member.node, wide).1, nodes[member.node].free.cores)
         });
         pool.retain(|member| {
             let free = u64::from(nodes[member.node].free.cores);
             let stays = unused <= allowed || free == 0;
             if !stays {
                 unused -= free;
-                board.drop_hold(
+                layout.drop_hold(
                     member.node,
                     Reason::OverLimit { limit: LimitKind::IdleCores, allowed },
                 );
@@ -103,21 +103,22 @@ fn fill(board: &mut Board, pool: &mut Vec<Member>, wide: Threshold, waiting: &[&
         < float.max_draining as usize
     {
         let outside = (0..nodes.len()).filter(|index| {
-            board.is_holdable(*index)
-                && board.held[*index].is_none()
+            layout.is_holdable(*index)
+                && layout.held[*index].is_none()
                 && waiting.iter().any(|demand| demand.fits.contains(nodes[*index].class))
         });
-        let progress = |index: &usize| (nodes[*index].free + board.in_blocks(*index, wide).0).cores;
+        let progress =
+            |index: &usize| (nodes[*index].free + layout.in_blocks(*index, wide).0).cores;
         let joining = outside.max_by_key(|index| (progress(index), nodes[*index].running.len()));
         pool.extend(joining.map(|node| Member { node, runs_unneeded: 0, is_new: true }));
     }
 }
 
 /// When none waits: hand back half of the nodes that have had a block free for two runs.
-fn ebb(board: &mut Board, pool: &mut Vec<Member>) {
-    let width = board.scene.policy.holds.float.width;
+fn ebb(layout: &mut HoldLayout, pool: &mut Vec<Member>) {
+    let width = layout.input.policy.holds.float.width;
     for member in pool.iter_mut() {
-        let has_block = board.node(member.node).free.cores >= width;
+        let has_block = layout.node(member.node).free.cores >= width;
         member.runs_unneeded = if has_block { member.runs_unneeded.saturating_add(1) } else { 0 };
     }
     let is_marked = |member: &Member| member.runs_unneeded >= RUNS_TO_MARK;
@@ -126,7 +127,7 @@ fn ebb(board: &mut Board, pool: &mut Vec<Member>) {
         let leaves = leaving > 0 && is_marked(member);
         if leaves {
             leaving -= 1;
-            board.drop_hold(member.node, Reason::NotNeeded);
+            layout.drop_hold(member.node, Reason::NotNeeded);
         }
         !leaves
     });

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Barrier, Demand, Fate};
+use polder_model::{CannotHold, Demand, PendingReason};
 
-use super::board::{Block, BlockState, Board};
 use super::budget::Expense;
 use super::inherit::Inheritance;
+use super::layout::{Block, BlockState, HoldLayout};
 use super::search::Search;
 use crate::ledger::Ledger;
 
@@ -14,28 +14,31 @@ use crate::ledger::Ledger;
 const MAX_SEARCHES: u32 = 1000;
 
 /// Groups take turns, one block each, so that a limit cuts them all alike.
-pub(super) fn new_blocks(board: &mut Board, ledger: &mut Ledger, search: &mut Search) {
-    let mut heirs = Inheritance::new(board, ledger);
+pub(super) fn new_blocks(layout: &mut HoldLayout, ledger: &mut Ledger, search: &mut Search) {
+    let mut heirs = Inheritance::new(layout, ledger);
     let mut barriers = None;
     let mut waiting = ledger.wide.order.clone();
     let mut searches = 0;
     while !waiting.is_empty() {
         waiting.retain(|&group| {
-            let demand = &board.scene.snapshot.demand[group];
+            let demand = &layout.input.snapshot.demand[group];
             if ledger.unmet(group) == 0 {
                 return false;
             }
             let fate = if !search.has_holdable_node(demand) {
                 ledger.noted(group).unwrap_or_else(|| {
-                    commonest_barrier(barriers.get_or_insert_with(|| count_barriers(board)), demand)
+                    commonest_barrier(
+                        barriers.get_or_insert_with(|| count_barriers(layout)),
+                        demand,
+                    )
                 })
-            } else if let Err(refusal) = board.budget.allows(least_expense(demand)) {
+            } else if let Err(refusal) = layout.budget.allows(least_expense(demand)) {
                 refusal.into()
-            } else if searches >= MAX_SEARCHES || !board.may_hold_more_nodes() {
-                Fate::NextCycle
+            } else if searches >= MAX_SEARCHES || !layout.may_hold_more_nodes() {
+                PendingReason::NextCycle
             } else {
                 searches += 1;
-                match serve_one(board, ledger, search, &mut heirs, group) {
+                match serve_one(layout, ledger, search, &mut heirs, group) {
                     Ok(()) => return true,
                     Err(fate) => fate,
                 }
@@ -60,63 +63,70 @@ fn least_expense(demand: &Demand) -> Expense {
 }
 
 fn serve_one(
-    board: &mut Board,
+    layout: &mut HoldLayout,
     ledger: &mut Ledger,
     search: &mut Search,
     heirs: &mut Inheritance,
     group: usize,
-) -> Result<(), Fate> {
-    let scene = board.scene;
-    let demand = &scene.snapshot.demand[group];
-    let has_allowance =
-        |index: usize| board.budget.allows_node().is_ok() || board.layout.drafts.contains(index);
+) -> Result<(), PendingReason> {
+    let input = layout.input;
+    let demand = &input.snapshot.demand[group];
+    let has_allowance = |index: usize| {
+        layout.budget.allows_node().is_ok() || layout.planned.node_holds.contains(index)
+    };
     let best = search
-        .best(board, demand, |index| has_allowance(index) && board.is_untried(demand, index))
-        .or_else(|| search.best(board, demand, |_| true))
-        .ok_or_else(|| no_node_left(board))?;
+        .best(layout, demand, |index| has_allowance(index) && layout.is_untried(demand, index))
+        .or_else(|| search.best(layout, demand, |_| true))
+        .ok_or_else(|| no_node_left(layout))?;
 
-    if let Some((count, within_s)) = heirs.claim(board, demand, ledger.unmet(group), &best) {
-        ledger.strike(group, count, Fate::Inherits { within_s });
+    if let Some((count, within_s)) = heirs.claim(layout, demand, ledger.unmet(group), &best) {
+        ledger.strike(group, count, PendingReason::Inherits { within_s });
         return Ok(());
     }
 
-    let wait_s = scene.shown_wait(best.estimate.wait_s);
+    let wait_s = input.shown_wait(best.estimate.wait_s);
     let state = BlockState::Gathering { wait_s: best.estimate.wait_s };
-    board.add(Block { node: best.node, wide: best.wide, size: best.size, state, is_new: true })?;
-    search.rerank(board, demand, best.node);
+    layout.add(Block { node: best.node, wide: best.wide, size: best.size, state, is_new: true })?;
+    search.rerank(layout, demand, best.node);
     ledger.room[best.node] -= best.size;
     ledger.strike(
         group,
         1,
-        Fate::Gathering { node: board.node(best.node).name.clone(), ready_in_s: wait_s },
+        PendingReason::Gathering { node: layout.node(best.node).name.clone(), ready_in_s: wait_s },
     );
     Ok(())
 }
 
 /// During a halt the nodes that are already held stay holdable, so they hide the cause.
-fn no_node_left(board: &Board) -> Fate {
-    let halt = board
+fn no_node_left(layout: &HoldLayout) -> PendingReason {
+    let halt = layout
         .barriers
         .iter()
         .flatten()
-        .find(|barrier| matches!(barrier, Barrier::OthersFailed { .. }));
-    halt.map_or(Fate::NodesTaken, |barrier| Fate::CannotHold { barrier: barrier.clone() })
+        .find(|barrier| matches!(barrier, CannotHold::OthersFailed { .. }));
+    halt.map_or(PendingReason::NodesTaken, |barrier| PendingReason::CannotHold {
+        barrier: barrier.clone(),
+    })
 }
 
 /// How many nodes of each class have each barrier.
-fn count_barriers(board: &Board) -> BTreeMap<(Barrier, u32), usize> {
+fn count_barriers(layout: &HoldLayout) -> BTreeMap<(CannotHold, u32), usize> {
     let mut counts = BTreeMap::new();
-    for (index, barrier) in board.barriers.iter().enumerate() {
+    for (index, barrier) in layout.barriers.iter().enumerate() {
         if let Some(barrier) = barrier {
-            *counts.entry((barrier.clone(), board.node(index).class)).or_default() += 1;
+            *counts.entry((barrier.clone(), layout.node(index).class)).or_default() += 1;
         }
     }
     counts
 }
 
-fn commonest_barrier(counts: &BTreeMap<(Barrier, u32), usize>, demand: &Demand) -> Fate {
+fn commonest_barrier(
+    counts: &BTreeMap<(CannotHold, u32), usize>,
+    demand: &Demand,
+) -> PendingReason {
     let fitting = counts.iter().filter(|((_, class), _)| demand.fits.contains(*class));
     let commonest = fitting.max_by_key(|(_, count)| **count);
-    commonest
-        .map_or(Fate::NodesTaken, |((barrier, _), _)| Fate::CannotHold { barrier: barrier.clone() })
+    commonest.map_or(PendingReason::NodesTaken, |((barrier, _), _)| PendingReason::CannotHold {
+        barrier: barrier.clone(),
+    })
 }

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Demand, Fate, Seconds};
+use polder_model::{Demand, PendingReason, Seconds};
 
-use super::board::Board;
+use super::layout::HoldLayout;
 use super::search::Candidate;
 use crate::forecast::{HORIZONS, LANES, Lanes, value_at};
 use crate::ledger::Ledger;
@@ -22,13 +22,15 @@ pub(super) struct Inheritance {
 impl Inheritance {
     /// A quota limits how many jobs run at once, not how many must be served in the end, so the
     /// jobs that it holds back count against what will be passed on.
-    pub fn new(board: &Board, ledger: &Ledger) -> Self {
+    pub fn new(layout: &HoldLayout, ledger: &Ledger) -> Self {
         let mut claimed: BTreeMap<u32, u64> = BTreeMap::new();
-        for outcome in
-            ledger.outcomes().iter().filter(|it| matches!(it.fate, Fate::PastAllowance { .. }))
+        for outcome in ledger
+            .outcomes()
+            .iter()
+            .filter(|it| matches!(it.fate, PendingReason::PastAllowance { .. }))
         {
             let jobs = claimed
-                .entry(board.scene.snapshot.demand[outcome.demand].request.cores)
+                .entry(layout.input.snapshot.demand[outcome.demand].request.cores)
                 .or_default();
             *jobs = jobs.saturating_add(outcome.count);
         }
@@ -39,23 +41,23 @@ impl Inheritance {
     /// for how long.
     pub fn claim(
         &mut self,
-        board: &Board,
+        layout: &HoldLayout,
         demand: &Demand,
         count: u64,
         best: &Candidate,
     ) -> Option<(u64, Seconds)> {
-        let (scene, cores) = (board.scene, demand.request.cores);
-        let forecast = scene.outlook.of_class(Some(demand.class));
+        let (input, cores) = (layout.input, demand.request.cores);
+        let forecast = input.outlook.of_class(Some(demand.class));
         let run_time = forecast.trusted.then(|| forecast.curve.mean_run_time());
-        let price = scene.wait_price(best.size, board.node(best.node));
+        let price = input.wait_price(best.size, layout.node(best.node));
         let horizon = horizon(best, price, run_time);
         // If none of these jobs has started for so long, the forecast is wrong or others inherit.
-        let stalled_for = scene.now - demand.waiting_since.max(scene.last_start(demand));
+        let stalled_for = input.now - demand.waiting_since.max(input.last_start(demand));
         if stalled_for.0 as f32 > 2.0 * horizon.max(best.estimate.wait_s) {
             return None;
         }
 
-        let by_class = self.ending.entry(cores).or_insert_with(|| ending_by_class(board, cores));
+        let by_class = self.ending.entry(cores).or_insert_with(|| ending_by_class(layout, cores));
         let mut ending = [0.0; LANES];
         for (_, ended) in by_class.iter().filter(|(class, _)| demand.fits.contains(**class)) {
             ending.iter_mut().zip(ended).for_each(|(sum, ended)| *sum += ended);
@@ -65,7 +67,7 @@ impl Inheritance {
             // After its next job, a block starts one in each run time, the last only half counted.
             let last_turn = horizon - run_time / 2.0;
             let promised =
-                board.promised.iter().filter(|it| it.0 == cores && demand.fits.contains(it.1));
+                layout.promised.iter().filter(|it| it.0 == cores && demand.fits.contains(it.1));
             let block_time: f32 =
                 promised.map(|(_, _, wait_s)| (last_turn - wait_s).max(0.0)).sum();
             starts += (block_time + integral(&ending, last_turn)) / run_time;
@@ -99,17 +101,17 @@ fn integral(values: &Lanes, until: f32) -> f32 {
     points.fold((0.0, (0.0, 0.0)), add).0
 }
 
-fn ending_by_class(board: &Board, cores: u32) -> BTreeMap<u32, Lanes> {
-    let outlook = &board.scene.outlook;
+fn ending_by_class(layout: &HoldLayout, cores: u32) -> BTreeMap<u32, Lanes> {
+    let outlook = &layout.input.outlook;
     let mut ending = BTreeMap::new();
-    for (index, jobs) in board.scene.wide_jobs.iter().enumerate() {
+    for (index, jobs) in layout.input.wide_jobs.iter().enumerate() {
         let reliable = jobs.iter().filter(|job| {
             job.size.cores == cores
                 && outlook.of_class(job.class).trusted
-                && board.is_holdable(index)
+                && layout.is_holdable(index)
         });
         for job in reliable {
-            let sums: &mut Lanes = ending.entry(board.node(index).class).or_insert([0.0; LANES]);
+            let sums: &mut Lanes = ending.entry(layout.node(index).class).or_insert([0.0; LANES]);
             sums.iter_mut().zip(outlook.ended_by(job)).for_each(|(sum, ended)| *sum += ended);
         }
     }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Demand, Fate, Node, Reason, Resources, Threshold};
+use polder_model::{Demand, Node, PendingReason, Reason, Resources, Threshold};
 
-use super::board::{Block, BlockState, Board, MAX_BLOCKS_PER_NODE};
+use super::layout::{Block, BlockState, HoldLayout, MAX_BLOCKS_PER_NODE};
 use super::review;
 use super::search::Search;
 use crate::drain::{Drain, Estimate};
@@ -17,12 +17,13 @@ const MUCH_BETTER: f32 = 0.4;
 const MAX_NODES_ESTIMATED_EXACTLY: usize = 500;
 
 /// Gives waiting jobs the free blocks on held nodes, then the room that no narrow job wants.
-pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
-    for (index, held) in board.held_nodes() {
-        let most_cores = if board.is_stale() { board.cores_carried_over(index) } else { u32::MAX };
+pub(super) fn free_blocks(layout: &mut HoldLayout, ledger: &mut Ledger) {
+    for (index, held) in layout.held_nodes() {
+        let most_cores =
+            if layout.is_stale() { layout.cores_carried_over(index) } else { u32::MAX };
         loop {
             let mut room = ledger.room[index];
-            room.cores = room.cores.min(most_cores.saturating_sub(board.pending(index).cores));
+            room.cores = room.cores.min(most_cores.saturating_sub(layout.pending(index).cores));
             if room.cores < held.hold.wide.cores {
                 break;
             }
@@ -30,19 +31,19 @@ pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
                 let wide = held.hold.wide;
                 wide.is_met_by(request)
                     && request.fits_in(room)
-                    && board.has_space(index, wide, request)
+                    && layout.has_space(index, wide, request)
             };
-            let Some(demand) = first_unmet(board, ledger, index, room, fits) else { break };
-            if !add_ready(board, ledger, demand, index, held.hold.wide, false) {
+            let Some(demand) = first_unmet(layout, ledger, index, room, fits) else { break };
+            if !add_ready(layout, ledger, demand, index, held.hold.wide, false) {
                 break;
             }
         }
     }
     let contested = ledger.contested_classes();
-    let passed_over = review::passed_over(board.scene, board.memory);
+    let passed_over = review::passed_over(layout.input, layout.memory);
     let demand = ledger.demand;
-    for (index, node) in board.scene.snapshot.nodes.iter().enumerate() {
-        let is_unheld = board.held[index].is_none() && node.holder(board.scene.now).is_none();
+    for (index, node) in layout.input.snapshot.nodes.iter().enumerate() {
+        let is_unheld = layout.held[index].is_none() && node.holder(layout.input.now).is_none();
         if is_unheld && (node.fixed_slot.is_some() || !contested.contains(node.class)) {
             ledger.fill_room_with_wide(index, node, |it| !passed_over.contains(&demand[it].class));
         }
@@ -50,22 +51,22 @@ pub(super) fn free_blocks(board: &mut Board, ledger: &mut Ledger) {
 }
 
 /// Holds free room that narrow jobs would otherwise take first.
-pub(super) fn hold_free_room(board: &mut Board, ledger: &mut Ledger) {
-    let scene = board.scene;
-    for (index, node) in scene.snapshot.nodes.iter().enumerate() {
+pub(super) fn hold_free_room(layout: &mut HoldLayout, ledger: &mut Ledger) {
+    let input = layout.input;
+    for (index, node) in input.snapshot.nodes.iter().enumerate() {
         while ledger.room[index].cores > 0
-            && board.is_holdable(index)
-            && board.may_hold_more_nodes()
+            && layout.is_holdable(index)
+            && layout.may_hold_more_nodes()
         {
-            let room = ledger.room[index].least(node.free - board.pending(index));
+            let room = ledger.room[index].least(node.free - layout.pending(index));
             let fits = |demand: &Demand, request: Resources| {
                 request.fits_in(room)
-                    && board.is_untried(demand, index)
-                    && board.has_space(index, scene.threshold(request, node), request)
+                    && layout.is_untried(demand, index)
+                    && layout.has_space(index, input.threshold(request, node), request)
             };
-            let Some(demand) = first_unmet(board, ledger, index, room, fits) else { break };
-            let wide = scene.threshold(scene.snapshot.demand[demand].request_on(node), node);
-            if !add_ready(board, ledger, demand, index, wide, true) {
+            let Some(demand) = first_unmet(layout, ledger, index, room, fits) else { break };
+            let wide = input.threshold(input.snapshot.demand[demand].request_on(node), node);
+            if !add_ready(layout, ledger, demand, index, wide, true) {
                 break;
             }
         }
@@ -73,33 +74,33 @@ pub(super) fn hold_free_room(board: &mut Board, ledger: &mut Ledger) {
 }
 
 fn add_ready(
-    board: &mut Board,
+    layout: &mut HoldLayout,
     ledger: &mut Ledger,
     demand: usize,
     index: usize,
     wide: Threshold,
     is_new: bool,
 ) -> bool {
-    let node = board.node(index);
-    let size = board.scene.snapshot.demand[demand].request_on(node);
+    let node = layout.node(index);
+    let size = layout.input.snapshot.demand[demand].request_on(node);
     let added =
-        board.add(Block { node: index, wide, size, state: BlockState::Ready, is_new }).is_ok();
+        layout.add(Block { node: index, wide, size, state: BlockState::Ready, is_new }).is_ok();
     if added {
         ledger.room[index] -= size;
-        ledger.strike(demand, 1, Fate::BlockReady { node: node.name.clone() });
+        ledger.strike(demand, 1, PendingReason::BlockReady { node: node.name.clone() });
     }
     added
 }
 
 /// The first group with unmet jobs that match the node, and whose request `accepts` takes.
 fn first_unmet(
-    board: &Board,
+    layout: &HoldLayout,
     ledger: &mut Ledger,
     index: usize,
     room: Resources,
     accepts: impl Fn(&Demand, Resources) -> bool,
 ) -> Option<usize> {
-    let (node, demand) = (board.node(index), &board.scene.snapshot.demand);
+    let (node, demand) = (layout.node(index), &layout.input.snapshot.demand);
     let fitting = ledger.wide.fitting(node.class, demand);
     if !fitting.smallest.fits_in(room) {
         return None;
@@ -128,15 +129,15 @@ struct UnderWay {
 /// Keeps as many of the blocks under way as there are jobs for, those nearest to done first.
 /// They are never ranked against new nodes on equal terms: forecasts are noisy, and every change
 /// of mind throws away the cores gathered so far.
-pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &mut Search) {
-    let mut under_way = list_under_way(board, search);
+pub(super) fn blocks_under_way(layout: &mut HoldLayout, ledger: &mut Ledger, search: &mut Search) {
+    let mut under_way = list_under_way(layout, search);
     under_way.sort_by(|a, b| a.cost.total_cmp(&b.cost));
     let worst: BTreeMap<_, _> = under_way.iter().map(|it| it.wide).zip(0..).collect();
     for (rank, block) in under_way.into_iter().enumerate() {
-        let (scene, node) = (board.scene, board.node(block.node));
+        let (input, node) = (layout.input, layout.node(block.node));
         let fits = |_: &Demand, request: Resources| {
-            scene.threshold(request, node) == block.wide
-                && board.has_space(block.node, block.wide, request)
+            input.threshold(request, node) == block.wide
+                && layout.has_space(block.node, block.wide, request)
         };
         let fitting = ledger
             .wide
@@ -146,15 +147,15 @@ pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &
             continue;
         };
         if worst.get(&block.wide) == Some(&rank)
-            && let Some(better) = much_better_node(board, search, demand, &block)
+            && let Some(better) = much_better_node(layout, search, demand, &block)
         {
-            board.drop_hold(block.node, Reason::BetterElsewhere { node: better.name.clone() });
+            layout.drop_hold(block.node, Reason::BetterElsewhere { node: better.name.clone() });
             continue;
         }
-        let size = scene.snapshot.demand[demand].request_on(node);
-        let wait_s = scene.shown_wait(block.estimate.wait_s);
+        let size = input.snapshot.demand[demand].request_on(node);
+        let wait_s = input.shown_wait(block.estimate.wait_s);
         let state = BlockState::Gathering { wait_s: block.estimate.wait_s };
-        if board
+        if layout
             .add(Block { node: block.node, wide: block.wide, size, state, is_new: false })
             .is_ok()
         {
@@ -162,29 +163,29 @@ pub(super) fn blocks_under_way(board: &mut Board, ledger: &mut Ledger, search: &
             ledger.strike(
                 demand,
                 1,
-                Fate::Gathering { node: node.name.clone(), ready_in_s: wait_s },
+                PendingReason::Gathering { node: node.name.clone(), ready_in_s: wait_s },
             );
         }
     }
 }
 
-fn list_under_way(board: &Board, search: &mut Search) -> Vec<UnderWay> {
-    let (mut under_way, held_nodes) = (Vec::new(), board.held_nodes());
+fn list_under_way(layout: &HoldLayout, search: &mut Search) -> Vec<UnderWay> {
+    let (mut under_way, held_nodes) = (Vec::new(), layout.held_nodes());
     let is_exact = held_nodes.len() <= MAX_NODES_ESTIMATED_EXACTLY;
     for (index, held) in held_nodes {
-        let (node, hold) = (board.node(index), &held.hold);
-        let mut goal = board.goal(index, hold.wide, hold.block);
+        let (node, hold) = (layout.node(index), &held.hold);
+        let mut goal = layout.goal(index, hold.wide, hold.block);
         let cores =
-            board.cores_carried_over(index).min(node.total.cores).saturating_sub(goal.ahead.cores);
+            layout.cores_carried_over(index).min(node.total.cores).saturating_sub(goal.ahead.cores);
         let mut cost = 0.0_f32;
         for _ in 0..(cores / hold.block.cores.max(1)).min(MAX_BLOCKS_PER_NODE) {
             let estimate = if is_exact {
-                Drain::new(node, goal, &board.scene.outlook, 0).estimate()
+                Drain::new(node, goal, &layout.input.outlook, 0).estimate()
             } else {
-                search.rough_estimate(board, index, goal)
+                search.rough_estimate(layout, index, goal)
             };
             // A node's second block is no use without its first.
-            cost = cost.max(estimate.cost(board.scene.wait_price(hold.block, node)));
+            cost = cost.max(estimate.cost(layout.input.wait_price(hold.block, node)));
             under_way.push(UnderWay { node: index, wide: hold.wide, estimate, cost });
             goal.ahead += hold.block;
         }
@@ -194,22 +195,22 @@ fn list_under_way(board: &Board, search: &mut Search) -> Vec<UnderWay> {
 
 /// A way out for a block that is stuck behind a job which has outlived its forecast.
 fn much_better_node<'a>(
-    board: &Board<'a>,
+    layout: &HoldLayout<'a>,
     search: &mut Search,
     demand: usize,
     block: &UnderWay,
 ) -> Option<&'a Node> {
-    let scene = board.scene;
-    let began = board.held[block.node]?.gathering_since?;
-    let is_settling = scene.now - began < scene.policy.lease();
+    let input = layout.input;
+    let began = layout.held[block.node]?.gathering_since?;
+    let is_settling = input.now - began < input.policy.lease();
     if is_settling
-        || board.is_stale()
-        || !scene.outlook.has_history()
-        || board.pending(block.node).cores > 0
+        || layout.is_stale()
+        || !input.outlook.has_history()
+        || layout.pending(block.node).cores > 0
     {
         return None;
     }
-    let is_fresh = |index: usize| board.cores_carried_over(index) == 0;
-    let best = search.best(board, &scene.snapshot.demand[demand], is_fresh)?;
-    (best.cost < MUCH_BETTER * block.cost).then(|| board.node(best.node))
+    let is_fresh = |index: usize| layout.cores_carried_over(index) == 0;
+    let best = search.best(layout, &input.snapshot.demand[demand], is_fresh)?;
+    (best.cost < MUCH_BETTER * block.cost).then(|| layout.node(best.node))
 }

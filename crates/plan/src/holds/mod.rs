@@ -1,10 +1,9 @@
 //! The hold lever: keeps room for wide jobs, in blocks, on the nodes where that costs least.
 //!
-//! Each cycle lays out every hold afresh on a [`Board`], the most valuable blocks first, so that
+//! Each cycle lays out every hold afresh on a [`HoldLayout`], the most valuable blocks first, so that
 //! limits always cut the least valuable. Only the differences from what is in force become actions.
 
 mod backfill;
-mod board;
 mod budget;
 mod by_node;
 mod close;
@@ -13,88 +12,89 @@ mod float;
 mod gather;
 mod inherit;
 mod keep;
+mod layout;
 mod preempt;
 mod review;
 mod search;
 mod sticky;
 
-use polder_model::{Fate, Reason, Strategy};
+use polder_model::{PendingReason, Reason, Strategy};
 
+use crate::input::PlanInput;
 use crate::ledger::Ledger;
-use crate::scene::Scene;
 use crate::{Memory, Plan};
-use board::Board;
 pub use emit::release_all;
+use layout::HoldLayout;
 use search::Search;
 
 /// Brings the memory up to date, and returns the nodes whose free blocks went unused.
-pub(crate) fn review(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Reason)> {
-    review::forget_the_past(scene, memory);
-    if is_active(scene, memory) { review::find_unused(scene, memory) } else { Vec::new() }
+pub(crate) fn review(input: &PlanInput, memory: &mut Memory) -> Vec<(usize, Reason)> {
+    review::forget_the_past(input, memory);
+    if is_active(input, memory) { review::find_unused(input, memory) } else { Vec::new() }
 }
 
-fn is_active(scene: &Scene, memory: &Memory) -> bool {
-    scene.policy.holds.is_enabled() && !memory.paused
+fn is_active(input: &PlanInput, memory: &Memory) -> bool {
+    input.policy.holds.is_enabled() && !memory.paused
 }
 
 /// Adds holds to the plan, and returns the fate of the wide jobs that it says nothing else of.
 /// `rented` serves wide jobs from machines that are paid for already, which is better than waiting
 /// for a block; `wake` from sleeping machines, which is better than beginning one.
 pub(crate) fn plan(
-    scene: &Scene,
+    input: &PlanInput,
     unused: Vec<(usize, Reason)>,
     ledger: &mut Ledger,
     plan: &mut Plan,
     rented: impl FnOnce(&mut Ledger),
     wake: impl FnOnce(&mut Ledger),
-) -> Fate {
-    let is_active = is_active(scene, &plan.memory);
-    let mut board = Board::new(scene, &plan.memory, unused);
+) -> PendingReason {
+    let is_active = is_active(input, &plan.memory);
+    let mut layout = HoldLayout::new(input, &plan.memory, unused);
 
-    let unserved = if is_active && scene.policy.holds.strategy == Strategy::Forecast {
-        follow_demand(&mut board, ledger, rented, wake);
-        Fate::NextCycle
+    let unserved = if is_active && input.policy.holds.strategy == Strategy::Forecast {
+        follow_demand(&mut layout, ledger, rented, wake);
+        PendingReason::NextCycle
     } else {
-        for (index, node) in scene.snapshot.nodes.iter().enumerate() {
+        for (index, node) in input.snapshot.nodes.iter().enumerate() {
             ledger.fill_room_with_wide(index, node, |_| true);
         }
         rented(ledger);
         wake(ledger);
         if is_active {
-            float::run(&mut board, ledger);
-            Fate::FloatPool
+            float::run(&mut layout, ledger);
+            PendingReason::FloatPool
         } else if plan.memory.paused {
-            Fate::Paused
+            PendingReason::Paused
         } else {
-            Fate::HoldsDisabled
+            PendingReason::HoldsDisabled
         }
     };
     if is_active {
-        close::within_idle_limit(&mut board);
+        close::within_idle_limit(&mut layout);
     }
-    let layout = board.finish();
-    review::note_free_room(scene, ledger, &mut plan.memory);
-    emit::emit(scene, layout, plan);
+    let planned = layout.finish();
+    review::note_free_room(input, ledger, &mut plan.memory);
+    emit::emit(input, planned, plan);
     unserved
 }
 
 fn follow_demand(
-    board: &mut Board,
+    layout: &mut HoldLayout,
     ledger: &mut Ledger,
     rented: impl FnOnce(&mut Ledger),
     wake: impl FnOnce(&mut Ledger),
 ) {
-    let mut search = Search::new(board);
-    keep::free_blocks(board, ledger);
+    let mut search = Search::new(layout);
+    keep::free_blocks(layout, ledger);
     rented(ledger);
-    keep::blocks_under_way(board, ledger, &mut search);
-    board.freeze_unjustified();
-    keep::hold_free_room(board, ledger);
+    keep::blocks_under_way(layout, ledger, &mut search);
+    layout.freeze_unjustified();
+    keep::hold_free_room(layout, ledger);
     wake(ledger);
-    board.note_served_elsewhere(ledger);
-    gather::new_blocks(board, ledger, &mut search);
-    sticky::linger(board, ledger);
-    sticky::keep_occupied(board, ledger);
-    preempt::fill_or_vacate(board);
-    backfill::admit_short_jobs(board, ledger);
+    layout.note_served_elsewhere(ledger);
+    gather::new_blocks(layout, ledger, &mut search);
+    sticky::linger(layout, ledger);
+    sticky::keep_occupied(layout, ledger);
+    preempt::fill_or_vacate(layout);
+    backfill::admit_short_jobs(layout, ledger);
 }

@@ -4,46 +4,48 @@ use std::cmp::Reverse;
 
 use polder_model::{Name, Node, Resources, RunningJob, Seconds, Threshold, Timestamp};
 
-use super::board::Board;
+use super::layout::HoldLayout;
 use crate::drain::{Drain, Filler, Goal};
 
-pub(super) fn fill_or_vacate(board: &mut Board) {
-    if !board.scene.policy.holds.fill_with_preemptable {
+pub(super) fn fill_or_vacate(layout: &mut HoldLayout) {
+    if !layout.input.policy.holds.fill_with_preemptable {
         return;
     }
-    let mut drafts = std::mem::take(&mut board.layout.drafts);
-    for (index, draft) in
-        drafts.iter_mut().filter(|(_, it)| it.blocks.ready == 0 && it.pending.cores > 0)
+    let mut node_holds = std::mem::take(&mut layout.planned.node_holds);
+    for (index, node_hold) in
+        node_holds.iter_mut().filter(|(_, it)| it.blocks.ready == 0 && it.pending.cores > 0)
     {
-        let goal = board.goal(index, draft.hold.wide, draft.hold.block);
-        match in_the_way(board.node(index), goal) {
-            Some(jobs) if draft.blocks.gathering > 0 && !board.is_stale() => draft.vacate = jobs,
-            _ => draft.hold.fill_with_preemptable = true,
+        let goal = layout.goal(index, node_hold.hold.wide, node_hold.hold.block);
+        match in_the_way(layout.node(index), goal) {
+            Some(jobs) if node_hold.blocks.gathering > 0 && !layout.is_stale() => {
+                node_hold.vacate = jobs
+            }
+            _ => node_hold.hold.fill_with_preemptable = true,
         }
     }
-    board.layout.drafts = drafts;
+    layout.planned.node_holds = node_holds;
 }
 
 /// The node's preemptable jobs that had better be vacated than waited for: those that the hold
 /// let in, and those so young that their work is worth less than the wait.
-pub(super) fn worth_vacating(board: &Board, index: usize, goal: Goal) -> Option<Filler> {
-    let (scene, node) = (board.scene, board.node(index));
-    if !scene.policy.holds.fill_with_preemptable
+pub(super) fn worth_vacating(layout: &HoldLayout, index: usize, goal: Goal) -> Option<Filler> {
+    let (input, node) = (layout.input, layout.node(index));
+    if !input.policy.holds.fill_with_preemptable
         || node.running.iter().all(|job| job.preemptable.is_none())
     {
         return None;
     }
-    let waiting = Drain::new(node, goal, &scene.outlook, 0)
+    let waiting = Drain::new(node, goal, &input.outlook, 0)
         .estimate()
-        .cost(scene.wait_price(goal.block, node));
-    let young_since = scene.now - Seconds((waiting / goal.block.cores.max(1) as f32) as i64);
-    let began = board.held[index].and_then(|held| held.gathering_since);
+        .cost(input.wait_price(goal.block, node));
+    let young_since = input.now - Seconds((waiting / goal.block.cores.max(1) as f32) as i64);
+    let began = layout.held[index].and_then(|held| held.gathering_since);
     let started_since = began.map_or(young_since, |began| began.min(young_since));
 
     let mut filler = Filler { started_since, size: Resources::default(), lost_core_s: 0.0 };
     for job in newest_first(node, goal.wide, started_since) {
         if !(goal.block + goal.ahead).fits_in(node.free + filler.size) {
-            filler.lost_core_s += (scene.now - job.started).0.max(0) as f32 * job.size.cores as f32;
+            filler.lost_core_s += (input.now - job.started).0.max(0) as f32 * job.size.cores as f32;
         }
         filler.size += job.size;
     }

@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Demand, Fate, Hold, Node, Reason, Seconds, Threshold, Timestamp};
+use polder_model::{Demand, Hold, Node, PendingReason, Reason, Seconds, Threshold, Timestamp};
 
 use super::budget::idle_limit;
+use crate::input::PlanInput;
 use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Held, Memory};
-use crate::scene::Scene;
 
 /// Bounds the memory of one class of demand.
 const MAX_UNUSED_NODES: usize = 64;
 
-pub(super) fn forget_the_past(scene: &Scene, memory: &mut Memory) {
-    let now = scene.now;
+pub(super) fn forget_the_past(input: &PlanInput, memory: &mut Memory) {
+    let now = input.now;
     memory.holds.retain(|name, held| {
-        let Some(index) = scene.snapshot.node_index(name) else { return held.hold.until > now };
+        let Some(index) = input.snapshot.node_index(name) else { return held.hold.until > now };
         let wide_jobs =
-            scene.wide_jobs[index].iter().filter(|job| held.hold.wide.is_met_by(job.size));
+            input.wide_jobs[index].iter().filter(|job| held.hold.wide.is_met_by(job.size));
         if let Some(started) = wide_jobs.map(|job| job.started.min(now)).max() {
             // The block was used, so whatever is free or gathering now is a new one.
             held.wanted_at = held.wanted_at.max(started);
@@ -28,57 +28,57 @@ pub(super) fn forget_the_past(scene: &Scene, memory: &mut Memory) {
                 held.backfill_until = None;
             }
         }
-        note_handover(scene, &scene.snapshot.nodes[index], held);
-        let holder = scene.snapshot.nodes[index].holder(now);
-        held.hold.until > now && holder.is_none_or(|owner| *owner == scene.policy.owner)
+        note_handover(input, &input.snapshot.nodes[index], held);
+        let holder = input.snapshot.nodes[index].holder(now);
+        held.hold.until > now && holder.is_none_or(|owner| *owner == input.policy.owner)
     });
-    let grace = scene.policy.match_grace(scene.snapshot.match_period);
+    let grace = input.policy.match_grace(input.snapshot.match_period);
     memory.released.retain(|_, released_at| now - *released_at < grace);
     memory.nodes_set_aside.retain(|_, back_off| !back_off.is_forgiven(now));
     memory.demand_backed_off.retain(|entry| {
-        let mut classes = scene.snapshot.job_classes.iter().zip(&scene.last_wide_start);
+        let mut classes = input.snapshot.job_classes.iter().zip(&input.last_wide_start);
         let has_started =
             |(class, last): (_, &Timestamp)| *last >= entry.back_off.until && class == &entry.class;
         !entry.back_off.is_forgiven(now) && !classes.any(has_started)
     });
 }
 
-fn note_handover(scene: &Scene, node: &Node, held: &mut Held) {
-    let time = scene.policy.handover_time(scene.snapshot.match_period);
+fn note_handover(input: &PlanInput, node: &Node, held: &mut Held) {
+    let time = input.policy.handover_time(input.snapshot.match_period);
     let is_recent =
-        |(_, since): &(u32, Timestamp)| (Seconds(0)..time).contains(&(scene.now - *since));
+        |(_, since): &(u32, Timestamp)| (Seconds(0)..time).contains(&(input.now - *since));
     let (left, since) = held.handover.filter(is_recent).unwrap_or_default();
     let occupied = held.hold.in_blocks(node).cores;
     let before = std::mem::replace(&mut held.occupied_cores, occupied);
     let left = left.saturating_add(before).saturating_sub(occupied);
-    held.handover = (left > 0).then_some((left, if occupied < before { scene.now } else { since }));
+    held.handover = (left > 0).then_some((left, if occupied < before { input.now } else { since }));
 }
 
 /// Finds the nodes whose free block the scheduler has left unused, and backs off whatever is to
 /// blame: the jobs if they start nowhere, and otherwise the node.
-pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Reason)> {
-    let patience = scene.policy.unused_after(scene.snapshot.match_period);
+pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize, Reason)> {
+    let patience = input.policy.unused_after(input.snapshot.match_period);
     let overdue = memory.holds.iter().filter_map(|(name, held)| {
-        let (since, index) = (held.offered_since?, scene.snapshot.node_index(name)?);
-        let waited = scene.now - since;
+        let (since, index) = (held.offered_since?, input.snapshot.node_index(name)?);
+        let waited = input.now - since;
         let is_overdue = waited >= patience
-            || (waited >= scene.policy.handover_time(scene.snapshot.match_period)
-                && cannot_wait(scene, &scene.snapshot.nodes[index], held));
+            || (waited >= input.policy.handover_time(input.snapshot.match_period)
+                && cannot_wait(input, &input.snapshot.nodes[index], held));
         is_overdue.then_some((index, held.hold.wide, since))
     });
     let mut unused = Vec::new();
     for (index, wide, since) in overdue.collect::<Vec<_>>() {
-        let node = &scene.snapshot.nodes[index];
-        let offered = || scene.snapshot.demand.iter().filter(|it| could_start(it, node, wide));
+        let node = &input.snapshot.nodes[index];
+        let offered = || input.snapshot.demand.iter().filter(|it| could_start(it, node, wide));
         if offered().next().is_none() {
             continue;
         }
         let passed_over = offered().filter(|demand| {
-            scene.last_start(demand) < since
-                && (scene.now - demand.waiting_since) * 2 >= patience.min(scene.now - since)
+            input.last_start(demand) < since
+                && (input.now - demand.waiting_since) * 2 >= patience.min(input.now - since)
         });
         let classes =
-            passed_over.filter_map(|it| scene.snapshot.job_classes.get(it.class as usize));
+            passed_over.filter_map(|it| input.snapshot.job_classes.get(it.class as usize));
         let mut jobs_are_to_blame = false;
         for class in classes {
             jobs_are_to_blame = true;
@@ -88,8 +88,8 @@ pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Rea
                 entries.len() - 1
             });
             let entry = &mut entries[position];
-            if entry.back_off.remaining(scene.now).is_none() {
-                entry.back_off.strike(patience * 2, scene.now);
+            if entry.back_off.remaining(input.now).is_none() {
+                entry.back_off.strike(patience * 2, input.now);
             }
             if entry.unused_on.len() < MAX_UNUSED_NODES {
                 entry.unused_on.insert(node.name.clone());
@@ -104,44 +104,44 @@ pub(super) fn find_unused(scene: &Scene, memory: &mut Memory) -> Vec<(usize, Rea
                 .nodes_set_aside
                 .entry(node.name.clone())
                 .or_default()
-                .strike(patience * 2, scene.now);
+                .strike(patience * 2, input.now);
         }
-        unused.push((index, Reason::Unused { for_s: scene.now - since }));
+        unused.push((index, Reason::Unused { for_s: input.now - since }));
     }
     unused
 }
 
 /// A node that can only be closed whole loses its block once it reaches the limit. Without a
 /// back-off, the same jobs would have one node after another emptied that far.
-fn cannot_wait(scene: &Scene, node: &Node, held: &Held) -> bool {
+fn cannot_wait(input: &PlanInput, node: &Node, held: &Held) -> bool {
     let hold = Hold { max_closed_cores: None, ..held.hold.clone() };
     node.closes_whole
-        && u64::from(hold.idle_cores(node, hold.in_blocks(node))) > idle_limit(scene, &hold)
+        && u64::from(hold.idle_cores(node, hold.in_blocks(node))) > idle_limit(input, &hold)
 }
 
 /// Notes since when each class of wide job has had free room without starting.
-pub(super) fn note_free_room(scene: &Scene, ledger: &Ledger, memory: &mut Memory) {
-    let snapshot = scene.snapshot;
-    let passed_over = passed_over(scene, memory);
+pub(super) fn note_free_room(input: &PlanInput, ledger: &Ledger, memory: &mut Memory) {
+    let snapshot = input.snapshot;
+    let passed_over = passed_over(input, memory);
     let earlier: BTreeMap<_, _> = std::mem::take(&mut memory.free_room_since).into_iter().collect();
-    let with_room = ledger.outcomes().iter().filter(|it| it.fate == Fate::FreeRoom);
+    let with_room = ledger.outcomes().iter().filter(|it| it.fate == PendingReason::FreeRoom);
     let with_room = with_room.map(|outcome| &snapshot.demand[outcome.demand]);
     let still_waiting = snapshot.demand.iter().filter(|it| passed_over.contains(&it.class));
     let classes: BTreeSet<u32> = with_room.chain(still_waiting).map(|it| it.class).collect();
     for position in classes.into_iter().map(|class| class as usize) {
         let Some(class) = snapshot.job_classes.get(position) else { continue };
-        let since = earlier.get(class).filter(|since| scene.last_wide_start[position] < **since);
-        memory.free_room_since.push((class.clone(), since.copied().unwrap_or(scene.now)));
+        let since = earlier.get(class).filter(|since| input.last_wide_start[position] < **since);
+        memory.free_room_since.push((class.clone(), since.copied().unwrap_or(input.now)));
     }
 }
 
 /// The classes of job that have had free room for so long that the scheduler must see it otherwise.
 /// Their room is held from then on, so that a node which leaves it unused is set aside.
-pub(super) fn passed_over(scene: &Scene, memory: &Memory) -> BTreeSet<u32> {
-    let patience = scene.policy.unused_after(scene.snapshot.match_period);
-    let overdue = memory.free_room_since.iter().filter(|(_, since)| scene.now - *since >= patience);
+pub(super) fn passed_over(input: &PlanInput, memory: &Memory) -> BTreeSet<u32> {
+    let patience = input.policy.unused_after(input.snapshot.match_period);
+    let overdue = memory.free_room_since.iter().filter(|(_, since)| input.now - *since >= patience);
     let overdue: BTreeMap<_, _> = overdue.map(|(class, since)| (class, *since)).collect();
-    let classes = scene.snapshot.job_classes.iter().zip(&scene.last_wide_start).zip(0..);
+    let classes = input.snapshot.job_classes.iter().zip(&input.last_wide_start).zip(0..);
     classes
         .filter(|((class, last_start), _)| overdue.get(class).is_some_and(|it| *last_start < it))
         .map(|(_, position)| position)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use polder_model::{Demand, NodeClasses, Resources, Threshold};
 
-use super::board::Board;
+use super::layout::HoldLayout;
 use crate::drain::{Drain, Estimate, Goal, Sketch};
 
 /// How many of the nodes that look cheapest get an exact estimate.
@@ -32,12 +32,12 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub fn new(board: &Board) -> Self {
-        let holdable = (0..board.held.len()).filter(|index| board.is_holdable(*index));
+    pub fn new(layout: &HoldLayout) -> Self {
+        let holdable = (0..layout.held.len()).filter(|index| layout.is_holdable(*index));
         Self {
             sketches: Vec::new(),
             rankings: BTreeMap::new(),
-            holdable_classes: holdable.map(|index| board.node(index).class).collect(),
+            holdable_classes: holdable.map(|index| layout.node(index).class).collect(),
         }
     }
 
@@ -48,35 +48,36 @@ impl Search {
     /// The cheapest of the nodes that `accepts` takes, by an exact estimate of the likeliest few.
     pub fn best(
         &mut self,
-        board: &Board,
+        layout: &HoldLayout,
         demand: &Demand,
         accepts: impl Fn(usize) -> bool,
     ) -> Option<Candidate> {
-        let scene = board.scene;
-        let usable = self.ranking(board, demand).iter().filter_map(|(_, index)| {
-            let node = board.node(*index);
+        let input = layout.input;
+        let usable = self.ranking(layout, demand).iter().filter_map(|(_, index)| {
+            let node = layout.node(*index);
             if !demand.fits.contains(node.class) {
                 return None;
             }
             let size = demand.request_on(node);
-            let wide = scene.threshold(size, node);
-            (board.has_space(*index, wide, size) && accepts(*index)).then_some((*index, wide, size))
+            let wide = input.threshold(size, node);
+            (layout.has_space(*index, wide, size) && accepts(*index))
+                .then_some((*index, wide, size))
         });
         let candidates = usable.take(SHORTLIST).map(|(index, wide, size)| {
-            let node = board.node(index);
+            let node = layout.node(index);
             let estimate =
-                Drain::new(node, board.goal(index, wide, size), &scene.outlook, 0).estimate();
+                Drain::new(node, layout.goal(index, wide, size), &input.outlook, 0).estimate();
 
-            let cost = estimate.cost(scene.wait_price(demand.request, node));
+            let cost = estimate.cost(input.wait_price(demand.request, node));
             Candidate { node: index, wide, size, estimate, cost }
         });
         candidates.min_by(|a, b| a.cost.total_cmp(&b.cost))
     }
 
     /// Moves a node that has just been given a block to the rank of its next one.
-    pub fn rerank(&mut self, board: &Board, demand: &Demand, index: usize) {
-        let cost = self.rough_cost(board, demand, index);
-        if let Some(ranking) = self.rankings.get_mut(&shape(board, demand)) {
+    pub fn rerank(&mut self, layout: &HoldLayout, demand: &Demand, index: usize) {
+        let cost = self.rough_cost(layout, demand, index);
+        if let Some(ranking) = self.rankings.get_mut(&shape(layout, demand)) {
             if let Some(old) = ranking.iter().position(|(_, node)| *node == index) {
                 ranking.remove(old);
             }
@@ -84,44 +85,44 @@ impl Search {
         }
     }
 
-    fn ranking(&mut self, board: &Board, demand: &Demand) -> &Ranking {
-        let shape = shape(board, demand);
+    fn ranking(&mut self, layout: &HoldLayout, demand: &Demand) -> &Ranking {
+        let shape = shape(layout, demand);
         if !self.rankings.contains_key(&shape) {
             // A node's blocks are all of one width.
             let may_take = |index: &usize| {
-                let cores = demand.request_on(board.node(*index)).cores;
-                let draft = board.layout.drafts.get(*index);
-                board.is_holdable(*index) && draft.is_none_or(|it| it.hold.wide.cores == cores)
+                let cores = demand.request_on(layout.node(*index)).cores;
+                let node_hold = layout.planned.node_holds.get(*index);
+                layout.is_holdable(*index) && node_hold.is_none_or(|it| it.hold.wide.cores == cores)
             };
-            let nodes = (0..board.held.len()).filter(may_take);
+            let nodes = (0..layout.held.len()).filter(may_take);
             let mut ranking: Ranking =
-                nodes.map(|index| (self.rough_cost(board, demand, index), index)).collect();
+                nodes.map(|index| (self.rough_cost(layout, demand, index), index)).collect();
             ranking.sort_unstable();
             self.rankings.insert(shape, ranking);
         }
         &self.rankings[&shape]
     }
 
-    fn rough_cost(&mut self, board: &Board, demand: &Demand, index: usize) -> u32 {
-        let (scene, node) = (board.scene, board.node(index));
+    fn rough_cost(&mut self, layout: &HoldLayout, demand: &Demand, index: usize) -> u32 {
+        let (input, node) = (layout.input, layout.node(index));
         let request = demand.request_on(node);
         let size = Resources::new(request.cores, request.memory_mib);
-        let goal = board.goal(index, scene.threshold(size, node), size);
-        let estimate = self.rough_estimate(board, index, goal);
-        estimate.cost(scene.wait_price(demand.request, node)).max(0.0).to_bits()
+        let goal = layout.goal(index, input.threshold(size, node), size);
+        let estimate = self.rough_estimate(layout, index, goal);
+        estimate.cost(input.wait_price(demand.request, node)).max(0.0).to_bits()
     }
 
-    pub fn rough_estimate(&mut self, board: &Board, index: usize, goal: Goal) -> Estimate {
-        let (scene, node) = (board.scene, board.node(index));
-        self.sketches.resize(board.held.len(), None);
-        let narrow_jobs = node.running.iter().filter(|job| !scene.is_wide(job.size));
+    pub fn rough_estimate(&mut self, layout: &HoldLayout, index: usize, goal: Goal) -> Estimate {
+        let (input, node) = (layout.input, layout.node(index));
+        self.sketches.resize(layout.held.len(), None);
+        let narrow_jobs = node.running.iter().filter(|job| !input.is_wide(job.size));
         let sketch =
-            self.sketches[index].get_or_insert_with(|| Sketch::new(narrow_jobs, &scene.outlook));
+            self.sketches[index].get_or_insert_with(|| Sketch::new(narrow_jobs, &input.outlook));
         let mut less_wide =
-            scene.wide_jobs[index].iter().filter(|job| !goal.wide.is_met_by(job.size)).peekable();
+            input.wide_jobs[index].iter().filter(|job| !goal.wide.is_met_by(job.size)).peekable();
         if less_wide.peek().is_some() {
             let mut sketch = sketch.clone();
-            less_wide.for_each(|job| sketch.add(job, &scene.outlook));
+            less_wide.for_each(|job| sketch.add(job, &input.outlook));
             sketch.estimate(node, goal)
         } else {
             sketch.estimate(node, goal)
@@ -129,9 +130,9 @@ impl Search {
     }
 }
 
-fn shape(board: &Board, demand: &Demand) -> Shape {
+fn shape(layout: &HoldLayout, demand: &Demand) -> Shape {
     let memory = demand.request.memory_mib;
-    let is_large = u64::from(memory) > board.scene.policy.holds.min_memory.0 / 2;
+    let is_large = u64::from(memory) > layout.input.policy.holds.min_memory.0 / 2;
     let memory_class = if is_large { memory.checked_ilog2().unwrap_or(0) } else { 0 };
     ((!demand.whole_node).then_some(demand.request.cores), memory_class)
 }

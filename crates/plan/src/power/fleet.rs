@@ -1,24 +1,24 @@
 //! The managed machines during one cycle's planning, and the orders that are given to them.
 
 use polder_model::{
-    Action, Barrier, Decision, Machine, MachineGroup, Name, Node, PowerOrder, Reason, StaysAsleep,
-    WakeDriver,
+    Action, CannotHold, Decision, Machine, MachineGroup, Name, Node, PowerOrder, Reason,
+    StaysAsleep, WakeDriver,
 };
 
 use super::memory::{Phase, PowerMemory, Tracked};
-use super::pack::Berth;
+use super::pack::PendingCapacity;
 use crate::Memory;
-use crate::scene::Scene;
+use crate::input::PlanInput;
 
 pub(crate) struct Fleet<'a> {
-    pub(super) scene: &'a Scene<'a>,
+    pub(super) input: &'a PlanInput<'a>,
     pub(super) is_paused: bool,
     /// Its `machines` are in `tracked` meanwhile, in the snapshot's order.
     pub(super) memory: PowerMemory,
     pub(super) tracked: Vec<Tracked>,
     pub(super) groups: Vec<GroupNow<'a>>,
     /// The machines on their way, and the room on them that no job has been counted against.
-    pub(super) incoming: Vec<Berth>,
+    pub(super) incoming: Vec<PendingCapacity>,
     pub(super) wakes_left: u32,
     pub(super) sleeps_left: u32,
     pub(super) switches_left: u32,
@@ -42,8 +42,8 @@ pub(super) struct GroupNow<'a> {
 
 impl<'a> Fleet<'a> {
     /// Takes the lever's memory, until [`Self::finish`] puts it back.
-    pub fn new(scene: &'a Scene<'a>, memory: &mut Memory) -> Self {
-        let (power, interval, now) = (&scene.policy.power, scene.policy.interval, scene.now);
+    pub fn new(input: &'a PlanInput<'a>, memory: &mut Memory) -> Self {
+        let (power, interval, now) = (&input.policy.power, input.policy.interval, input.now);
         let group_now = |policy: &'a MachineGroup| GroupNow {
             policy,
             stay_awake: power.in_force(&policy.stay_awake, now),
@@ -58,7 +58,7 @@ impl<'a> Fleet<'a> {
         let mut own = std::mem::take(&mut memory.power);
         let switches_left = own.switches.left(power.max_switches_per_minute, interval, now);
         let mut fleet = Fleet {
-            scene,
+            input,
             is_paused: memory.paused,
             tracked: Vec::new(),
             groups: power.machines.iter().map(group_now).collect(),
@@ -75,7 +75,7 @@ impl<'a> Fleet<'a> {
     }
 
     pub(super) fn machine(&self, index: usize) -> &'a Machine {
-        &self.scene.snapshot.machines[index]
+        &self.input.snapshot.machines[index]
     }
 
     pub(super) fn group(&self, index: usize) -> &GroupNow<'a> {
@@ -87,12 +87,12 @@ impl<'a> Fleet<'a> {
     }
 
     pub(super) fn nodes(&self, index: usize) -> impl Iterator<Item = &'a Node> + use<'a> {
-        let nodes = &self.scene.snapshot.nodes;
+        let nodes = &self.input.snapshot.nodes;
         self.node_indices(index).iter().map(|node| &nodes[*node])
     }
 
     pub(super) fn is_stale(&self) -> bool {
-        !self.scene.snapshot.gaps.is_empty()
+        !self.input.snapshot.gaps.is_empty()
     }
 
     pub(super) fn has_jobs(&self, index: usize) -> bool {
@@ -112,11 +112,11 @@ impl<'a> Fleet<'a> {
     }
 
     pub(super) fn is_closed_by_us(&self, index: usize) -> bool {
-        self.closed_by(index) == Some(&self.scene.policy.owner)
+        self.closed_by(index) == Some(&self.input.policy.owner)
     }
 
     pub(super) fn is_drained_by_another(&self, index: usize) -> bool {
-        let is_drained = |node: &Node| matches!(node.barrier, Some(Barrier::Draining { .. }));
+        let is_drained = |node: &Node| matches!(node.barrier, Some(CannotHold::Draining { .. }));
         !self.is_closed_by_us(index) && self.nodes(index).any(is_drained)
     }
 
@@ -125,7 +125,7 @@ impl<'a> Fleet<'a> {
         let is_ours = self.is_closed_by_us(index);
         let is_vacant = |node: &Node| {
             node.running.is_empty()
-                && node.holder(self.scene.now).is_none()
+                && node.holder(self.input.now).is_none()
                 && (is_ours || (node.is_open() && node.free.cores >= node.total.cores))
         };
         !self.node_indices(index).is_empty()
@@ -138,7 +138,7 @@ impl<'a> Fleet<'a> {
     pub(super) fn lacks(&self, index: usize) -> Option<StaysAsleep> {
         let (machine, group) = (self.machine(index), self.group(index).policy);
         let has_bmc = machine.reach.bmc.is_some() || group.bmc.address.is_some();
-        if self.scene.policy.power.max_wakes_per_minute == 0 {
+        if self.input.policy.power.max_wakes_per_minute == 0 {
             Some(StaysAsleep::TurnedOff { key: "power.max_wakes_per_minute".into() })
         } else if group.wake == WakeDriver::Wol && machine.reach.mac.is_none() {
             Some(StaysAsleep::NoMac)
@@ -154,7 +154,7 @@ impl<'a> Fleet<'a> {
     /// Why a sleeper cannot be woken now, whatever the jobs.
     pub(super) fn sleeps_on(&self, index: usize) -> Option<StaysAsleep> {
         let tracked = &self.tracked[index];
-        if let Some(remaining_s) = tracked.set_aside.remaining(self.scene.now) {
+        if let Some(remaining_s) = tracked.set_aside.remaining(self.input.now) {
             Some(StaysAsleep::SetAside { remaining_s })
         } else if tracked.was_drained {
             Some(StaysAsleep::WasDrained)
@@ -187,7 +187,7 @@ impl<'a> Fleet<'a> {
         self.enter(index, Phase::Waking { personality, turn, tries, has_failed: false });
         self.tracked[index].unused_at = None;
         self.wakes_left -= 1;
-        self.memory.wakes.note(self.scene.now);
+        self.memory.wakes.note(self.input.now);
         let action = Action::Wake(self.order(index, personality));
         self.decisions.push(Decision { action, reason });
     }
@@ -196,7 +196,7 @@ impl<'a> Fleet<'a> {
         self.close(index, Phase::Stopping, &reason);
         self.tracked[index].slept_by_us = true;
         self.sleeps_left -= 1;
-        self.memory.sleeps.note(self.scene.now);
+        self.memory.sleeps.note(self.input.now);
         let action = Action::Sleep(self.order(index, self.machine(index).personality));
         self.decisions.push(Decision { action, reason });
     }
@@ -204,27 +204,27 @@ impl<'a> Fleet<'a> {
     pub(super) fn switch(&mut self, index: usize, personality: usize, reason: Reason) {
         self.close(index, Phase::Switching { personality, turn: self.next_turn() }, &reason);
         let tracked = &mut self.tracked[index];
-        (tracked.switched_at, tracked.unused_at) = (Some(self.scene.now), None);
+        (tracked.switched_at, tracked.unused_at) = (Some(self.input.now), None);
         self.switches_left -= 1;
-        self.memory.switches.note(self.scene.now);
+        self.memory.switches.note(self.input.now);
         let action = Action::Switch(self.order(index, personality));
         self.decisions.push(Decision { action, reason });
     }
 
     fn close(&mut self, index: usize, phase: Phase, reason: &Reason) {
-        let policy = self.scene.policy;
+        let policy = self.input.policy;
         // The order may wait its turn at the driver, and then take as long again.
         let time = self.group(index).policy.shutdown_time.max(policy.power.timeout * 2);
         self.enter(index, phase);
-        self.tracked[index].down_by = self.scene.now + time;
-        let action = Action::Close { machine: self.machine(index).name.clone() };
+        self.tracked[index].down_by = self.input.now + time;
+        let action = Action::CloseMachine { machine: self.machine(index).name.clone() };
         self.decisions.push(Decision { action, reason: reason.clone() });
     }
 
     fn enter(&mut self, index: usize, phase: Phase) {
         self.set_phase(index, phase);
         let tracked = &mut self.tracked[index];
-        tracked.ordered_at = self.scene.now;
+        tracked.ordered_at = self.input.now;
         (tracked.offered_since, tracked.reopened_at) = (None, None);
     }
 

@@ -3,14 +3,14 @@
 use polder_model::{Demand, Machine, Offer, Resources};
 
 use crate::ledger::Ledger;
-use crate::queue::Queue;
+use crate::queue::DemandOrder;
 
 /// Bounds the work for one machine when thousands of groups wait.
 const MAX_GROUPS_TRIED: usize = 256;
 
 /// A machine in one personality, with the room that no job has been counted against.
 #[derive(Clone)]
-pub(super) struct Berth {
+pub(super) struct PendingCapacity {
     pub machine: usize,
     pub personality: usize,
     rooms: Vec<(Offer, Resources)>,
@@ -18,7 +18,7 @@ pub(super) struct Berth {
     pub cores: u64,
 }
 
-impl Berth {
+impl PendingCapacity {
     pub fn new(machine: &Machine, index: usize, personality: usize) -> Self {
         let offers = &machine.personalities[personality].offers;
         let rooms = offers.iter().map(|offer| (*offer, offer.total)).collect();
@@ -26,7 +26,7 @@ impl Berth {
     }
 
     /// Takes unmet jobs in the queue's order, and returns how many of each group.
-    pub fn fill(&mut self, queue: &mut Queue, ledger: &Ledger) -> Vec<(usize, u64)> {
+    pub fn fill(&mut self, queue: &mut DemandOrder, ledger: &Ledger) -> Vec<(usize, u64)> {
         let mut taken: Vec<(usize, u64)> = Vec::new();
         for (offer, room) in self.rooms.iter_mut().filter(|(_, room)| room.cores > 0) {
             let fitting = queue.fitting(offer.class, ledger.demand);

@@ -28,7 +28,7 @@ impl Fleet<'_> {
         self.wake_without_jobs(spares);
         self.reopen();
 
-        let machines = &self.scene.snapshot.machines;
+        let machines = &self.input.snapshot.machines;
         let status = |(index, staying): (usize, Option<StaysAwake>)| MachineStatus {
             machine: machines[index].name.clone(),
             personality: self.personality_name(index, machines[index].personality),
@@ -51,9 +51,9 @@ impl Fleet<'_> {
 
     /// Where most calls fail, each further machine that sleeps may be lost too.
     fn halt(&self) -> Option<Halt> {
-        let machines = self.tracked.iter().zip(&self.scene.snapshot.machines);
+        let machines = self.tracked.iter().zip(&self.input.snapshot.machines);
         let called =
-            machines.filter(|(it, _)| it.ordered_at.is_within(CALLS_COUNT_FOR, self.scene.now));
+            machines.filter(|(it, _)| it.ordered_at.is_within(CALLS_COUNT_FOR, self.input.now));
         let awake = called.clone().filter(|(it, _)| it.phase == Phase::Awake).count();
         let failed = called.filter(|(it, _)| it.is_given_up && it.slept_by_us);
         let failed: Vec<_> = failed.map(|(_, machine)| machine.name.clone()).collect();
@@ -62,8 +62,8 @@ impl Fleet<'_> {
 
     /// Stops counting on free room that the scheduler leaves unused.
     fn note_offers(&mut self, ledger: &Ledger) {
-        let (scene, now) = (self.scene, self.scene.now);
-        let patience = scene.policy.unused_after(scene.snapshot.match_period);
+        let (input, now) = (self.input, self.input.now);
+        let patience = input.policy.unused_after(input.snapshot.match_period);
         let mut unused = Vec::new();
         for index in 0..self.tracked.len() {
             let offered = self.node_indices(index).iter().find_map(|node| ledger.offered[*node]);
@@ -90,27 +90,27 @@ impl Fleet<'_> {
                 _ => group.policy.spares.of(group.machines),
             })
             .collect();
-        for berth in std::mem::take(&mut self.incoming) {
-            let (index, machine) = (berth.machine, self.machine(berth.machine));
-            let is_spare = berth.jobs == 0 && spares[machine.group] > 0;
+        for pending in std::mem::take(&mut self.incoming) {
+            let (index, machine) = (pending.machine, self.machine(pending.machine));
+            let is_spare = pending.jobs == 0 && spares[machine.group] > 0;
             spares[machine.group] -= u64::from(is_spare);
             match self.tracked[index].phase {
                 Phase::Waking { tries, .. } if self.is_overdue(index) => {
                     let is_for_us =
-                        berth.jobs > 0 || is_spare || self.group(index).stay_awake.is_some();
+                        pending.jobs > 0 || is_spare || self.group(index).stay_awake.is_some();
                     let may_call = !self.is_paused && self.group(index).no_wake.is_none();
                     if !(self.is_owed_a_wake(index) || (is_for_us && may_call)) {
                         self.set_phase(index, Phase::Asleep);
-                        self.tracked[index].set_aside.strike(Seconds(0), self.scene.now);
+                        self.tracked[index].set_aside.strike(Seconds(0), self.input.now);
                     } else if self.wakes_left > 0 && !self.nodes_are_in_doubt() {
-                        self.wake(index, berth.personality, Reason::NoAnswer { tries });
+                        self.wake(index, pending.personality, Reason::NoAnswer { tries });
                     }
                 }
                 Phase::Opening { personality, .. } if personality != machine.personality => {
-                    if berth.jobs == 0 {
+                    if pending.jobs == 0 {
                         self.set_phase(index, Phase::Awake);
                     } else if self.may_switch(index) {
-                        self.switch(index, personality, Reason::JobsWait { jobs: berth.jobs });
+                        self.switch(index, personality, Reason::JobsWait { jobs: pending.jobs });
                     }
                 }
                 _ => {}
@@ -153,7 +153,7 @@ impl Fleet<'_> {
         plan: &Plan,
         spares: &mut [u64],
     ) -> Option<StaysAwake> {
-        let (machine, tracked, now) = (self.machine(index), self.tracked[index], self.scene.now);
+        let (machine, tracked, now) = (self.machine(index), self.tracked[index], self.input.now);
         let is_held = self.nodes(index).any(|node| plan.memory.holds.contains_key(&node.name));
         if let Some(owner) = self.closed_by(index).filter(|_| !self.is_closed_by_us(index)) {
             return Some(StaysAwake::ClosedByAnother { owner: owner.clone() });
@@ -256,13 +256,13 @@ impl Fleet<'_> {
 
     /// A drain outlasts a suspend, and one whose sleep failed must end too.
     fn reopen(&mut self) {
-        let now = self.scene.now;
+        let now = self.input.now;
         for index in 0..self.tracked.len() {
             let (machine, tracked) = (self.machine(index), &self.tracked[index]);
             let is_to_stay = matches!(tracked.phase, Phase::Awake | Phase::Opening { .. })
                 && self.bound_for(index) == machine.personality;
             // The pool takes a moment to show it open.
-            let is_recent = |at: Timestamp| at.is_within(self.scene.policy.interval * 3, now);
+            let is_recent = |at: Timestamp| at.is_within(self.input.policy.interval * 3, now);
             if is_to_stay
                 && self.is_closed_by_us(index)
                 && now >= tracked.down_by
@@ -281,7 +281,7 @@ impl Fleet<'_> {
             (Phase::Asleep, _) => MachineState::Asleep { why: self.sleeps_on(index) },
             (Phase::Stopping, _) => MachineState::Stopping,
             (Phase::Waking { tries, .. }, _) => {
-                MachineState::Booting { for_s: self.scene.now - tracked.ordered_at, tries }
+                MachineState::Booting { for_s: self.input.now - tracked.ordered_at, tries }
             }
             (Phase::Switching { personality, .. }, _) => MachineState::Switching {
                 to: self.personality_name(index, personality).unwrap_or_default(),

@@ -1,10 +1,10 @@
 //! Compares what each machine was last told with what the pool shows of it now.
 
-use polder_model::{Gap, Seconds, Timestamp};
+use polder_model::{ObservationFailure, Seconds, Timestamp};
 
 use super::fleet::Fleet;
 use super::memory::{Phase, Tracked};
-use super::pack::Berth;
+use super::pack::PendingCapacity;
 use crate::memory::BackOff;
 
 /// The first wait for a machine that does not come up, or does not switch.
@@ -14,7 +14,7 @@ const TIME_TO_MEND: Seconds = Seconds::hours(24);
 
 impl Fleet<'_> {
     pub(super) fn review(&mut self) {
-        let (snapshot, now) = (self.scene.snapshot, self.scene.now);
+        let (snapshot, now) = (self.input.snapshot, self.input.now);
         // Both lists are sorted by name.
         let mut remembered = std::mem::take(&mut self.memory.machines).into_iter().peekable();
         for machine in &snapshot.machines {
@@ -47,20 +47,26 @@ impl Fleet<'_> {
         };
         let mut on_their_way: Vec<_> = self.tracked.iter().enumerate().filter_map(turn).collect();
         on_their_way.sort();
-        let berth = |index: usize| Berth::new(self.machine(index), index, self.bound_for(index));
-        self.incoming = on_their_way.into_iter().map(|(_, _, index)| berth(index)).collect();
+        let pending =
+            |index: usize| PendingCapacity::new(self.machine(index), index, self.bound_for(index));
+        self.incoming = on_their_way.into_iter().map(|(_, _, index)| pending(index)).collect();
         self.memory.backed_off.retain(|(_, back_off)| !back_off.is_forgiven(now));
     }
 
     pub(super) fn nodes_are_in_doubt(&self) -> bool {
-        let is_of_nodes = |gap: &Gap| matches!(gap, Gap::FarmShrank { .. } | Gap::TooSlow { .. });
-        self.scene.snapshot.gaps.iter().any(is_of_nodes)
+        let is_of_nodes = |gap: &ObservationFailure| {
+            matches!(
+                gap,
+                ObservationFailure::FarmShrank { .. } | ObservationFailure::TooSlow { .. }
+            )
+        };
+        self.input.snapshot.gaps.iter().any(is_of_nodes)
     }
 
     /// The config may have lost a personality since, or the clock may have been set back.
     fn forget_the_impossible(&mut self, index: usize) {
         let is_known = self.bound_for(index) < self.machine(index).personalities.len();
-        let (tracked, now) = (&mut self.tracked[index], self.scene.now);
+        let (tracked, now) = (&mut self.tracked[index], self.input.now);
         if !is_known {
             tracked.phase = Phase::Asleep;
         }
@@ -99,11 +105,11 @@ impl Fleet<'_> {
     pub(super) fn is_overdue(&self, index: usize) -> bool {
         let tracked = &self.tracked[index];
         matches!(tracked.phase, Phase::Waking { has_failed: true, .. })
-            || self.scene.now - tracked.ordered_at >= self.group(index).policy.boot_timeout
+            || self.input.now - tracked.ordered_at >= self.group(index).policy.boot_timeout
     }
 
     fn review_listed(&mut self, index: usize) {
-        let (now, machine, group) = (self.scene.now, self.machine(index), self.group(index).policy);
+        let (now, machine, group) = (self.input.now, self.machine(index), self.group(index).policy);
         let mut tracked = self.tracked[index];
         let (has_jobs, has_person) = (self.has_jobs(index), self.has_person(index));
         let is_arrival = !matches!(tracked.phase, Phase::Awake | Phase::Opening { .. });
@@ -125,7 +131,7 @@ impl Fleet<'_> {
             Phase::Asleep | Phase::Stopping if self.is_closed_by_us(index) && !has_person => {
                 // An order can succeed and do nothing, as when the power button is ignored.
                 if tracked.slept_by_us
-                    && now - tracked.down_by < self.scene.policy.power.silent_after
+                    && now - tracked.down_by < self.input.policy.power.silent_after
                 {
                     tracked.left_alone.strike(FIRST_SET_ASIDE, now);
                 }
@@ -170,8 +176,8 @@ impl Fleet<'_> {
     }
 
     fn review_unlisted(&mut self, index: usize) {
-        let (now, is_overdue) = (self.scene.now, self.is_overdue(index));
-        let most_tries = self.scene.policy.power.wake.max_tries;
+        let (now, is_overdue) = (self.input.now, self.is_overdue(index));
+        let most_tries = self.input.policy.power.wake.max_tries;
         let tracked = &mut self.tracked[index];
         match tracked.phase {
             Phase::Awake | Phase::Opening { .. } => tracked.phase = Phase::Asleep,

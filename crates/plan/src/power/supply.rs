@@ -3,20 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use polder_model::{Demand, Fate, Offer, Reason, Resources, StaysAsleep};
+use polder_model::{Demand, Offer, PendingReason, Reason, Resources, StaysAsleep};
 
 use super::fleet::Fleet;
 use super::memory::Phase;
-use super::pack::{Berth, taken_by_each};
+use super::pack::{PendingCapacity, taken_by_each};
 use crate::ledger::Ledger;
-use crate::queue::Queue;
+use crate::queue::DemandOrder;
 
 /// Where no figure is given all machines count alike, so that the fewest are woken.
 const ASSUMED_WATTS: f64 = 100.0;
 
 /// The ways to get a machine, the most desirable first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Way {
+enum Order {
     Wake,
     Switch,
     WakeThenSwitch,
@@ -26,7 +26,7 @@ enum Way {
 
 /// Machines that differ in nothing but their disks, as candidates for one personality.
 struct Kind {
-    way: Way,
+    way: Order,
     personality: usize,
     /// The best is last.
     machines: Vec<usize>,
@@ -34,9 +34,9 @@ struct Kind {
 
 /// A machine, and what ordering it would bring.
 struct Choice {
-    way: Way,
+    way: Order,
     watts_per_core: f64,
-    berth: Berth,
+    pending: PendingCapacity,
     /// How many jobs of each group it takes.
     taken: Vec<(usize, u64)>,
 }
@@ -59,7 +59,7 @@ impl Fleet<'_> {
             return;
         }
         // Even free room that could not be held is better than more machines.
-        let (nodes, now) = (&self.scene.snapshot.nodes, self.scene.now);
+        let (nodes, now) = (&self.input.snapshot.nodes, self.input.now);
         let managed = (0..self.tracked.len()).flat_map(|index| self.node_indices(index));
         for &node in managed.filter(|node| nodes[**node].holder(now).is_none()) {
             ledger.fill_room_with_wide(node, &nodes[node], |_| true);
@@ -82,11 +82,11 @@ impl Fleet<'_> {
         let demand = ledger.demand;
         let is_worth_it = |group: &usize| self.not_worth_it(&demand[*group]).is_none();
         let (worthy, others): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_worth_it);
-        let mut queue = Queue::new(worthy.clone());
+        let mut queue = DemandOrder::new(worthy.clone());
         let mut incoming = std::mem::take(&mut self.incoming);
-        for berth in &mut incoming {
-            let taken = berth.fill(&mut queue, ledger);
-            self.promise(berth, &taken, ledger);
+        for pending in &mut incoming {
+            let taken = pending.fill(&mut queue, ledger);
+            self.promise(pending, &taken, ledger);
         }
         self.incoming = incoming;
         if others.is_empty() && worthy.iter().all(|group| ledger.unmet(*group) == 0) {
@@ -110,7 +110,7 @@ impl Fleet<'_> {
         &mut self,
         group: usize,
         kinds: &mut [Kind],
-        queue: &mut Queue,
+        queue: &mut DemandOrder,
         ledger: &mut Ledger,
     ) -> bool {
         let mut best: Option<Choice> = None;
@@ -126,38 +126,39 @@ impl Fleet<'_> {
             }
             let Some(index) = self.first_fitting(kind, &ledger.demand[group]) else { continue };
             let left = match kind.way {
-                Way::Switch => self.switches_left,
-                Way::WakeThenSwitch => self.wakes_left.min(self.wakes_to_switch_left),
-                Way::Wake | Way::WakeDoubtful => self.wakes_left,
+                Order::Switch => self.switches_left,
+                Order::WakeThenSwitch => self.wakes_left.min(self.wakes_to_switch_left),
+                Order::Wake | Order::WakeDoubtful => self.wakes_left,
             };
             if left == 0 {
                 return false;
             }
-            let mut berth = Berth::new(self.machine(index), index, kind.personality);
-            let taken = berth.fill(queue, ledger);
-            let watts_per_core = self.watts_per_core(&berth);
-            if berth.jobs > 0 && best.as_ref().is_none_or(|it| watts_per_core < it.watts_per_core) {
-                best = Some(Choice { way: kind.way, watts_per_core, berth, taken });
+            let mut pending = PendingCapacity::new(self.machine(index), index, kind.personality);
+            let taken = pending.fill(queue, ledger);
+            let watts_per_core = self.watts_per_core(&pending);
+            if pending.jobs > 0 && best.as_ref().is_none_or(|it| watts_per_core < it.watts_per_core)
+            {
+                best = Some(Choice { way: kind.way, watts_per_core, pending, taken });
             }
         }
-        let Some(Choice { way, berth, taken, .. }) = best else { return false };
-        let reason = Reason::JobsWait { jobs: berth.jobs };
+        let Some(Choice { way, pending, taken, .. }) = best else { return false };
+        let reason = Reason::JobsWait { jobs: pending.jobs };
         match way {
-            Way::Switch => {
-                self.switch(berth.machine, berth.personality, reason);
-                let nodes = self.node_indices(berth.machine);
+            Order::Switch => {
+                self.switch(pending.machine, pending.personality, reason);
+                let nodes = self.node_indices(pending.machine);
                 nodes.iter().for_each(|node| ledger.room[*node] = Resources::default());
             }
-            _ => self.wake(berth.machine, berth.personality, reason),
+            _ => self.wake(pending.machine, pending.personality, reason),
         }
-        self.wakes_to_switch_left -= u32::from(way == Way::WakeThenSwitch);
-        self.promise(&berth, &taken, ledger);
-        self.incoming.push(berth);
+        self.wakes_to_switch_left -= u32::from(way == Order::WakeThenSwitch);
+        self.promise(&pending, &taken, ledger);
+        self.incoming.push(pending);
         true
     }
 
     fn is_still_free(&self, index: usize, kind: &Kind) -> bool {
-        let phase = if kind.way == Way::Switch { Phase::Awake } else { Phase::Asleep };
+        let phase = if kind.way == Order::Switch { Phase::Awake } else { Phase::Asleep };
         self.tracked[index].phase == phase
             && self.keeps_personality(index, kind.personality).is_none()
     }
@@ -168,21 +169,23 @@ impl Fleet<'_> {
         offers.iter().any(|offer| taken_by_each(demand, offer).is_some()).then_some(index)
     }
 
-    fn watts_per_core(&self, berth: &Berth) -> f64 {
-        let watts = self.group(berth.machine).policy.watts;
-        let idle = self.machine(berth.machine).idle_watts.or(watts.map(|it| it.idle - it.asleep));
-        idle.unwrap_or(ASSUMED_WATTS) / berth.cores.max(1) as f64
+    fn watts_per_core(&self, pending: &PendingCapacity) -> f64 {
+        let watts = self.group(pending.machine).policy.watts;
+        let idle = self.machine(pending.machine).idle_watts.or(watts.map(|it| it.idle - it.asleep));
+        idle.unwrap_or(ASSUMED_WATTS) / pending.cores.max(1) as f64
             + watts.map_or(0.0, |it| it.per_busy_core)
     }
 
-    fn promise(&self, berth: &Berth, taken: &[(usize, u64)], ledger: &mut Ledger) {
-        let machine = self.machine(berth.machine);
+    fn promise(&self, pending: &PendingCapacity, taken: &[(usize, u64)], ledger: &mut Ledger) {
+        let machine = self.machine(pending.machine);
         let switch_to = self
-            .personality_name(berth.machine, berth.personality)
-            .filter(|_| berth.personality != machine.personality);
+            .personality_name(pending.machine, pending.personality)
+            .filter(|_| pending.personality != machine.personality);
         for &(group, count) in taken {
-            let fate =
-                Fate::Booting { machine: machine.name.clone(), switch_to: switch_to.clone() };
+            let fate = PendingReason::Booting {
+                machine: machine.name.clone(),
+                switch_to: switch_to.clone(),
+            };
             ledger.strike(group, count, fate);
         }
     }
@@ -196,7 +199,7 @@ impl Fleet<'_> {
         if wanted == own {
             return None;
         }
-        if self.scene.policy.power.max_switches_per_minute == 0 {
+        if self.input.policy.power.max_switches_per_minute == 0 {
             return Some(StaysAsleep::TurnedOff { key: "power.max_switches_per_minute".into() });
         }
         if group.required.is_some() {
@@ -206,8 +209,8 @@ impl Fleet<'_> {
         let settled_at = tracked.switched_at.map(|at| at + group.policy.min_personality_time);
         let free_at = settled_at.unwrap_or_default().max(tracked.left_alone.until);
         let personality = &group.policy.personalities[own];
-        if free_at > self.scene.now {
-            Some(StaysAsleep::JustSwitched { remaining_s: free_at - self.scene.now })
+        if free_at > self.input.now {
+            Some(StaysAsleep::JustSwitched { remaining_s: free_at - self.input.now })
         } else if group.census[own] <= personality.reserve {
             Some(StaysAsleep::Reserve { personality: personality.name.clone() })
         } else {
@@ -222,7 +225,7 @@ impl Fleet<'_> {
         let contested = if are_wide { ledger.contested_classes() } else { Default::default() };
         let is_unwanted = |node: &usize| {
             ledger.offered[*node].is_none()
-                && !contested.contains(self.scene.snapshot.nodes[*node].class)
+                && !contested.contains(self.input.snapshot.nodes[*node].class)
         };
         let (mut alike, mut refusals) = (BTreeMap::<_, Vec<_>>::new(), Refusals::new());
         for (index, tracked) in self.tracked.iter().enumerate().rev() {
@@ -243,10 +246,10 @@ impl Fleet<'_> {
                 let is_doubtful = tracked.set_aside.has_struck() || tracked.unused_at.is_some();
                 let way = match (tracked.phase, personality == machine.personality) {
                     (Phase::Awake, true) => continue,
-                    (Phase::Awake, false) => Way::Switch,
-                    _ if is_doubtful => Way::WakeDoubtful,
-                    (_, true) => Way::Wake,
-                    (_, false) => Way::WakeThenSwitch,
+                    (Phase::Awake, false) => Order::Switch,
+                    _ if is_doubtful => Order::WakeDoubtful,
+                    (_, true) => Order::Wake,
+                    (_, false) => Order::WakeThenSwitch,
                 };
                 let offers = details.offers.iter().map(without_disk);
                 match refusal.clone().or_else(|| self.keeps_personality(index, personality)) {
@@ -287,9 +290,9 @@ impl Fleet<'_> {
             Some(why @ (StaysAsleep::RateLimit | StaysAsleep::NotWaitedEnough { .. }))
                 if could_be_had =>
             {
-                ledger.strike_rest(group, Fate::NotWoken { why });
+                ledger.strike_rest(group, PendingReason::NotWoken { why });
             }
-            Some(why) => ledger.note(group, Fate::NotWoken { why }),
+            Some(why) => ledger.note(group, PendingReason::NotWoken { why }),
             None => {}
         }
     }

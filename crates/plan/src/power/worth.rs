@@ -12,7 +12,7 @@ impl Fleet<'_> {
     /// Why no machine is woken or switched for these jobs now, if so.
     pub(super) fn not_worth_it(&self, demand: &Demand) -> Option<StaysAsleep> {
         let (policy, standing, now) =
-            (&self.scene.policy.power.wake, demand.standing, self.scene.now);
+            (&self.input.policy.power.wake, demand.standing, self.input.now);
         if self.is_paused {
             return Some(StaysAsleep::Paused);
         }
@@ -24,7 +24,7 @@ impl Fleet<'_> {
         {
             return Some(StaysAsleep::UserPriority { priority, most });
         }
-        let class = self.scene.snapshot.job_classes.get(demand.class as usize);
+        let class = self.input.snapshot.job_classes.get(demand.class as usize);
         let back_off = self.memory.backed_off.iter().find(|(it, _)| Some(it) == class);
         if let Some(remaining_s) = back_off.and_then(|(_, it)| it.remaining(now)) {
             return Some(StaysAsleep::Unused { remaining_s });
@@ -39,7 +39,7 @@ impl Fleet<'_> {
     /// The scheduler's own order, so that a limit cuts the jobs that it would serve last. Among
     /// equals the largest go first, which packs best.
     pub(super) fn sort_by_standing(&self, groups: &mut [usize]) {
-        let demand = &self.scene.snapshot.demand;
+        let demand = &self.input.snapshot.demand;
         groups.sort_by(|a, b| {
             let [a, b] = [&demand[*a], &demand[*b]];
             let user = |it: &Demand| it.standing.user_priority.unwrap_or(f64::MAX);
@@ -56,7 +56,7 @@ impl Fleet<'_> {
         if unused.is_empty() && self.memory.backed_off.is_empty() {
             return;
         }
-        let (snapshot, now) = (self.scene.snapshot, self.scene.now);
+        let (snapshot, now) = (self.input.snapshot, self.input.now);
         let mut last_start = vec![Timestamp::default(); snapshot.job_classes.len()];
         for job in snapshot.nodes.iter().flat_map(|node| &node.running) {
             if let Some(last) = job.class.and_then(|class| last_start.get_mut(class as usize)) {

@@ -1,8 +1,8 @@
 //! Machines that a test sleeps, wakes and gives jobs by hand, with every plan checked.
 
 use polder_model::{
-    Action, Barrier, Demand, Fate, Mac, Machine, MachineState, Name, Node, Offer, Personality,
-    Presence, Reach, Resources, RunningJob, Seconds, Timestamp,
+    Action, CannotHold, Demand, Mac, Machine, MachineState, Name, Node, Offer, PendingReason,
+    Personality, Presence, Reach, Resources, RunningJob, Seconds, Timestamp,
 };
 use polder_plan::Plan;
 
@@ -74,8 +74,8 @@ impl Campus {
         snapshot.demand.retain(|demand| demand.count > 0);
         for pc in &mut self.pcs {
             pc.is_awake |= pc.up_at.take_if(|at| *at <= *now).is_some();
-            let draining = pc.closed_by.clone().map(|reason| Barrier::Draining { reason });
-            let in_use = pc.has_person.then(|| Barrier::Closed { state: "Owner".into() });
+            let draining = pc.closed_by.clone().map(|reason| CannotHold::Draining { reason });
+            let in_use = pc.has_person.then(|| CannotHold::Closed { state: "Owner".into() });
             let presence = pc.is_awake.then(|| Presence {
                 nodes: vec![snapshot.nodes.len()],
                 heard_at: *now,
@@ -125,7 +125,7 @@ impl Campus {
         {
             let pc = self.pcs.iter_mut().find(|pc| pc.name == *action.node()).expect("it exists");
             match action {
-                Action::Close { .. } => pc.closed_by = Some("us".into()),
+                Action::CloseMachine { .. } => pc.closed_by = Some("us".into()),
                 Action::Reopen { .. } => pc.closed_by = None,
                 Action::Wake(_) if pc.is_dead || pc.is_awake => {}
                 Action::Wake(_) => pc.up_at = pc.up_at.or(Some(now + BOOT)),
@@ -178,7 +178,7 @@ impl Campus {
     }
 
     #[track_caller]
-    pub fn fates(&mut self, owner: &str) -> Vec<(u64, Fate)> {
+    pub fn fates(&mut self, owner: &str) -> Vec<(u64, PendingReason)> {
         self.observe();
         self.world.fates(&self.world.plan_only(), owner)
     }

@@ -1,6 +1,8 @@
 //! The checker must catch a planner that has gone wrong, so here it is shown wrong plans.
 
-use polder_model::{Action, Barrier, Decision, Gap, LimitKind, Reason, Seconds, SeenHold};
+use polder_model::{
+    Action, CannotHold, Decision, LimitKind, ObservationFailure, Reason, Seconds, SeenHold,
+};
 use polder_plan::{Plan, Violation, check};
 
 use crate::world::{World, cores};
@@ -47,7 +49,7 @@ fn vacating_needs_both_the_sites_and_the_jobs_consent() {
 #[test]
 fn a_release_on_stale_data_is_caught() {
     let found = violations(|world, plan| {
-        world.snapshot.gaps.push(Gap::FarmShrank { nodes: 5, expected: 50 });
+        world.snapshot.gaps.push(ObservationFailure::FarmShrank { nodes: 5, expected: 50 });
         world.snapshot.nodes[4].hold =
             Some(SeenHold { owner: "us".into(), until: world.now + Seconds(60) });
         add(plan, Action::Release { node: "n4".into() });
@@ -58,7 +60,7 @@ fn a_release_on_stale_data_is_caught() {
 #[test]
 fn touching_what_is_not_ours_is_caught() {
     let spoilers: [fn(&mut World); 3] = [
-        |it| it.snapshot.nodes[0].barrier = Some(Barrier::Draining { reason: "admin".into() }),
+        |it| it.snapshot.nodes[0].barrier = Some(CannotHold::Draining { reason: "admin".into() }),
         |it| {
             it.snapshot.nodes[0].hold =
                 Some(SeenHold { owner: "them".into(), until: it.now + Seconds(60) })

@@ -1,8 +1,8 @@
 //! What is rented, for whom, and what is ended.
 
 use polder_model::{
-    Action, Allowance, AllowanceKind, Barrier, Charge, Decision, Fate, Gap, InstanceState, Market,
-    Money, NotRented, Period, Resources, Role, Seconds, Wishes,
+    Action, CannotHold, Charge, Decision, InstanceState, JobHints, Market, Money, NotRented,
+    ObservationFailure, PendingReason, Period, Quota, QuotaKind, Resources, Role, Seconds,
 };
 use polder_plan::{Violation, check, release_all};
 
@@ -88,14 +88,14 @@ fn jobs_that_no_machine_could_finish_start_none_and_each_hears_why() {
             NotRented::AvoidsSpot
         ]
     );
-    assert_eq!(sky.fates(&plan, "long"), [(1, Fate::NoMatch)]);
+    assert_eq!(sky.fates(&plan, "long"), [(1, PendingReason::NoMatch)]);
 }
 
 #[test]
 fn only_jobs_that_can_run_are_rented_for() {
     let mut sky = Sky::new("max_cores = 999", SHAPE);
-    sky.snapshot.allowances.push(Allowance {
-        kind: AllowanceKind::ConcurrencyLimit,
+    sky.snapshot.allowances.push(Quota {
+        kind: QuotaKind::ConcurrencyLimit,
         name: "licence".into(),
         remaining: 1.0,
     });
@@ -145,7 +145,7 @@ fn long_and_output_heavy_jobs_go_only_when_no_others_can() {
             let class = sky.class(owner, 1) as usize;
             sky.orders[0].admission.admits(
                 &sky.snapshot.job_classes[class],
-                Wishes::default(),
+                JobHints::default(),
                 (Market::Spot, 1.0),
                 HOUR * 23,
             )
@@ -164,7 +164,7 @@ fn the_cap_counts_busy_draining_booting_and_deleting_machines() {
     }
     sky.snapshot.nodes[..3]
         .iter_mut()
-        .for_each(|it| it.barrier = Some(Barrier::Draining { reason: "x".into() }));
+        .for_each(|it| it.barrier = Some(CannotHold::Draining { reason: "x".into() }));
     sky.set_state(&sky.name(9), InstanceState::Stopping);
     let plan = sky.cycle();
     assert_eq!(
@@ -235,7 +235,8 @@ fn a_job_that_lands_after_the_snapshot_keeps_its_machine() {
     sky.minutes(5);
     sky.look();
     let plan = World::cycle(&mut sky);
-    let [Decision { action: shut @ Action::Shut { .. }, .. }, _delete] = &plan.decisions[..] else {
+    let [Decision { action: shut @ Action::CloseRental { .. }, .. }, _delete] = &plan.decisions[..]
+    else {
         panic!()
     };
     let now = sky.now;
@@ -256,7 +257,9 @@ fn orphans_go_after_a_grace_period_once_idle_and_strangers_stay() {
     assert_eq!(sky.minutes(10), NOTHING);
     assert_eq!(sky.minutes(60), ["shut polder-w-lost", "delete polder-w-lost"]);
     sky.join(&"polder-w-busy".into(), None);
-    sky.snapshot.gaps.push(Gap::QueueSuddenlyEmpty { source: "schedd".into(), advertised: 5000 });
+    sky.snapshot
+        .gaps
+        .push(ObservationFailure::QueueSuddenlyEmpty { source: "schedd".into(), advertised: 5000 });
     assert_eq!(sky.minutes(30), NOTHING);
     sky.snapshot.gaps.clear();
     assert_eq!(sky.minutes(1), ["shut polder-w-busy", "delete polder-w-busy"]);

@@ -1,6 +1,8 @@
 //! Whatever a cloud and a pool do, every plan keeps the promises, and nothing is left in the end.
 
-use polder_model::{Action, CloudError, CloudErrorKind, Gap, InstanceState, Seconds};
+use polder_model::{
+    Action, CloudError, CloudErrorKind, InstanceState, ObservationFailure, Seconds,
+};
 use polder_plan::release_all;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -41,7 +43,9 @@ fn happen(sky: &mut Sky, event: u8, number: usize) {
         9 => sky.is_listed = !number.is_multiple_of(3),
         10 => {
             sky.snapshot.gaps = Vec::from_iter(
-                number.is_multiple_of(3).then_some(Gap::TooSlow { took_s: Seconds(1) }),
+                number
+                    .is_multiple_of(3)
+                    .then_some(ObservationFailure::TooSlow { took_s: Seconds(1) }),
             )
         }
         11 => sky.now = sky.now + Seconds(number as i64 * 60 - 1200),

@@ -1,6 +1,6 @@
 //! What is learned about run times, and what the planner does with it.
 
-use polder_model::{Fate, JobClass, Seconds};
+use polder_model::{JobClass, PendingReason, Seconds};
 use polder_plan::{Forecasts, readiness};
 
 use crate::world::{NOTHING, World, cores};
@@ -136,10 +136,13 @@ fn no_block_is_begun_for_a_job_that_will_soon_inherit_one() {
     world.teach(&[("narrow", 1, Seconds::hours(8)), ("wide", 8, Seconds::minutes(10))]);
     world.queue("wide", cores(8), 1);
     let plan = world.cycle();
-    assert!(matches!(world.fates(&plan, "wide")[..], [(1, Fate::Inherits { .. })]));
+    assert!(matches!(world.fates(&plan, "wide")[..], [(1, PendingReason::Inherits { .. })]));
     assert_eq!(world.held(), ["n0:8"]);
 
     // The wide job outlives every forecast, so the waiting one gets a block of its own after all.
     world.cycles(24 * 120);
-    assert!(matches!(world.fates(&world.plan_only(), "wide")[..], [(1, Fate::Gathering { .. })]));
+    assert!(matches!(
+        world.fates(&world.plan_only(), "wide")[..],
+        [(1, PendingReason::Gathering { .. })]
+    ));
 }

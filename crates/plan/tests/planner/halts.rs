@@ -1,6 +1,6 @@
 //! When nodes fail soon after polder has touched them, it touches no more.
 
-use polder_model::{Barrier, Fate, MachineState, Seconds, StaysAwake};
+use polder_model::{CannotHold, MachineState, PendingReason, Seconds, StaysAwake};
 use polder_plan::{Halt, Plan};
 
 use crate::campus::Campus;
@@ -28,7 +28,7 @@ fn after_failures(failing: usize, fail: fn(&mut World, usize)) -> (World, Plan) 
 }
 
 fn close(world: &mut World, node: usize) {
-    world.snapshot.nodes[node].barrier = Some(Barrier::Closed { state: "down".into() });
+    world.snapshot.nodes[node].barrier = Some(CannotHold::Closed { state: "down".into() });
 }
 
 #[test]
@@ -41,8 +41,8 @@ fn two_nodes_that_vanish_restart_or_go_down_stop_new_holds_and_no_others() {
     for fail in failures {
         let (mut world, plan) = after_failures(2, fail);
         assert!(matches!(&plan.halts[..], [Halt::Holds { failed, .. }] if failed.len() == 2));
-        let is_halted = |fate: &Fate| {
-            matches!(fate, Fate::CannotHold { barrier: Barrier::OthersFailed { .. } })
+        let is_halted = |fate: &PendingReason| {
+            matches!(fate, PendingReason::CannotHold { barrier: CannotHold::OthersFailed { .. } })
         };
         assert!(world.fates(&plan, "wide").iter().any(|(_, fate)| is_halted(fate)), "{plan:?}");
         (0..40).for_each(|_| drop(act(&mut world)));
@@ -61,7 +61,7 @@ fn one_failure_an_owners_return_and_an_administrators_drain_stop_nothing() {
         world.snapshot.nodes[node].has_owner = true;
     };
     let drain = |world: &mut World, node: usize| {
-        world.snapshot.nodes[node].barrier = Some(Barrier::Draining { reason: "disk".into() });
+        world.snapshot.nodes[node].barrier = Some(CannotHold::Draining { reason: "disk".into() });
     };
     for (world, plan) in
         [after_failures(1, close), after_failures(2, owner), after_failures(2, drain)]
@@ -106,5 +106,5 @@ fn a_narrow_job_that_matches_only_closed_nodes_is_told_so() {
     let mut world = World::new(8, &[8]);
     close(&mut world, 0);
     let plan = world.cycle();
-    assert_eq!(world.fates(&plan, "narrow"), [(500, Fate::NodesClosed)]);
+    assert_eq!(world.fates(&plan, "narrow"), [(500, PendingReason::NodesClosed)]);
 }

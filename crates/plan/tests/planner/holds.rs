@@ -1,6 +1,8 @@
 //! Where holds go, how long they stay, and when they end.
 
-use polder_model::{Barrier, Fate, Gap, Reason, Resources, Seconds, SeenHold, Strategy};
+use polder_model::{
+    CannotHold, ObservationFailure, PendingReason, Reason, Resources, Seconds, SeenHold, Strategy,
+};
 use polder_plan::release_all;
 
 use crate::world::{NOTHING, World, actions, cores};
@@ -21,7 +23,7 @@ fn a_free_block_is_held_against_small_jobs_and_lapses_once_its_job_is_removed() 
     let mut world = World::new(16, &[0, 8, 0]);
     world.queue("wide", cores(8), 1);
     let plan = world.cycle();
-    assert_eq!(world.fates(&plan, "wide"), [(1, Fate::BlockReady { node: "n1".into() })]);
+    assert_eq!(world.fates(&plan, "wide"), [(1, PendingReason::BlockReady { node: "n1".into() })]);
     let admits = |world: &World, size| {
         world.hold("n1").admits(cores(8), cores(0), size, &Default::default(), false)
     };
@@ -40,7 +42,7 @@ fn free_room_that_no_small_job_wants_needs_no_hold() {
     world.queue("wide", cores(8), 1);
     let plan = world.cycle();
     assert_eq!(actions(&plan), NOTHING);
-    assert_eq!(world.fates(&plan, "wide"), [(1, Fate::FreeRoom)]);
+    assert_eq!(world.fates(&plan, "wide"), [(1, PendingReason::FreeRoom)]);
 }
 
 #[test]
@@ -73,15 +75,15 @@ fn a_job_that_has_left_the_queue_before_its_node_shows_it_costs_no_other_block()
     world.start(0, "wide", cores(8));
     let plan = world.cycle();
     assert!(
-        matches!(&world.fates(&plan, "wide")[..], [(1, Fate::Gathering { node, .. })] if &**node == "n1")
+        matches!(&world.fates(&plan, "wide")[..], [(1, PendingReason::Gathering { node, .. })] if &**node == "n1")
     );
 }
 
 #[test]
 fn only_our_own_hold_is_released_and_others_drains_are_left_alone() {
     let mut world = World::new(16, &[7, 7, 7, 7, 0]).without_limits();
-    world.snapshot.nodes[0].barrier = Some(Barrier::Draining { reason: "by admin".into() });
-    world.snapshot.nodes[1].barrier = Some(Barrier::Draining { reason: "Defrag".into() });
+    world.snapshot.nodes[0].barrier = Some(CannotHold::Draining { reason: "by admin".into() });
+    world.snapshot.nodes[1].barrier = Some(CannotHold::Draining { reason: "Defrag".into() });
     world.snapshot.nodes[2].hold =
         Some(SeenHold { owner: "them".into(), until: world.now + Seconds::days(1) });
     world.policy.holds.exclude = vec!["n3".to_owned()].try_into().unwrap();
@@ -98,7 +100,7 @@ fn a_hold_gives_way_to_a_drain_that_begins_later() {
     let mut world = World::new(16, &[3, 0]);
     world.queue("wide", cores(8), 1);
     world.cycle();
-    world.snapshot.nodes[0].barrier = Some(Barrier::Draining { reason: "by admin".into() });
+    world.snapshot.nodes[0].barrier = Some(CannotHold::Draining { reason: "by admin".into() });
     assert_eq!(world.cycles(1), ["release n0", "hold 8 cores on n1"]);
 }
 
@@ -162,7 +164,7 @@ fn an_unused_block_is_released_and_its_demand_backs_off_longer_each_time() {
         }
         if cycle == 30 {
             assert_eq!(world.held(), NOTHING);
-            assert!(matches!(world.fates(&plan, "wide")[..], [(1, Fate::Unused { .. })]));
+            assert!(matches!(world.fates(&plan, "wide")[..], [(1, PendingReason::Unused { .. })]));
         }
     }
     let cycles: Vec<_> = holds_at.iter().map(|(cycle, _)| *cycle).collect();
@@ -179,7 +181,10 @@ fn a_node_is_blamed_when_the_same_jobs_start_elsewhere() {
     world.queue("wide", cores(8), 1);
     let done = world.cycles(21);
     assert!(done.contains(&"release n0".to_owned()), "{done:?}");
-    assert!(matches!(world.fates(&world.plan_only(), "wide")[..], [(1, Fate::Gathering { .. })]));
+    assert!(matches!(
+        world.fates(&world.plan_only(), "wide")[..],
+        [(1, PendingReason::Gathering { .. })]
+    ));
 }
 
 #[test]
@@ -188,7 +193,7 @@ fn stale_data_removes_nothing_and_the_hold_lapses_unrenewed() {
     world.queue("wide", cores(8), 1);
     world.cycle();
     world.snapshot.demand.clear();
-    world.snapshot.gaps.push(Gap::QueueMissing { source: "schedd".into() });
+    world.snapshot.gaps.push(ObservationFailure::QueueMissing { source: "schedd".into() });
     assert_eq!(world.cycles(19), NOTHING);
     assert_eq!(world.held(), ["n0:8"]);
     assert_eq!(world.cycles(2), NOTHING);
@@ -198,7 +203,7 @@ fn stale_data_removes_nothing_and_the_hold_lapses_unrenewed() {
 #[test]
 fn one_dead_schedd_does_not_starve_the_jobs_of_another() {
     let mut world = World::new(16, &[2, 0]);
-    world.snapshot.gaps.push(Gap::QueueMissing { source: "schedd".into() });
+    world.snapshot.gaps.push(ObservationFailure::QueueMissing { source: "schedd".into() });
     world.queue("wide", cores(8), 1);
     world.cycles(50);
     assert_eq!(world.held(), ["n0:8"]);
@@ -239,7 +244,7 @@ fn a_pause_lets_holds_lapse_and_a_release_ends_them_now() {
     world.memory.paused = true;
     assert_eq!(world.cycles(25), NOTHING);
     assert_eq!(world.held(), NOTHING);
-    assert_eq!(world.fates(&world.plan_only(), "wide"), [(1, Fate::Paused)]);
+    assert_eq!(world.fates(&world.plan_only(), "wide"), [(1, PendingReason::Paused)]);
 }
 
 #[test]

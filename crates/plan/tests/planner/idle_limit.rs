@@ -1,7 +1,10 @@
 //! The idle limit, measured on a farm whose nodes apply their holds and whose scheduler fills
 //! every core that it may.
 
-use polder_model::{Fate, Gap, JobClass, Limit, Resources, Seconds, Strategy as HoldStrategy};
+use polder_model::{
+    JobClass, Limit, ObservationFailure, PendingReason, Resources, Seconds,
+    Strategy as HoldStrategy,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -62,7 +65,7 @@ fn a_job_that_never_starts_does_not_empty_its_node_and_is_given_up() {
             let idle = idle_cores(&mut world, 30);
             assert_eq!((idle.iter().max(), idle.last()), (Some(&8), Some(&0)), "{idle:?}");
             let fates = world.fates(&world.plan_only(), "wide");
-            assert!(matches!(fates[..], [(1, Fate::Unused { .. })]), "{fates:?}");
+            assert!(matches!(fates[..], [(1, PendingReason::Unused { .. })]), "{fates:?}");
         }
     }
 }
@@ -132,7 +135,7 @@ fn with_the_queue_out_of_sight_blocks_stay_and_the_rest_of_their_nodes_opens() {
     world.queue("wide", cores(4), 2);
     world.cycle();
     world.snapshot.demand.clear();
-    world.snapshot.gaps.push(Gap::QueueMissing { source: "schedd".into() });
+    world.snapshot.gaps.push(ObservationFailure::QueueMissing { source: "schedd".into() });
     let idle = idle_cores(&mut world, 10);
     assert!(idle.iter().all(|cores| (8..=10).contains(cores)), "{idle:?}");
 }

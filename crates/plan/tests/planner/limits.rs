@@ -1,7 +1,8 @@
 //! What counts as demand, and how far holds may go.
 
 use polder_model::{
-    Allowance, AllowanceKind, Barrier, Charge, Fate, Gap, LimitKind, NodeClasses, Resources,
+    CannotHold, Charge, LimitKind, NodeClasses, ObservationFailure, PendingReason, Quota,
+    QuotaKind, Resources,
 };
 
 use crate::world::{NOTHING, World, cores};
@@ -30,7 +31,7 @@ fn limits_that_a_site_sets_are_strict() {
         assert_eq!(world.held(), NOTHING);
         world.fates(&plan, "wide").remove(0).1
     };
-    let over = |limit, allowed| Fate::OverLimit { limit, allowed };
+    let over = |limit, allowed| PendingReason::OverLimit { limit, allowed };
     assert_eq!(
         refusal(|it| it.policy.holds.max_idle_cores = "7".parse().ok()),
         over(LimitKind::IdleCores, 7)
@@ -72,29 +73,29 @@ fn one_users_flood_of_wide_jobs_gets_half_of_the_farm() {
     assert_eq!(reserved(&world), 32);
     assert_eq!(
         world.fates(&plan, "wide"),
-        [(1000, Fate::OverLimit { limit: LimitKind::WideShare, allowed: 32 })]
+        [(1000, PendingReason::OverLimit { limit: LimitKind::WideShare, allowed: 32 })]
     );
 
     // Another width still gets its turn, at the flood's expense.
     world.queue("whole", cores(16), 1);
     let plan = world.cycle();
-    assert!(matches!(world.fates(&plan, "whole")[..], [(1, Fate::Gathering { .. })]));
+    assert!(matches!(world.fates(&plan, "whole")[..], [(1, PendingReason::Gathering { .. })]));
     assert_eq!(reserved(&world), 32);
 }
 
 #[test]
 fn jobs_past_a_quota_or_matching_no_node_are_not_demand() {
     let mut world = World::new(16, &[0; 4]).without_limits();
-    let quota =
-        Allowance { kind: AllowanceKind::GroupQuota, name: "atlas".into(), remaining: 15.0 };
+    let quota = Quota { kind: QuotaKind::GroupQuota, name: "atlas".into(), remaining: 15.0 };
     world.snapshot.allowances.push(quota);
     world.queue("wide", cores(8), 1000).charges.push(Charge { allowance: 0, amount: 8.0 });
     world.queue("picky", cores(8), 5).fits = NodeClasses::default();
     let plan = world.cycle();
     assert_eq!(reserved(&world), 8);
-    let past = Fate::PastAllowance { allowance: AllowanceKind::GroupQuota, name: "atlas".into() };
+    let past =
+        PendingReason::PastAllowance { allowance: QuotaKind::GroupQuota, name: "atlas".into() };
     assert_eq!(world.fates(&plan, "wide")[0], (999, past));
-    assert_eq!(world.fates(&plan, "picky"), [(5, Fate::NoMatch)]);
+    assert_eq!(world.fates(&plan, "picky"), [(5, PendingReason::NoMatch)]);
 }
 
 #[test]
@@ -105,9 +106,12 @@ fn holds_go_only_to_nodes_that_the_jobs_match() {
     world.cycle();
     assert_eq!(world.held(), ["n1:8"]);
 
-    world.snapshot.nodes[1].barrier = Some(Barrier::NotSetUp);
+    world.snapshot.nodes[1].barrier = Some(CannotHold::NotSetUp);
     let plan = world.cycle();
-    assert_eq!(world.fates(&plan, "wide"), [(1, Fate::CannotHold { barrier: Barrier::NotSetUp })]);
+    assert_eq!(
+        world.fates(&plan, "wide"),
+        [(1, PendingReason::CannotHold { barrier: CannotHold::NotSetUp })]
+    );
 }
 
 #[test]
@@ -131,22 +135,25 @@ fn each_width_may_pass_the_share_by_one_block() {
     world.queue("whole", cores(16), 1);
     for _ in 0..3 {
         let plan = world.cycle();
-        assert!(matches!(world.fates(&plan, "whole")[..], [(1, Fate::Gathering { .. })]));
-        assert!(matches!(world.fates(&plan, "pair")[..], [(1, Fate::Gathering { .. }), (99, _)]));
+        assert!(matches!(world.fates(&plan, "whole")[..], [(1, PendingReason::Gathering { .. })]));
+        assert!(matches!(
+            world.fates(&plan, "pair")[..],
+            [(1, PendingReason::Gathering { .. }), (99, _)]
+        ));
     }
 }
 
 #[test]
 fn groups_take_turns_at_a_shared_quota() {
     let mut world = World::new(16, &[0; 4]).without_limits();
-    let quota = Allowance { kind: AllowanceKind::GroupQuota, name: "lab".into(), remaining: 24.0 };
+    let quota = Quota { kind: QuotaKind::GroupQuota, name: "lab".into(), remaining: 24.0 };
     world.snapshot.allowances.push(quota);
     for (owner, count) in [("flood", 1000), ("single", 1)] {
         world.queue(owner, cores(8), count).charges.push(Charge { allowance: 0, amount: 8.0 });
     }
     let plan = world.cycle();
-    assert!(matches!(world.fates(&plan, "single")[..], [(1, Fate::Gathering { .. })]));
-    assert!(matches!(world.fates(&plan, "flood")[0], (998, Fate::PastAllowance { .. })));
+    assert!(matches!(world.fates(&plan, "single")[..], [(1, PendingReason::Gathering { .. })]));
+    assert!(matches!(world.fates(&plan, "flood")[0], (998, PendingReason::PastAllowance { .. })));
 }
 
 #[test]
@@ -187,7 +194,7 @@ fn on_stale_data_a_hold_that_is_partly_needed_shrinks_rather_than_lapses() {
     let mut world = World::new(16, &[0]).without_limits();
     world.queue("wide", cores(8), 2);
     world.cycle();
-    world.snapshot.gaps.push(Gap::QueueMissing { source: "ce2".into() });
+    world.snapshot.gaps.push(ObservationFailure::QueueMissing { source: "ce2".into() });
     world.queue("wide", cores(8), 1);
     for _ in 0..40 {
         world.cycle();

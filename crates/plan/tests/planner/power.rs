@@ -1,8 +1,8 @@
 //! Waking, sleeping and switching, as short stories.
 
 use polder_model::{
-    Action, Decision, Fate, Gap, MachineState, PowerOrder, Reason, Resources, Seconds, Standing,
-    StaysAsleep, StaysAwake,
+    Action, Decision, MachineState, ObservationFailure, PendingReason, PowerOrder, Priorities,
+    Reason, Resources, Seconds, StaysAsleep, StaysAwake,
 };
 use polder_plan::{Energy, Violation, check, release_all};
 
@@ -27,8 +27,8 @@ fn campus(config: &str, count: usize, is_awake: bool) -> Campus {
     campus
 }
 
-fn not_woken(count: u64, why: StaysAsleep) -> [(u64, Fate); 1] {
-    [(count, Fate::NotWoken { why })]
+fn not_woken(count: u64, why: StaysAsleep) -> [(u64, PendingReason); 1] {
+    [(count, PendingReason::NotWoken { why })]
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn an_ad_left_over_from_before_the_sleep_is_no_proof_of_waking() {
         campus.world.snapshot.machines[0].presence.clone(),
     );
     assert_eq!(campus.minutes(4), ["0: put pc0 to sleep"]);
-    node.barrier = Some(polder_model::Barrier::Draining { reason: "us".into() });
+    node.barrier = Some(polder_model::CannotHold::Draining { reason: "us".into() });
     presence.iter_mut().for_each(|it| it.closed_by = Some("us".into()));
     campus.world.snapshot.nodes.push(node);
     campus.world.snapshot.machines[0].presence = presence;
@@ -137,7 +137,7 @@ fn a_job_that_wakes_a_machine_causes_no_hold() {
 #[test]
 fn priority_waiting_time_and_flocking_decide_whether_jobs_are_worth_a_machine() {
     let policy = "[wake]\nafter = '2m'\nmin_job_priority = 0\nmax_user_priority = 1000\n";
-    let standing = |job_priority, user: f64, can_flock| Standing {
+    let standing = |job_priority, user: f64, can_flock| Priorities {
         job_priority,
         user_priority: Some(user),
         can_flock,
@@ -150,7 +150,7 @@ fn priority_waiting_time_and_flocking_decide_whether_jobs_are_worth_a_machine() 
     ] {
         let mut campus = campus(&format!("{policy}{PCS}"), 1, false);
         campus.queue("alice", cores(1), 1).standing = standing;
-        assert!(matches!(campus.fates("alice")[..], [(1, Fate::NotWoken { .. })]));
+        assert!(matches!(campus.fates("alice")[..], [(1, PendingReason::NotWoken { .. })]));
         assert_eq!(campus.minutes(12), woken);
     }
 }
@@ -254,7 +254,7 @@ fn calendars_keep_machines_awake_or_asleep() {
 #[test]
 fn stale_data_and_a_pause_put_nothing_to_sleep() {
     let mut campus = campus(PCS, 1, true);
-    campus.world.snapshot.gaps.push(Gap::QueueMissing { source: "ce1".into() });
+    campus.world.snapshot.gaps.push(ObservationFailure::QueueMissing { source: "ce1".into() });
     assert_eq!(campus.minutes(30), NOTHING);
     campus.world.snapshot.gaps.clear();
     campus.world.memory.paused = true;
@@ -336,7 +336,7 @@ fn no_machine_is_woken_for_a_personality_that_it_may_not_have() {
         campus.pcs.iter_mut().for_each(|pc| pc.personality = personality);
         campus.queue("linux", cores(1), 1).fits = [1].into_iter().collect();
         assert_eq!(campus.minutes(30), NOTHING);
-        assert!(matches!(campus.fates("linux")[..], [(1, Fate::NotWoken { .. })]));
+        assert!(matches!(campus.fates("linux")[..], [(1, PendingReason::NotWoken { .. })]));
     }
 }
 
@@ -444,7 +444,7 @@ fn the_checker_catches_each_unsafe_order() {
         plan.decisions = vec![Decision { action, reason: Reason::Spare }];
         check(&world.snapshot, &world.memory, &plan, &world.policy, world.now)
     };
-    let close = |name: &str| Action::Close { machine: name.into() };
+    let close = |name: &str| Action::CloseMachine { machine: name.into() };
     let order = PowerOrder { machine: "pc3".into(), ..PowerOrder::default() };
     for (action, violation) in [
         (close("pc0"), Violation::ClosesMachineInUse("pc0".into())),
@@ -459,6 +459,6 @@ fn the_checker_catches_each_unsafe_order() {
         assert!(violations(&campus, action).contains(&violation), "{violation}");
     }
     assert_eq!(violations(&campus, close("pc3")), []);
-    campus.world.snapshot.gaps.push(Gap::QueueMissing { source: "ce1".into() });
+    campus.world.snapshot.gaps.push(ObservationFailure::QueueMissing { source: "ce1".into() });
     assert_eq!(violations(&campus, close("pc3")), [Violation::RemovesOnStaleData("pc3".into())]);
 }

@@ -1,6 +1,6 @@
 //! Random days on a campus: the promises hold, and once all is quiet every job has run.
 
-use polder_model::{Gap, Resources, Seconds};
+use polder_model::{ObservationFailure, Resources, Seconds};
 use polder_plan::release_all;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -19,13 +19,13 @@ const SHAPES: [(&str, Resources, u32); 5] = [
 
 #[derive(Clone, Debug)]
 enum Event {
-    Queue { shape: usize, count: u64 },
+    DemandOrder { shape: usize, count: u64 },
     JobsEnd(usize),
     Person(usize, bool),
     Drain(usize),
     Crash(usize),
     Dies(usize),
-    Gap(usize),
+    ObservationFailure(usize),
     Pause(bool),
     Release,
     Teaching(bool),
@@ -35,13 +35,13 @@ enum Event {
 
 fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
-        4 => (0..SHAPES.len(), 0..9_u64).prop_map(|(shape, count)| Event::Queue { shape, count }),
+        4 => (0..SHAPES.len(), 0..9_u64).prop_map(|(shape, count)| Event::DemandOrder { shape, count }),
         9 => (0..PCS).prop_map(Event::JobsEnd),
         3 => (0..PCS, prop::bool::weighted(0.3)).prop_map(|(pc, is_there)| Event::Person(pc, is_there)),
         1 => (0..PCS).prop_map(Event::Drain),
         1 => (0..PCS).prop_map(Event::Crash),
         1 => (0..2_usize).prop_map(Event::Dies),
-        2 => (0..5_usize).prop_map(Event::Gap),
+        2 => (0..5_usize).prop_map(Event::ObservationFailure),
         2 => prop::bool::weighted(0.2).prop_map(Event::Pause),
         1 => Just(Event::Release),
         2 => prop::bool::weighted(0.4).prop_map(Event::Teaching),
@@ -53,7 +53,7 @@ fn event() -> impl Strategy<Value = Event> {
 fn play(campus: &mut Campus, event: Event) {
     let (world, pcs) = (&mut campus.world, &mut campus.pcs);
     match event {
-        Event::Queue { shape, count } => {
+        Event::DemandOrder { shape, count } => {
             let (owner, request, class) = SHAPES[shape];
             world.queue(owner, request, count).fits = [class].into_iter().collect();
         }
@@ -69,10 +69,10 @@ fn play(campus: &mut Campus, event: Event) {
         },
         Event::Crash(pc) => (pcs[pc].is_awake, pcs[pc].jobs) = (false, Vec::new()),
         Event::Dies(pc) => pcs[pc].is_dead = true,
-        Event::Gap(kind) => {
+        Event::ObservationFailure(kind) => {
             let gaps = [
-                Gap::FarmShrank { nodes: 0, expected: 9 },
-                Gap::QueueMissing { source: "ce".into() },
+                ObservationFailure::FarmShrank { nodes: 0, expected: 9 },
+                ObservationFailure::QueueMissing { source: "ce".into() },
             ];
             world.snapshot.gaps = gaps.get(kind).cloned().into_iter().collect();
         }
@@ -120,7 +120,7 @@ proptest! {
             }
         }
 
-        play(&mut campus, Event::Gap(9));
+        play(&mut campus, Event::ObservationFailure(9));
         play(&mut campus, Event::Teaching(false));
         play(&mut campus, Event::Pause(false));
         for pc in &mut campus.pcs {

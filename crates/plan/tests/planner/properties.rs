@@ -1,7 +1,8 @@
 //! Random farms, policies and events: whatever happens, the promises hold and every job has a fate.
 
 use polder_model::{
-    Barrier, Gap, HoldPolicy, Limit, Resources, Seconds, SeenHold, Share, Strategy as HoldStrategy,
+    CannotHold, HoldPolicy, Limit, ObservationFailure, Resources, Seconds, SeenHold, Share,
+    Strategy as HoldStrategy,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -20,7 +21,7 @@ const SHAPES: [(&str, Resources); 7] = [
 
 #[derive(Clone, Debug)]
 enum Event {
-    Queue {
+    DemandOrder {
         shape: usize,
         count: u64,
     },
@@ -48,7 +49,7 @@ enum Event {
 fn event() -> impl Strategy<Value = Event> {
     let (node, shape) = (0..6_usize, 0..SHAPES.len());
     prop_oneof![
-        5 => (shape.clone(), prop_oneof![Just(0), 1..4_u64, Just(1000)]).prop_map(|(shape, count)| Event::Queue { shape, count }),
+        5 => (shape.clone(), prop_oneof![Just(0), 1..4_u64, Just(1000)]).prop_map(|(shape, count)| Event::DemandOrder { shape, count }),
         8 => (node.clone(), 1..9_usize).prop_map(|(node, jobs)| Event::End { node, jobs }),
         8 => (node.clone(), shape, any::<bool>()).prop_map(|(node, shape, preemptable)| Event::Start { node, shape, preemptable }),
         1 => node.clone().prop_map(|node| Event::Drain { node }),
@@ -76,8 +77,8 @@ fn policy() -> impl Strategy<Value = HoldPolicy> {
 
 fn play(world: &mut World, event: Event) {
     match event {
-        Event::Queue { shape, count: 0 } => world.withdraw(SHAPES[shape].0),
-        Event::Queue { shape, count } => {
+        Event::DemandOrder { shape, count: 0 } => world.withdraw(SHAPES[shape].0),
+        Event::DemandOrder { shape, count } => {
             world.queue(SHAPES[shape].0, SHAPES[shape].1, count).whole_node = shape == 5
         }
         Event::End { node, jobs } => {
@@ -99,15 +100,17 @@ fn play(world: &mut World, event: Event) {
         }
         Event::Drain { node } => {
             let barrier = &mut world.snapshot.nodes[node].barrier;
-            *barrier = barrier.is_none().then(|| Barrier::Draining { reason: "admin".into() });
+            *barrier = barrier.is_none().then(|| CannotHold::Draining { reason: "admin".into() });
         }
         Event::ForeignHold { node } => {
             world.snapshot.nodes[node].hold =
                 Some(SeenHold { owner: "them".into(), until: world.now + Seconds(300) });
         }
         Event::Stale(stale) => {
-            world.snapshot.gaps =
-                stale.then_some(Gap::TooSlow { took_s: Seconds(999) }).into_iter().collect()
+            world.snapshot.gaps = stale
+                .then_some(ObservationFailure::TooSlow { took_s: Seconds(999) })
+                .into_iter()
+                .collect()
         }
         Event::Pause(paused) => world.memory.paused = paused,
         Event::Wait(seconds) => world.now = world.now + Seconds(seconds),

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use polder_model::{
-    Action, Barrier, Demand, Instance, InstanceState, Listing, Name, Node, NotRented, Offer,
+    Action, CannotHold, Demand, Instance, InstanceState, Listing, Name, Node, NotRented, Offer,
     RentOrder, RentedWorker, Resources, Seconds,
 };
 use polder_plan::Plan;
@@ -97,8 +97,8 @@ impl Sky {
                     self.add(name, true);
                     self.orders.push(RentOrder::clone(order));
                 }
-                Action::Stop(_) => self.set_state(name, InstanceState::Stopped),
-                Action::Delete(_) => {
+                Action::StopInstance(_) => self.set_state(name, InstanceState::Stopped),
+                Action::DeleteInstance(_) => {
                     self.instances.retain(|it| it.name != *name);
                     self.leave(name);
                 }
@@ -146,7 +146,7 @@ impl Sky {
             class: 1,
             total,
             free: total,
-            barrier: Some(Barrier::Rented),
+            barrier: Some(CannotHold::Rented),
             ..Node::default()
         });
         let node = self.snapshot.nodes.len() - 1;

@@ -1,8 +1,8 @@
 //! A farm that a test sets up by hand. Plans are checked, and their holds take effect at once.
 
 use polder_model::{
-    Action, Demand, Fate, FinishedJob, Hold, HoldPolicy, JobClass, Node, Policy, Resources,
-    RunningJob, Seconds, SeenHold, Snapshot, Timestamp,
+    Action, Demand, FinishedJob, Hold, HoldPolicy, JobClass, Node, PendingReason, Policy,
+    Resources, RunningJob, Seconds, SeenHold, Snapshot, Timestamp,
 };
 use polder_plan::{Forecasts, Memory, Plan, check, plan};
 
@@ -171,7 +171,7 @@ impl World {
     }
 
     /// The fates of an owner's waiting jobs.
-    pub fn fates(&self, plan: &Plan, owner: &str) -> Vec<(u64, Fate)> {
+    pub fn fates(&self, plan: &Plan, owner: &str) -> Vec<(u64, PendingReason)> {
         let owner_of = |demand: usize| {
             &*self.snapshot.job_classes[self.snapshot.demand[demand].class as usize].owner
         };

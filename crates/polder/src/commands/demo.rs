@@ -92,10 +92,9 @@ fn show(
     let Some((report, (cycle, policy))) = moment.report.zip(moment.cycle) else { return Ok(()) };
     let intent = journal.intend(report.at, &report.actions, &State::default())?;
     journal.settle(intent, &vec![Ok(()); report.actions.len()], &State::default())?;
-    let stretches =
-        recorder.record(report, Some(cycle), None, cycle.plan.memory.spending(), policy);
-    board.show(report, policy, Some(cycle.clone()), &stretches);
-    stretches.iter().try_for_each(|stretch| journal.record(stretch))
+    let buckets = recorder.record(report, Some(cycle), None, cycle.plan.memory.spending(), policy);
+    board.show(report, policy, Some(cycle.clone()), &buckets);
+    buckets.iter().try_for_each(|bucket| journal.record(bucket))
 }
 
 fn play_each() -> Result<Demo> {

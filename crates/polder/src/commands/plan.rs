@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::cli::SavedOutput;
 use crate::config::{BatchSystem, Config, LOCAL_FILE};
 use crate::files::{check_outputs, read_bytes, write_private};
-use crate::look::Look;
+use crate::look::Observation;
 use crate::output::Output;
 use crate::show;
 
@@ -44,7 +44,7 @@ pub fn run(
 ) -> Result<()> {
     let inputs = [("--nodes", saved.nodes.as_deref()), ("--queue", saved.queue.as_deref())];
     check_outputs(&[("--export", export)], &inputs, config)?;
-    let Look { controller, cycle, memory } = Look::take(config, saved, output)?;
+    let Observation { controller, cycle, memory } = Observation::take(config, saved, output)?;
     if let Some(file) = export {
         let inputs = Export {
             format: FORMAT,

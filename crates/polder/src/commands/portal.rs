@@ -5,9 +5,9 @@ use polder_model::count;
 use polder_portal::{Portal, Token, Tokens};
 use serde_json::{Value, json};
 
+use crate::apis::account;
 use crate::cli::{self, PortalTask, TokenTask};
 use crate::config::Config;
-use crate::doors::account;
 use crate::output::{Output, start_log};
 use crate::show;
 
@@ -31,7 +31,7 @@ pub fn run(arguments: &cli::Portal, mut config: Config, output: Output) -> Resul
 
 fn serve(config: &Config) -> Result<()> {
     let portal = Portal::open(config.portal.clone(), &config.portal_state_dir()?)?;
-    let desk = config.portal_desk(portal.url.clone())?;
+    let service = config.portal_desk(portal.url.clone())?;
     let running_as = account()?;
     if let Some(expected) = &config.portal.account {
         ensure!(
@@ -49,7 +49,7 @@ fn serve(config: &Config) -> Result<()> {
     }
     tracing::info!("the portal is at {}", portal.url);
     super::run::tell(&[sd_notify::NotifyState::Ready]);
-    Ok(portal.serve(desk)?)
+    Ok(portal.serve(service)?)
 }
 
 fn token(task: &TokenTask, tokens: &Tokens, output: Output) -> Result<()> {

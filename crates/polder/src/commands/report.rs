@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use polder_control::Stretch;
+use polder_control::MetricsBucket;
 use polder_model::Seconds;
 use polder_process::{Clock, SystemClock};
 use serde_json::json;
@@ -29,7 +29,7 @@ pub fn run(
     let last = journal.report()?.unwrap_or_default();
     let offset_s = if socket::is_listening(&config.state_dir) { last.clock_offset_s } else { 0 };
     let history = journal.history(span, (SystemClock.now() + Seconds(offset_s)).max(last.at))?;
-    let total = Stretch::sum(&history.stretches);
+    let total = MetricsBucket::sum(&history.buckets);
     ensure!(
         total.seen_s > 0 || total.spent_usd > 0.0,
         "the journal has no history of the last {span}; give a longer --span, or let `polder run` run first"

@@ -5,14 +5,14 @@ use std::path::{Component, Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use polder_jobs::files::save;
-use polder_jobs::{Download, EntryList, ScratchDoor, size_in_words};
+use polder_jobs::{Download, EntryList, ScratchApi, size_in_words};
 use polder_model::{count, printable};
 use serde_json::json;
 use walkdir::WalkDir;
 
+use crate::apis::Entrance;
 use crate::cli::{Scratch, Where};
 use crate::config::Config;
-use crate::doors::Entrance;
 use crate::output::Output;
 use crate::show::{self, transfer_bar};
 
@@ -95,8 +95,8 @@ fn print_copied(verb: &str, (to, sizes): &Copied, output: Output) -> Result<()> 
     })
 }
 
-fn get(door: &dyn ScratchDoor, path: &str, to: &Path, force: bool) -> Result<Copied> {
-    let mut files = door.entries(path, true)?;
+fn get(api: &dyn ScratchApi, path: &str, to: &Path, force: bool) -> Result<Copied> {
+    let mut files = api.entries(path, true)?;
     files.retain(|entry| !entry.is_folder);
     let source: std::path::PathBuf =
         Path::new(path).components().filter(|it| *it != Component::CurDir).collect();
@@ -121,13 +121,13 @@ fn get(door: &dyn ScratchDoor, path: &str, to: &Path, force: bool) -> Result<Cop
             .parent()
             .map_or(Ok(()), fs::create_dir_all)
             .with_context(|| format!("cannot write {target:?}"))?;
-        let Download { bytes, content } = door.get(&file.path)?;
+        let Download { bytes, content } = api.get(&file.path)?;
         save(&mut bar.wrap_read(content), bytes, target, force)?;
     }
     Ok((top.display().to_string(), files.iter().map(|file| file.bytes).collect()))
 }
 
-fn put(door: &dyn ScratchDoor, source: &Path, path: &str) -> Result<Copied> {
+fn put(api: &dyn ScratchApi, source: &Path, path: &str) -> Result<Copied> {
     let text = |path: &Path| {
         path.to_str()
             .map(str::to_owned)
@@ -158,7 +158,7 @@ fn put(door: &dyn ScratchDoor, source: &Path, path: &str) -> Result<Copied> {
     }
     let (bar, mut sent) = (transfer_bar("putting", files.iter().map(|(.., bytes)| bytes).sum()), 0);
     for (file, target, bytes) in &files {
-        door.put(target, &|| {
+        api.put(target, &|| {
             bar.set_position(sent);
             Download::of_file(file)
                 .map(|it| Download { content: Box::new(bar.wrap_read(it.content)), ..it })

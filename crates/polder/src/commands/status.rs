@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::cli::SavedOutput;
 use crate::config::Config;
-use crate::look::Look;
+use crate::look::Observation;
 use crate::output::Output;
 use crate::{show, socket};
 
@@ -38,8 +38,8 @@ fn without_loop(
     last: Option<Report>,
     output: Output,
 ) -> Result<Report> {
-    let (mut report, holds_lapse) = match (Look::take(config, saved, output), last) {
-        (Ok(Look { controller, cycle, memory }), _) => {
+    let (mut report, holds_lapse) = match (Observation::take(config, saved, output), last) {
+        (Ok(Observation { controller, cycle, memory }), _) => {
             let mut report = controller.report().clone();
             report.show_only_holds_in_force(&cycle, &memory, controller.policy());
             (report, controller.batch().holds_lapse())
@@ -65,7 +65,7 @@ pub struct FarmReadiness {
 }
 
 pub fn readiness(cores: u32, config: &Config, saved: &SavedOutput, output: Output) -> Result<()> {
-    let Look { controller, cycle, .. } = Look::take(config, saved, output)?;
+    let Observation { controller, cycle, .. } = Observation::take(config, saved, output)?;
     let nodes = polder_plan::readiness(
         cores,
         &cycle.snapshot,

@@ -6,13 +6,15 @@ use anyhow::{Result, bail, ensure};
 use polder_batch::{JobFacts, JobState};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
-use polder_model::{Gap, Machine, Name, Reach, Resources, Seconds, count, is_job_id, printable};
+use polder_model::{
+    Machine, Name, ObservationFailure, Reach, Resources, Seconds, count, is_job_id, printable,
+};
 use polder_plan::{MachineStatus, NodeVerdict, RentalStatus, explain_node};
 use serde::Serialize;
 
 use crate::cli::SavedOutput;
 use crate::config::Config;
-use crate::look::{Look, Pool};
+use crate::look::{Observation, Pool};
 use crate::output::Output;
 use crate::{show, socket};
 
@@ -25,7 +27,7 @@ struct Answer {
     /// Whether a loop is carrying out such plans. If not, the answer is what polder would do.
     /// `None` for an account that may not read the journal.
     acting: Option<bool>,
-    gaps: Vec<Gap>,
+    gaps: Vec<ObservationFailure>,
     notices: Vec<String>,
 }
 
@@ -73,7 +75,7 @@ pub fn in_words(subject: &str, config: &Config) -> Result<String> {
 }
 
 fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
-    let mut look = Look::take(config, &SavedOutput::default(), output)?;
+    let mut look = Observation::take(config, &SavedOutput::default(), output)?;
     // The look has already warned of a journal that cannot be read.
     let journal = config.journal_if_any();
     let (is_known, journal) = (journal.is_ok(), journal.ok().flatten());
@@ -105,7 +107,7 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices })
 }
 
-fn job(id: &str, look: &mut Look) -> Result<Subject> {
+fn job(id: &str, look: &mut Observation) -> Result<Subject> {
     let Pool::Live(pool) = look.controller.batch_mut() else {
         bail!("`polder why` needs a live pool")
     };
@@ -123,7 +125,7 @@ fn job(id: &str, look: &mut Look) -> Result<Subject> {
     Ok(Subject::Job { job, waiting, mean_run_time_s })
 }
 
-fn node(name: &str, look: &Look, journal: Option<&JournalReader>) -> Result<Subject> {
+fn node(name: &str, look: &Observation, journal: Option<&JournalReader>) -> Result<Subject> {
     let cycle = &look.cycle;
     let (nodes, machines) = (&cycle.snapshot.nodes, &cycle.snapshot.machines);
     let recent_actions = |name: &str| {

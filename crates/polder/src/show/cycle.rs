@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
-use polder_model::{Gap, Reason, count, printable};
+use polder_model::{ObservationFailure, Reason, count, printable};
 use polder_web::Status;
 
 use super::{cloud, duration, power, section, table};
@@ -164,7 +164,7 @@ fn trouble(report: &Report) -> String {
     if text.is_empty() { text } else { format!("\n{text}") }
 }
 
-pub fn doubts(gaps: &[Gap], notices: &[String]) -> String {
+pub fn doubts(gaps: &[ObservationFailure], notices: &[String]) -> String {
     let gaps = gaps.iter().map(|gap| format!("The data is stale, so nothing is removed: {gap}\n"));
     gaps.chain(notices.iter().map(|notice| format!("Note: {}\n", printable(notice)))).collect()
 }

@@ -16,7 +16,7 @@ use axum::middleware::map_response;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use maud::Markup;
-use polder_jobs::{Desk, ErrorKind, Peek, Result};
+use polder_jobs::{ErrorKind, JobService, Peek, Result};
 use polder_web::kit::{SAFETY_HEADERS, html_response};
 
 use crate::body::{IDLE, Refused};
@@ -43,15 +43,17 @@ pub fn router() -> Router<Arc<Shared>> {
 }
 
 async fn jobs(State(shared): Portal, headers: HeaderMap) -> Response {
-    show(shared, &headers, |desk, user| {
-        Ok(views::jobs(user, &desk.list(user, JOBS_SHOWN)?, desk.queue_state()))
+    show(shared, &headers, |service, user| {
+        Ok(views::jobs(user, &service.list(user, JOBS_SHOWN)?, service.queue_state()))
     })
     .await
 }
 
 async fn job(State(shared): Portal, headers: HeaderMap, Path(id): Path<u64>) -> Response {
-    show(shared, &headers, move |desk, user| Ok(views::job(user, &desk.status(user, id, true)?)))
-        .await
+    show(shared, &headers, move |service, user| {
+        Ok(views::job(user, &service.status(user, id, true)?))
+    })
+    .await
 }
 
 async fn section(
@@ -59,9 +61,9 @@ async fn section(
     headers: HeaderMap,
     Path((id, number)): Path<(u64, u32)>,
 ) -> Response {
-    let page = move |desk: &Desk, user: &str| {
+    let page = move |service: &JobService, user: &str| {
         let tail = Peek::Tail { path: String::new(), lines: LINES_SHOWN, follow: false };
-        let (mut stream, mut bytes) = (desk.peek(user, id, number, &tail)?, Vec::new());
+        let (mut stream, mut bytes) = (service.peek(user, id, number, &tail)?, Vec::new());
         // What came before a broken connection is still worth showing.
         let _ = stream.content.by_ref().take(MAX_TAIL_BYTES).read_to_end(&mut bytes);
         Ok(views::tail(user, id, number, LINES_SHOWN, &String::from_utf8_lossy(&bytes)))
@@ -72,7 +74,7 @@ async fn section(
 async fn show(
     shared: Arc<Shared>,
     headers: &HeaderMap,
-    page: impl FnOnce(&Desk, &str) -> Result<Markup> + Send + 'static,
+    page: impl FnOnce(&JobService, &str) -> Result<Markup> + Send + 'static,
 ) -> Response {
     let header = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
     let has_tried = header.or(session(headers)).is_some();

@@ -42,7 +42,7 @@ pub struct Kill {
 /// Test a request without queueing anything
 #[utoipa::path(post, path = "/v1/checks", request_body = JobSpec, responses((status = OK, body = Terms)))]
 pub async fn check(Person(caller): Person, Json(spec): Json<JobSpec>) -> Answer<Terms> {
-    caller.asks(move |desk, user| desk.check(user, &spec)).await.map(Json)
+    caller.asks(move |service, user| service.check(user, &spec)).await.map(Json)
 }
 
 /// Send the directory of the job that will have this key, as a .tar.gz
@@ -57,8 +57,8 @@ pub async fn send_package(
     body: Body,
 ) -> Result<StatusCode, Refused> {
     let upload = Upload::new(body)?;
-    let stored = caller.asks(move |desk, user| {
-        upload.read_by(|bytes, content| desk.receive_package(user, &key, bytes, content))
+    let stored = caller.asks(move |service, user| {
+        upload.read_by(|bytes, content| service.receive_package(user, &key, bytes, content))
     });
     stored.await.map(|()| StatusCode::NO_CONTENT)
 }
@@ -72,9 +72,9 @@ pub async fn submit(
 ) -> Answer<Accepted> {
     let own_turn = caller.line.clone().acquire_owned().await;
     let place_in_line = (own_turn, shared.submissions.clone().acquire_owned().await);
-    let accepted = caller.asks(move |desk, user| {
+    let accepted = caller.asks(move |service, user| {
         let _place = place_in_line;
-        desk.accept(user, &spec).inspect(|job| {
+        service.accept(user, &spec).inspect(|job| {
             tracing::info!("job {} of {user}: {}", job.id, job.sections.in_words());
         })
     });
@@ -85,7 +85,7 @@ pub async fn submit(
 #[utoipa::path(get, path = "/v1/jobs", params(Listing), responses((status = OK, body = JobList)))]
 pub async fn list(Person(caller): Person, Query(listing): Query<Listing>) -> Answer<JobList> {
     caller
-        .asks(move |desk, user| desk.list(user, listing.count.unwrap_or(usize::MAX)))
+        .asks(move |service, user| service.list(user, listing.count.unwrap_or(usize::MAX)))
         .await
         .map(|jobs| Json(JobList { jobs }))
 }
@@ -98,7 +98,7 @@ pub async fn status(
     Query(detail): Query<Detail>,
 ) -> Answer<JobReport> {
     caller
-        .asks(move |desk, user| desk.status(user, job, detail.sections == Some(true)))
+        .asks(move |service, user| service.status(user, job, detail.sections == Some(true)))
         .await
         .map(Json)
 }
@@ -110,7 +110,10 @@ pub async fn kill(
     Path(job): Path<u64>,
     Json(kill): Json<Kill>,
 ) -> Answer<Changed> {
-    caller.asks(move |desk, user| desk.kill(user, job, kill.sections.as_ref())).await.map(Json)
+    caller
+        .asks(move |service, user| service.kill(user, job, kill.sections.as_ref()))
+        .await
+        .map(Json)
 }
 
 /// Run failed, killed and missing sections again
@@ -120,7 +123,7 @@ pub async fn retry(
     Path(job): Path<u64>,
     Json(retry): Json<Retry>,
 ) -> Answer<Changed> {
-    caller.asks(move |desk, user| desk.retry(user, job, &retry)).await.map(Json)
+    caller.asks(move |service, user| service.retry(user, job, &retry)).await.map(Json)
 }
 
 /// Get a section's .tar.gz; the job's own token may too
@@ -134,7 +137,7 @@ pub async fn output(
 ) -> Result<Response, Refused> {
     caller.check_reach(Some(job))?;
     let (download, turn) =
-        caller.keeps_asking(move |desk, user| desk.output(user, job, section)).await?;
+        caller.keeps_asking(move |service, user| service.output(user, job, section)).await?;
     Ok(streamed(download.content, Some(download.bytes), turn))
 }
 
@@ -149,6 +152,6 @@ pub async fn peek(
     Json(peek): Json<Peek>,
 ) -> Result<Response, Refused> {
     let (stream, turn) =
-        caller.keeps_asking(move |desk, user| desk.peek(user, job, section, &peek)).await?;
+        caller.keeps_asking(move |service, user| service.peek(user, job, section, &peek)).await?;
     Ok(streamed(stream.content, None, (stream.ender, turn)))
 }

@@ -39,7 +39,7 @@ pub struct Planned {
 /// Report your quota, and how much of it is used
 #[utoipa::path(get, path = "/v1/scratch", responses((status = OK, body = ScratchInfo)))]
 pub async fn info(caller: Caller) -> Result<Json<ScratchInfo>, Refused> {
-    caller.asks(|desk, user| desk.scratch().info(user)).await.map(Json)
+    caller.asks(|service, user| service.scratch().info(user)).await.map(Json)
 }
 
 /// List a folder; with `Accept: text/plain`, as a path on each line
@@ -50,8 +50,8 @@ pub async fn entries(
     Query(place): Query<Place>,
 ) -> Result<Response, Refused> {
     let entries = caller
-        .asks(move |desk, user| {
-            desk.scratch().entries(user, &place.path, place.recursive == Some(true))
+        .asks(move |service, user| {
+            service.scratch().entries(user, &place.path, place.recursive == Some(true))
         })
         .await?;
     let line =
@@ -65,7 +65,9 @@ pub async fn entries(
 /// Test whether a file could be stored, before sending it
 #[utoipa::path(get, path = "/v1/scratch/room", params(Planned), responses((status = NO_CONTENT)))]
 pub async fn room(caller: Caller, Query(file): Query<Planned>) -> Result<StatusCode, Refused> {
-    caller.asks(move |desk, user| desk.scratch().check_put(user, &file.path, file.bytes)).await?;
+    caller
+        .asks(move |service, user| service.scratch().check_put(user, &file.path, file.bytes))
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -76,7 +78,7 @@ pub async fn room(caller: Caller, Query(file): Query<Planned>) -> Result<StatusC
 )]
 pub async fn get(caller: Caller, Query(place): Query<OneFile>) -> Result<Response, Refused> {
     let (download, turn) =
-        caller.keeps_asking(move |desk, user| desk.scratch().get(user, &place.path)).await?;
+        caller.keeps_asking(move |service, user| service.scratch().get(user, &place.path)).await?;
     Ok(streamed(download.content, Some(download.bytes), turn))
 }
 
@@ -92,8 +94,8 @@ pub async fn put(
     body: Body,
 ) -> Result<StatusCode, Refused> {
     let upload = Upload::new(body)?;
-    let stored = caller.asks(move |desk, user| {
-        upload.read_by(|bytes, content| desk.scratch().put(user, &place.path, bytes, content))
+    let stored = caller.asks(move |service, user| {
+        upload.read_by(|bytes, content| service.scratch().put(user, &place.path, bytes, content))
     });
     stored.await.map(|()| StatusCode::NO_CONTENT)
 }
@@ -102,8 +104,8 @@ pub async fn put(
 #[utoipa::path(delete, path = "/v1/scratch/file", params(Place), responses((status = NO_CONTENT)))]
 pub async fn remove(caller: Caller, Query(place): Query<Place>) -> Result<StatusCode, Refused> {
     caller
-        .asks(move |desk, user| {
-            desk.scratch().remove(user, &place.path, place.recursive == Some(true))
+        .asks(move |service, user| {
+            service.scratch().remove(user, &place.path, place.recursive == Some(true))
         })
         .await?;
     Ok(StatusCode::NO_CONTENT)

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use polder_control::{Batch, Power};
 use polder_model::{
-    Action, Barrier, Demand, FinishedJob, Gap, JobClass, Mac, Machine, Name, Node, Offer,
-    Personality, Presence, Reach, Resources, RunningJob, Seconds, Snapshot, Timestamp,
+    Action, CannotHold, Demand, FinishedJob, JobClass, Mac, Machine, Name, Node,
+    ObservationFailure, Offer, Personality, Presence, Reach, Resources, RunningJob, Seconds,
+    Snapshot, Timestamp,
 };
 use polder_process::{CallError, failed};
 
@@ -24,7 +25,7 @@ pub(super) struct View {
     /// The PCs' different sizes. Each makes two classes of node, one for each system.
     sizes: Vec<Resources>,
     job_classes: Vec<JobClass>,
-    in_use: Barrier,
+    in_use: CannotHold,
     /// The answer that a stale collector repeats.
     frozen: Option<Snapshot>,
 }
@@ -51,7 +52,10 @@ impl Batch for View {
         }
         snapshot.taken_at = now;
         if pool.faults.has(FaultKind::QueueDown) {
-            let gap = Gap::NoAnswer { source: "the queue".into(), error: "it is down".into() };
+            let gap = ObservationFailure::NoAnswer {
+                source: "the queue".into(),
+                error: "it is down".into(),
+            };
             snapshot.gaps.push(gap);
         } else {
             snapshot.demand = Kind::ALL.iter().filter_map(|it| self.demand(&pool, *it)).collect();
@@ -107,7 +111,7 @@ impl View {
             machines: machines.collect(),
             job_classes: job_classes.into(),
             sizes,
-            in_use: Barrier::Closed { state: "Owner".into() },
+            in_use: CannotHold::Closed { state: "Owner".into() },
             frozen: None,
         }
     }
@@ -148,13 +152,13 @@ impl View {
             preemptable: None,
         });
         let barrier = match &pc.closed_by {
-            Some(owner) => Barrier::Draining { reason: owner.clone() },
+            Some(owner) => CannotHold::Draining { reason: owner.clone() },
             None if pool.faults.strikes(FaultKind::AdminDrain, index) => {
-                Barrier::Draining { reason: "maintenance".into() }
+                CannotHold::Draining { reason: "maintenance".into() }
             }
             None if pc.has_owner => self.in_use.clone(),
             // With no holds, the power lever alone is measured.
-            None => Barrier::NotSetUp,
+            None => CannotHold::NotSetUp,
         };
         Node {
             name: machine.name.clone(),
@@ -200,8 +204,10 @@ impl View {
             Action::Reopen { .. } => _ = pc.closed_by.take_if(|_| is_ours),
             _ if !pc.claims.is_empty() => return Err("it has a job"),
             _ if self.has_person(pc, pool.now) => return Err("a person is using it"),
-            Action::Close { .. } if is_drained => return Err("an administrator is draining it"),
-            Action::Close { .. } => pc.closed_by = Some(owner.into()),
+            Action::CloseMachine { .. } if is_drained => {
+                return Err("an administrator is draining it");
+            }
+            Action::CloseMachine { .. } => pc.closed_by = Some(owner.into()),
             Action::Sleep(_) | Action::Switch(_) if is_ours => {}
             Action::Sleep(_) | Action::Switch(_) => return Err("it is not closed"),
             _ => return Err("a campus's batch system does not do that"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use polder_model::{Admission, Market, Name, Resources, Timestamp, Wishes};
+use polder_model::{Admission, JobHints, Market, Name, Resources, Timestamp};
 
 use super::queue::{GroupKey, Queued};
 use super::{Farm, Slot, Worker};
@@ -52,8 +52,12 @@ impl Lease {
 }
 
 impl ClassFacts {
-    pub fn wishes(&self, key: GroupKey) -> Wishes {
-        Wishes { output_mib: self.mean_output_mib, has_run: key.was_cut_off, ..Wishes::default() }
+    pub fn wishes(&self, key: GroupKey) -> JobHints {
+        JobHints {
+            output_mib: self.mean_output_mib,
+            has_run: key.was_cut_off,
+            ..JobHints::default()
+        }
     }
 }
 

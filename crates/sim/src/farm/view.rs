@@ -2,8 +2,8 @@
 
 use polder_control::Batch;
 use polder_model::{
-    Action, Allowance, AllowanceKind, Barrier, Charge, Demand, FinishedJob, Gap, JobClass, Node,
-    Resources, RunningJob, SeenHold, Snapshot, Timestamp,
+    Action, CannotHold, Charge, Demand, FinishedJob, JobClass, Node, ObservationFailure, Quota,
+    QuotaKind, Resources, RunningJob, SeenHold, Snapshot, Timestamp,
 };
 use polder_process::{CallError, failed};
 
@@ -26,9 +26,10 @@ impl Batch for Farm<'_> {
             ..Snapshot::default()
         };
         if self.faults.has(FaultKind::QueueDown) {
-            snapshot
-                .gaps
-                .push(Gap::NoAnswer { source: "the queue".into(), error: "it is down".into() });
+            snapshot.gaps.push(ObservationFailure::NoAnswer {
+                source: "the queue".into(),
+                error: "it is down".into(),
+            });
         } else {
             snapshot.demand = self.demand(&mut classes);
         }
@@ -72,7 +73,7 @@ impl Farm<'_> {
             free: worker.free,
             fixed_slot: None,
             running: running.collect(),
-            barrier: is_drained.then(|| Barrier::Draining { reason: "maintenance".into() }),
+            barrier: is_drained.then(|| CannotHold::Draining { reason: "maintenance".into() }),
             hold: worker
                 .hold
                 .as_ref()
@@ -84,10 +85,10 @@ impl Farm<'_> {
     }
 
     /// One for each source, so that a source's number is its allowance's.
-    fn allowances(&self) -> Vec<Allowance> {
+    fn allowances(&self) -> Vec<Quota> {
         let quotas = self.quotas.iter().zip(&self.used_cores).enumerate();
-        let allowances = quotas.map(|(source, (quota, used))| Allowance {
-            kind: AllowanceKind::GroupQuota,
+        let allowances = quotas.map(|(source, (quota, used))| Quota {
+            kind: QuotaKind::GroupQuota,
             name: format!("source {}", source + 1).into(),
             remaining: quota.map_or(f64::INFINITY, |quota| quota.saturating_sub(*used) as f64),
         });

@@ -116,9 +116,9 @@ impl View<'_> {
             Action::Rent(order) => self
                 .rent(order, interval)
                 .or_else(|error| if is_lost { Ok(()) } else { Err(error) })?,
-            Action::Stop(instance) | Action::Delete(instance) => {
+            Action::StopInstance(instance) | Action::DeleteInstance(instance) => {
                 let ids = instance.ids.iter().filter_map(|id| id.parse().ok());
-                ids.for_each(|id| self.site.end(id, matches!(action, Action::Stop(_))));
+                ids.for_each(|id| self.site.end(id, matches!(action, Action::StopInstance(_))));
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use polder_control::Batch;
 use polder_model::{
-    Action, Barrier, CloudPolicy, FinishedJob, Lever, Mac, Machine, Node, NodeClasses, Offer,
+    Action, CannotHold, CloudPolicy, FinishedJob, Lever, Mac, Machine, Node, NodeClasses, Offer,
     Personality, Presence, Reach, RentedWorker, RunningJob, Slot, Snapshot, Timestamp,
 };
 use polder_process::{CallError, failed};
@@ -84,11 +84,10 @@ impl View<'_> {
                     && lease.admits(&farm.classes[key.class as usize], key, now)
             });
             node.fixed_slot = lease.is_one_slot.then_some(worker.total);
-            node.barrier = Some(
-                worker
-                    .drain
-                    .map_or(Barrier::Rented, |_| Barrier::Draining { reason: "polder".into() }),
-            );
+            node.barrier =
+                Some(worker.drain.map_or(CannotHold::Rented, |_| CannotHold::Draining {
+                    reason: "polder".into(),
+                }));
             workers.insert(node.name.clone(), (now, worker.jobs_started, lease.speed));
         }
         for (name, (total, heard_at, was_busy)) in
@@ -97,7 +96,7 @@ impl View<'_> {
             let job = RunningJob { size: *total, started: *heard_at, ..RunningJob::default() };
             let running = Vec::from_iter(was_busy.then_some(job));
             let (class, barrier) =
-                (class_of(&|_| false), Some(Barrier::Closed { state: "gone".into() }));
+                (class_of(&|_| false), Some(CannotHold::Closed { state: "gone".into() }));
             snapshot.nodes.push(Node {
                 name: name.clone(),
                 class,
@@ -145,7 +144,7 @@ impl View<'_> {
             let worker = &farm.workers[sleeper.worker];
             let node = snapshot.node_index(&worker.name);
             if let Some((node, owner)) = node.zip(sleeper.closed_by.clone()) {
-                snapshot.nodes[node].barrier = Some(Barrier::Draining { reason: owner });
+                snapshot.nodes[node].barrier = Some(CannotHold::Draining { reason: owner });
             }
             let [a, b, c, d] = (sleeper.worker as u32).to_be_bytes();
             let offer = Offer { class: worker.class, total: worker.total, fixed_slot: None };
@@ -189,7 +188,7 @@ impl View<'_> {
             _ if worker.is_down => return Err("it is not in the pool"),
             Action::Reopen { .. } => (sleeper.closed_by, worker.drain) = (None, None),
             _ if !worker.slots.is_empty() => return Err("it has a job"),
-            Action::Close { .. } => {
+            Action::CloseMachine { .. } => {
                 (sleeper.closed_by, worker.drain) = (Some(owner.into()), Some(Drain::Closed))
             }
             _ if sleeper.closed_by.is_none() => return Err("it is not closed"),
@@ -208,12 +207,14 @@ impl View<'_> {
             .find(|it| it.name == *action.node())
             .and_then(|it| it.worker);
         match (action, worker) {
-            (Action::Shut { .. }, Some(index)) if !site.farm.workers[index].slots.is_empty() => {
+            (Action::CloseRental { .. }, Some(index))
+                if !site.farm.workers[index].slots.is_empty() =>
+            {
                 return Err("it has a job");
             }
-            (Action::Shut { .. }, Some(index)) => site.close_worker(index, false),
-            (Action::Retire { .. }, Some(index)) => site.close_worker(index, true),
-            (Action::Clear { machine }, _) => _ = site.instances.ghosts.remove(machine),
+            (Action::CloseRental { .. }, Some(index)) => site.close_worker(index, false),
+            (Action::RetireRental { .. }, Some(index)) => site.close_worker(index, true),
+            (Action::UnlistRental { machine }, _) => _ = site.instances.ghosts.remove(machine),
             _ => {}
         }
         Ok(())

@@ -77,7 +77,7 @@ fn story(faults: &[(&str, i64, i64, &str)], template_keys: &str) -> Story {
                 (Action::Rent(order), _) if !order.is_repeat => {
                     story.orders.push((minute, RentOrder::clone(order)))
                 }
-                (Action::Delete(_) | Action::Stop(_), Reason::Ends { why }) => {
+                (Action::DeleteInstance(_) | Action::StopInstance(_), Reason::Ends { why }) => {
                     story.endings.push((minute, *why))
                 }
                 _ => {}

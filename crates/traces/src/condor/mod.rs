@@ -50,10 +50,10 @@ pub fn read(
 ) -> Result<Format, TraceError> {
     let mut text = Tail::new(source);
     let mut ads = AdReader::new(BufReader::new(&mut text)).keeping(ATTRIBUTES);
-    let mut census = Census::default();
+    let mut counts = AdCounts::default();
     let failure = loop {
         match ads.next() {
-            Some(Ok(ad)) => census.add(&ad, ads.line() as u64, jobs)?,
+            Some(Ok(ad)) => counts.add(&ad, ads.line() as u64, jobs)?,
             Some(Err(error)) => break Some(error),
             None => break None,
         }
@@ -63,10 +63,10 @@ pub fn read(
     if let Some(error) = failure {
         return Err(explain(error, &text));
     }
-    if census.jobs == 0 && census.machines > 0 {
+    if counts.jobs == 0 && counts.machines > 0 {
         return Err(Problem::Machines.into());
     }
-    if census.jobs == 0 && !census.others.is_empty() {
+    if counts.jobs == 0 && !counts.others.is_empty() {
         return Err(Problem::NoJobAds.into());
     }
     if format == Format::HtcondorLong && text.stops_inside_an_ad() {
@@ -75,8 +75,8 @@ pub fn read(
         }
         jobs.note("No empty line follows the last ad. If the file was cut there, that job may be misread.");
     }
-    jobs.note_tally("Ads that describe no job are ignored", &census.others);
-    jobs.note_tally("One core is assumed where there is no RequestCpus", &census.without_cores);
+    jobs.note_tally("Ads that describe no job are ignored", &counts.others);
+    jobs.note_tally("One core is assumed where there is no RequestCpus", &counts.without_cores);
     Ok(format)
 }
 
@@ -122,14 +122,14 @@ fn explain(error: ReadError, text: &Tail<Source<'_>>) -> TraceError {
 
 /// What kinds of ad a file holds.
 #[derive(Default)]
-struct Census {
+struct AdCounts {
     jobs: u64,
     machines: u64,
     others: Tally,
     without_cores: Tally,
 }
 
-impl Census {
+impl AdCounts {
     fn add(&mut self, ad: &Ad, line: u64, jobs: &mut Collector) -> Result<(), TraceError> {
         const PARALLEL_UNIVERSE: f64 = 11.0;
         // A finished job's figures do not depend on the time of reading.

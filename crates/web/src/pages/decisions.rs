@@ -6,9 +6,11 @@ use polder_journal::LoggedAction;
 use super::{MAX_ROWS, page};
 use crate::board::Shown;
 use crate::kit::{address, moment, table};
-use crate::routes::{Refusal, Visit};
+use crate::routes::{HttpError, PageRequest};
 
-pub(crate) fn decisions(Visit { board, shown, .. }: &Visit) -> Result<Markup, Refusal> {
+pub(crate) fn decisions(
+    PageRequest { board, shown, .. }: &PageRequest,
+) -> Result<Markup, HttpError> {
     let mut holds: Vec<_> = shown.report.holds.iter().collect();
     holds.sort_by_key(|hold| std::cmp::Reverse(hold.idle_cores));
     let content = html! {

@@ -1,7 +1,7 @@
 //! The farm at a glance.
 
 use maud::{Markup, html};
-use polder_control::Stretch;
+use polder_control::MetricsBucket;
 use polder_model::{Seconds, count};
 use polder_plan::CloudStatus;
 
@@ -9,14 +9,14 @@ use super::{decisions, map, number, page};
 use crate::board::Shown;
 use crate::charts;
 use crate::kit::{Figure, Unit, figures, table};
-use crate::routes::{Refusal, Visit};
+use crate::routes::{HttpError, PageRequest};
 
 const UNKNOWN: &str = "?";
 
-pub(crate) fn farm(Visit { board, shown, .. }: &Visit) -> Result<Markup, Refusal> {
+pub(crate) fn farm(PageRequest { board, shown, .. }: &PageRequest) -> Result<Markup, HttpError> {
     let (history, actions) = (board.history(Seconds::days(1), shown)?, board.actions(None, 8)?);
     let content = html! {
-        (figures(&headlines(shown, &Stretch::sum(&history.stretches))))
+        (figures(&headlines(shown, &MetricsBucket::sum(&history.buckets))))
         @if shown.cycle.is_some() { (map::map(&shown.nodes)) }
         div.charts { (charts::cores(&history)) (charts::waiting(&history)) (charts::held(&history)) }
         @if let Some(cloud) = &shown.report.cloud { (budgets(cloud)) }
@@ -30,7 +30,7 @@ pub(crate) fn farm(Visit { board, shown, .. }: &Visit) -> Result<Markup, Refusal
     Ok(page("Farm", shown, false, content))
 }
 
-fn headlines(shown: &Shown, day: &Stretch) -> Vec<Figure> {
+fn headlines(shown: &Shown, day: &MetricsBucket) -> Vec<Figure> {
     let (report, cores) = (&shown.report, shown.report.farm.cores);
     let share = |part: u64| Unit::Percent.show(100.0 * part as f64 / cores.own() as f64);
     let jobs = |jobs: u64| match jobs {

@@ -5,12 +5,12 @@ use polder_model::Seconds;
 
 use super::page;
 use crate::charts;
-use crate::routes::{Refusal, Visit};
+use crate::routes::{HttpError, PageRequest};
 
 const SPANS: [(i64, &str); 5] =
     [(6, "6 hours"), (24, "Day"), (7 * 24, "Week"), (30 * 24, "Month"), (365 * 24, "Year")];
 
-pub(crate) fn history(visit: &Visit) -> Result<Markup, Refusal> {
+pub(crate) fn history(visit: &PageRequest) -> Result<Markup, HttpError> {
     let (span, policy) = (visit.span()?, &visit.shown.policy);
     let history = visit.board.history(span, visit.shown)?;
     let of_jobs = [

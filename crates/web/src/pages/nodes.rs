@@ -8,7 +8,7 @@ use polder_plan::explain_node;
 use super::{MAX_ROWS, decisions, map, page, search};
 use crate::board::Shown;
 use crate::kit::{address, table};
-use crate::routes::{Refusal, Visit};
+use crate::routes::{HttpError, PageRequest};
 
 /// What each lever makes of it, each to follow its name and "is".
 fn verdicts(shown: &Shown, name: &str) -> Vec<String> {
@@ -36,7 +36,7 @@ fn it_is(shown: &Shown) -> &'static str {
     }
 }
 
-pub(crate) fn nodes(visit: &Visit) -> Result<Markup, Refusal> {
+pub(crate) fn nodes(visit: &PageRequest) -> Result<Markup, HttpError> {
     let (shown, wanted) = (visit.shown, visit.text("q").to_lowercase());
     let found: Vec<_> =
         shown.nodes.iter().filter(|it| it.name.to_lowercase().contains(&wanted)).collect();
@@ -63,11 +63,11 @@ pub(crate) fn nodes(visit: &Visit) -> Result<Markup, Refusal> {
     Ok(page("Nodes", shown, true, content))
 }
 
-pub(crate) fn node(visit: &Visit) -> Result<Markup, Refusal> {
+pub(crate) fn node(visit: &PageRequest) -> Result<Markup, HttpError> {
     let (shown, name) = (visit.shown, visit.text("name"));
     let (verdicts, actions) = (verdicts(shown, name), visit.board.actions(Some(name), 30)?);
     if verdicts.is_empty() && actions.is_empty() {
-        return Err(Refusal(
+        return Err(HttpError(
             StatusCode::NOT_FOUND,
             format!("polder knows no node {name:?}; search under Nodes"),
         ));

@@ -6,9 +6,9 @@ use polder_model::is_job_id;
 
 use super::{MAX_ROWS, number, page, search};
 use crate::kit::{table, warning};
-use crate::routes::{Refusal, Visit};
+use crate::routes::{HttpError, PageRequest};
 
-pub(crate) fn queue(visit: &Visit) -> Result<Markup, Refusal> {
+pub(crate) fn queue(visit: &PageRequest) -> Result<Markup, HttpError> {
     let (report, asked) = (&visit.shown.report, visit.text("q"));
     let is_job = is_job_id(asked);
     let wanted = if is_job { String::new() } else { asked.to_lowercase() };

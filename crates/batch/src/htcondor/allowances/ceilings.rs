@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use polder_classad::Ad;
-use polder_model::AllowanceKind;
+use polder_model::QuotaKind;
 use polder_tools::htcondor::Fields;
 
 use super::{Ledger, Weights};
@@ -34,7 +34,7 @@ pub(super) fn charge(
             names.into_iter().map(|name| name.to_lowercase()).find(|name| left.contains_key(name));
         name.and_then(|name| left.get_mut(&name)).into_iter().for_each(|left| *left -= used);
     }
-    let mut ledger = Ledger::new(AllowanceKind::UserCeiling);
+    let mut ledger = Ledger::new(QuotaKind::UserCeiling);
     for (position, (group, weight)) in evidence.groups.iter().zip(&weights.waiting).enumerate() {
         let name = jobs::submitter(&group.ad);
         let Some((left, weight)) = left.get(&name).map(|left| left.ceil()).zip(*weight) else {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use polder_classad::Ad;
-use polder_model::AllowanceKind;
+use polder_model::QuotaKind;
 use polder_process::CallError;
 use polder_tools::htcondor::{Fields, Tools};
 
@@ -21,7 +21,7 @@ pub(super) fn charge(tools: &Tools, knobs: &Knobs, view: &mut View) -> Result<()
     for (name, amount) in claims.only(["ConcurrencyLimits"]).ads()?.ads.iter().flat_map(limits_of) {
         *used.entry(name).or_default() += amount;
     }
-    let mut ledger = Ledger::new(AllowanceKind::ConcurrencyLimit);
+    let mut ledger = Ledger::new(QuotaKind::ConcurrencyLimit);
     for (position, group) in view.evidence.groups.iter().enumerate() {
         for (name, amount) in limits_of(&group.ad) {
             if let Some(size) = size_of_limit(knobs, &name) {

@@ -9,7 +9,7 @@ mod weights;
 use std::collections::HashMap;
 
 use polder_classad::Ad;
-use polder_model::{Allowance, AllowanceKind, Charge, Snapshot};
+use polder_model::{Charge, Quota, QuotaKind, Snapshot};
 use polder_process::CallError;
 use polder_tools::htcondor::{Fields, Tools};
 
@@ -64,7 +64,7 @@ pub(super) fn may_apply(job: &Ad) -> bool {
 }
 
 fn charge_running_jobs(schedds: &[Schedd], view: &mut View) {
-    let mut ledger = Ledger::new(AllowanceKind::RunningJobs);
+    let mut ledger = Ledger::new(QuotaKind::RunningJobs);
     let room_of = |schedd: &'_ Schedd| {
         Some((
             schedd.daemon.name.clone(),
@@ -94,18 +94,18 @@ fn sleeping_cores(snapshot: &Snapshot) -> u64 {
 
 /// Adds each allowance of one kind to a snapshot when it is first charged.
 struct Ledger {
-    kind: AllowanceKind,
+    kind: QuotaKind,
     positions: HashMap<String, u32>,
 }
 
 impl Ledger {
-    fn new(kind: AllowanceKind) -> Self {
+    fn new(kind: QuotaKind) -> Self {
         Self { kind, positions: HashMap::new() }
     }
 
     fn charge(&mut self, to: &mut Snapshot, demand: usize, name: &str, left: f64, amount: f64) {
         let allowance = *self.positions.entry(name.to_owned()).or_insert_with(|| {
-            to.allowances.push(Allowance {
+            to.allowances.push(Quota {
                 kind: self.kind,
                 name: name.into(),
                 remaining: left.max(0.0),

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use polder_classad::Ad;
-use polder_model::AllowanceKind;
+use polder_model::QuotaKind;
 use polder_tools::htcondor::Fields;
 
 use super::{Ledger, Weights};
 use crate::htcondor::view::View;
 
-struct Quota {
+struct GroupQuota {
     name: String,
     /// For the group and its subgroups together, in slot weight.
     size: f64,
@@ -19,7 +19,7 @@ struct Quota {
 }
 
 /// By name in lower case.
-type Quotas = BTreeMap<String, Quota>;
+type GroupQuotas = BTreeMap<String, GroupQuota>;
 
 /// `accounts` are those of the groups, each with its dynamic quota worked out.
 pub(super) fn charge(
@@ -27,17 +27,18 @@ pub(super) fn charge(
     weights: &Weights,
     View { snapshot, evidence, .. }: &mut View,
 ) {
-    let quotas: Quotas = accounts.iter().filter_map(|account| quota(account)).collect();
+    let quotas: GroupQuotas = accounts.iter().filter_map(|account| quota(account)).collect();
     let mut used = HashMap::<&str, f64>::new();
     for (class, amount) in snapshot.job_classes.iter().zip(&weights.running) {
         for quota in lineage(&quotas, &class.group.to_lowercase()) {
             *used.entry(&quota.name).or_default() += amount;
         }
     }
-    let mut ledger = Ledger::new(AllowanceKind::GroupQuota);
+    let mut ledger = Ledger::new(QuotaKind::GroupQuota);
     for (position, (group, weight)) in evidence.groups.iter().zip(&weights.waiting).enumerate() {
         let lineage = lineage(&quotas, &group_path(&group.ad).unwrap_or_default());
-        let (Some(weight), Some(Quota { regroups: false, .. })) = (weight, lineage.last()) else {
+        let (Some(weight), Some(GroupQuota { regroups: false, .. })) = (weight, lineage.last())
+        else {
             continue;
         };
         // Surplus flows only within the nearest group that takes none itself.
@@ -48,12 +49,12 @@ pub(super) fn charge(
     }
 }
 
-fn quota(account: &Ad) -> Option<(String, Quota)> {
+fn quota(account: &Ad) -> Option<(String, GroupQuota)> {
     let name = account.text("Name")?.to_string();
     let size = account.value("SubtreeQuota").as_real().filter(|size| size.is_finite())?;
     let (takes_surplus, regroups) =
         (!account.text_is("SurplusPolicy", "no"), account.text_is("SurplusPolicy", "regroup"));
-    Some((name.to_lowercase(), Quota { name, size, takes_surplus, regroups }))
+    Some((name.to_lowercase(), GroupQuota { name, size, takes_surplus, regroups }))
 }
 
 /// `phys.mc` for `phys.mc.alice`.
@@ -62,7 +63,7 @@ pub(super) fn group_path(job: &Ad) -> Option<String> {
 }
 
 /// The groups that a path lies in, outermost first. A part that is no group ends it.
-fn lineage<'a>(quotas: &'a Quotas, path: &str) -> Vec<&'a Quota> {
+fn lineage<'a>(quotas: &'a GroupQuotas, path: &str) -> Vec<&'a GroupQuota> {
     let ends = path.match_indices('.').map(|(end, _)| end).chain([path.len()]);
     ends.map_while(|end| quotas.get(&path[..end])).collect()
 }

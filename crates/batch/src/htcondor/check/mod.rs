@@ -5,7 +5,7 @@ mod rights;
 use std::collections::BTreeMap;
 
 use polder_classad::Ad;
-use polder_model::{Barrier, Name, Seconds, Timestamp, a_few, count, printable};
+use polder_model::{CannotHold, Name, Seconds, Timestamp, a_few, count, printable};
 use polder_process::{CallError, Clock, SystemClock, in_parallel};
 use polder_tools::htcondor::{Fields, Tools};
 use polder_tools::{Finding, Severity};
@@ -248,7 +248,7 @@ impl Report<'_> {
     fn clocks(&mut self, workers: &[Worker], lead: Option<Seconds>) {
         let mend = "run NTP on them, since a hold lapses by the worker's clock";
         let off =
-            names_of(workers, |it| matches!(it.node.barrier, Some(Barrier::ClockIsOff { .. })));
+            names_of(workers, |it| matches!(it.node.barrier, Some(CannotHold::ClockIsOff { .. })));
         if !off.is_empty() {
             let found = format!("the clock is off by over {MAX_CLOCK_SKEW} on {}", nodes(&off));
             self.add(Severity::Warning, "clocks", found, mend);
@@ -279,7 +279,7 @@ impl Report<'_> {
         let daemons = self.daemons("-defrag")?;
         let draining = names_of(
             workers,
-            |worker| matches!(&worker.node.barrier, Some(Barrier::Draining { reason }) if reason.starts_with("Defrag")),
+            |worker| matches!(&worker.node.barrier, Some(CannotHold::Draining { reason }) if reason.starts_with("Defrag")),
         );
         let signs = [
             (!daemons.is_empty()).then(|| format!("is running ({})", a_few(&daemons))),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use polder_classad::quote;
-use polder_model::{Barrier, Name, count, printable};
+use polder_model::{CannotHold, Name, count, printable};
 use polder_process::{Clock, SystemClock};
 use polder_tools::Severity;
 use polder_tools::htcondor::{Daemon, Fields};
@@ -92,7 +92,7 @@ impl Report<'_> {
         ];
         for (cause, mend) in causes {
             let barred = workers.iter().filter_map(|worker| match &worker.node.barrier {
-                Some(Barrier::Unholdable { reason }) if reason.starts_with(cause) => {
+                Some(CannotHold::Unholdable { reason }) if reason.starts_with(cause) => {
                     Some((worker.node.name.clone(), reason))
                 }
                 _ => None,

@@ -17,25 +17,28 @@ const MAX_LIST_BYTES: usize = 127 << 10;
 /// Gives an outcome for each action, in order.
 pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> Vec<CallResult> {
     let listed = |action: &Action| cloud.workers.get(action.node());
-    let unlisted =
-        actions.iter().filter(|it| matches!(it, Action::Shut { .. }) && listed(it).is_none());
+    let unlisted = actions
+        .iter()
+        .filter(|it| matches!(it, Action::CloseRental { .. }) && listed(it).is_none());
     let with_jobs = having_jobs(tools, unlisted.map(|action| &**action.node()).collect());
-    let dead =
-        actions.iter().filter(|it| matches!(it, Action::Clear { .. })).filter_map(|it| listed(it));
+    let dead = actions
+        .iter()
+        .filter(|it| matches!(it, Action::UnlistRental { .. }))
+        .filter_map(|it| listed(it));
     let cleared = clear(tools, dead.collect());
 
     let impatient = tools.impatient();
     in_parallel(actions, |action| match (action, listed(action)) {
         (Action::Allow { setting, addresses }, _) => allow(cloud, tools, setting, addresses),
-        (Action::Clear { .. }, _) => cleared.clone(),
-        (Action::Shut { machine }, None) => {
+        (Action::UnlistRental { .. }, _) => cleared.clone(),
+        (Action::CloseRental { machine }, None) => {
             match with_jobs.as_ref().map_err(Clone::clone)?.contains(&**machine) {
                 true => Err(failed("the collector does not list it, but a queue has a job on it")),
                 false => Ok(()),
             }
         }
-        (Action::Shut { .. }, Some(worker)) => shut(&impatient, worker, owner),
-        (Action::Retire { .. }, Some(worker)) => {
+        (Action::CloseRental { .. }, Some(worker)) => shut(&impatient, worker, owner),
+        (Action::RetireRental { .. }, Some(worker)) => {
             let call = impatient.in_pool("condor_off").args(["-peaceful", "-daemon", "startd"]);
             call.args(["-name", &worker.startd])
                 .to(PeerKind::Worker, &worker.startd)

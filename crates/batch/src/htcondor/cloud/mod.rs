@@ -12,7 +12,9 @@ mod token;
 use std::collections::HashMap;
 
 use polder_classad::Ad;
-use polder_model::{Barrier, CloudPolicy, Mistake, Name, RentedWorker, Seconds, Timestamp, Wishes};
+use polder_model::{
+    CannotHold, CloudPolicy, JobHints, Mistake, Name, RentedWorker, Seconds, Timestamp,
+};
 use polder_tools::htcondor::{Fields, clamped};
 
 pub use self::enrol::Enroller;
@@ -77,13 +79,13 @@ impl Cloud {
                 continue;
             }
             let drained_for = match &node.barrier {
-                Some(Barrier::Draining { reason }) if node.running.is_empty() => {
+                Some(CannotHold::Draining { reason }) if node.running.is_empty() => {
                     Some(reason.clone())
                 }
                 _ => None,
             };
             if node.is_open() {
-                node.barrier = Some(Barrier::Rented);
+                node.barrier = Some(CannotHold::Rented);
             }
             let (slot_name, startd) =
                 (slot.text("Name").unwrap_or_default(), contact.startd.name.clone());
@@ -111,13 +113,13 @@ impl Cloud {
 }
 
 /// As [`rule`] reads them.
-fn wishes(job: &Ad) -> Wishes {
+fn wishes(job: &Ad) -> JobHints {
     let amount = |name| match job.value(name) {
         // A comparison takes them for 0 and 1.
         polder_classad::Value::Bool(flag) => Some(flag.into()),
         value => value.as_real().filter(|it| *it >= 0.0).map(|it| it.ceil() as i64),
     };
-    Wishes {
+    JobHints {
         avoids_rented: is_set(job, "PolderAvoidRented"),
         avoids_spot: is_set(job, "PolderAvoidSpot"),
         output_mib: amount("PolderOutputMB").map(clamped),

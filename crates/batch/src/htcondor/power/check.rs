@@ -8,8 +8,8 @@ use polder_process::{CallError, in_parallel};
 use polder_tools::htcondor::{Daemon, Fields, Tools};
 use polder_tools::{SAMPLE, Severity};
 
+use super::last_seen::{self, Startd};
 use super::levers::{ask_startd, obstacle_to_sleep};
-use super::sighting::{self, Startd};
 use super::standing::knob;
 use super::{Managed, Power};
 use crate::htcondor::check::Report;
@@ -178,7 +178,7 @@ impl Power {
             |name| knob(tools, &startd.daemon, "-startd", name).map(Option::unwrap_or_default);
         let (rule, interval) =
             (setting("HIBERNATE")?, number(&setting("HIBERNATE_CHECK_INTERVAL")?));
-        let is_ours = rule.contains(sighting::DRAIN_REASON);
+        let is_ours = rule.contains(last_seen::DRAIN_REASON);
         let is_off = ["", "0", "false", "\"none\""].contains(&&*rule.to_lowercase());
         faults.extend(match (group.sleep, slots.first().and_then(obstacle_to_sleep)) {
             (SleepDriver::Site, _) => None,

@@ -8,7 +8,7 @@ use polder_model::{Name, Resources, Timestamp};
 use polder_tools::htcondor::Fields;
 
 use super::key_of;
-use super::sighting::host_of;
+use super::last_seen::host_of;
 use super::store::{Attribute, Store, Template, Templates};
 use crate::htcondor::attributes::{is_among, is_plain};
 use crate::htcondor::slots;

@@ -8,8 +8,8 @@ use polder_model::{Name, Reach, Seconds, Timestamp, short};
 use polder_process::CallError;
 use polder_tools::htcondor::{Fields, Tools};
 
+use super::last_seen::{self, Edition, LastSeenAd, host_of};
 use super::record::Record;
-use super::sighting::{self, Edition, Sighting, host_of};
 use super::store::Templates;
 use super::survey::Latest;
 use super::{Host, Managed, Power, fresh, key_of, roll};
@@ -97,7 +97,7 @@ impl Power {
     ) {
         let has_switched = |it: &&Latest| {
             let last = self.last_personality(&self.machines[it.machine]);
-            last.is_some_and(|(_, personality)| Some(personality) != it.sighting.personality)
+            last.is_some_and(|(_, personality)| Some(personality) != it.last_seen.personality)
         };
         let switched: Vec<_> = latest.iter().filter(has_switched).map(|it| it.machine).collect();
         if let Some(tools) = tools {
@@ -107,49 +107,49 @@ impl Power {
             }
         }
         let is_unknown =
-            |it: &&Latest| !self.memory_of(it.machine, &it.sighting).is_some_and(Memory::is_whole);
+            |it: &&Latest| !self.memory_of(it.machine, &it.last_seen).is_some_and(Memory::is_whole);
         let ads = latest.iter().filter(is_unknown).flat_map(|it| it.ads.iter().copied().cloned());
         let mut partial = fresh::templates(ads.collect(), &mut self.store);
-        for Latest { machine, sighting, .. } in &latest {
-            let key = self.news_key(*machine, sighting);
-            let Some(host) = self.hosts.get_mut(&sighting.host) else { continue };
-            if let Some(templates) = partial.remove(&sighting.host) {
+        for Latest { machine, last_seen, .. } in &latest {
+            let key = self.news_key(*machine, last_seen);
+            let Some(host) = self.hosts.get_mut(&last_seen.host) else { continue };
+            if let Some(templates) = partial.remove(&last_seen.host) {
                 let memory = Memory { templates, seen_at: now, recorded: None, fetched: None };
                 host.memories.insert(key.1.clone(), memory);
             }
             let Some(memory) = host.memories.get_mut(&key.1) else { continue };
-            memory.seen_at = sighting.heard_at;
+            memory.seen_at = last_seen.heard_at;
             if let Some(reach) = &mut memory.recorded
                 && (*reach != host.reach || switched.binary_search(machine).is_ok())
             {
                 *reach = host.reach.clone();
-                self.news.insert(key, sighting.host.clone());
+                self.news.insert(key, last_seen.host.clone());
             }
         }
     }
 
     /// Those never fetched come first, and among them the ones that could go to sleep.
-    fn due<'a>(&self, latest: &'a [Latest], now: Timestamp) -> Vec<(usize, &'a Sighting)> {
-        let urgency = |Latest { machine, sighting, ads }: &'a Latest| {
-            let memory = self.memory_of(*machine, sighting).filter(|it| it.is_whole());
+    fn due<'a>(&self, latest: &'a [Latest], now: Timestamp) -> Vec<(usize, &'a LastSeenAd)> {
+        let urgency = |Latest { machine, last_seen, ads }: &'a Latest| {
+            let memory = self.memory_of(*machine, last_seen).filter(|it| it.is_whole());
             let fetched = memory.and_then(|it| it.fetched);
             let is_fresh = fetched.is_some_and(|(edition, at)| {
-                edition == sighting.edition && (!sighting.is_awake || now - at < FETCH_EVERY)
+                edition == last_seen.edition && (!last_seen.is_awake || now - at < FETCH_EVERY)
             });
             let is_due = match memory {
-                Some(_) => !is_fresh && !sighting.is_draining,
+                Some(_) => !is_fresh && !last_seen.is_draining,
                 None => !ads.iter().any(|slot| hides_start(slot)),
             };
             let order =
-                (memory.is_some(), !sighting.is_awake, sighting.has_jobs, fetched.map(|it| it.1));
-            is_due.then_some((order, (*machine, sighting)))
+                (memory.is_some(), !last_seen.is_awake, last_seen.has_jobs, fetched.map(|it| it.1));
+            is_due.then_some((order, (*machine, last_seen)))
         };
         let mut due: Vec<_> = latest.iter().filter_map(urgency).collect();
         due.sort_by_key(|(order, _)| *order);
         let mut slots = 0;
-        let has_room = |(_, sighting): &(usize, &Sighting)| {
-            slots += sighting.slots.len();
-            slots - sighting.slots.len() < MAX_SLOTS_FETCHED
+        let has_room = |(_, last_seen): &(usize, &LastSeenAd)| {
+            slots += last_seen.slots.len();
+            slots - last_seen.slots.len() < MAX_SLOTS_FETCHED
         };
         due.into_iter().map(|(_, it)| it).take(MAX_MACHINES_FETCHED).take_while(has_room).collect()
     }
@@ -158,7 +158,7 @@ impl Power {
     pub(super) fn fetch(
         &mut self,
         tools: &Tools,
-        hosts: &[(usize, &Sighting)],
+        hosts: &[(usize, &LastSeenAd)],
         now: Timestamp,
     ) -> Result<(), CallError> {
         for hosts in hosts.chunks(MAX_MACHINES_FETCHED) {
@@ -170,14 +170,14 @@ impl Power {
                 by_host.entry(host_of(&slot).as_ref().map(key_of)).or_default().push(slot);
             }
             let mut usable = Vec::new();
-            for (machine, sighting) in hosts {
-                let ads = by_host.remove(&Some(sighting.host.clone())).unwrap_or_default();
-                usable.extend(self.usable(*machine, sighting, ads));
+            for (machine, last_seen) in hosts {
+                let ads = by_host.remove(&Some(last_seen.host.clone())).unwrap_or_default();
+                usable.extend(self.usable(*machine, last_seen, ads));
             }
             let mut templates = fresh::templates(usable, &mut self.store);
-            for (machine, sighting) in hosts {
-                if let Some(templates) = templates.remove(&sighting.host) {
-                    self.remember(*machine, sighting, templates, now);
+            for (machine, last_seen) in hosts {
+                if let Some(templates) = templates.remove(&last_seen.host) {
+                    self.remember(*machine, last_seen, templates, now);
                 }
             }
         }
@@ -185,17 +185,18 @@ impl Power {
     }
 
     /// The host may have changed since it was sighted. All of its slots are used, or none.
-    fn usable(&self, machine: usize, sighting: &Sighting, mut ads: Vec<Ad>) -> Vec<Ad> {
-        let is_known = self.memory_of(machine, sighting).is_some_and(Memory::is_whole);
+    fn usable(&self, machine: usize, last_seen: &LastSeenAd, mut ads: Vec<Ad>) -> Vec<Ad> {
+        let is_known = self.memory_of(machine, last_seen).is_some_and(Memory::is_whole);
         let Managed { name, group, .. } = &self.machines[machine];
         let group = &self.policy.machines[*group];
         ads.retain(|slot| {
-            slot.text("Name").is_some_and(|name| sighting.slots.contains(&name))
-                && roll::personality_of(group, name, &sighting.host, slot) == sighting.personality
+            slot.text("Name").is_some_and(|name| last_seen.slots.contains(&name))
+                && roll::personality_of(group, name, &last_seen.host, slot) == last_seen.personality
         });
         // A drained ad's Requirements must be rebuilt, which is only better than knowing nothing.
-        let is_spoiled = |slot: &Ad| hides_start(slot) || (is_known && sighting::is_draining(slot));
-        if ads.len() < sighting.slots.len() || ads.iter().any(is_spoiled) {
+        let is_spoiled =
+            |slot: &Ad| hides_start(slot) || (is_known && last_seen::is_draining(slot));
+        if ads.len() < last_seen.slots.len() || ads.iter().any(is_spoiled) {
             Vec::new()
         } else {
             ads
@@ -205,38 +206,38 @@ impl Power {
     fn remember(
         &mut self,
         machine: usize,
-        sighting: &Sighting,
+        last_seen: &LastSeenAd,
         templates: Templates,
         now: Timestamp,
     ) {
-        let key = self.news_key(machine, sighting);
-        let Some(host) = self.hosts.get_mut(&sighting.host) else { return };
+        let key = self.news_key(machine, last_seen);
+        let Some(host) = self.hosts.get_mut(&last_seen.host) else { return };
         let is_good = |old: &Memory| {
             old.is_whole() && fresh::are_alike(&old.templates, &templates, &self.store)
         };
-        let (seen_at, fetched) = (sighting.heard_at, Some((sighting.edition, now)));
+        let (seen_at, fetched) = (last_seen.heard_at, Some((last_seen.edition, now)));
         let memory = match host.memories.remove(&key.1).filter(is_good) {
             Some(old) => Memory { fetched, ..old },
             None => {
-                self.news.insert(key.clone(), sighting.host.clone());
+                self.news.insert(key.clone(), last_seen.host.clone());
                 Memory { templates, seen_at, recorded: Some(host.reach.clone()), fetched }
             }
         };
         host.memories.insert(key.1, memory);
     }
 
-    pub(super) fn memory_of(&self, machine: usize, sighting: &Sighting) -> Option<&Memory> {
-        let name = self.personality_name(self.machines[machine].group, sighting.personality?);
-        self.hosts.get(&sighting.host)?.memories.get(&name)
+    pub(super) fn memory_of(&self, machine: usize, last_seen: &LastSeenAd) -> Option<&Memory> {
+        let name = self.personality_name(self.machines[machine].group, last_seen.personality?);
+        self.hosts.get(&last_seen.host)?.memories.get(&name)
     }
 
-    fn news_key(&self, machine: usize, sighting: &Sighting) -> (Name, Name) {
+    fn news_key(&self, machine: usize, last_seen: &LastSeenAd) -> (Name, Name) {
         let Managed { name, group, .. } = &self.machines[machine];
-        (name.clone(), self.personality_name(*group, sighting.personality.unwrap_or_default()))
+        (name.clone(), self.personality_name(*group, last_seen.personality.unwrap_or_default()))
     }
 }
 
 /// A drain that admits jobs puts its own expression in the place of START.
 fn hides_start(slot: &Ad) -> bool {
-    sighting::is_draining(slot) && !slots::refuses_all(slot)
+    last_seen::is_draining(slot) && !slots::refuses_all(slot)
 }

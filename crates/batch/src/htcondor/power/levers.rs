@@ -10,7 +10,7 @@ use polder_process::{CallError, CallResult, Clock, PeerKind, SystemClock, failed
 use polder_tools::htcondor::{Fields, Tools};
 
 use super::inventory::Memory;
-use super::sighting::{self, DRAIN_REASON, Startd};
+use super::last_seen::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
 use crate::htcondor::slots;
 use crate::notices::Notices;
@@ -71,7 +71,7 @@ impl Power {
                 self.survey(&mut slots.ads, None, now, notices);
             }
         }
-        let closing = actions.iter().filter(|action| matches!(action, Action::Close { .. }));
+        let closing = actions.iter().filter(|action| matches!(action, Action::CloseMachine { .. }));
         let closing = closing.filter_map(|action| self.position_of(action.node()));
         let hosts: Vec<_> =
             closing.filter_map(|it| Some((it, self.machines[it].awake.first()?.clone()))).collect();
@@ -91,7 +91,7 @@ pub struct Levers<'a> {
 }
 
 /// One startd's answer.
-struct Look<'a> {
+struct Recheck<'a> {
     startd: &'a Startd,
     host: &'a str,
     slots: Vec<Ad>,
@@ -117,10 +117,10 @@ impl<'a> Levers<'a> {
         })?;
         let group = &self.power.policy.machines[machine.group];
         match action {
-            Action::Close { .. } if current.personality.is_none() => Err(failed(format!(
+            Action::CloseMachine { .. } if current.personality.is_none() => Err(failed(format!(
                 "{name:?} has the attributes of none of its personalities; correct them in the config"
             ))),
-            Action::Close { .. } => {
+            Action::CloseMachine { .. } => {
                 if !self.power.memory_of(position, current).is_some_and(Memory::is_whole) {
                     return Err(failed(format!(
                         "the whole ad of {name:?} has not been read yet, so no job could wake it"
@@ -154,7 +154,7 @@ impl<'a> Levers<'a> {
         for (done, look) in looks.iter().enumerate() {
             if let Err(error) = self.drain(look, group, &reason) {
                 // If this fails too, the next snapshot shows the machine as closed.
-                for Look { startd, host, .. } in &looks[..done] {
+                for Recheck { startd, host, .. } in &looks[..done] {
                     let _ = self.look(host, startd).and_then(|look| self.reopen(&look));
                 }
                 return Err(error);
@@ -165,7 +165,7 @@ impl<'a> Levers<'a> {
 
     /// A drain evicts whatever runs. The startd tests `-check` on every slot and begins the drain
     /// in one step, so nothing can land in between.
-    fn drain(&self, look: &Look, group: &MachineGroup, reason: &str) -> CallResult {
+    fn drain(&self, look: &Recheck, group: &MachineGroup, reason: &str) -> CallResult {
         let (host, idle) = (quote(look.host), look.least_idle(group).0);
         let check =
             format!("{IS_EMPTY} && Machine == {host} && (KeyboardIdle ?: {idle}) >= {idle}");
@@ -179,7 +179,7 @@ impl<'a> Levers<'a> {
         })
     }
 
-    fn reopen(&self, look: &Look) -> CallResult {
+    fn reopen(&self, look: &Recheck) -> CallResult {
         if !look.is_closed_by(self.owner) {
             return Ok(());
         }
@@ -194,7 +194,7 @@ impl<'a> Levers<'a> {
         &self,
         machine: &'m Managed,
         group: &MachineGroup,
-    ) -> Result<Vec<Look<'m>>, CallError> {
+    ) -> Result<Vec<Recheck<'m>>, CallError> {
         let began = Instant::now();
         loop {
             let looks = self.look_at_all(machine)?;
@@ -217,7 +217,7 @@ impl<'a> Levers<'a> {
         }
     }
 
-    fn hibernate(&self, look: &Look, group: &MachineGroup) -> CallResult {
+    fn hibernate(&self, look: &Recheck, group: &MachineGroup) -> CallResult {
         if let Some((cause, mend)) = look.obstacle_to_sleep() {
             return Err(failed(format!("{cause} on {:?}; {mend}", look.host)));
         }
@@ -245,12 +245,12 @@ impl<'a> Levers<'a> {
 
     /// A host that was closed and has handed over to another may be gone, and then its silence is
     /// no obstacle. An open one may have taken a job since its last ad.
-    fn look_at_all<'m>(&self, machine: &'m Managed) -> Result<Vec<Look<'m>>, CallError> {
+    fn look_at_all<'m>(&self, machine: &'m Managed) -> Result<Vec<Recheck<'m>>, CallError> {
         let mut looks = Vec::new();
         for (position, host) in machine.awake.iter().enumerate() {
             for startd in &host.startds {
                 // One startd can be listed under two personalities.
-                if looks.iter().any(|look: &Look| look.startd.daemon == startd.daemon) {
+                if looks.iter().any(|look: &Recheck| look.startd.daemon == startd.daemon) {
                     continue;
                 }
                 match self.look(&host.host, startd) {
@@ -263,21 +263,21 @@ impl<'a> Levers<'a> {
         Ok(looks)
     }
 
-    fn look<'m>(&self, host: &'m str, startd: &'m Startd) -> Result<Look<'m>, CallError> {
+    fn look<'m>(&self, host: &'m str, startd: &'m Startd) -> Result<Recheck<'m>, CallError> {
         let slots = ask_startd(&self.tools, startd)?;
         // Its address may have passed to another machine.
         let is_its =
-            |slot: &Ad| sighting::host_of(slot).is_some_and(|name| *key_of(&name) == *host);
+            |slot: &Ad| last_seen::host_of(slot).is_some_and(|name| *key_of(&name) == *host);
         if slots.is_empty() || !slots.iter().all(is_its) {
             return Err(failed(format!(
                 "the startd at the address of {host:?} shows no slot of it"
             )));
         }
-        Ok(Look { startd, host, slots })
+        Ok(Recheck { startd, host, slots })
     }
 }
 
-impl Look<'_> {
+impl Recheck<'_> {
     fn slot_name(&self) -> Name {
         self.slots
             .iter()
@@ -287,16 +287,16 @@ impl Look<'_> {
     }
 
     fn is_closed_by(&self, owner: &str) -> bool {
-        self.slots.iter().all(|slot| sighting::closed_by(slot).as_deref() == Some(owner))
+        self.slots.iter().all(|slot| last_seen::closed_by(slot).as_deref() == Some(owner))
     }
 
     /// Fails if the startd is not ours to close.
     fn refusal(&self, owner: &str, group: &MachineGroup) -> CallResult {
         let is_attended =
-            |slot| sighting::has_person(slot, self.startd.started, group.keyboard_idle);
-        let drain = self.slots.iter().find(|slot| sighting::is_draining(slot));
+            |slot| last_seen::has_person(slot, self.startd.started, group.keyboard_idle);
+        let drain = self.slots.iter().find(|slot| last_seen::is_draining(slot));
         let host = self.host;
-        if self.slots.iter().any(sighting::has_job) {
+        if self.slots.iter().any(last_seen::has_job) {
             Err(failed(format!("{host:?} has a job")))
         } else if self.slots.iter().any(is_attended) {
             Err(failed(format!("a person is using {host:?}")))
@@ -310,7 +310,7 @@ impl Look<'_> {
 
     /// Nobody was there at the look, so an idle time below this is a key pressed since.
     fn least_idle(&self, group: &MachineGroup) -> Seconds {
-        self.slots.iter().filter_map(sighting::idle_time).fold(group.keyboard_idle, Seconds::min)
+        self.slots.iter().filter_map(last_seen::idle_time).fold(group.keyboard_idle, Seconds::min)
     }
 
     fn obstacle_to_sleep(&self) -> Option<(&'static str, &'static str)> {

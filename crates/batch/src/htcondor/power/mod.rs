@@ -9,11 +9,11 @@ mod check;
 mod fresh;
 mod guess;
 mod inventory;
+mod last_seen;
 mod levers;
 mod offers;
 mod record;
 mod roll;
-mod sighting;
 mod standing;
 mod store;
 mod survey;
@@ -24,9 +24,9 @@ use std::path::PathBuf;
 use polder_model::{ListedMachine, Name, PowerPolicy, Reach, Timestamp};
 
 use self::inventory::Memory;
+use self::last_seen::LastSeenAd;
 pub(super) use self::levers::{IS_EMPTY, Levers, drain_reason};
 pub(super) use self::roll::value_of;
-use self::sighting::Sighting;
 use self::store::{Store, Templates};
 use super::attributes::{Wanted, is_plain};
 
@@ -99,7 +99,7 @@ struct Managed {
     reach: Reach,
     personality: usize,
     /// Its hosts that are awake, the one heard from last first. Empty if it is asleep.
-    awake: Vec<Sighting>,
+    awake: Vec<LastSeenAd>,
     /// What it offers in each personality.
     templates: Vec<Option<Templates>>,
 }
@@ -154,7 +154,7 @@ impl Power {
     pub fn wanted(&self) -> Wanted {
         let personalities = self.policy.machines.iter().flat_map(|group| &group.personalities);
         let marks = personalities.flat_map(|it| it.attributes.keys().map(String::as_str));
-        let of_slots: Vec<_> = sighting::FIELDS.into_iter().chain(marks).collect();
+        let of_slots: Vec<_> = last_seen::FIELDS.into_iter().chain(marks).collect();
         // Some users give each job a priority of its own, which would make a group of each.
         match self.policy.wake.min_job_priority {
             Some(_) => Wanted::default().always(&of_slots, &["FlockTo", "JobPrio"]),

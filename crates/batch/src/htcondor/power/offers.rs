@@ -6,7 +6,7 @@ use std::sync::Arc;
 use polder_classad::{Ad, Budget, MatchTable};
 use polder_model::{Machine, Offer, Personality, Presence, Resources, Timestamp};
 
-use super::sighting::host_of;
+use super::last_seen::host_of;
 use super::store::{Attribute, Reachable, Store, Template};
 use super::{Managed, Power, key_of};
 use crate::htcondor::attributes::Wanted;

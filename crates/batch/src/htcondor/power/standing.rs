@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polder_model::{Gap, Name, Seconds, Timestamp};
+use polder_model::{Name, ObservationFailure, Seconds, Timestamp};
 use polder_process::{CallError, in_parallel};
 use polder_tools::htcondor::{Daemon, Fields, Tools};
 
@@ -47,7 +47,7 @@ impl Power {
         tools: &Tools,
         schedds: &[Schedd],
         view: &mut View,
-    ) -> Option<Gap> {
+    ) -> Option<ObservationFailure> {
         if !self.has_machines() || view.snapshot.demand.is_empty() {
             return None;
         }
@@ -68,7 +68,7 @@ impl Power {
             demand.standing.user_priority = self.priorities.by_user.get(&user).copied();
         }
         let error = self.priorities.failure.clone().filter(|_| is_needed)?;
-        Some(Gap::NoAnswer { source: "the negotiator".into(), error })
+        Some(ObservationFailure::NoAnswer { source: "the negotiator".into(), error })
     }
 }
 

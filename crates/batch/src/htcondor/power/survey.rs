@@ -7,7 +7,7 @@ use polder_classad::Ad;
 use polder_model::{Name, Timestamp, short};
 use polder_tools::htcondor::{Fields, Tools};
 
-use super::sighting::{self, Sighting, host_of};
+use super::last_seen::{self, LastSeenAd, host_of};
 use super::{Host, Managed, Power, key_of, roll};
 use crate::htcondor::slots;
 use crate::notices::Notices;
@@ -16,7 +16,7 @@ use crate::notices::Notices;
 pub struct Latest<'a> {
     /// A position among the machines.
     pub machine: usize,
-    pub sighting: Sighting,
+    pub last_seen: LastSeenAd,
     pub ads: Vec<&'a Ad>,
 }
 
@@ -41,19 +41,19 @@ impl Power {
                 seen.extend(self.sightings(machine, host, ads, now));
             }
             let current = self.settle(machine, &mut seen, now);
-            for (sighting, ads) in &seen {
+            for (last_seen, ads) in &seen {
                 // A host that has handed over to another may linger, and takes no more jobs.
-                if sighting.has_jobs || (sighting.is_awake && machine.awake.is_empty()) {
+                if last_seen.has_jobs || (last_seen.is_awake && machine.awake.is_empty()) {
                     ads.iter().for_each(|slot| _ = left_out.remove(&std::ptr::from_ref(*slot)));
                 }
-                machine.awake.extend(sighting.is_awake.then(|| sighting.clone()));
+                machine.awake.extend(last_seen.is_awake.then(|| last_seen.clone()));
             }
             match seen.into_iter().next().filter(|_| current) {
-                Some((Sighting { personality: None, .. }, _)) => notices.add(format!(
+                Some((LastSeenAd { personality: None, .. }, _)) => notices.add(format!(
                     "{} has the attributes of none of its personalities, so it is not put to sleep",
                     short(&machine.name)
                 )),
-                Some((sighting, ads)) => latest.push(Latest { machine: position, sighting, ads }),
+                Some((last_seen, ads)) => latest.push(Latest { machine: position, last_seen, ads }),
                 None => {}
             }
         }
@@ -76,14 +76,14 @@ impl Power {
             }
         }
         for (key, ads) in &by_host {
-            let Some(slot) = ads.iter().max_by_key(|slot| sighting::heard_at(slot)) else {
+            let Some(slot) = ads.iter().max_by_key(|slot| last_seen::heard_at(slot)) else {
                 continue;
             };
             let host = self.hosts.entry(key.clone()).or_insert_with(|| Host {
                 name: host_of(slot).unwrap_or_default(),
                 ..Host::default()
             });
-            let seen = sighting::reach(slot);
+            let seen = last_seen::reach(slot);
             host.reach.mac = seen.mac.or(host.reach.mac);
             host.reach.address = seen.address.or(host.reach.address);
         }
@@ -100,7 +100,7 @@ impl Power {
         host: &Name,
         ads: Vec<&'a Ad>,
         now: Timestamp,
-    ) -> Vec<(Sighting, Vec<&'a Ad>)> {
+    ) -> Vec<(LastSeenAd, Vec<&'a Ad>)> {
         let group = &self.policy.machines[machine.group];
         let mut by_personality = BTreeMap::<_, Vec<_>>::new();
         for slot in ads.into_iter().filter(|slot| slot.text("Name").is_some()) {
@@ -110,11 +110,11 @@ impl Power {
         let before = self.position_of(&machine.name).map(|it| &self.machines[it].awake[..]);
         let limits = [self.policy.silent_after, group.keyboard_idle];
         let sight = |(personality, mut ads)| {
-            let mut sighting = Sighting::new(host.clone(), personality, &mut ads, limits, now);
+            let mut last_seen = LastSeenAd::new(host.clone(), personality, &mut ads, limits, now);
             if let Some(earlier) = before.unwrap_or_default().iter().find(|it| it.host == *host) {
-                sighting.follow(earlier);
+                last_seen.follow(earlier);
             }
-            (sighting, ads)
+            (last_seen, ads)
         };
         by_personality.into_iter().map(sight).collect()
     }
@@ -124,13 +124,13 @@ impl Power {
     fn settle(
         &self,
         machine: &mut Managed,
-        seen: &mut [(Sighting, Vec<&Ad>)],
+        seen: &mut [(LastSeenAd, Vec<&Ad>)],
         now: Timestamp,
     ) -> bool {
         seen.sort_by_key(|(it, _)| Reverse((it.heard_at, it.edition.started)));
         let remembered = self.last_personality(machine);
         // A host that shuts down cleanly withdraws its ads, and may uncover an older one's.
-        let is_outdated = |it: &Sighting| {
+        let is_outdated = |it: &LastSeenAd| {
             remembered.is_some_and(|(seen_at, personality)| {
                 it.personality != Some(personality) && it.heard_at < seen_at.min(now)
             })

@@ -7,12 +7,12 @@ use polder_process::{CallError, in_parallel};
 use polder_tools::htcondor::{Call, Daemon, Fields};
 use polder_tools::{Finding, SAMPLE, Severity};
 
-use super::HtCondorQueue;
+use super::HtCondorBackend;
 use super::setup::limit_name;
 
 const SET_UP_WORKERS: &str = "install the output of `polder setup jobs worker --slot-users PREFIX`";
 
-impl HtCondorQueue {
+impl HtCondorBackend {
     /// Tests the policy and, for a portal, what keeps its users apart. It changes nothing.
     pub fn check(&self, insists_on_slot_users: bool) -> Vec<Finding> {
         let tests = [

@@ -17,7 +17,7 @@ use polder_tools::htcondor::{Call, Fields, Settings, Tools, clamped};
 
 use self::schedd::{Schedd, with_overrides};
 pub use self::setup::{SectionsRole, sections_config};
-use crate::backend::{Event, Launch, Origin, Queue, Refusal, Room, SectionPolicy, file_error};
+use crate::backend::{Backend, Event, Launch, Origin, Rejection, Room, SectionPolicy, file_error};
 
 const SLOT_ATTRIBUTES: [&str; 13] = [
     "SlotID",
@@ -37,12 +37,12 @@ const SLOT_ATTRIBUTES: [&str; 13] = [
 /// Keeps the command line of `condor_rm` short.
 const IDS_PER_CALL: usize = 2000;
 
-pub struct HtCondorQueue {
+pub struct HtCondorBackend {
     tools: Tools,
     policy: SectionPolicy,
 }
 
-impl HtCondorQueue {
+impl HtCondorBackend {
     /// Contacts nothing yet.
     pub fn new(settings: Settings, policy: SectionPolicy) -> Self {
         Self { tools: Tools::new(settings, Default::default()), policy }
@@ -116,7 +116,7 @@ fn room(slot: &Ad) -> Room {
     }
 }
 
-impl Queue for HtCondorQueue {
+impl Backend for HtCondorBackend {
     fn origin(&self) -> Result<Origin, CallError> {
         Ok(schedd::origin(&self.tools))
     }
@@ -188,7 +188,7 @@ impl Queue for HtCondorQueue {
         })
     }
 
-    fn refusal(&self, launch: &Launch) -> Result<Option<Refusal>, CallError> {
+    fn refusal(&self, launch: &Launch) -> Result<Option<Rejection>, CallError> {
         let passed_over = format!(
             "{} && JobStatus == 1 && LastRejMatchTime > (LastMatchTime ?: 0)",
             is_of(launch)
@@ -197,8 +197,8 @@ impl Queue for HtCondorQueue {
         let query = query.args(["-limit", "1"]).only(["LastRejMatchReason"]);
         let reason = query.ads()?.ads.first().and_then(|job| job.text("LastRejMatchReason"));
         Ok(reason.map(|reason| match reason.contains("concurrency limit polder_") {
-            true => Refusal::ClassIsFull,
-            false => Refusal::Other(format!("HTCondor says: {}", printable(reason.trim()))),
+            true => Rejection::ClassIsFull,
+            false => Rejection::Other(format!("HTCondor says: {}", printable(reason.trim()))),
         }))
     }
 

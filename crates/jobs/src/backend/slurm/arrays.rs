@@ -40,7 +40,7 @@ const ENDED_STATES: [&str; 9] = [
     "DEADLINE",
 ];
 
-/// Fixed at submission, so that a tender with another config or environment goes on alike.
+/// Fixed at submission, so that a monitor with another config or environment goes on alike.
 #[derive(Serialize, Deserialize)]
 struct Plan {
     format: u32,
@@ -67,7 +67,7 @@ impl Task {
 }
 
 impl<'a> Arrays<'a> {
-    /// Writes all that the workers and the tender will need.
+    /// Writes all that the workers and the monitor will need.
     pub fn prepare(
         tools: &'a Tools,
         settings: &Settings,

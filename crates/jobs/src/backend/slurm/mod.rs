@@ -16,23 +16,24 @@ use polder_tools::slurm::{Config, HARMLESS, Settings, Table, Verdict, judge, tot
 
 use self::arrays::Arrays;
 use crate::backend::{
-    EVENTS, Event, Launch, LogWriters, Origin, OwnLog, Queue, Refusal, Room, Variables, variables,
+    Backend, EVENTS, Event, Launch, LogWriters, Origin, OwnLog, Rejection, Room, Variables,
+    variables,
 };
 
-/// Workers write `POSITION.started` and `POSITION.ended` here, and the tender takes them away.
+/// Workers write `POSITION.started` and `POSITION.ended` here, and the monitor takes them away.
 const NEWS: &str = "news";
 /// By position, the job id, node and folder of a section's last start.
 const STARTED: &str = "started";
 /// Why an array could not be submitted or listed, for as long as that lasts.
 const TROUBLE: &str = "trouble";
 
-pub struct SlurmQueue {
+pub struct SlurmBackend {
     settings: Settings,
     tools: Tools,
     writers: LogWriters,
 }
 
-impl SlurmQueue {
+impl SlurmBackend {
     pub fn new(settings: Settings) -> Self {
         Self { tools: settings.tools(Arc::default()), settings, writers: LogWriters::default() }
     }
@@ -59,7 +60,7 @@ impl SlurmQueue {
     }
 }
 
-impl Queue for SlurmQueue {
+impl Backend for SlurmBackend {
     fn origin(&self) -> Result<Origin, CallError> {
         Ok(Origin {
             queue: self.cluster_name()?,
@@ -159,14 +160,14 @@ impl Queue for SlurmQueue {
         }
     }
 
-    fn refusal(&self, launch: &Launch) -> Result<Option<Refusal>, CallError> {
+    fn refusal(&self, launch: &Launch) -> Result<Option<Rejection>, CallError> {
         if let Ok(trouble) = fs::read_to_string(launch.folder.join(TROUBLE)) {
-            return Ok(Some(Refusal::Other(trouble)));
+            return Ok(Some(Rejection::Other(trouble)));
         }
         let tasks = self.arrays(launch)?.list()?;
         let first = tasks.values().find(|task| task.state == "PENDING");
         let hindered = first.filter(|task| judge(&task.reason) != Verdict::Demand);
-        Ok(hindered.map(|task| Refusal::Other(short(&task.reason))))
+        Ok(hindered.map(|task| Rejection::Other(short(&task.reason))))
     }
 
     fn shell(

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use polder_jobs::files::{check_writable, save};
-use polder_jobs::{Door, Download, JobReport, Numbers, OutputFile, archive};
+use polder_jobs::{Download, JobApi, JobReport, Numbers, OutputFile, archive};
 use polder_model::{count, printable};
 use serde::Serialize;
 
@@ -27,14 +27,14 @@ pub struct Fetched {
 }
 
 pub fn run(
-    door: &dyn Door,
+    api: &dyn JobApi,
     job: u64,
     sections: Option<&Numbers>,
     to: Option<&Path>,
     force: bool,
     output: Output,
 ) -> Result<ExitCode> {
-    let report = door.status(job, true)?;
+    let report = api.status(job, true)?;
     if let Some(cause) = report.unreachable.as_ref().filter(|_| to.is_none()) {
         bail!("{cause}, or give --to");
     }
@@ -47,7 +47,7 @@ pub fn run(
             folder.unwrap_or_else(|| format!("{}-{job}", polder_jobs::job_name(&report.name))),
         )
     };
-    let fetched = copy(door, &report, sections, &to.map_or_else(usual, Path::to_owned), force)?;
+    let fetched = copy(api, &report, sections, &to.map_or_else(usual, Path::to_owned), force)?;
     output.print(&fetched, |fetched| match fetched.lacking.as_slice() {
         [] => fetched.in_words(),
         _ if report.ended_at.is_none() => format!(
@@ -65,7 +65,7 @@ pub fn run(
 }
 
 pub fn copy(
-    door: &dyn Door,
+    api: &dyn JobApi,
     report: &JobReport,
     chosen: Option<&Numbers>,
     folder: &Path,
@@ -123,7 +123,7 @@ pub fn copy(
             may_replace || path.symlink_metadata().is_err(),
             "another {path:?} is there, which may be another job's result; give --to, or --force to replace every such file"
         );
-        let Download { bytes, content } = door.output(report.id, *number)?;
+        let Download { bytes, content } = api.output(report.id, *number)?;
         save(&mut bar.wrap_read(content), bytes, &path, may_replace)?;
         if let Some(stem) = file.name.strip_suffix(".tar.gz").filter(|_| !is_failure) {
             let failed = folder.join(format!("{stem}{FAILED}"));

@@ -8,11 +8,11 @@ mod wait;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use polder_jobs::{JobList, Peek, Way};
+use polder_jobs::{BackendKind, JobList, Peek};
 
+use crate::apis::Entrance;
 use crate::cli::{Job, Where};
 use crate::config::Config;
-use crate::doors::Entrance;
 use crate::output::{Output, start_log};
 use crate::show;
 
@@ -26,35 +26,35 @@ fn exit_code(is_whole: bool) -> ExitCode {
 pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Result<ExitCode> {
     if let Job::Tend { job } = command {
         start_log(output);
-        config.own_desk(Way::Local)?.tend(*job);
+        config.own_desk(BackendKind::Local)?.monitor(*job);
         return Ok(ExitCode::SUCCESS);
     }
     let entrance = Entrance::choose(place, config, matches!(command, Job::Submit(_)))?;
     if let (Job::Submit(_), Some(flag)) = (command, unusual_flag(place, config)) {
         output.warn(format_args!("give {flag} to every command for this job"));
     }
-    let door = entrance.jobs();
-    let look = |job: &u64, section: &u32, peek| peek::run(door, *job, *section, &peek, output);
+    let api = entrance.jobs();
+    let look = |job: &u64, section: &u32, peek| peek::run(api, *job, *section, &peek, output);
     match command {
         Job::Submit(arguments) => return submit::submit(&entrance, arguments, config, output),
         Job::Retry(arguments) => return submit::retry(&entrance, arguments, output),
-        Job::Wait { job } => return wait::run(door, *job, output),
+        Job::Wait { job } => return wait::run(api, *job, output),
         Job::Fetch { job, sections, to, force } => {
-            return fetch::run(door, *job, sections.as_ref(), to.as_deref(), *force, output);
+            return fetch::run(api, *job, sections.as_ref(), to.as_deref(), *force, output);
         }
         Job::List { all } => {
-            let jobs = door.list(if *all { u32::MAX as usize } else { LISTED })?;
+            let jobs = api.list(if *all { u32::MAX as usize } else { LISTED })?;
             jobs.iter().filter_map(|job| job.unreachable.as_ref()).for_each(|it| output.warn(it));
             output.print(&JobList { jobs }, |list| show::jobs(&list.jobs))
         }
         Job::Status { job, sections } => {
-            let report = door.status(*job, *sections)?;
+            let report = api.status(*job, *sections)?;
             output.print(&report, show::job)?;
             let fail = |cause| Output { json: false }.fail(&anyhow::Error::msg(cause));
             return Ok(report.unreachable.map_or(ExitCode::SUCCESS, fail));
         }
         Job::Kill { job, sections } => {
-            let changed = door.kill(*job, sections.as_ref())?;
+            let changed = api.kill(*job, sections.as_ref())?;
             if let Some(trouble) = changed.notes.first() {
                 let (sections, trouble) =
                     (changed.sections.in_words(), polder_model::printable(trouble));

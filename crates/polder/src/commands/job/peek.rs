@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, IsTerminal, Read, stdin, stdout};
 
 use anyhow::{Context, Result, ensure};
-use polder_jobs::{Door, Peek, SectionState};
+use polder_jobs::{JobApi, Peek, SectionState};
 use serde_json::json;
 
 use super::wait;
@@ -11,11 +11,11 @@ use crate::output::Output;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
 
-pub fn run(door: &dyn Door, job: u64, section: u32, peek: &Peek, output: Output) -> Result<()> {
+pub fn run(api: &dyn JobApi, job: u64, section: u32, peek: &Peek, output: Output) -> Result<()> {
     match peek {
         Peek::Tail { follow: true, .. } => {
             ensure!(!output.json, "--follow prints as it goes, which JSON cannot; leave one out");
-            wait::until(door, job, true, output, |report| {
+            wait::until(api, job, true, output, |report| {
                 !report
                     .sections
                     .iter()
@@ -30,7 +30,7 @@ pub fn run(door: &dyn Door, job: u64, section: u32, peek: &Peek, output: Output)
         }
         _ => {}
     }
-    let mut stream = door.peek(job, section, peek)?;
+    let mut stream = api.peek(job, section, peek)?;
     if output.json {
         let mut printed = Vec::new();
         stream.content.by_ref().take(MAX_JSON_BYTES).read_to_end(&mut printed)?;

@@ -8,22 +8,22 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use polder_jobs::files::{check_writable, random_hex};
 use polder_jobs::{
-    Accepted, Contents, DataFile, Destination, Door, Download, ErrorKind, JobSpec, OnFile, Retry,
+    Accepted, Contents, DataFile, Destination, Download, ErrorKind, JobApi, JobSpec, OnFile, Retry,
     UrlAccess, check_package, job_name, probe_url, read_file_list, size_in_words,
 };
 use polder_model::{Megabytes, Seconds, count};
 
 use super::{exit_code, wait};
+use crate::apis::Entrance;
 use crate::cli::{self, Choices, Submit};
 use crate::config::Config;
-use crate::doors::Entrance;
 use crate::files::{read_bytes, read_text};
 use crate::output::Output;
 use crate::show::transfer_bar;
 
 const MAX_LIST_MIB: u64 = 256;
 
-/// `--output`, as the desk is to be told of it.
+/// `--output`, as the job service is to be told of it.
 struct Target {
     destination: Option<Destination>,
     output: Option<String>,
@@ -37,7 +37,7 @@ pub fn submit(
     config: &Config,
     output: Output,
 ) -> Result<ExitCode> {
-    let (door, target) = (entrance.jobs(), Target::of(&arguments.choices, entrance)?);
+    let (api, target) = (entrance.jobs(), Target::of(&arguments.choices, entrance)?);
     let contents = Contents::of(&arguments.dir, target.folder(), config.own_state_dir.as_deref())?;
     if contents.earlier_outputs > 0 {
         output.warn(format_args!(
@@ -47,7 +47,7 @@ pub fn submit(
     }
     contents.check_command(&arguments.command)?;
     let spec = spec(arguments, &target, output)?;
-    let terms = door.check(&spec)?;
+    let terms = api.check(&spec)?;
     contents.check_size(terms.max_package_bytes)?;
     terms.warnings.iter().for_each(|warning| output.warn(polder_model::printable(warning)));
     target.test(output)?;
@@ -64,13 +64,13 @@ pub fn submit(
         return Ok(ExitCode::SUCCESS);
     }
 
-    let accepted = send(door, &spec, &contents, arguments.key.is_some())?;
+    let accepted = send(api, &spec, &contents, arguments.key.is_some())?;
     if !(arguments.choices.wait && output.json) {
         output.print(&accepted, |accepted| describe(accepted, &spec, arguments.choices.wait))?;
     }
     if arguments.choices.wait {
         let id = accepted.id;
-        wait::run(door, id, output).with_context(|| {
+        wait::run(api, id, output).with_context(|| {
             format!("job {id} was submitted; follow it with `polder job wait {id}`")
         })
     } else {
@@ -132,7 +132,7 @@ fn dataset(list: &Path, folder: &Path, output: Output) -> Result<Vec<DataFile>> 
 }
 
 fn send(
-    door: &dyn Door,
+    api: &dyn JobApi,
     spec: &JobSpec,
     contents: &Contents,
     is_key_chosen: bool,
@@ -148,7 +148,7 @@ fn send(
         content.rewind().on_file("read", &temporary)?;
         Ok(Download { bytes, content: Box::new(transfer_bar("sending", bytes).wrap_read(content)) })
     };
-    let accepted = door.submit(spec, &source).map_err(|error| match error.kind {
+    let accepted = api.submit(spec, &source).map_err(|error| match error.kind {
         ErrorKind::Unavailable => {
             anyhow!("{error}\nTo submit again with no risk of a second job, add --key {}", spec.key)
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use polder_jobs::{Door, ErrorKind, JobReport, JobState, MailState};
+use polder_jobs::{ErrorKind, JobApi, JobReport, JobState, MailState};
 use polder_model::printable;
 
 use super::{exit_code, fetch};
@@ -17,11 +17,11 @@ use crate::show;
 /// How long the summary is put off, so that it can say whether its mail left.
 const MAIL_PATIENCE: Duration = Duration::from_secs(5);
 
-pub fn run(door: &dyn Door, job: u64, output: Output) -> Result<ExitCode> {
+pub fn run(api: &dyn JobApi, job: u64, output: Output) -> Result<ExitCode> {
     let bar = ProgressBar::new(0)
         .with_style(ProgressStyle::with_template("{bar:20} {elapsed} {wide_msg}")?);
     let mut ended: Option<Instant> = None;
-    let report = until(door, job, false, output, |report| {
+    let report = until(api, job, false, output, |report| {
         let counts = report.counts;
         bar.set_length(counts.total);
         bar.set_position(counts.total.saturating_sub(counts.waiting + counts.running));
@@ -40,7 +40,7 @@ pub fn run(door: &dyn Door, job: u64, output: Output) -> Result<ExitCode> {
     let report = report?;
     let to = report.download_to.as_deref().map(Path::new);
     let fetched =
-        to.map(|to| fetch::copy(door, &door.status(job, true)?, None, to, false)).transpose();
+        to.map(|to| fetch::copy(api, &api.status(job, true)?, None, to, false)).transpose();
     output.print(&report, |report| {
         let fetched = fetched.iter().flatten().map(|it| format!("\n{}", it.in_words()));
         show::job(report) + &fetched.collect::<String>()
@@ -55,20 +55,20 @@ pub fn run(door: &dyn Door, job: u64, output: Output) -> Result<ExitCode> {
 
 /// Asks ever less often. Once the portal has answered, it outlasts the portal's being down.
 pub fn until(
-    door: &dyn Door,
+    api: &dyn JobApi,
     job: u64,
     with_sections: bool,
     output: Output,
     mut is_reached: impl FnMut(&JobReport) -> bool,
 ) -> Result<JobReport> {
     let started = Instant::now();
-    let mut report = door.status(job, with_sections)?;
+    let mut report = api.status(job, with_sections)?;
     while !is_reached(&report) {
         if let Some(cause) = report.unreachable {
             bail!(cause);
         }
         sleep((started.elapsed() / 50).clamp(Duration::from_millis(100), Duration::from_secs(10)));
-        match door.status(job, with_sections) {
+        match api.status(job, with_sections) {
             Ok(news) => report = news,
             Err(error) if error.kind == ErrorKind::Unavailable => {
                 output.warn(format!("still waiting: {error}"))

@@ -241,10 +241,10 @@ impl Daemon<'_> {
             // The loop has logged any other error, and the next cycle tries again.
             outcome => outcome.ok(),
         };
-        let stretches = self.history.record(controller, cycle.as_ref());
+        let buckets = self.history.record(controller, cycle.as_ref());
         self.privacy.follow(controller, &self.board, &self.flags);
         let has_seen_pool = cycle.is_some();
-        self.board.show(controller.report(), controller.policy(), cycle, &stretches);
+        self.board.show(controller.report(), controller.policy(), cycle, &buckets);
         if has_seen_pool && !std::mem::replace(&mut self.has_seen_pool, true) {
             words::first_look(controller);
         }

@@ -68,7 +68,7 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
             &["Retrying sections 5-6", "section 4 ran out of disk"],
         );
         alice.ok("job retry 1 --disk 10MiB");
-        // Nobody asks from here on, so it is the job's tender that delivers.
+        // Nobody asks from here on, so it is the job's monitor that delivers.
         wait_for("the last output", 90, || alice.path("out/ana-1-4.tar.gz").exists());
         wait_for("the queue to empty", 60, || pool.count_jobs("true") == 0);
         assert_eq!(

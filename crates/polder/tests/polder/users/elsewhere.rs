@@ -52,7 +52,7 @@ fn live_commands_reach_the_jobs_own_schedd_or_change_nothing() {
         wait_for("both to leave the queue", 30, || pool.count_jobs("PolderSection > 1") == 0);
         fs::write("/tmp/go", "").unwrap();
         on_second(&alice, &second, "job wait 1", 3);
-        wait_for("the tender to finish", 60, || pool.count_jobs("true") == 0);
+        wait_for("the monitor to finish", 60, || pool.count_jobs("true") == 0);
 
         fs::remove_file("/tmp/go").unwrap();
         on_second(&alice, &strangers, "job retry 1", 1);
@@ -149,7 +149,9 @@ fn live_a_local_job_runs_only_on_its_own_host() {
             assert_has(&on_second(&alice, &[], command, 1), &["Run this on localhost"]);
         }
         alice.ok("job kill 1");
-        wait_for("the tender to finish", 30, || alice.names_in("state/sections/active").is_empty());
+        wait_for("the monitor to finish", 30, || {
+            alice.names_in("state/sections/active").is_empty()
+        });
 
         // To the second host, a folder on the first one's own disk is not there.
         fs::remove_dir(alice.path("out")).unwrap();

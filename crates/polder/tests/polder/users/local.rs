@@ -159,7 +159,7 @@ fn a_running_section_can_be_watched_and_killed() {
 }
 
 #[test]
-fn a_job_outlives_its_tender_and_is_mailed_once() {
+fn a_job_outlives_its_monitor_and_is_mailed_once() {
     let site = laptop();
     write_script(&site.path("bin/mailer"), r#"{ echo "ARGUMENTS $*"; cat; } >>"$HOME/mail""#);
     site.write("polder.toml", "[mail]\nsendmail = 'bin/mailer'");
@@ -171,13 +171,13 @@ fn a_job_outlives_its_tender_and_is_mailed_once() {
         .code,
         Some(0)
     );
-    let tender = || fs::read_to_string(site.path("tender")).ok()?.trim().parse().ok();
+    let monitor = || fs::read_to_string(site.path("tender")).ok()?.trim().parse().ok();
     wait_for("the section to start", 30, || {
-        tender().is_some() && site.run("job tail 1 1").code == Some(0)
+        monitor().is_some() && site.run("job tail 1 1").code == Some(0)
     });
     std::thread::sleep(Duration::from_millis(200));
     site.write("go", "");
-    signal("KILL", tender().unwrap());
+    signal("KILL", monitor().unwrap());
     assert_has(&site.incomplete("job wait 1"), &["exit status 1"]);
     wait_for("the mail", 30, || site.json("job status 1")["mail"]["state"] == "sent");
     assert_eq!(site.each(1, "starts"), [2]);
@@ -231,7 +231,7 @@ fn old_records_and_packages_make_way_but_an_undelivered_result_stays() {
     let is_settled = || site.names_in("state/sections/active").is_empty();
     for command in ["cat none", "date", "cat none"] {
         assert_eq!(submit(command).code, Some(3));
-        wait_for("the tender to finish", 30, is_settled);
+        wait_for("the monitor to finish", 30, is_settled);
     }
     assert_has(&site.error("job retry 1"), &["has made way for newer ones"]);
     for job in 1..=2 {

@@ -161,7 +161,7 @@ fn live_a_section_that_is_interrupted_after_its_upload_replaces_its_own_archive(
         start_storage();
         for (scheme, options) in URLS {
             let (user, folder) = (Site::of("alice"), remote_folder(scheme));
-            // The tender is stopped, so it never learns that the first run has ended.
+            // The monitor is stopped, so it never learns that the first run has ended.
             user.analysis(
                 r#"[ ! -e "$HOME/tender" ] || exec echo second
                 echo $POLDER_TENDER >"$HOME/tender"; echo "${PWD%/*/*}/result" >"$HOME/result"

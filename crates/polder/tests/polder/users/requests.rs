@@ -91,7 +91,7 @@ fn a_retry_from_another_shell_and_config_runs_as_the_job_was_submitted() {
     site.analysis(r#"echo $USER; head -c 2000000 /dev/urandom >large; [ -e "$HOME/mended" ]"#);
     let submit = "--config first.toml job submit ana --mail me@polder.test --wait -- ./run.sh";
     assert_eq!(Ran::of(site.command(submit).env("USER", "first")).code, Some(3));
-    polder_lab::wait_for("the tender to finish", 30, || {
+    polder_lab::wait_for("the monitor to finish", 30, || {
         site.names_in("state/sections/active").is_empty()
     });
     site.write("mended", "");

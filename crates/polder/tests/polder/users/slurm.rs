@@ -66,7 +66,7 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
         assert_eq!(json!(causes[2..7]), json!([null, "exit", null, "killed", "removed"]));
 
         alice.ok(&format!("job retry {job} 4,6,7"));
-        // Nobody asks from here on, so it is the job's tender that delivers.
+        // Nobody asks from here on, so it is the job's monitor that delivers.
         let all: Vec<_> = (1..=8).map(|n| format!("ana-{job}-{n}.tar.gz")).collect();
         wait_for("the last output", 90, || alice.names_in("out") == all);
         wait_for("the workers to clear up", 30, || {
@@ -77,7 +77,7 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
 
 #[test]
 #[ignore = "needs Slurm; run `cargo xtask test`"]
-fn live_a_tender_that_dies_submits_nothing_twice_and_a_dead_controller_loses_nothing() {
+fn live_a_monitor_that_dies_submits_nothing_twice_and_a_dead_controller_loses_nothing() {
     live(|| {
         let slurm = Slurm::start(&[2], "MaxArraySize=2\nMaxJobCount=5\nMinJobAge=2");
         let alice = Site::of("alice").with("POLDER_BATCH", "slurm");

@@ -1,4 +1,4 @@
-//! Tends every job of the portal, from one thread that shares out the work.
+//! Monitors every job of the portal, from one thread that shares out the work.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -6,14 +6,14 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use polder_jobs::{Desk, Watch};
+use polder_jobs::{JobService, Watch};
 
 const POLL: Duration = Duration::from_millis(100);
 const PURGE_EVERY: Duration = Duration::from_secs(3600);
 /// A job whose mail server or volume hangs takes one of these, and the others go on.
 const MAX_AT_ONCE: usize = 8;
 
-pub fn tend_for_ever(desk: &Desk) {
+pub fn tend_for_ever(service: &JobService) {
     // A job that is being looked at has no watch here.
     let watches: Mutex<HashMap<u64, Option<Watch>>> = Mutex::default();
     let watches = || watches.lock().unwrap_or_else(PoisonError::into_inner);
@@ -22,9 +22,9 @@ pub fn tend_for_ever(desk: &Desk) {
         loop {
             if purged.is_none_or(|when| when.elapsed() > PURGE_EVERY) {
                 purged = Some(Instant::now());
-                scope.spawn(|| desk.purge().inspect_err(|error| tracing::warn!("{error}")));
+                scope.spawn(|| service.purge().inspect_err(|error| tracing::warn!("{error}")));
             }
-            let mut active = desk
+            let mut active = service
                 .active_jobs()
                 .inspect_err(|error| tracing::warn!("{error}"))
                 .unwrap_or_default();
@@ -34,7 +34,7 @@ pub fn tend_for_ever(desk: &Desk) {
             active.rotate_left(served);
             for id in active {
                 let known = watches().entry(id).or_insert_with(|| Some(Watch::default())).clone();
-                let Some(mut watch) = known.filter(|watch| desk.is_due(id, watch)) else {
+                let Some(mut watch) = known.filter(|watch| service.is_due(id, watch)) else {
                     continue;
                 };
                 if watches().values().filter(|it| it.is_none()).count() >= MAX_AT_ONCE {
@@ -43,7 +43,7 @@ pub fn tend_for_ever(desk: &Desk) {
                 watches().insert(id, None);
                 last_begun = id;
                 scope.spawn(move || {
-                    look_safely(id, &mut watch, |watch| desk.look(id, watch));
+                    look_safely(id, &mut watch, |watch| service.look(id, watch));
                     watches().insert(id, Some(watch));
                 });
             }

@@ -3,30 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polder_model::{
-    Barrier, Blocks, Demand, Fate, Hold, Name, Node, Reason, Resources, RunningJob, Seconds,
-    Threshold, Timestamp,
+    Blocks, CannotHold, Demand, Hold, Name, Node, PendingReason, Reason, Resources, RunningJob,
+    Seconds, Threshold, Timestamp,
 };
 
-use super::budget::{Budget, Expense, Refusal};
+use super::budget::{Budget, Expense, OverLimit};
 use super::by_node::ByNode;
 use crate::drain::Goal;
+use crate::input::{PlanInput, barrier};
 use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Held, Memory};
-use crate::scene::{Scene, barrier};
 
 /// Each new hold costs two commands, so this bounds how long acting on one plan can take.
 const MAX_NEW_NODES: u32 = 100;
 /// Far above any real need; it bounds the work that one absurd node can cause.
 pub(super) const MAX_BLOCKS_PER_NODE: u32 = 128;
 
-pub(super) struct Board<'a> {
-    pub scene: &'a Scene<'a>,
+pub(super) struct HoldLayout<'a> {
+    pub input: &'a PlanInput<'a>,
     pub memory: &'a Memory,
     pub budget: Budget,
-    pub layout: Layout,
+    pub planned: PlannedHolds,
     /// For each node, our hold there as the last plan left it.
     pub held: Vec<Option<&'a Held>>,
-    pub barriers: Vec<Option<Barrier>>,
+    pub barriers: Vec<Option<CannotHold>>,
     /// Each block that a waiting job has been promised: its cores, its node's class and its wait.
     pub promised: Vec<(u32, u32, f32)>,
     /// Nodes that take no further block in this cycle, whatever their barrier.
@@ -40,8 +40,8 @@ pub(super) struct Board<'a> {
 
 /// The holds that should be in force, and why others should not, by node position.
 #[derive(Default)]
-pub(super) struct Layout {
-    pub drafts: ByNode<Draft>,
+pub(super) struct PlannedHolds {
+    pub node_holds: ByNode<NodeHold>,
     pub dropped: BTreeMap<usize, Reason>,
     /// Holds that stale data leaves in force, but that may no longer close their nodes.
     pub reopened: BTreeSet<usize>,
@@ -50,7 +50,7 @@ pub(super) struct Layout {
 
 /// One node's hold, with what the next cycle must know of it.
 #[derive(Clone, Default)]
-pub(super) struct Draft {
+pub(super) struct NodeHold {
     pub hold: Hold,
     pub blocks: Blocks,
     /// What the node's wide jobs use, and how many they are.
@@ -82,24 +82,24 @@ pub(super) struct Block {
     pub is_new: bool,
 }
 
-impl<'a> Board<'a> {
-    pub fn new(scene: &'a Scene<'a>, memory: &'a Memory, unused: Vec<(usize, Reason)>) -> Self {
-        let nodes = &scene.snapshot.nodes;
+impl<'a> HoldLayout<'a> {
+    pub fn new(input: &'a PlanInput<'a>, memory: &'a Memory, unused: Vec<(usize, Reason)>) -> Self {
+        let nodes = &input.snapshot.nodes;
         let back_offs: BTreeMap<_, _> =
             memory.demand_backed_off.iter().map(|it| (&it.class, it)).collect();
-        let mut board = Board {
-            scene,
+        let mut layout = HoldLayout {
+            input,
             memory,
-            budget: Budget::new(scene),
-            layout: Layout::default(),
+            budget: Budget::new(input),
+            planned: PlannedHolds::default(),
             held: vec![None; nodes.len()],
             barriers: nodes
                 .iter()
-                .map(|node| barrier(node, memory, scene.policy, scene.now))
+                .map(|node| barrier(node, memory, input.policy, input.now))
                 .collect(),
             promised: Vec::new(),
             settled: vec![false; nodes.len()],
-            back_offs: scene
+            back_offs: input
                 .snapshot
                 .job_classes
                 .iter()
@@ -109,31 +109,31 @@ impl<'a> Board<'a> {
             new_nodes: 0,
         };
         for (name, held) in &memory.holds {
-            let index = scene.snapshot.node_index(name);
-            if index.is_none() || board.is_stale() {
-                board.budget.spend_node();
+            let index = input.snapshot.node_index(name);
+            if index.is_none() || layout.is_stale() {
+                layout.budget.spend_node();
             }
             match index {
-                Some(index) => board.held[index] = Some(held),
+                Some(index) => layout.held[index] = Some(held),
                 // It cannot be seen, but may still be in force.
-                None => board.spend_unchanged(&held.hold, held.hold.reserve.cores, 0),
+                None => layout.spend_unchanged(&held.hold, held.hold.reserve.cores, 0),
             }
             if let Some((index, barrier)) =
-                index.and_then(|it| Some((it, board.barriers[it].clone()?)))
+                index.and_then(|it| Some((it, layout.barriers[it].clone()?)))
             {
-                board.drop_hold(index, Reason::CannotHold { barrier });
+                layout.drop_hold(index, Reason::CannotHold { barrier });
             }
         }
-        unused.into_iter().for_each(|(index, reason)| board.drop_hold(index, reason));
-        board
+        unused.into_iter().for_each(|(index, reason)| layout.drop_hold(index, reason));
+        layout
     }
 
     pub fn node(&self, index: usize) -> &'a Node {
-        &self.scene.snapshot.nodes[index]
+        &self.input.snapshot.nodes[index]
     }
 
     pub fn is_stale(&self) -> bool {
-        !self.scene.snapshot.gaps.is_empty()
+        !self.input.snapshot.gaps.is_empty()
     }
 
     pub fn is_holdable(&self, index: usize) -> bool {
@@ -156,7 +156,7 @@ impl<'a> Board<'a> {
     }
 
     pub fn backed_off_for(&self, demand: &Demand) -> Option<Seconds> {
-        self.back_off(demand)?.back_off.remaining(self.scene.now)
+        self.back_off(demand)?.back_off.remaining(self.input.now)
     }
 
     /// Notes the groups that have been left to the power lever, so that nothing is kept for them.
@@ -165,7 +165,9 @@ impl<'a> Board<'a> {
         for outcome in ledger.outcomes() {
             if matches!(
                 outcome.fate,
-                Fate::Booting { .. } | Fate::NotWoken { .. } | Fate::Renting { .. }
+                PendingReason::Booting { .. }
+                    | PendingReason::NotWoken { .. }
+                    | PendingReason::Renting { .. }
             ) {
                 jobs[outcome.demand] += outcome.count;
             }
@@ -184,7 +186,7 @@ impl<'a> Board<'a> {
 
     pub fn drop_hold(&mut self, index: usize, reason: Reason) {
         self.settled[index] = true;
-        self.layout.dropped.insert(index, reason);
+        self.planned.dropped.insert(index, reason);
     }
 
     /// What the node's jobs that meet the threshold use, and how many they are.
@@ -193,15 +195,18 @@ impl<'a> Board<'a> {
             if wide.is_met_by(job.size) { (sum + job.size, count + 1) } else { (sum, count) }
         };
         // The float's width, or that of an old hold, may be below what now counts as wide.
-        if self.scene.is_wide(Resources::new(wide.cores, wide.memory_mib)) {
-            self.scene.wide_jobs[index].iter().copied().fold(Default::default(), add)
+        if self.input.is_wide(Resources::new(wide.cores, wide.memory_mib)) {
+            self.input.wide_jobs[index].iter().copied().fold(Default::default(), add)
         } else {
             self.node(index).running.iter().fold(Default::default(), add)
         }
     }
 
     pub fn pending(&self, index: usize) -> Resources {
-        self.layout.drafts.get(index).map_or_else(Resources::default, |draft| draft.pending)
+        self.planned
+            .node_holds
+            .get(index)
+            .map_or_else(Resources::default, |node_hold| node_hold.pending)
     }
 
     /// The cores of the blocks that the last plan left unoccupied, less those taken since.
@@ -212,14 +217,16 @@ impl<'a> Board<'a> {
 
     /// Whether a node can take one more such block, limits aside.
     pub fn has_space(&self, index: usize, wide: Threshold, size: Resources) -> bool {
-        let (kind, taken) = match self.layout.drafts.get(index) {
-            Some(draft)
-                if draft.blocks.ready + draft.blocks.gathering + draft.blocks.lingering
+        let (kind, taken) = match self.planned.node_holds.get(index) {
+            Some(node_hold)
+                if node_hold.blocks.ready
+                    + node_hold.blocks.gathering
+                    + node_hold.blocks.lingering
                     >= MAX_BLOCKS_PER_NODE =>
             {
                 return false;
             }
-            Some(draft) => (Some(draft.hold.wide), draft.in_blocks + draft.pending),
+            Some(node_hold) => (Some(node_hold.hold.wide), node_hold.in_blocks + node_hold.pending),
             // Changing whom a hold is for would take something away.
             None => (
                 self.held[index].filter(|_| self.is_stale()).map(|it| it.hold.wide),
@@ -228,7 +235,7 @@ impl<'a> Board<'a> {
         };
         self.is_holdable(index)
             && kind.is_none_or(|it| it == wide)
-            && (taken + size).fits_in(self.scene.attainable[index])
+            && (taken + size).fits_in(self.input.attainable[index])
     }
 
     /// The next block of this size on a node.
@@ -238,93 +245,96 @@ impl<'a> Board<'a> {
     }
 
     /// Adds a block, unless that would overstep a limit.
-    pub fn add(&mut self, block: Block) -> Result<(), Refusal> {
+    pub fn add(&mut self, block: Block) -> Result<(), OverLimit> {
         let node = self.node(block.node);
-        let before = self.layout.drafts.get(block.node);
-        let (idle_before, kept_before) = before.map_or((0, 0), |draft| {
-            (self.charged(block.node, draft), draft.hold.kept_cores(node, draft.in_blocks))
+        let before = self.planned.node_holds.get(block.node);
+        let (idle_before, kept_before) = before.map_or((0, 0), |node_hold| {
+            (
+                self.charged(block.node, node_hold),
+                node_hold.hold.kept_cores(node, node_hold.in_blocks),
+            )
         });
         let is_new_node = before.is_none() && self.counts_as_new_node(block.node);
-        let mut draft =
+        let mut node_hold =
             before.cloned().unwrap_or_else(|| self.blank_draft(block.node, block.wide, block.size));
-        draft.add(block, node);
+        node_hold.add(block, node);
 
-        let idle = self.charged(block.node, &draft).saturating_sub(idle_before);
-        let kept = draft.hold.kept_cores(node, draft.in_blocks).saturating_sub(kept_before);
+        let idle = self.charged(block.node, &node_hold).saturating_sub(idle_before);
+        let kept = node_hold.hold.kept_cores(node, node_hold.in_blocks).saturating_sub(kept_before);
         let is_free = block.state == BlockState::Ready;
         let is_handed_over =
-            is_free && !block.is_new && idle == 0 && self.in_handover(block.node, &draft) > 0;
+            is_free && !block.is_new && idle == 0 && self.in_handover(block.node, &node_hold) > 0;
         let expense = Expense {
             cores: block.wide.cores,
-            width: self.scene.width(block.size, node),
+            width: self.input.width(block.size, node),
             idle: (!is_handed_over).then_some(idle.into()),
-            block_cores: draft.hold.block.cores.max(kept),
+            block_cores: node_hold.hold.block.cores.max(kept),
             is_new_block: block.is_new,
             is_free,
             is_new_node,
         };
         if let Err(refusal) = self.budget.allows(expense) {
-            self.layout.dropped.entry(block.node).or_insert(refusal.into());
+            self.planned.dropped.entry(block.node).or_insert(refusal.into());
             return Err(refusal);
         }
         self.budget.spend(expense);
         match block.state {
             BlockState::Ready => self.promised.push((block.size.cores, node.class, 0.0)),
             BlockState::Gathering { wait_s } => {
-                draft.blocks.ready_in_s = self.scene.shown_wait(wait_s);
+                node_hold.blocks.ready_in_s = self.input.shown_wait(wait_s);
                 self.promised.push((block.size.cores, node.class, wait_s));
             }
             BlockState::Lingering => {}
         }
-        self.put(block.node, draft);
+        self.put(block.node, node_hold);
         Ok(())
     }
 
-    /// The idle cores that a draft's blocks cost. Whether an exclusive hold may idle more is left
+    /// The idle cores that a hold's blocks cost. Whether an exclusive hold may idle more is left
     /// to the last pass, except where a node cannot be held without being closed.
-    pub fn charged(&self, index: usize, draft: &Draft) -> u32 {
+    pub fn charged(&self, index: usize, node_hold: &NodeHold) -> u32 {
         let node = self.node(index);
         let idle = match node.closes_whole {
-            true => draft.hold.idle_cores(node, draft.in_blocks),
-            false => draft.hold.kept_cores(node, draft.in_blocks),
+            true => node_hold.hold.idle_cores(node, node_hold.in_blocks),
+            false => node_hold.hold.kept_cores(node, node_hold.in_blocks),
         };
-        idle.saturating_sub(self.in_handover(index, draft))
+        idle.saturating_sub(self.in_handover(index, node_hold))
     }
 
     /// The cores that are passing from one wide job to the next.
-    pub fn in_handover(&self, index: usize, draft: &Draft) -> u32 {
+    pub fn in_handover(&self, index: usize, node_hold: &NodeHold) -> u32 {
         let handover = self.held[index].and_then(|held| held.handover);
-        handover.filter(|_| draft.is_offered(self.node(index))).map_or(0, |(cores, _)| cores)
+        handover.filter(|_| node_hold.is_offered(self.node(index))).map_or(0, |(cores, _)| cores)
     }
 
     /// Holds a node only so that its wide jobs' cores, up to `keep`, pass to the next wide job.
-    pub fn add_sticky(&mut self, index: usize, mut draft: Draft, keep: Resources) {
+    pub fn add_sticky(&mut self, index: usize, mut node_hold: NodeHold, keep: Resources) {
         if self.counts_as_new_node(index) {
             if let Err(refusal) = self.budget.allows_node() {
-                self.layout.dropped.insert(index, refusal.into());
+                self.planned.dropped.insert(index, refusal.into());
                 return;
             }
             self.budget.spend_node();
         }
-        draft.hold.reserve = Resources::new(keep.cores, keep.memory_mib);
-        draft.hold.exclusive = !draft.hold.block.fits_in(self.node(index).free);
-        self.put(index, draft);
+        node_hold.hold.reserve = Resources::new(keep.cores, keep.memory_mib);
+        node_hold.hold.exclusive = !node_hold.hold.block.fits_in(self.node(index).free);
+        self.put(index, node_hold);
     }
 
-    pub fn blank_draft(&self, index: usize, wide: Threshold, block: Resources) -> Draft {
+    pub fn blank_draft(&self, index: usize, wide: Threshold, block: Resources) -> NodeHold {
         let (in_blocks, wide_jobs) = self.in_blocks(index, wide);
-        Draft {
+        NodeHold {
             hold: Hold { wide, block, ..Hold::default() },
             blocks: Blocks { size: block, occupied: wide_jobs, ..Blocks::default() },
             in_blocks,
             wide_jobs,
-            ..Draft::default()
+            ..NodeHold::default()
         }
     }
 
-    fn put(&mut self, index: usize, draft: Draft) {
-        let is_first = !self.layout.drafts.contains(index);
-        self.layout.drafts.insert(index, draft);
+    fn put(&mut self, index: usize, node_hold: NodeHold) {
+        let is_first = !self.planned.node_holds.contains(index);
+        self.planned.node_holds.insert(index, node_hold);
         self.new_nodes += u32::from(is_first && self.held[index].is_none());
     }
 
@@ -344,9 +354,9 @@ impl<'a> Board<'a> {
             let cores = self.cores_carried_over(index).saturating_sub(self.pending(index).cores);
             let idle =
                 held.hold.idle_cores(self.node(index), self.in_blocks(index, held.hold.wide).0);
-            let is_partly_justified = self.layout.drafts.contains(index);
+            let is_partly_justified = self.planned.node_holds.contains(index);
             if is_partly_justified
-                && (cores == 0 || self.scene.policy.lapses_soon(&held.hold, self.scene.now))
+                && (cores == 0 || self.input.policy.lapses_soon(&held.hold, self.input.now))
             {
                 continue;
             }
@@ -354,7 +364,7 @@ impl<'a> Board<'a> {
                 self.spend_unchanged(&held.hold, cores, idle);
             }
             if cores > 0 {
-                self.layout.drafts.remove(index);
+                self.planned.node_holds.remove(index);
                 self.drop_hold(index, Reason::LeftToLapse);
             }
         }
@@ -370,12 +380,12 @@ impl<'a> Board<'a> {
         });
     }
 
-    pub fn finish(self) -> Layout {
-        self.layout
+    pub fn finish(self) -> PlannedHolds {
+        self.planned
     }
 }
 
-impl Draft {
+impl NodeHold {
     /// Whether a block is free with a job waiting for it.
     pub fn is_offered(&self, node: &Node) -> bool {
         self.blocks.ready > 0 || (self.blocks.gathering > 0 && self.hold.block.fits_in(node.free))

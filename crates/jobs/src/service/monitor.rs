@@ -13,10 +13,10 @@ use polder_process::{Clock, SystemClock};
 
 use crate::backend::EVENTS;
 
-use super::{Desk, JOB_TOKEN, Locked, Role};
+use super::{JOB_TOKEN, JobService, Locked, Role};
 use crate::files::{is_older, write_script};
 use crate::record::{JobFolder, Mail};
-use crate::{OnFile, Result, Way, mail};
+use crate::{BackendKind, OnFile, Result, mail};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Even without news, since a retry or a test for silence may be due.
@@ -30,7 +30,7 @@ const SCRIPT: &str = "tend.sh";
 const TENDERS_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "USER", "CONDOR_CONFIG", "SLURM_CONF", "SLURM_CONF_SERVER"];
 
-/// What a tender remembers of one job between looks.
+/// What a monitor remembers of one job between looks.
 #[derive(Clone, Default)]
 pub struct Watch {
     seen: Option<(Instant, Stamp)>,
@@ -53,14 +53,15 @@ type Stamp = (u64, Option<SystemTime>);
 
 impl JobFolder {
     fn stamp(&self) -> Stamp {
-        let rounds = (0..).map(|round| self.round(round)).take_while(|folder| folder.exists());
-        let logs = rounds.filter_map(|folder| fs::metadata(folder.join(EVENTS)).ok());
+        let attempts =
+            (0..).map(|attempt| self.attempt(attempt)).take_while(|folder| folder.exists());
+        let logs = attempts.filter_map(|folder| fs::metadata(folder.join(EVENTS)).ok());
         let record = fs::metadata(self.path.join("progress.json")).and_then(|it| it.modified());
         (logs.map(|log| log.len()).sum(), record.ok())
     }
 }
 
-impl Desk {
+impl JobService {
     pub fn active_jobs(&self) -> Result<Vec<u64>> {
         self.store.active()
     }
@@ -69,11 +70,11 @@ impl Desk {
         self.store.purge(self.setup.jobs.keep)
     }
 
-    /// The life of a job's own tender. It returns at once if the job has one.
-    pub fn tend(&self, id: u64) {
+    /// The life of a job's own monitor. It returns at once if the job has one.
+    pub fn monitor(&self, id: u64) {
         let folder = self.store.folder(id);
-        // Whoever tests for a tender holds the job's lock, and so is not taken for one.
-        let mut post = folder.lock().and_then(|_lock| folder.try_lock_tender()).ok().flatten();
+        // Whoever tests for a monitor holds the job's lock, and so is not taken for one.
+        let mut post = folder.lock().and_then(|_lock| folder.try_lock_monitor()).ok().flatten();
         let mut watch = Watch::default();
         while post.is_some() && folder.path.exists() {
             self.look(id, &mut watch);
@@ -128,9 +129,10 @@ impl Desk {
         let mut locked = Locked { job, progress: folder.progress()?, folder, lock };
         self.advance(&mut locked)?;
         let Locked { job, progress, .. } = &locked;
-        for round in (0..progress.rounds.len()).filter(|round| progress.has_queued(*round)) {
-            if progress.rounds[round].is_launched {
-                self.queue(job.way).drive(&self.launch_of(job, progress, round));
+        for attempt in (0..progress.attempts.len()).filter(|attempt| progress.has_queued(*attempt))
+        {
+            if progress.attempts[attempt].is_launched {
+                self.queue(job.way).drive(&self.launch_of(job, progress, attempt));
             }
         }
         self.send_summary(&mut locked)?;
@@ -140,20 +142,22 @@ impl Desk {
         Ok(true)
     }
 
-    /// Does all that is due, except what only a tender may, and stores the result.
+    /// Does all that is due, except what only a monitor may, and stores the result.
     pub(super) fn advance(&self, locked: &mut Locked) -> Result<()> {
         let (before, now) = (locked.progress.clone(), SystemClock.now());
-        for index in 0..locked.progress.rounds.len() {
-            let round = &locked.progress.rounds[index];
-            if round.is_over || (round.trouble.is_some() && round.heard.is_within(TRY_AGAIN, now)) {
+        for index in 0..locked.progress.attempts.len() {
+            let attempt = &locked.progress.attempts[index];
+            if attempt.is_over
+                || (attempt.trouble.is_some() && attempt.heard.is_within(TRY_AGAIN, now))
+            {
                 continue;
             }
             let trouble = self.follow(locked, index).err().map(|error| error.message);
-            let round = &mut locked.progress.rounds[index];
+            let attempt = &mut locked.progress.attempts[index];
             if trouble.is_some() {
-                round.heard = now;
+                attempt.heard = now;
             }
-            round.trouble = trouble;
+            attempt.trouble = trouble;
         }
         let spent = self.deliver(locked);
         let Locked { job, folder, progress, .. } = locked;
@@ -174,36 +178,36 @@ impl Desk {
 
     pub(super) fn follow(&self, locked: &mut Locked, index: usize) -> Result<()> {
         let now = SystemClock.now();
-        if !locked.progress.rounds[index].is_launched {
+        if !locked.progress.attempts[index].is_launched {
             self.launch(locked, index)?;
-            locked.progress.rounds[index].heard = now;
+            locked.progress.attempts[index].heard = now;
         }
         let Locked { job, progress, .. } = locked;
         let (launch, queue) = (self.launch_of(job, progress, index), self.queue(job.way));
-        let is_silent = !progress.rounds[index].heard.is_within(SILENCE, now);
+        let is_silent = !progress.attempts[index].heard.is_within(SILENCE, now);
         let is_gone = is_silent.then(|| queue.find(&launch).map(|found| found.is_none()));
         loop {
-            let round = &mut progress.rounds[index];
-            let (before, events) = (round.cursor, queue.events(&launch, &mut round.cursor)?);
-            if round.cursor == before {
+            let attempt = &mut progress.attempts[index];
+            let (before, events) = (attempt.cursor, queue.events(&launch, &mut attempt.cursor)?);
+            if attempt.cursor == before {
                 break;
             }
-            round.heard = now;
+            attempt.heard = now;
             events.into_iter().for_each(|event| progress.apply(index, event));
         }
         if let Some(is_gone) = is_gone.transpose()? {
-            progress.rounds[index].heard = now;
+            progress.attempts[index].heard = now;
             if is_gone {
                 progress.give_up(index, "the batch system has lost it");
             }
         }
         let is_wanted = progress.has_queued(index);
-        let round = &mut progress.rounds[index];
-        if !round.is_over && round.has_kills && (!is_wanted || !round.to_remove.is_empty()) {
-            queue.remove(&launch, is_wanted.then_some(&round.to_remove))?;
+        let attempt = &mut progress.attempts[index];
+        if !attempt.is_over && attempt.has_kills && (!is_wanted || !attempt.to_remove.is_empty()) {
+            queue.remove(&launch, is_wanted.then_some(&attempt.to_remove))?;
         }
-        round.to_remove.clear();
-        round.is_over = !is_wanted;
+        attempt.to_remove.clear();
+        attempt.is_over = !is_wanted;
         Ok(())
     }
 
@@ -237,18 +241,18 @@ impl Desk {
         folder.write_progress(progress)
     }
 
-    /// Starts the job's tender, unless it has one.
+    /// Starts the job's monitor, unless it has one.
     pub(super) fn summon(&self, Locked { job, folder, progress, .. }: &Locked) -> Result<()> {
-        let Role::Personal { tender, config_file, .. } = &self.setup.role else { return Ok(()) };
-        if folder.try_lock_tender()?.is_none() {
+        let Role::Personal { monitor, config_file, .. } = &self.setup.role else { return Ok(()) };
+        if folder.try_lock_monitor()?.is_none() {
             return Ok(());
         }
         let (script, queue) = (folder.path.join(SCRIPT), self.queue(job.way));
         match job.way {
             _ if self.is_home(job) => {}
-            Way::Local => return Err(job.unreachable("polder is not running it there now")),
-            Way::Slurm => self.reach(job).and_then(|()| job.check_all_visible(progress))?,
-            Way::HtCondor => {
+            BackendKind::Local => return Err(job.unreachable("polder is not running it there now")),
+            BackendKind::Slurm => self.reach(job).and_then(|()| job.check_all_visible(progress))?,
+            BackendKind::HtCondor => {
                 // The script that was written on the schedd's host has that host's paths.
                 write_script(&script, &fs::read_to_string(&script).on_file("read", &script)?)?;
                 let kept = queue.keep_running(job.origin.as_ref(), &script);
@@ -256,26 +260,26 @@ impl Desk {
             }
         }
         let config = job.config_file.as_ref().filter(|it| it.is_file()).or(config_file.as_ref());
-        write_script(&script, &tender_script(tender, config.map(PathBuf::as_path), job.id))?;
+        write_script(&script, &monitor_script(monitor, config.map(PathBuf::as_path), job.id))?;
         if queue.keep_running(job.origin.as_ref(), &script).is_ok() {
             return Ok(());
         }
         let mut command = Command::new("/bin/sh");
         command.arg(SCRIPT).current_dir(&folder.path).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut tender = command.spawn().on_file("run", &script)?;
-        thread::spawn(move || tender.wait());
+        let mut monitor = command.spawn().on_file("run", &script)?;
+        thread::spawn(move || monitor.wait());
         Ok(())
     }
 
-    /// Stands in for a tender that has died or is yet to start, and calls another.
+    /// Stands in for a monitor that has died or is yet to start, and calls another.
     pub(super) fn catch_up(&self, user: &str, id: u64) -> Result<()> {
         if self.is_portal() || !self.store.is_active(id) {
             return Ok(());
         }
         let (job, folder) = (self.store.job_of(user, id)?, self.store.folder(id));
         let Some(lock) = folder.try_lock()? else { return Ok(()) };
-        if folder.try_lock_tender()?.is_none() {
+        if folder.try_lock_monitor()?.is_none() {
             return Ok(());
         }
         let mut locked = Locked { job, progress: folder.progress()?, folder, lock };
@@ -290,7 +294,7 @@ impl Desk {
     }
 }
 
-fn tender_script(command: &[String], config: Option<&Path>, job: u64) -> String {
+fn monitor_script(command: &[String], config: Option<&Path>, job: u64) -> String {
     let mut text = "#!/bin/sh\n".to_owned();
     for name in TENDERS_VARIABLES {
         if let Ok(value) = std::env::var(name) {

@@ -34,7 +34,7 @@ const DISCONNECTED_BOOST: Seconds = Seconds::minutes(20);
 
 /// One host in one personality.
 #[derive(Clone)]
-pub struct Sighting {
+pub struct LastSeenAd {
     /// A key of the hosts.
     pub host: Name,
     /// `None` if its ads fit none that its group lists.
@@ -69,7 +69,7 @@ pub struct Edition {
     slots: usize,
 }
 
-impl Sighting {
+impl LastSeenAd {
     /// `ads` are at least one, and none is of a dynamic slot. Those that do not count are removed.
     pub fn new(
         host: Name,
@@ -129,8 +129,8 @@ impl Sighting {
 
     /// A drain or a person also changes a slot's state, so while no job has started since the
     /// last look, what was found then stands.
-    pub fn follow(&mut self, earlier: &Sighting) {
-        let work = |it: &Sighting| (it.edition.started, it.job_starts, it.has_jobs);
+    pub fn follow(&mut self, earlier: &LastSeenAd) {
+        let work = |it: &LastSeenAd| (it.edition.started, it.job_starts, it.has_jobs);
         self.busy_at = match work(self) == work(earlier) && !self.has_jobs {
             true => earlier.busy_at,
             false => self.busy_at.max(earlier.busy_at),

@@ -7,14 +7,14 @@ use polder_model::Seconds;
 
 use crate::backend::Origin;
 
-use super::admit::Wishes;
+use super::admit::Requested;
 use super::launch::PACKAGE;
-use super::{Desk, Locked};
+use super::{JobService, Locked};
 use crate::names::check_key;
 use crate::record::{Cause, Failure, Limits, Mail, Phase, Progress};
-use crate::{Changed, Destination, Numbers, Result, Retry, Way, refuse};
+use crate::{BackendKind, Changed, Destination, Numbers, Result, Retry, refuse};
 
-impl Desk {
+impl JobService {
     pub fn kill(&self, user: &str, id: u64, chosen: Option<&Numbers>) -> Result<Changed> {
         let mut locked = self.lock_job(user, id)?;
         check_chosen(id, &locked.progress, chosen)?;
@@ -22,7 +22,7 @@ impl Desk {
             self.reach(&locked.job)?;
         }
         let is_visible = locked.job.check_all_visible(&locked.progress).is_ok();
-        if is_visible && locked.progress.rounds.iter().all(|round| round.is_launched) {
+        if is_visible && locked.progress.attempts.iter().all(|attempt| attempt.is_launched) {
             // What has just finished keeps its output.
             self.advance(&mut locked)?;
         }
@@ -36,25 +36,26 @@ impl Desk {
             return self.carry_out(&mut locked, sections);
         }
         // Nothing here would keep trying, so the kill is stored only once the queue has been told.
-        for index in 0..locked.progress.rounds.len() {
-            if !locked.progress.rounds[index].is_over {
+        for index in 0..locked.progress.attempts.len() {
+            if !locked.progress.attempts[index].is_over {
                 self.follow(&mut locked, index).map_err(|error| locked.job.unreachable(error))?;
             }
         }
         locked.folder.write_progress(&locked.progress)?;
-        // The sections have ended in any case. A tender has only the rest to see to.
+        // The sections have ended in any case. A monitor has only the rest to see to.
         let _ = self.summon(&locked);
         Ok(Changed { sections, notes: Vec::new() })
     }
 
     /// For a record that does not name its schedd.
     fn check_in_this_queue(&self, Locked { job, progress, .. }: &Locked) -> Result<()> {
-        if job.origin.is_some() || job.way != Way::HtCondor || self.is_portal() {
+        if job.origin.is_some() || job.way != BackendKind::HtCondor || self.is_portal() {
             return Ok(());
         }
-        for index in (0..progress.rounds.len()).filter(|it| progress.has_queued(*it)) {
+        for index in (0..progress.attempts.len()).filter(|it| progress.has_queued(*it)) {
             let launch = self.launch_of(job, progress, index);
-            if progress.rounds[index].is_launched && self.queue(job.way).find(&launch)?.is_none() {
+            if progress.attempts[index].is_launched && self.queue(job.way).find(&launch)?.is_none()
+            {
                 return Err(job.unreachable("this host's schedd does not have it"));
             }
         }
@@ -92,7 +93,7 @@ impl Desk {
             self.check_destination(user, retry.output.as_ref().unwrap_or(&present), least_bytes)?;
         let is_url = matches!(destination, Destination::Url(_));
 
-        let mut rounds: Vec<(Limits, Vec<u32>)> = Vec::new();
+        let mut attempts: Vec<(Limits, Vec<u32>)> = Vec::new();
         let mut new_limits = BTreeMap::new();
         let (mut redelivered, mut held_back) = (Vec::new(), BTreeMap::<_, Vec<u32>>::new());
         for section in &progress.sections {
@@ -102,12 +103,12 @@ impl Desk {
             else {
                 continue;
             };
-            let before = &progress.rounds[section.round].limits;
+            let before = &progress.attempts[section.attempt].limits;
             if cause == Cause::Destination && !is_url {
                 redelivered.push(section.number);
                 continue;
             }
-            let limits = match new_limits.entry(section.round) {
+            let limits = match new_limits.entry(section.attempt) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(self.within_queue(
                     way,
@@ -118,7 +119,8 @@ impl Desk {
             .clone();
             if let Some(need) = need(cause, before, &limits, retry).filter(|_| !retry.force) {
                 held_back.entry(need).or_default().push(section.number);
-            } else if let Some((_, numbers)) = rounds.iter_mut().find(|(same, _)| *same == limits) {
+            } else if let Some((_, numbers)) = attempts.iter_mut().find(|(same, _)| *same == limits)
+            {
                 numbers.push(section.number);
             } else {
                 self.check_machines(
@@ -127,7 +129,7 @@ impl Desk {
                     limits.request(job.least_disk_mib),
                     &section.sites,
                 )?;
-                rounds.push((limits, vec![section.number]));
+                attempts.push((limits, vec![section.number]));
             }
         }
         let note = |(need, numbers): (&str, Vec<u32>)| {
@@ -135,12 +137,12 @@ impl Desk {
         };
         let notes: Vec<_> = held_back.into_iter().map(note).collect();
         let sections: Numbers =
-            rounds.iter().flat_map(|(_, it)| it).chain(&redelivered).copied().collect();
+            attempts.iter().flat_map(|(_, it)| it).chain(&redelivered).copied().collect();
         if sections.as_slice().is_empty() {
             return Ok(Changed { sections, notes });
         }
 
-        if !rounds.is_empty() && !folder.path.join(PACKAGE).exists() {
+        if !attempts.is_empty() && !folder.path.join(PACKAGE).exists() {
             refuse!(
                 Conflict,
                 "the directory of job {id} has made way for newer ones; submit it again"
@@ -151,7 +153,7 @@ impl Desk {
             progress.destinations.push(destination.for_job(id));
             progress.download_to.clone_from(&retry.download_to);
         }
-        for (limits, numbers) in rounds {
+        for (limits, numbers) in attempts {
             progress.requeue(numbers.into_iter().collect(), limits);
         }
         for section in
@@ -177,8 +179,8 @@ impl Desk {
                 job.origin =
                     self.queue(job.way).recover_origin(&self.launch_of(job, progress, 0))?
             }
-            Some(origin) if job.way == Way::Local && !origin.is_this_host() => {
-                if folder.try_lock_tender()?.is_none() {
+            Some(origin) if job.way == BackendKind::Local && !origin.is_this_host() => {
+                if folder.try_lock_monitor()?.is_none() {
                     return Ok(());
                 }
                 if !(retry.force && progress.has_ended()) {
@@ -201,12 +203,13 @@ impl Desk {
         })
     }
 
-    /// Stores a change before acting on it, and leaves the rest to a tender.
+    /// Stores a change before acting on it, and leaves the rest to a monitor.
     fn carry_out(&self, locked: &mut Locked, sections: Numbers) -> Result<Changed> {
-        locked.progress.rounds.iter_mut().for_each(|round| round.trouble = None);
+        locked.progress.attempts.iter_mut().for_each(|attempt| attempt.trouble = None);
         locked.folder.write_progress(&locked.progress)?;
         self.advance(locked)?;
-        let troubles = locked.progress.rounds.iter().filter_map(|round| round.trouble.as_ref());
+        let troubles =
+            locked.progress.attempts.iter().filter_map(|attempt| attempt.trouble.as_ref());
         let note = |trouble| {
             format!("the batch system has yet to be told, and polder keeps trying: {trouble}")
         };
@@ -215,7 +218,7 @@ impl Desk {
 
     fn changed_limits(&self, before: &Limits, retry: &Retry) -> Result<Limits> {
         let (class, wall) = (retry.class.as_deref(), retry.wall_seconds.map(Seconds));
-        let mut wishes = Wishes {
+        let mut wishes = Requested {
             class,
             wall,
             cores: before.cores,
@@ -225,7 +228,7 @@ impl Desk {
         if class.is_none() && wall.is_none() {
             // This command may have found another config than the submission did.
             if !self.is_portal() {
-                let Wishes { memory_mib, disk_mib, .. } = wishes;
+                let Requested { memory_mib, disk_mib, .. } = wishes;
                 return wishes.validate().map(|()| Limits {
                     memory_mib,
                     disk_mib,

@@ -1,4 +1,4 @@
-//! Hands a round to the queue, exactly once, with the script and settings that its sections run by.
+//! Hands an attempt to the queue, exactly once, with the script and settings that its sections run by.
 
 use std::fmt::Write;
 
@@ -7,7 +7,7 @@ use polder_process::{CallErrorKind, Clock, SystemClock};
 
 use crate::backend::{Launch, Placement, RETURNED, WRAPPER};
 
-use super::{Desk, JOB_TOKEN, JOB_TOKEN_START, Locked, Role};
+use super::{JOB_TOKEN, JOB_TOKEN_START, JobService, Locked, Role};
 use crate::files::{make_private, random_hex, write_atomically, write_script};
 use crate::peek::TREE_SCRIPT;
 use crate::record::{Job, JobFolder, Progress};
@@ -30,11 +30,11 @@ impl JobFolder {
     }
 }
 
-impl Desk {
-    /// It only describes the round.
+impl JobService {
+    /// It only describes the attempt.
     pub(super) fn launch_of(&self, job: &Job, progress: &Progress, index: usize) -> Launch {
-        let (round, folder) = (&progress.rounds[index], self.store.folder(job.id));
-        let access = url::ACCESS_FILES.map(|name| format!("access-{}/{name}", round.destination));
+        let (attempt, folder) = (&progress.attempts[index], self.store.folder(job.id));
+        let access = url::ACCESS_FILES.map(|name| format!("access-{}/{name}", attempt.destination));
         let shared =
             [PACKAGE, JOB_TOKEN, "polder-scratch", "portal-ca"].map(str::to_owned).into_iter();
         let shared = shared.chain(access).chain(job.has_common_inputs.then(|| "inputs/all".into()));
@@ -46,27 +46,27 @@ impl Desk {
         Launch {
             tag: format!("{}r{index}", job.nonce),
             origin: job.origin.clone(),
-            folder: folder.round(index),
+            folder: folder.attempt(index),
             name: format!("{}-{}", job.name, job.id),
-            class: round.limits.class.clone(),
-            caps: round
+            class: attempt.limits.class.clone(),
+            caps: attempt
                 .limits
                 .caps
                 .clone()
-                .unwrap_or_else(|| self.policy.caps_of(&round.limits.class)),
+                .unwrap_or_else(|| self.policy.caps_of(&attempt.limits.class)),
             group: job.group.clone(),
             user: job.user.clone(),
             needs_slot_user: self.needs_slot_users(),
-            request: round.limits.request(job.least_disk_mib),
-            wall: round.limits.wall,
-            cpu: round.limits.cpu,
-            is_wall_chosen: round.limits.is_wall_chosen,
+            request: attempt.limits.request(job.least_disk_mib),
+            wall: attempt.limits.wall,
+            cpu: attempt.limits.cpu,
+            is_wall_chosen: attempt.limits.is_wall_chosen,
             max_output_mib: self.max_output_mib(job),
             avoid_rented: job.avoid_rented,
             avoid_spot: job.avoid_spot,
             files: shared.map(|name| format!("../{name}")).chain([SETTINGS.into()]).collect(),
             own_files: job.has_own_inputs.then(|| "../inputs".into()),
-            sections: round.sections.as_slice().iter().map(placement).collect(),
+            sections: attempt.sections.as_slice().iter().map(placement).collect(),
         }
     }
 
@@ -74,27 +74,27 @@ impl Desk {
         job.max_output_mib.unwrap_or(self.setup.jobs.max_output.0)
     }
 
-    /// An error means that nothing was queued. Where that is in doubt, the tender finds out.
+    /// An error means that nothing was queued. Where that is in doubt, the monitor finds out.
     pub(super) fn launch_first(&self, locked: &mut Locked) -> Result<()> {
         let (launch, queue) = (self.prepare(locked, 0)?, self.queue(locked.job.way));
-        let round = &mut locked.progress.rounds[0];
-        round.heard = SystemClock.now();
+        let attempt = &mut locked.progress.attempts[0];
+        attempt.heard = SystemClock.now();
         match queue.submit(&launch, &locked.lock) {
-            Ok(_) => round.is_launched = true,
+            Ok(_) => attempt.is_launched = true,
             Err(error) => match self.has_traces(&locked.job, &launch) {
-                Ok(true) => round.is_launched = true,
+                Ok(true) => attempt.is_launched = true,
                 Err(_) if error.kind == CallErrorKind::TimedOut => {
-                    round.trouble = Some(error.message)
+                    attempt.trouble = Some(error.message)
                 }
                 _ => return Err(error.into()),
             },
         }
-        // If this is lost, the tender finds the traces.
+        // If this is lost, the monitor finds the traces.
         let _ = locked.folder.write_progress(&locked.progress);
         Ok(())
     }
 
-    /// Launches a round, unless an attempt that was cut short did.
+    /// Launches an attempt, unless an attempt that was cut short did.
     pub(super) fn launch(&self, locked: &mut Locked, index: usize) -> Result<()> {
         let launch = self.launch_of(&locked.job, &locked.progress, index);
         if !(launch.folder.exists() && self.has_traces(&locked.job, &launch)?)
@@ -102,7 +102,7 @@ impl Desk {
         {
             self.queue(locked.job.way).submit(&self.prepare(locked, index)?, &locked.lock)?;
         }
-        locked.progress.rounds[index].is_launched = true;
+        locked.progress.attempts[index].is_launched = true;
         Ok(())
     }
 
@@ -118,11 +118,11 @@ impl Desk {
         Locked { job, folder, progress, .. }: &Locked,
         index: usize,
     ) -> Result<Launch> {
-        let round = folder.round(index);
-        make_private(&round.join(RETURNED))?;
+        let attempt = folder.attempt(index);
+        make_private(&attempt.join(RETURNED))?;
         let wrapper = format!("#!/bin/sh\n{TREE_SCRIPT}\n{}\n{SECTION_SCRIPT}", url::SCRIPT);
-        write_script(&round.join(WRAPPER), &wrapper)?;
-        write_atomically(&round.join(SETTINGS), self.settings(job, progress, index).as_bytes())?;
+        write_script(&attempt.join(WRAPPER), &wrapper)?;
+        write_atomically(&attempt.join(SETTINGS), self.settings(job, progress, index).as_bytes())?;
         if let Role::Portal { url, authority, .. } = &self.setup.role {
             if !folder.path.join(JOB_TOKEN).exists() {
                 let token = format!("{JOB_TOKEN_START}{}_{}", job.id, random_hex(32)?);
@@ -139,8 +139,8 @@ impl Desk {
 
     /// A user's text goes here and in `.files.sh`, always as quoted words.
     fn settings(&self, job: &Job, progress: &Progress, index: usize) -> String {
-        let round = &progress.rounds[index];
-        let limits = &round.limits;
+        let attempt = &progress.attempts[index];
+        let limits = &attempt.limits;
         let mut text = format!(
             "prefix={} other_prefix={} mark={} digits={} is_retry={}\n\
              max_wall={} max_cpu={} max_memory_kib={} max_disk_kib={} max_output_bytes={}\n\
@@ -159,7 +159,7 @@ impl Desk {
             progress.sections.len(),
             limits.cores,
         );
-        match &progress.destinations[round.destination] {
+        match &progress.destinations[attempt.destination] {
             Destination::Url(url) => text += &url::settings(url),
             _ => text += "scheme=\n",
         }

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Desk, Locked};
+use super::{JobService, Locked};
 use crate::files::{have_same_content, save};
-use crate::record::{Cause, Failure, Job, Outcome, Output, Phase, Progress};
+use crate::record::{Cause, Failure, Job, Output, Phase, Progress, SectionOutcome};
 use crate::{Destination, Download, OnFile, Result, archive};
 
 /// After this the job's lock is let go for a moment, so that `kill` need not wait for them all.
@@ -20,7 +20,7 @@ impl Output {
     }
 }
 
-impl Desk {
+impl JobService {
     /// Gives the archives that are no longer needed once the progress is stored.
     pub(super) fn deliver(
         &self,
@@ -32,9 +32,9 @@ impl Desk {
             if section.phase != Phase::Returned || started.elapsed() > TURN {
                 continue;
             }
-            let (number, round) = (section.number, section.round);
-            let outcome = Outcome::read(&folder.returned(round, number, "result"));
-            let archive = folder.returned(round, number, "tar.gz");
+            let (number, attempt) = (section.number, section.attempt);
+            let outcome = SectionOutcome::read(&folder.returned(attempt, number, "result"));
+            let archive = folder.returned(attempt, number, "tar.gz");
             let (output, trouble) = self.take(job, progress, index, &outcome, &archive);
             if output.is_none_or(|it| it.destination.is_some()) {
                 spent.push(archive);
@@ -55,19 +55,20 @@ impl Desk {
         job: &Job,
         progress: &Progress,
         index: usize,
-        outcome: &Outcome,
+        outcome: &SectionOutcome,
         archive: &Path,
     ) -> (Option<Output>, Option<Failure>) {
         let section = &progress.sections[index];
-        let (round, is_failure) = (section.round, outcome.failure.is_some());
+        let (attempt, is_failure) = (section.attempt, outcome.failure.is_some());
 
         let is_url = |at: usize| matches!(progress.destinations[at], Destination::Url(_));
-        let (own, present) = (progress.rounds[round].destination, progress.destinations.len() - 1);
+        let (own, present) =
+            (progress.attempts[attempt].destination, progress.destinations.len() - 1);
         let returned = archive.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0);
         let checksum = returned.as_ref().and_then(|_| archive::checksum(archive));
         let kept = |bytes| Output {
             destination: None,
-            round,
+            attempt,
             is_failure,
             is_renamed: false,
             bytes,
@@ -100,7 +101,7 @@ impl Desk {
         };
         // A script would take the other file for its result, so the user hears of it first. Only
         // their `retry` brings an archive here a second time.
-        let may_rename = section.output.is_some_and(|earlier| earlier.round == round);
+        let may_rename = section.output.is_some_and(|earlier| earlier.attempt == attempt);
         let placed = match place(false) {
             Ok(None) if may_rename => place(true),
             placed => placed,
@@ -118,7 +119,9 @@ impl Desk {
     /// Removes what an earlier attempt left, unless something else has taken its name since.
     fn discard_earlier(&self, job: &Job, progress: &Progress, index: usize) {
         let section = &progress.sections[index];
-        let Some(earlier) = section.output.filter(|it| it.round != section.round) else { return };
+        let Some(earlier) = section.output.filter(|it| it.attempt != section.attempt) else {
+            return;
+        };
         let path = self.place_of(job, progress, section.number, earlier);
         let is_own = |path: &PathBuf| {
             earlier.is_at(path)
@@ -193,7 +196,7 @@ impl Desk {
             Some(at) => {
                 self.path_in(job, &progress.destinations[at], &job.output_name(section, output))
             }
-            None => Some(self.store.folder(job.id).returned(output.round, section, "tar.gz")),
+            None => Some(self.store.folder(job.id).returned(output.attempt, section, "tar.gz")),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use polder_model::{count, shell_word};
 
-use super::Desk;
+use super::JobService;
 use crate::files::{digest_of, make_private};
 use crate::split::Part;
 use crate::{DataFile, OnFile, Result, refuse};
@@ -102,7 +102,7 @@ impl Inputs {
     }
 }
 
-impl Desk {
+impl JobService {
     pub(super) fn find_inputs(
         &self,
         user: &str,

@@ -9,11 +9,11 @@ use polder_process::{Clock, SystemClock, sync_folder};
 
 use super::admit::Admitted;
 use super::launch::PACKAGE;
-use super::{Desk, Locked, Role};
+use super::{JobService, Locked, Role};
 use crate::files::{FORMAT, is_older, names_in, random_hex, save};
 use crate::names::check_key;
 use crate::package::{Package, check_package};
-use crate::record::{Job, JobFolder, Mail, Progress, Round, Section};
+use crate::record::{Attempt, Job, JobFolder, Mail, Progress, Section};
 use crate::{
     Accepted, Destination, ErrorKind, JobSpec, OnFile, Result, Terms, refuse, size_in_words,
 };
@@ -23,7 +23,7 @@ const MAX_UPLOADS: usize = 16;
 /// How many times `max_package` a user's stored packages may add up to.
 const PACKAGES_KEPT: u64 = 20;
 
-impl Desk {
+impl JobService {
     pub fn check(&self, user: &str, spec: &JobSpec) -> Result<Terms> {
         let Admitted { limits, warnings, .. } = self.admit(user, spec)?;
         Ok(Terms {
@@ -124,7 +124,7 @@ impl Desk {
         let package_mib = u32::try_from((unpacked + packed).div_ceil(1 << 20)).unwrap_or(u32::MAX);
         let mut locked = self.put_together(user, spec, &admitted, package, package_mib, digest)?;
 
-        // The tender comes first, so that no job is ever accepted without one.
+        // The monitor comes first, so that no job is ever accepted without one.
         let id = locked.job.id;
         let outcome = (self.store.activate(id))
             .and_then(|()| self.summon(&locked))
@@ -209,7 +209,7 @@ impl Desk {
         };
         let progress = Progress {
             format: FORMAT,
-            rounds: vec![Round::new(spec.sections.clone(), limits.clone(), 0)],
+            attempts: vec![Attempt::new(spec.sections.clone(), limits.clone(), 0)],
             sections: numbers.iter().enumerate().map(section).collect(),
             destinations: vec![destination.clone().for_job(job.id)],
             download_to: spec.download_to.clone(),
@@ -248,7 +248,7 @@ fn is_empty(upload: &Path) -> bool {
 }
 
 fn accepted(Locked { job, progress, .. }: &Locked, is_new: bool) -> Accepted {
-    let first = &progress.rounds[0];
+    let first = &progress.attempts[0];
     Accepted {
         id: job.id,
         way: job.way,

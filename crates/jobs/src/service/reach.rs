@@ -4,11 +4,11 @@ use std::fmt::Display;
 
 use crate::backend::Origin;
 
-use super::Desk;
+use super::JobService;
 use crate::record::{Job, Progress};
-use crate::{Destination, Error, ErrorKind, Result, Way};
+use crate::{BackendKind, Destination, Error, ErrorKind, Result};
 
-impl Desk {
+impl JobService {
     /// That of a new job. A portal has one schedd and one config, so its jobs need none.
     pub(super) fn origin(&self) -> Result<Option<&Origin>> {
         if self.origin.get().is_none() && !self.is_portal() {
@@ -38,9 +38,9 @@ impl Job {
     pub(super) fn unreachable(&self, cause: impl Display) -> Error {
         let Origin { host, queue, .. } = self.origin.clone().unwrap_or_default();
         let place = match self.way {
-            Way::Local => format!("the host {host}"),
-            Way::HtCondor => format!("the schedd {queue}"),
-            Way::Slurm => format!("the Slurm cluster {queue}"),
+            BackendKind::Local => format!("the host {host}"),
+            BackendKind::HtCondor => format!("the schedd {queue}"),
+            BackendKind::Slurm => format!("the Slurm cluster {queue}"),
         };
         let host = if host.is_empty() { "the host that submitted it".into() } else { host };
         ErrorKind::Conflict.saying(format!(

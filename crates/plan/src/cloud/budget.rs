@@ -6,7 +6,7 @@ use super::memory::{CloudMemory, Phase, Rental};
 use super::status::BudgetStatus;
 
 #[derive(Clone)]
-pub(super) struct Purse {
+pub(super) struct RentBudget {
     /// Each period now, and the next one. Machines only end, so no later one can cost more.
     windows: Vec<Window>,
     now: Timestamp,
@@ -24,7 +24,7 @@ struct Window {
 
 /// The most that one machine can yet cost.
 #[derive(Clone, Copy)]
-pub(super) struct Pledge {
+pub(super) struct Commitment {
     pub cost: HourlyCost,
     pub copies: u32,
     pub from: Timestamp,
@@ -33,7 +33,7 @@ pub(super) struct Pledge {
     pub kept_for: Seconds,
 }
 
-impl Pledge {
+impl Commitment {
     pub fn of(rental: &Rental, now: Timestamp) -> Self {
         let (runs_until, kept_for) = match (rental.phase, rental.keep_stopped.unwrap_or_default()) {
             (Phase::Gone, _) if !rental.may_be_alive => (rental.charged_until, Seconds(0)),
@@ -61,7 +61,7 @@ impl Window {
     }
 }
 
-impl Purse {
+impl RentBudget {
     pub fn new(budget: Budget, memory: &CloudMemory, now: Timestamp) -> Self {
         let windows = budget.limits().flat_map(|(period, limit)| {
             let window = |moment: Timestamp, spent: f64| {
@@ -71,14 +71,14 @@ impl Purse {
             let current = window(now, memory.spending.spent_in(period, now));
             [current, window(current.end, 0.0)]
         });
-        let mut purse = Self { windows: windows.collect(), now };
-        memory.rentals.values().for_each(|rental| purse.commit(Pledge::of(rental, now)));
-        purse
+        let mut budget = Self { windows: windows.collect(), now };
+        memory.rentals.values().for_each(|rental| budget.commit(Commitment::of(rental, now)));
+        budget
     }
 
-    pub fn allows(&self, pledge: Pledge) -> Result<(), NotRented> {
+    pub fn allows(&self, commitment: Commitment) -> Result<(), NotRented> {
         let is_passed = |window: &&Window| {
-            let usd = pledge.within(window);
+            let usd = commitment.within(window);
             usd > 0.0 && usd > window.left() + 1e-9
         };
         match self.windows.iter().find(is_passed) {
@@ -87,13 +87,16 @@ impl Purse {
         }
     }
 
-    pub fn commit(&mut self, pledge: Pledge) {
-        self.windows.iter_mut().for_each(|window| window.committed += pledge.within(window));
+    pub fn commit(&mut self, commitment: Commitment) {
+        self.windows.iter_mut().for_each(|window| window.committed += commitment.within(window));
     }
 
     /// Whether longer lives, each given as its pledge before and after, take at most half of what
     /// is left. The other half is for the jobs that come next.
-    pub fn can_spare(&self, changes: impl Iterator<Item = (Pledge, Pledge)> + Clone) -> bool {
+    pub fn can_spare(
+        &self,
+        changes: impl Iterator<Item = (Commitment, Commitment)> + Clone,
+    ) -> bool {
         self.windows.iter().all(|window| {
             let more = changes.clone().map(|(old, new)| new.within(window) - old.within(window));
             more.sum::<f64>() <= window.left().max(0.0) / 2.0

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Barrier, Demand, Node, Policy, Resources, RunningJob, Seconds, Snapshot, Threshold, Timestamp,
+    CannotHold, Demand, Node, Policy, Resources, RunningJob, Seconds, Snapshot, Threshold,
+    Timestamp,
 };
 
 use crate::forecast::{Forecasts, Outlook};
 use crate::memory::Memory;
 
-pub(crate) struct Scene<'a> {
+pub(crate) struct PlanInput<'a> {
     pub snapshot: &'a Snapshot,
     pub policy: &'a Policy,
     pub now: Timestamp,
@@ -27,7 +28,7 @@ pub(crate) struct Scene<'a> {
     smallest: Resources,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> PlanInput<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         forecasts: &'a Forecasts,
@@ -48,7 +49,7 @@ impl<'a> Scene<'a> {
             large
         });
         let mut wide_jobs: Vec<Vec<&RunningJob>> = large_jobs.collect();
-        let mut scene = Scene {
+        let mut input = PlanInput {
             snapshot,
             policy,
             now,
@@ -60,18 +61,18 @@ impl<'a> Scene<'a> {
             smallest,
         };
         for (node, jobs) in snapshot.nodes.iter().zip(&mut wide_jobs) {
-            jobs.retain(|job| scene.is_wide(job.size));
+            jobs.retain(|job| input.is_wide(job.size));
             for job in jobs {
-                *scene.wide_cores.entry(job.size.cores).or_default() += scene.width(job.size, node);
+                *input.wide_cores.entry(job.size.cores).or_default() += input.width(job.size, node);
                 let last =
-                    job.class.and_then(|class| scene.last_wide_start.get_mut(class as usize));
+                    job.class.and_then(|class| input.last_wide_start.get_mut(class as usize));
                 if let Some(last) = last {
                     *last = job.started.max(*last);
                 }
             }
         }
-        scene.wide_jobs = wide_jobs;
-        scene
+        input.wide_jobs = wide_jobs;
+        input
     }
 
     /// Only smaller jobs can starve a job, so the farm's smallest jobs are never wide.
@@ -133,18 +134,18 @@ pub(crate) fn barrier(
     memory: &Memory,
     policy: &Policy,
     now: Timestamp,
-) -> Option<Barrier> {
+) -> Option<CannotHold> {
     if let Some(owner) = node.holder(now).filter(|owner| **owner != policy.owner) {
-        return Some(Barrier::HeldByAnother { owner: owner.clone() });
+        return Some(CannotHold::HeldByAnother { owner: owner.clone() });
     }
     if policy.holds.exclude.matches(&node.name) {
-        return Some(Barrier::Excluded);
+        return Some(CannotHold::Excluded);
     }
     let set_aside = || memory.nodes_set_aside.get(&node.name)?.remaining(now);
     let halted = || memory.watch.remaining(now).filter(|_| !memory.holds.contains_key(&node.name));
     node.barrier
         .clone()
-        .or_else(|| node.fixed_slot.map(|_| Barrier::FixedSlots))
-        .or_else(|| set_aside().map(|remaining_s| Barrier::SetAside { remaining_s }))
-        .or_else(|| halted().map(|remaining_s| Barrier::OthersFailed { remaining_s }))
+        .or_else(|| node.fixed_slot.map(|_| CannotHold::FixedSlots))
+        .or_else(|| set_aside().map(|remaining_s| CannotHold::SetAside { remaining_s }))
+        .or_else(|| halted().map(|remaining_s| CannotHold::OthersFailed { remaining_s }))
 }

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use polder_model::count;
 
-use crate::backend::Refusal;
+use crate::backend::Rejection;
 
-use super::{ANSWERS_LAST, Desk};
-use crate::record::{Cause, Failure, Job, Mail, Outcome, Phase, Progress, Section};
+use super::{ANSWERS_LAST, JobService};
+use crate::record::{Cause, Failure, Job, Mail, Phase, Progress, Section, SectionOutcome};
 use crate::report::{self, MailReport, MailState, Measures, OutputFile, Renamed};
 use crate::{
-    Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result, SectionReport,
-    SectionState, Stream, Way, peek, refuse,
+    BackendKind, Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result,
+    SectionReport, SectionState, Stream, peek, refuse,
 };
 
 /// HTCondor needs some 10 s to let anyone into a new job.
@@ -22,12 +22,12 @@ const PEEK_TRIES: u32 = 15;
 
 pub(super) fn index_of(id: u64, progress: &Progress, section: u32) -> Result<usize> {
     progress.index_of(section).ok_or_else(|| {
-        let all = progress.rounds[0].sections.in_words();
+        let all = progress.attempts[0].sections.in_words();
         ErrorKind::NotFound.saying(format!("job {id} has no section {section}; it has {all}"))
     })
 }
 
-impl Desk {
+impl JobService {
     pub fn list(&self, user: &str, most: usize) -> Result<Vec<JobReport>> {
         let jobs = self.store.jobs_of(user)?;
         let newest = jobs.iter().skip(jobs.len().saturating_sub(most));
@@ -73,15 +73,15 @@ impl Desk {
         let index = index_of(id, &progress, section)?;
         peek.validate(self.is_portal())?;
         match progress.sections[index].phase {
-            Phase::Running if job.way == Way::Local && job.is_of_another_host() => {
+            Phase::Running if job.way == BackendKind::Local && job.is_of_another_host() => {
                 Err(job.unreachable("its processes cannot be seen from here"))
             }
             Phase::Running => {
                 self.reach(&job)?;
-                let round = progress.sections[index].round;
-                let position = progress.rounds[round].position_of(section).unwrap_or_default();
+                let attempt = progress.sections[index].attempt;
+                let position = progress.attempts[attempt].position_of(section).unwrap_or_default();
                 let (launch, script) =
-                    (self.launch_of(&job, &progress, round), peek.script(&job.stem(section))?);
+                    (self.launch_of(&job, &progress, attempt), peek.script(&job.stem(section))?);
                 let command =
                     self.queue(job.way).shell(&launch, position, &script, peek.is_interactive())?;
                 peek::running(command, peek)
@@ -183,13 +183,14 @@ impl Desk {
                 Cause::Missing | Cause::Destination | Cause::Killed | Cause::Quota
             );
             let log = has_log.then(|| {
-                Outcome::read(&folder.returned(first.round, first.number, "result")).log_tail
+                SectionOutcome::read(&folder.returned(first.attempt, first.number, "result"))
+                    .log_tail
             });
             let (limits, sections) =
-                (&progress.rounds[first.round].limits, Numbers::from_iter(numbers));
+                (&progress.attempts[first.attempt].limits, Numbers::from_iter(numbers));
             report::failure_group(job.id, &failure, limits, sections, log.unwrap_or_default())
         });
-        let limits = &progress.rounds[progress.rounds.len() - 1].limits;
+        let limits = &progress.attempts[progress.attempts.len() - 1].limits;
         let renamed =
             progress.sections.iter().filter(|it| it.output.is_some_and(|it| it.is_renamed));
         let renamed: Numbers = renamed.map(|section| section.number).collect();
@@ -256,10 +257,10 @@ impl Desk {
             let reason = &first(Phase::Held)?.failure.as_ref()?.detail;
             return Some(format!("the batch system holds it: {reason}"));
         };
-        if let Some(trouble) = &progress.rounds[section.round].trouble {
+        if let Some(trouble) = &progress.attempts[section.attempt].trouble {
             return Some(format!("polder keeps trying to reach the batch system: {trouble}"));
         }
-        if job.way == Way::Local {
+        if job.way == BackendKind::Local {
             return Some("each section starts once this machine has a core free for it".into());
         }
         let reasons = || self.reasons.lock().unwrap_or_else(PoisonError::into_inner);
@@ -275,7 +276,7 @@ impl Desk {
     }
 
     fn ask_why(&self, job: &Job, progress: &Progress, section: &Section) -> Result<String> {
-        let launch = self.launch_of(job, progress, section.round);
+        let launch = self.launch_of(job, progress, section.attempt);
         let (request, class) = (launch.request, &launch.class);
         self.reach(job)?;
         let mut rooms = self.open_machines(job.way, job.origin.as_ref(), &section.sites)?;
@@ -289,7 +290,7 @@ impl Desk {
             return Ok(format!("no machine{at} that is up could give it {request}"));
         }
         Ok(match self.queue(job.way).refusal(&launch)? {
-            Some(Refusal::ClassIsFull) => {
+            Some(Rejection::ClassIsFull) => {
                 format!(
                     "the class {class} has all the cores that it may; a shorter class would start sooner"
                 )
@@ -298,7 +299,7 @@ impl Desk {
                 "{}{at} could give it {request}, but not now; sections start by fair share as others end",
                 count(rooms.len(), "machine")
             ),
-            Some(Refusal::Other(words)) => words,
+            Some(Rejection::Other(words)) => words,
             None => "the batch system has yet to match it with a free machine".into(),
         })
     }

@@ -11,7 +11,7 @@ use crate::memory::BackOff;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Setbacks {
+pub(crate) struct LaunchBackOffs {
     pub shortages: Vec<Shortage>,
     pub templates: BTreeMap<Name, Failures>,
     /// Machines of a template that came for a class of jobs, and went unused.
@@ -71,7 +71,7 @@ impl Shortage {
     }
 }
 
-impl Setbacks {
+impl LaunchBackOffs {
     pub fn note_refusal(
         &mut self,
         order: &RentOrder,

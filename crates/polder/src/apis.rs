@@ -6,9 +6,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use polder_jobs::backend::{HtCondorQueue, SlurmQueue};
+use polder_jobs::backend::{HtCondorBackend, SlurmBackend};
 use polder_jobs::{
-    Desk, Door, Role, ScratchConfig, ScratchDoor, Setup, Visit, Way, check_user, job_name,
+    BackendKind, JobApi, JobService, LocalClient, Role, ScratchApi, ScratchConfig, Setup,
+    check_user, job_name,
 };
 use polder_portal::{Client, ClientSettings};
 use polder_process::why_not_runnable;
@@ -19,7 +20,7 @@ use crate::files::read_text;
 
 pub enum Entrance {
     Portal(Client),
-    Own(Box<Visit>),
+    Own(Box<LocalClient>),
 }
 
 impl Entrance {
@@ -37,45 +38,49 @@ impl Entrance {
                 token: token()?,
             })?));
         }
-        let way = if is_for_new_job && !place.local { way_of(place, config)? } else { Way::Local };
-        Ok(Self::Own(Box::new(Visit { desk: config.own_desk(way)?, user: account()? })))
+        let way = if is_for_new_job && !place.local {
+            way_of(place, config)?
+        } else {
+            BackendKind::Local
+        };
+        Ok(Self::Own(Box::new(LocalClient { service: config.own_desk(way)?, user: account()? })))
     }
 
     pub fn is_portal(&self) -> bool {
         matches!(self, Self::Portal(_))
     }
 
-    pub fn jobs(&self) -> &dyn Door {
+    pub fn jobs(&self) -> &dyn JobApi {
         match self {
             Self::Portal(client) => client,
-            Self::Own(visit) => &**visit,
+            Self::Own(local_client) => &**local_client,
         }
     }
 
-    pub fn scratch(&self) -> &dyn ScratchDoor {
+    pub fn scratch(&self) -> &dyn ScratchApi {
         match self {
             Self::Portal(client) => client,
-            Self::Own(visit) => &**visit,
+            Self::Own(local_client) => &**local_client,
         }
     }
 }
 
 /// A login node must not fill with sections that its user meant for the farm.
-fn way_of(place: &Where, config: &Config) -> Result<Way> {
+fn way_of(place: &Where, config: &Config) -> Result<BackendKind> {
     let is_installed = |tool: &&str| why_not_runnable(Path::new(tool)).is_none();
     let refuse = |what: &str| {
         bail!("{what}, but `polder job` runs only on HTCondor and Slurm; to run here, give --local")
     };
     if config.candidates().is_empty() && !place.direct {
         return match ["sbatch", "qsub"].into_iter().find(is_installed) {
-            Some("sbatch") => Ok(Way::Slurm),
+            Some("sbatch") => Ok(BackendKind::Slurm),
             Some(tool) => refuse(&format!("this host has {tool}")),
-            None => Ok(Way::Local),
+            None => Ok(BackendKind::Local),
         };
     }
     match config.batch_system()? {
-        BatchSystem::Htcondor => Ok(Way::HtCondor),
-        BatchSystem::Slurm => Ok(Way::Slurm),
+        BatchSystem::Htcondor => Ok(BackendKind::HtCondor),
+        BatchSystem::Slurm => Ok(BackendKind::Slurm),
         other => refuse(&format!("this farm runs {other}")),
     }
 }
@@ -107,19 +112,19 @@ pub fn account() -> Result<String> {
 }
 
 impl Config {
-    pub fn queue(&self) -> HtCondorQueue {
-        HtCondorQueue::new(self.htcondor.clone(), self.jobs.policy())
+    pub fn queue(&self) -> HtCondorBackend {
+        HtCondorBackend::new(self.htcondor.clone(), self.jobs.policy())
     }
 
-    pub fn own_desk(&self, way: Way) -> Result<Desk> {
+    pub fn own_desk(&self, way: BackendKind) -> Result<JobService> {
         let state_dir =
             self.own_state_dir.as_ref().context("you have no home folder; give --state-dir")?;
         let program = Config::default().command(Some(state_dir))?;
-        let tender = [program, vec!["job".into(), "tend".into()]].concat();
+        let monitor = [program, vec!["job".into(), "tend".into()]].concat();
         let config_file = self.file.as_deref().map(absolute).transpose()?;
         // The volumes are the portal's.
         let scratch = ScratchConfig { volumes: Vec::new(), ..self.scratch.clone() };
-        self.desk(state_dir, scratch, Role::Personal { way, tender, config_file })
+        self.service(state_dir, scratch, Role::Personal { way, monitor, config_file })
     }
 
     pub fn portal_state_dir(&self) -> Result<PathBuf> {
@@ -128,7 +133,7 @@ impl Config {
         )?)
     }
 
-    pub fn portal_desk(&self, url: String) -> Result<Desk> {
+    pub fn portal_desk(&self, url: String) -> Result<JobService> {
         let authority = self.jobs.portal_ca_file.as_deref().map(read_text).transpose()?;
         if authority.as_ref().is_some_and(|pem| pem.contains("PRIVATE KEY")) {
             bail!(
@@ -137,17 +142,17 @@ impl Config {
         }
         let role =
             Role::Portal { url, authority, needs_slot_users: self.portal.require_slot_users };
-        self.desk(&self.portal_state_dir()?, self.scratch.clone(), role)
+        self.service(&self.portal_state_dir()?, self.scratch.clone(), role)
     }
 
-    fn desk(&self, state_dir: &Path, scratch: ScratchConfig, role: Role) -> Result<Desk> {
-        Ok(Desk::new(Setup {
+    fn service(&self, state_dir: &Path, scratch: ScratchConfig, role: Role) -> Result<JobService> {
+        Ok(JobService::new(Setup {
             state_dir: absolute(state_dir)?,
             jobs: self.jobs.clone(),
             mail: self.mail.clone(),
             scratch,
             htcondor: Arc::new(self.queue()),
-            slurm: Arc::new(SlurmQueue::new(self.slurm.clone())),
+            slurm: Arc::new(SlurmBackend::new(self.slurm.clone())),
             farm_may_grow: !self.power.machines.is_empty() || !self.cloud.templates.is_empty(),
             role,
         }))

@@ -12,7 +12,7 @@ const FIRST_HOLD: Duration = Duration::from_secs(1);
 const LONGEST_HOLD: Duration = Duration::from_secs(32);
 const STOP_POLL: Duration = Duration::from_millis(100);
 
-pub struct Pace {
+pub struct RateLimiter {
     gap: Duration,
     state: Mutex<State>,
     stop: Arc<AtomicBool>,
@@ -43,7 +43,7 @@ struct State {
     next_hold: Duration,
 }
 
-impl Pace {
+impl RateLimiter {
     fn new(calls_per_second: f64, stop: Arc<AtomicBool>, withdrawals: Withdrawals) -> Self {
         let now = Instant::now();
         let state = Mutex::new(State { next_turn: now, held_until: now, next_hold: FIRST_HOLD });
@@ -92,14 +92,14 @@ impl Pace {
 
 /// Clouds count reads apart from writes, and a listing must not wait behind a burst of orders.
 pub struct Paces {
-    pub reads: Pace,
-    pub writes: Pace,
+    pub reads: RateLimiter,
+    pub writes: RateLimiter,
 }
 
 impl Paces {
     pub fn new(calls_per_second: f64, stop: &Arc<AtomicBool>, withdrawals: Withdrawals) -> Self {
         let [reads, writes] = [Withdrawals::default(), withdrawals]
-            .map(|withdrawals| Pace::new(calls_per_second, stop.clone(), withdrawals));
+            .map(|withdrawals| RateLimiter::new(calls_per_second, stop.clone(), withdrawals));
         Self { reads, writes }
     }
 }

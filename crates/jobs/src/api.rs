@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Entry, JobReport, JobSpec, Numbers, OnFile, Peek, Result, Retry, ScratchInfo, Stream, Way,
+    BackendKind, Entry, JobReport, JobSpec, Numbers, OnFile, Peek, Result, Retry, ScratchInfo,
+    Stream,
 };
 
 /// Gives a file's content from its start, each time that it is called.
 pub type Source<'a> = &'a dyn Fn() -> Result<Download>;
 
-pub trait Door: Sync {
+pub trait JobApi: Sync {
     /// Refuses what could not run, before anything is packed or sent.
     fn check(&self, spec: &JobSpec) -> Result<Terms>;
     /// The package is a .tar.gz of the directory.
@@ -28,7 +29,7 @@ pub trait Door: Sync {
     fn peek(&self, job: u64, section: u32, peek: &Peek) -> Result<Stream>;
 }
 
-pub trait ScratchDoor: Sync {
+pub trait ScratchApi: Sync {
     fn info(&self) -> Result<ScratchInfo>;
     /// A folder's entries, or the one for a file.
     fn entries(&self, path: &str, is_recursive: bool) -> Result<Vec<Entry>>;
@@ -56,7 +57,7 @@ pub struct Terms {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Accepted {
     pub id: u64,
-    pub way: Way,
+    pub way: BackendKind,
     pub sections: Numbers,
     pub class: String,
     /// The longest that each section may run.

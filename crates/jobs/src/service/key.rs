@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::launch::PACKAGE;
-use super::{Desk, Locked};
+use super::{JobService, Locked};
 use crate::files::write_atomically;
 use crate::package::check_package;
 use crate::{JobSpec, Result, refuse};
 
-impl Desk {
+impl JobService {
     pub(super) fn check_repeat(
         &self,
         locked: &Locked,

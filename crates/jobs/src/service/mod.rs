@@ -5,12 +5,12 @@ mod deliver;
 mod inputs;
 mod key;
 mod launch;
+mod local_client;
+mod monitor;
 mod reach;
 mod retry;
 mod status;
 mod submit;
-mod tend;
-mod visit;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -18,13 +18,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::backend::{Origin, Queue, Room, SectionPolicy};
+use crate::backend::{Backend, Origin, Room, SectionPolicy};
 
-pub use self::tend::Watch;
-pub use self::visit::Visit;
-use crate::backend::local::LocalQueue;
+pub use self::local_client::LocalClient;
+pub use self::monitor::Watch;
+use crate::backend::local::LocalBackend;
 use crate::record::{Job, JobFolder, Progress, Store};
-use crate::{JobsConfig, MailConfig, Result, Scratch, ScratchConfig, Way};
+use crate::{BackendKind, JobsConfig, MailConfig, Result, Scratch, ScratchConfig};
 
 /// How long an answer of the batch system serves, so that many askers cost it little.
 const ANSWERS_LAST: Duration = Duration::from_secs(20);
@@ -37,24 +37,24 @@ pub struct Setup {
     pub jobs: JobsConfig,
     pub mail: MailConfig,
     pub scratch: ScratchConfig,
-    pub htcondor: Arc<dyn Queue>,
-    pub slurm: Arc<dyn Queue>,
+    pub htcondor: Arc<dyn Backend>,
+    pub slurm: Arc<dyn Backend>,
     /// Whether machines may be woken or rented, which the batch system cannot show now.
     pub farm_may_grow: bool,
     pub role: Role,
 }
 
 pub enum Role {
-    /// One user's own jobs. Each has a tender: a process that follows it to its end.
+    /// One user's own jobs. Each has a monitor: a process that follows it to its end.
     Personal {
         /// For new jobs.
-        way: Way,
-        /// The command that starts a tender, less the job's id and config.
-        tender: Vec<String>,
+        way: BackendKind,
+        /// The command that starts a monitor, less the job's id and config.
+        monitor: Vec<String>,
         /// An absolute path.
         config_file: Option<PathBuf>,
     },
-    /// Many users' jobs, all tended by this process.
+    /// Many users' jobs, all monitored by this process.
     Portal {
         /// As workers reach it.
         url: String,
@@ -64,12 +64,12 @@ pub enum Role {
     },
 }
 
-pub struct Desk {
+pub struct JobService {
     setup: Setup,
     policy: SectionPolicy,
     store: Store,
     scratch: Scratch,
-    local: LocalQueue,
+    local: LocalBackend,
     origin: OnceLock<Origin>,
     machines: Mutex<Option<Survey>>,
     reasons: Mutex<HashMap<u64, (Instant, String)>>,
@@ -79,12 +79,12 @@ pub struct Desk {
 pub struct QueueState {
     pub cores: u64,
     pub free_cores: u64,
-    /// Of all this desk's users.
+    /// Of all this job service's users.
     pub active_jobs: u64,
 }
 
 struct Survey {
-    way: Way,
+    way: BackendKind,
     origin: Option<Origin>,
     taken: Instant,
     rooms: Arc<Vec<Room>>,
@@ -98,14 +98,14 @@ struct Locked {
     lock: File,
 }
 
-impl Desk {
+impl JobService {
     /// Touches and contacts nothing yet.
     pub fn new(setup: Setup) -> Self {
         Self {
             policy: setup.jobs.policy(),
             store: Store::new(&setup.state_dir),
             scratch: Scratch::new(&setup.state_dir, setup.scratch.clone()),
-            local: LocalQueue::new(&setup.state_dir),
+            local: LocalBackend::new(&setup.state_dir),
             origin: OnceLock::new(),
             machines: Mutex::default(),
             reasons: Mutex::default(),
@@ -135,18 +135,18 @@ impl Desk {
         })
     }
 
-    fn way(&self) -> Way {
+    fn way(&self) -> BackendKind {
         match self.setup.role {
             Role::Personal { way, .. } => way,
-            Role::Portal { .. } => Way::HtCondor,
+            Role::Portal { .. } => BackendKind::HtCondor,
         }
     }
 
-    fn queue(&self, way: Way) -> &dyn Queue {
+    fn queue(&self, way: BackendKind) -> &dyn Backend {
         match way {
-            Way::Local => &self.local,
-            Way::HtCondor => &*self.setup.htcondor,
-            Way::Slurm => &*self.setup.slurm,
+            BackendKind::Local => &self.local,
+            BackendKind::HtCondor => &*self.setup.htcondor,
+            BackendKind::Slurm => &*self.setup.slurm,
         }
     }
 
@@ -158,8 +158,8 @@ impl Desk {
         matches!(self.setup.role, Role::Portal { needs_slot_users: true, .. })
     }
 
-    fn machines(&self, way: Way, origin: Option<&Origin>) -> Result<Arc<Vec<Room>>> {
-        if way == Way::Local {
+    fn machines(&self, way: BackendKind, origin: Option<&Origin>) -> Result<Arc<Vec<Room>>> {
+        if way == BackendKind::Local {
             return Ok(self.local.machines(origin)?.into());
         }
         let mut known = self.machines.lock().unwrap_or_else(PoisonError::into_inner);

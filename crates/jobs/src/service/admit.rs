@@ -6,12 +6,12 @@ use polder_model::{Resources, Seconds, count};
 
 use crate::backend::{Class, Origin, Room};
 
-use super::Desk;
+use super::JobService;
 use super::inputs::Inputs;
 use crate::files::check_writable;
 use crate::record::Limits;
 use crate::split::{Part, share};
-use crate::{Destination, JobSpec, Result, Way, check_user, mail, refuse};
+use crate::{BackendKind, Destination, JobSpec, Result, check_user, mail, refuse};
 
 /// What a section is taken to write, if its user does not say.
 const USUAL_DISK_MIB: u32 = 256;
@@ -31,7 +31,7 @@ pub(super) struct Admitted<'a> {
 }
 
 /// What a user may choose of [`Limits`].
-pub(super) struct Wishes<'a> {
+pub(super) struct Requested<'a> {
     pub class: Option<&'a str>,
     pub wall: Option<Seconds>,
     pub cores: u32,
@@ -39,7 +39,7 @@ pub(super) struct Wishes<'a> {
     pub disk_mib: Option<u32>,
 }
 
-impl Wishes<'_> {
+impl Requested<'_> {
     pub fn validate(&self) -> Result<()> {
         if !(1..=MAX_CORES).contains(&self.cores) {
             refuse!(Invalid, "a section may have from 1 to {MAX_CORES} cores, on one machine");
@@ -61,7 +61,7 @@ impl Limits {
     }
 }
 
-impl Desk {
+impl JobService {
     pub(super) fn admit<'a>(&self, user: &str, spec: &'a JobSpec) -> Result<Admitted<'a>> {
         spec.validate()?;
         let (config, sections) = (&self.setup.jobs, spec.sections.as_slice());
@@ -76,7 +76,7 @@ impl Desk {
         let cores = spec.cores.unwrap_or(1);
         let usual_memory =
             u32::try_from(config.memory_per_core.0).unwrap_or(u32::MAX).saturating_mul(cores);
-        let limits = self.limits(&Wishes {
+        let limits = self.limits(&Requested {
             class: spec.class.as_deref(),
             wall: spec.wall_seconds.map(Seconds),
             cores,
@@ -127,8 +127,8 @@ impl Desk {
         Ok(())
     }
 
-    pub(super) fn limits(&self, wishes: &Wishes) -> Result<Limits> {
-        let Wishes { cores, memory_mib, disk_mib, wall, .. } = *wishes;
+    pub(super) fn limits(&self, wishes: &Requested) -> Result<Limits> {
+        let Requested { cores, memory_mib, disk_mib, wall, .. } = *wishes;
         wishes.validate()?;
         let classes = &self.policy.classes;
         let needed = wall.unwrap_or_default();
@@ -163,7 +163,7 @@ impl Desk {
     /// Cuts a class's wall time to what the queue allows, so that the limit shown is the true one.
     pub(super) fn within_queue(
         &self,
-        way: Way,
+        way: BackendKind,
         origin: Option<&Origin>,
         limits: Limits,
     ) -> Result<Limits> {
@@ -179,9 +179,9 @@ impl Desk {
 
     fn check_group(&self, user: &str, group: &str) -> Result<()> {
         match self.policy.groups.get(group) {
-            _ if self.way() == Way::Local => Ok(()),
+            _ if self.way() == BackendKind::Local => Ok(()),
             // There it is an account, whose members Slurm checks.
-            _ if self.way() == Way::Slurm => check_user(group).or_else(|_| {
+            _ if self.way() == BackendKind::Slurm => check_user(group).or_else(|_| {
                 refuse!(Invalid, "{group:?} is not the name of a Slurm account; correct it")
             }),
             Some(found) if found.members.iter().any(|member| member == user) => Ok(()),
@@ -206,9 +206,9 @@ impl Desk {
         if spec.files.is_empty() {
             return Ok(Vec::new());
         }
-        let has_sites = !known.is_empty() && self.way() == Way::HtCondor;
+        let has_sites = !known.is_empty() && self.way() == BackendKind::HtCondor;
         if !has_sites
-            && self.way() != Way::Local
+            && self.way() != BackendKind::Local
             && spec.files.iter().any(|file| !file.sites.is_empty())
         {
             warnings.push("the list's sites are ignored, since this farm has none".into());
@@ -232,10 +232,10 @@ impl Desk {
         Ok(parts)
     }
 
-    /// The machines at these sites that may run this desk's sections, whatever their size.
+    /// The machines at these sites that may run this job service's sections, whatever their size.
     pub(super) fn open_machines(
         &self,
-        way: Way,
+        way: BackendKind,
         origin: Option<&Origin>,
         sites: &[String],
     ) -> Result<Vec<Room>> {
@@ -251,7 +251,7 @@ impl Desk {
     /// Gives a warning where a machine that fits may yet come.
     pub(super) fn check_machines(
         &self,
-        way: Way,
+        way: BackendKind,
         origin: Option<&Origin>,
         request: Resources,
         sites: &[String],
@@ -283,7 +283,7 @@ impl Desk {
         };
         let lack =
             format!("no machine{at} has {}; the largest has {}", sizes(request), sizes(largest));
-        if self.setup.farm_may_grow && way != Way::Local {
+        if self.setup.farm_may_grow && way != BackendKind::Local {
             return Ok(Some(format!(
                 "{lack}. The job can run only if a larger one is woken or rented"
             )));

@@ -14,7 +14,7 @@ use polder_model::{
 use polder_process::{Clock, SystemClock};
 
 use crate::driver::{Driver, Request, invalid, unknown};
-use crate::pace::Withdrawals;
+use crate::rate_limiter::Withdrawals;
 use crate::script;
 use crate::secret::for_display;
 
@@ -23,7 +23,7 @@ const MAX_THREADS: usize = 16;
 /// The loop repeats a stop or a delete by itself.
 const TRIES_WHEN_THROTTLED: usize = 8;
 
-pub struct Lane {
+pub struct ProviderQueue {
     pub provider: Name,
     pub driver: Box<dyn Driver>,
     pub policy: Arc<CloudPolicy>,
@@ -46,24 +46,26 @@ pub struct State {
     failures: Vec<(Action, CloudError)>,
 }
 
-impl Lane {
+impl ProviderQueue {
     pub fn begin_listing(self: &Arc<Self>, owner: &str, now: Timestamp) {
         let mut state = self.lock();
         if state.is_listing {
             return;
         }
-        let (lane, owner) = (self.clone(), owner.to_owned());
+        let (provider_queue, owner) = (self.clone(), owner.to_owned());
         let list = move || {
-            let listing =
-                guarded(|| lane.list(&owner, now)).map_err(|error| for_display(error, None));
+            let listing = guarded(|| provider_queue.list(&owner, now))
+                .map_err(|error| for_display(error, None));
             let instances = listing.as_ref().ok().map(|listing| listing.instances.clone());
-            let mut state = lane.lock();
+            let mut state = provider_queue.lock();
             (state.listing, state.is_listing) = (Some(listing), false);
             drop(state);
-            lane.changed.notify_all();
+            provider_queue.changed.notify_all();
             // Only now, since after a stock-out this takes many calls.
-            for (order, error) in instances.iter().flat_map(|it| lane.driver.late_failures(it)) {
-                lane.fail(Action::Rent(order.into()), error);
+            for (order, error) in
+                instances.iter().flat_map(|it| provider_queue.driver.late_failures(it))
+            {
+                provider_queue.fail(Action::Rent(order.into()), error);
             }
         };
         state.is_listing = thread::Builder::new().spawn(list).is_ok();
@@ -103,9 +105,9 @@ impl Lane {
             Action::Rent(_) => state.waiting.push_back(action.clone()),
             _ => state.waiting.push_front(action.clone()),
         }
-        let (lane, owner) = (self.clone(), owner.to_owned());
+        let (provider_queue, owner) = (self.clone(), owner.to_owned());
         if state.threads < MAX_THREADS
-            && thread::Builder::new().spawn(move || lane.work(&owner)).is_ok()
+            && thread::Builder::new().spawn(move || provider_queue.work(&owner)).is_ok()
         {
             state.threads += 1;
         }
@@ -170,10 +172,10 @@ impl Lane {
                 Action::Rent(order) if SystemClock.now() <= order.send_by() => {
                     self.rent(owner, order)
                 }
-                Action::Stop(instance) if tries < TRIES_WHEN_THROTTLED => {
+                Action::StopInstance(instance) if tries < TRIES_WHEN_THROTTLED => {
                     self.driver.stop(owner, instance)
                 }
-                Action::Delete(instance) if tries < TRIES_WHEN_THROTTLED => {
+                Action::DeleteInstance(instance) if tries < TRIES_WHEN_THROTTLED => {
                     self.driver.delete(owner, instance)
                 }
                 _ => break,
