@@ -11,7 +11,8 @@ const USAGE: &str =
     "usage: cargo xtask soak [MINUTES [SEED]], with whole numbers and MINUTES above 0";
 
 pub fn run(arguments: &[String]) -> Result<()> {
-    let numbers = arguments.iter().map(|it| it.parse()).collect::<Result<Vec<u32>, _>>();
+    let numbers =
+        arguments.iter().map(|argument| argument.parse()).collect::<Result<Vec<u32>, _>>();
     let any_seed = SystemTime::now().duration_since(UNIX_EPOCH)?.subsec_micros();
     let (minutes, seed) = match numbers.context(USAGE)?[..] {
         [] => (20, any_seed),

@@ -65,7 +65,7 @@ impl fmt::Display for JobFacts {
             }
             JobState::Ambiguous { schedds } => {
                 let ids: Vec<_> =
-                    schedds.iter().map(|it| format!("{}#{id}", printable(it))).collect();
+                    schedds.iter().map(|schedd| format!("{}#{id}", printable(schedd))).collect();
                 write!(f, "several schedds have a job {id}; ask for {}", ids.join(" or "))
             }
             JobState::Running { slot: Some(slot) } => {

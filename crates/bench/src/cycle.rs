@@ -41,7 +41,11 @@ pub fn run(folder: &Path, is_asleep: bool) -> Result<()> {
         let (plan, took) = timed(|| plan(&snapshot, &memory, &forecasts, &policy, now));
         let (violations, checking) = timed(|| check(&snapshot, &memory, &plan, &policy, now));
         ensure!(violations.is_empty(), "a plan broke a promise: {violations:?}");
-        wakes += plan.decisions.iter().filter(|it| matches!(it.action, Action::Wake(_))).count();
+        wakes += plan
+            .decisions
+            .iter()
+            .filter(|decision| matches!(decision.action, Action::Wake(_)))
+            .count();
         memory = plan.memory;
         planning.push(took);
         rest.push(learning + checking);

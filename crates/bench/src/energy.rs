@@ -26,7 +26,11 @@ pub fn campus() -> Result<()> {
     println!("Against each of rooster's settings that no other beats:");
     let front = of("rooster").filter(|it| !is_outdone(it.point(), of("rooster").map(Mean::point)));
     let verdicts: Vec<bool> = front.map(|rival| judge(rival, &polder, 1.0)).collect();
-    println!("  met at {} of {}", verdicts.iter().filter(|it| **it).count(), verdicts.len());
+    println!(
+        "  met at {} of {}",
+        verdicts.iter().filter(|verdict| **verdict).count(),
+        verdicts.len()
+    );
 
     println!("polder's default alone, against the published settings:");
     let default = [find("polder", "default")?];

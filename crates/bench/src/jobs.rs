@@ -244,9 +244,11 @@ fn at_once(name: &str, commands: impl Iterator<Item = Command>) -> Result<()> {
     let waiters: Vec<_> =
         commands.map(|command| start(command).map(finish)).collect::<Result<_>>()?;
     let (outcomes, times): (Vec<_>, Vec<_>) =
-        waiters.into_iter().map(|it| it.join().unwrap_or_default()).unzip();
-    let (failed, longest) =
-        (outcomes.iter().filter(|it| !**it).count(), times.iter().copied().fold(0.0, f64::max));
+        waiters.into_iter().map(|waiter| waiter.join().unwrap_or_default()).unzip();
+    let (failed, longest) = (
+        outcomes.iter().filter(|outcome| !**outcome).count(),
+        times.iter().copied().fold(0.0, f64::max),
+    );
     println!("  {name:28} {failed:4} {:6.1} {longest:6.1}", median(times));
     Ok(())
 }

@@ -87,7 +87,7 @@ impl Expr {
     }
 
     pub(crate) fn unknown_calls(&self) -> impl Iterator<Item = &String> {
-        self.names().into_iter().flat_map(|it| &it.unknown_functions)
+        self.names().into_iter().flat_map(|name| &name.unknown_functions)
     }
 
     /// `None` for a constant that can name nothing.

@@ -63,7 +63,7 @@ impl ProviderQueue {
             provider_queue.changed.notify_all();
             // Only now, since after a stock-out this takes many calls.
             for (order, error) in
-                instances.iter().flat_map(|it| provider_queue.driver.late_failures(it))
+                instances.iter().flat_map(|instance| provider_queue.driver.late_failures(instance))
             {
                 provider_queue.fail(Action::Rent(order.into()), error);
             }
@@ -72,8 +72,11 @@ impl ProviderQueue {
     }
 
     pub fn list(&self, owner: &str, now: Timestamp) -> Result<Listing, CloudError> {
-        let required =
-            self.policy.templates.iter().filter(|it| it.required && it.provider == self.provider);
+        let required = self
+            .policy
+            .templates
+            .iter()
+            .filter(|template| template.required && template.provider == self.provider);
         let statics = self.policy.join.allow_list.iter().flat_map(|list| &list.static_workers);
         let names: Vec<Name> = required.map(|it| &it.name).chain(statics).cloned().collect();
         let mut instances = self.driver.list(owner, &names)?;

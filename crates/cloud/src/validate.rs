@@ -146,7 +146,7 @@ fn provider(provider: &Provider) -> Validation {
     Mistake::unless(suits, "credentials", message)?;
     let is_word = |text: &str| {
         !text.is_empty()
-            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.:".contains(&it))
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
     };
     Mistake::unless(
         provider.project.iter().all(|it| is_word(it)),
@@ -341,7 +341,7 @@ fn shape(
     )?;
     let is_word = |text: &str| {
         !text.is_empty()
-            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
     };
     let fault = match (driver, &shape.machine_type) {
         (Driver::Gce, _) => gce::check_machine_type(template, shape).err(),
@@ -377,7 +377,8 @@ fn shape(
 }
 
 fn join(cloud: &CloudPolicy) -> Validation {
-    let (join, mut workers) = (&cloud.join, cloud.templates.iter().filter(|it| !it.required));
+    let (join, mut workers) =
+        (&cloud.join, cloud.templates.iter().filter(|template| !template.required));
     let message =
         "workers need [cloud.join] with collector = \"HOST\"; `polder setup cloud` says more";
     Mistake::unless(
@@ -398,7 +399,7 @@ fn join(cloud: &CloudPolicy) -> Validation {
     }
     let is_plain = |text: &str| {
         !text.is_empty()
-            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.:".contains(&it))
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
     };
     Mistake::unless(
         join.trust_domain.iter().all(|it| is_plain(it)),
@@ -417,7 +418,7 @@ fn join(cloud: &CloudPolicy) -> Validation {
     )?;
     let Some(list) = &join.allow_list else { return Ok(()) };
     let is_setting = !list.setting.is_empty()
-        && list.setting.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        && list.setting.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     Mistake::unless(is_setting, "allow_list.setting", "must be a name such as \"WNS\"")?;
     let are_hosts = list.static_workers.iter().all(|name| is_host_name(name));
     Mistake::unless(

@@ -109,7 +109,8 @@ impl<B: Batch> Executor<'_, B> {
         if positions.is_empty() {
             return;
         }
-        let chosen: Vec<Action> = positions.iter().map(|it| actions[*it].clone()).collect();
+        let chosen: Vec<Action> =
+            positions.iter().map(|position| actions[*position].clone()).collect();
         let mut results = self.batch.apply(&self.policy.owner, &chosen).into_iter();
         for position in positions {
             outcomes[*position] = results.next().unwrap_or_else(|| Err(failed("no outcome")));

@@ -322,7 +322,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     fn suppose(&mut self, plan: &Plan, now: Timestamp) -> Result<(), JournalError> {
         let Some(supposed) = &mut self.supposed else { return Ok(()) };
         supposed.memory.clone_from(&plan.memory);
-        supposed.memory.take_back_all(plan.decisions.iter().map(|it| &it.action));
+        supposed.memory.take_back_all(plan.decisions.iter().map(|decision| &decision.action));
         supposed.memory.take_back_rentals(&self.state.memory);
         let is_repeat = self.supposed_orders.repeats(&self.report);
         let is_news = |it: &&Decision| it.reason != Reason::Renewal && !is_repeat(&it.action);
@@ -430,7 +430,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let repeats = plan
             .decisions
             .iter()
-            .filter(|it| self.state.memory.has_just_released(it.action.node()))
+            .filter(|decision| self.state.memory.has_just_released(decision.action.node()))
             .count();
         self.state.memory = plan.memory;
         let intent = self.journal.intend(now, &plan.decisions, &self.state);

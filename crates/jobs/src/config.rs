@@ -100,7 +100,7 @@ impl JobsConfig {
         for (name, group) in &self.groups {
             let place = format!("groups.{name}");
             Mistake::unless(is_plain(name, ""), &place, PLAIN)?;
-            let are_users = group.members.iter().all(|it| check_user(it).is_ok());
+            let are_users = group.members.iter().all(|member| check_user(member).is_ok());
             Mistake::unless(are_users, &format!("{place}.members"), "each must be a user's name")?;
         }
         let shares: f64 = self.groups.values().map(|group| group.share.fraction()).sum();

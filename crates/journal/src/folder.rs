@@ -18,7 +18,8 @@ const OWNER_ONLY: u32 = 0o600;
 /// The name on this installation's holds and machines, which anyone who sees those may know.
 pub fn owner_in(folder: &Path) -> Option<Name> {
     let text = fs::read_to_string(folder.join(OWNER_FILE)).ok()?;
-    let is_plain = |name: &&str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    let is_plain =
+        |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     Some(text.trim()).filter(|name| !name.is_empty()).filter(is_plain).map(Into::into)
 }
 

@@ -21,7 +21,10 @@ fn release(node: &str) -> Decision {
 fn outcomes(folder: &Path) -> Vec<String> {
     let reader = JournalReader::open(folder).expect("it opens").expect("it exists");
     let actions = reader.recent_actions(None, 99).expect("it reads");
-    actions.iter().map(|it| format!("{} {}", it.decision.action.node(), it.outcome)).collect()
+    actions
+        .iter()
+        .map(|action| format!("{} {}", action.decision.action.node(), action.outcome))
+        .collect()
 }
 
 #[test]

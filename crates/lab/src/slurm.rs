@@ -143,7 +143,11 @@ impl Slurm {
     /// The records of the jobs that have ended in any way but by completing.
     pub fn casualties(&self) -> Vec<String> {
         let ended = fs::read_to_string("/var/log/slurm/jobcomp").unwrap_or_default();
-        ended.lines().filter(|it| !it.contains("JobState=COMPLETED")).map(str::to_owned).collect()
+        ended
+            .lines()
+            .filter(|line| !line.contains("JobState=COMPLETED"))
+            .map(str::to_owned)
+            .collect()
     }
 }
 

@@ -24,15 +24,19 @@ impl Snapshot {
         )?;
 
         let presences = self.machines.iter().filter_map(|machine| machine.presence.as_ref());
-        let mut nodes =
-            presences.flat_map(|it| &it.nodes).chain(self.cloud.workers.iter().map(|it| &it.node));
+        let mut nodes = presences
+            .flat_map(|it| &it.nodes)
+            .chain(self.cloud.workers.iter().map(|worker| &worker.node));
         let running = self.nodes.iter().flat_map(|node| &node.running).filter_map(|job| job.class);
         let mut classes = running.chain(self.demand.iter().map(|demand| demand.class));
         let mut charges = self.demand.iter().flat_map(|demand| &demand.charges);
         let is_whole = nodes.all(|node| *node < self.nodes.len())
             && classes.all(|class| (class as usize) < self.job_classes.len())
             && charges.all(|charge| (charge.allowance as usize) < self.allowances.len())
-            && self.machines.iter().all(|it| it.personality < it.personalities.len())
+            && self
+                .machines
+                .iter()
+                .all(|machine| machine.personality < machine.personalities.len())
             && self.nodes.is_sorted_by(|a, b| a.name < b.name)
             && self.machines.is_sorted_by(|a, b| a.name < b.name);
         require(is_whole, "its parts do not fit together; export it again")

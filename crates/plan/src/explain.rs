@@ -59,11 +59,9 @@ pub fn explain_node(
     if let Some(status) = plan.holds.iter().find(|status| status.node == node.name) {
         return NodeVerdict::Held(status.clone());
     }
-    if let Some(decision) = plan
-        .decisions
-        .iter()
-        .find(|it| *it.action.node() == node.name && it.action.lever() == Lever::Holds)
-    {
+    if let Some(decision) = plan.decisions.iter().find(|decision| {
+        *decision.action.node() == node.name && decision.action.lever() == Lever::Holds
+    }) {
         return NodeVerdict::Released { reason: decision.reason.clone() };
     }
     if let Some(barrier) = barrier(node, &plan.memory, policy, now) {

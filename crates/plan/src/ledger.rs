@@ -60,7 +60,8 @@ impl<'a> Ledger<'a> {
         }
 
         // Wide jobs draw on a shared quota first, or narrow ones would always use it up.
-        let mut left: Vec<f64> = snapshot.allowances.iter().map(|it| it.remaining).collect();
+        let mut left: Vec<f64> =
+            snapshot.allowances.iter().map(|allowance| allowance.remaining).collect();
         for groups in [ledger.wide.order.clone(), ledger.narrow.order.clone()] {
             ledger.share_out(groups, &snapshot.allowances, &mut left);
         }

@@ -111,7 +111,8 @@ fn plan_farm<'a>(
     let mut fleet = Fleet::new(input, &mut plan.memory);
     fleet.withhold_room(&mut ledger);
     rentals.iter_mut().for_each(|rentals| rentals.open(&mut ledger));
-    let rented = |ledger: &mut Ledger| rentals.iter_mut().for_each(|it| it.serve_wide(ledger));
+    let rented =
+        |ledger: &mut Ledger| rentals.iter_mut().for_each(|rental| rental.serve_wide(ledger));
     let unserved =
         holds::plan(input, unused, &mut ledger, &mut plan, rented, |it| fleet.serve_wide(it));
     ledger.fill_room_with_narrow(&input.snapshot.nodes);

@@ -117,14 +117,15 @@ impl Memory {
 
     /// A provider that `policy` lacks, with one of our machines there. Nothing would delete that.
     pub fn abandoned_rental(&self, policy: &CloudPolicy) -> Option<(&Name, &Name)> {
-        let ours = self.cloud.rentals.values().filter(|it| it.is_ours_to_delete());
+        let ours = self.cloud.rentals.values().filter(|rental| rental.is_ours_to_delete());
         let mut places = ours.map(|rental| (&rental.order.provider, &rental.order.machine));
         places.find(|(provider, _)| !policy.providers.contains_key(*provider))
     }
 
     /// A machine that we put to sleep, and that `power` no longer names. Nothing would wake it.
     pub fn abandoned_sleeper(&self, power: &PowerPolicy) -> Option<&Name> {
-        let mut ours = self.power.machines.iter().filter(|it| it.1.slept_by_us).map(|it| it.0);
+        let mut ours =
+            self.power.machines.iter().filter(|machine| machine.1.slept_by_us).map(|it| it.0);
         ours.find(|name| power.group_of(name).is_none() && !power.exclude.matches(name))
     }
 

@@ -67,7 +67,7 @@ pub fn check(policy: &PowerPolicy) -> Vec<Problem> {
         if uses_redfish(group) {
             report.tls(&group.bmc);
         }
-        let switches = group.personalities.iter().map(|it| &it.switch_command);
+        let switches = group.personalities.iter().map(|personality| &personality.switch_command);
         for command in group.wake_command.iter().chain(&group.sleep_command).chain(switches) {
             report.command(command);
         }

@@ -96,7 +96,8 @@ impl Session<'_> {
             [] | [""] => Err("it lists no system".into()),
             [only] if list["Members@odata.nextLink"].is_null() => self.link(&self.systems, only),
             _ => {
-                let ids = links.iter().filter_map(|it| it.trim_end_matches('/').rsplit('/').next());
+                let ids =
+                    links.iter().filter_map(|link| link.trim_end_matches('/').rsplit('/').next());
                 let ids = self.quoted(&ids.collect::<Vec<_>>().join(", "));
                 Err(format!("it has several systems{ids}; name the right one as bmc.system"))
             }

@@ -119,7 +119,9 @@ fn on_every_core<E: Sync, R: Send>(
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(play_some)).collect();
         workers
             .into_iter()
-            .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|worker| {
+                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     });
     played.sort_by_key(|(index, _)| *index);

@@ -185,7 +185,7 @@ impl PriceFile {
             cloud: in_cloud.chain(other(cloud.other)).collect(),
             hybrid: hybrid.chain(other(both)).collect(),
         };
-        let sum = |items: &[Item]| Money(items.iter().map(|it| it.monthly_usd.0).sum());
+        let sum = |items: &[Item]| Money(items.iter().map(|item| item.monthly_usd.0).sum());
         let monthly_usd = ThreeWays {
             on_premises: sum(&items.on_premises),
             cloud: sum(&items.cloud),

@@ -74,9 +74,10 @@ impl Workload {
     pub fn quotas(&self, farm_cores: u64) -> Vec<Option<u64>> {
         match self {
             Workload::Trace(_) => vec![None],
-            Workload::Sources(sources) => {
-                sources.iter().map(|it| it.quota.map(|quota| quota.of(farm_cores))).collect()
-            }
+            Workload::Sources(sources) => sources
+                .iter()
+                .map(|source| source.quota.map(|quota| quota.of(farm_cores)))
+                .collect(),
         }
     }
 }

@@ -89,7 +89,7 @@ fn printed(output: Result<Output, CallError>, command: &Command) -> Result<Strin
 /// A name that no tool would take for an option, a list or more than one word.
 pub fn plain(name: &str) -> Result<&str, CallError> {
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
         && !name.eq_ignore_ascii_case("all");
     match is_plain {
         true => Ok(name),

@@ -193,8 +193,8 @@ fn of_power(Shown { report, totals, .. }: &Shown, text: &mut Exposition) {
 fn of_cloud(Shown { report, totals, policy, .. }: &Shown, text: &mut Exposition) {
     let cloud = report.cloud.clone().unwrap_or_default();
     let mut rentals: BTreeMap<_, _> =
-        policy.cloud.templates.iter().map(|it| (&it.name, 0.0)).collect();
-    cloud.rentals.iter().for_each(|it| *rentals.entry(&it.template).or_default() += 1.0);
+        policy.cloud.templates.iter().map(|template| (&template.name, 0.0)).collect();
+    cloud.rentals.iter().for_each(|rental| *rentals.entry(&rental.template).or_default() += 1.0);
     text.labelled(
         "rented_machines",
         "The rented machines, from their order to their deletion.",
@@ -216,7 +216,7 @@ fn of_cloud(Shown { report, totals, policy, .. }: &Shown, text: &mut Exposition)
         "The rented machines that their cloud took back.",
         totals.preemptions as f64,
     );
-    let budgets = || cloud.budgets.iter().map(|it| (it.period.to_string(), it));
+    let budgets = || cloud.budgets.iter().map(|budget| (budget.period.to_string(), budget));
     text.labelled(
         "budget_limit_usd",
         "The budget of this hour, day or month.",

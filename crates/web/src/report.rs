@@ -106,7 +106,7 @@ fn headlines(sum: &MetricsBucket, currency: &str) -> Vec<Figure> {
 }
 
 fn trade_off(history: &History) -> Chart {
-    let acted = history.buckets.iter().filter(|it| it.acting_s > 0);
+    let acted = history.buckets.iter().filter(|bucket| bucket.acting_s > 0);
     let points =
         acted.filter_map(|it| Some((it.multi_core().mean_wait_s()?, held_percent(it)))).collect();
     Chart {

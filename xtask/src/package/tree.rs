@@ -34,7 +34,8 @@ impl Tree {
     /// So that neither the builder's umask nor the checkout's modes reach the package.
     pub fn set_modes(&self, programs: &[&str]) -> Result<()> {
         for path in walk(&self.0)? {
-            let is_entered = path.is_dir() || programs.iter().any(|it| self.0.join(it) == path);
+            let is_entered =
+                path.is_dir() || programs.iter().any(|program| self.0.join(program) == path);
             let mode = if is_entered { 0o755 } else { 0o644 };
             fs::set_permissions(&path, Permissions::from_mode(mode))?;
         }

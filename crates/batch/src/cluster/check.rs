@@ -50,8 +50,12 @@ fn check_machines(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Finding> {
     let groups = cluster.machines.policy.machines.iter().enumerate();
     let finding = |(position, group): (usize, &polder_model::MachineGroup)| {
         let subject = format!("group {} of [[power.machines]]", position + 1);
-        let machines: Vec<_> = snapshot.machines.iter().filter(|it| it.group == position).collect();
-        match machines.iter().find(|it| group.wake == WakeDriver::Wol && it.reach.mac.is_none()) {
+        let machines: Vec<_> =
+            snapshot.machines.iter().filter(|machine| machine.group == position).collect();
+        match machines
+            .iter()
+            .find(|machine| group.wake == WakeDriver::Wol && machine.reach.mac.is_none())
+        {
             _ if machines.is_empty() => {
                 Finding::warning(&subject, "it names no node", "correct its names")
             }

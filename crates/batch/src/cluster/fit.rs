@@ -86,7 +86,7 @@ impl HostClasses {
     /// The classes that a job fits, and the fewest cores that any of them has.
     pub fn fitting(&self, needs: &Needs) -> (NodeClasses, Option<u32>) {
         let fits: Vec<bool> =
-            self.kinds.iter().map(|it| lacks(it, needs).next().is_none()).collect();
+            self.kinds.iter().map(|kind| lacks(kind, needs).next().is_none()).collect();
         let is_allowed = self.allowing(needs);
         let fitting = (0..).zip(&self.classes).filter(|(_, it)| fits[it.0] && is_allowed(&it.1));
         let cores = fitting.clone().map(|(_, it)| self.kinds[it.0].total.cores).min();

@@ -93,7 +93,8 @@ impl Cluster {
         }
         let failures: BTreeMap<_, _> = self.enforce(owner).into_iter().collect();
         // A failure that is no action's is met again by `uphold`, which reports it.
-        self.is_upheld = failures.keys().all(|node| actions.iter().any(|it| it.node() == node));
+        self.is_upheld =
+            failures.keys().all(|node| actions.iter().any(|action| action.node() == node));
         let outcome = |(action, noted): (&&Action, CallResult)| {
             noted.and(failures.get(action.node()).cloned().map_or(Ok(()), Err))
         };

@@ -53,7 +53,7 @@ fn expand_item(item: &str, most: usize) -> Option<Vec<String>> {
 
 fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
     let number = |text: &str| {
-        let is_digits = text.len() < 19 && text.bytes().all(|it| it.is_ascii_digit());
+        let is_digits = text.len() < 19 && text.bytes().all(|byte| byte.is_ascii_digit());
         text.parse::<usize>().ok().filter(|_| is_digits)
     };
     let mut numbers = Vec::new();

@@ -54,7 +54,9 @@ impl Machines {
             ));
         }
         let mut listed = HashMap::<_, Vec<_>>::new();
-        machines.into_iter().for_each(|it| listed.entry(label(&it.name)).or_default().push(it));
+        machines
+            .into_iter()
+            .for_each(|machine| listed.entry(label(&machine.name)).or_default().push(machine));
         let (records, news, silent_since, have_joined) = Default::default();
         Ok(Self { policy: policy.clone(), listed, records, news, silent_since, have_joined })
     }
@@ -160,7 +162,7 @@ impl Machines {
                 .then_some(is_barred)
         };
         let changes: Vec<_> =
-            listing.hosts.iter().filter_map(|it| Some((it, to_close(it)?))).collect();
+            listing.hosts.iter().filter_map(|host| Some((host, to_close(host)?))).collect();
         let mut outcomes = in_parallel(&changes, |(host, to_close)| match to_close {
             true => system.close(host, owner),
             false => system.open(host),

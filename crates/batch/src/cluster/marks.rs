@@ -69,7 +69,7 @@ fn take_turn(
     let look = |names: Vec<&Name>| {
         let hosts = if names.is_empty() { Ok(Vec::new()) } else { system.look(&names) };
         hosts.map(|hosts| {
-            hosts.into_iter().map(|it| (it.name.clone(), it)).collect::<BTreeMap<_, _>>()
+            hosts.into_iter().map(|host| (host.name.clone(), host)).collect::<BTreeMap<_, _>>()
         })
     };
     let before = match look(actions.iter().map(|action| action.node()).collect()) {

@@ -51,7 +51,7 @@ pub(super) fn build(
             Stage::Running { class, started, places } => {
                 let (class, started) = (Some(job_classes.position(class)), *started);
                 for (host, size) in
-                    places.iter().filter_map(|it| Some((listing.position(&it.0)?, it.1)))
+                    places.iter().filter_map(|place| Some((listing.position(&place.0)?, place.1)))
                 {
                     running[host].push(RunningJob { class, size, started, preemptable: None });
                 }
@@ -81,13 +81,14 @@ pub(super) fn build(
         }
     }
 
-    evidence.classes = HostClasses::new(listing, asks.iter().map(|it| &it.0.needs), notices);
+    evidence.classes = HostClasses::new(listing, asks.iter().map(|ask| &ask.0.needs), notices);
     let mut offer = |kind: &Kind| Offer {
         class: evidence.classes.add(kind, Vec::new()),
         total: kind.total,
         fixed_slot: None,
     };
-    snapshot.cloud.offers = shapes.iter().map(|it| it.iter().map(&mut offer).collect()).collect();
+    snapshot.cloud.offers =
+        shapes.iter().map(|shape| shape.iter().map(&mut offer).collect()).collect();
     let mut known = HashMap::new();
     for (ask, demand) in &mut asks {
         let needs = &ask.needs;

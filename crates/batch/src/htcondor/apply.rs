@@ -123,7 +123,7 @@ fn find_strangers(pool: &mut HtCondor, actions: &[&Action]) -> CallResult {
 /// still runs on this machine.
 fn vacate(tools: &Tools, schedds: &[schedds::Schedd], startd: &Daemon, id: &str) -> CallResult {
     let name = id.split('#').next().unwrap_or(id);
-    let schedd = schedds.iter().find(|it| it.daemon.name.eq_ignore_ascii_case(name));
+    let schedd = schedds.iter().find(|schedd| schedd.daemon.name.eq_ignore_ascii_case(name));
     let schedd = schedd
         .ok_or_else(|| failed(format!("cannot vacate {id:?}: polder reads no such schedd")))?;
     let host = format!("@{}", startd.name);

@@ -321,7 +321,8 @@ pub(super) fn reaches(ad: &Ad, from: &str, to: &str) -> bool {
     let mut followed = BTreeSet::new();
     let mut pending: VecDeque<_> = ad.get(from).into_iter().collect();
     while let Some(expr) = pending.pop_front() {
-        let own = expr.references().into_iter().filter(|it| it.scope != Scope::Target);
+        let own =
+            expr.references().into_iter().filter(|reference| reference.scope != Scope::Target);
         let names: Vec<_> = own.map(|reference| reference.name).collect();
         if names.iter().any(|name| name.eq_ignore_ascii_case(to)) {
             return true;

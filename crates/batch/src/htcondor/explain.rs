@@ -52,7 +52,10 @@ pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, CallE
     let asked = id.proc.map_or(id.cluster.to_string(), |proc| format!("{}.{proc}", id.cluster));
     match found.collect::<Vec<_>>()[..] {
         [] => {
-            answers.iter().find_map(|it| it.as_ref().err()).map_or(Ok(()), |it| Err(it.clone()))?;
+            answers
+                .iter()
+                .find_map(|answer| answer.as_ref().err())
+                .map_or(Ok(()), |it| Err(it.clone()))?;
             Ok(JobFacts { id: asked, schedd: None, state: JobState::Unknown })
         }
         [(schedd, job)] => {
@@ -170,8 +173,8 @@ fn judge(
     for (resource, attribute) in request::ATTRIBUTES.into_iter().enumerate() {
         if let Some(shortage) = shortage(resource, requests, sizes) {
             // Both sides have a clause that says the same without the figures.
-            refusals.retain(|it| {
-                !(it.slots.is_subset(&shortage.nodes) && it.clause.contains(attribute))
+            refusals.retain(|refusal| {
+                !(refusal.slots.is_subset(&shortage.nodes) && refusal.clause.contains(attribute))
             });
             unfit.extend(&shortage.nodes);
             obstacles.push(shortage);
@@ -200,7 +203,9 @@ fn judge(
         what,
         detail: String::new(),
     }));
-    let alone = obstacles.into_iter().map(|it| (it.nodes.len(), it.what + &it.detail));
+    let alone = obstacles
+        .into_iter()
+        .map(|obstacle| (obstacle.nodes.len(), obstacle.what + &obstacle.detail));
     let all = conflict.map(|why| (sizes.len(), why)).into_iter().chain(alone);
     (matching, all.map(|(nodes, why)| RuledOut { nodes, asleep: false, why }).collect())
 }

@@ -336,7 +336,7 @@ mod tests {
             jobs in vec(job(), 40),
         ) {
             let slot = slot(&hold, free, &children);
-            let in_blocks = children.iter().copied().filter(|it| hold.wide.is_met_by(*it)).sum();
+            let in_blocks = children.iter().copied().filter(|child| hold.wide.is_met_by(*child)).sum();
             prop_assert_eq!(slot.eval("PolderAdmit", None, 0), Value::Undefined);
             for job in &jobs {
                 let (request, class) = read(job);

@@ -125,7 +125,8 @@ fn into_nodes(ads: Vec<Ad>) -> Vec<Parts> {
             machines.entry(startd).or_default().push(slot);
         }
     }
-    let mut nodes: Vec<_> = machines.into_iter().flat_map(|it| split(it.0, it.1)).collect();
+    let mut nodes: Vec<_> =
+        machines.into_iter().flat_map(|machine| split(machine.0, machine.1)).collect();
     nodes.sort_by(|a, b| (&a.name, &a.startd).cmp(&(&b.name, &b.startd)));
     nodes.dedup_by(|a, b| a.name == b.name);
     nodes

@@ -86,7 +86,7 @@ pub(super) fn build(
     for (node, class) in snapshot.nodes.iter_mut().zip(&evidence.classes) {
         node.class = *class;
     }
-    let personalities = snapshot.machines.iter_mut().flat_map(|it| &mut it.personalities);
+    let personalities = snapshot.machines.iter_mut().flat_map(|machine| &mut machine.personalities);
     let of_sleepers = personalities.flat_map(|personality| &mut personality.offers);
     for offer in of_sleepers.chain(snapshot.cloud.offers.iter_mut().flatten()) {
         offer.class = evidence.classes[evidence.nodes + offer.class as usize];

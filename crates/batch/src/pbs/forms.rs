@@ -87,7 +87,7 @@ impl Form<'_> {
 
 fn read_text(text: &str, heading: &str, each: &mut dyn FnMut(&Record)) -> Option<()> {
     let (mut record, mut begun) = (Record::default(), 0);
-    for line in text.lines().filter(|it| !it.trim().is_empty()) {
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
         let name = line.strip_prefix(heading).filter(|_| !line.starts_with([' ', '\t']));
         match (name, line.strip_prefix('\t'), line.split_once(" = ")) {
             // A user's text can pose as a heading, but then a real record has come first.
@@ -161,7 +161,7 @@ fn read_xml(piece: &Piece, name_key: &str, each: &mut dyn FnMut(&Record)) -> Opt
 /// It goes by the layout, one key to a line, since values have bare numbers, stray quotes and
 /// illegal escapes that no JSON parser takes.
 fn read_json(piece: &Piece, section: &str, each: &mut dyn FnMut(&Record)) -> Option<()> {
-    let mut lines = piece.text.lines().filter(|it| !it.trim_ascii_end().is_empty());
+    let mut lines = piece.text.lines().filter(|line| !line.trim_ascii_end().is_empty());
     let (mut record, mut path, mut is_in_list) = (Record::default(), Vec::new(), false);
     match piece.is_first {
         true => _ = lines.next().filter(|line| line.trim() == "{")?,

@@ -37,7 +37,10 @@ pub(super) fn show(
 ) -> Host {
     let features = &mut host.kind.features;
     features.extend(
-        properties.iter().filter(|it| marker_owner(it).is_none()).map(|it| Name::from(&**it)),
+        properties
+            .iter()
+            .filter(|property| marker_owner(property).is_none())
+            .map(|it| Name::from(&**it)),
     );
     let unholdable = |why: String| Some(CannotHold::Unholdable { reason: why.into() });
     match pbs.settings.sides() {
@@ -46,8 +49,8 @@ pub(super) fn show(
                 unholdable("the config has no pbs.ordinary_property and pbs.wide_property".into())
         }
         Some((ordinary, wide)) => {
-            let is_ordinary = properties.iter().any(|it| it == ordinary);
-            let mover = properties.iter().find_map(|it| marker_owner(it));
+            let is_ordinary = properties.iter().any(|property| property == ordinary);
+            let mover = properties.iter().find_map(|property| marker_owner(property));
             host.hold = mover
                 .filter(|_| !is_ordinary)
                 .map(|it| SeenHold { owner: it.into(), until: now + SHOWN_LIFE });
@@ -67,8 +70,8 @@ pub(super) fn show(
 pub(super) fn moved(pbs: &Pbs) -> Vec<Leftover> {
     let Some((ordinary, wide)) = pbs.settings.sides() else { return Vec::new() };
     let leftover = |(name, properties): (&Name, &Vec<String>)| {
-        let owner = properties.iter().find_map(|it| marker_owner(it))?;
-        let is_held = !properties.iter().any(|it| it == ordinary);
+        let owner = properties.iter().find_map(|property| marker_owner(property))?;
+        let is_held = !properties.iter().any(|property| property == ordinary);
         let home = steps(properties, Side::Home, owner, (ordinary, wide));
         let request = |(is_added, property): &(bool, String)| {
             let request =
@@ -123,14 +126,14 @@ pub(super) fn keep(pbs: &mut Pbs, enforcement: &Enforcement) -> Vec<(Name, CallE
     for (name, properties) in &pbs.properties {
         let side = sides.get(name).copied().unwrap_or(Side::Home);
         // A queue that cannot be seen may still have the job that the node was lent for.
-        let is_lent = properties.iter().any(|it| it == ordinary);
+        let is_lent = properties.iter().any(|property| property == ordinary);
         if side == Side::Home && is_lent && !enforcement.listing.is_whole && !enforcement.is_paused
         {
             continue;
         }
         match properties
             .iter()
-            .filter_map(|it| marker_owner(it))
+            .filter_map(|property| marker_owner(property))
             .find(|it| *it != enforcement.owner)
         {
             Some(_) if side == Side::Home => {}
@@ -229,7 +232,7 @@ fn steps(
     (ordinary, wide): (&str, &str),
 ) -> Vec<(bool, String)> {
     let has = |property: &str| properties.iter().any(|it| it == property);
-    let marked = properties.iter().find(|it| marker_owner(it) == Some(owner));
+    let marked = properties.iter().find(|property| marker_owner(property) == Some(owner));
     let fresh = || format!("{owner}{}", if has(wide) { HAD_BOTH } else { "" });
     let marker = marked.cloned().unwrap_or_else(fresh);
     let wanted = match side {
@@ -265,7 +268,7 @@ mod tests {
                 for (is_added, property) in steps(&properties, side, "polder-1", ("el9", "mc")).into_iter().take(length) {
                     properties.retain(|it| *it != property);
                     properties.extend(is_added.then_some(property));
-                    prop_assert!(properties.iter().any(|it| it == "el9" || it == "mc"));
+                    prop_assert!(properties.iter().any(|property| property == "el9" || property == "mc"));
                 }
             }
             properties.sort();

@@ -41,7 +41,7 @@ enum Listed {
 pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
     let reader = Reader {
         flavour: pbs.server.flavour()?,
-        queues: pbs.queues.iter().map(|it| (&*it.name, it)).collect(),
+        queues: pbs.queues.iter().map(|queue| (&*queue.name, queue)).collect(),
         resource: &pbs.settings.resource,
         now: SystemClock.now(),
     };

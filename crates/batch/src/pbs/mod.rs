@@ -135,7 +135,9 @@ impl Pbs {
         let Some((ordinary, _)) = self.settings.sides() else { return false };
         self.holds.is_enabled()
             && !self.holds.exclude.matches(name)
-            && properties.iter().any(|it| it == ordinary || holds::marker_owner(it).is_some())
+            && properties
+                .iter()
+                .any(|property| property == ordinary || holds::marker_owner(property).is_some())
     }
 
     /// Left there, such a note would make the next offline mark of anyone's look like polder's.
@@ -161,7 +163,7 @@ impl System for Pbs {
     fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, CallError> {
         let nodes = nodes::list(self, notices)?;
         self.properties =
-            nodes.iter().map(|it| (it.host.name.clone(), it.properties.clone())).collect();
+            nodes.iter().map(|node| (node.host.name.clone(), node.properties.clone())).collect();
         Ok(nodes.into_iter().map(|node| holds::show(self, node, now)).collect())
     }
 

@@ -27,9 +27,9 @@ pub(super) fn choice(name: &str, value: &str) -> Option<String> {
 
 /// Parts of several sizes count as so many of the widest as would hold them all.
 fn needs(job: &Record, chunks: Vec<Chunk>, whole_node: bool) -> Option<Needs> {
-    let cores = chunks.iter().map(|it| u64::from(it.count) * u64::from(it.size.cores));
+    let cores = chunks.iter().map(|chunk| u64::from(chunk.count) * u64::from(chunk.size.cores));
     let (cores, is_single) = (cores.fold(0, u64::saturating_add), chunks.len() == 1);
-    let mut widest = chunks.into_iter().max_by_key(|it| it.size.cores)?;
+    let mut widest = chunks.into_iter().max_by_key(|chunk| chunk.size.cores)?;
     widest.size.cores = widest.size.cores.max(1);
     widest.features.sort();
     widest.features.dedup();
@@ -54,7 +54,7 @@ pub(super) fn of_torque(job: &Record, property: &str) -> Option<Needs> {
         let mut words = text.split('#').next()?.split(':');
         let mut chunk = Chunk { count: 1, size: Resources::new(1, 0), ..Chunk::default() };
         match words.next()? {
-            count if count.bytes().all(|it| it.is_ascii_digit()) => {
+            count if count.bytes().all(|byte| byte.is_ascii_digit()) => {
                 chunk.count = count.parse().ok()?
             }
             host => chunk.host = host.into(),

@@ -111,7 +111,8 @@ fn power_saving(slurm: &Slurm, power: &PowerPolicy) -> Finding {
     let soonest = of_partitions.chain(slurm.config.number("SuspendTime")).min();
     let is_polders_choice = power.machines.iter().any(|group| group.sleep != SleepDriver::Site);
     let programs = ["SuspendProgram", "ResumeProgram"].map(|key| slurm.config.get(key));
-    let missing = programs.into_iter().find(|it| why_not_runnable(Path::new(it)).is_some());
+    let missing =
+        programs.into_iter().find(|program| why_not_runnable(Path::new(program)).is_some());
     match soonest.map(|seconds| Seconds(seconds.try_into().unwrap_or(i64::MAX))) {
         _ if !slurm.config.has_power_programs() => {
             Finding::fault("power", "Slurm has no SuspendProgram or ResumeProgram", SET_UP)

@@ -54,7 +54,11 @@ pub(super) fn keep(slurm: &mut Slurm, enforcement: &Enforcement) -> Vec<(Name, C
         );
     };
     let mut ours = reservations::list(&slurm.tools).unwrap_or_else(|error| {
-        let known = slurm.reservations.iter().filter(|it| is_ours(it)).map(|it| &it.nodes);
+        let known = slurm
+            .reservations
+            .iter()
+            .filter(|reservation| is_ours(reservation))
+            .map(|it| &it.nodes);
         known
             .chain(wanted.values().map(|it| &it.nodes))
             .for_each(|it| blame(it, Err(error.clone())));
@@ -180,7 +184,7 @@ fn admit(slurm: &Slurm, enforcement: &Enforcement, name: &str, kind: &Wanted) ->
     let mut blocks: Vec<(&Gate, u32)> = kind
         .gates
         .iter()
-        .map(|it| (*it, (it.hold.reserve.cores / it.hold.block.cores.max(1)).max(1)))
+        .map(|gate| (*gate, (gate.hold.reserve.cores / gate.hold.block.cores.max(1)).max(1)))
         .collect();
     let (mut chosen, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
     for waiter in enforcement.waiting(|_| true) {
@@ -190,7 +194,7 @@ fn admit(slurm: &Slurm, enforcement: &Enforcement, name: &str, kind: &Wanted) ->
                 break;
             }
             let mut theirs =
-                blocks.iter_mut().filter(|it| is_for(&waiter, it.0)).take(parts).peekable();
+                blocks.iter_mut().filter(|block| is_for(&waiter, block.0)).take(parts).peekable();
             if theirs.peek().is_none() {
                 passed_over.insert(waiter.kind);
                 break;

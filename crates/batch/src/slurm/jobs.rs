@@ -103,7 +103,12 @@ pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>,
         gives_whole_nodes: slurm.config.gives_whole_nodes(),
         cpus_per_core: cpus_per_core.unwrap_or(1),
         exclusive,
-        top_speed: slurm.cloud.templates.iter().map(|it| it.speed.max(1.0)).reduce(f64::max),
+        top_speed: slurm
+            .cloud
+            .templates
+            .iter()
+            .map(|template| template.speed.max(1.0))
+            .reduce(f64::max),
         now: SystemClock.now(),
     };
     let (mut jobs, mut throttles) = (Vec::new(), HashMap::new());

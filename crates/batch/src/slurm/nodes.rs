@@ -85,7 +85,8 @@ pub(super) fn look(
     let mut all = Vec::new();
     for names in names.chunks(NAMES_AT_ONCE) {
         let mut hosts = list(tools, table, Some(&names.join(",")), cloud, &mut Notices::default())?;
-        let empty: Vec<&str> = hosts.iter().filter(|it| !it.is_busy).map(|it| &*it.name).collect();
+        let empty: Vec<&str> =
+            hosts.iter().filter(|host| !host.is_busy).map(|it| &*it.name).collect();
         if !empty.is_empty() {
             let mut taken = HashSet::new();
             for row in table.squeue(tools, &["-w", &empty.join(",")], &["NodeList"])?.each() {

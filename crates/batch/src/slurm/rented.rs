@@ -40,7 +40,7 @@ pub(super) fn features(template: &WorkerTemplate) -> Vec<Name> {
 /// `None` unless these are a rented node's features.
 pub(super) fn speed(features: &[Name], cloud: &CloudPolicy) -> Option<f64> {
     let has = |feature: &str| features.iter().any(|it| **it == *feature);
-    let template = || cloud.templates.iter().find(|it| has(&template_feature(it)));
+    let template = || cloud.templates.iter().find(|template| has(&template_feature(template)));
     has(RENTED).then(|| template().map_or(1.0, |it| it.speed))
 }
 
@@ -80,7 +80,7 @@ pub(super) fn shapes(slurm: &Slurm) -> Vec<Vec<Kind>> {
     };
     let templates = slurm.cloud.templates.iter();
     templates
-        .map(|template| template.shapes.iter().map(|it| kind(template, it)).collect())
+        .map(|template| template.shapes.iter().map(|shape| kind(template, shape)).collect())
         .collect()
 }
 

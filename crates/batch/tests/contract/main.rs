@@ -51,7 +51,8 @@ fn until(farm: &mut dyn Farm, what: &str, is_so: impl Fn(&Snapshot) -> bool) -> 
 fn jobs(snapshot: &Snapshot) -> (Vec<u32>, Vec<u32>) {
     let mut running: Vec<_> = snapshot.nodes[0].running.iter().map(|job| job.size.cores).collect();
     running.sort();
-    let waiting = snapshot.demand.iter().flat_map(|it| vec![it.request.cores; it.count as usize]);
+    let waiting =
+        snapshot.demand.iter().flat_map(|demand| vec![demand.request.cores; demand.count as usize]);
     (running, waiting.collect())
 }
 
@@ -111,7 +112,7 @@ fn keeps_the_contract(farm: &mut dyn Farm) {
     for _ in 0..6 {
         let held = cycle(farm).expect("the server answers");
         assert_eq!((jobs(&held), holder(&held)), ((vec![1], vec![1, 1]), Some(OWNER)));
-        assert!(held.demand.iter().all(|it| it.fits.contains(held.nodes[0].class)));
+        assert!(held.demand.iter().all(|demand| demand.fits.contains(held.nodes[0].class)));
     }
 
     farm.submit(WIDE);

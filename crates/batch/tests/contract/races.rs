@@ -141,8 +141,11 @@ pub fn sees_one_moment(mut batch: impl Batch, site: &dyn Site, turnstile: &Turns
         let (seen, made) =
             cycle(&|call| if call == gap { site.end_one() } else { Default::default() });
         assert!((running - 1..=running).contains(&(CORES - free_cores(&seen, &what))), "{what}");
-        let releases =
-            seen.plan.decisions.iter().any(|it| matches!(it.action, Action::Release { .. }));
+        let releases = seen
+            .plan
+            .decisions
+            .iter()
+            .any(|decision| matches!(decision.action, Action::Release { .. }));
         assert!(!releases && seen.plan.holds.len() == 1, "{what}: {:?}", seen.plan);
         running -= u32::from(made > gap);
     }

@@ -156,7 +156,8 @@ fn a_failing_collector_and_missing_tools_are_errors() {
     let error = fake.adapter().observe(Timestamp(0)).unwrap_err();
     assert_eq!(error.kind, CallErrorKind::NotInstalled);
     let findings = fake.adapter().check();
-    let found: Vec<_> = findings.iter().map(|it| (it.severity, &*it.found)).collect();
+    let found: Vec<_> =
+        findings.iter().map(|finding| (finding.severity, &*finding.found)).collect();
     assert_eq!(found, [(Severity::Fault, "not found: condor_status, condor_ping")]);
 }
 

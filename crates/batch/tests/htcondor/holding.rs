@@ -132,7 +132,7 @@ fn live_a_hold_backfills_by_class_and_only_preemptable_jobs_are_vacated() {
         let classes = on_node.iter().filter_map(|job| job.class);
         let classes: Vec<_> = classes.map(|class| &seen.job_classes[class as usize]).collect();
         assert!(classes.contains(&&class_of(&snapshot, "filler")), "{classes:?}");
-        assert!(classes.iter().any(|it| (&*it.group, &*it.batch) == ("phys", "short")));
+        assert!(classes.iter().any(|class| (&*class.group, &*class.batch) == ("phys", "short")));
         assert_eq!(pool.evictions(), 0);
 
         let ordinary = pool.run(&["condor_q", &blocker.to_string(), "-af", "GlobalJobId"]);
@@ -162,7 +162,9 @@ fn live_a_hold_backfills_by_class_and_only_preemptable_jobs_are_vacated() {
             it.job_classes.iter().filter(odd).count() == hostile.len() - 1
         });
         assert!(
-            seen.job_classes.iter().all(|it| it.cores == 3 || snapshot.job_classes.contains(it))
+            seen.job_classes
+                .iter()
+                .all(|class| class.cores == 3 || snapshot.job_classes.contains(class))
         );
         assert_eq!((&seen.nodes[0].hold, &seen.nodes[0].barrier), (&None, &None));
         assert_eq!(pool.daemon_pid("n1", "condor_startd"), startd);

@@ -56,7 +56,12 @@ fn needing(batch: &str, requirements: &str) -> String {
 }
 
 fn awake(snapshot: &Snapshot) -> Vec<&str> {
-    snapshot.machines.iter().filter(|it| it.presence.is_some()).map(|it| &*it.name).collect()
+    snapshot
+        .machines
+        .iter()
+        .filter(|machine| machine.presence.is_some())
+        .map(|it| &*it.name)
+        .collect()
 }
 
 fn totals(snapshot: &Snapshot, machine: &str, personality: usize) -> Vec<(u32, u32)> {
@@ -149,13 +154,13 @@ fn listed_machines_are_found_in_the_pool() {
     let found: Vec<_> = seen
         .machines
         .iter()
-        .map(|it| (&*it.name, it.reach.mac.map_or(0, |mac| mac.0[5])))
+        .map(|machine| (&*machine.name, machine.reach.mac.map_or(0, |mac| mac.0[5])))
         .collect();
     assert_eq!(
         found,
         [("PC2.test", 2), ("pc1.test", 1), ("pc3.test", 3), ("pc4.a", 0), ("pc4.b", 0), ("pc6", 6)]
     );
-    assert!(seen.notices.iter().any(|it| it.contains("the inventory means by pc4")));
+    assert!(seen.notices.iter().any(|notice| notice.contains("the inventory means by pc4")));
 }
 
 #[test]
@@ -176,7 +181,7 @@ fn an_entry_of_the_inventory_is_never_given_to_another_machine() {
     (inventory[0].reach.mac, inventory[1].reach.address) = (None, "127.0.0.2".parse().ok());
     inventory.iter_mut().for_each(|it| it.reach.bmc = Some("elsewhere".into()));
     let seen = read(PCS, inventory, &slots, &[]);
-    let awake = seen.machines.iter().filter(|it| it.presence.is_some());
+    let awake = seen.machines.iter().filter(|machine| machine.presence.is_some());
     let reaches: Vec<_> =
         awake.map(|it| (it.reach.mac.map(|mac| mac.0[5]), it.reach.bmc.is_some())).collect();
     assert_eq!(reaches, [Some(1), Some(2), Some(3), None, None].map(|mac| (mac, false)));
@@ -246,7 +251,10 @@ fn a_machine_never_seen_is_modelled_on_the_best_that_is_known() {
     assert_eq!(fitting_machines(&seen, "named", 0), ["pc7"]);
 
     let seen = read(TWO_SYSTEMS, inventory(), &[pc("pc1", "")], &queue);
-    assert_eq!(seen.machines.iter().map(|it| it.personality).collect::<Vec<_>>(), [0, 0, 1, 0]);
+    assert_eq!(
+        seen.machines.iter().map(|machine| machine.personality).collect::<Vec<_>>(),
+        [0, 0, 1, 0]
+    );
     assert_eq!(fitting_machines(&seen, "linux", 1), ["pc1", "pc7", "pc8"]);
 }
 
@@ -398,7 +406,7 @@ proptest! {
         let records = vec![Remembered { machine: "pc1".into(), personality: "windows".into(), record }];
         let power = SavedPower::new(&policy(TWO_SYSTEMS), vec![listed("pc2", 2)], records).unwrap();
         let seen = snapshot_from_saved(b"", jobs("any", "").as_bytes(), None, power).unwrap();
-        prop_assert_ne!(seen.machine("pc1").is_some(), seen.notices.iter().any(|it| it.contains("damaged")));
+        prop_assert_ne!(seen.machine("pc1").is_some(), seen.notices.iter().any(|notice| notice.contains("damaged")));
     }
 }
 
@@ -491,10 +499,9 @@ fn standing_is_read_only_as_far_as_the_policy_needs_it() {
     fake.does("config_val", "echo Not defined");
     let strict = format!("wake = {{ min_job_priority = 0, max_user_priority = 10 }}\n{PCS}");
     let standings = |seen: Snapshot| {
-        let each = seen
-            .demand
-            .iter()
-            .map(|it| (it.standing.job_priority, it.standing.user_priority, it.standing.can_flock));
+        let each = seen.demand.iter().map(|demand| {
+            (demand.standing.job_priority, demand.standing.user_priority, demand.standing.can_flock)
+        });
         (each.collect::<Vec<_>>(), seen.gaps.len())
     };
     look(&mut fake.adapter(), 5000);

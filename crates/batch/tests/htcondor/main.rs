@@ -113,5 +113,5 @@ fn charges<'a>(snapshot: &'a Snapshot, demand: &Demand) -> Vec<(&'a str, f64, f6
 }
 
 fn not_demand(snapshot: &Snapshot, cause: NotDemandCause) -> u64 {
-    snapshot.not_demand.iter().filter(|it| it.cause == cause).map(|it| it.count).sum()
+    snapshot.not_demand.iter().filter(|demand| demand.cause == cause).map(|it| it.count).sum()
 }

@@ -207,8 +207,9 @@ fn agrees_on_limits(seed: u64) {
     };
     let outcomes = plan(&seen, &Memory::default(), &Forecasts::default(), &policy, now()).outcomes;
     let expected = kinds.map(|(_, _, batch, _)| {
-        let of_batch =
-            outcomes.iter().filter(|it| demand_of(&seen, batch).contains(&&seen.demand[it.demand]));
+        let of_batch = outcomes
+            .iter()
+            .filter(|outcome| demand_of(&seen, batch).contains(&&seen.demand[outcome.demand]));
         (
             batch,
             of_batch

@@ -168,7 +168,9 @@ fn live_quotas_limits_and_history_are_read() {
         submit("limits", "concurrency_limits = licence:1.5, db.x, db.big, free");
         let mut condor = adapter(Settings::default());
         let seen = observe_until(&mut condor, "the quotas to be published", |it| {
-            it.allowances.iter().any(|it| &*it.name == "Chem" && it.remaining == 5.0)
+            it.allowances
+                .iter()
+                .any(|allowance| &*allowance.name == "Chem" && allowance.remaining == 5.0)
                 && running_jobs(it) == 1
         });
         let charged = |batch| charges(&seen, demand_of(&seen, batch)[0]);

@@ -204,8 +204,9 @@ fn single_jobs_are_grouped_by_what_either_side_names() {
     };
     let queue = [single(2, ""), single(0, ""), single(1, ""), single(3, "Site = \"x\"")];
     let seen = read(&[slot("slot1@a", "Requirements = TARGET.Site =!= \"x\"")], &queue);
-    let groups =
-        seen.demand.iter().map(|it| (&*it.jobs, it.count, it.waiting_since.0, it.fits.is_empty()));
+    let groups = seen.demand.iter().map(|demand| {
+        (&*demand.jobs, demand.count, demand.waiting_since.0, demand.fits.is_empty())
+    });
     assert_eq!(groups.collect::<Vec<_>>(), [("4.0 ... 4.2", 3, 100, false), ("4.3", 1, 103, true)]);
 }
 
@@ -297,7 +298,7 @@ fn corpus_forms_of_one_pool_agree() {
     assert_eq!(sample("json", "factory.json").demand[0].count, 98);
     let grouped = sample("json", "group_by.json");
     assert_eq!(not_demand(&grouped, NotDemandCause::Held), 4);
-    assert!(grouped.demand.iter().any(|it| fitting(&grouped, it) == ["n1.test"]));
+    assert!(grouped.demand.iter().any(|demand| fitting(&grouped, demand) == ["n1.test"]));
 }
 
 #[test]
@@ -378,7 +379,11 @@ fn one_owners_costly_jobs_are_set_aside_and_named() {
     let seen = read(&slots, &costly.chain([jobs("wide", "RequestCpus = 8")]).collect::<Vec<_>>());
     assert!(not_demand(&seen, NotDemandCause::TooCostly) >= 75 * 3, "{:?}", seen.not_demand);
     assert_eq!(fitting(&seen, demand_of(&seen, "wide")[0]).len(), 50);
-    assert!(seen.notices.iter().any(|it| it.contains("some jobs of carol")), "{:?}", seen.notices);
+    assert!(
+        seen.notices.iter().any(|notice| notice.contains("some jobs of carol")),
+        "{:?}",
+        seen.notices
+    );
 }
 
 #[test]
@@ -389,7 +394,9 @@ fn workers_with_the_old_rule_or_one_name_between_them_are_named_or_barred() {
         &[],
     );
     assert!(
-        seen.notices.iter().any(|it| it.contains("older `polder setup worker` is on 1 node (a)"))
+        seen.notices
+            .iter()
+            .any(|notice| notice.contains("older `polder setup worker` is on 1 node (a)"))
     );
     assert!(
         seen.nodes[1..]

@@ -96,8 +96,14 @@ fn live_check_names_each_fault_and_changes_nothing() {
         let dump = pool.run(&["condor_config_val", "-dump", "-expand", "DEFRAG"]);
         let imported = import_defrag(dump.as_bytes()).unwrap();
         assert!(imported.config.contains("max_nodes = 7"), "{imported:?}");
-        assert!(imported.warnings.iter().any(|it| it.contains("drains nothing")), "{imported:?}");
-        assert!(!imported.warnings.iter().any(|it| it.contains("spelling")), "{imported:?}");
+        assert!(
+            imported.warnings.iter().any(|warning| warning.contains("drains nothing")),
+            "{imported:?}"
+        );
+        assert!(
+            !imported.warnings.iter().any(|warning| warning.contains("spelling")),
+            "{imported:?}"
+        );
 
         // The advice mends it.
         pool.reconfigure("deaf", "DAEMON_LIST = $(DAEMON_LIST) POLDER_HOLDS");

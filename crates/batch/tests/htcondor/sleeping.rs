@@ -31,8 +31,9 @@ fn presence<'a>(snapshot: &'a Snapshot, machine: &str) -> Option<&'a Presence> {
 
 fn all_idle(condor: &mut HtCondor, machines: usize, cores: u64) -> Snapshot {
     observe_until(condor, "every machine to be idle", |seen| {
-        let free: u32 = seen.nodes.iter().filter(|it| it.is_open()).map(|it| it.free.cores).sum();
-        let awake = seen.machines.iter().filter_map(|it| it.presence.as_ref());
+        let free: u32 =
+            seen.nodes.iter().filter(|node| node.is_open()).map(|it| it.free.cores).sum();
+        let awake = seen.machines.iter().filter_map(|machine| machine.presence.as_ref());
         awake.filter(|it| !it.has_person).count() == machines && u64::from(free) == cores
     })
 }
@@ -108,7 +109,7 @@ fn live_a_job_that_lands_just_before_the_drain_finishes() {
                 |name| presence(seen, name).is_some_and(|it| it.busy_at >= Some(submitted));
             has_worked("cut.test")
                 && has_worked("fixed.test")
-                && seen.nodes.iter().all(|it| it.running.is_empty())
+                && seen.nodes.iter().all(|node| node.running.is_empty())
         });
         all_idle(&mut later, 2, 4);
         assert_eq!(outcomes(&mut later, both()), [""; 4]);
@@ -210,8 +211,8 @@ fn live_a_stopped_worker_is_still_matched_after_a_restart() {
                 |seen| {
                     seen.gaps.is_empty()
                         && seen.nodes.is_empty()
-                        && seen.demand.iter().all(|it| {
-                            it.standing.user_priority > Some(0.0) && it.standing.can_flock
+                        && seen.demand.iter().all(|demand| {
+                            demand.standing.user_priority > Some(0.0) && demand.standing.can_flock
                         })
                 },
             );
@@ -288,7 +289,7 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
             "1 machine (bare.test), of 2 tried: polder's hibernation config is missing",
         );
         assert_eq!(
-            findings.iter().filter(|it| it.severity == Severity::Fault).count(),
+            findings.iter().filter(|finding| finding.severity == Severity::Fault).count(),
             1,
             "{findings:#?}"
         );

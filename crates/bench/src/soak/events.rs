@@ -103,7 +103,7 @@ mod tests {
         let excused = |machine: &str, second| {
             let at = Timestamp::from_second(second).unwrap();
             let kill = Kill { machine: machine.into(), from: at, until: at };
-            events.evictions.iter().map(|it| it.is_due_to(&kill)).collect::<Vec<_>>()
+            events.evictions.iter().map(|eviction| eviction.is_due_to(&kill)).collect::<Vec<_>>()
         };
         assert_eq!(excused("polder-w-1", 20), [true, false]);
         for (machine, second) in [("n1.test", 20), ("polder-w-1", 21), ("polder-w-1", 9)] {

@@ -29,7 +29,7 @@ pub fn give(
     let done = |kind: &str| {
         actions
             .iter()
-            .filter(|it| it.outcome == "done" && it.decision.action.kind() == kind)
+            .filter(|action| action.outcome == "done" && action.decision.action.kind() == kind)
             .count()
     };
     let used = [
@@ -43,7 +43,7 @@ pub fn give(
     ];
     let (excused, unexplained): (Vec<_>, Vec<_>) = evictions
         .iter()
-        .partition(|it| mishaps.worker_kills().iter().any(|kill| it.is_due_to(kill)));
+        .partition(|eviction| mishaps.worker_kills().iter().any(|kill| eviction.is_due_to(kill)));
 
     let mut faults: Vec<String> = unexplained.iter().map(ToString::to_string).collect();
     faults.extend_from_slice(mishaps.faults());

@@ -125,7 +125,7 @@ fn compile(c: &mut Caller, pattern: &str, options: &str) -> Option<Rc<Pattern>> 
     thread_local! {
         static CACHE: RefCell<Cache> = RefCell::default();
     }
-    let flags: String = "imsx".chars().filter(|it| options.contains(*it)).collect();
+    let flags: String = "imsx".chars().filter(|c| options.contains(*c)).collect();
     let source = if flags.is_empty() { pattern.into() } else { format!("(?{flags}){pattern}") };
     // Counted even when cached, so that a result never depends on what was evaluated before.
     let cost = cost(pattern);

@@ -100,7 +100,7 @@ fn summarize<'a>(
     let (mut numbers, mut whole) = (Vec::new(), true);
     for item in items(c, text_of(values[0])?, text_or(values, 1, DELIMITERS)?)? {
         numbers.push(leading_real(item)?);
-        whole &= item.bytes().all(|it| it.is_ascii_digit() || it == b'+' || it == b'-');
+        whole &= item.bytes().all(|byte| byte.is_ascii_digit() || byte == b'+' || byte == b'-');
     }
     Some(match summary(&numbers) {
         _ if numbers.is_empty() => if_empty,

@@ -60,10 +60,10 @@ fn concatenate<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a
 
 /// `join(separator, item, ...)`, `join(separator, list)` or `join(list)`.
 fn join<'a>(c: &mut Caller<'_, 'a>, arguments: &'a [Node]) -> Returned<'a> {
-    let mut values: Vec<_> = arguments.iter().map(|it| c.eval(it)).collect();
+    let mut values: Vec<_> = arguments.iter().map(|argument| c.eval(argument)).collect();
     if let [Val::List(list)] | [_, Val::List(list)] = values[..] {
         values = vec![if values.len() == 2 { values[0] } else { Val::Str("") }];
-        values.extend(list.items.iter().map(|it| c.eval(it)));
+        values.extend(list.items.iter().map(|item| c.eval(item)));
     }
     let (mut separator, mut joined) = ("", None::<String>);
     for (index, value) in values.iter().enumerate().filter(|(_, it)| !it.is_undefined()) {

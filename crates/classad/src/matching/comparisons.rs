@@ -79,7 +79,7 @@ impl Sieve<'_, '_> {
         let varying = operands[1 - pivot.position];
         let number = self.columns.operands.number(varying);
         let columns = self.columns.by_operand.entry(number).or_default();
-        columns.iter().for_each(|it| apply(it, &mut missing));
+        columns.iter().for_each(|column| apply(column, &mut missing));
         if !missing.is_disjoint(ads) && columns.len() < MAX_COLUMNS_OF_OPERAND {
             let column = self.new_column(varying, index, missing.clone());
             apply(&column, &mut missing);

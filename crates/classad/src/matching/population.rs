@@ -169,7 +169,7 @@ impl Class {
     pub fn add_to(&self, set: &mut FixedBitSet) {
         match &self.as_set {
             Some(members) => set.union_with(members),
-            None => self.members.iter().for_each(|it| set.grow_and_insert(*it)),
+            None => self.members.iter().for_each(|member| set.grow_and_insert(*member)),
         }
     }
 
@@ -178,7 +178,7 @@ impl Class {
             Some(members) => set.difference_with(members),
             None => {
                 let size = set.len();
-                self.members.iter().filter(|it| **it < size).for_each(|it| set.remove(*it));
+                self.members.iter().filter(|member| **member < size).for_each(|it| set.remove(*it));
             }
         }
     }

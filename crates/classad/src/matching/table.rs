@@ -65,7 +65,7 @@ impl MatchTable {
         let class_of_slot = numbered(by_slot.iter());
         let classes = members_by_class(&class_of_slot);
         let columns: Vec<_> =
-            classes.iter().map(|it| std::mem::take(&mut by_slot[it[0]])).collect();
+            classes.iter().map(|class| std::mem::take(&mut by_slot[class[0]])).collect();
         let matching = transposed(&columns, jobs.len());
         Self { class_of_slot, classes, matching, too_costly }
     }

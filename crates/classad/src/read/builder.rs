@@ -36,7 +36,7 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn keep_only<S: AsRef<str>>(&mut self, names: impl IntoIterator<Item = S>) {
-        self.wanted = Some(names.into_iter().map(|it| Name::new(it.as_ref())).collect());
+        self.wanted = Some(names.into_iter().map(|name| Name::new(name.as_ref())).collect());
         self.names.clear();
     }
 

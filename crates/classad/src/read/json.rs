@@ -135,7 +135,7 @@ fn node(json: &str, depth: usize) -> Result<Node, ParseError> {
         }
         Some(b'[') => {
             let items: Vec<&RawValue> = serde_json::from_str(json).map_err(invalid)?;
-            let items = items.iter().map(|it| node(it.get(), depth + 1));
+            let items = items.iter().map(|item| node(item.get(), depth + 1));
             items.collect::<Result<_, _>>().map(Node::List)
         }
         Some(b'{') => {

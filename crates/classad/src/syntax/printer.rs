@@ -191,7 +191,7 @@ impl<'w> Printer<'w> {
 
     fn name(&mut self, name: &str) -> Result {
         let is_plain = name.starts_with(|it: char| !it.is_ascii_digit())
-            && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             && reserved_word(name).is_none();
         if is_plain { self.text(name) } else { self.quoted(name, '\'') }
     }

@@ -55,7 +55,7 @@ const CASES: &str = r#"
 
 #[test]
 fn expressions_have_their_values() {
-    for (text, value) in CASES.trim().lines().map(|it| it.split_once("=>").unwrap()) {
+    for (text, value) in CASES.trim().lines().map(|line| line.split_once("=>").unwrap()) {
         assert_eq!(value_of(text), value.trim(), "{text}");
     }
 }

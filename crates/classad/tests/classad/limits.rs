@@ -46,7 +46,7 @@ fn nesting_is_refused_past_the_limit() {
             }
             let expr = Expr::parse(&deepest(wrapper, "Cpus")).unwrap();
             assert_eq!(Expr::parse(&expr.to_string()).unwrap(), expr);
-            assert!(expr.references().iter().any(|it| it.name == "Cpus"));
+            assert!(expr.references().iter().any(|reference| reference.name == "Cpus"));
         }
         let long = "1".repeat(MAX_EXPRESSION_BYTES + 1);
         assert_eq!(Expr::parse(&long), Err(ParseError::TooLong));

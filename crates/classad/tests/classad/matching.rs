@@ -183,8 +183,10 @@ fn slots_that_match_the_same_jobs_form_a_class() {
 fn refusals_name_each_clause_and_count_its_slots() {
     let job = ad(r#"Owner = "alice"; RequestCpus = 8; Requirements = (Cpus < 10) && true"#);
     let refusals = refusals(&job, &small_pool(), NOW).unwrap();
-    let refusals: Vec<_> =
-        refusals.iter().map(|it| (it.side, it.clause.as_str(), it.slots.len())).collect();
+    let refusals: Vec<_> = refusals
+        .iter()
+        .map(|refusal| (refusal.side, refusal.clause.as_str(), refusal.slots.len()))
+        .collect();
     let expected = [
         (Side::Slot, "TARGET.RequestCpus <= MY.Cpus", 3),
         (Side::Job, "Cpus < 10", 2),

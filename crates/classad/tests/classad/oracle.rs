@@ -28,7 +28,8 @@ os._exit(0)
 pub fn values(expressions: &[String], my: &str, target: &str) -> Vec<Option<String>> {
     let output = python(EVALUATE, &expressions.join("\n"), &[my, target]);
     let lines = String::from_utf8_lossy(&output.stdout);
-    let values: Vec<_> = lines.lines().map(|it| (it != "crashed").then(|| it.into())).collect();
+    let values: Vec<_> =
+        lines.lines().map(|line| (line != "crashed").then(|| line.into())).collect();
     assert_eq!(values.len(), expressions.len(), "{}", String::from_utf8_lossy(&output.stderr));
     values
 }

@@ -91,7 +91,7 @@ fn live_corpus_matches_are_those_of_htcondor() {
     live(|| {
         let jobs: Vec<_> = read(&JOB_FILES).into_iter().chain(generated_jobs()).collect();
         let mut slots = read(&SLOT_FILES);
-        slots.retain(|it| it.eval("MyType", None, 0) == Value::from("Machine"));
+        slots.retain(|slot| slot.eval("MyType", None, 0) == Value::from("Machine"));
         // HTCondor's clock cannot be set, so each slot's deadlines move to the present instead.
         let now = jiff::Timestamp::now().as_second();
         for slot in &mut slots {

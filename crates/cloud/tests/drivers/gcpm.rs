@@ -38,7 +38,7 @@ fn every_setting_is_carried_over_or_warned_of() {
     assert!(multi.startup_hook.starts_with("echo 'it''s up'\n"));
     assert_eq!(multi.gcpm_image.as_ref().unwrap().password_bucket.as_deref(), Some("example-pool"));
     for key in ["log_level", "starup_cmd", "no prices", "pool's password"] {
-        assert!(imported.warnings.iter().any(|it| it.contains(key)), "{key}");
+        assert!(imported.warnings.iter().any(|warning| warning.contains(key)), "{key}");
     }
 }
 

@@ -103,15 +103,16 @@ impl NodeCores {
                 Self { name: node.name.clone(), cores }
             },
         );
-        let asleep = snapshot.machines.iter().filter(|it| it.presence.is_none()).map(|machine| {
-            let offers = machine
-                .personalities
-                .get(machine.personality)
-                .into_iter()
-                .flat_map(|it| &it.offers);
-            let asleep = offers.map(|offer| u64::from(offer.total.cores)).sum();
-            Self { name: machine.name.clone(), cores: Cores { asleep, ..Cores::default() } }
-        });
+        let asleep =
+            snapshot.machines.iter().filter(|machine| machine.presence.is_none()).map(|machine| {
+                let offers = machine
+                    .personalities
+                    .get(machine.personality)
+                    .into_iter()
+                    .flat_map(|it| &it.offers);
+                let asleep = offers.map(|offer| u64::from(offer.total.cores)).sum();
+                Self { name: machine.name.clone(), cores: Cores { asleep, ..Cores::default() } }
+            });
         awake.chain(asleep)
     }
 }

@@ -48,7 +48,7 @@ impl Recorder {
         let now = seen.map_or(report.at, |cycle| cycle.now);
         let mut bucket = MetricsBucket { start: now, ..MetricsBucket::default() };
         for decision in
-            report.actions.iter().filter(|it| report.acting && it.reason != Reason::Renewal)
+            report.actions.iter().filter(|action| report.acting && action.reason != Reason::Renewal)
         {
             *bucket.actions.entry(decision.action.kind().into()).or_default() += 1;
         }

@@ -74,7 +74,8 @@ impl Peek {
                 )
             }
             Self::Debug { commands, .. }
-                if commands.iter().map(|it| it.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES =>
+                if commands.iter().map(|command| command.len() + 1).sum::<usize>()
+                    > MAX_COMMAND_BYTES =>
             {
                 refuse!(
                     TooLarge,
@@ -82,7 +83,8 @@ impl Peek {
                 )
             }
             Self::Debug { commands, interactive, .. }
-                if is_portal && (*interactive || !commands.iter().all(|it| only_looks(it))) =>
+                if is_portal
+                    && (*interactive || !commands.iter().all(|command| only_looks(command))) =>
             {
                 refuse!(
                     Forbidden,
@@ -106,8 +108,10 @@ impl Peek {
                 let usual = ["thread apply all backtrace".to_owned()];
                 let commands =
                     if commands.is_empty() && !interactive { &usual } else { &commands[..] };
-                let commands: String =
-                    commands.iter().map(|it| format!(" -ex {}", shell_word(it))).collect();
+                let commands: String = commands
+                    .iter()
+                    .map(|command| format!(" -ex {}", shell_word(command)))
+                    .collect();
                 let pid = pid.map_or("''".into(), |pid| pid.to_string());
                 format!("debug {pid}{}{commands}", if *interactive { "" } else { " -batch" })
             }

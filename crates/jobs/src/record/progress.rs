@@ -203,7 +203,10 @@ impl Progress {
 
     /// Ends what is left of an attempt that the batch system no longer has.
     pub fn give_up(&mut self, attempt: usize, reason: &str) {
-        for section in self.sections.iter_mut().filter(|it| it.attempt == attempt && it.is_queued())
+        for section in self
+            .sections
+            .iter_mut()
+            .filter(|section| section.attempt == attempt && section.is_queued())
         {
             let held_for = section.failure.take();
             section.end(held_for.unwrap_or_else(|| Failure::new(Cause::Removed, reason)));
@@ -235,7 +238,7 @@ impl Progress {
     }
 
     fn withdraw(&mut self, is_chosen: impl Fn(&Section) -> bool, failure: &Failure) -> Numbers {
-        let ended = self.sections.iter_mut().filter(|it| is_chosen(it)).map(|section| {
+        let ended = self.sections.iter_mut().filter(|section| is_chosen(section)).map(|section| {
             section.end(failure.clone());
             if let Some(attempt) = self.attempts.get_mut(section.attempt) {
                 attempt.to_remove.extend(attempt.position_of(section.number));
@@ -249,7 +252,8 @@ impl Progress {
     /// Makes these sections wait again, in an attempt of their own.
     pub fn requeue(&mut self, sections: Numbers, limits: Limits) {
         let attempt = self.attempts.len();
-        for section in self.sections.iter_mut().filter(|it| sections.contains(it.number)) {
+        for section in self.sections.iter_mut().filter(|section| sections.contains(section.number))
+        {
             let (number, sites) = (section.number, std::mem::take(&mut section.sites));
             *section =
                 Section { number, attempt, sites, output: section.output, ..Section::default() };
@@ -332,7 +336,7 @@ mod tests {
         job.apply(0, Event::Section(0, Change::Removed { reason: "policy".into() }));
         job.apply(0, Event::Over);
         let causes: Vec<_> =
-            job.sections.iter().map(|it| it.failure.as_ref().unwrap().cause).collect();
+            job.sections.iter().map(|section| section.failure.as_ref().unwrap().cause).collect();
         assert_eq!(causes, [Cause::Disk, Cause::Removed]);
     }
 }

@@ -199,7 +199,7 @@ impl JobFolder {
             !it.attempts.is_empty()
                 && it.attempts.iter().all(|attempt| has(attempt.destination))
                 && it.sections.iter().all(|section| section.attempt < it.attempts.len())
-                && it.sections.iter().filter_map(|it| it.output?.destination).all(has)
+                && it.sections.iter().filter_map(|section| section.output?.destination).all(has)
         };
         let damaged = || {
             ErrorKind::Failed

@@ -183,15 +183,15 @@ impl Measures {
             Some([*values.get(values.len() / 2)?, *values.last()?])
         }
         let usages: Vec<_> = usages.collect();
-        let wall = median_and_most(usages.iter().map(|it| it.wall_seconds))?;
-        let cpu = median_and_most(usages.iter().map(|it| it.cpu_seconds))?;
-        let memory = median_and_most(usages.iter().filter_map(|it| it.memory_mib));
+        let wall = median_and_most(usages.iter().map(|usage| usage.wall_seconds))?;
+        let cpu = median_and_most(usages.iter().map(|usage| usage.cpu_seconds))?;
+        let memory = median_and_most(usages.iter().filter_map(|usage| usage.memory_mib));
         let [median, most] = [0, 1].map(|at| Usage {
             wall_seconds: wall[at],
             cpu_seconds: cpu[at],
             memory_mib: memory.map(|it| it[at]),
         });
-        let total_cpu_seconds = usages.iter().map(|it| it.cpu_seconds).sum();
+        let total_cpu_seconds = usages.iter().map(|usage| usage.cpu_seconds).sum();
         Some(Self { count: usages.len(), median, most, total_cpu_seconds })
     }
 }

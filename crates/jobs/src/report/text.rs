@@ -15,7 +15,9 @@ impl JobReport {
         let sections = self.failures.iter().flat_map(|group| group.sections.as_slice());
         let lacking: crate::Numbers = sections.copied().collect();
         match state {
-            JobState::Failed if self.failures.iter().all(|it| it.cause == Cause::Missing) => {
+            JobState::Failed
+                if self.failures.iter().all(|failure| failure.cause == Cause::Missing) =>
+            {
                 format!(
                     "Job {id} ({name}) ran, but has lost the output of {}: {counts}",
                     lacking.in_words()
@@ -85,7 +87,9 @@ impl fmt::Display for JobReport {
         for (fault, title) in
             [(Fault::User, "For you to mend"), (Fault::Farm, "Faults of the farm")]
         {
-            for (index, group) in self.failures.iter().filter(|it| it.fault == fault).enumerate() {
+            for (index, group) in
+                self.failures.iter().filter(|failure| failure.fault == fault).enumerate()
+            {
                 if index == 0 {
                     writeln!(f, "\n{title}:")?;
                 }

@@ -319,7 +319,7 @@ impl JobService {
 
 fn check_arguments(spec: &JobSpec, parts: &[Part], inputs: &Inputs) -> Result<()> {
     // Each has a pointer and an end, and an input also the path of its folder.
-    let length = |part: &Part| part.files.iter().map(|it| it.name.len() + 9).sum();
+    let length = |part: &Part| part.files.iter().map(|file| file.name.len() + 9).sum();
     let of_inputs = inputs.most(|name, _| (name.len() + 100) as u64) as usize;
     if spec.command.iter().any(|it| it == "{files}")
         && parts.iter().map(length).max().unwrap_or(0usize) + of_inputs > MAX_ARGUMENT_BYTES

@@ -156,8 +156,10 @@ impl JobService {
         for (limits, numbers) in attempts {
             progress.requeue(numbers.into_iter().collect(), limits);
         }
-        for section in
-            progress.sections.iter_mut().filter(|it| redelivered.binary_search(&it.number).is_ok())
+        for section in progress
+            .sections
+            .iter_mut()
+            .filter(|section| redelivered.binary_search(&section.number).is_ok())
         {
             (section.phase, section.failure) = (Phase::Returned, None);
         }

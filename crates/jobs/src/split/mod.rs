@@ -52,7 +52,7 @@ pub fn share(files: &[DataFile], sections: usize, by_site: bool) -> Result<Vec<P
         false => vec![Part { files: files.iter().collect(), sites: Vec::new() }],
     };
     let totals: Vec<f64> =
-        groups.iter().map(|it| it.files.iter().map(|it| weight(it)).sum()).collect();
+        groups.iter().map(|it| it.files.iter().map(|file| weight(file)).sum()).collect();
     // Each further section goes to the group whose sections would have the most to do.
     let mut counts = vec![1; groups.len()];
     for _ in groups.len()..sections {

@@ -155,7 +155,7 @@ fn insert(call: &Call, state: &mut State) -> Result<Result<u64, Refusal>, Failur
     take_metadata(&mut vm, &body["metadata"]);
     let is_label = |text: &String| {
         text.len() <= 63
-            && text.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
+            && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
     };
     let scheduling = &body["scheduling"];
     let rules = [

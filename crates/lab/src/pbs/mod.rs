@@ -226,7 +226,7 @@ impl PbsState {
         match (words, is_torque) {
             (["pbsnodes", mark @ .., "-N", note, name], true)
             | (["pbsnodes", mark @ .., "-C", note, name], false) => {
-                let node = self.nodes.iter_mut().find(|it| it.name == *name)?;
+                let node = self.nodes.iter_mut().find(|node| node.name == *name)?;
                 node.is_offline = match (mark, is_torque) {
                     ([], _) => node.is_offline,
                     (["-o"], _) => true,
@@ -242,7 +242,8 @@ impl PbsState {
                 else {
                     return None;
                 };
-                let node = self.nodes.iter_mut().find(|it| it.name == name && list == own_list)?;
+                let node =
+                    self.nodes.iter_mut().find(|node| node.name == name && list == own_list)?;
                 match sign {
                     "+=" => node.properties.push(property.into()),
                     "-=" => node.properties.retain(|it| it != property),

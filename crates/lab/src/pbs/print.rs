@@ -36,7 +36,7 @@ pub fn nodes(state: &PbsState) -> Vec<Record> {
             ("offline", node.is_offline),
             (full, used == node.cores as usize),
         ];
-        let flags: Vec<_> = flags.iter().filter(|it| it.1).map(|it| it.0).collect();
+        let flags: Vec<_> = flags.iter().filter(|flag| flag.1).map(|it| it.0).collect();
         let slots = state.jobs_on(node).flat_map(|(id, theirs)| {
             let slot = move |it| {
                 if is_torque { format!("{it}/{id}.srv") } else { format!("{id}.srv/{it}") }
@@ -163,7 +163,7 @@ pub fn json(section: &str, records: &[Record]) -> String {
         format!("{indent}\"{key}\":{{\n{}\n{indent}}}", members.join(",\n"))
     };
     let member = |depth: usize, key: &str, value: &str| {
-        let quote = if value.bytes().all(|it| it.is_ascii_digit()) { "" } else { "\"" };
+        let quote = if value.bytes().all(|byte| byte.is_ascii_digit()) { "" } else { "\"" };
         format!("{}\"{key}\":{quote}{value}{quote}", "    ".repeat(depth))
     };
     let record = |record: &Record| {

@@ -24,7 +24,8 @@ impl FromStr for Money {
     fn from_str(text: &str) -> Result<Self, UnitError> {
         let lower = text.trim().to_lowercase();
         let marks = ["us$", "$", "usd"];
-        let bare = marks.iter().find_map(|it| lower.strip_prefix(it).or(lower.strip_suffix(it)));
+        let bare =
+            marks.iter().find_map(|mark| lower.strip_prefix(mark).or(lower.strip_suffix(mark)));
         let bare = bare.unwrap_or(&lower).trim();
         let (digits, factor) = bare.strip_suffix('k').map_or((bare, 1.0), |it| (it, 1000.0));
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));

@@ -178,7 +178,7 @@ fn minute_of_day(text: &str) -> Option<u16> {
 }
 
 fn digits(text: &str, length: RangeInclusive<usize>) -> Option<u16> {
-    let is_plain = length.contains(&text.len()) && text.bytes().all(|it| it.is_ascii_digit());
+    let is_plain = length.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| is_plain)
 }
 

@@ -43,7 +43,8 @@ impl PowerPolicy {
     pub fn resolve_driver_paths(&mut self, folder: &Path) {
         for group in &mut self.machines {
             group.bmc.resolve_paths(folder);
-            let switches = group.personalities.iter_mut().map(|it| &mut it.switch_command);
+            let switches =
+                group.personalities.iter_mut().map(|personality| &mut personality.switch_command);
             let commands = switches.chain(&mut group.wake_command).chain(&mut group.sleep_command);
             commands.for_each(|command| command.resolve_paths(folder));
         }
@@ -134,7 +135,7 @@ fn bmc_address<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Template>,
 
 fn variable_name<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
     let name = String::deserialize(source)?;
-    if name.is_empty() || !name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_') {
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err(Error::custom("must name an environment variable, such as BMC_PASSWORD"));
     }
     Ok(Some(name))
@@ -152,7 +153,7 @@ fn cipher_suite<'de, D: Deserializer<'de>>(source: D) -> Result<Option<u8>, D::E
 pub fn is_host_name(text: &str) -> bool {
     let is_label = |label: &str| {
         label.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
     };
     (text.len() <= 253 && text.split('.').all(is_label)) || text.parse::<IpAddr>().is_ok()
 }

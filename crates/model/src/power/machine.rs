@@ -94,7 +94,7 @@ impl FromStr for Mac {
         let groups = |separator, count, lengths: &[usize]| {
             let groups: Vec<_> = written.split(separator).collect();
             let fits = |group: &&str| {
-                lengths.contains(&group.len()) && group.bytes().all(|it| it.is_ascii_hexdigit())
+                lengths.contains(&group.len()) && group.bytes().all(|byte| byte.is_ascii_hexdigit())
             };
             let digits = || groups.iter().map(|group| format!("{group:0>2}")).collect::<String>();
             (groups.len() == count && groups.iter().all(fits)).then(digits)

@@ -11,8 +11,12 @@ use crate::cloud::{Phase, Rental};
 
 impl Review<'_> {
     pub(super) fn cloud(&self) -> Vec<Violation> {
-        let actions =
-            self.plan.decisions.iter().map(|it| &it.action).filter(|it| it.lever() == Lever::Cloud);
+        let actions = self
+            .plan
+            .decisions
+            .iter()
+            .map(|decision| &decision.action)
+            .filter(|it| it.lever() == Lever::Cloud);
         let (mut shut, mut rented) = (BTreeSet::new(), BTreeSet::new());
         let outcomes = actions.clone().map(|action| match action {
             Action::Rent(order) if !rented.insert(&order.machine) => {
@@ -138,7 +142,8 @@ impl Review<'_> {
             let current = period.around(self.now);
             let spent = memory.spending.spent_in(period, self.now);
             for (window, spent) in [(current, spent), (period.around(current.1), 0.0)] {
-                let to_come: f64 = memory.rentals.values().map(|it| yet_to_cost(it, window)).sum();
+                let to_come: f64 =
+                    memory.rentals.values().map(|rental| yet_to_cost(rental, window)).sum();
                 let adds = new.iter().any(|rental| yet_to_cost(rental, window) > 0.0);
                 if adds && spent + to_come > limit.0 * (1.0 + 1e-9) + 1e-6 {
                     return Err(Violation::OverBudget(period));

@@ -140,7 +140,7 @@ impl Review<'_> {
 
     fn wide_cores(&self) -> u64 {
         let running =
-            || self.snapshot.nodes.iter().flat_map(|it| &it.running).map(|job| job.size.cores);
+            || self.snapshot.nodes.iter().flat_map(|node| &node.running).map(|job| job.size.cores);
         let waiting = self.snapshot.demand.iter().map(|demand| demand.request.cores);
         let narrowest = running().chain(waiting).min().unwrap_or(0);
         let is_wide = |cores: &u32| *cores >= self.policy.holds.min_cores && *cores > narrowest;

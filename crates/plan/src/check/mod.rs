@@ -55,7 +55,8 @@ pub fn check(
     now: Timestamp,
 ) -> Vec<Violation> {
     let review = Review { snapshot, before, plan, policy, now };
-    let decisions = plan.decisions.iter().filter(|it| it.action.lever() == Lever::Holds);
+    let decisions =
+        plan.decisions.iter().filter(|decision| decision.action.lever() == Lever::Holds);
     let mut violations: Vec<_> = decisions
         .filter_map(|it| review.hold_action(&it.action, it.reason == Reason::Requested).err())
         .collect();

@@ -67,8 +67,11 @@ impl Rentals<'_> {
         let pays_for_output = is_choosy && candidate.provider.prices.egress_gib.0 > 0.0;
         let (rules, is_complete) = self.rules(&needs);
         let assumed = Seconds((self.policy.assumed_run_time.0 as f64 / speed).ceil() as i64);
-        let longest =
-            needs.values().filter_map(|it| it.1).filter(|_| !is_complete || takes_any_width).max();
+        let longest = needs
+            .values()
+            .filter_map(|need| need.1)
+            .filter(|_| !is_complete || takes_any_width)
+            .max();
         Admission {
             rules,
             others_need_s: (!is_choosy).then(|| longest.map_or(assumed, |it| it.max(assumed))),

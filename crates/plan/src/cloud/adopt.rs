@@ -48,16 +48,17 @@ impl Rentals<'_> {
             .strip_prefix(&*policy.prefix)
             .and_then(|it| it.strip_prefix('-')?.rsplit_once('-'));
         let own = required.or_else(|| policy.template(middle?.0));
-        let all = policy.templates.iter().filter(|it| !it.required);
+        let all = policy.templates.iter().filter(|template| !template.required);
         let templates: Vec<_> = own.map_or_else(|| all.collect(), |it| vec![it]);
-        let shapes =
-            templates.iter().flat_map(|it| it.shapes.iter().map(move |shape| (*it, shape)));
+        let shapes = templates
+            .iter()
+            .flat_map(|template| template.shapes.iter().map(move |shape| (*template, shape)));
         let costs = shapes.clone().flat_map(|(template, shape)| {
             template.markets().filter_map(move |market| policy.cost(template, shape, market))
         });
         let lifetime = templates
             .iter()
-            .map(|it| it.lifetime)
+            .map(|template| template.lifetime)
             .max()
             .unwrap_or(WorkerTemplate::LONGEST_LIFETIME);
         let order = RentOrder {

@@ -98,18 +98,21 @@ impl LaunchBackOffs {
     }
 
     fn shortage(&mut self, order: &RentOrder, now: Timestamp) -> &mut Shortage {
-        let position = self.shortages.iter().position(|it| it.is_for(order)).unwrap_or_else(|| {
-            self.shortages.push(Shortage {
-                provider: order.provider.clone(),
-                shape: order.shape.clone(),
-                market: order.market,
-                zone: order.zone.clone(),
-                since: now,
-                back_off: BackOff::default(),
-                cause: String::new(),
-            });
-            self.shortages.len() - 1
-        });
+        let position =
+            self.shortages.iter().position(|shortage| shortage.is_for(order)).unwrap_or_else(
+                || {
+                    self.shortages.push(Shortage {
+                        provider: order.provider.clone(),
+                        shape: order.shape.clone(),
+                        market: order.market,
+                        zone: order.zone.clone(),
+                        since: now,
+                        back_off: BackOff::default(),
+                        cause: String::new(),
+                    });
+                    self.shortages.len() - 1
+                },
+            );
         &mut self.shortages[position]
     }
 
@@ -125,7 +128,9 @@ impl LaunchBackOffs {
 
     pub fn note_boot(&mut self, order: &RentOrder) {
         self.templates.entry(order.template.clone()).or_default().clear(order);
-        self.shortages.retain(|it| !it.is_for(order) || order.ordered_at < it.back_off.until);
+        self.shortages.retain(|shortage| {
+            !shortage.is_for(order) || order.ordered_at < shortage.back_off.until
+        });
     }
 
     pub fn note_use(
@@ -151,7 +156,7 @@ impl LaunchBackOffs {
 
     pub fn forget_the_past(&mut self, policy: &CloudPolicy, now: Timestamp) {
         // A shortage that nobody has met again says nothing of how long it has lasted.
-        self.shortages.retain(|it| now - it.back_off.until <= policy.cool_down);
+        self.shortages.retain(|shortage| now - shortage.back_off.until <= policy.cool_down);
         self.templates.retain(|name, _| policy.template(name).is_some());
         let last_news = |it: &Failures| it.back_off.until.max(it.proven_at).max(it.failed_at);
         self.unused.retain(|(_, _, failures)| now - last_news(failures) < Seconds::hours(4));

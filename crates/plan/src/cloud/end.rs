@@ -20,7 +20,7 @@ impl Rentals<'_> {
         let (mut spares, mut closed) = (BTreeMap::new(), 0);
         // Machines that were rented as spares come first, as they do not end themselves when idle.
         let mut workers: Vec<_> =
-            rentals.values_mut().filter(|it| it.order.role != Role::Required).collect();
+            rentals.values_mut().filter(|rental| rental.order.role != Role::Required).collect();
         workers.sort_by_key(|rental| rental.order.role != Role::Spare);
         for rental in workers {
             let why = self.ending(rental, ledger, &mut spares);
@@ -63,8 +63,8 @@ impl Rentals<'_> {
         rental.phase != Phase::Gone
             && listing.taken_at > rental.order.ordered_at
             && !instances.is_empty()
-            && instances.iter().all(|it| it.is_ours)
-            && instances.iter().any(|it| it.state != InstanceState::Stopping)
+            && instances.iter().all(|instance| instance.is_ours)
+            && instances.iter().any(|instance| instance.state != InstanceState::Stopping)
             && rental.ending.is_none_or(|(_, at)| !at.is_within(retry_after, self.input.now))
     }
 
@@ -101,7 +101,7 @@ impl Rentals<'_> {
                 (configured().is_none(), Ending::NotInConfig),
                 (is_old, Ending::KeptLongEnough),
             ];
-            return endings.into_iter().find(|it| it.0).map(|it| it.1);
+            return endings.into_iter().find(|ending| ending.0).map(|it| it.1);
         }
         if rental.is_incoming() {
             // A worker that began to join at its deadline has had time to get there.

@@ -112,16 +112,16 @@ impl Rentals<'_> {
         let least =
             |launch: &Launch| self.memory.rentals[&launch.machine].order.ends_at.map(|it| it - now);
         let lives: Vec<_> =
-            launches.iter().map(|it| (&candidates[it.candidate], least(it))).collect();
+            launches.iter().map(|launch| (&candidates[launch.candidate], least(launch))).collect();
         let lengthened = |(candidate, least): &(&Candidate, Option<Seconds>), to: i64| {
             least.map(|least| least.max(candidate.template.lifetime.min(Seconds(to))))
         };
-        let longest = lives.iter().map(|it| it.0.template.lifetime.0).max().unwrap_or(0);
+        let longest = lives.iter().map(|life| life.0.template.lifetime.0).max().unwrap_or(0);
         let (mut affordable, mut too_long) = (0, longest + 1);
         while too_long - affordable > 1 {
             let trial = affordable.midpoint(too_long);
-            let changes = lives.iter().map(|it| {
-                (self.commitment(it.0, it.1), self.commitment(it.0, lengthened(it, trial)))
+            let changes = lives.iter().map(|life| {
+                (self.commitment(life.0, life.1), self.commitment(life.0, lengthened(life, trial)))
             });
             *(if self.budget.can_spare(changes) { &mut affordable } else { &mut too_long }) = trial;
         }

@@ -24,11 +24,14 @@ impl Rentals<'_> {
         let mut rentals = std::mem::take(&mut self.memory.rentals);
         rentals.retain(|_, rental| self.follow(rental));
 
-        let working =
-            rentals.values().filter(|it| it.phase == Phase::Working && it.ending.is_none());
+        let working = rentals
+            .values()
+            .filter(|rental| rental.phase == Phase::Working && rental.ending.is_none());
         let absent = working.clone().filter(|it| it.absent_since.is_some()).count();
         if self.is_stale() || (absent >= CROWD && absent * 2 > working.count()) {
-            rentals.values_mut().for_each(|it| it.absent_in_a_crowd = it.absent_since.is_some());
+            rentals
+                .values_mut()
+                .for_each(|rental| rental.absent_in_a_crowd = rental.absent_since.is_some());
         }
         self.memory.rentals = rentals;
         if !self.is_stale() {
@@ -38,7 +41,7 @@ impl Rentals<'_> {
 
     /// Whether so many workers are missing that the pool's list must be incomplete.
     pub(super) fn misses_a_crowd(&self) -> bool {
-        self.memory.rentals.values().filter(|it| it.absent_in_a_crowd).count() >= CROWD
+        self.memory.rentals.values().filter(|rental| rental.absent_in_a_crowd).count() >= CROWD
     }
 
     /// Returns whether it is still worth remembering.

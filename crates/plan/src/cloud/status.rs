@@ -47,11 +47,11 @@ impl Rentals<'_> {
     pub(super) fn status(&self) -> CloudStatus {
         let (now, memory) = (self.input.now, &self.memory);
         let rentals = memory.rentals.values().filter(|rental| rental.phase != Phase::Gone);
-        let shortages = memory.back_offs.shortages.iter().filter_map(|it| {
-            let remaining_s = it.back_off.remaining(now)?;
+        let shortages = memory.back_offs.shortages.iter().filter_map(|shortage| {
+            let remaining_s = shortage.back_off.remaining(now)?;
             Some(NotRented::CoolingDown {
-                shape: it.shape.clone(),
-                cause: it.cause.clone(),
+                shape: shortage.shape.clone(),
+                cause: shortage.cause.clone(),
                 remaining_s,
             })
         });

@@ -142,7 +142,7 @@ impl Rentals<'_> {
         if !launches.is_empty() {
             let could_go =
                 |it: &&UnmetDemand| it.suited.is_ok() && self.refusals.contains_key(&it.group);
-            self.send(launches, &candidates, unmet_demands.iter().any(|it| could_go(&it)));
+            self.send(launches, &candidates, unmet_demands.iter().any(|demand| could_go(&demand)));
         }
         takes_blocks
     }

@@ -19,11 +19,11 @@ impl Rentals<'_> {
         census: &mut InFlightCounts,
     ) -> Result<(), NotRented> {
         let mut outcome = Ok(());
-        for candidate in candidates.iter().filter(|it| it.template.required) {
+        for candidate in candidates.iter().filter(|candidate| candidate.template.required) {
             let machine = &candidate.template.name;
             let listing = self.input.snapshot.cloud.listing(&candidate.template.provider);
             let instances = listing.map(|listing| listing.named(machine)).unwrap_or_default();
-            if instances.iter().any(|it| it.state == InstanceState::Running) {
+            if instances.iter().any(|instance| instance.state == InstanceState::Running) {
                 continue;
             }
             let known = self.memory.rentals.get(machine);
@@ -50,7 +50,7 @@ impl Rentals<'_> {
     pub(super) fn end_required_machines(&mut self) {
         let mut rentals = std::mem::take(&mut self.memory.rentals);
         let has_workers = rentals.values().any(|rental| rental.takes_up_room());
-        for rental in rentals.values_mut().filter(|it| it.order.role == Role::Required) {
+        for rental in rentals.values_mut().filter(|rental| rental.order.role == Role::Required) {
             if has_workers || self.is_stale() || !self.may_be_told(rental) {
                 continue;
             }
@@ -77,8 +77,10 @@ impl Rentals<'_> {
             address.map_or_else(|| name.clone(), |address| address.to_string().into())
         };
         // A worker that has gone stays for as long as the pool lists it.
-        let workers = self.memory.rentals.values().filter(|it| {
-            it.order.role != Role::Required && it.phase != Phase::Stopped && !it.may_be_alive
+        let workers = self.memory.rentals.values().filter(|rental| {
+            rental.order.role != Role::Required
+                && rental.phase != Phase::Stopped
+                && !rental.may_be_alive
         });
         let rented = workers.filter_map(|rental| Some(Name::from(rental.address?.to_string())));
         let addresses: BTreeSet<Name> =

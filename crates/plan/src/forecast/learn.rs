@@ -109,8 +109,11 @@ impl Forecasts {
             jobs.sort_unstable();
             (node.name.clone(), speed, jobs)
         });
-        let alive =
-            snapshot.cloud.workers.iter().filter(|it| snapshot.taken_at - it.heard_at <= LATELY);
+        let alive = snapshot
+            .cloud
+            .workers
+            .iter()
+            .filter(|worker| snapshot.taken_at - worker.heard_at <= LATELY);
         let alive = alive.filter_map(|worker| snapshot.nodes.get(worker.node));
         let on_their_last_job =
             alive.filter(|node| node.running.len() == 1).map(|it| it.name.clone()).collect();

@@ -120,7 +120,9 @@ fn admit(
     let price = input.wait_price(hold.block, node) * node_hold.blocks.gathering.max(1) as f32;
 
     let mut least_gain = 0.0;
-    for filler in fillers.iter().filter(|it| (1..hold.block.cores.max(2)).contains(&it.cores)) {
+    for filler in
+        fillers.iter().filter(|filler| (1..hold.block.cores.max(2)).contains(&filler.cores))
+    {
         let class = &input.snapshot.job_classes[filler.class as usize];
         let waiting = &mut supply[filler.class as usize];
         if *waiting == 0 {

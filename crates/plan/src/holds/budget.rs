@@ -92,7 +92,7 @@ impl Budget {
     pub fn new(input: &PlanInput) -> Self {
         let policy = &input.policy.holds;
         let cores = input.snapshot.total_cores();
-        let waiting = input.snapshot.demand.iter().filter(|it| !it.fits.is_empty());
+        let waiting = input.snapshot.demand.iter().filter(|demand| !demand.fits.is_empty());
         let waiting = waiting.map(|demand| demand.request).filter(|size| input.is_wide(*size));
         let widths: BTreeSet<u32> =
             waiting.map(|size| size.cores).chain(input.wide_cores.keys().copied()).collect();

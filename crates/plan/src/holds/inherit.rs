@@ -27,7 +27,7 @@ impl Inheritance {
         for outcome in ledger
             .outcomes()
             .iter()
-            .filter(|it| matches!(it.fate, PendingReason::PastAllowance { .. }))
+            .filter(|outcome| matches!(outcome.fate, PendingReason::PastAllowance { .. }))
         {
             let jobs = claimed
                 .entry(layout.input.snapshot.demand[outcome.demand].request.cores)

@@ -103,7 +103,7 @@ impl<'a> HoldLayout<'a> {
                 .snapshot
                 .job_classes
                 .iter()
-                .map(|it| back_offs.get(it).copied())
+                .map(|class| back_offs.get(class).copied())
                 .collect(),
             served_elsewhere: Vec::new(),
             new_nodes: 0,

@@ -69,7 +69,8 @@ pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize,
     let mut unused = Vec::new();
     for (index, wide, since) in overdue.collect::<Vec<_>>() {
         let node = &input.snapshot.nodes[index];
-        let offered = || input.snapshot.demand.iter().filter(|it| could_start(it, node, wide));
+        let offered =
+            || input.snapshot.demand.iter().filter(|demand| could_start(demand, node, wide));
         if offered().next().is_none() {
             continue;
         }
@@ -83,10 +84,11 @@ pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize,
         for class in classes {
             jobs_are_to_blame = true;
             let entries = &mut memory.demand_backed_off;
-            let position = entries.iter().position(|it| it.class == *class).unwrap_or_else(|| {
-                entries.push(DemandBackOff { class: class.clone(), ..Default::default() });
-                entries.len() - 1
-            });
+            let position =
+                entries.iter().position(|entry| entry.class == *class).unwrap_or_else(|| {
+                    entries.push(DemandBackOff { class: class.clone(), ..Default::default() });
+                    entries.len() - 1
+                });
             let entry = &mut entries[position];
             if entry.back_off.remaining(input.now).is_none() {
                 entry.back_off.strike(patience * 2, input.now);
@@ -124,9 +126,10 @@ pub(super) fn note_free_room(input: &PlanInput, ledger: &Ledger, memory: &mut Me
     let snapshot = input.snapshot;
     let passed_over = passed_over(input, memory);
     let earlier: BTreeMap<_, _> = std::mem::take(&mut memory.free_room_since).into_iter().collect();
-    let with_room = ledger.outcomes().iter().filter(|it| it.fate == PendingReason::FreeRoom);
+    let with_room =
+        ledger.outcomes().iter().filter(|outcome| outcome.fate == PendingReason::FreeRoom);
     let with_room = with_room.map(|outcome| &snapshot.demand[outcome.demand]);
-    let still_waiting = snapshot.demand.iter().filter(|it| passed_over.contains(&it.class));
+    let still_waiting = snapshot.demand.iter().filter(|demand| passed_over.contains(&demand.class));
     let classes: BTreeSet<u32> = with_room.chain(still_waiting).map(|it| it.class).collect();
     for position in classes.into_iter().map(|class| class as usize) {
         let Some(class) = snapshot.job_classes.get(position) else { continue };

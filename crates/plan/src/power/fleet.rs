@@ -144,7 +144,7 @@ impl<'a> Fleet<'a> {
             Some(StaysAsleep::NoMac)
         } else if matches!(group.wake, WakeDriver::Ipmi | WakeDriver::Redfish) && !has_bmc {
             Some(StaysAsleep::NoBmc)
-        } else if machine.personalities.iter().all(|it| it.offers.is_empty()) {
+        } else if machine.personalities.iter().all(|personality| personality.offers.is_empty()) {
             Some(StaysAsleep::NothingKnown)
         } else {
             None

@@ -283,7 +283,8 @@ impl Fleet<'_> {
         let why = if could_be_had {
             Some(self.not_worth_it(demand).unwrap_or(StaysAsleep::RateLimit))
         } else {
-            let mut fitting = refusals.iter().filter(|it| taken_by_each(demand, it.0).is_some());
+            let mut fitting =
+                refusals.iter().filter(|refusal| taken_by_each(demand, refusal.0).is_some());
             fitting.next().map(|(_, why)| self.not_worth_it(demand).unwrap_or_else(|| why.clone()))
         };
         match why {

@@ -69,7 +69,7 @@ impl Campus {
 
     pub fn observe(&mut self) {
         let World { snapshot, policy, now, .. } = &mut self.world;
-        let holds: Vec<_> = snapshot.nodes.drain(..).map(|it| (it.name, it.hold)).collect();
+        let holds: Vec<_> = snapshot.nodes.drain(..).map(|node| (node.name, node.hold)).collect();
         snapshot.machines.clear();
         snapshot.demand.retain(|demand| demand.count > 0);
         for pc in &mut self.pcs {
@@ -120,7 +120,7 @@ impl Campus {
         for action in plan
             .decisions
             .iter()
-            .map(|it| &it.action)
+            .map(|decision| &decision.action)
             .filter(|it| it.lever() == polder_model::Lever::Power)
         {
             let pc = self.pcs.iter_mut().find(|pc| pc.name == *action.node()).expect("it exists");

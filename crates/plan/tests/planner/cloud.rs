@@ -60,8 +60,11 @@ fn nor_is_a_machine_that_will_not_live_long_enough() {
     sky.withdraw("short");
     sky.wait("long", cores(1), 1).wishes.run_time = Some(HOUR * 8);
     sky.cycle();
-    let lives: Vec<_> =
-        sky.orders.iter().map(|it| (it.ends_at.unwrap() - it.ordered_at).0 / 3600).collect();
+    let lives: Vec<_> = sky
+        .orders
+        .iter()
+        .map(|order| (order.ends_at.unwrap() - order.ordered_at).0 / 3600)
+        .collect();
     assert!(lives.len() == 4 && lives[0] < 8 && lives[3] >= 8, "{lives:?}");
 }
 
@@ -278,7 +281,7 @@ fn a_required_machine_comes_first_and_stays_until_release() {
     sky.set_state("cache", InstanceState::Running);
     sky.cycle();
     assert_eq!(
-        sky.orders.iter().map(|it| it.role).collect::<Vec<_>>(),
+        sky.orders.iter().map(|order| order.role).collect::<Vec<_>>(),
         [Role::Required, Role::Worker]
     );
 
@@ -301,7 +304,7 @@ fn spares_are_kept_idle_and_replaced_when_taken() {
     assert_eq!(sky.minutes(60), NOTHING);
     sky.join(&sky.name(0), Some("a"));
     sky.minutes(1);
-    assert_eq!(sky.orders.iter().map(|it| it.role).collect::<Vec<_>>(), [Role::Spare; 3]);
+    assert_eq!(sky.orders.iter().map(|order| order.role).collect::<Vec<_>>(), [Role::Spare; 3]);
 }
 
 #[test]
@@ -315,7 +318,7 @@ fn test_workers_pass_a_shapes_limit_for_other_accounts_alone() {
     sky.wait("student", cores(1), 50);
     let plan = sky.cycle();
     let roles: Vec<_> =
-        sky.orders.iter().map(|it| (it.role, it.admission.barred_owners.len())).collect();
+        sky.orders.iter().map(|order| (order.role, order.admission.barred_owners.len())).collect();
     assert_eq!(roles, [[(Role::Worker, 0); 2].as_slice(), &[(Role::Test, 1); 3]].concat());
     assert_eq!(sky.why_not(&plan, "student"), Some(NotRented::MaxCores { allowed: 5 }));
 }
@@ -384,7 +387,10 @@ fn the_checker_refuses_each_kind_of_broken_plan() {
     assert!(matches!(verdict(&sky, &ending), Some(Violation::DoesNotLookAgain(_))));
     sky.join(&sky.name(0), Some("a"));
     assert!(matches!(verdict(&sky, &ending), Some(Violation::ClosesMachineInUse(_))));
-    sky.snapshot.cloud.listings[0].instances.iter_mut().for_each(|it| it.is_ours = false);
+    sky.snapshot.cloud.listings[0]
+        .instances
+        .iter_mut()
+        .for_each(|instance| instance.is_ours = false);
     assert!(matches!(verdict(&sky, &ending), Some(Violation::TouchesWhatIsNotOurs(_))));
 }
 

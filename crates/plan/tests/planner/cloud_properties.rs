@@ -38,7 +38,7 @@ fn happen(sky: &mut Sky, event: u8, number: usize) {
         3 | 4 if name.starts_with("polder") => sky.join(name, (event == 3).then_some("a")),
         5 => sky.leave(name),
         6 => sky.set_state(name, STATES[number % 4]),
-        7 => sky.instances.retain(|it| it.name != *name),
+        7 => sky.instances.retain(|instance| instance.name != *name),
         8 => sky.add(&format!("orphan-{}", number % 3), !number.is_multiple_of(5)),
         9 => sky.is_listed = !number.is_multiple_of(3),
         10 => {
@@ -85,17 +85,17 @@ proptest! {
         for (event, number) in events {
             happen(&mut sky, event, number);
             let plan = sky.cycle();
-            let told: u64 = plan.outcomes.iter().map(|it| it.count).sum();
-            prop_assert_eq!(told, sky.snapshot.demand.iter().map(|it| it.count).sum::<u64>());
+            let told: u64 = plan.outcomes.iter().map(|outcome| outcome.count).sum();
+            prop_assert_eq!(told, sky.snapshot.demand.iter().map(|demand| demand.count).sum::<u64>());
         }
         (sky.is_listed, sky.snapshot.gaps, sky.snapshot.demand) = (true, Vec::new(), Vec::new());
-        sky.instances.retain(|it| it.state != InstanceState::Stopping);
+        sky.instances.retain(|instance| instance.state != InstanceState::Stopping);
         for _ in 0..16 {
             sky.cycle();
             sky.now = sky.now + Seconds::minutes(30);
         }
-        let is_shared = |name: &str| sky.instances.iter().any(|it| *it.name == *name && !it.is_ours);
-        let left: Vec<_> = sky.instances.iter().filter(|it| &*it.name != "cache" && !is_shared(&it.name)).collect();
+        let is_shared = |name: &str| sky.instances.iter().any(|instance| *instance.name == *name && !instance.is_ours);
+        let left: Vec<_> = sky.instances.iter().filter(|instance| &*instance.name != "cache" && !is_shared(&instance.name)).collect();
         prop_assert!(left.is_empty(), "{left:?}");
     }
 }

@@ -131,7 +131,10 @@ fn a_job_that_wakes_a_machine_causes_no_hold() {
 
     campus.queue("wide", cores(4), 1).fits = [0, 1].into_iter().collect();
     let actions = campus.minutes(1);
-    assert!(actions.iter().all(|it| it.contains("hold")) && !actions.is_empty(), "{actions:?}");
+    assert!(
+        actions.iter().all(|action| action.contains("hold")) && !actions.is_empty(),
+        "{actions:?}"
+    );
 }
 
 #[test]

@@ -111,7 +111,7 @@ proptest! {
         for events in steps {
             events.into_iter().for_each(|event| play(&mut campus, event));
             campus.observe();
-            let counts: Vec<u64> = campus.world.snapshot.demand.iter().map(|it| it.count).collect();
+            let counts: Vec<u64> = campus.world.snapshot.demand.iter().map(|demand| demand.count).collect();
             // This also runs the checker, and fails if a machine goes down in use.
             let plan = campus.cycle();
             for (index, count) in counts.into_iter().enumerate() {

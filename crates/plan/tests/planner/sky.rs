@@ -53,7 +53,7 @@ impl Sky {
             .cloud
             .templates
             .iter()
-            .map(|it| it.shapes.iter().map(offer).collect())
+            .map(|template| template.shapes.iter().map(offer).collect())
             .collect();
         Self { world, instances: Vec::new(), orders: Vec::new(), is_listed: true }
     }
@@ -93,13 +93,13 @@ impl Sky {
             let name = decision.action.node();
             match &decision.action {
                 Action::Rent(order) => {
-                    self.instances.retain(|it| it.name != *name);
+                    self.instances.retain(|instance| instance.name != *name);
                     self.add(name, true);
                     self.orders.push(RentOrder::clone(order));
                 }
                 Action::StopInstance(_) => self.set_state(name, InstanceState::Stopped),
                 Action::DeleteInstance(_) => {
-                    self.instances.retain(|it| it.name != *name);
+                    self.instances.retain(|instance| instance.name != *name);
                     self.leave(name);
                 }
                 _ => {}
@@ -133,7 +133,10 @@ impl Sky {
     }
 
     pub fn set_state(&mut self, name: &str, state: InstanceState) {
-        self.instances.iter_mut().filter(|it| *it.name == *name).for_each(|it| it.state = state);
+        self.instances
+            .iter_mut()
+            .filter(|instance| *instance.name == *name)
+            .for_each(|it| it.state = state);
         self.leave(name);
     }
 
@@ -165,6 +168,9 @@ impl Sky {
         let is_theirs = |demand: usize| {
             *self.snapshot.job_classes[self.snapshot.demand[demand].class as usize].owner == *owner
         };
-        plan.outcomes.iter().filter(|it| is_theirs(it.demand)).find_map(|it| it.not_rented.clone())
+        plan.outcomes
+            .iter()
+            .filter(|outcome| is_theirs(outcome.demand))
+            .find_map(|it| it.not_rented.clone())
     }
 }

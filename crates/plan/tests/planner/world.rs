@@ -77,17 +77,18 @@ impl World {
     pub fn queue(&mut self, owner: &str, request: Resources, count: u64) -> &mut Demand {
         let class = self.class(owner, request.cores);
         let demand = &mut self.snapshot.demand;
-        let position = demand.iter().position(|it| it.class == class).unwrap_or_else(|| {
-            let fits = [0].into_iter().collect();
-            demand.push(Demand {
-                class,
-                request,
-                fits,
-                waiting_since: self.now,
-                ..Demand::default()
+        let position =
+            demand.iter().position(|demand| demand.class == class).unwrap_or_else(|| {
+                let fits = [0].into_iter().collect();
+                demand.push(Demand {
+                    class,
+                    request,
+                    fits,
+                    waiting_since: self.now,
+                    ..Demand::default()
+                });
+                demand.len() - 1
             });
-            demand.len() - 1
-        });
         demand[position].count = count;
         &mut demand[position]
     }

@@ -71,8 +71,10 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
             findings
         }
     };
-    let verdict =
-        Verdict { ok: findings.iter().all(|it| it.severity != Severity::Fault), findings };
+    let verdict = Verdict {
+        ok: findings.iter().all(|finding| finding.severity != Severity::Fault),
+        findings,
+    };
     output.print(&verdict, describe)?;
     Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -162,7 +164,7 @@ fn check_providers(config: &Config, system: BatchSystem, owner: &str) -> Vec<Fin
         let subject = format!("provider {provider}");
         match listings.remove(provider) {
             Some(Ok(listing)) => {
-                let ours = listing.instances.iter().filter(|it| it.is_ours).count();
+                let ours = listing.instances.iter().filter(|instance| instance.is_ours).count();
                 Finding::fine(
                     &subject,
                     format!("it lists {} of this polder's", count(ours, "instance")),
@@ -198,7 +200,8 @@ fn describe(verdict: &Verdict) -> String {
             let _ = writeln!(text, "{:8}To mend: {mend}", "");
         }
     }
-    let number = |severity| verdict.findings.iter().filter(|it| it.severity == severity).count();
+    let number =
+        |severity| verdict.findings.iter().filter(|finding| finding.severity == severity).count();
     let _ = write!(
         text,
         "\n{}, {}.",

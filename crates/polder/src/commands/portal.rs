@@ -63,12 +63,12 @@ fn token(task: &TokenTask, tokens: &Tokens, output: Output) -> Result<()> {
         TokenTask::List => print_tokens(&tokens.list()?, output, |tokens| match tokens {
             [] => "There are no tokens. `polder portal token create USER` makes one.".into(),
             tokens => {
-                let rows = tokens.iter().map(|it| {
+                let rows = tokens.iter().map(|token| {
                     [
-                        it.id.clone(),
-                        it.user.clone(),
-                        it.created_at.to_string(),
-                        it.expires_at.to_string(),
+                        token.id.clone(),
+                        token.user.clone(),
+                        token.created_at.to_string(),
+                        token.expires_at.to_string(),
                     ]
                 });
                 show::table(["Id", "User", "Made", "Expires"], 0..0, rows)

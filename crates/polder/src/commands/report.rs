@@ -39,7 +39,8 @@ pub fn run(
     html.map(|file| write_result(file, &sheet.page().into_string())).transpose()?;
     csv.map(|file| write_result(file, &polder_web::history_csv(&history))).transpose()?;
     output.print(&json!({ "total": total, "history": history }), |_| {
-        let figures = sheet.figures.iter().map(|it| format!("  {} {}\n", it.value, it.label));
+        let figures =
+            sheet.figures.iter().map(|figure| format!("  {} {}\n", figure.value, figure.label));
         let files = html.iter().chain(&csv).map(|file| format!("Wrote {}.\n", file.display()));
         format!("{}\n{}", sheet.lead, figures.chain(files).collect::<String>())
     })

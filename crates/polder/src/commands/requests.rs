@@ -122,7 +122,7 @@ fn restore(controller: &mut Loop) -> Result<()> {
             }
             return Ok(());
         }
-        if cycle.plan.decisions.iter().any(|it| matches!(it.action, Action::Wake(_))) {
+        if cycle.plan.decisions.iter().any(|decision| matches!(decision.action, Action::Wake(_))) {
             deadline = Instant::now() + patience;
         }
         ensure!(Instant::now() < deadline, unfinished);

@@ -93,9 +93,11 @@ impl Config {
 
     fn answering(&self, candidates: &[BatchSystem]) -> Result<BatchSystem> {
         let answers = in_parallel(candidates, |system| (*system, self.ping(*system)));
-        let answering: Vec<_> = answers.iter().filter(|it| it.1.is_ok()).map(|it| it.0).collect();
+        let answering: Vec<_> =
+            answers.iter().filter(|answer| answer.1.is_ok()).map(|it| it.0).collect();
         let choices = |systems: &[BatchSystem]| {
-            let flags: Vec<_> = systems.iter().map(|it| format!("--batch {}", it.key())).collect();
+            let flags: Vec<_> =
+                systems.iter().map(|system| format!("--batch {}", system.key())).collect();
             format!("choose one with {}, or as `batch` in the config", flags.join(" or "))
         };
         match &answering[..] {

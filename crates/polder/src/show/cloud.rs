@@ -10,12 +10,17 @@ use super::section;
 
 pub fn summary(cloud: &CloudStatus) -> String {
     let mut states = BTreeMap::new();
-    cloud.rentals.iter().for_each(|it| *states.entry(brief(&it.state)).or_insert(0_u64) += 1);
+    cloud
+        .rentals
+        .iter()
+        .for_each(|rental| *states.entry(brief(&rental.state)).or_insert(0_u64) += 1);
     let states: Vec<_> = states.iter().map(|((_, state), n)| format!("{n} {state}")).collect();
-    let running = cloud.rentals.iter().filter(|it| it.state != RentalState::Stopped);
+    let running = cloud.rentals.iter().filter(|rental| rental.state != RentalState::Stopped);
     let cores: u64 = running.map(|it| u64::from(it.cores)).sum();
-    let usd = Money(cloud.rentals.iter().filter_map(|it| it.usd_per_hour).map(|usd| usd.0).sum());
-    let mut text = match cloud.rentals.iter().filter(|it| it.usd_per_hour.is_none()).count() {
+    let usd =
+        Money(cloud.rentals.iter().filter_map(|rental| rental.usd_per_hour).map(|usd| usd.0).sum());
+    let mut text = match cloud.rentals.iter().filter(|rental| rental.usd_per_hour.is_none()).count()
+    {
         _ if states.is_empty() => "Rented: nothing.".to_owned(),
         0 => format!("Rented: {}; {} at {usd} an hour.", states.join(", "), count(cores, "core")),
         unpriced => format!(
@@ -40,17 +45,19 @@ pub fn summary(cloud: &CloudStatus) -> String {
 }
 
 pub fn details(cloud: &CloudStatus) -> String {
-    let budgets = cloud.budgets.iter().map(|it| {
-        let left = Money((it.limit_usd.0 - it.spent_usd.0 - it.committed_usd.0).max(0.0));
+    let budgets = cloud.budgets.iter().map(|budget| {
+        let left =
+            Money((budget.limit_usd.0 - budget.spent_usd.0 - budget.committed_usd.0).max(0.0));
         let [limit, spent, committed, left] =
-            [it.limit_usd, it.spent_usd, it.committed_usd, left].map(|usd| usd.to_string());
-        [it.period.current().into(), limit, spent, committed, left]
+            [budget.limit_usd, budget.spent_usd, budget.committed_usd, left]
+                .map(|usd| usd.to_string());
+        [budget.period.current().into(), limit, spent, committed, left]
     });
     let mut rentals: Vec<_> = cloud.rentals.iter().collect();
     rentals.sort_by_key(|rental| std::cmp::Reverse(brief(&rental.state)));
     let rentals = rentals
         .into_iter()
-        .map(|it| [printable(&it.machine).into(), kind(it), it.state.to_string()]);
+        .map(|rental| [printable(&rental.machine).into(), kind(rental), rental.state.to_string()]);
     section("Budgets, in UTC", ["", "Limit", "Spent", "Committed", "Left"], 1..5, budgets.collect())
         + &section("Rented machines", ["Machine", "Kind", "State"], 0..0, rentals.collect())
 }

@@ -22,11 +22,11 @@ fn comparison(Comparison { monthly_usd, items, .. }: &Comparison) -> String {
         ("Hybrid", monthly_usd.hybrid, &items.hybrid),
     ];
     let rows = ways.into_iter().flat_map(|(way, total, items)| {
-        let items = items.iter().map(|it| {
+        let items = items.iter().map(|item| {
             [
-                format!("  {}", it.item),
-                amount(it.amount, it.unit),
-                it.monthly_usd.to_string(),
+                format!("  {}", item.item),
+                amount(item.amount, item.unit),
+                item.monthly_usd.to_string(),
                 String::new(),
             ]
         });
@@ -37,12 +37,12 @@ fn comparison(Comparison { monthly_usd, items, .. }: &Comparison) -> String {
 }
 
 fn actual(actual: &Actual) -> String {
-    let rows = actual.items.iter().map(|it| {
+    let rows = actual.items.iter().map(|item| {
         [
-            it.item.to_owned(),
-            amount(it.daily_amount.unwrap_or(0.0), it.unit),
-            it.daily_usd.to_string(),
-            it.scaled_monthly_usd.to_string(),
+            item.item.to_owned(),
+            amount(item.daily_amount.unwrap_or(0.0), item.unit),
+            item.daily_usd.to_string(),
+            item.scaled_monthly_usd.to_string(),
         ]
     });
     let total = [

@@ -21,7 +21,8 @@ pub fn plan(report: &Report) -> String {
             let _ = writeln!(text, "  {decision}");
         }
     }
-    let untouched = |node: &str| report.actions.iter().all(|it| **it.action.node() != *node);
+    let untouched =
+        |node: &str| report.actions.iter().all(|action| **action.action.node() != *node);
     text + &holds("Holds that stay as they are", report, untouched)
         + &waiting("Waiting jobs", report)
         + &trouble(report)

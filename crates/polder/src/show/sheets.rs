@@ -35,8 +35,8 @@ fn sheet<R>(simulation: &Simulation<R>, columns: &[Column], rows: &[Row], note: 
             columns.iter().zip(figures).map(|((_, unit, _), value)| Cell::Number(*unit, *value));
         [policy, setting].map(|it| Cell::Text(it.to_string())).into_iter().chain(numbers).collect()
     };
-    let header = ["Policy", "Setting"].into_iter().chain(columns.iter().map(|it| it.0));
-    let keys = ["policy", "setting"].into_iter().chain(columns.iter().map(|it| it.2));
+    let header = ["Policy", "Setting"].into_iter().chain(columns.iter().map(|column| column.0));
+    let keys = ["policy", "setting"].into_iter().chain(columns.iter().map(|column| column.2));
     let model = "These are simulated figures. polder's own loop runs in the simulator; the other tools are models of their published rules.";
     Sheet {
         title: "What polder would save".into(),

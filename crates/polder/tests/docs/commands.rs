@@ -30,11 +30,11 @@ fn commands_that_need_no_farm_succeed() {
 }
 
 fn stands_alone(arguments: &[&str]) -> bool {
-    let has = |flag| arguments.iter().any(|it| it.starts_with(flag));
+    let has = |flag| arguments.iter().any(|argument| argument.starts_with(flag));
     match arguments {
         ["demo", ..] => !has("--listen"),
         // Without a price file it needs a journal, and without a file to import, the site's own.
-        ["cost" | "import", ..] => arguments.iter().any(|it| example(it).is_some()),
+        ["cost" | "import", ..] => arguments.iter().any(|argument| example(argument).is_some()),
         // It would count the farm's cores.
         ["setup", "jobs", "negotiator", ..] => has("--cores"),
         ["init" | "generate" | "setup" | "--help" | "--version", ..] => true,

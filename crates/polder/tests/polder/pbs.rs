@@ -162,7 +162,7 @@ fn the_float_keeps_to_its_soft_and_hard_limits() {
         .state()
         .nodes
         .iter()
-        .filter(|it| it.properties.contains(&"mc".into()))
+        .filter(|node| node.properties.contains(&"mc".into()))
         .map(|it| it.name.clone())
         .collect();
     for job in fake.state().jobs.iter_mut() {
@@ -219,7 +219,7 @@ fn a_node_sleeps_under_an_offline_mark_and_others_marks_and_notes_are_kept() {
             .state()
             .nodes
             .iter()
-            .map(|it| (it.is_down, it.is_offline, it.note.clone()))
+            .map(|node| (node.is_down, node.is_offline, node.note.clone()))
             .collect::<Vec<_>>();
         assert_eq!(
             json!(nodes),

@@ -27,7 +27,7 @@ fn it_reports_to_systemd_and_a_reload_keeps_the_old_config_if_the_new_is_wrong()
     let mut polder = site.start("--json run --act --interval 1h");
     ["READY=1", "WATCHDOG=1"].into_iter().for_each(hear);
     let held =
-        || fake.state().nodes.iter().filter(|it| it.properties.contains(&"mc".into())).count();
+        || fake.state().nodes.iter().filter(|node| node.properties.contains(&"mc".into())).count();
     let reload = |text: String| {
         site.write("polder.toml", text);
         signal("HUP", polder.id());
@@ -45,7 +45,7 @@ fn it_reports_to_systemd_and_a_reload_keeps_the_old_config_if_the_new_is_wrong()
     assert_has(&log, &["the old config stays", "polder.toml:7", "only at a restart", "read again"]);
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let of_kind = |kind: &str| {
-        lines.iter().filter(|it| it["action"] == kind && it["node"].is_string()).count()
+        lines.iter().filter(|line| line["action"] == kind && line["node"].is_string()).count()
     };
     assert_eq!((of_kind("hold"), of_kind("release")), (1, 1), "{log}");
 }

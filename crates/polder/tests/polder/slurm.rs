@@ -155,7 +155,7 @@ fn live_a_starved_wide_job_is_started_none_is_killed_and_the_hold_lapses() {
         wait_for("the second to run too", 90, || slurm.job_state(second) == "COMPLETED");
         let casualties = slurm.casualties();
         assert!(
-            casualties.iter().all(|it| it.starts_with(&format!("JobId={stuck} "))),
+            casualties.iter().all(|casualty| casualty.starts_with(&format!("JobId={stuck} "))),
             "{casualties:?}"
         );
     });

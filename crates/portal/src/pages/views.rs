@@ -80,10 +80,10 @@ pub fn job(user: &str, job: &JobReport) -> Markup {
     let (counts, mut sections) = (job.counts, job.sections.iter().collect::<Vec<_>>());
     let left_out = sections.len().saturating_sub(SECTIONS_SHOWN);
     if left_out > 0 {
-        sections.sort_by_key(|it| {
+        sections.sort_by_key(|section| {
             (
-                matches!(it.state, SectionState::Done | SectionState::Waiting),
-                it.state != SectionState::Failed,
+                matches!(section.state, SectionState::Done | SectionState::Waiting),
+                section.state != SectionState::Failed,
             )
         });
     }

@@ -14,7 +14,8 @@ pub fn is_blank(cell: &str) -> bool {
 pub fn name(cell: &str) -> Result<Name, String> {
     let name = cell.strip_suffix('.').unwrap_or(cell);
     // Digits and dots alone are an address with a slip in it.
-    let is_numeric = name.contains('.') && name.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+    let is_numeric =
+        name.contains('.') && name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     if is_host_name(name) && (!is_numeric || name.parse::<IpAddr>().is_ok()) {
         return Ok(name.into());
     }
@@ -96,7 +97,7 @@ fn number(cell: &str) -> Result<f64, String> {
     let groups: Vec<_> = whole.split([',', '.', '\'', '’', ' ', '\u{a0}', '\u{202f}']).collect();
     let plain = format!("{}.{fraction}", groups.concat());
     let is_sound = groups.iter().skip(1).all(|group| group.len() == 3)
-        && plain.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+        && plain.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let number = plain.parse().ok().filter(|_| is_sound);
     let number = number.ok_or_else(|| format!("{cell:?} is not a number"))?;
     if fraction.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0') {

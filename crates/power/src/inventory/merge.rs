@@ -23,7 +23,7 @@ pub fn merge(entries: &[Entry]) -> Result<Vec<ListedMachine>, InventoryError> {
 /// For each entry, the fullest name that any entry gives its machine, in lower case.
 fn full_names(entries: &[Entry]) -> Vec<String> {
     let is_address = |name: &str| name.parse::<IpAddr>().is_ok();
-    let mut names: Vec<_> = entries.iter().map(|it| it.machine.name.to_lowercase()).collect();
+    let mut names: Vec<_> = entries.iter().map(|entry| entry.machine.name.to_lowercase()).collect();
 
     let mut by_label: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for name in names.iter().filter(|name| !is_address(name)) {

@@ -33,7 +33,11 @@ fn faults_and_risks_are_told_apart() {
     let redfish = |keys| format!("wake = 'redfish'\nbmc = {{user = 'a', tls = 'off', {keys}}}");
     let found = |keys: &str| {
         let problems = check(&site.policy(&format!("[[machines]]\n{keys}")));
-        assert!(problems.iter().all(|it| !it.what.contains("sesame") && !it.mend.is_empty()));
+        assert!(
+            problems
+                .iter()
+                .all(|problem| !problem.what.contains("sesame") && !problem.mend.is_empty())
+        );
         problems
     };
     assert_eq!(found("wake_command = ['./good', '{mac}']\nsleep_command = ['sh', '{name}']"), []);

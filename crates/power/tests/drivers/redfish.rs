@@ -73,7 +73,7 @@ fn ok(body: &serde_json::Value) -> (String, String) {
 }
 
 fn members(links: &[&str]) -> (String, String) {
-    ok(&json!({"Members": links.iter().map(|it| json!({"@odata.id": it})).collect::<Vec<_>>()}))
+    ok(&json!({"Members": links.iter().map(|link| json!({"@odata.id": link})).collect::<Vec<_>>()}))
 }
 
 fn redirect(location: &str) -> (String, String) {

@@ -81,7 +81,7 @@ impl RalState {
         let draining = count_draining(farm);
         if settings.cancels_excess && draining > self.level {
             let mut workers: Vec<_> =
-                farm.workers.iter_mut().filter(|it| it.drain.is_some()).collect();
+                farm.workers.iter_mut().filter(|worker| worker.drain.is_some()).collect();
             workers.sort_by_key(|worker| available(worker));
             workers.into_iter().take(draining - self.level).for_each(|worker| worker.drain = None);
             farm.tally.commands += (draining - self.level) as u64;

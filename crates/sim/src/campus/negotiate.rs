@@ -56,7 +56,8 @@ impl Pool {
         let oldest = |kind: &Kind| self.queues[kind.index()].first();
         let mut kinds: Vec<Kind> =
             Kind::ALL.into_iter().filter(|it| oldest(it).is_some()).collect();
-        kinds.sort_by_key(|it| (self.campus.scheduler.wide_first && !it.is_whole, oldest(it)));
+        kinds
+            .sort_by_key(|kind| (self.campus.scheduler.wide_first && !kind.is_whole, oldest(kind)));
         kinds
     }
 }

@@ -82,7 +82,8 @@ impl Farm<'_> {
             idle_since: self.now,
             ..Worker::default()
         };
-        let vacant = self.workers.iter().position(|it| it.is_down && it.lease.is_some());
+        let vacant =
+            self.workers.iter().position(|worker| worker.is_down && worker.lease.is_some());
         let index = vacant.unwrap_or_else(|| {
             self.workers.push(Worker::default());
             self.workers.len() - 1

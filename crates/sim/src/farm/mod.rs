@@ -147,7 +147,9 @@ impl<'a> Farm<'a> {
             history: setup
                 .faults
                 .iter()
-                .any(|it| matches!(it.kind, FaultKind::PolderKilled | FaultKind::PolderCrashes))
+                .any(|fault| {
+                    matches!(fault.kind, FaultKind::PolderKilled | FaultKind::PolderCrashes)
+                })
                 .then(Vec::new),
             spells: Vec::new(),
         }
@@ -264,8 +266,11 @@ impl<'a> Farm<'a> {
     /// How many jobs of at least this many cores wait, and how many run.
     pub fn count_jobs(&self, cores: u32) -> (u64, u64) {
         let waiting = self.queue.groups().filter(|(key, _)| key.size.cores >= cores);
-        let running =
-            self.workers.iter().flat_map(|it| &it.slots).filter(|slot| slot.size.cores >= cores);
+        let running = self
+            .workers
+            .iter()
+            .flat_map(|worker| &worker.slots)
+            .filter(|slot| slot.size.cores >= cores);
         (waiting.map(|(_, group)| group.len() as u64).sum(), running.count() as u64)
     }
 

@@ -161,7 +161,7 @@ impl Farm<'_> {
     /// The free cores that waiting jobs could use now, were nothing held or drained.
     fn cores_kept_idle(&self) -> u64 {
         let mut rooms: Vec<Resources> =
-            self.workers.iter().map(|it| it.free).filter(|it| it.cores > 0).collect();
+            self.workers.iter().map(|worker| worker.free).filter(|it| it.cores > 0).collect();
         let most_free = rooms.iter().map(|room| room.cores).max().unwrap_or(0);
         let mut groups: Vec<_> =
             self.queue.groups().filter(|(key, _)| key.size.cores <= most_free).collect();

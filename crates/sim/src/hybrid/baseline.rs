@@ -34,7 +34,9 @@ impl Gcpm {
     /// machines that are unclaimed or starting.
     pub(super) fn poll(&self, site: &mut Site) {
         let cloud = site.cloud;
-        let Some(template) = cloud.templates.iter().find(|it| !it.required) else { return };
+        let Some(template) = cloud.templates.iter().find(|template| !template.required) else {
+            return;
+        };
         let shortfall = |&(cores, most): &(u32, u32)| {
             let groups = site.farm.waiting_groups().filter(|(key, _)| key.size.cores == cores);
             let own = site.instances.all.values().filter(|it| it.size.cores == cores);

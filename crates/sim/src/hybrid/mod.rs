@@ -40,7 +40,7 @@ pub(crate) fn validate(scenario: &Scenario) -> Result<(), ScenarioError> {
     require(is_bounded, "cloud.max_cores", "must be set, to at most 100,000")?;
     require(cloud.providers.len() == 1, "cloud.providers", "must have one provider")?;
     require(
-        cloud.templates.iter().any(|it| !it.required),
+        cloud.templates.iter().any(|template| !template.required),
         "cloud.templates",
         "must have a template of workers",
     )?;

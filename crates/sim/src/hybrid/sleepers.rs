@@ -57,7 +57,8 @@ impl Site<'_> {
                 watts.idle + watts.per_busy_core * f64::from(worker.total.cores - worker.free.cores)
             }
         });
-        let booting = self.sleepers.iter().filter(|it| it.boots_at.is_some()).count() as f64;
+        let booting =
+            self.sleepers.iter().filter(|sleeper| sleeper.boots_at.is_some()).count() as f64;
         let kilowatts = (draws.sum::<f64>()
             + booting * (watts.booting.max(watts.idle) - watts.asleep))
             / 1000.0;

@@ -126,7 +126,7 @@ fn polder_renting(base: Levers) -> Sweep {
             it.cloud
                 .templates
                 .iter_mut()
-                .for_each(|it| it.off_timer = Some(Gcpm::PUBLISHED_OFF_TIMER))
+                .for_each(|template| template.off_timer = Some(Gcpm::PUBLISHED_OFF_TIMER))
         }),
     ];
     sweep.into_iter().map(|(label, levers)| (label, Manager::Polder(levers.into()))).collect()

@@ -177,7 +177,7 @@ impl View<'_> {
         self.site
             .sleepers
             .iter()
-            .position(|it| self.site.farm.workers[it.worker].name == *action.node())
+            .position(|sleeper| self.site.farm.workers[sleeper.worker].name == *action.node())
     }
 
     fn apply_to_sleeper(&mut self, owner: &str, action: &Action) -> Result<(), &'static str> {

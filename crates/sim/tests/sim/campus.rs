@@ -223,7 +223,9 @@ fn polder_sets_dead_pcs_aside_and_their_jobs_run_on_others() {
     let edits = [("\"0%\"", "\"40%\""), ("\"1h\", sigma", "\"1d\", sigma"), ("6h", "12h")];
     let mut calls = BTreeMap::new();
     let measures = watch(&planned(burst, &edits), &polder(), |moment| {
-        for decision in moment.decisions.iter().filter(|it| matches!(it.action, Action::Wake(_))) {
+        for decision in
+            moment.decisions.iter().filter(|decision| matches!(decision.action, Action::Wake(_)))
+        {
             *calls.entry(decision.action.node().clone()).or_insert(0) += 1;
         }
     });
@@ -293,7 +295,7 @@ fn polder_only_wakes_where_the_site_does_the_sleeping() {
     let site_idle_time = Some(Seconds::minutes(15));
     let manager = Manager::Polder { power: PowerPolicy::default().into(), site_idle_time };
     let measures = watch(&campus, &manager, |moment| {
-        assert!(moment.decisions.iter().all(|it| matches!(it.action, Action::Wake(_))));
+        assert!(moment.decisions.iter().all(|decision| matches!(decision.action, Action::Wake(_))));
     });
     assert_eq!((measures.wakes, measures.never_started), (3, 0));
 }

@@ -94,20 +94,20 @@ fn machines_are_reused_while_there_is_work_and_then_deleted() {
     let story = story(&[], "");
     assert_eq!((story.orders.len(), story.running[300]), (100, 100));
     assert_eq!(story.why_not_at(60), Some(NotRented::MaxCores { allowed: 100 }));
-    assert!(story.endings.iter().all(|it| it.1 == Ending::Idle));
+    assert!(story.endings.iter().all(|ending| ending.1 == Ending::Idle));
     assert!(story.measures.usd_per_finished_core_hour < 0.0103, "{:?}", story.measures);
 }
 
 #[test]
 fn one_shot_machines_run_one_job_each_and_stopped_ones_are_started_again() {
     let story = story(&[], "off_timer = '10m'\nkeep_stopped = '1h'");
-    let restarts = story.orders.iter().filter(|it| it.1.restarts.is_some()).count();
+    let restarts = story.orders.iter().filter(|order| order.1.restarts.is_some()).count();
     assert!(
         restarts > 300 && story.orders.len() - restarts == 100,
         "{restarts} of {}",
         story.orders.len()
     );
-    assert!(story.endings.iter().all(|it| it.1 == Ending::KeptLongEnough));
+    assert!(story.endings.iter().all(|ending| ending.1 == Ending::KeptLongEnough));
 }
 
 #[test]
@@ -137,8 +137,12 @@ fn on_demand_stands_in_only_if_enabled_and_only_while_spot_is_short() {
 #[test]
 fn a_quota_is_named_and_tried_less_and_less_often() {
     let story = story(&[("quota_reached", 0, 200, "")], "");
-    let mut tries: Vec<_> =
-        story.orders.iter().filter(|it| &*it.1.zone == "a" && it.0 < 200).map(|it| it.0).collect();
+    let mut tries: Vec<_> = story
+        .orders
+        .iter()
+        .filter(|order| &*order.1.zone == "a" && order.0 < 200)
+        .map(|it| it.0)
+        .collect();
     tries.dedup();
     assert_eq!(tries, [0, 11, 32, 73, 154]);
     assert!(story.why_not_at(50).unwrap().to_string().contains("the quota CPUS"));
@@ -148,7 +152,7 @@ fn a_quota_is_named_and_tried_less_and_less_often() {
 fn a_collector_that_lists_nothing_for_an_hour_gets_nothing_deleted_or_replaced() {
     let story = story(&[("node_unlisted", 20, 60, "")], "");
     assert_eq!(
-        (story.orders.len(), story.endings.iter().filter(|it| it.0 < 360).count()),
+        (story.orders.len(), story.endings.iter().filter(|ending| ending.0 < 360).count()),
         (100, 0)
     );
     assert_eq!(story.why_not_at(30), Some(NotRented::StaleData));
@@ -159,7 +163,7 @@ fn queries_that_fail_or_come_back_empty_remove_nothing() {
     for kind in ["collector_down", "queue_down", "cloud_down", "cloud_list_empty"] {
         let story = story(&[(kind, 20, 120, "")], "");
         assert_eq!((story.orders.len(), story.running[141]), (100, 100), "{kind}");
-        assert!(story.endings.iter().all(|it| it.0 > 360), "{kind}");
+        assert!(story.endings.iter().all(|ending| ending.0 > 360), "{kind}");
     }
 }
 
@@ -174,7 +178,10 @@ fn lost_orders_are_repeated_and_lost_replies_adopted() {
 #[test]
 fn a_broken_image_pauses_its_template_even_across_a_restart_and_one_probe_follows() {
     let story = story(&[("boots_fail", 0, 100, ""), ("polder_killed", 18, 2, "")], "");
-    assert_eq!(story.endings.iter().filter(|it| *it == &(16, Ending::NeverJoined)).count(), 100);
+    assert_eq!(
+        story.endings.iter().filter(|ending| *ending == &(16, Ending::NeverJoined)).count(),
+        100
+    );
     assert!(matches!(story.why_not_at(22), Some(NotRented::TemplatePaused { .. })));
     assert_eq!(story.orders_in(1..100).count(), 2);
     assert_eq!(story.running[200], 100);
@@ -191,7 +198,7 @@ fn machines_that_no_job_uses_stop_coming() {
 #[test]
 fn a_machine_whose_worker_has_exited_goes_after_the_grace_period() {
     let story = story(&[("workers_exit", 100, 1, "")], "");
-    let left: Vec<_> = story.endings.iter().filter(|it| it.1 == Ending::LeftPool).collect();
+    let left: Vec<_> = story.endings.iter().filter(|ending| ending.1 == Ending::LeftPool).collect();
     assert!(!left.is_empty() && left.iter().all(|it| (110..=112).contains(&it.0)), "{left:?}");
 }
 

@@ -18,8 +18,10 @@ fn with_fault(kind: &str, node: &str) -> (Story, Measures) {
     let mut story = Story::new();
     let measures = watch(&setup, &polder(), |moment| {
         if (BEGINS..ENDS).contains(&moment.elapsed()) {
-            let decisions =
-                moment.decisions.iter().map(|it| (it.action.clone(), it.reason.clone()));
+            let decisions = moment
+                .decisions
+                .iter()
+                .map(|decision| (decision.action.clone(), decision.reason.clone()));
             story.push((
                 (moment.elapsed().0 - BEGINS.0) / 60,
                 moment.held_nodes(),

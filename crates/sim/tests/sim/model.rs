@@ -19,7 +19,8 @@ fn waits_and_idle_time_are_what_a_hand_calculation_gives() {
     let setup = trace("1x8", "1700000000,1000,6,alice\n1700000100,500,4,bob")
         .counting(Seconds(0), Seconds(2000));
     let measures = run(&setup, &Manager::None);
-    let waits: Vec<_> = measures.widths.iter().map(|it| (it.cores, it.wait_mean_s)).collect();
+    let waits: Vec<_> =
+        measures.widths.iter().map(|width| (width.cores, width.wait_mean_s)).collect();
     assert_eq!(waits, [(4, 950.0), (6, 30.0)]);
     assert_eq!(measures.idle_pct, 50.0);
     assert_eq!(measures.kept_idle_pct, 0.0);

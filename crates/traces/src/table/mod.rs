@@ -135,7 +135,7 @@ impl Table {
         // Surplus cells that are empty may be padding, or empty columns that were pushed along.
         let is_padded = is_whole && !(self.layout.is_sacct && self.layout.may_join_cells());
         let changes_figures = |row: &[Option<String>]| {
-            let mut figures = self.layout.columns.iter().filter(|it| !it.field.is_name());
+            let mut figures = self.layout.columns.iter().filter(|column| !column.field.is_name());
             figures.any(|it| {
                 row[it.position].as_deref().map(str::trim) != Some(cells.get(it.position))
             })
@@ -159,7 +159,8 @@ impl Table {
         line: u64,
         jobs: &mut Collector,
     ) -> Result<(), TraceError> {
-        let mut unclear = self.layout.columns.iter().filter(|it| row[it.position].is_none());
+        let mut unclear =
+            self.layout.columns.iter().filter(|column| row[column.position].is_none());
         if unclear.clone().any(|column| !column.field.is_name()) {
             return jobs.skip(line, SkipReason::Ambiguous);
         }

@@ -39,7 +39,7 @@ fn it_is(shown: &Shown) -> &'static str {
 pub(crate) fn nodes(visit: &PageRequest) -> Result<Markup, HttpError> {
     let (shown, wanted) = (visit.shown, visit.text("q").to_lowercase());
     let found: Vec<_> =
-        shown.nodes.iter().filter(|it| it.name.to_lowercase().contains(&wanted)).collect();
+        shown.nodes.iter().filter(|node| node.name.to_lowercase().contains(&wanted)).collect();
     let from = visit.number("from")?.unwrap_or(0).min(found.len());
     let until = (from + MAX_ROWS).min(found.len());
     let link = |from: usize| format!("{}&from={from}", address("nodes", "q", &wanted));

@@ -121,7 +121,7 @@ impl Report<'_> {
         // Rented workers have a rule of their own, and are never held.
         ads.retain(|slot| slot.get("PolderRental").is_none());
         let workers = slots::workers(ads, &mut JobClasses::default(), now);
-        let cores: u64 = workers.iter().map(|it| u64::from(it.node.total.cores)).sum();
+        let cores: u64 = workers.iter().map(|worker| u64::from(worker.node.total.cores)).sum();
         if workers.is_empty() && power.as_ref().is_some_and(Power::has_machines) {
             self.ok("collector", "it lists no worker that is awake".into());
         } else if workers.is_empty() && self.cloud.is_some() {
@@ -312,7 +312,11 @@ impl Report<'_> {
 }
 
 fn names_of(workers: &[Worker], is_meant: impl Fn(&Worker) -> bool) -> Vec<Name> {
-    workers.iter().filter(|it| is_meant(it)).map(|worker| worker.node.name.clone()).collect()
+    workers
+        .iter()
+        .filter(|worker| is_meant(worker))
+        .map(|worker| worker.node.name.clone())
+        .collect()
 }
 
 /// `12 nodes (n1, n2, n3, ...)`.

@@ -19,11 +19,11 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
     let listed = |action: &Action| cloud.workers.get(action.node());
     let unlisted = actions
         .iter()
-        .filter(|it| matches!(it, Action::CloseRental { .. }) && listed(it).is_none());
+        .filter(|action| matches!(action, Action::CloseRental { .. }) && listed(action).is_none());
     let with_jobs = having_jobs(tools, unlisted.map(|action| &**action.node()).collect());
     let dead = actions
         .iter()
-        .filter(|it| matches!(it, Action::UnlistRental { .. }))
+        .filter(|action| matches!(action, Action::UnlistRental { .. }))
         .filter_map(|it| listed(it));
     let cleared = clear(tools, dead.collect());
 

@@ -84,7 +84,8 @@ impl Power {
         let mut faults = BTreeMap::<_, Vec<_>>::new();
         for (position, group) in self.policy.machines.iter().enumerate() {
             let subject = format!("group {} of [[power.machines]]", position + 1);
-            let members: Vec<_> = self.machines.iter().filter(|it| it.group == position).collect();
+            let members: Vec<_> =
+                self.machines.iter().filter(|machine| machine.group == position).collect();
             if members.is_empty() {
                 let mend = "compare its names with `condor_status -af Machine`; a machine belongs \
                             to the first group that names it, and one that is off must be listed \
@@ -92,7 +93,7 @@ impl Power {
                 report.add(Severity::Warning, &subject, "it selects no machine".into(), mend);
                 continue;
             }
-            let awake = members.iter().filter(|it| !it.awake.is_empty()).count();
+            let awake = members.iter().filter(|member| !member.awake.is_empty()).count();
             report
                 .ok(&subject, format!("it has {}, {awake} awake", count(members.len(), "machine")));
             for machine in members {
@@ -124,8 +125,10 @@ impl Power {
     fn startds(&self, report: &mut Report) {
         let mut sample = Vec::new();
         for (position, group) in self.policy.machines.iter().enumerate() {
-            let members =
-                self.machines.iter().filter(|it| group.is_ever_closed() && it.group == position);
+            let members = self
+                .machines
+                .iter()
+                .filter(|machine| group.is_ever_closed() && machine.group == position);
             let awake: Vec<_> =
                 members.filter_map(|it| Some((it, it.awake.first()?.startds.first()?))).collect();
             sample.extend(awake.iter().step_by(awake.len().div_ceil(SAMPLE).max(1)));
@@ -210,7 +213,7 @@ impl Power {
         let tools = report.tools;
         let setting =
             |name| knob(tools, &negotiator, "-negotiator", name).map(Option::unwrap_or_default);
-        let templates = self.machines.iter().flat_map(|it| it.templates.iter().flatten());
+        let templates = self.machines.iter().flat_map(|machine| machine.templates.iter().flatten());
         let has_static_slots = templates.flat_map(|it| it.iter()).any(|it| it.slots > Some(1));
         let spreading = setting("NEGOTIATOR_DEPTH_FIRST").and_then(|depth_first| {
             // HTCondor's default prefers every machine's first slot to any machine's second.

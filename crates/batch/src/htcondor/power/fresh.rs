@@ -180,7 +180,8 @@ fn utc_offset(slot: &Ad) -> i64 {
 /// Whether the two would take the same jobs, as far as is worth a new record.
 pub fn are_alike(old: &[Template], new: &[Template], store: &Store) -> bool {
     let essence = |template: &Template| {
-        let kept = template.attributes.iter().filter(|it| store.role(it.name) == Role::Kept);
+        let kept =
+            template.attributes.iter().filter(|attribute| store.role(attribute.name) == Role::Kept);
         let size = Resources { disk_mib: 0, ..template.size };
         (size, template.slots, kept.map(Arc::as_ptr).collect::<Vec<_>>())
     };

@@ -194,7 +194,7 @@ fn renamed(template: &Template, host: &str, store: &mut Store) -> Template {
     let old = store.value(template, "Machine").and_then(Value::as_str).unwrap_or("machine");
     let card = store.position("HardwareAddress");
     let mut attributes = Vec::new();
-    for attribute in template.attributes.iter().filter(|it| it.name != card) {
+    for attribute in template.attributes.iter().filter(|attribute| attribute.name != card) {
         let text = attribute.expr.as_literal().and_then(Value::as_str);
         let start = text.and_then(|text| text.strip_suffix(old));
         attributes.push(match start.filter(|start| start.is_empty() || start.ends_with('@')) {

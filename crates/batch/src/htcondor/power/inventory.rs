@@ -78,7 +78,7 @@ impl Power {
     pub(super) fn memory(&self, machine: &Managed, personality: usize) -> Option<&Memory> {
         let name = self.personality_name(machine.group, personality);
         let memories =
-            machine.hosts.iter().filter_map(|it| self.hosts.get(it)?.memories.get(&name));
+            machine.hosts.iter().filter_map(|host| self.hosts.get(host)?.memories.get(&name));
         memories.max_by_key(|memory| memory.seen_at)
     }
 

@@ -88,7 +88,7 @@ impl LastSeenAd {
         });
 
         let mut startds = Vec::<Startd>::new();
-        for (slot, name) in ads.iter().filter_map(|it| Some((it, slots::startd_name(it)?))) {
+        for (slot, name) in ads.iter().filter_map(|ad| Some((ad, slots::startd_name(ad)?))) {
             if !startds.iter().any(|known| known.daemon.name == name) {
                 let started = slot.time("DaemonStartTime");
                 startds.push(Startd { daemon: Daemon::new(name, slot), started });

@@ -35,7 +35,8 @@ impl Power {
             fixed_slot: template.slots.map(|_| template.size),
         };
         let describe = |machine: &Managed| {
-            let nodes = machine.templates.iter().map(|it| it.as_deref().unwrap_or_default());
+            let nodes =
+                machine.templates.iter().map(|template| template.as_deref().unwrap_or_default());
             let personalities =
                 nodes.map(|it| Personality { offers: it.iter().map(&mut offer).collect() });
             Machine {
@@ -84,7 +85,7 @@ impl Power {
     ) -> (Vec<Ad>, Vec<Resources>) {
         let mut all = Ads::new(&self.store, &wanted.revised(&[], &self.examples(wanted), &[job]));
         let mut machines = Vec::new();
-        for machine in self.machines.iter().filter(|it| it.awake.is_empty()) {
+        for machine in self.machines.iter().filter(|machine| machine.awake.is_empty()) {
             let mut offers = Vec::new();
             for (personality, templates) in machine.templates.iter().enumerate() {
                 let templates = templates.as_deref().unwrap_or_default().iter();

@@ -22,11 +22,13 @@ pub fn call(
 ) -> Vec<Managed> {
     let mut aliases = Vec::new();
     for (group, settings) in policy.machines.iter().enumerate() {
-        let templates = settings.personalities.iter().filter_map(|it| it.hostname.as_deref());
+        let templates =
+            settings.personalities.iter().filter_map(|personality| personality.hostname.as_deref());
         aliases.extend(templates.filter_map(Alias::new).map(|alias| (group, alias)));
     }
-    let (guests, natives): (Vec<_>, Vec<_>) =
-        hosts.iter().partition(|(key, _)| aliases.iter().any(|it| it.1.stem_of(key).is_some()));
+    let (guests, natives): (Vec<_>, Vec<_>) = hosts
+        .iter()
+        .partition(|(key, _)| aliases.iter().any(|alias| alias.1.stem_of(key).is_some()));
     let native = |(key, host): (&Name, &Host)| Managed {
         name: host.name.clone(),
         hosts: vec![key.clone()],
@@ -103,7 +105,7 @@ fn add_listed(all: &mut Vec<Managed>, listed: &[ListedMachine], notices: &mut No
     let may_be_one =
         |position: usize, host: &Managed| !ours[position].contains('.') || !host.name.contains('.');
     let [labels, host_labels] =
-        [&ours, &theirs].map(|keys| keys.iter().map(|it| label(it)).collect());
+        [&ours, &theirs].map(|keys| keys.iter().map(|key| label(key)).collect());
     links.pair(labels, host_labels, may_be_one);
     let addresses = listed.iter().map(|it| it.name.parse::<IpAddr>().ok());
     let host_addresses = links.all.iter().map(|it| it.reach.address).collect();

@@ -53,7 +53,7 @@ impl Power {
         }
         let waiting: BTreeSet<_> = view.evidence.groups.iter().map(|group| &group.schedd).collect();
         let schedds: Vec<_> =
-            schedds.iter().filter(|it| waiting.contains(&it.daemon.name)).collect();
+            schedds.iter().filter(|schedd| waiting.contains(&schedd.daemon.name)).collect();
         self.flocking.refresh(tools, &schedds, view.snapshot.taken_at);
         let users: Vec<_> =
             view.evidence.groups.iter().map(|group| jobs::submitter(&group.ad)).collect();
@@ -95,7 +95,7 @@ impl Flocking {
         let flocking = schedds.iter().filter(|schedd| schedd.is_flocking);
         self.0.extend(flocking.map(|schedd| (schedd.daemon.name.clone(), (Some(true), now))));
         let unknown: Vec<_> =
-            schedds.iter().filter(|it| !self.0.contains_key(&it.daemon.name)).collect();
+            schedds.iter().filter(|schedd| !self.0.contains_key(&schedd.daemon.name)).collect();
         let tools = tools.impatient();
         let ask =
             |schedd: &&&Schedd| knob(&tools, &schedd.daemon, "-schedd", "FLOCK_COLLECTOR_HOSTS");

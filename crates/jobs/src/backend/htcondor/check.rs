@@ -63,7 +63,7 @@ impl HtCondorBackend {
             let verdict = |flaw| (Severity::Fault, format!("on {name}, {flaw}"), SET_UP_WORKERS);
             verdicts.extend(flaws.into_iter().map(verdict));
         }
-        if !ready.is_empty() && verdicts.iter().all(|it| it.0 != Severity::Fault) {
+        if !ready.is_empty() && verdicts.iter().all(|verdict| verdict.0 != Severity::Fault) {
             let workers = count(ready.len(), "worker");
             verdicts.push((Severity::Ok, format!("each job has its own account on {workers}"), ""));
         }

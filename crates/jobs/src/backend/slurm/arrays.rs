@@ -89,7 +89,8 @@ impl<'a> Arrays<'a> {
         for folder in [ARRAYS, NEWS, STARTED].map(|name| launch.folder.join(name)) {
             fs::create_dir_all(&folder).map_err(|error| file_error(&folder, &error))?;
         }
-        let numbers: String = launch.sections.iter().map(|it| format!("{}\n", it.number)).collect();
+        let numbers: String =
+            launch.sections.iter().map(|section| format!("{}\n", section.number)).collect();
         replace_file(&launch.folder.join("numbers"), &numbers)?;
         for array in 0..arrays.count() {
             let script = request::script(settings, launch, origin, arrays.positions(array).start);

@@ -89,7 +89,8 @@ impl Backend for SlurmBackend {
 
     fn max_wall(&self, origin: Option<&Origin>) -> Result<Option<(Seconds, String)>, CallError> {
         let partitions = self.partitions(origin)?;
-        let names = partitions.iter().map(|it| &*it.name).collect::<Vec<_>>().join(",");
+        let names =
+            partitions.iter().map(|partition| &*partition.name).collect::<Vec<_>>().join(",");
         Ok(request::max_time(&partitions).map(|time| (time, format!("Slurm's partition {names}"))))
     }
 

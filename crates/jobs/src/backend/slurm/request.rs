@@ -41,7 +41,7 @@ pub(super) fn chosen(settings: &Settings) -> Variables {
 /// The same, from the options that an earlier launch gave `sbatch`.
 pub(super) fn chosen_before(settings: &Settings, options: &[String]) -> Variables {
     let given = PASSED_ON.into_iter().filter_map(|(variable, name)| {
-        let value = options.iter().find_map(|it| it.strip_prefix(&format!("--{name}=")))?;
+        let value = options.iter().find_map(|option| option.strip_prefix(&format!("--{name}=")))?;
         Some((variable.into(), value.into()))
     });
     given.chain(settings.own_feature.clone().map(|it| (OWN_FEATURE.into(), it))).collect()
@@ -71,7 +71,7 @@ pub(super) fn partitions(tools: &Tools, chosen: &Variables) -> Result<Vec<Partit
 
 /// The longest that any of the partitions allows, unless one has no limit.
 pub(super) fn max_time(partitions: &[Partition]) -> Option<Seconds> {
-    partitions.iter().map(|it| it.max_time).reduce(|a, b| Some(a?.max(b?))).flatten()
+    partitions.iter().map(|partition| partition.max_time).reduce(|a, b| Some(a?.max(b?))).flatten()
 }
 
 pub(super) fn options(
@@ -114,8 +114,10 @@ pub(super) fn script(
     let export = |(name, value): (_, &String)| format!("export {name}={}\n", shell_word(value));
     let environment: String = origin.environment.iter().map(export).collect();
     let shared = launch.files.iter().map(|file| format!(" \"$folder\"/{}", shell_word(file)));
-    let own =
-        launch.own_files.iter().map(|it| format!(" \"$folder\"/{}/\"$number\"", shell_word(it)));
+    let own = launch
+        .own_files
+        .iter()
+        .map(|file| format!(" \"$folder\"/{}/\"$number\"", shell_word(file)));
     format!(
         "#!/bin/sh\n{environment}folder={} first={first} max_starts={MAX_STARTS} scontrol={}\n\
          link() {{ ln -s{} .; }}\nhand_back() {{ {}; }}\n{TASK_SCRIPT}",

@@ -127,7 +127,9 @@ pub fn read_file_list(
             last.name
         );
     }
-    if files.iter().any(|it| it.bytes.is_some()) && files.iter().any(|it| it.bytes.is_none()) {
+    if files.iter().any(|file| file.bytes.is_some())
+        && files.iter().any(|file| file.bytes.is_none())
+    {
         warnings.push("some files have no size, so all are shared out by their number".into());
     }
     if repeats > 0 {

@@ -77,8 +77,10 @@ pub fn copy(
     {
         bail!("job {} has no section {unknown}; it has {}", report.id, all.in_words());
     }
-    let sections =
-        report.sections.iter().filter(|it| chosen.is_none_or(|chosen| chosen.contains(it.number)));
+    let sections = report
+        .sections
+        .iter()
+        .filter(|section| chosen.is_none_or(|chosen| chosen.contains(section.number)));
     let is_at_url = |file: &OutputFile| {
         file.destination.as_ref().is_some_and(|at| at.contains("://") && !at.starts_with('/'))
     };

@@ -43,8 +43,11 @@ pub fn left_behind(controller: &Loop, system: BatchSystem) {
         let (holds, lease) = (count(report.holds.len(), "hold"), controller.policy().lease());
         info!("{holds} will lapse within {lease} unless a restart adopts them");
     }
-    let asleep =
-        report.machines.iter().filter(|it| matches!(it.state, MachineState::Asleep { .. })).count();
+    let asleep = report
+        .machines
+        .iter()
+        .filter(|machine| matches!(machine.state, MachineState::Asleep { .. }))
+        .count();
     if asleep > 0 && system != BatchSystem::Slurm {
         info!(
             "nothing wakes the {} now; `polder release` wakes those that polder put to sleep",

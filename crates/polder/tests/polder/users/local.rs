@@ -261,7 +261,7 @@ fn live_a_local_section_is_debugged_and_its_summary_goes_through_sendmail() {
         assert_has(&site.error("job debug 1 1 --pid 1"), &["not one of its processes"]);
         site.ok("job kill 1");
         assert_has(&site.incomplete("job wait 1"), &["sent to me@polder.test"]);
-        wait_for("the mail", 30, || mail.mails().iter().any(|it| it.contains("was killed")));
+        wait_for("the mail", 30, || mail.mails().iter().any(|mail| mail.contains("was killed")));
     });
 }
 
