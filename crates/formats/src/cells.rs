@@ -26,6 +26,7 @@ pub struct Splitter {
     separator: Separator,
     /// Made when the first quote appears, since that takes longer than reading a row.
     csv: Option<Reader>,
+    quote: u8,
     in_quotes: bool,
 }
 
@@ -45,7 +46,12 @@ impl Separator {
 
 impl Splitter {
     pub fn new(separator: Separator) -> Self {
-        Self { separator, csv: None, in_quotes: false }
+        Self { separator, csv: None, quote: b'"', in_quotes: false }
+    }
+
+    /// For cells in other quotation marks than CSV's.
+    pub fn quoted_by(self, quote: u8) -> Self {
+        Self { quote, ..self }
     }
 
     /// Splits `line` into `cells`. If a quote is still open, the row goes on in the next line.
@@ -63,10 +69,10 @@ impl Splitter {
             }
             Separator::Bar => cells.split_at(b'|', line),
             Separator::Quoted(mark) => {
-                if self.in_quotes || line.contains(&b'"') {
-                    let csv = self
-                        .csv
-                        .get_or_insert_with(|| ReaderBuilder::new().delimiter(mark).build());
+                if self.in_quotes || line.contains(&self.quote) {
+                    let csv = self.csv.get_or_insert_with(|| {
+                        ReaderBuilder::new().delimiter(mark).quote(self.quote).build()
+                    });
                     cells.read_csv(csv, line);
                     self.in_quotes = !cells.read_csv(csv, b"\n");
                 } else {
@@ -109,7 +115,12 @@ impl Cells {
         let bytes = self.spans.get(position).map_or(&[][..], |span| &self.text[span.clone()]);
         // A fixed width can end inside a character.
         let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        text.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\0')
+        let is_padding =
+            |c: char| c.is_whitespace() || matches!(c, '"' | '\0' | '\u{200b}' | '\u{feff}');
+        let text = text.trim_matches(is_padding);
+        // `'x` and `="x"` keep a spreadsheet from making a number.
+        let is_guarded = text.starts_with('\'') && !text.ends_with('\'');
+        text.strip_prefix("=\"").unwrap_or(&text[usize::from(is_guarded)..])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {

@@ -2,10 +2,12 @@
 
 mod cells;
 pub mod jobcomp;
+pub mod machines;
 mod numbering;
 pub mod pairs;
 pub mod pbs;
 pub mod slurm;
+pub mod table;
 pub mod value;
 
 pub use cells::{Cells, Separator, Splitter};

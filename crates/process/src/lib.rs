@@ -27,7 +27,7 @@ pub use self::files::{
     replace_file, sync_folder, why_not_runnable,
 };
 use self::guard::Guard;
-pub use self::parallel::{in_parallel, shares};
+pub use self::parallel::{in_parallel, on_every_core, shares};
 pub use self::peers::{Peer, PeerKind, Peers};
 
 /// Several times the projected answer of a pool of 400,000 cores.

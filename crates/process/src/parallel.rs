@@ -17,6 +17,29 @@ pub fn in_parallel<'a, T: Sync, R: Send>(
     items: &'a [T],
     work: impl Fn(&'a T) -> R + Sync,
 ) -> Vec<R> {
+    side_by_side(items, items.len().min(AT_ONCE + 1).saturating_sub(1), MAX_THREADS, work)
+}
+
+/// The same for work that computes, and so gains nothing from more threads than there are cores.
+pub fn on_every_core<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> R + Sync,
+) -> Vec<R> {
+    let helpers = cores().min(items.len()).saturating_sub(1);
+    side_by_side(items, helpers, helpers, work)
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Begins with `first` threads beside the caller's, and adds more up to `most` while items hang.
+fn side_by_side<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    first: usize,
+    most: usize,
+    work: impl Fn(&'a T) -> R + Sync,
+) -> Vec<R> {
     let (next, (ended, endings)) = (AtomicUsize::new(0), mpsc::channel());
     let take_turns = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -28,9 +51,8 @@ pub fn in_parallel<'a, T: Sync, R: Send>(
             (0..count).filter_map(|_| thread::Builder::new().spawn_scoped(scope, take_turns).ok())
         };
         let is_many = items.len() > AT_ONCE;
-        let first = if is_many { AT_ONCE } else { items.len().saturating_sub(1) };
         let (mut helpers, mut tried): (Vec<_>, _) = (start(first).collect(), first);
-        while is_many && tried < MAX_THREADS && next.load(Ordering::Relaxed) < items.len() {
+        while is_many && tried < most && next.load(Ordering::Relaxed) < items.len() {
             if endings.recv_timeout(STALL).is_err() {
                 helpers.extend(start(AT_ONCE));
                 tried += AT_ONCE;
@@ -48,8 +70,7 @@ pub fn in_parallel<'a, T: Sync, R: Send>(
 
 /// Among how many cores to share `amount` of computing, of which `least` is worth a thread.
 pub fn shares(amount: usize, least: usize) -> usize {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    (amount / least).clamp(1, cores.min(AT_ONCE))
+    (amount / least).clamp(1, cores().min(AT_ONCE))
 }
 
 #[cfg(test)]

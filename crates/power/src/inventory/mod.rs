@@ -1,7 +1,6 @@
 //! Reads lists of machines: ethers files, and tables as a spreadsheet saves them.
 
 mod cells;
-mod columns;
 mod ethers;
 mod merge;
 mod table;
@@ -9,6 +8,8 @@ mod table;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use polder_formats::machines::MachineTable;
+use polder_formats::table::decode;
 use polder_model::ListedMachine;
 use polder_process::read_small;
 
@@ -36,10 +37,8 @@ pub fn read_inventory(files: &[PathBuf]) -> Result<Vec<ListedMachine>, Inventory
 fn read_file(file: &Path) -> Result<Vec<Entry<'_>>, InventoryError> {
     let error = |cause| InventoryError { file: file.to_owned(), line: None, cause };
     let bytes = read_small(file, MAX_FILE_BYTES).map_err(error)?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
-    if text.contains('\0') {
-        return Err(error("this is not text; in a spreadsheet, save it as CSV".into()));
-    }
+    let text = decode(&bytes)
+        .ok_or_else(|| error("this is not text; in a spreadsheet, save it as CSV".into()))?;
     if text.trim().is_empty() {
         return Err(error(
             "this file is empty; save it again, or take it out of the config".into(),
@@ -48,9 +47,9 @@ fn read_file(file: &Path) -> Result<Vec<Entry<'_>>, InventoryError> {
     // A comment in an ethers file can look like a header, so its first entry decides.
     let looks: Vec<_> = ethers::lines(&text).map(|(_, line)| ethers::is_entry(line)).collect();
     if looks.first() != Some(&true)
-        && let Some(layout) = table::Layout::find(&text)
+        && let Some(table) = MachineTable::find(&text, b",;\t|")
     {
-        layout.read(file, &text)
+        table::read(file, table)
     } else if looks.is_empty() || looks.contains(&true) {
         ethers::read(file, &text)
     } else {

@@ -1,5 +1,7 @@
 //! Takes one line of a file list apart: its comment, its quotes and its cells.
 
+use polder_formats::{Cells, Separator, Splitter};
+
 pub const SEPARATORS: [char; 5] = ['\t', ';', ',', '|', ' '];
 /// The curly ones come from word processors and mail.
 const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('‘', '’'), ('“', '”')];
@@ -67,17 +69,14 @@ pub fn cells(line: &str, separator: Option<char>) -> Vec<String> {
         return vec![unquoted(line.trim().trim_end_matches(',')).unwrap_or_else(|| bare(line))];
     };
     let opens_cell = |quote: &char| line.split(separator).any(|cell| cell.starts_with(*quote));
-    let cells: Vec<String> = match ['"', '\''].into_iter().find(opens_cell) {
-        Some(quote) => {
-            let mut builder = csv::ReaderBuilder::new();
-            builder.has_headers(false).delimiter(separator as u8).quote(quote as u8);
-            builder.buffer_capacity(line.len() + 1);
-            let mut reader = builder.from_reader(line.trim_matches(' ').as_bytes());
-            reader.records().flatten().next().iter().flatten().map(bare).collect()
-        }
-        None => line.split(separator).map(bare).collect(),
-    };
-    cells.into_iter().filter(|cell| separator != ' ' || !cell.is_empty()).collect()
+    // With no quoted cell, a quotation mark is part of a name.
+    let quote = ['"', '\''].into_iter().find(opens_cell).unwrap_or('\0');
+    let (mut splitter, mut cells) = (
+        Splitter::new(Separator::Quoted(separator as u8)).quoted_by(quote as u8),
+        Cells::default(),
+    );
+    splitter.split(line.trim_matches(' '), &mut cells);
+    cells.pieces().into_iter().map(bare).collect()
 }
 
 /// The text within a pair of quotes, in which a quote is doubled.

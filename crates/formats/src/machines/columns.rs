@@ -1,6 +1,6 @@
 //! Recognises a table's columns by their titles.
 
-use super::cells;
+use crate::value::mib_in;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Column {
@@ -13,14 +13,18 @@ pub enum Column {
     Gpus,
     Os,
     Watts,
+    /// How many such machines there are.
+    Count,
+    /// Slurm's generic resources, such as `gpu:a100:4`.
+    Gres,
 }
 
 /// Each column's clear titles, then vaguer ones that give way to them: beside `Cores`, `CPU` is
 /// probably the model.
-const TITLES: [(Column, &str, &str); 9] = [
+const TITLES: [(Column, &str, &str); 11] = [
     (
         Column::Name,
-        "hostname host fqdn dnsname machinename computername nodename",
+        "hostname host fqdn dnsname machinename computername nodename nodelist hostnames nodenames",
         "name machine computer node pc server devicename",
     ),
     (
@@ -30,22 +34,32 @@ const TITLES: [(Column, &str, &str); 9] = [
     ),
     (Column::Address, "ip ipaddress ipaddr ipv4 ipv4address", "address ipv6 ipv6address"),
     (Column::Bmc, "bmc bmcaddress bmcip bmchost bmchostname", "ipmi ipmiaddress ipmiip ilo idrac"),
-    (Column::Cores, "cores cpucores corecount numcores", "cpus cpu ncpus cpucount"),
-    (Column::Memory, "memory ram mem totalmemory installedram", ""),
-    (Column::Gpus, "gpus gpucount ngpus numgpus", "gpu"),
+    (
+        Column::Cores,
+        "cores cpucores corecount numcores ncores totalslotcpus cputot",
+        "cpus cpu ncpus cpucount numcpus totalcpus np processors",
+    ),
+    (Column::Memory, "memory ram mem totalmemory installedram realmemory totalslotmemory", ""),
+    (Column::Gpus, "gpus gpucount ngpus numgpus totalgpus totalslotgpus", "gpu"),
     (Column::Os, "os operatingsystem opsys", ""),
     (
         Column::Watts,
         "idlewatts idlew idlepower idlepowerw idlepowerwatts",
         "watts powerw powerwatts",
     ),
+    (
+        Column::Count,
+        "count nodecount numnodes nnodes numberofnodes quantity qty",
+        "nodes machines servers",
+    ),
+    (Column::Gres, "gres", ""),
 ];
 
 #[derive(Clone, Copy)]
 pub struct Title {
     pub column: Column,
     pub is_vague: bool,
-    /// How many bytes a bare number of memory stands for.
+    /// How many MiB a bare number of memory stands for.
     pub unit: Option<f64>,
 }
 
@@ -61,9 +75,13 @@ impl Title {
             let is_in = |titles: &str| {
                 titles.split_whitespace().any(|it| it == whole || (may_have_remark && it == stem))
             };
-            let unit = clear.split(' ').filter(|_| column == Column::Memory).find_map(|title| {
-                cells::unit_bytes(whole.strip_prefix(title)?.trim_start_matches("in"))
-            });
+            let unit = clear
+                .split(' ')
+                .filter(|_| column == Column::Memory)
+                .find_map(|title| mib_in(whole.strip_prefix(title)?.trim_start_matches("in")));
+            // Slurm and HTCondor count in MiB.
+            let unit = unit.or(["realmemory", "totalslotmemory"].contains(&&*whole).then_some(1.0));
+            let unit = unit.filter(|_| column == Column::Memory);
             let is_clear = is_in(clear) || unit.is_some();
             (is_clear || is_in(vague)).then_some(Self { column, is_vague: !is_clear, unit })
         })
@@ -71,5 +89,11 @@ impl Title {
 }
 
 fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let letters: String = text
+        .replace("/node", "")
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect();
+    letters.replace("pernode", "")
 }
