@@ -31,6 +31,7 @@ is_taken() {
 # is_own NAME: whether the file begins with the section's mark.
 is_own() {
     : >first-bytes
+    # shellcheck disable=SC3045 # dash, bash and BusyBox all have `ulimit -c`.
     case $scheme in
     # sftp gets only whole files, but a limit on their size ends it.
     scp) (ulimit -c 0 && ulimit -f 1 && echo "get $folder/$1 first-bytes" | with_sftp) ;;
