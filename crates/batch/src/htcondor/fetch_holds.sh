@@ -58,6 +58,15 @@ advertise() {
     [ "$before" != "`own_slots -af Cpus State`" ] || return
   done
 }
+# Whether the startd's cron job has read the pipe. If not, the startd knows of no hold.
+is_taken() {
+  for _ in 1 2 3 4 5 6 7 8 9 10; do
+    sleep 0.2 3>&-
+    [ -n "`dd iflag=nonblock bs=64k count=1 if="$pipe" 2>/dev/null`" ] || return 0
+    printf '%s\n-\n' "$settings" >&3
+  done
+  return 1
+}
 
 answer=unknown records='' settings='' logins=0 interval=$usual
 # The first wait differs between workers, so that they do not all ask at once.
@@ -92,7 +101,9 @@ while :; do
     [ "$settings" != "$earlier" ] || changed=''
   fi
   printf '%s\n-\n' "$settings" >&3
-  [ -z "$changed" ] || advertise >/dev/null 2>&1
+  if [ -n "$changed" ]; then
+    if is_taken; then advertise >/dev/null 2>&1; else handled='' settings=''; fi
+  fi
   [ "$nap" -le "$interval" ] || nap=$interval
   sleep "$nap" 3>&- &
   wait $!

@@ -19,7 +19,7 @@ const USUAL_FETCH_INTERVAL: i64 = 25;
 const LONGEST_FETCH_INTERVAL: i64 = 60;
 /// A fetch takes the collector about half a millisecond. These keep it under a tenth of a core.
 const FETCHES_A_SECOND_BY_OTHERS: usize = 120;
-const FETCHES_A_SECOND_BY_HELD: usize = 70;
+const FETCHES_A_SECOND_BY_HELD: usize = 50;
 /// From a change of the ad until a worker that fetches it just then has applied it, at most.
 const TIME_TO_APPLY: i64 = 2;
 const LEAST_LIFETIME: Seconds = Seconds::minutes(10);

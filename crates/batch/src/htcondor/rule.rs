@@ -4,10 +4,10 @@
 use polder_classad::Ad;
 use polder_model::{Backfill, Hold, Name, Resources, Threshold};
 use polder_process::{CallError, failed};
+use polder_tools::htcondor::Fields;
 
 use super::attributes::reaches;
 use super::{class, request};
-use polder_tools::htcondor::Fields;
 
 pub(super) const VERSION: i64 = 2;
 

@@ -40,13 +40,14 @@ fn live_check_names_each_fault_and_changes_nothing() {
             ("rollup", "STARTD_PARTITIONABLE_SLOT_ATTRS = Arch"),
             ("old", "PolderRuleVersion = 1"),
             ("deaf", "DAEMON_LIST = MASTER STARTD"),
+            ("nocron", "STARTD_CRON_JOBLIST ="),
         ];
         for (name, line) in broken {
             pool.add_worker(name, 2, &format!("{rule}{line}"));
         }
         pool.add_worker("bare", 2, "");
         pool.add_worker_with_slots("static", 2, "use FEATURE : StaticSlots");
-        pool.wait_for_workers(8);
+        pool.wait_for_workers(9);
         pool.reconfigure(
             "central",
             "DAEMON_LIST = $(DAEMON_LIST) DEFRAG\nDEFRAG_MAX_WHOLE_MACHINES = 7",
@@ -85,7 +86,11 @@ fn live_check_names_each_fault_and_changes_nothing() {
         ] {
             assert_found(&findings, Severity::Warning, text);
         }
-        assert_found(&findings, Severity::Fault, "did not reach 1 node (deaf.test), of 2 tried");
+        assert_found(
+            &findings,
+            Severity::Fault,
+            "did not reach 2 nodes (deaf.test, nocron.test), of 3 tried",
+        );
         assert_eq!(
             pool.lines(&["condor_status", "-subsystem", "PolderHolds", "-af", "Name"]),
             [OWNER]
@@ -107,6 +112,7 @@ fn live_check_names_each_fault_and_changes_nothing() {
 
         // The advice mends it.
         pool.reconfigure("deaf", "DAEMON_LIST = $(DAEMON_LIST) POLDER_HOLDS");
+        pool.reconfigure("nocron", "STARTD_CRON_JOBLIST = POLDER");
         pool.reconfigure("central", "QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS), polder@test");
         assert_found(&vacating.check(), Severity::Fault, "may not vacate");
         pool.submit("polder", "hold = true\nqueue");

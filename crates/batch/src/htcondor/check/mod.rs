@@ -32,9 +32,8 @@ const OLDEST_MAJOR_VERSION: u32 = 23;
 /// A collector drops an ad after 15 minutes by default.
 const OLDEST_AD: Seconds = Seconds::minutes(20);
 
-const INSTALL_RULE: &str = "put the output of `polder setup worker` last in their config, and run \
-                            `condor_reconfig` there";
-pub(super) const REPLACE_RULE: &str = "replace it with the output of this `polder setup worker`, and run `condor_reconfig` there; \
+const INSTALL_RULE: &str = "put the output of `polder setup worker` last in their config, and run `systemctl reload condor` there or `condor_reconfig -name NODE` on the central manager";
+pub(super) const REPLACE_RULE: &str = "replace it with the output of this `polder setup worker`, and run `systemctl reload condor` there or `condor_reconfig -name NODE` on the central manager; \
      `condor_status -constraint 'PolderRuleVersion < 2' -af Machine` lists them all";
 const PUT_RULE_LAST: &str = "put the output of `polder setup worker` after the site's own \
                              settings, and reconfigure them";
@@ -47,7 +46,9 @@ pub(super) fn check(pool: &HtCondor) -> Vec<Finding> {
     let can_ask = tools.local("condor_status").is_installed();
     if can_ask && let Err(error) = report.pool() {
         let mend = "check that it runs, that htcondor.collector or COLLECTOR_HOST names it, \
-                    and that it allows this host to READ";
+                    and that it allows this user to READ. If a login failed, run `condor_token_create \
+                    -identity polder@DOMAIN` on the central manager, and put the token in this user's \
+                    ~/.condor/tokens.d with mode 600";
         report.add(Severity::Fault, "collector", error.message, mend);
     }
     report.findings

@@ -37,7 +37,7 @@ impl Report<'_> {
         let mark = format!("check-{}-{}", SystemClock.now().0, std::process::id());
         if let Err(error) = holds::send_probe(self.tools, &mark, waiting.keys().copied()) {
             let mend = format!(
-                "{} A token with limits needs `-authz DAEMON -authz READ`",
+                "if this is polder's own account, then {} Give that right to no ordinary user. A token with limits needs `-authz DAEMON -authz READ`",
                 self.grant("DAEMON")
             );
             return self.add(
