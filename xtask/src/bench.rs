@@ -51,7 +51,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
     let bench = || Command::new(built("polder-bench"));
     let corpus =
         std::env::var_os(CORPUS_VARIABLE).and_then(|it| PathBuf::from(it).canonicalize().ok());
-    if matches!(name, "match" | "trace") && corpus.is_none() {
+    if matches!(name, "match" | "trace" | "speed") && corpus.is_none() {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
@@ -86,7 +86,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
                 sandboxed(&root, &built("polder-bench").canonicalize()?).args([name, part]),
             )
         }),
-        "trace" => {
+        "trace" | "speed" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }
         "live" | "burst" | "jobs" => run_to_success(bench().arg(name).arg(&root)),

@@ -7,13 +7,17 @@ mod job_classes;
 mod notices;
 pub mod pbs;
 pub mod slurm;
+mod survey;
 
 use polder_control::Batch;
+use polder_model::Timestamp;
 use polder_process::CallError;
 use polder_tools::Finding;
 
 pub use self::cluster::Cluster;
+pub use self::cluster::hostlist::expand as expand_hostlist;
 pub use self::facts::{JobFacts, JobState, RuledOut};
+pub use self::survey::{History, Survey};
 
 /// A batch system, with what `polder why` and `polder check` ask of it.
 pub trait Adapter: Batch {
@@ -22,6 +26,12 @@ pub trait Adapter: Batch {
 
     /// Tests the tools, the daemons, polder's rights and the workers. It changes nothing.
     fn check(&mut self) -> Vec<Finding>;
+
+    /// Its nodes and its scheduler's settings. It changes nothing.
+    fn survey(&mut self) -> Result<Survey, CallError>;
+
+    /// All users' jobs that have ended since a moment.
+    fn history(&mut self, since: Timestamp) -> Result<Vec<History>, CallError>;
 
     /// For the loop, which can ask again: from now on, one daemon among several is waited for only
     /// a little longer than it usually takes.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use polder_model::HoldPolicy;
-use polder_sim::hybrid::{
-    Measures, Run, compare, entrants, simulate, standard_entrants, with_random_faults,
+use polder_process::on_every_core;
+use polder_sim::{
+    Entrant, Levers, Manager, Measures, Run, Setup, compare, entrants, is_outdone, simulate,
+    with_random_faults,
 };
-use polder_sim::{Entrant, Scenario, is_outdone};
 
-use crate::waste::SEEDS;
+use crate::waste::{SEEDS, built_in};
 
 /// A run takes a minute or two, and has hundreds of thousands of jobs, so two seeds are enough.
 const CLOUD_SEEDS: [u64; 2] = [SEEDS[0], SEEDS[1]];
@@ -33,18 +33,21 @@ impl Setting {
 
     /// Its money and its mean wait.
     fn point(&self) -> (f64, f64) {
-        (self.mean(|it| it.rented_usd + it.electricity_usd), self.mean(|it| it.wait_mean_s / 60.0))
+        (
+            self.mean(|it| it.rented_usd + it.electricity_usd),
+            self.mean(|it| it.waits.wait_mean_s / 60.0),
+        )
     }
 }
 
 /// `is_played` picks among the sweep's settings.
 fn play(name: &str, is_played: fn(&str, &str) -> bool) -> Result<Vec<Setting>> {
-    let scenario = Scenario::built_in(name).context("it is built in")?;
-    let mut entrants = entrants(&scenario, &HoldPolicy::default());
+    let scenario = built_in(name)?;
+    let mut entrants = entrants(&scenario);
     entrants.retain(|Entrant { policy, setting, .. }| is_played(policy, setting));
     let mut settings: Vec<_> = entrants.iter().map(|_| Setting(Vec::new())).collect();
     for seed in CLOUD_SEEDS {
-        let runs = compare(&scenario, &entrants, seed, &|_| {})?;
+        let runs = compare(&scenario, &entrants, (seed, 1), &|_| {})?;
         settings.iter_mut().zip(runs).for_each(|(setting, run)| setting.0.push(run));
     }
     println!("{name}, the mean of seeds {CLOUD_SEEDS:?}");
@@ -87,7 +90,7 @@ pub fn all_levers() -> Result<()> {
     for setting in &settings {
         let (usd, wait) = setting.point();
         let (rented, wide) =
-            (setting.mean(|it| it.rented_usd), setting.mean(|it| it.wide_wait_mean_s / 60.0));
+            (setting.mean(|it| it.rented_usd), setting.mean(|it| it.waits.wide_wait_mean_s / 60.0));
         let rivals = settings.iter().filter(|it| !it.is(setting.0[0].policy));
         let mark = if is_outdone(setting.point(), rivals.map(Setting::point)) {
             "  beaten by the other"
@@ -103,29 +106,18 @@ pub fn all_levers() -> Result<()> {
 }
 
 pub fn faults() -> Result<()> {
-    let play = |seed: u64| {
-        let scenario = with_random_faults(seed);
-        let polder =
-            standard_entrants(&scenario, &HoldPolicy::default()).pop().context("polder is last")?;
+    let play = |&seed: &u64| {
+        let setup = Setup::from_scenario(with_random_faults(seed), &Levers::default());
         let mut deaths = 0_u64;
-        let measures = simulate(&scenario, &polder.manager, seed, &mut |moment| {
-            deaths += u64::from(moment.report.is_none())
-        });
+        let measures =
+            simulate(&setup, &Manager::polder(setup.levers.clone()), seed, &mut |moment| {
+                deaths += u64::from(moment.report.is_none())
+            });
         anyhow::Ok((seed, deaths, measures.with_context(|| format!("seed {seed}"))?))
     };
     // The tests have the first seeds.
     let seeds: Vec<u64> = (1001..).take(FAULT_RUNS as usize).collect();
-    let runs = std::thread::scope(|scope| {
-        let halves = seeds
-            .chunks(seeds.len() / 2)
-            .map(|half| scope.spawn(|| half.iter().copied().map(play).collect::<Result<Vec<_>>>()));
-        let halves: Vec<_> = halves.collect();
-        halves
-            .into_iter()
-            .map(|half| half.join().expect("no run panics"))
-            .collect::<Result<Vec<_>>>()
-    })?;
-    let runs = runs.concat();
+    let runs = on_every_core(&seeds, play).into_iter().collect::<Result<Vec<_>>>()?;
     let machines: u64 = runs.iter().map(|run| run.2.machines_rented).sum();
     let deaths: u64 = runs.iter().map(|run| run.1).sum();
     println!(

@@ -1,16 +1,14 @@
 //! Wasted energy against wait, for polder and each baseline, on the simulated campus.
 
 use anyhow::{Context, Result};
-use polder_model::PowerPolicy;
-use polder_sim::campus::{Campus, Measures, Run, compare, entrants};
-use polder_sim::is_outdone;
+use polder_sim::{Measures, Run, compare, entrants, is_outdone};
 
-use crate::waste::SEEDS;
+use crate::waste::{SEEDS, built_in};
 
 pub fn campus() -> Result<()> {
-    let campus = Campus::built_in();
-    let entrants = entrants(&campus, &PowerPolicy::default());
-    let by_seed = SEEDS.map(|seed| compare(&campus, &entrants, seed, &|_| {}));
+    let campus = built_in("campus")?;
+    let entrants = entrants(&campus);
+    let by_seed = SEEDS.map(|seed| compare(&campus, &entrants, (seed, 1), &|_| {}));
     let means = averaged(&by_seed.into_iter().collect::<Result<Vec<_>, _>>()?);
     println!("campus, the mean of seeds {SEEDS:?}");
     print_means(&means);
@@ -74,14 +72,14 @@ fn averaged(by_seed: &[Vec<Run>]) -> Vec<Mean> {
     let average = |(index, first): (usize, &Run)| {
         let all = || by_seed.iter().map(|runs| &runs[index].measures);
         let sum = |figure: fn(&Measures) -> f64| all().map(figure).sum::<f64>();
-        let (seeds, jobs) = (by_seed.len() as f64, sum(|it| it.jobs as f64));
+        let (seeds, jobs) = (by_seed.len() as f64, sum(|it| it.waits.jobs as f64));
         Mean {
             policy: first.policy,
             setting: first.setting.clone(),
-            wasted_kwh: sum(|it| it.wasted_kwh) / seeds,
-            total_kwh: sum(|it| it.total_kwh) / seeds,
-            wait_s: sum(|it| it.wait_mean_s * it.jobs as f64) / jobs,
-            wait_p95_s: sum(|it| it.wait_p95_s * it.jobs as f64) / jobs,
+            wasted_kwh: sum(|it| it.energy.wasted_kwh) / seeds,
+            total_kwh: sum(|it| it.energy.total_kwh) / seeds,
+            wait_s: sum(|it| it.waits.wait_mean_s * it.waits.jobs as f64) / jobs,
+            wait_p95_s: sum(|it| it.waits.wait_p95_s * it.waits.jobs as f64) / jobs,
             harmed: all().map(|it| it.jobs_killed + it.owners_interrupted).sum(),
         }
     };

@@ -10,6 +10,7 @@ mod live;
 mod pages;
 mod site;
 mod soak;
+mod speed;
 mod waste;
 
 use std::path::Path;
@@ -34,12 +35,14 @@ fn main() -> Result<()> {
         ["jobs", root] => jobs::run(Path::new(root)),
         ["jobs-inside", part] => jobs::run_inside(part),
         ["trace", file] => waste::trace(Path::new(file)),
-        ["speed"] => waste::speed(),
+        ["speed", trace] => speed::run(Path::new(trace)),
         ["cycle", folder] => cycle::run(Path::new(folder), false),
         ["cycle", folder, "asleep"] => cycle::run(Path::new(folder), true),
         ["clusters", system] => clusters::run(system),
         ["live", root] => live::compare(Path::new(root)),
-        ["live-inside", manager] => live::play_on_daemons(manager),
+        ["live-inside", system, manager, seed] => {
+            live::play_on_daemons(system, manager, seed.parse()?)
+        }
         ["site", part] => site::run(part),
         ["soak", minutes, seed] => soak::run(minutes.parse()?, seed.parse()?),
         _ => bail!("run this through `cargo xtask bench`"),

@@ -13,8 +13,7 @@ use polder_control::{
 use polder_journal::{Lock, SqliteJournal};
 use polder_model::{HoldPolicy, Policy, Seconds, Timestamp};
 use polder_process::{Clock, SystemClock};
-use polder_sim::Scenario;
-use polder_sim::hybrid::{Levers, Manager, Moment, simulate};
+use polder_sim::{Levers, Manager, Moment, Scenario, Setup, simulate};
 use polder_web::Board;
 
 use crate::clusters;
@@ -99,10 +98,9 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
     let scenario = Scenario::built_in("all-levers")
         .context("it is built in")?
         .lasting(Seconds(YEAR.0 - 60), YEAR)?;
-    let cloud = scenario.cloud().cloned().unwrap_or_default();
-    let manager = Manager::Polder(
-        Levers { holds: HoldPolicy::default(), cloud, idle_time: Seconds::minutes(5) }.into(),
-    );
+    let mut setup = Setup::from_scenario(scenario, &Levers::default());
+    setup.plays_every_cycle = true;
+    let manager = Manager::polder(setup.levers.clone());
     let mut journal = SqliteJournal::open(Lock::acquire(folder)?, "polder")?.without_syncing()?;
     let mut recorder = Recorder::default();
     let mut record = |moment: &Moment| -> Result<Timestamp> {
@@ -129,7 +127,7 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
     };
     println!("Day   Memory   Journal");
     let mut outcome = Ok(Timestamp::default());
-    simulate(&scenario, &manager, 1, &mut |moment| {
+    simulate(&setup, &manager, 1, &mut |moment| {
         if outcome.is_ok() {
             outcome = record(moment);
         }

@@ -1,23 +1,20 @@
 //! Waste against wait, for polder and each baseline, on the simulated farm.
 
 use std::path::Path;
-use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
-use polder_model::HoldPolicy;
-use polder_sim::{
-    Layout, Manager, RalScript, Run, Scenario, Setup, compare, entrants, simulate, waste_at_wait,
-};
+use anyhow::{Context, Result};
+use polder_sim::{Levers, Run, Scenario, Setup, compare, entrants, waste_at_wait};
 
 /// The planner was tuned on seeds 1 and 2. These must never be used for that.
 pub const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
+pub const METACENTRUM_FARM: &str = "20x80,48x12";
 const BASELINES: [&str; 3] = ["defrag", "ral", "mcfloat"];
 const MAX_P95_RATIO: f64 = 1.25;
 
 pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
     let setup = built_in(name)?;
-    let entrants = entrants(&setup, &HoldPolicy::default());
-    let by_seed = SEEDS.map(|seed| compare(&setup, &entrants, seed, &|_| {}));
+    let entrants = entrants(&setup);
+    let by_seed = SEEDS.map(|seed| compare(&setup, &entrants, (seed, 1), &|_| {}));
     let runs = averaged(&by_seed.into_iter().collect::<Result<Vec<_>, _>>()?);
     println!("{name}, the mean of seeds {SEEDS:?}");
     print_runs(&runs);
@@ -25,51 +22,52 @@ pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
     Ok(())
 }
 
+/// On the farm that the jobs ran on. Each figure is the mean of the replays.
 pub fn trace(file: &Path) -> Result<()> {
-    let farm: Layout = "14x80".parse().map_err(|error: String| anyhow!(error))?;
-    let mut trace = polder_traces::read_trace(file)?;
-    trace.fit_to(farm.nodes())?;
-    println!("MetaCentrum on 14x80: {} jobs, {} skipped", trace.jobs.len(), trace.skipped.total());
-    let setup = Setup::from_trace(trace, farm)?;
-    // A trace has no random part, so one seed says all.
-    let runs = compare(&setup, &entrants(&setup, &HoldPolicy::default()), 0, &|_| {})?;
-    print_runs(&runs);
-    let polder = runs.iter().find(|run| run.policy == "polder").context("polder was not played")?;
-    judge(&runs, polder.measures.wide_wait_mean_s, 1.0);
-    Ok(())
-}
-
-pub fn speed() -> Result<()> {
-    let setup = built_in("grid-32")?;
-    let managers = [
-        ("no manager", Manager::None),
-        ("RAL's script", Manager::Ral(RalScript::PUBLISHED)),
-        ("polder (target: under 15 s)", Manager::Polder(HoldPolicy::default().into())),
-    ];
-    for (label, manager) in managers {
-        let start = Instant::now();
-        simulate(&setup, &manager, SEEDS[0], &mut |_| {})?;
-        println!("one run of grid-32 under {label}: {:.1?}", start.elapsed());
+    let setup = Setup::from_trace(
+        polder_traces::read_trace(file)?,
+        METACENTRUM_FARM.parse()?,
+        &Default::default(),
+        &Levers::default(),
+    )?;
+    let entrants = entrants(&setup);
+    let runs = compare(&setup, &entrants, (SEEDS[0], SEEDS.len()), &|_| {})?;
+    println!(
+        "MetaCentrum on {METACENTRUM_FARM}, over {} replays. Mean wait by cores, in minutes:",
+        SEEDS.len()
+    );
+    for Run { policy, setting, measures } in &runs {
+        let [least, most] = measures.range["wait_by_cores_s"].map(|wait| wait / 60.0);
+        let (mean, waste) =
+            (measures.waits.wait_by_cores_s / 60.0, measures.waste_pct.unwrap_or_default());
+        println!(
+            "  {policy:8} {setting:48} {mean:6.0} ({least:.0} to {most:.0}), with {waste:.2}% waste"
+        );
     }
     Ok(())
 }
 
-fn built_in(name: &str) -> Result<Setup> {
-    Ok(Setup::from_scenario(Scenario::built_in(name).context("no such scenario")?))
+pub fn built_in(name: &str) -> Result<Setup> {
+    Ok(Setup::from_scenario(
+        Scenario::built_in(name).context("no such scenario")?,
+        &Levers::default(),
+    ))
 }
 
 /// Each setting's figures over all seeds. Waits are weighted by each seed's number of jobs.
 fn averaged(by_seed: &[Vec<Run>]) -> Vec<Run> {
     let average = |(index, first): (usize, &Run)| {
         let runs = || by_seed.iter().map(|runs| &runs[index]);
-        let jobs: f64 = runs().map(|run| run.measures.wide_jobs as f64).sum();
+        let jobs: f64 = runs().map(|run| run.measures.waits.wide_jobs as f64).sum();
         let per_job = |figure: fn(&Run) -> f64| {
-            runs().map(|run| figure(run) * run.measures.wide_jobs as f64).sum::<f64>() / jobs
+            runs().map(|run| figure(run) * run.measures.waits.wide_jobs as f64).sum::<f64>() / jobs
         };
         let mut mean = first.clone();
-        mean.waste_pct = runs().map(|run| run.waste_pct).sum::<f64>() / by_seed.len() as f64;
-        mean.measures.wide_wait_mean_s = per_job(|run| run.measures.wide_wait_mean_s);
-        mean.measures.wide_wait_p95_s = per_job(|run| run.measures.wide_wait_p95_s);
+        mean.measures.waste_pct = Some(
+            runs().filter_map(|run| run.measures.waste_pct).sum::<f64>() / by_seed.len() as f64,
+        );
+        mean.measures.waits.wide_wait_mean_s = per_job(|run| run.measures.waits.wide_wait_mean_s);
+        mean.measures.waits.wide_wait_p95_s = per_job(|run| run.measures.waits.wide_wait_p95_s);
         mean
     };
     by_seed[0].iter().enumerate().map(average).collect()
@@ -77,8 +75,10 @@ fn averaged(by_seed: &[Vec<Run>]) -> Vec<Run> {
 
 fn print_runs(runs: &[Run]) {
     println!("  {:8} {:48} {:>8} {:>10} {:>10}", "policy", "setting", "waste", "mean wait", "95%");
-    for Run { policy, setting, waste_pct, measures } in runs {
-        let (mean, p95) = (measures.wide_wait_mean_s / 60.0, measures.wide_wait_p95_s / 60.0);
+    for Run { policy, setting, measures } in runs {
+        let waste_pct = measures.waste_pct.unwrap_or_default();
+        let (mean, p95) =
+            (measures.waits.wide_wait_mean_s / 60.0, measures.waits.wide_wait_p95_s / 60.0);
         println!("  {policy:8} {setting:48} {waste_pct:7.2}% {mean:6.0} min {p95:6.0} min");
     }
 }

@@ -160,6 +160,12 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         outcome
     }
 
+    /// Stands for a cycle that would see what the last one saw, after a plan that
+    /// [is at rest](polder_plan::is_at_rest). Only a simulation can know that.
+    pub fn rest(&mut self, now: Timestamp) {
+        self.forecasts.note_unchanged(now);
+    }
+
     fn observe(&mut self, time: ClockState, clock: &impl Clock) -> Result<Snapshot, CallError> {
         if let Some(cloud) = &mut self.cloud {
             cloud.begin_listing(&self.policy.owner, clock.now());

@@ -5,6 +5,7 @@ use crate::slurm::without_id;
 
 /// One line of the log, with its times as they are written.
 pub struct LoggedRun<'a> {
+    pub id: &'a str,
     pub user: &'a str,
     /// Its account, or else its partition.
     pub group: &'a str,
@@ -17,6 +18,8 @@ pub struct LoggedRun<'a> {
     pub nodes: &'a str,
     pub submit: &'a str,
     pub tres: &'a str,
+    /// In minutes.
+    pub time_limit: &'a str,
 }
 
 pub fn jobcomp_run(line: &str) -> Option<LoggedRun<'_>> {
@@ -32,15 +35,31 @@ pub fn jobcomp_run(line: &str) -> Option<LoggedRun<'_>> {
     };
     let (accounting, times) = accounting.split_once(" WcKey=").unwrap_or_default();
 
-    let [user] = values(identity, ["UserId"]);
-    let [partition, start, end, nodes, node_count, cores] =
-        values(run, ["Partition", "StartTime", "EndTime", "NodeList", "NodeCnt", "ProcCnt"]);
+    let [id, user] = values(identity, ["JobId", "UserId"]);
+    let [partition, time_limit, start, end, nodes, node_count, cores] = values(
+        run,
+        ["Partition", "TimeLimit", "StartTime", "EndTime", "NodeList", "NodeCnt", "ProcCnt"],
+    );
     let [tres, account] = values(accounting, ["Tres", "Account"]);
     let submit = times.rsplit_once(" SubmitTime=").and_then(|(_, rest)| rest.split(' ').next());
     let submit = submit.unwrap_or_default();
     let (user, group) = (without_id(user), if account.is_empty() { partition } else { account });
     let state = run.split(' ').next()?;
-    Some(LoggedRun { user, group, name, state, start, end, cores, node_count, nodes, submit, tres })
+    Some(LoggedRun {
+        id,
+        time_limit,
+        user,
+        group,
+        name,
+        state,
+        start,
+        end,
+        cores,
+        node_count,
+        nodes,
+        submit,
+        tres,
+    })
 }
 
 /// Splits at the one `key` that `followers` come after. With several, either could be the real one.

@@ -2,6 +2,9 @@
 
 use polder_model::{Name, Seconds, Timestamp};
 
+/// What sacct is best asked for. The name comes last, as it is users' text.
+pub const SACCT_COLUMNS: &str = "JobID,User,Account,Partition,Submit,Start,End,Elapsed,Timelimit,State,AllocCPUS,AllocTRES,NodeList,JobName";
+
 /// A generic resource, such as `gpu:a100:2`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gres {

@@ -10,6 +10,7 @@ mod power;
 mod problem;
 mod reason;
 mod resources;
+mod scheduler;
 mod snapshot;
 mod soundness;
 mod text;
@@ -24,11 +25,12 @@ pub use power::*;
 pub use problem::{Imported, Mistake, Problem};
 pub use reason::{Blocks, CannotHold, LimitKind, ObservationFailure, PendingReason, Reason};
 pub use resources::Resources;
+pub use scheduler::{GroupQuota, Order, SchedulerSettings, System, Weights};
 pub use snapshot::{
     Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand, NotDemandCause,
     Priorities, Quota, QuotaKind, RELISTING_TIME, RunningJob, SeenHold, Snapshot,
 };
-pub use text::{a_few, count, is_job_id, printable, shell_word, short};
+pub use text::{a_few, count, is_job_id, printable, shell_word, short, with_thousands};
 pub use time::{Seconds, Timestamp};
 pub use units::{Limit, Megabytes, Share, UnitError};
 

@@ -115,6 +115,12 @@ impl HoldPolicy {
         self.enabled != Some(false)
     }
 
+    /// The same where nodes cannot judge each job by themselves, as only HTCondor's can.
+    pub fn on_whole_hosts(&self, is_enabled_unless_set: bool) -> Self {
+        let enabled = self.enabled.or(Some(is_enabled_unless_set));
+        Self { enabled, backfill: false, fill_with_preemptable: false, ..self.clone() }
+    }
+
     #[inline]
     pub fn is_wide(&self, size: Resources) -> bool {
         size.cores >= self.min_cores || u64::from(size.memory_mib) >= self.min_memory.0
@@ -183,6 +189,11 @@ pub struct NodePatterns(GlobSet);
 impl NodePatterns {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The pattern that matches just this name.
+    pub fn escape(name: &str) -> String {
+        globset::escape(name).replace(|c: char| c.is_whitespace() || c == ',' || c == '\\', "?")
     }
 
     /// Whether a pattern matches the name, its host (after any `slot1@`), or the host's first label.

@@ -48,6 +48,19 @@ impl Resources {
         pairs.filter_map(|(need, have)| have.checked_div(need)).min().unwrap_or(u32::MAX)
     }
 
+    /// One of so many parts, counted from 0. They are as even as can be, and none is larger than the first.
+    pub fn part(self, number: u32, parts: u32) -> Resources {
+        self.combine(self, |amount, _| amount.saturating_sub(number).div_ceil(parts.max(1)))
+    }
+
+    /// Into how many parts this must be cut for each to fit `room`.
+    pub fn parts_for(self, room: Resources) -> Option<u32> {
+        let pairs = self.amounts().into_iter().zip(room.amounts());
+        pairs
+            .filter(|(need, _)| *need > 0)
+            .try_fold(1, |most, (need, have)| (have > 0).then(|| need.div_ceil(have).max(most)))
+    }
+
     /// The smaller amount of each resource.
     #[inline]
     pub fn least(self, other: Resources) -> Resources {

@@ -42,6 +42,12 @@ pub fn short(text: &str) -> String {
     }
 }
 
+/// `1,234,567` from `1234567`.
+pub fn with_thousands(digits: &str) -> String {
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
 /// The first few of some names, for a message.
 pub fn a_few(names: &[crate::Name]) -> String {
     const NAMES_SHOWN: usize = 3;

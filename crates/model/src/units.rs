@@ -74,6 +74,16 @@ impl Megabytes {
     }
 }
 
+impl Megabytes {
+    /// Reads `4G` as 4 GiB, as the batch systems do.
+    pub fn parse_binary(text: &str) -> Result<Self, UnitError> {
+        let text = text.trim();
+        let is_one_letter = text.ends_with(['K', 'M', 'G', 'T', 'k', 'm', 'g', 't']);
+        let binary = is_one_letter.then(|| format!("{text}iB").parse().ok()).flatten();
+        binary.map_or_else(|| text.parse(), Ok)
+    }
+}
+
 impl FromStr for Megabytes {
     type Err = UnitError;
 
@@ -156,6 +166,17 @@ impl Limit {
         match self {
             Limit::Count(count) => count,
             Limit::Share(share) => share.of(whole),
+        }
+    }
+}
+
+impl serde::Serialize for Limit {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Limit::Count(count) => serializer.serialize_u64(*count),
+            Limit::Share(share) => {
+                serializer.collect_str(&format_args!("{}%", 100.0 * share.fraction()))
+            }
         }
     }
 }

@@ -16,6 +16,7 @@ mod ledger;
 mod memory;
 mod power;
 mod queue;
+mod quiet;
 
 use polder_model::{
     Decision, MachineState, Name, NotRented, PendingReason, Policy, Reason, Snapshot, Timestamp,
@@ -35,6 +36,7 @@ use ledger::Ledger;
 pub use memory::Memory;
 use power::Fleet;
 pub use power::{Energy, EnergyUse};
+pub use quiet::is_at_rest;
 
 /// Plans one cycle.
 pub fn plan(

@@ -4,6 +4,7 @@ mod apis;
 mod cli;
 mod commands;
 mod config;
+mod farm;
 mod files;
 mod look;
 mod output;

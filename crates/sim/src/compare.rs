@@ -1,131 +1,105 @@
-//! Plays one setup under many managers, each swept over its settings.
-
-use std::num::NonZero;
-use std::sync::atomic::{AtomicUsize, Ordering};
+//! Plays one setup under many managers, each of them several times.
 
 use polder_model::Seconds;
+use polder_process::on_every_core;
 use serde::Serialize;
 
 use crate::{Manager, Measures, Setup, SimError, simulate};
 
+/// Enough to change who meets whom, and too little to change the load.
+pub const REPLAY_SHIFT: Seconds = Seconds::minutes(2);
+
 /// A manager with one choice of settings.
 #[derive(Clone, Debug)]
-pub struct Entrant<M = Manager> {
+pub struct Entrant {
     pub policy: &'static str,
     pub setting: String,
-    pub manager: M,
-}
-
-impl<M> Entrant<M> {
-    /// One for each setting of each policy.
-    pub(crate) fn all<const N: usize>(
-        policies: [(&'static str, Vec<(String, M)>); N],
-    ) -> Vec<Self> {
-        let entrants = policies.into_iter().flat_map(|(policy, settings)| {
-            settings.into_iter().map(move |(setting, manager)| Entrant { policy, setting, manager })
-        });
-        entrants.collect()
-    }
+    pub manager: Manager,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Run {
     pub policy: &'static str,
     pub setting: String,
-    /// The idle share of the farm above that with no manager. For a trace, the share that was
-    /// kept idle while a job that fitted it waited, above that with no manager.
-    pub waste_pct: f64,
     #[serde(flatten)]
     pub measures: Measures,
 }
 
-/// Runs with no manager, then under each entrant, on every core. `progress` is told the part of
-/// one run that has just been played.
+impl Run {
+    /// The policies that are no manager at all.
+    pub const UNMANAGED: [&str; 2] = ["none", "always-on"];
+}
+
+/// Plays each entrant with `replays` seeds from `seed` on, on every core, and gives the means. With
+/// several, each seed moves a trace's submissions. `progress` is told the part of one run that has
+/// just been played.
 pub fn compare(
     setup: &Setup,
     entrants: &[Entrant],
-    seed: u64,
+    (seed, replays): (u64, usize),
     progress: &(dyn Fn(f64) + Sync),
 ) -> Result<Vec<Run>, SimError> {
-    let none = Entrant { policy: "none", setting: "default".into(), manager: Manager::None };
-    let entrants: Vec<&Entrant> = std::iter::once(&none).chain(entrants).collect();
-    let measures = on_every_core(&entrants, progress, |entrant, reached| {
-        simulate(setup, &entrant.manager, seed, &mut |moment| reached(moment.progress()))
-    })?;
+    let setup =
+        &Setup { shift: if replays > 1 { REPLAY_SHIFT } else { setup.shift }, ..setup.clone() };
+    let seeds = || (0..replays as u64).map(|replay| seed.wrapping_add(replay));
+    // From the end, where the slowest are, so that no core is left with a long run alone.
+    let plays: Vec<_> = entrants
+        .iter()
+        .rev()
+        .flat_map(|entrant| seeds().map(move |seed| (entrant, seed)))
+        .collect();
+    let played = on_every_core(&plays, |(entrant, seed)| {
+        let mut reported = 0.0;
+        let measures = simulate(setup, &entrant.manager, *seed, &mut |moment| {
+            if moment.progress() >= reported + 0.02 {
+                progress(moment.progress() - std::mem::replace(&mut reported, moment.progress()));
+            }
+        });
+        progress(1.0 - reported);
+        measures
+    });
+    let mut played = played.into_iter().collect::<Result<Vec<_>, _>>()?;
 
+    // A trace has only so much work, so it leaves as many cores idle under any manager.
     let idle = |measures: &Measures| {
-        if setup.is_trace() { measures.kept_idle_pct } else { measures.idle_pct }
+        if setup.trace().is_some() { measures.kept_idle_pct } else { measures.idle_pct }
     };
-    let idle_with_none = idle(&measures[0]);
-    let runs = entrants.into_iter().zip(measures).map(|(entrant, measures)| Run {
+    if let Some(position) =
+        plays.iter().position(|(entrant, _)| Run::UNMANAGED.contains(&entrant.policy))
+    {
+        let unmanaged: Vec<f64> = played[position..position + replays].iter().map(idle).collect();
+        for (measures, unmanaged) in played.iter_mut().zip(unmanaged.iter().cycle()) {
+            measures.waste_pct = Some(idle(measures) - unmanaged);
+        }
+    }
+    let runs = entrants.iter().zip(played.chunks(replays).rev()).map(|(entrant, replays)| Run {
         policy: entrant.policy,
         setting: entrant.setting.clone(),
-        waste_pct: idle(&measures) - idle_with_none,
-        measures,
+        measures: Measures::mean_of(replays),
     });
     Ok(runs.collect())
 }
 
-/// One entrant's result on a campus, or on a site with a cloud.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Played<M> {
-    pub policy: &'static str,
-    pub setting: String,
-    #[serde(flatten)]
-    pub measures: M,
+/// One figure of a run: its mean, and its range over the replays.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Estimate {
+    pub mean: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<[f64; 2]>,
 }
 
-/// `play` says how much of `duration` it has played.
-pub(crate) fn play_all<M: Sync, R: Send>(
-    entrants: &[Entrant<M>],
-    duration: Seconds,
-    progress: &(dyn Fn(f64) + Sync),
-    play: impl Fn(&M, &mut dyn FnMut(Seconds)) -> Result<R, SimError> + Sync,
-) -> Result<Vec<Played<R>>, SimError> {
-    on_every_core(entrants, progress, |entrant, reached| {
-        let measures =
-            play(&entrant.manager, &mut |elapsed| reached(elapsed.0 as f64 / duration.0 as f64))?;
-        Ok(Played { policy: entrant.policy, setting: entrant.setting.clone(), measures })
-    })
-}
+impl Estimate {
+    /// `key` is the figure's name in `ranges`.
+    pub fn new(mean: f64, ranges: &crate::Ranges, key: &str) -> Self {
+        Self { mean, range: ranges.get(key).copied() }
+    }
 
-/// Plays each entrant, and gives the results in order. `play` says how far it has got, from 0 to 1.
-fn on_every_core<E: Sync, R: Send>(
-    entrants: &[E],
-    progress: &(dyn Fn(f64) + Sync),
-    play: impl Fn(&E, &mut dyn FnMut(f64)) -> Result<R, SimError> + Sync,
-) -> Result<Vec<R>, SimError> {
-    let play_one = |entrant: &E| {
-        let mut reported = 0.0;
-        let result = play(entrant, &mut |reached| {
-            if reached >= reported + 0.02 {
-                progress(reached - reported);
-                reported = reached;
-            }
-        });
-        progress(1.0 - reported);
-        result
-    };
-    let next = AtomicUsize::new(0);
-    let play_some = || {
-        // From the end, where the slowest are, so that no core is left with a long run alone.
-        let taken = std::iter::from_fn(|| {
-            entrants.len().checked_sub(next.fetch_add(1, Ordering::Relaxed) + 1)
-        });
-        taken.map(|index| (index, play_one(&entrants[index]))).collect::<Vec<_>>()
-    };
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(entrants.len());
-    let mut played: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(play_some)).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| {
-                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
-    });
-    played.sort_by_key(|(index, _)| *index);
-    played.into_iter().map(|(_, result)| result).collect()
+    /// How much greater it is than another. `None` where their ranges overlap, so that chance
+    /// explains the difference.
+    pub fn difference(self, other: Estimate) -> Option<f64> {
+        let [ours, theirs] = [self, other].map(|figure| figure.range.unwrap_or([figure.mean; 2]));
+        (ours[0] > theirs[1] || ours[1] < theirs[0]).then_some(self.mean - other.mean)
+    }
 }
 
 /// Whether one of the `rivals` is no worse than a point in waste or wait, and better in one.
@@ -140,8 +114,13 @@ pub fn waste_at_wait<'a>(
     runs: impl Iterator<Item = &'a Run> + Clone,
     wait_s: f64,
 ) -> Option<(f64, f64)> {
-    let point =
-        |run: &Run| (run.measures.wide_wait_mean_s, run.waste_pct, run.measures.wide_wait_p95_s);
+    let point = |Run { measures, .. }: &Run| {
+        (
+            measures.waits.wide_wait_mean_s,
+            measures.waste_pct.unwrap_or(0.0),
+            measures.waits.wide_wait_p95_s,
+        )
+    };
     let (quick, slow): (Vec<_>, Vec<_>) = runs.map(point).partition(|(wait, ..)| *wait <= wait_s);
     let between = quick.iter().flat_map(|quick| {
         // Far slower settings are another regime, in which the queue never empties.
@@ -152,4 +131,11 @@ pub fn waste_at_wait<'a>(
     });
     let alone = quick.iter().map(|(_, waste, p95)| (*waste, *p95));
     between.chain(alone).min_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+/// Whether simulated waits are so far from the recorded ones that the model lacks something: twice
+/// or half as long, and by more than a negotiation or two can explain.
+pub fn disagree(recorded_s: f64, simulated_s: f64) -> bool {
+    let (shorter, longer) = (recorded_s.min(simulated_s), recorded_s.max(simulated_s));
+    longer > 2.0 * shorter && longer - shorter > 300.0
 }

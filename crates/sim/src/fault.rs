@@ -21,7 +21,7 @@ pub struct Fault {
 pub enum FaultKind {
     /// Listing the nodes fails.
     CollectorDown,
-    /// The collector repeats an old list, and no error says so. Only a campus has it.
+    /// The collector repeats an old list, and no error says so.
     CollectorStale,
     /// The node is left out of the list, and no error says so.
     NodeUnlisted,
@@ -60,8 +60,7 @@ pub enum FaultKind {
 
 impl FaultKind {
     /// Only a scenario with a cloud has these.
-    pub const OF_CLOUDS: [FaultKind; 10] = [
-        Self::PolderCrashes,
+    pub const OF_CLOUDS: [FaultKind; 9] = [
         Self::CloudDown,
         Self::CloudListEmpty,
         Self::RepliesLost,

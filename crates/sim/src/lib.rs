@@ -1,31 +1,40 @@
-//! A simulated farm that runs polder's real loop, and the tools that it is compared with.
+//! A simulated site that runs polder's real loop, and the tools that it is compared with.
 //!
-//! The farm is a discrete-event model on virtual time, and a seed fixes every draw. It matches jobs
+//! The site is a discrete-event model on virtual time, and a seed fixes every draw. It matches jobs
 //! to nodes with its own code, so the planner does not mark its own work, and it shows the loop
 //! only what a real pool would: never how long a job will run.
 
-mod baseline;
-pub mod campus;
+pub mod advice;
 mod compare;
 pub mod cost;
-mod farm;
 mod fault;
-pub mod hybrid;
 mod layout;
+mod levers;
 mod manager;
+mod measures;
+mod random;
+mod rivals;
 mod run;
 mod scenario;
+mod scheduler;
+mod setup;
+mod site;
 mod sweep;
-mod tally;
+mod view;
 mod workload;
 
-pub use baseline::{Defrag, RalScript};
-pub use compare::{Entrant, Played, Run, compare, is_outdone, waste_at_wait};
-pub use farm::ManualFarm;
+pub use compare::{
+    Entrant, Estimate, REPLAY_SHIFT, Run, compare, disagree, is_outdone, waste_at_wait,
+};
 pub use fault::{Fault, FaultKind};
-pub use layout::Layout;
+pub use layout::{FarmNode, Layout, LayoutError};
+pub use levers::Levers;
 pub use manager::Manager;
-pub use run::{Moment, Setup, SimError, simulate};
-pub use scenario::{Order, Scenario, ScenarioError, Scheduler};
-pub use sweep::entrants;
-pub use tally::{Measures, WidthMeasures};
+pub use measures::{Energy, Measures, OwnerWaits, Ranges, Waits, WidthWaits};
+pub use rivals::{Defrag, Gcpm, Huddersfield, RalScript, Rooster, Ties};
+pub use run::{Moment, simulate};
+pub use scenario::{Scenario, ScenarioError, with_random_faults};
+pub use scheduler::Scheduler;
+pub use setup::{Focus, Setup, SimError, SimulateSettings};
+pub use site::ManualFarm;
+pub use sweep::{entrants, standard_entrants};

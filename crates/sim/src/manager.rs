@@ -1,109 +1,127 @@
-//! Whatever manages the farm in a run: nothing, a baseline, or polder's real loop.
+//! Whatever manages the site in a run: nothing, other tools, or polder's real loop.
 
-use polder_control::{Controller, CycleError, MemoryJournal, Mode, Saved, Settings};
-use polder_model::{Decision, HoldPolicy, Seconds};
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use crate::baseline::{DefragState, RalState};
-use crate::farm::Farm;
-use crate::fault::FaultKind;
-use crate::{Defrag, RalScript, SimError};
+use polder_control::{Controller, Cycle, CycleError, MemoryJournal, Mode, Saved, Settings};
+use polder_model::Seconds;
+use rand::RngExt;
 
-#[derive(Clone, Debug)]
-pub enum Manager {
-    None,
-    Defrag(Defrag),
-    Ral(RalScript),
-    /// The real loop, with either of its strategies.
-    Polder(Box<HoldPolicy>),
+use crate::site::Site;
+use crate::view::{MortalJournal, View};
+use crate::{Defrag, FaultKind, Gcpm, Huddersfield, Levers, RalScript, Rooster};
+
+/// While it is prone to, polder dies in one cycle in so many.
+const CYCLES_TO_A_CRASH: u32 = 3;
+
+/// Tools that work side by side, none of which knows of the others. The default is no manager.
+#[derive(Clone, Debug, Default)]
+pub struct Manager {
+    pub defrag: Option<Defrag>,
+    pub ral: Option<RalScript>,
+    pub huddersfield: Option<Huddersfield>,
+    pub rooster: Option<Rooster>,
+    /// Puts a node to sleep that has been idle for so long, as Slurm's `SuspendTime` does.
+    pub idle_timer: Option<Seconds>,
+    /// Slurm's `PriorityWeightJobSize`, as a multiple of the other weights together.
+    pub job_size_weight: Option<u32>,
+    pub gcpm: Option<Gcpm>,
+    pub polder: Option<Box<Levers>>,
 }
 
-/// A farm together with its manager.
-pub(crate) enum Managed<'a> {
-    None(Farm<'a>),
-    Defrag(Farm<'a>, DefragState),
-    Ral(Farm<'a>, RalState),
-    Polder(Box<Controller<Farm<'a>, MemoryJournal>>, Box<Settings>),
-    /// polder is not running, and only its journal is left.
-    Dead(Farm<'a>, Box<MemoryJournal>, Box<Settings>),
+impl Manager {
+    pub fn polder(levers: Levers) -> Self {
+        Self { polder: Some(levers.into()), ..Self::default() }
+    }
 }
 
-impl<'a> Managed<'a> {
-    pub fn new(farm: Farm<'a>, manager: &Manager, interval: Seconds) -> Self {
-        match manager {
-            Manager::None => Self::None(farm),
-            Manager::Defrag(settings) => {
-                Self::Defrag(farm, DefragState { settings: *settings, last_poll: None })
-            }
-            Manager::Ral(settings) => Self::Ral(farm, RalState::new(*settings)),
-            Manager::Polder(holds) => {
-                let settings = Settings {
-                    mode: Mode::Act,
-                    interval,
-                    holds: HoldPolicy::clone(holds),
-                    power: Default::default(),
-                    cloud: Default::default(),
-                };
-                Self::Dead(farm, MemoryJournal(Saved::new("polder")).into(), settings.into())
-            }
+/// polder on a simulated site.
+pub(crate) struct Polder<'a> {
+    site: Rc<RefCell<Site<'a>>>,
+    levers: &'a Levers,
+    controller: Option<Controller<View<'a>, MortalJournal>>,
+    /// All that is left of it while it is not running.
+    journal: Option<MemoryJournal>,
+    /// Its last cycle, if that was played and succeeded.
+    pub cycle: Option<Cycle>,
+    /// The site's changes when it was last found to have nothing to do until the next.
+    rests_at: Option<u64>,
+}
+
+impl<'a> Polder<'a> {
+    pub fn new(site: Rc<RefCell<Site<'a>>>, levers: &'a Levers) -> Self {
+        let journal = Some(MemoryJournal(Saved::new("polder")));
+        Self { site, levers, controller: None, journal, cycle: None, rests_at: None }
+    }
+
+    pub fn controller(&self) -> Option<&Controller<View<'a>, MortalJournal>> {
+        self.controller.as_ref()
+    }
+
+    pub fn take_turn(&mut self) -> Result<(), CycleError> {
+        self.cycle = None;
+        let site = self.site.borrow();
+        let (now, changes, is_killed) =
+            (site.now, site.changes, site.faults.has(FaultKind::PolderKilled));
+        let may_rest = !site.setup.plays_every_cycle;
+        drop(site);
+        if is_killed {
+            self.die();
+            return Ok(());
+        }
+        if let Some(journal) = self.journal.take() {
+            self.controller = Some(self.start(journal)?);
+        }
+        let Some(controller) = &mut self.controller else { return Ok(()) };
+        if self.rests_at == Some(changes) {
+            controller.rest(now);
+            return Ok(());
+        }
+        controller.batch().fuse.set(steps_to_a_crash(&mut self.site.borrow_mut()));
+        self.cycle = match controller.cycle(&now) {
+            Err(CycleError::Batch(_)) => None,
+            outcome => Some(outcome?),
+        };
+        let is_at_rest = |cycle: &Cycle| {
+            may_rest && polder_plan::is_at_rest(&cycle.snapshot, &cycle.plan, controller.policy())
+        };
+        self.rests_at = self.cycle.as_ref().is_some_and(is_at_rest).then_some(changes);
+        controller.batch().deliver();
+        if controller.batch().fuse.has_blown() {
+            self.die();
+        }
+        Ok(())
+    }
+
+    fn start(
+        &self,
+        journal: MemoryJournal,
+    ) -> Result<Controller<View<'a>, MortalJournal>, CycleError> {
+        let Levers { holds, power, cloud } = self.levers.clone();
+        let interval = self.site.borrow().setup.scheduler.cycle;
+        let view = View::new(self.site.clone(), self.levers);
+        let (drivers, will_be_read) = (view.drivers.clone(), self.site.borrow().history.is_some());
+        let journal = MortalJournal { journal, will_be_read, fuse: view.fuse.clone() };
+        let controller = Controller::start(
+            view,
+            journal,
+            Settings { mode: Mode::Act, interval, holds, power, cloud },
+        )?;
+        Ok(controller.with_power(drivers.clone()).with_cloud(drivers))
+    }
+
+    fn die(&mut self) {
+        self.cycle = None;
+        if let Some(controller) = self.controller.take() {
+            self.journal = Some(controller.into_parts().1.journal);
         }
     }
+}
 
-    pub fn farm(&mut self) -> &mut Farm<'a> {
-        match self {
-            Self::None(farm)
-            | Self::Defrag(farm, _)
-            | Self::Ral(farm, _)
-            | Self::Dead(farm, ..) => farm,
-            Self::Polder(controller, _) => controller.batch_mut(),
-        }
-    }
-
-    pub fn into_farm(self) -> Farm<'a> {
-        match self {
-            Self::None(farm)
-            | Self::Defrag(farm, _)
-            | Self::Ral(farm, _)
-            | Self::Dead(farm, ..) => farm,
-            Self::Polder(controller, _) => controller.into_parts().0,
-        }
-    }
-
-    /// Whether polder must now be killed or started.
-    pub fn needs_restart(&mut self) -> bool {
-        let should_be_dead = self.farm().faults.has(FaultKind::PolderKilled);
-        matches!((&self, should_be_dead), (Self::Polder(..), true) | (Self::Dead(..), false))
-    }
-
-    pub fn restarted(self) -> Result<Self, SimError> {
-        Ok(match self {
-            Self::Polder(controller, settings) => {
-                let (farm, journal) = controller.into_parts();
-                Self::Dead(farm, journal.into(), settings)
-            }
-            Self::Dead(farm, journal, settings) => {
-                let controller = Controller::start(farm, *journal, Settings::clone(&settings))
-                    .map_err(CycleError::from)?;
-                Self::Polder(controller.into(), settings)
-            }
-            other => other,
-        })
-    }
-
-    /// Gives the manager its turn, and returns what polder decided in it.
-    pub fn manage(&mut self) -> Result<Vec<Decision>, SimError> {
-        match self {
-            Self::None(_) | Self::Dead(..) => {}
-            Self::Defrag(farm, defrag) => defrag.tick(farm),
-            Self::Ral(farm, script) => script.tick(farm),
-            Self::Polder(controller, _) => {
-                let now = controller.batch().now;
-                match controller.cycle(&now) {
-                    Ok(cycle) => return Ok(cycle.plan.decisions),
-                    Err(CycleError::Batch(_)) => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
-        }
-        Ok(Vec::new())
-    }
+fn steps_to_a_crash(site: &mut Site) -> Option<i64> {
+    let dies =
+        site.faults.has(FaultKind::PolderCrashes) && site.random.random_ratio(1, CYCLES_TO_A_CRASH);
+    // Most cycles have three or four steps, and a burst has dozens.
+    let most_steps = if dies && site.random.random() { 30 } else { 6 };
+    dies.then(|| site.random.random_range(0..most_steps))
 }

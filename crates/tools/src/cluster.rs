@@ -29,6 +29,11 @@ impl Tools {
         }
     }
 
+    /// The same tools, with another timeout.
+    pub fn waiting(&self, timeout: Seconds) -> Self {
+        Self::new(self.folder.clone(), timeout, self.runner.stop.clone())
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.runner.stop.load(Ordering::Relaxed)
     }

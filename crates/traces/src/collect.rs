@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use polder_formats::strip_numbering;
 use polder_model::{JobClass, Name, count};
 
 use crate::record::{EARLIEST_UNIX_TIME, Memory, Record};
 use crate::{Format, Problem, SkipReason, Skipped, Trace, TraceError, TraceJob};
-use polder_formats::strip_numbering;
 
 /// Sorting this many jobs takes some 2.5 GB.
 pub const MAX_RECORDS: u64 = 50_000_000;
@@ -23,6 +23,7 @@ pub struct Collector {
     notes: Vec<String>,
     records: u64,
     unclear_memory: Tally,
+    unclear_gpus: Tally,
     submitted_at_zero: Tally,
 }
 
@@ -43,6 +44,9 @@ impl Collector {
         self.count_record(line)?;
         if record.memory == Memory::Unclear {
             self.unclear_memory.add(line);
+        }
+        if record.has_unclear_gpus {
+            self.unclear_gpus.add(line);
         }
         if job.submitted.0 == 0 {
             self.submitted_at_zero.add(line);
@@ -91,8 +95,13 @@ impl Collector {
             "Memory is left unknown where it is unreadable or its unit is not certain",
             &unclear_memory,
         );
+        let unclear_gpus = std::mem::take(&mut self.unclear_gpus);
+        self.note_tally(
+            "A job counts as having no GPU where their number is unreadable",
+            &unclear_gpus,
+        );
         if self.jobs.iter().all(|job| job.memory_mib == 0) {
-            self.note("No job's memory is known, so only cores decide where a job fits.");
+            self.note("No job's memory is known, so it does not limit where a job fits.");
         }
         if self.classes.names_were_dropped {
             self.note(format!(

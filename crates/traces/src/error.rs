@@ -8,7 +8,7 @@ use polder_model::{Megabytes, Resources, count, printable};
 
 use crate::Skipped;
 use crate::collect::MAX_RECORDS;
-use crate::slurm::SACCT_COMMAND;
+use crate::slurm::sacct_command;
 use crate::source::{MAX_LINE_BYTES, MAX_TEXT_BYTES};
 
 /// A problem, with its place where that is known.
@@ -66,7 +66,8 @@ pub enum Problem {
     SecondHeader,
     #[error(
         "this looks like sacct output with no header, in an order of columns that is not known. \
-         Add a header line, or export with `{SACCT_COMMAND}`"
+         Add a header line, or export with `{}`",
+        sacct_command()
     )]
     UnknownSacctColumns,
     #[error(
@@ -138,9 +139,8 @@ fn no_jobs(skipped: &Skipped) -> String {
 }
 
 fn size(resources: &Resources) -> String {
-    let cores = count(resources.cores, "core");
-    match resources.memory_mib {
-        0 => cores,
-        memory => format!("{cores} with {}", Megabytes(memory.into())),
-    }
+    let memory = (resources.memory_mib > 0)
+        .then(|| format!(" with {}", Megabytes(resources.memory_mib.into())));
+    let gpus = (resources.gpus > 0).then(|| format!(" and {}", count(resources.gpus, "GPU")));
+    [Some(count(resources.cores, "core")), memory, gpus].into_iter().flatten().collect()
 }

@@ -6,7 +6,7 @@ use polder_formats::value::{Style, moment};
 use crate::collect::{Collector, Tally, ZONELESS_NOTE};
 use crate::detect::is_title;
 use crate::record::Record;
-use crate::slurm::{is_no_node, tres_memory};
+use crate::slurm::{is_no_node, tres_gpus, tres_memory};
 use crate::source::{Line, Lines};
 use crate::{Format, TraceError};
 
@@ -64,7 +64,7 @@ impl Log {
         };
         if !self.is_new {
             self.without_submit.add(line.number);
-            record.submit = record.start;
+            (record.submit, record.lacks_submit) = (record.start, true);
         }
         jobs.add(line.number, &record)
     }
@@ -79,8 +79,21 @@ pub fn is_record(line: &str) -> bool {
 }
 
 fn record<'a>(line: &'a str, style: &mut Style) -> Option<Record<'a>> {
-    let LoggedRun { user, group, name, start, end, cores, nodes, submit, tres, .. } =
-        jobcomp_run(line)?;
+    let LoggedRun {
+        id,
+        user,
+        group,
+        name,
+        start,
+        end,
+        cores,
+        node_count,
+        nodes,
+        submit,
+        tres,
+        time_limit,
+        ..
+    } = jobcomp_run(line)?;
     let [submit, start, end] = [submit, start, end].map(|time| moment(time, None, style).ok());
     let never_started = is_no_node(nodes) || cores == "0";
     Some(Record {
@@ -88,6 +101,11 @@ fn record<'a>(line: &'a str, style: &mut Style) -> Option<Record<'a>> {
         start,
         end: end.filter(|_| !never_started),
         cores: cores.parse().ok(),
+        gpus: tres_gpus(tres),
+        nodes: node_count.parse().ok(),
+        time_limit: time_limit.parse().ok().map(|minutes: f64| minutes * 60.0),
+        id,
+        host: nodes,
         memory: tres_memory(tres),
         owner: user,
         group,

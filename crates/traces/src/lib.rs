@@ -7,6 +7,7 @@ mod collect;
 mod condor;
 mod detect;
 mod error;
+mod fit;
 mod jobcomp;
 mod pbs;
 mod record;

@@ -1,13 +1,14 @@
 //! The accounting logs of Torque, OpenPBS and PBS Professional: `date;type;job;pairs`.
 
+use polder_formats::pairs::values;
+use polder_formats::pbs::{cores_in, total};
+use polder_formats::value::{MIB_PER_BYTE, Style, duration, memory_mib};
+
 use crate::collect::Collector;
 use crate::detect::is_title;
 use crate::record::{Memory, Record, first_given};
 use crate::source::Lines;
 use crate::{Format, Problem, TraceError};
-use polder_formats::pairs::values;
-use polder_formats::pbs::{cores_in, total};
-use polder_formats::value::{MIB_PER_BYTE, Style, duration, memory_mib};
 
 /// The one type of record that describes a whole job. The rest are events on the way.
 const ENDED: u8 = b'E';
@@ -39,7 +40,7 @@ pub fn read(lines: &mut Lines<'_>, jobs: &mut Collector) -> Result<Format, Trace
         }
         // An array's own record sums up tasks that each have theirs.
         if kind == ENDED && !job.contains("[]") {
-            jobs.add(line.number, &record(pairs))?;
+            jobs.add(line.number, &Record { id: job, ..record(pairs) })?;
         }
     }
     Ok(Format::PbsAccounting)
@@ -84,6 +85,9 @@ fn record(pairs: &str) -> Record<'_> {
         nodes,
         mem,
         pmem,
+        walltime,
+        ngpus,
+        exec_gpus,
     ] = values(
         pairs,
         [
@@ -103,13 +107,29 @@ fn record(pairs: &str) -> Record<'_> {
             "Resource_List.nodes",
             "Resource_List.mem",
             "Resource_List.pmem",
+            "Resource_List.walltime",
+            "Resource_List.ngpus",
+            "exec_gpus",
         ],
     );
     let time = |text: &str| text.parse().ok().filter(|&time: &i64| time > 0);
     let mib = |size| memory_mib(size, Some(MIB_PER_BYTE), &mut Style::of_programs());
     // Torque gives one place in `exec_host` to a job that asks by `ncpus`, hence the larger.
-    let placed = cores_on_hosts(hosts).or_else(|| cores_in_request(nodes)).or(procs.parse().ok());
+    let placed =
+        cores_on_hosts(hosts).or_else(|| in_request(nodes, "ppn=", 1)).or(procs.parse().ok());
+    let mut host_names: Vec<&str> =
+        hosts.split('+').filter_map(|place| Some(place.split_once('/')?.0)).collect();
+    host_names.sort_unstable();
+    host_names.dedup();
+    let node_count = Some(host_names.len() as u32)
+        .filter(|count| *count > 0)
+        .or_else(|| in_request(nodes, "nodes=", 1));
+    let placed_gpus = (!exec_gpus.is_empty()).then(|| exec_gpus.split('+').count() as u32);
     Record {
+        time_limit: duration(walltime, None, &mut Style::of_programs()).ok(),
+        gpus: ngpus.parse().ok().or(placed_gpus).max(in_request(nodes, "gpus=", 0)).map(f64::from),
+        nodes: node_count.map(f64::from),
+        host: host_names.first().copied().unwrap_or_default(),
         submit: time(queued).or(time(created)),
         start: time(start),
         end: time(end),
@@ -139,12 +159,12 @@ fn cores_on_hosts(hosts: &str) -> Option<u32> {
     })
 }
 
-/// Counts the cores in a request such as `2:ppn=8+n7:ppn=4`.
-fn cores_in_request(request: &str) -> Option<u32> {
+/// Sums one term over the nodes of a request such as `2:ppn=8:gpus=1+n7:ppn=4`.
+fn in_request(request: &str, key: &str, unless_given: u32) -> Option<u32> {
     total(request, '+', |part| {
         let mut terms = part.split([':', '#']);
         let nodes: u32 = terms.next().filter(|term| !term.is_empty())?.parse().unwrap_or(1);
-        let each = terms.find_map(|term| term.strip_prefix("ppn=")).unwrap_or("1");
-        nodes.checked_mul(each.parse().ok()?)
+        let each = terms.find_map(|term| term.strip_prefix(key));
+        nodes.checked_mul(each.map_or(Some(unless_given), |each| each.parse().ok())?)
     })
 }

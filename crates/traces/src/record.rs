@@ -1,6 +1,10 @@
 //! What any format may say about one job, and the rules that make a job of it.
 
+use std::hash::BuildHasher;
+use std::num::NonZeroU32;
+
 use polder_model::{Seconds, Timestamp};
+use rustc_hash::FxBuildHasher;
 
 use crate::{SkipReason, TraceJob};
 
@@ -23,13 +27,25 @@ pub struct Record<'a> {
     pub run_time: Option<f64>,
     /// A length that may cover several runs, so it yields to `end - start`.
     pub total_time: Option<f64>,
+    /// From the submission to the first start, where the format gives no start.
+    pub wait: Option<f64>,
+    pub time_limit: Option<f64>,
+    /// These two are for the whole job.
     pub cores: Option<f64>,
+    pub gpus: Option<f64>,
+    pub nodes: Option<f64>,
+    pub has_unclear_gpus: bool,
     pub memory: Memory,
+    pub id: &'a str,
+    /// The node that it ran on, or one of them.
+    pub host: &'a str,
     pub owner: &'a str,
     pub group: &'a str,
     pub name: &'a str,
     /// The name is a number that stands for a program, so its digits are no numbering.
     pub name_is_id: bool,
+    /// The start stands in for the submit time, so the wait is unknown.
+    pub lacks_submit: bool,
     pub unfinished: bool,
     pub not_on_worker: bool,
     /// Something suggests that it never started. A run time above zero overrules this.
@@ -73,12 +89,25 @@ impl Record<'_> {
             Memory::PerJob(mib) => mib,
             Memory::PerCore(mib) => mib * cores,
         };
+        let started =
+            self.first_start.or(self.start).filter(|start| *start >= submit && !self.lacks_submit);
+        let wait = self.wait.or(started.map(|start| (start - submit) as f64));
+        let within_ten_years = |seconds: &f64| (0.0..=MAX_RUN_TIME.0 as f64).contains(seconds);
         Ok(TraceJob {
             submitted: Timestamp(submit),
             run_time: Seconds(run_time.round() as i64),
             cores: cores as u32,
             memory_mib: memory.ceil() as u32,
+            gpus: self.gpus.unwrap_or(0.0).ceil() as u32,
+            nodes: self.nodes.unwrap_or(0.0).min(cores) as u32,
             class: 0,
+            time_limit_s: self
+                .time_limit
+                .filter(within_ten_years)
+                .map_or(0, |seconds| seconds.ceil() as u32),
+            wait_s: wait.filter(within_ten_years).map_or(u32::MAX, |seconds| seconds as u32),
+            id: fingerprint(self.id),
+            host: fingerprint(self.host),
         })
     }
 
@@ -99,6 +128,16 @@ impl Record<'_> {
             .or(self.total_time)
             .or_else(|| since(self.first_start))
     }
+}
+
+/// Stands for a name that is only ever compared with others.
+fn fingerprint(name: &str) -> Option<NonZeroU32> {
+    NonZeroU32::new((FxBuildHasher.hash_one(name) >> 16) as u32).filter(|_| !name.is_empty())
+}
+
+/// The host in an HTCondor slot's name.
+pub fn host_of(slot: &str) -> &str {
+    slot.split_once('@').map_or(slot, |(_, host)| host)
 }
 
 /// Whether an HTCondor `JobStatus` is one of a job still in the queue: not removed or completed.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use polder_model::count;
+use polder_model::{Resources, count};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
@@ -13,7 +13,9 @@ use crate::TraceJob;
 pub struct Skipped {
     skips: Vec<Skip>,
     /// Jobs carry no line, so this finds the example when a farm rules out a size later.
-    first_line_by_size: FxHashMap<(u32, u32), u64>,
+    first_line_by_size: FxHashMap<(Resources, u32), u64>,
+    /// The work of the jobs that did not fit a farm.
+    unfit_core_seconds: f64,
 }
 
 /// The records that were left out for one reason.
@@ -40,6 +42,8 @@ pub enum SkipReason {
     BadCores,
     TooWide,
     TooMuchMemory,
+    TooManyGpus,
+    Duplicate,
 }
 
 impl Skipped {
@@ -52,23 +56,39 @@ impl Skipped {
         &self.skips
     }
 
-    pub(crate) fn add(&mut self, reason: SkipReason, line: Option<u64>) {
-        match self.skips.binary_search_by_key(&reason, |skip| skip.reason) {
+    pub fn unfit_core_seconds(&self) -> f64 {
+        self.unfit_core_seconds
+    }
+
+    pub(crate) fn add(&mut self, reason: SkipReason, first_line: Option<u64>) {
+        self.add_many(Skip { reason, count: 1, first_line });
+    }
+
+    fn add_many(&mut self, more: Skip) {
+        match self.skips.binary_search_by_key(&more.reason, |skip| skip.reason) {
             Ok(found) => {
                 let skip = &mut self.skips[found];
-                skip.count += 1;
-                skip.first_line = skip.first_line.into_iter().chain(line).min();
+                skip.count += more.count;
+                skip.first_line = skip.first_line.into_iter().chain(more.first_line).min();
             }
-            Err(place) => self.skips.insert(place, Skip { reason, count: 1, first_line: line }),
+            Err(place) => self.skips.insert(place, more),
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Skipped) {
+        other.skips.into_iter().for_each(|skip| self.add_many(skip));
+        for (size, line) in other.first_line_by_size {
+            self.first_line_by_size.entry(size).or_insert(line);
         }
     }
 
     pub(crate) fn remember_line(&mut self, job: &TraceJob, line: u64) {
-        self.first_line_by_size.entry((job.cores, job.memory_mib)).or_insert(line);
+        self.first_line_by_size.entry((job.size(), job.nodes)).or_insert(line);
     }
 
     pub(crate) fn add_for_size(&mut self, reason: SkipReason, job: &TraceJob) {
-        self.add(reason, self.first_line_by_size.get(&(job.cores, job.memory_mib)).copied());
+        self.unfit_core_seconds += job.core_seconds();
+        self.add(reason, self.first_line_by_size.get(&(job.size(), job.nodes)).copied());
     }
 }
 
@@ -108,8 +128,10 @@ impl fmt::Display for SkipReason {
             Self::BadSubmitTime => "submit time missing or unreadable",
             Self::BadRunTime => "run time missing, unreadable or out of range",
             Self::BadCores => "cores missing, unreadable or out of range",
-            Self::TooWide => "wider than any node",
+            Self::TooWide => "wider than any node, or than the nodes that it may span",
             Self::TooMuchMemory => "needs more memory than any node that is wide enough",
+            Self::TooManyGpus => "needs more GPUs than any node that is large enough; a farm with GPUs is written as 5x128:8gpu",
+            Self::Duplicate => "also in an earlier file",
         })
     }
 }

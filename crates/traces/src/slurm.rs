@@ -1,17 +1,25 @@
 //! Slurm's notations, shared by sacct and the jobcomp file.
 
-use crate::record::Memory;
-use polder_formats::slurm::tres;
+use polder_formats::slurm::{SACCT_COLUMNS, gpus, gres, tres};
 use polder_formats::value::{Style, memory_mib};
 
-/// The export that docs/traces.md recommends. Its columns are also known without a header.
-pub const SACCT_COMMAND: &str = "sacct -a -X -P -S now-30days -o \
-    JobID,User,Account,Partition,Submit,Start,End,Elapsed,State,AllocCPUS,AllocTRES,NodeList,JobName";
+use crate::record::Memory;
+
+/// The export that docs/traces.md recommends.
+pub fn sacct_command() -> String {
+    format!("sacct -a -X -P -S now-30days -o {SACCT_COLUMNS}")
+}
 
 /// The memory in a TRES list, which is that of the whole job.
 pub fn tres_memory(list: &str) -> Memory {
     tres(list, "mem")
         .map_or(Memory::NotGiven, |size| mib(size).map_or(Memory::Unclear, Memory::PerJob))
+}
+
+/// The GPUs in a TRES list, which may count them in all, by model, or both.
+pub fn tres_gpus(list: &str) -> Option<f64> {
+    let by_model = || list.contains("gpu").then(|| gpus(&gres(list)).into());
+    tres(list, "gres/gpu").and_then(|count| count.parse().ok()).or_else(by_model)
 }
 
 /// sacct's `ReqMem`. Before Slurm 21.08 it ends in `c` (for each core) or `n` (for each node).

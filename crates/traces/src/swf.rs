@@ -1,5 +1,7 @@
 //! The Standard Workload Format of the Parallel Workloads Archive, and MetaCentrum's dialect.
 
+use polder_formats::value::MIB_PER_BYTE;
+
 use crate::collect::{Collector, Tally};
 use crate::record::{EARLIEST_UNIX_TIME, Memory, Record, first_given};
 use crate::source::Lines;
@@ -12,9 +14,11 @@ const METACENTRUM_FIELDS: usize = 21;
 // Positions, counted from 0.
 const JOB: usize = 0;
 const SUBMIT: usize = 1;
+const WAIT: usize = 2;
 const RUN_TIME: usize = 3;
 const ALLOCATED_CORES: usize = 4;
 const REQUESTED_CORES: usize = 7;
+const REQUESTED_TIME: usize = 8;
 const REQUESTED_KIB_PER_CORE: usize = 9;
 const STATUS: usize = 10;
 const USER: usize = 11;
@@ -59,20 +63,13 @@ pub fn read(lines: &mut Lines<'_>, jobs: &mut Collector) -> Result<Format, Trace
             continue;
         }
 
-        let mut record = record(&fields, start_time);
-        if is_metacentrum {
-            // Its group and executable are the same on every line.
-            record =
-                Record { group: fields[QUEUE_NAME], name: "", memory: Memory::NotGiven, ..record };
-        }
+        let record = record(&fields, start_time);
+        let record = if is_metacentrum { in_metacentrums_dialect(record, &fields) } else { record };
         jobs.add(line.number, &record)?;
     }
     jobs.note_tally("Parts of checkpointed jobs are not counted as jobs", &parts);
     if format == Some(Format::MetacentrumSwf) {
-        jobs.note(
-            "Memory is left unknown: this dialect does not keep to SWF's kilobytes for each core, \
-             and does not state its own unit.",
-        );
+        jobs.note("Memory is read as bytes for the whole job, as this dialect has it.");
     }
     Ok(format.unwrap_or(Format::Swf))
 }
@@ -98,6 +95,9 @@ fn record<'a>(fields: &Fields<'a>, start_time: i64) -> Record<'a> {
     Record {
         submit: given(SUBMIT).map(|time| absolute(time as i64)),
         run_time: given(RUN_TIME),
+        wait: given(WAIT),
+        time_limit: positive(REQUESTED_TIME),
+        id: fields[JOB],
         cores: positive(ALLOCATED_CORES).or_else(|| positive(REQUESTED_CORES)),
         memory: match number(fields[REQUESTED_KIB_PER_CORE]) {
             Some(kib) if kib > 0.0 => Memory::PerCore(kib / 1024.0),
@@ -111,6 +111,22 @@ fn record<'a>(fields: &Fields<'a>, start_time: i64) -> Record<'a> {
         no_sign_of_start: fields[STATUS] == CANCELLED
             && (given(RUN_TIME).is_none() || positive(ALLOCATED_CORES).is_none()),
         ..Record::default()
+    }
+}
+
+/// Its group and executable are the same on every line, and its node list names each core's node.
+fn in_metacentrums_dialect<'a>(record: Record<'a>, fields: &Fields<'a>) -> Record<'a> {
+    let mut hosts: Vec<&str> = fields[NODE_LIST].trim_matches(['{', '}']).split(',').collect();
+    hosts.sort_unstable();
+    hosts.dedup();
+    let bytes = number(fields[REQUESTED_KIB_PER_CORE]).filter(|bytes| *bytes > 0.0);
+    Record {
+        group: fields[QUEUE_NAME],
+        name: "",
+        memory: bytes.map_or(Memory::NotGiven, |bytes| Memory::PerJob(bytes * MIB_PER_BYTE)),
+        nodes: Some(hosts.len() as f64),
+        host: hosts[0],
+        ..record
     }
 }
 

@@ -1,13 +1,16 @@
-//! A trace once it is read, and fitting it to a farm.
+//! A trace once it is read.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::num::NonZeroU32;
 
 use polder_model::{JobClass, Resources, Seconds, Timestamp};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use crate::{Problem, SkipReason, Skipped, TraceError};
+use crate::{SkipReason, Skipped};
 
-/// The finished jobs of one file.
+/// The finished jobs of one file, or of several.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trace {
     pub format: Format,
@@ -29,8 +32,38 @@ pub struct TraceJob {
     pub cores: u32,
     /// For the whole job; 0 if unknown.
     pub memory_mib: u32,
+    pub gpus: u32,
+    /// 0 if unknown, until the trace is fitted to a farm.
+    pub nodes: u32,
     /// A position in [`Trace::classes`].
     pub class: u32,
+    /// A fingerprint of the name of a node that it ran on.
+    pub host: Option<NonZeroU32>,
+    pub(crate) id: Option<NonZeroU32>,
+    /// These are kept small, as there may be millions. Unknown is 0 and the greatest number.
+    pub(crate) time_limit_s: u32,
+    pub(crate) wait_s: u32,
+}
+
+impl TraceJob {
+    /// On all its nodes together.
+    pub fn size(&self) -> Resources {
+        Resources { gpus: self.gpus, ..Resources::new(self.cores, self.memory_mib) }
+    }
+
+    /// What its user declared.
+    pub fn time_limit(&self) -> Option<Seconds> {
+        (self.time_limit_s > 0).then_some(Seconds(self.time_limit_s.into()))
+    }
+
+    /// How long it really waited for its first start.
+    pub fn wait(&self) -> Option<Seconds> {
+        (self.wait_s < u32::MAX).then_some(Seconds(self.wait_s.into()))
+    }
+
+    pub fn core_seconds(&self) -> f64 {
+        f64::from(self.cores) * self.run_time.0 as f64
+    }
 }
 
 /// The kind of file that a trace came from.
@@ -51,40 +84,34 @@ pub enum Format {
 }
 
 impl Trace {
-    /// Skips the jobs that none of `nodes` could run. A node with no memory figure has no limit.
-    ///
-    /// If no job would be left, this fails and leaves the trace as it was.
-    pub fn fit_to(&mut self, nodes: &[Resources]) -> Result<(), TraceError> {
-        let mut sizes = nodes.to_vec();
-        sizes.sort_unstable_by_key(|node| (node.cores, memory_limit(node)));
-        let largest_node = *sizes.last().ok_or(Problem::NoNodes)?;
-        // Each entry comes to hold the most memory on any node at least that wide.
-        let mut most_memory = 0;
-        for size in sizes.iter_mut().rev() {
-            most_memory = most_memory.max(memory_limit(size));
-            size.memory_mib = most_memory;
-        }
-        let obstacle = |job: &TraceJob| match sizes
-            .get(sizes.partition_point(|size| size.cores < job.cores))
-        {
-            None => Some(SkipReason::TooWide),
-            Some(size) if size.memory_mib < job.memory_mib => Some(SkipReason::TooMuchMemory),
-            Some(_) => None,
-        };
-
-        if self.jobs.iter().all(|job| obstacle(job).is_some()) {
-            let narrowest =
-                self.jobs.iter().map(|job| Resources::new(job.cores, job.memory_mib)).min();
-            return Err(match narrowest {
-                Some(narrowest_job) => Problem::NothingFits { narrowest_job, largest_node }.into(),
-                None => Problem::NoJobs(Box::new(self.skipped.clone())).into(),
-            });
-        }
-        self.jobs.retain(|job| {
-            obstacle(job).inspect(|&reason| self.skipped.add_for_size(reason, job)).is_none()
+    /// Adds another file's jobs. One that has the id and the times of a job here is the same job.
+    pub fn merge(&mut self, other: Trace) {
+        let identity = |job: &TraceJob| Some((job.id?, job.submitted.0, job.run_time.0));
+        let from = other.jobs.first().map_or(self.jobs.len(), |first| {
+            self.jobs.partition_point(|job| job.submitted < first.submitted)
         });
+        let known: FxHashSet<_> = self.jobs[from..].iter().filter_map(identity).collect();
+        let mut numbers: HashMap<JobClass, u32> = self.classes.iter().cloned().zip(0..).collect();
+        let number_of = |class: JobClass| {
+            *numbers.entry(class).or_insert_with_key(|class| {
+                self.classes.push(class.clone());
+                self.classes.len() as u32 - 1
+            })
+        };
+        let classes: Vec<u32> = other.classes.into_iter().map(number_of).collect();
+        self.skipped.merge(other.skipped);
+        for job in other.jobs {
+            if identity(&job).is_some_and(|identity| known.contains(&identity)) {
+                self.skipped.add(SkipReason::Duplicate, None);
+            } else {
+                self.jobs.push(TraceJob { class: classes[job.class as usize], ..job });
+            }
+        }
+        let news: Vec<String> =
+            other.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
+        self.notes.extend(news);
+        self.jobs.sort_by_key(|job| job.submitted);
         self.renumber_classes();
-        Ok(())
     }
 
     /// Drops classes that have no job, and orders the rest by their first jobs.
@@ -99,10 +126,6 @@ impl Trace {
             });
         }
     }
-}
-
-fn memory_limit(node: &Resources) -> u32 {
-    if node.memory_mib == 0 { u32::MAX } else { node.memory_mib }
 }
 
 impl fmt::Display for Format {

@@ -46,6 +46,7 @@ pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sh
             "A mean wait is the time that jobs spent waiting, shared among those that started.",
             "What holds save cannot be measured on a live farm. `polder simulate --trace` plays your own history with and without them.",
         ].map(String::from).into(),
+        ..Sheet::default()
     }
 }
 

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use polder_control::{Batch, Remembered};
 use polder_model::{
     Action, FinishedJob, Hold, Lever, ListedMachine, Name, ObservationFailure, PowerPolicy,
-    Resources, Snapshot, Timestamp,
+    Resources, SchedulerSettings, Snapshot, Timestamp,
 };
 use polder_process::{CallError, CallErrorKind, CallResult, Clock, SystemClock, failed};
 use polder_tools::Finding;
@@ -31,7 +31,7 @@ pub(crate) use self::listing::{
 pub(crate) use self::machines::Machines;
 pub(crate) use self::marks::{closing_note, own_note};
 pub(crate) use crate::notices::Notices;
-use crate::{Adapter, JobFacts};
+use crate::{Adapter, History, JobFacts, Survey};
 
 /// One batch system's commands.
 pub(crate) trait System: Send + Sync {
@@ -90,6 +90,11 @@ pub(crate) trait System: Send + Sync {
     fn finished_jobs(&mut self, _since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         Ok(Vec::new())
     }
+
+    /// How it chooses jobs, if the simulator has a model of that, and notes on it.
+    fn scheduler(&self) -> Result<(Option<SchedulerSettings>, Vec<String>), CallError>;
+
+    fn history(&self, since: Timestamp) -> Result<History, CallError>;
 
     /// The tests that are its own, given a server that answers.
     fn check(&mut self, listing: &Listing, power: &PowerPolicy) -> Vec<Finding>;
@@ -258,6 +263,21 @@ impl Adapter for Cluster {
 
     fn check(&mut self) -> Vec<Finding> {
         check::check(self)
+    }
+
+    fn survey(&mut self) -> Result<Survey, CallError> {
+        let hosts = self.system.hosts(SystemClock.now(), &mut Notices::default())?;
+        let own = hosts.into_iter().filter(|host| host.rented_speed.is_none());
+        let (scheduler, notes) = self.system.scheduler()?;
+        Ok(Survey {
+            nodes: own.map(|host| (host.name, host.kind.total)).collect(),
+            scheduler,
+            notes,
+        })
+    }
+
+    fn history(&mut self, since: Timestamp) -> Result<Vec<History>, CallError> {
+        Ok(vec![self.system.history(since)?])
     }
 
     fn leftovers(&self, owner: Option<&str>, is_acting: bool) -> Vec<Finding> {

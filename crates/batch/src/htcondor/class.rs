@@ -2,9 +2,9 @@
 
 use polder_classad::Ad;
 use polder_model::JobClass;
+use polder_tools::htcondor::Fields;
 
 use crate::job_classes::JobClasses;
-use polder_tools::htcondor::Fields;
 
 /// The class of a job ad, whether it waits or has ended.
 pub(super) fn of_job(job: &Ad, cores: u32) -> JobClass {

@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr, Value};
 use polder_model::Resources;
+use polder_tools::htcondor::Fields;
 
 use super::slots::refuses_all;
 use super::{request, running};
-use polder_tools::htcondor::Fields;
 
 /// What a slot's ad has only while a job is there. A job's own expressions name some of these.
 pub(super) const OF_ITS_JOB: [&str; 17] = [

@@ -5,10 +5,10 @@ use std::fmt::Write;
 
 use polder_classad::{Ad, Budget, Expr, Value};
 use polder_model::{Name, NotDemandCause, Timestamp};
+use polder_tools::htcondor::Fields;
 
 use super::attributes::Wanted;
 use super::dates::waiting_since;
-use polder_tools::htcondor::Fields;
 
 pub(super) const IDLE: i64 = 1;
 pub(super) const REMOVED: i64 = 3;

@@ -26,6 +26,7 @@ mod slot_cache;
 mod slots;
 mod starts;
 mod static_slots;
+mod survey;
 mod view;
 
 use std::collections::HashMap;
@@ -37,7 +38,7 @@ use polder_model::{
     Action, CloudPolicy, FinishedJob, Hold, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy,
     Seconds, Snapshot, Timestamp,
 };
-use polder_process::CallError;
+use polder_process::{CallError, Clock, SystemClock};
 use polder_tools::Finding;
 use polder_tools::htcondor::Tools;
 
@@ -47,7 +48,8 @@ pub use self::power::{PowerError, hibernation_config, negotiator_config};
 pub use self::rule::worker_config;
 pub use self::saved::{SavedError, SavedFile, SavedPower, snapshot_from_saved};
 pub use self::schedd_config::{ScheddConfigError, schedd_config};
-use crate::{Adapter, JobFacts};
+pub use self::survey::machines_in;
+use crate::{Adapter, History, JobFacts, Survey};
 pub use polder_tools::htcondor::Settings;
 
 /// One pool.
@@ -134,6 +136,15 @@ impl Adapter for HtCondor {
 
     fn check(&mut self) -> Vec<Finding> {
         check::check(self)
+    }
+
+    fn survey(&mut self) -> Result<Survey, CallError> {
+        let snapshot = self.observe(SystemClock.now())?;
+        Ok(survey::survey(&self.tools, &snapshot))
+    }
+
+    fn history(&mut self, since: Timestamp) -> Result<Vec<History>, CallError> {
+        survey::history(&self.tools, since)
     }
 
     fn outpace_hanging_daemons(&mut self) {

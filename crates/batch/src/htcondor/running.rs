@@ -2,9 +2,9 @@
 
 use polder_classad::{Ad, Value};
 use polder_model::{Resources, RunningJob, Timestamp};
+use polder_tools::htcondor::{Fields, clamped};
 
 use crate::job_classes::JobClasses;
-use polder_tools::htcondor::{Fields, clamped};
 
 /// What a slot says of its job. A partitionable slot lists each as `Child...`.
 pub(super) const FIELDS: [&str; 10] = [

@@ -7,13 +7,13 @@ use memchr::memmem;
 use polder_classad::{Ad, ReadError};
 use polder_control::Remembered;
 use polder_model::{ListedMachine, PowerPolicy, Snapshot, Timestamp};
+use polder_tools::htcondor::{Fields, read_ads};
 
 use super::attributes::Wanted;
 use super::jobs::{self, ScheddQueue};
 use super::power::{Power, PowerError};
 use super::{allowances, slots, view};
 use crate::notices::Notices;
-use polder_tools::htcondor::{Fields, read_ads};
 
 /// One of the two inputs of [`snapshot_from_saved`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

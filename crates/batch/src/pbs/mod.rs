@@ -1,5 +1,6 @@
 //! Torque and OpenPBS, through their command-line tools.
 
+mod accounting;
 mod check;
 mod forms;
 mod holds;
@@ -14,18 +15,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use polder_model::{HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, Seconds, Timestamp};
+use polder_model::{
+    HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, SchedulerSettings, Seconds, Timestamp,
+};
 use polder_process::{CallError, CallResult};
 use polder_tools::{Finding, Tools, plain};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::nodes::saved_nodes;
 use self::records::Record;
 use self::server::Server;
-use crate::Cluster;
 use crate::cluster::{
     Enforcement, Host, Job, Leftover, Listing, Notices, System, closing_note, own_note,
 };
+use crate::{Cluster, History};
 
 /// The `[pbs]` table of the config.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -197,6 +201,14 @@ impl System for Pbs {
 
     fn is_public(&self) -> bool {
         self.server.settings().is_ok_and(|settings| shows_all_jobs(&settings))
+    }
+
+    fn scheduler(&self) -> Result<(Option<SchedulerSettings>, Vec<String>), CallError> {
+        Ok((None, vec!["The simulator has no model of PBS's own schedulers. Add --scheduler slurm if yours backfills.".into()]))
+    }
+
+    fn history(&self, since: Timestamp) -> Result<History, CallError> {
+        accounting::history(since)
     }
 
     fn holds_last(&self) -> bool {

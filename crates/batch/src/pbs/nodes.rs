@@ -7,6 +7,7 @@ use polder_model::{Name, Resources, Timestamp, short};
 use polder_process::{CallError, failed};
 
 use super::Pbs;
+use super::forms::Form;
 use super::records::{Record, mib};
 use super::request::choice;
 use super::server::Flavour;
@@ -58,6 +59,23 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<PbsNode>, Cal
         nodes.extend((node.host.kind.total.cores > 0).then_some(node));
     }
     Ok(nodes)
+}
+
+/// The nodes in saved `pbsnodes` output of either system, in any form. `None` if it is no such thing.
+pub fn saved_nodes(text: &str) -> Option<Vec<(Name, Resources)>> {
+    let form = match text.trim_start().chars().next()? {
+        '<' => Form::Xml { name_key: "name" },
+        '{' => Form::Json { section: "nodes" },
+        _ => Form::Text { heading: "" },
+    };
+    let nodes = form.read(text, |(): &mut (), record| {
+        let node =
+            if record.get("np").is_empty() { of_openpbs(record, "") } else { of_torque(record) };
+        Some((record.name.as_str().into(), node?.host.kind.total))
+    });
+    let mut nodes: Vec<(Name, Resources)> = nodes?.into_iter().collect::<Option<_>>()?;
+    nodes.retain(|(_, size)| size.cores > 0);
+    Some(nodes).filter(|nodes| !nodes.is_empty())
 }
 
 fn read_state(record: &Record, host: &mut Host, notices: &mut Notices) {

@@ -84,10 +84,19 @@ fn from_sacct(tools: &Tools, since: Timestamp) -> Result<Vec<FinishedJob>, CallE
     Ok(text.lines().filter_map(read).collect())
 }
 
-fn from_jobcomp(path: &str) -> io::Result<Vec<FinishedJob>> {
+/// The whole lines among a file's last bytes.
+pub(super) fn tail(path: &str, most: u64) -> io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(JOBCOMP_TAIL_BYTES)))?;
-    file.take(JOBCOMP_TAIL_BYTES).read_to_end(&mut bytes)?;
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+    file.take(most).read_to_end(&mut bytes)?;
+    let after_line_end = |end: Option<usize>| end.map_or(0, |end| end + 1);
+    bytes.truncate(after_line_end(memchr::memrchr(b'\n', &bytes)));
+    bytes.drain(..after_line_end(memchr::memchr(b'\n', &bytes).filter(|_| start > 0)));
+    Ok(bytes)
+}
+
+fn from_jobcomp(path: &str) -> io::Result<Vec<FinishedJob>> {
+    let bytes = tail(path, JOBCOMP_TAIL_BYTES)?;
     let (zone, mut classifier) = (TimeZone::system(), Classifier::default());
     // The log is in the controller's local time, unless its environment asks for seconds.
     let time = |text: &str| {

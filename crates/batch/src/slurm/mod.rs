@@ -10,13 +10,15 @@ mod power;
 mod rented;
 mod reservations;
 mod setup;
+mod survey;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use polder_model::{
-    CloudPolicy, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy, Timestamp,
+    CloudPolicy, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy, SchedulerSettings,
+    Timestamp,
 };
 use polder_process::{CallError, CallResult, failed};
 use polder_tools::slurm::{Config, Table};
@@ -27,8 +29,8 @@ pub use self::power::{NodeOrder, Program, Waker, orders_for};
 pub use self::rented::check_templates;
 use self::reservations::Reservation;
 pub use self::setup::{program_script, slurm_config};
-use crate::Cluster;
 use crate::cluster::{Enforcement, Host, Job, Kind, Listing, Notices, System, closing_note};
+use crate::{Cluster, History};
 pub use polder_tools::slurm::Settings;
 
 /// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
@@ -148,6 +150,14 @@ impl System for Slurm {
 
     fn shapes(&self) -> Vec<Vec<Kind>> {
         rented::shapes(self)
+    }
+
+    fn scheduler(&self) -> Result<(Option<SchedulerSettings>, Vec<String>), CallError> {
+        survey::scheduler(&self.tools)
+    }
+
+    fn history(&self, since: Timestamp) -> Result<History, CallError> {
+        survey::history(&self.tools, since)
     }
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {

@@ -378,7 +378,9 @@ impl Farm for ManualFarm<'_> {
 
 #[test]
 fn the_simulator() {
-    let setup =
-        Setup::from_scenario(Scenario::parse(&format!("farm = '1x{CORES}'{SCENARIO}")).unwrap());
+    let setup = Setup::from_scenario(
+        Scenario::parse(&format!("farm = '1x{CORES}'{SCENARIO}")).unwrap(),
+        &Default::default(),
+    );
     keeps_the_contract(&mut ManualFarm::new(&setup));
 }

@@ -27,7 +27,7 @@ const SILENCE: Seconds = Seconds::minutes(10);
 const MAIL_TRIES: u32 = 5;
 const MAIL_AGAIN: Seconds = Seconds::minutes(2);
 const SCRIPT: &str = "tend.sh";
-const TENDERS_VARIABLES: [&str; 6] =
+const MONITOR_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "USER", "CONDOR_CONFIG", "SLURM_CONF", "SLURM_CONF_SERVER"];
 
 /// What a monitor remembers of one job between looks.
@@ -296,7 +296,7 @@ impl JobService {
 
 fn monitor_script(command: &[String], config: Option<&Path>, job: u64) -> String {
     let mut text = "#!/bin/sh\n".to_owned();
-    for name in TENDERS_VARIABLES {
+    for name in MONITOR_VARIABLES {
         if let Ok(value) = std::env::var(name) {
             let _ = writeln!(text, "export {name}={}", shell_word(&value));
         }

@@ -59,11 +59,7 @@ impl fmt::Display for Money {
         match self.0 + 0.0 {
             usd if usd > 0.0 && usd < 0.1 => write!(f, "${usd:.4}"),
             usd if usd < 1000.0 => write!(f, "${usd:.2}"),
-            usd => {
-                let digits = format!("{usd:.0}");
-                let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-                write!(f, "${}", groups.collect::<Vec<_>>().join(","))
-            }
+            usd => write!(f, "${}", crate::with_thousands(&format!("{usd:.0}"))),
         }
     }
 }

@@ -68,6 +68,12 @@ impl PowerPolicy {
         group.filter(|_| !self.exclude.matches(machine))
     }
 
+    pub fn tariff_at(&self, moment: Timestamp) -> Option<&Tariff> {
+        self.tariffs.iter().find(|tariff| {
+            tariff.during.is_empty() || self.in_force(&tariff.during, moment).is_some()
+        })
+    }
+
     /// The first of these calendars that contains the moment.
     pub fn in_force<'a>(&self, calendars: &'a [Name], moment: Timestamp) -> Option<&'a Name> {
         calendars

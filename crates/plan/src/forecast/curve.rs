@@ -57,10 +57,14 @@ pub(crate) fn value_at(values: &Lanes, ahead: f32) -> f32 {
     }
 }
 
-/// For a job in the middle of each band, its position at each horizon. A new job comes first.
-static FUTURE_POSITIONS: LazyLock<Vec<(f32, Lanes)>> = LazyLock::new(|| {
+/// A band, and how far through it.
+type Place = (u8, f32);
+
+/// For a job in the middle of each band, its place now and at each horizon. A new job comes first.
+static FUTURE_PLACES: LazyLock<Vec<(Place, [Place; LANES])>> = LazyLock::new(|| {
     let ages = (0..BANDS).map(|band| (band_start(band) + band_start(band + 1)) / 2.0);
-    let future = |age: f32| (position(age), HORIZONS.map(|ahead| position(age + ahead)));
+    let place = |age: f32| (position(age) as u8, position(age).fract());
+    let future = |age: f32| (place(age), HORIZONS.map(|ahead| place(age + ahead)));
     std::iter::once(0.0).chain(ages).map(future).collect()
 });
 
@@ -78,15 +82,17 @@ impl Curve {
         for band in 1..BANDS {
             alive_at_start[band] = alive_at_start[band - 1] * f64::from(1.0 - chances[band - 1]);
         }
-        let alive = |position: f32| {
-            let band = position as usize;
-            alive_at_start[band] * f64::from(1.0 - chances[band] * (position - band as f32))
+        let alive = |&(band, part): &Place| {
+            let band = usize::from(band);
+            alive_at_start[band] * f64::from(1.0 - chances[band] * part)
         };
-        let row = |(now, future): &(f32, Lanes)| {
-            let scale = 1.0 / alive(*now);
-            future.map(|then| (1.0 - alive(then) * scale) as f32)
-        };
-        let rows: Vec<Lanes> = FUTURE_POSITIONS.iter().map(row).collect();
+        let mut rows = vec![[0.0; LANES]; FUTURE_PLACES.len()];
+        for (row, (now, future)) in rows.iter_mut().zip(&*FUTURE_PLACES) {
+            let scale = 1.0 / alive(now);
+            for (ended, then) in row.iter_mut().zip(future) {
+                *ended = (1.0 - alive(then) * scale) as f32;
+            }
+        }
         Self { mean_run_time: over_time(&rows[0].map(|ended| 1.0 - ended)), rows }
     }
 

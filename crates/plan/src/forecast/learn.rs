@@ -1,6 +1,11 @@
 //! Turns finished jobs, and the differences between snapshots, into life tables.
+//!
+//! A snapshot in which no job has come, started or ended teaches nothing by itself. The time that
+//! jobs have survived is counted at the next change, so such cycles cost little and can be skipped.
 
-use polder_model::{FinishedJob, JobClass, Name, Seconds, Snapshot, Timestamp};
+use std::collections::BTreeMap;
+
+use polder_model::{FinishedJob, JobClass, Name, Node, Seconds, Snapshot, Timestamp};
 
 use super::life_table::LifeTable;
 use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
@@ -8,22 +13,40 @@ use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
 /// A rented worker reports at least once a minute. A preempted one's ad lingers for longer.
 const LATELY: Seconds = Seconds(70);
 
-type Start = (Timestamp, usize);
-
-/// The running jobs of one snapshot: for each node, its speed, and their start times and records,
-/// sorted.
+/// The running jobs of one snapshot.
 #[derive(Clone, Debug)]
 pub(super) struct RunningJobs {
     at: Timestamp,
-    nodes: Vec<(Name, f64, Vec<Start>)>,
+    /// When the time that all had survived was last counted.
+    counted_at: Timestamp,
+    /// Sorted by name.
+    nodes: Vec<NodeJobs>,
+    waiting_jobs: u64,
     /// The rented workers that were alive with one job. They may end themselves the moment that it
     /// does, and to miss those ends would make every class look longer than it is.
     on_their_last_job: Vec<Name>,
 }
 
+#[derive(Clone, Debug)]
+struct NodeJobs {
+    name: Name,
+    speed: f64,
+    /// Sorted.
+    jobs: Vec<SeenJob>,
+    /// Of the jobs' starts and records, in any order.
+    checksum: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct SeenJob {
+    started: Timestamp,
+    record: usize,
+    /// A job counts only from its first sighting, as those that ended sooner were never seen.
+    counted_until: Timestamp,
+}
+
 /// What has been seen of each record, before it is added to that record and the wider ones.
-#[derive(Default)]
-struct News(Vec<Option<RecordNews>>);
+type News = BTreeMap<usize, RecordNews>;
 
 #[derive(Default)]
 struct RecordNews {
@@ -32,98 +55,129 @@ struct RecordNews {
     ended: u32,
 }
 
-impl News {
-    #[inline]
-    fn of(&mut self, record: usize) -> &mut RecordNews {
-        if record >= self.0.len() {
-            self.0.resize_with(record + 1, || None);
-        }
-        self.0[record].get_or_insert_default()
-    }
-}
-
 impl Forecasts {
     /// Learns from jobs that ended while the loop was not watching. `snapshot` supplies the jobs
     /// that have not ended, without which every class would look too short.
     pub fn learn_history(&mut self, finished: &[FinishedJob], snapshot: &Snapshot) {
         let since = self.learned_until.unwrap_or_default();
-        let mut news = News::default();
+        let mut news = News::new();
         for job in finished.iter().filter(|job| job.ended > since) {
-            let news = news.of(self.record_for(Scope::Batch(job.class.clone())));
+            let news = news.entry(self.record_for(Scope::Batch(job.class.clone()))).or_default();
             news.table.ended(since - (job.ended - job.run_time), job.run_time);
             news.ended += 1;
         }
-        let running = self.running_in(snapshot);
-        for (_, speed, jobs) in &running.nodes {
-            for (started, record) in jobs {
-                let [then, now] = [since, running.at].map(|at| work_done(at - *started, *speed));
-                news.of(*record).table.survived(then, now);
-            }
-        }
+        let mut running = self.follow(None, snapshot, &mut news);
+        running
+            .nodes
+            .iter_mut()
+            .flat_map(|node| &mut node.jobs)
+            .for_each(|job| job.counted_until = since);
+        running.count_survival(&mut news);
         self.absorb(news, running);
     }
 
     /// Learns from the jobs that have ended or grown older since the last snapshot. If that was
     /// more than `longest_gap` ago, when they ended is too uncertain, and nothing is learned.
     pub fn learn(&mut self, snapshot: &Snapshot, longest_gap: Seconds) {
-        let running = self.running_in(snapshot);
-        let mut news = News::default();
-        let recent =
-            |before: &RunningJobs| (Seconds(1)..=longest_gap).contains(&(running.at - before.at));
-        if let Some(before) = self.last_seen.take().filter(recent) {
-            let mut earlier = before.nodes.iter().peekable();
-            for (name, speed, jobs) in &running.nodes {
-                while earlier.next_if(|(other, ..)| other < name).is_some() {}
-                // The jobs of a node that has vanished are unknown, not ended.
-                if let Some((_, _, earlier_jobs)) = earlier.next_if(|(other, ..)| other == name) {
-                    compare(earlier_jobs, before.at, jobs, running.at, *speed, &mut news);
-                }
-            }
-            let has_left = |name: &&Name| snapshot.gaps.is_empty() && snapshot.node(name).is_none();
-            for name in before.on_their_last_job.iter().filter(has_left) {
-                if let Ok(position) = before.nodes.binary_search_by(|(other, ..)| other.cmp(name)) {
-                    let (_, speed, jobs) = &before.nodes[position];
-                    compare(jobs, before.at, &[], running.at, *speed, &mut news);
-                }
-            }
+        let is_recent = |before: &RunningJobs| {
+            (Seconds(1)..=longest_gap).contains(&(snapshot.taken_at - before.at))
+        };
+        let (before, mut news) = (self.last_seen.take().filter(is_recent), News::new());
+        let waiting_before = before.as_ref().map(|before| before.waiting_jobs);
+        let mut running = self.follow(before, snapshot, &mut news);
+        let has_changed = !news.is_empty() || waiting_before != Some(running.waiting_jobs);
+        if has_changed && (running.at - running.counted_at) * 3 >= longest_gap {
+            running.count_survival(&mut news);
         }
         self.absorb(news, running);
     }
 
-    fn running_in(&mut self, snapshot: &Snapshot) -> RunningJobs {
+    /// Does all that [`Self::learn`] would with the last snapshot, taken again.
+    pub fn note_unchanged(&mut self, now: Timestamp) {
+        self.learned_until = Some(now);
+        self.last_seen.iter_mut().for_each(|running| running.at = now);
+    }
+
+    fn follow(
+        &mut self,
+        before: Option<RunningJobs>,
+        snapshot: &Snapshot,
+        news: &mut News,
+    ) -> RunningJobs {
+        let now = snapshot.taken_at;
         let mut records = vec![None; snapshot.job_classes.len()];
-        let mut record_of = |class: Option<u32>| {
-            let Some((class, record)) = class.and_then(|class| {
-                let class = class as usize;
-                Some((snapshot.job_classes.get(class)?, records.get_mut(class)?))
-            }) else {
-                return FARM;
-            };
-            *record.get_or_insert_with(|| self.record_for(Scope::Batch(JobClass::clone(class))))
+        let mut record_of = |class: Option<u32>| match class
+            .and_then(|class| records.get_mut(class as usize).zip(Some(class)))
+        {
+            Some((record, class)) => {
+                *record.get_or_insert_with(|| self.record_of(&snapshot.job_classes[class as usize]))
+            }
+            None => FARM,
         };
-        // Jobs on a closed node may have been evicted, which says nothing of their run time.
-        let nodes = snapshot.nodes.iter().zip(snapshot.speeds()).filter(|(node, _)| node.is_open());
-        let nodes = nodes.map(|(node, speed)| {
-            let mut jobs: Vec<_> =
-                node.running.iter().map(|job| (job.started, record_of(job.class))).collect();
-            jobs.sort_unstable();
-            (node.name.clone(), speed, jobs)
-        });
-        let alive = snapshot
-            .cloud
-            .workers
+        let (then, counted_at) =
+            before.as_ref().map_or((now, now), |before| (before.at, before.counted_at));
+        let halfway = then + Seconds((now - then).0 / 2);
+        let (mut earlier, last_jobs) =
+            before.map(|before| (before.nodes, before.on_their_last_job)).unwrap_or_default();
+        for name in last_jobs
             .iter()
-            .filter(|worker| snapshot.taken_at - worker.heard_at <= LATELY);
+            .filter(|name| snapshot.gaps.is_empty() && snapshot.node(name).is_none())
+        {
+            if let Ok(position) = earlier.binary_search_by(|node| node.name.cmp(name)) {
+                earlier[position].replace_jobs(Vec::new(), halfway, news);
+            }
+        }
+        let mut earlier = earlier.into_iter().peekable();
+        let mut nodes = Vec::with_capacity(snapshot.nodes.len());
+        // Jobs on a closed node may have been evicted, which says nothing of their run time.
+        for (node, speed) in
+            snapshot.nodes.iter().zip(snapshot.speeds()).filter(|(node, _)| node.is_open())
+        {
+            // The jobs of a node that has vanished are unknown, not ended.
+            while earlier
+                .next_if(|other| other.name != node.name && other.name < node.name)
+                .is_some()
+            {}
+            let checksum = checksum(node, &mut record_of);
+            let mut jobs = || {
+                let seen = node.running.iter().map(|job| SeenJob {
+                    started: job.started,
+                    record: record_of(job.class),
+                    counted_until: now,
+                });
+                let mut jobs: Vec<SeenJob> = seen.collect();
+                jobs.sort_unstable();
+                jobs
+            };
+            nodes.push(match earlier.next_if(|other| other.name == node.name) {
+                Some(known) if known.checksum == checksum => known,
+                Some(mut known) => {
+                    known.replace_jobs(jobs(), halfway, news);
+                    NodeJobs { speed, checksum, ..known }
+                }
+                None => NodeJobs { name: node.name.clone(), speed, jobs: jobs(), checksum },
+            });
+        }
+        let alive = snapshot.cloud.workers.iter().filter(|worker| now - worker.heard_at <= LATELY);
         let alive = alive.filter_map(|worker| snapshot.nodes.get(worker.node));
         let on_their_last_job =
-            alive.filter(|node| node.running.len() == 1).map(|it| it.name.clone()).collect();
-        RunningJobs { at: snapshot.taken_at, nodes: nodes.collect(), on_their_last_job }
+            alive.filter(|node| node.running.len() == 1).map(|node| node.name.clone()).collect();
+        let waiting_jobs =
+            snapshot.demand.iter().fold(0, |sum, demand| demand.count.wrapping_add(sum));
+        RunningJobs { at: now, counted_at, nodes, waiting_jobs, on_their_last_job }
+    }
+
+    fn record_of(&mut self, class: &JobClass) -> usize {
+        self.batches
+            .get(class)
+            .copied()
+            .unwrap_or_else(|| self.record_for(Scope::Batch(class.clone())))
     }
 
     fn absorb(&mut self, mut news: News, running: RunningJobs) {
+        let mut changed = Vec::new();
         // Backwards, so that each record has its narrower records' news before its own turn.
-        for position in (0..news.0.len()).rev() {
-            let Some(own) = news.0[position].take() else { continue };
+        while let Some((position, own)) = news.pop_last() {
             let jobs = own.started.max(own.ended);
             let record = &mut self.records[position];
             record.table.absorb(&own.table, jobs);
@@ -131,17 +185,17 @@ impl Forecasts {
             record.last_news = running.at;
             // Jobs that merely grow older are news too, but slow news.
             record.unused_news += jobs as f32 + 0.003 * record.evidence.max(1.0);
+            changed.push(position);
             if let Some(wider) = record.wider {
-                let wider = news.of(wider);
+                let wider = news.entry(wider).or_default();
                 wider.table.add(&own.table);
                 wider.started += own.started;
                 wider.ended += own.ended;
             }
         }
-        for position in 0..self.records.len() {
+        for position in changed.into_iter().rev() {
             let record = &self.records[position];
-            let is_new = record.curve.is_none() && record.unused_news > 0.0;
-            if is_new || record.unused_news >= 0.06 * record.evidence.max(1.0) {
+            if record.curve.is_none() || record.unused_news >= 0.06 * record.evidence.max(1.0) {
                 self.tabulate(position);
             }
         }
@@ -161,35 +215,54 @@ impl Forecasts {
     }
 }
 
+impl RunningJobs {
+    fn count_survival(&mut self, news: &mut News) {
+        self.counted_at = self.at;
+        for node in &mut self.nodes {
+            for job in node.jobs.iter_mut().filter(|job| job.counted_until < self.at) {
+                let then = work_done(job.counted_until - job.started, node.speed);
+                let now = work_done(self.at - job.started, node.speed);
+                news.entry(job.record).or_default().table.survived(then, now);
+                job.counted_until = self.at;
+            }
+        }
+    }
+}
+
+impl NodeJobs {
+    /// Those that are gone are taken to have ended at `ended_at`.
+    fn replace_jobs(&mut self, mut jobs: Vec<SeenJob>, ended_at: Timestamp, news: &mut News) {
+        let identity = |job: &SeenJob| (job.started, job.record);
+        let mut later = jobs.iter_mut().peekable();
+        for job in &self.jobs {
+            while let Some(new) = later.next_if(|other| identity(other) < identity(job)) {
+                news.entry(new.record).or_default().started += 1;
+            }
+            if let Some(same) = later.next_if(|other| identity(other) == identity(job)) {
+                same.counted_until = job.counted_until;
+            } else {
+                let [from, at] =
+                    [job.counted_until, ended_at].map(|at| work_done(at - job.started, self.speed));
+                let news = news.entry(job.record).or_default();
+                news.table.ended(from, at);
+                news.ended += 1;
+            }
+        }
+        later.for_each(|new| news.entry(new.record).or_default().started += 1);
+        self.jobs = jobs;
+    }
+}
+
+fn checksum(node: &Node, record_of: &mut impl FnMut(Option<u32>) -> usize) -> u64 {
+    node.running.iter().fold(0, |sum: u64, job| {
+        let mixed = (job.started.0 as u64 ^ (record_of(job.class) as u64 + 1) << 40)
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        sum.wrapping_add((mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9))
+    })
+}
+
 /// Run times are learned as they would be on the farm's own cores.
 #[inline]
 pub(crate) fn work_done(time: Seconds, speed: f64) -> Seconds {
     if speed == 1.0 { time } else { Seconds((time.0 as f64 * speed) as i64) }
-}
-
-fn compare(
-    earlier: &[(Timestamp, usize)],
-    then: Timestamp,
-    later: &[(Timestamp, usize)],
-    now: Timestamp,
-    speed: f64,
-    news: &mut News,
-) {
-    let halfway = then + Seconds((now - then).0 / 2);
-    let mut later = later.iter().peekable();
-    for job @ (started, record) in earlier {
-        // A job counts only from its first sighting, as those that ended sooner were never seen.
-        while let Some((_, record)) = later.next_if(|other| *other < job) {
-            news.of(*record).started += 1;
-        }
-        let news = news.of(*record);
-        let age = |at: Timestamp| work_done(at - *started, speed);
-        if later.next_if_eq(&job).is_some() {
-            news.table.survived(age(then), age(now));
-        } else {
-            news.table.ended(age(then), age(halfway));
-            news.ended += 1;
-        }
-    }
-    later.for_each(|(_, record)| news.of(*record).started += 1);
 }

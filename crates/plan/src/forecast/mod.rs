@@ -31,7 +31,9 @@ const FARM: usize = 0;
 pub struct Forecasts {
     /// A record comes after the wider one that it borrows from.
     records: Vec<Record>,
-    index: BTreeMap<Scope, usize>,
+    /// The positions of the records of each scope but the farm.
+    owners: BTreeMap<JobClass, usize>,
+    batches: BTreeMap<JobClass, usize>,
     learned_until: Option<Timestamp>,
     last_seen: Option<learn::RunningJobs>,
 }
@@ -98,8 +100,8 @@ impl Forecasts {
     }
 
     fn of_class(&self, class: &JobClass) -> Forecast<'_> {
-        let mut scopes = std::iter::successors(Some(Scope::Batch(class.clone())), Scope::wider);
-        let record = scopes.find_map(|scope| self.index.get(&scope).copied()).unwrap_or(FARM);
+        let of_owner = || self.owners.get(&JobClass { batch: "".into(), ..class.clone() });
+        let record = self.batches.get(class).or_else(of_owner).copied().unwrap_or(FARM);
         // The farm's jobs as a whole say too little about this owner's.
         let mut lineage = self.lineage(record).filter(|record| *record != FARM);
         let trusted = lineage.any(|record| self.records[record].evidence >= TRUSTED_FROM);
@@ -120,11 +122,20 @@ impl Forecasts {
     }
 
     fn record_for(&mut self, scope: Scope) -> usize {
-        if let Some(record) = self.index.get(&scope) {
+        let known = match &scope {
+            Scope::Farm => self.records.first().map(|_| &FARM),
+            Scope::Owner(class) => self.owners.get(class),
+            Scope::Batch(class) => self.batches.get(class),
+        };
+        if let Some(record) = known {
             return *record;
         }
         let wider = scope.wider().map(|wider| self.record_for(wider));
-        self.index.insert(scope.clone(), self.records.len());
+        match &scope {
+            Scope::Farm => None,
+            Scope::Owner(class) => self.owners.insert(class.clone(), self.records.len()),
+            Scope::Batch(class) => self.batches.insert(class.clone(), self.records.len()),
+        };
         self.records.push(Record {
             scope,
             wider,
@@ -187,7 +198,8 @@ impl From<Stored> for Forecasts {
     fn from(stored: Stored) -> Self {
         let mut forecasts = Forecasts {
             records: Vec::new(),
-            index: BTreeMap::new(),
+            owners: BTreeMap::new(),
+            batches: BTreeMap::new(),
             learned_until: stored.learned_until,
             last_seen: None,
         };

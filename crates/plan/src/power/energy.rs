@@ -51,9 +51,7 @@ impl Energy {
         if self.until == Timestamp::default() {
             self.since = now;
         } else if (Seconds(0)..=policy.lease()).contains(&elapsed) {
-            let tariff = power.tariffs.iter().find(|tariff| {
-                tariff.during.is_empty() || power.in_force(&tariff.during, self.until).is_some()
-            });
+            let tariff = power.tariff_at(self.until);
             for (total, watts) in
                 [(&mut self.used, self.watts), (&mut self.always_on, self.always_on_watts)]
             {

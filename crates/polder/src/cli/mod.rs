@@ -2,17 +2,19 @@
 
 #[cfg(test)]
 mod documented;
+mod replays;
 mod users;
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use polder_model::Seconds;
 
 pub use self::users::{
     Choices, Job, JobsHost, Portal, PortalTask, Retry, Scratch, Submit, TokenTask, Where,
 };
 use crate::config::{BatchSystem, Listen};
+pub use replays::{Advise, Simulate, Site};
 
 /// Keeps a batch farm's capacity level with its queue.
 ///
@@ -61,6 +63,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Say what each lever would save on your own job history; it changes nothing
+    Advise(Advise),
     /// Play every lever on a simulated farm, and see what each saves
     Demo {
         /// Keep playing behind the dashboard, at an address such as 127.0.0.1:8441
@@ -247,30 +251,4 @@ pub struct SavedOutput {
     /// Saved `condor_q -allusers` output, to go with --nodes
     #[arg(long, value_name = "FILE", requires = "nodes")]
     pub queue: Option<PathBuf>,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("workload").required(true)))]
-pub struct Simulate {
-    /// grid-32, grid-8, mixed, demo, campus, tokyo, all-levers, or a scenario file
-    #[arg(long, value_name = "NAME|FILE", group = "workload")]
-    pub scenario: Option<String>,
-    /// Job history: SWF, condor_history, sacct, jobcomp, PBS accounting or CSV, plain or gzipped
-    #[arg(long, value_name = "FILE", group = "workload", requires = "farm")]
-    pub trace: Option<PathBuf>,
-    /// The nodes: 96x32, a list such as 20x80:512GiB,48x12, or saved `condor_status` output
-    #[arg(long, value_name = "LIST|FILE")]
-    pub farm: Option<String>,
-    /// The same seed gives the same result
-    #[arg(long, default_value_t = 1)]
-    pub seed: u64,
-    /// Also run the tools that polder replaces, and sweep everyone's settings
-    #[arg(long)]
-    pub compare: bool,
-    /// Also write the results as one page, with charts
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-    /// Also write the results as CSV
-    #[arg(long, value_name = "FILE")]
-    pub csv: Option<PathBuf>,
 }

@@ -173,10 +173,10 @@ pub struct Retry {
 #[derive(Args)]
 pub struct Choices {
     /// For each section, such as 4GiB
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    #[arg(long, value_name = "SIZE", value_parser = Megabytes::parse_binary)]
     pub memory: Option<Megabytes>,
     /// The most that a section's directory may hold
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    #[arg(long, value_name = "SIZE", value_parser = Megabytes::parse_binary)]
     pub disk: Option<Megabytes>,
     /// The longest that a section may run, such as 90m or 1-00:00:00. It chooses a class with that much CPU time
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use polder_control::{Journal, JournalError, Recorder, State};
 use polder_journal::{Lock, SqliteJournal};
-use polder_model::{Action, Decision, HoldPolicy, Money, Reason, Seconds};
-use polder_sim::Scenario;
-use polder_sim::hybrid::{Levers, Manager, Measures, Moment, simulate};
+use polder_model::{Action, Decision, Money, Reason, Seconds};
+use polder_process::on_every_core;
+use polder_sim::{Levers, Manager, Measures, Moment, Scenario, Setup, simulate};
 use polder_web::Board;
 use serde::Serialize;
 
@@ -36,13 +36,13 @@ struct Demo {
     decisions: Vec<Decision>,
 }
 
-fn scenario(duration: Seconds) -> Result<(Scenario, Levers)> {
+fn scenario(duration: Seconds) -> Result<Setup> {
     let scenario = Scenario::built_in("all-levers").context("the scenario is built in")?;
     // Its own nodes have endless memory, which would look odd on the dashboard.
-    let scenario = scenario.on_farm("36x32:128GiB".parse().map_err(anyhow::Error::msg)?)?;
-    let cloud = scenario.cloud().cloned().unwrap_or_default();
-    let levers = Levers { holds: HoldPolicy::default(), cloud, idle_time: Seconds::minutes(5) };
-    Ok((scenario.lasting(WARM_UP, duration)?, levers))
+    let scenario = scenario.on_farm("36x32:128GiB".parse()?)?;
+    let mut setup = Setup::from_scenario(scenario.lasting(WARM_UP, duration)?, &Levers::default());
+    setup.plays_every_cycle = true;
+    Ok(setup)
 }
 
 pub fn run(listen: Option<SocketAddr>, output: Output) -> Result<()> {
@@ -60,11 +60,11 @@ pub fn run(listen: Option<SocketAddr>, output: Output) -> Result<()> {
     let mut journal =
         SqliteJournal::open(Lock::acquire(folder.path())?, "polder-demo")?.without_syncing()?;
     let (board, mut recorder) = (Board::new(folder.path().into(), None), Recorder::default());
-    let (scenario, mut levers) = scenario(NEVER)?;
-    levers.cloud.budget.day = Some(Money(250.0));
+    let setup = scenario(NEVER)?;
+    let levers = setup.levers.with(|levers| levers.cloud.budget.day = Some(Money(250.0)));
     let (mut address, stop) = (Some(listener.local_addr()?), super::run::stop_flag()?);
     polder_web::serve(listener, board.clone())?;
-    simulate(&scenario, &Manager::Polder(levers.into()), SEED, &mut |moment| {
+    simulate(&setup, &Manager::polder(levers), SEED, &mut |moment| {
         let shown = show(moment, &mut journal, &mut recorder, &board);
         if shown.is_err() || stop.load(std::sync::atomic::Ordering::Relaxed) {
             // A run cannot be left halfway.
@@ -98,14 +98,14 @@ fn show(
 }
 
 fn play_each() -> Result<Demo> {
-    let (scenario, all) = scenario(Seconds(WARM_UP.0 + COUNTED.0))?;
-    let play = |count: usize| {
-        let (mut levers, mut decisions) = (all.clone(), Vec::<Decision>::new());
+    let setup = scenario(Seconds(WARM_UP.0 + COUNTED.0))?;
+    let play = |&count: &usize| {
+        let (mut levers, mut decisions) = (setup.levers.clone(), Vec::<Decision>::new());
         levers.holds.enabled = Some(count >= 1);
-        levers.idle_time = if count >= 2 { levers.idle_time } else { NEVER };
+        levers.power.machines.retain(|_| count >= 2);
         levers.cloud.templates.retain(|_| count >= 3);
-        let measures = simulate(&scenario, &Manager::Polder(levers.into()), SEED, &mut |moment| {
-            for decision in moment.report.iter().flat_map(|report| &report.actions) {
+        let measures = simulate(&setup, &Manager::polder(levers), SEED, &mut |moment| {
+            for decision in moment.decisions() {
                 let is_telling = matches!(
                     decision.action,
                     Action::Hold { .. } | Action::Sleep(_) | Action::Wake(_) | Action::Rent(_)
@@ -119,10 +119,8 @@ fn play_each() -> Result<Demo> {
         });
         measures.map(|measures| (measures, decisions))
     };
-    let [no_lever, holds, power, cloud] = std::thread::scope(|scope| {
-        let plays = [0, 1, 2, 3].map(|count| scope.spawn(move || play(count)));
-        plays.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
+    let played = on_every_core(&[0, 1, 2, 3], play).try_into().ok();
+    let [no_lever, holds, power, cloud] = played.context("each was played")?;
     let (cloud, decisions) = cloud?;
     Ok(Demo {
         counted_s: COUNTED,
@@ -142,7 +140,7 @@ fn describe(demo: &Demo) -> String {
         demo.counted_s
     );
     let row = |(name, it): (&str, &Measures)| {
-        let [wide, all] = [it.wide_wait_mean_s, it.wait_mean_s].map(duration);
+        let [wide, all] = [it.waits.wide_wait_mean_s, it.waits.wait_mean_s].map(duration);
         [
             name.into(),
             wide,
@@ -163,12 +161,12 @@ fn describe(demo: &Demo) -> String {
         text,
         "\nHolds cut the 8-core jobs' mean wait from {} to {}.\nSleep saved {:.0} kWh, worth {}.\n\
          The cloud cut all jobs' mean wait from {} to {}, for {}.\n\nEvery action has a reason:\n",
-        duration(no_lever.wide_wait_mean_s),
-        duration(holds.wide_wait_mean_s),
+        duration(no_lever.waits.wide_wait_mean_s),
+        duration(holds.waits.wide_wait_mean_s),
         holds.electricity_kwh - power.electricity_kwh,
         Money(holds.electricity_usd - power.electricity_usd),
-        duration(power.wait_mean_s),
-        duration(cloud.wait_mean_s),
+        duration(power.waits.wait_mean_s),
+        duration(cloud.waits.wait_mean_s),
         Money(cloud.rented_usd),
     );
     text.extend(demo.decisions.iter().map(|decision| format!("  {decision}\n")));

@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod advise;
 mod check;
 mod cost;
 mod demo;
@@ -27,6 +28,7 @@ use crate::cli::{Cli, Command, Import, Setup};
 use crate::config::Config;
 use crate::output::Output;
 use crate::socket::Request;
+pub use advise::Advised;
 pub use cost::{Costs, parse_scale};
 pub use simulate::Simulation;
 pub use status::FarmReadiness;
@@ -34,6 +36,7 @@ pub use status::FarmReadiness;
 pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
     let config = || Config::load(cli.config.as_deref(), cli.state_dir.as_deref(), cli.batch);
     match &cli.command {
+        Command::Advise(arguments) => advise::run(arguments, &config()?, output),
         Command::Demo { listen } => demo::run(listen.and_then(|it| it.0), output),
         Command::Generate(what) => generate::run(what, output),
         Command::Report { span, html, csv } => {

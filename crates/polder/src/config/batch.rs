@@ -184,11 +184,11 @@ impl Config {
     }
 
     fn holds_on(&self, system: BatchSystem) -> HoldPolicy {
-        let mut holds = self.holds.clone();
-        holds.enabled.get_or_insert(system != BatchSystem::Slurm);
-        // Only HTCondor's nodes can judge each job by themselves.
-        holds.backfill &= system == BatchSystem::Htcondor;
-        holds.fill_with_preemptable &= system == BatchSystem::Htcondor;
-        holds
+        match system {
+            BatchSystem::Htcondor => {
+                HoldPolicy { enabled: Some(self.holds.is_enabled()), ..self.holds.clone() }
+            }
+            other => self.holds.on_whole_hosts(other != BatchSystem::Slurm),
+        }
     }
 }

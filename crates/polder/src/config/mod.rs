@@ -17,6 +17,7 @@ use polder_batch::{htcondor, pbs, slurm};
 use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
 use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
 use polder_portal::PortalConfig;
+use polder_sim::{Levers, SimulateSettings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use toml::de::DeTable;
@@ -62,6 +63,8 @@ pub struct Config {
     /// [Renting](cloud.md) explains these, and has an example. [Some keys differ on
     /// Slurm](slurm.md#cloud).
     pub cloud: CloudPolicy,
+    /// [The simulator](simulator.md#schedulers) explains these. Nothing else reads them.
+    pub simulate: SimulateSettings,
     /// [HTCondor](htcondor.md) explains these.
     pub htcondor: htcondor::Settings,
     /// [Slurm](slurm.md) explains these.
@@ -100,6 +103,7 @@ impl Default for Config {
             holds: HoldPolicy::default(),
             power: PowerPolicy::default(),
             cloud: CloudPolicy::default(),
+            simulate: SimulateSettings::default(),
             htcondor: htcondor::Settings::default(),
             slurm: slurm::Settings::default(),
             pbs: pbs::Settings::default(),
@@ -153,6 +157,7 @@ impl Config {
         let explain = |table: &str, mistake: Mistake| config.explain(table, mistake);
         power::validate(&config.power).map_err(|mistake| explain("power", mistake))?;
         polder_cloud::validate(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
+        config.simulate.validate().map_err(|mistake| explain("simulate", mistake))?;
         config.pbs.validate().map_err(|mistake| explain("pbs", mistake))?;
         config.jobs.validate().map_err(|mistake| explain("jobs", mistake))?;
         polder_jobs::check_mail(&config.mail).map_err(|mistake| explain("mail", mistake))?;
@@ -165,6 +170,10 @@ impl Config {
         config.cloud.resolve_paths(folder);
         config.make_absolute(&absolute(Path::new(".").join(folder))?);
         Ok(config)
+    }
+
+    pub fn levers(&self) -> Levers {
+        Levers { holds: self.holds.clone(), power: self.power.clone(), cloud: self.cloud.clone() }
     }
 
     /// Whether nothing but the defaults applies, as when the file has gone or was emptied.

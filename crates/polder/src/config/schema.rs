@@ -7,7 +7,7 @@ use polder_model::Seconds;
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Config;
 use super::keys::{default_in_words, is_required};
@@ -46,9 +46,12 @@ fn drop_null(schema: &mut Schema) {
             schema["type"] = only.clone();
         }
     }
-    if schema.get("default").is_some_and(Value::is_null) {
-        schema.remove("default");
-    }
+    drop_null_values(schema);
+}
+
+fn drop_null_values(table: &mut Map<String, Value>) {
+    table.retain(|_, value| !value.is_null());
+    table.values_mut().filter_map(Value::as_object_mut).for_each(drop_null_values);
 }
 
 /// Undoes the wrapping of a doc comment's lines.
@@ -99,6 +102,7 @@ mod tests {
         scratch = {}
         portal = {}
         mail = {}
+        simulate.scheduler = { groups.NAME = { quota = 1 }, weights = {} }
         [power]
         wake = {}
         tariffs = [{}]

@@ -1,6 +1,8 @@
 //! Lays results out as text. The wording of reasons belongs to their types, not here.
 
+mod advice;
 mod cloud;
+mod columns;
 mod cost;
 mod cycle;
 mod jobs;
@@ -13,23 +15,27 @@ use std::ops::RangeBounds;
 use comfy_table::{CellAlignment, Table, presets};
 use polder_model::Seconds;
 
+pub use advice::advice;
 pub use cloud::rental;
 pub use cost::costs;
 pub use cycle::{doubts, plan, readiness, recent_actions, status};
 pub use jobs::{entries, job, jobs, quota, scratch_users, transfer_bar};
-pub use simulation::{campus, hybrid, simulation};
+pub use simulation::simulation;
 
 /// More than this would scroll the rest away; `--json` has everything.
 const MAX_ROWS: usize = 40;
 
 /// Columns without borders. Those in `numeric` are set to the right.
-pub fn table<const N: usize>(
-    header: [&str; N],
+pub fn table<'a>(
+    header: impl IntoIterator<Item = &'a str>,
     numeric: impl RangeBounds<usize>,
-    rows: impl IntoIterator<Item = [String; N]>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table
+        .load_style(presets::NOTHING)
+        .set_header(Vec::from_iter(header))
+        .add_rows(rows.into_iter().map(Vec::from_iter));
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((2, 0));
         if numeric.contains(&index) {

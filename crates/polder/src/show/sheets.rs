@@ -1,226 +1,243 @@
-//! A simulation's results as a page with charts.
+//! A simulation's results, and advice, as pages.
 
-use polder_sim::{Run, campus, hybrid, is_outdone, waste_at_wait};
+use polder_sim::advice::{Figures, LeverAdvice};
+use polder_sim::{Estimate, Focus, Run, waste_at_wait};
 use polder_web::kit::Unit::{Duration, Number, Percent, Usd};
-use polder_web::kit::{Cell, Chart, Figure, Series, Sheet, Table, Unit};
+use polder_web::kit::{Cell, Chart, Figure, Section, Series, Sheet, Table};
 
-use super::simulation::heading;
-use crate::commands::Simulation;
+use super::advice;
+use super::columns::{
+    COST, TOTAL_KWH, WAIT, WIDE_WAIT, change, is_aside, main_columns, unbeaten, with_range,
+};
+use super::simulation::{heading, method};
+use crate::commands::{Advised, Simulation};
 
-/// One run: its policy, its setting, and its figures. The first is its waste, and the second its wait.
-struct Row<'a>(&'a str, &'a str, Vec<f64>);
+const MODEL: &str = "These are simulated figures. polder's own loop runs in the simulator; the other tools are models of their published rules.";
 
-/// Its heading, its unit, and its key in the CSV, which is that of `--json`.
-type Column = (&'static str, Unit, &'static str);
-
-fn sheet<R>(simulation: &Simulation<R>, columns: &[Column], rows: &[Row], note: &str) -> Sheet {
-    let mut policies: Vec<_> = rows.chunk_by(|a, b| a.0 == b.0).collect();
-    policies.sort_by_key(|runs| runs[0].0 != "polder");
-    let curve = |(style, runs): (usize, &&[Row])| {
-        let all = || runs.iter().map(|Row(_, _, figures)| (figures[1], figures[0]));
-        let mut points: Vec<_> = all().filter(|point| !is_outdone(*point, all())).collect();
+pub fn of_simulation(simulation: &Simulation) -> Sheet {
+    let columns = main_columns(simulation);
+    let mut policies: Vec<_> = simulation.runs.chunk_by(|a, b| a.policy == b.policy).collect();
+    policies.retain(|runs| !is_aside(simulation, runs[0].policy));
+    policies.sort_by_key(|runs| runs[0].policy != "polder");
+    let curve = |(style, runs): (usize, &&[Run])| {
+        let mut points: Vec<_> = unbeaten(simulation, runs)
+            .into_iter()
+            .map(|run| (columns[1].of(run).mean, columns[0].of(run).mean))
+            .collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Series { name: runs[0].0.into(), style, points, is_unjoined: false }
+        Series { name: runs[0].policy.into(), style, points, is_unjoined: false }
     };
     let chart = Chart {
-        title: format!("{} against {}", columns[0].0, columns[1].0.to_lowercase()),
+        title: format!("{} against {}", columns[0].title, columns[1].title.to_lowercase()),
         note: "Each mark is a setting that no other of its policy beats. Lower and further left is better.".into(),
         x: Duration,
-        y: columns[0].1,
+        y: columns[0].unit,
         series: policies.iter().enumerate().map(curve).collect(),
         has_marks: true,
     };
-    let cells = |Row(policy, setting, figures): &Row| {
-        let numbers =
-            columns.iter().zip(figures).map(|((_, unit, _), value)| Cell::Number(*unit, *value));
-        [policy, setting].map(|it| Cell::Text(it.to_string())).into_iter().chain(numbers).collect()
-    };
-    let header = ["Policy", "Setting"].into_iter().chain(columns.iter().map(|column| column.0));
-    let keys = ["policy", "setting"].into_iter().chain(columns.iter().map(|column| column.2));
-    let model = "These are simulated figures. polder's own loop runs in the simulator; the other tools are models of their published rules.";
+    let figures =
+        policies.split_first().map(|(polder, others)| savings(simulation, &polder[0], others));
     Sheet {
         title: "What polder would save".into(),
-        lead: format!("A simulation: {}", heading(simulation).trim()),
-        figures: Vec::new(),
+        lead: format!("A simulation: {}", heading(simulation)),
+        figures: figures.unwrap_or_default(),
         charts: vec![chart],
-        table: Table {
-            header: header.map(String::from).collect(),
-            keys: keys.map(String::from).collect(),
-            rows: rows.iter().map(cells).collect(),
-        },
-        method: vec![model.into(), note.into()],
+        table: table_of(simulation),
+        method: [MODEL, method(simulation)]
+            .into_iter()
+            .map(String::from)
+            .chain(simulation.warnings.clone())
+            .chain(simulation.notes.clone())
+            .collect(),
+        ..Sheet::default()
     }
 }
 
-/// polder's standard run, and the standard run of each other policy.
-fn standard<R>(runs: &[R], policy: fn(&R) -> &str) -> Option<(&R, Vec<&R>)> {
-    let firsts = runs.chunk_by(|a, b| policy(a) == policy(b)).map(|runs| &runs[0]);
-    let (polder, others): (Vec<_>, _) = firsts.partition(|run| policy(run) == "polder");
-    Some((*polder.first()?, others))
+/// With replays, the ends of each range follow all the means.
+fn table_of(simulation: &Simulation) -> Table {
+    let columns = main_columns(simulation);
+    let ends = [("", "", None), (", least", "_min", Some(0)), (", most", "_max", Some(1))];
+    let ends = &ends[..if simulation.replays > 1 { 3 } else { 1 }];
+    let all = || ends.iter().flat_map(|end| columns.iter().map(move |column| (column, end)));
+    let cells = |run: &Run| {
+        let numbers = all().map(|(column, (.., end))| {
+            let figure = column.of(run);
+            Cell::Number(
+                column.unit,
+                end.map_or(figure.mean, |end| figure.range.map_or(f64::NAN, |range| range[end])),
+            )
+        });
+        [run.policy, &run.setting]
+            .map(|text| Cell::Text(text.to_owned()))
+            .into_iter()
+            .chain(numbers)
+            .collect()
+    };
+    Table {
+        header: ["Policy".into(), "Setting".into()]
+            .into_iter()
+            .chain(all().map(|(column, (title, ..))| format!("{}{title}", column.title)))
+            .collect(),
+        keys: ["policy".into(), "setting".into()]
+            .into_iter()
+            .chain(all().map(|(column, (_, key, _))| format!("{}{key}", column.key)))
+            .collect(),
+        rows: simulation.runs.iter().map(cells).collect(),
+    }
 }
 
-pub fn of_holds(simulation: &Simulation) -> Sheet {
-    let columns = [
-        ("Waste", Percent, "waste_pct"),
-        ("Mean wide wait", Duration, "wide_wait_mean_s"),
-        ("P95 wide wait", Duration, "wide_wait_p95_s"),
-        ("Never started", Number, "wide_never_started"),
-        ("Jobs a day", Number, "jobs_finished_per_day"),
-    ];
-    let row = |run: &Run| {
-        let it = &run.measures;
-        vec![
-            run.waste_pct,
-            it.wide_wait_mean_s,
-            it.wide_wait_p95_s,
-            it.wide_never_started as f64,
-            it.jobs_finished_per_day,
-        ]
-    };
-    let runs = &simulation.runs;
-    let rows: Vec<_> = runs.iter().map(|run| Row(run.policy, &run.setting, row(run))).collect();
+/// polder's standard run against that of each other policy.
+fn savings(simulation: &Simulation, polder: &Run, others: &[&[Run]]) -> Vec<Figure> {
     let core_hours = |percent: f64| {
         Number.show(
             percent / 100.0 * simulation.cores as f64 * simulation.counted_s.0 as f64 / 3600.0,
         )
     };
-    let mut figures = Vec::new();
-    for (polder, others) in standard(runs, |run| run.policy).into_iter() {
-        let wait = polder.measures.wide_wait_mean_s;
-        figures.push(Figure::new(
-            core_hours(polder.waste_pct),
+    let (wait, label) = if simulation.focus == Focus::Holds {
+        (WIDE_WAIT, "is wide jobs' mean wait")
+    } else {
+        (WAIT, "is jobs' mean wait")
+    };
+    let waste = polder.measures.waste_pct.filter(|_| simulation.focus == Focus::Holds);
+    let against_first = others.first().map(|runs| {
+        format!(
+            "against {}: {}",
+            runs[0].policy,
+            change(Duration, wait.of(&runs[0]), wait.of(polder))
+        )
+    });
+    let mut figures = vec![Figure::new(
+        Duration.show(wait.of(polder).mean),
+        label,
+        against_first.unwrap_or_default(),
+    )];
+    figures.extend(waste.map(|waste| {
+        Figure::new(
+            core_hours(waste),
             "core-hours idle for holds",
-            format!("{} of the farm", Percent.show(polder.waste_pct)),
-        ));
-        for other in others {
-            let note = format!("against {} at the same wait", other.policy);
-            match waste_at_wait(runs.iter().filter(|run| run.policy == other.policy), wait) {
-                _ if other.policy == "none" => {
-                    let before = format!(
-                        "{} with no manager",
-                        Duration.show(other.measures.wide_wait_mean_s)
-                    );
-                    figures.insert(
-                        0,
-                        Figure::new(Duration.show(wait), "is wide jobs' mean wait", before),
-                    );
-                }
-                Some((waste, _)) => figures.push(Figure::new(
-                    core_hours(waste - polder.waste_pct),
+            format!("{} of the farm", Percent.show(waste)),
+        )
+    }));
+    for runs in others {
+        let (other, against) = (&runs[0], format!("against {}", runs[0].policy));
+        if let Some(waste) = waste.filter(|_| other.policy != "none") {
+            figures.push(match waste_at_wait(runs.iter(), wait.of(polder).mean) {
+                Some((theirs, _)) => Figure::new(
+                    core_hours(theirs - waste),
                     "core-hours saved",
-                    note,
-                )),
-                None => figures.push(Figure::new(
-                    "–".into(),
-                    other.policy,
-                    "has no setting that is so quick",
-                )),
-            }
-        }
-    }
-    let note = "Waste is the share of the farm that is idle, above that with no manager. A job that never starts is charged its wait to the end.";
-    Sheet { figures, ..sheet(simulation, &columns, &rows, note) }
-}
-
-pub fn of_campus(simulation: &Simulation<campus::Run>, price: Option<(f64, &str)>) -> Sheet {
-    let columns = [
-        ("Wasted kWh", Number, "wasted_kwh"),
-        ("Mean wait", Duration, "wait_mean_s"),
-        ("Total kWh", Number, "total_kwh"),
-        ("Wakes", Number, "wakes"),
-        ("Jobs killed", Number, "jobs_killed"),
-    ];
-    let row = |it: &campus::Measures| {
-        vec![it.wasted_kwh, it.wait_mean_s, it.total_kwh, it.wakes as f64, it.jobs_killed as f64]
-    };
-    let rows: Vec<_> = simulation
-        .runs
-        .iter()
-        .map(|run| Row(run.policy, &run.setting, row(&run.measures)))
-        .collect();
-    let mut figures = Vec::new();
-    for (polder, others) in standard(&simulation.runs, |run| run.policy).into_iter() {
-        figures.push(Figure::new(
-            Duration.show(polder.measures.wait_mean_s),
-            "is jobs' mean wait",
-            "",
-        ));
-        for other in others {
-            let saved = other.measures.total_kwh - polder.measures.total_kwh;
-            let worth = price.map(|(price, currency)| {
-                format!(", worth {} {currency}", Number.show(saved * price))
+                    against + " at the same wait",
+                ),
+                None => Figure::new("–".into(), other.policy, "has no setting that is so quick"),
             });
-            let note = format!("against {}{}", other.policy, worth.unwrap_or_default());
-            figures.push(Figure::new(Number.show(saved), "kWh saved", note));
+            continue;
         }
-    }
-    let note =
-        "Waste is the energy spent booting or switching, or awake with neither a job nor an owner.";
-    Sheet { figures, ..sheet(simulation, &columns, &rows, note) }
-}
-
-pub fn of_hybrid(simulation: &Simulation<hybrid::Run>) -> Sheet {
-    let columns = [
-        ("Cost", Usd, "cost_usd"),
-        ("Mean wait", Duration, "wait_mean_s"),
-        ("Rented", Usd, "rented_usd"),
-        ("kWh", Number, "electricity_kwh"),
-        ("Finished rented core-hours", Number, "finished_core_hours"),
-        ("Preempted core-hours", Number, "preempted_core_hours"),
-    ];
-    let cost = |it: &hybrid::Measures| it.rented_usd + it.electricity_usd;
-    let row = |it: &hybrid::Measures| {
-        vec![
-            cost(it),
-            it.wait_mean_s,
-            it.rented_usd,
-            it.electricity_kwh,
-            it.finished_core_hours,
-            it.preempted_core_hours,
-        ]
-    };
-    let rows: Vec<_> = simulation
-        .runs
-        .iter()
-        .map(|run| Row(run.policy, &run.setting, row(&run.measures)))
-        .collect();
-    let mut figures = Vec::new();
-    for (polder, others) in standard(&simulation.runs, |run| run.policy).into_iter() {
-        for other in others {
-            let (ours, theirs, against) =
-                (&polder.measures, &other.measures, format!("against {}", other.policy));
-            let before = |value: String| format!("{value} with {}", other.policy);
+        if simulation.focus == Focus::Cloud {
+            let each = [polder, other].map(|run| Usd.show(run.measures.usd_per_finished_core_hour));
             figures.push(Figure::new(
-                Usd.show(cost(theirs) - cost(ours)),
+                Usd.show(COST.of(other).mean - COST.of(polder).mean),
                 "saved in all",
                 &against,
             ));
-            figures.extend((ours.electricity_kwh > 0.0).then(|| {
-                Figure::new(
-                    Number.show(theirs.electricity_kwh - ours.electricity_kwh),
-                    "kWh saved",
-                    &against,
-                )
-            }));
             figures.push(Figure::new(
-                Usd.show(ours.usd_per_finished_core_hour),
+                each[0].clone(),
                 "a finished rented core-hour",
-                before(Usd.show(theirs.usd_per_finished_core_hour)),
-            ));
-            figures.push(Figure::new(
-                Duration.show(ours.wait_mean_s),
-                "is jobs' mean wait",
-                before(Duration.show(theirs.wait_mean_s)),
+                format!("{} with {}", each[1], other.policy),
             ));
         }
+        if !polder.measures.energy.is_unknown() {
+            let money =
+                other.measures.energy.electricity_cost - polder.measures.energy.electricity_cost;
+            let worth = if money == 0.0 {
+                String::new()
+            } else {
+                format!(", worth {} {}", Number.show(money), simulation.currency)
+            };
+            let saved = TOTAL_KWH.of(other).difference(TOTAL_KWH.of(polder)).unwrap_or(0.0);
+            figures.push(Figure::new(Number.show(saved), "kWh saved", against + &worth));
+        }
     }
-    Sheet {
-        figures,
-        ..sheet(
-            simulation,
-            &columns,
-            &rows,
-            "The cost is that of rented machines, their egress, and the farm's electricity.",
+    figures
+}
+
+pub fn of_advice(Advised { advice, notes }: &Advised) -> Sheet {
+    let (today, advised) = (&advice.today, &advice.advised);
+    let years = (advice.judged_until - advice.judged_from).0.max(1) as f64 / (365.0 * 86_400.0);
+    let yearly = |figure: fn(&Figures) -> Estimate, label: &str| {
+        let saved = figure(today).difference(figure(advised)).unwrap_or(0.0);
+        Figure::new(
+            Number.show((saved / years).round()),
+            label,
+            format!("{} of today's", Percent.show((100.0 * saved / figure(today).mean).round())),
         )
+    };
+    let of_lever = |lever: &LeverAdvice| Section {
+        title: format!("{}: {}", advice::title(lever), advice::verdict(lever)),
+        text: lever.reason.clone(),
+        is_code: false,
+    };
+    let warnings = advice.warnings.iter().map(|warning| Section {
+        title: "Warning".into(),
+        text: warning.clone(),
+        is_code: false,
+    });
+    let config = Section {
+        title: "A config to start from".into(),
+        text: advice.config.clone(),
+        is_code: true,
+    };
+    let rows = advice::rows(advice);
+    let lines = advice::columns(advice).into_iter().map(|(title, unit, figure)| {
+        std::iter::once(title)
+            .chain(rows.iter().map(|(_, figures)| with_range(unit, figure(figures))))
+            .map(Cell::Text)
+            .collect()
+    });
+    let mark = |(style, (name, figures)): (usize, &(&str, Figures))| Series {
+        name: (*name).into(),
+        style,
+        points: vec![(figures.wait_by_cores_s.mean, figures.total_kwh.mean)],
+        is_unjoined: true,
+    };
+    let chart = Chart {
+        title: "kWh against the mean wait".into(),
+        note: "Lower and further left is better. Rented machines' energy is not counted.".into(),
+        x: Duration,
+        y: Number,
+        series: rows.iter().enumerate().map(mark).collect(),
+        has_marks: true,
+    };
+    Sheet {
+        title: "What polder would save here".into(),
+        lead: advice::lead(advice),
+        figures: vec![
+            yearly(
+                |figures| figures.electricity_cost,
+                &format!("{} saved a year", advice.currency),
+            ),
+            yearly(|figures| figures.total_kwh, "kWh saved a year"),
+            yearly(|figures| figures.co2_kg, "kg of CO2 saved a year"),
+            Figure::new(
+                Duration.show(advised.wait_by_cores_s.mean),
+                "is the mean wait",
+                change(Duration, today.wait_by_cores_s, advised.wait_by_cores_s),
+            ),
+        ],
+        sections: advice.levers.iter().map(of_lever).chain(warnings).collect(),
+        charts: vec![chart],
+        table: Table {
+            header: ["Figure"]
+                .into_iter()
+                .chain(rows.iter().map(|(name, _)| *name))
+                .map(String::from)
+                .collect(),
+            rows: lines.collect(),
+            ..Table::default()
+        },
+        method: [MODEL.into(), advice::method(advice)]
+            .into_iter()
+            .chain(advice.assumptions.clone())
+            .chain(notes.clone())
+            .collect(),
+        appendix: vec![config],
     }
 }

@@ -2,11 +2,21 @@
 
 use std::fmt::Write;
 
-use polder_model::{Money, count};
-use polder_sim::{Run, campus, hybrid, is_outdone, waste_at_wait};
+use polder_model::{System, count, printable};
+use polder_sim::{Estimate, Focus, OwnerWaits, Run, Waits, WidthWaits, waste_at_wait};
+use polder_web::kit::Unit::{Duration, Percent};
 
+use super::columns::{
+    RENTED, TOTAL_KWH, WAIT, WAIT_BY_CORES, WIDE_WAIT, change, further_columns, is_aside,
+    main_columns, unbeaten, with_range,
+};
 use super::{duration, table};
 use crate::commands::Simulation;
+
+/// With more runs, those that another of the same policy beats are left out.
+const RUNS_SHOWN_WHOLE: usize = 12;
+const MOST_WIDTHS: usize = 16;
+const MOST_OWNERS: usize = 10;
 
 pub fn simulation(simulation: &Simulation) -> String {
     let mut text = String::new();
@@ -19,180 +29,102 @@ pub fn simulation(simulation: &Simulation) -> String {
             trace.jobs_skipped
         );
         text.extend(trace.skipped.iter().map(|skip| format!("  {skip}\n")));
-        text.extend(trace.notes.iter().map(|note| format!("  Note: {note}\n")));
     }
-    text += &heading(simulation);
+    text.extend(simulation.notes.iter().map(|note| format!("  Note: {note}\n")));
+    let _ =
+        write!(text, "{}\n\n{}\n{}\n", heading(simulation), runs(simulation), method(simulation));
     let runs = &simulation.runs;
-    let header =
-        ["Policy", "Setting", "Waste", "Wide wait: mean", "95%", "Never started", "Jobs a day"];
-    text += &best_runs(
-        header,
-        runs.iter().map(|run| Row {
-            point: (run.waste_pct, run.measures.wide_wait_mean_s),
-            cells: row(run),
-        }),
-    );
-    text += match simulation.trace {
-        Some(_) => {
-            "\nWaste is the share of the farm kept idle while a job that fits it waits, above that with no manager.\n"
+    if let Some((first, polder)) = runs.first().zip(runs.iter().find(|run| run.policy == "polder"))
+    {
+        text += &(widths(simulation, first, polder)
+            + &owners(simulation, first, polder)
+            + &differences(simulation, first, polder));
+        text += &rivals(simulation, polder);
+    }
+    text.extend(simulation.warnings.iter().map(|warning| format!("\nWarning: {warning}\n")));
+    text
+}
+
+pub(super) fn heading(simulation: &Simulation) -> String {
+    let Simulation { nodes, cores, gpus, scheduler, counted_s, seed, replays, .. } = simulation;
+    let replays = if *replays > 1 {
+        format!(" Each figure is the mean of {replays} replays, with its range.")
+    } else {
+        String::new()
+    };
+    format!(
+        "{}, {counted_s} counted, seed {seed}, {}.{replays}",
+        farm(*nodes, *cores, *gpus),
+        scheduler_name(*scheduler)
+    )
+}
+
+pub(super) fn farm(nodes: usize, cores: u64, gpus: u64) -> String {
+    let gpus = if gpus > 0 { format!(", {}", count(gpus, "GPU")) } else { String::new() };
+    format!("{}, {}{gpus}", count(nodes, "node"), count(cores, "core"))
+}
+
+pub(super) fn scheduler_name(system: System) -> &'static str {
+    match system {
+        System::Htcondor => "HTCondor's negotiator",
+        System::Slurm => "Slurm's backfill",
+    }
+}
+
+pub(super) fn method(simulation: &Simulation) -> &'static str {
+    match simulation.focus {
+        Focus::Holds if simulation.trace.is_some() => {
+            "Waste is the share of the farm kept idle while a job that fits it waits, above that with no manager."
         }
-        None => "\nWaste is the idle share of the farm above that with no manager.\n",
-    };
-
-    let default_of = |policy: &str| runs.iter().find(|run| run.policy == policy);
-    if let Some((none, polder)) = default_of("none").zip(default_of("polder")) {
-        text += "\nWaits by width:\n";
-        text += &widths(none, polder);
-        text += &verdict(polder, runs);
+        Focus::Holds => "Waste is the idle share of the farm above that with no manager.",
+        Focus::Power => {
+            "Waste is the energy spent booting or switching, or awake with neither a job nor an owner.\nOwners evict jobs when they arrive; a job is killed if the manager takes its machine away."
+        }
+        Focus::Cloud => {
+            "The cost is that of rented machines, their egress, and the farm's electricity."
+        }
     }
-    text
 }
 
-pub fn campus(simulation: &Simulation<campus::Run>) -> String {
-    let runs = &simulation.runs;
-    let header = [
-        "Policy",
-        "Setting",
-        "Wasted kWh",
-        "Total kWh",
-        "Wait: mean",
-        "95%",
-        "Never started",
-        "Wakes",
-        "Switches",
-        "Evictions",
-        "Killed",
-    ];
-    let rows = runs.iter().map(|run| {
-        let measures = &run.measures;
-        let cells = [
-            run.policy.to_owned(),
-            run.setting.clone(),
-            format!("{:.1}", measures.wasted_kwh),
-            format!("{:.1}", measures.total_kwh),
-            duration(measures.wait_mean_s),
-            duration(measures.wait_p95_s),
-            format!("{} of {}", measures.never_started, measures.jobs),
-            measures.wakes.to_string(),
-            measures.switches.to_string(),
-            measures.evictions.to_string(),
-            measures.jobs_killed.to_string(),
-        ];
-        Row { point: run.point(), cells }
-    });
-    let mut text = heading(simulation) + &best_runs(header, rows);
-    text += "\nWaste is the energy spent booting or switching, or awake with neither a job nor an owner.\n\
-             Owners evict jobs when they arrive; a job is killed if the manager takes its machine away.\n";
-    if runs.iter().all(|run| run.policy != "rooster") {
-        text +=
-            "\nAdd --compare to see Huddersfield's script and condor_rooster, each at its best.";
-    }
-    text
-}
-
-pub fn hybrid(simulation: &Simulation<hybrid::Run>) -> String {
-    let runs = simulation
-        .runs
-        .iter()
-        .map(|run| (run.policy.to_owned(), run.setting.clone(), &run.measures));
-    let text = if simulation.runs.iter().any(|run| run.measures.electricity_usd > 0.0) {
-        let header = [
-            "Policy",
-            "Setting",
-            "Total",
-            "Rented",
-            "Electricity",
-            "Wait: mean",
-            "Wide jobs'",
-            "Jobs a day",
-        ];
-        let rows = runs.map(|(policy, setting, it)| {
-            let usd = [it.rented_usd + it.electricity_usd, it.rented_usd, it.electricity_usd];
-            let [total, rented, electricity] = usd.map(|usd| Money(usd).to_string());
-            let [wait, wide_wait] = [it.wait_mean_s, it.wide_wait_mean_s].map(duration);
-            let cells = [
-                policy,
-                setting,
-                total,
-                rented,
-                electricity,
-                wait,
-                wide_wait,
-                format!("{:.0}", it.jobs_finished_per_day),
-            ];
-            Row { point: (usd[0], it.wait_mean_s), cells }
-        });
-        best_runs(header, rows)
-            + "\nThe separate tools are condor_defrag, condor_rooster and GCPM.\n"
-    } else {
-        let header = [
-            "Policy",
-            "Setting",
-            "A finished core-hour",
-            "Finished",
-            "Preempted",
-            "Spent",
-            "Of it, egress",
-            "Machines",
-        ];
-        let rows = runs.map(|(policy, setting, it)| {
-            let [each, spent, egress] =
-                [it.usd_per_finished_core_hour, it.rented_usd, it.egress_usd]
-                    .map(|usd| Money(usd).to_string());
-            let [finished, preempted] = [it.finished_core_hours, it.preempted_core_hours]
-                .map(|hours| format!("{hours:.0}"));
-            [
-                policy,
-                setting,
-                each,
-                finished,
-                preempted,
-                spent,
-                egress,
-                it.machines_rented.to_string(),
-            ]
-        });
-        table(header, 2.., rows)
-            + "\nAll figures are of rented machines. Finished and preempted work is in core-hours.\n"
-    };
-    let hint = if simulation.runs.len() > 2 {
-        ""
-    } else {
-        "\nAdd --compare to try other settings of each."
-    };
-    heading(simulation) + &text + hint
-}
-
-pub(super) fn heading<R>(simulation: &Simulation<R>) -> String {
-    let (nodes, cores) = (count(simulation.nodes, "node"), count(simulation.cores, "core"));
-    format!("{nodes}, {cores}, {} counted, seed {}.\n\n", simulation.counted_s, simulation.seed)
-}
-
-/// A run's waste and mean wait, and its cells, which begin with its policy and its setting.
-struct Row<const N: usize> {
-    point: (f64, f64),
-    cells: [String; N],
-}
-
-/// A table of each policy's standard settings, and of those that no other of its own beats.
-fn best_runs<const N: usize>(header: [&str; N], rows: impl Iterator<Item = Row<N>>) -> String {
-    let rows: Vec<Row<N>> = rows.collect();
-    let is_standard = |row: &Row<N>| matches!(row.cells[1].as_str(), "default" | "published");
-    let mut shown: Vec<&Row<N>> = Vec::new();
-    for policy in rows.chunk_by(|a, b| a.cells[0] == b.cells[0]) {
-        let points = || policy.iter().map(|row| row.point);
-        let mut best: Vec<_> = policy
-            .iter()
-            .filter(|row| is_standard(row) || !is_outdone(row.point, points()))
-            .collect();
+/// Each policy's standard settings, and those that no other of its own beats.
+fn runs(simulation: &Simulation) -> String {
+    let columns = [main_columns(simulation), further_columns(simulation.focus)].concat();
+    let is_standard = |run: &Run| matches!(&*run.setting, "default" | "published");
+    let mut shown: Vec<&Run> = Vec::new();
+    for policy in simulation.runs.chunk_by(|a, b| a.policy == b.policy) {
+        let unbeaten = unbeaten(simulation, policy);
+        let is_shown = |run: &&Run| {
+            is_standard(run)
+                || simulation.runs.len() <= RUNS_SHOWN_WHOLE
+                || unbeaten.iter().any(|best| best.setting == run.setting)
+        };
+        let mut best: Vec<_> = policy.iter().filter(is_shown).collect();
         best.sort_by(|a, b| {
-            is_standard(b).cmp(&is_standard(a)).then(b.point.1.total_cmp(&a.point.1))
+            is_standard(b)
+                .cmp(&is_standard(a))
+                .then(columns[1].of(b).mean.total_cmp(&columns[1].of(a).mean))
         });
         shown.extend(best);
     }
-    let mut text = table(header, 2.., shown.iter().map(|row| row.cells.clone()));
-    if shown.len() < rows.len() {
-        let hidden = rows.len() - shown.len();
+    let cells = |run: &Run| {
+        Vec::from_iter(columns.iter().map(|column| with_range(column.unit, column.of(run))))
+    };
+    // Two runs read better side by side, and ranges would not fit a row.
+    if let [first, second] = shown[..] {
+        let rows = columns.iter().zip(cells(first)).zip(cells(second));
+        return table(
+            ["", first.policy, second.policy],
+            1..,
+            rows.map(|((column, first), second)| [column.title.into(), first, second]),
+        );
+    }
+    let header = ["Policy", "Setting"].into_iter().chain(columns.iter().map(|column| column.title));
+    let mut text = table(
+        header,
+        2..,
+        shown.iter().map(|run| [vec![run.policy.into(), run.setting.clone()], cells(run)].concat()),
+    );
+    if let hidden @ 1.. = simulation.runs.len() - shown.len() {
         let _ = writeln!(
             text,
             "  {hidden} settings that another of the same policy beats are left out; --json has them."
@@ -201,48 +133,128 @@ fn best_runs<const N: usize>(header: [&str; N], rows: impl Iterator<Item = Row<N
     text
 }
 
-fn row(run: &Run) -> [String; 7] {
-    let measures = &run.measures;
-    [
-        run.policy.to_owned(),
-        run.setting.clone(),
-        format!("{:.2}%", run.waste_pct),
-        duration(measures.wide_wait_mean_s),
-        duration(measures.wide_wait_p95_s),
-        format!("{} of {}", measures.wide_never_started, measures.wide_jobs),
-        format!("{:.0}", measures.jobs_finished_per_day),
-    ]
+/// The recorded waits, if there are any, and then those of two runs.
+fn sources<'a>(
+    simulation: &'a Simulation,
+    first: &'a Run,
+    polder: &'a Run,
+) -> Vec<(&'a str, &'a Waits)> {
+    let played = [first, polder].map(|run| (run.policy, &run.measures.waits));
+    simulation.recorded().map(|waits| ("recorded", waits)).into_iter().chain(played).collect()
 }
 
-fn widths(none: &Run, polder: &Run) -> String {
-    let rows = polder.measures.widths.iter().map(|width| {
-        let before = none.measures.widths.iter().find(|it| it.cores == width.cores);
-        let [mean, p95] = before
-            .map_or_else(Default::default, |it| [it.wait_mean_s, it.wait_p95_s].map(duration));
-        let [polder_mean, polder_p95] = [width.wait_mean_s, width.wait_p95_s].map(duration);
-        [width.cores.to_string(), width.jobs.to_string(), mean, p95, polder_mean, polder_p95]
-    });
-    table(["Cores", "Jobs", "No manager: mean", "95%", "polder: mean", "95%"], .., rows)
+fn widths(simulation: &Simulation, first: &Run, polder: &Run) -> String {
+    let sources = sources(simulation, first, polder);
+    let mut widths: Vec<&WidthWaits> = polder.measures.waits.widths.iter().collect();
+    widths.sort_by_key(|width| std::cmp::Reverse(u64::from(width.cores) * width.jobs));
+    let hidden = widths.split_off(widths.len().min(MOST_WIDTHS)).len();
+    widths.sort_by_key(|width| width.cores);
+    let row = |width: &&WidthWaits| {
+        let waits = sources.iter().map(|(_, waits)| {
+            let same = waits.widths.iter().find(|other| other.cores == width.cores);
+            same.map(|same| {
+                with_range(Duration, Estimate::new(same.wait_mean_s, &same.range, "wait_mean_s"))
+            })
+            .unwrap_or_default()
+        });
+        [width.cores.to_string(), width.jobs.to_string()]
+            .into_iter()
+            .chain(waits)
+            .collect::<Vec<_>>()
+    };
+    let all = |label: &str, figure: fn(&Waits) -> f64| {
+        let means = sources.iter().map(|(_, waits)| duration(figure(waits)));
+        [label.into(), polder.measures.waits.jobs.to_string()]
+            .into_iter()
+            .chain(means)
+            .collect::<Vec<_>>()
+    };
+    let rows = widths.iter().map(row).chain([
+        all("all", |waits| waits.wait_mean_s),
+        all("by cores", |waits| waits.wait_by_cores_s),
+    ]);
+    let header = ["Cores", "Jobs"].into_iter().chain(sources.iter().map(|(name, _)| *name));
+    format!("\nWaits by width:\n{}{}", table(header, .., rows), more(hidden, "rarer width"))
 }
 
-fn verdict(polder: &Run, runs: &[Run]) -> String {
-    let mut rivals: Vec<&str> =
-        runs.iter().map(|run| run.policy).filter(|it| !["none", "polder"].contains(it)).collect();
-    rivals.dedup();
-    if rivals.is_empty() {
-        return "\nAdd --compare to see condor_defrag, RAL's script and mcfloat, each at its best."
-            .to_owned();
+fn owners(simulation: &Simulation, first: &Run, polder: &Run) -> String {
+    let sources = sources(simulation, first, polder);
+    let mut owners: Vec<&OwnerWaits> = polder.measures.waits.owners.iter().collect();
+    if owners.len() < 2 {
+        return String::new();
     }
-    let wait = polder.measures.wide_wait_mean_s;
-    let mut text = format!(
-        "\nTo match polder's mean wait of {} (waste {:.2}%):\n",
-        duration(wait),
-        polder.waste_pct
-    );
-    for rival in rivals {
-        let _ = match waste_at_wait(runs.iter().filter(|run| run.policy == rival), wait) {
-            Some((waste, _)) => writeln!(text, "  {rival} wastes {waste:.2}%"),
-            None => writeln!(text, "  {rival} has no setting that is so quick"),
+    owners.sort_by(|a, b| b.share_pct.total_cmp(&a.share_pct));
+    let hidden = owners.split_off(owners.len().min(MOST_OWNERS)).len();
+    let row = |owner: &&OwnerWaits| {
+        let figures = sources.iter().flat_map(|(_, waits)| {
+            let Some(same) = waits.owners.iter().find(|other| other.owner == owner.owner) else {
+                return Default::default();
+            };
+            [
+                with_range(Duration, Estimate::new(same.wait_mean_s, &same.range, "wait_mean_s")),
+                Percent.show(same.share_pct),
+            ]
+        });
+        [printable(&owner.owner).into_owned(), owner.jobs.to_string()]
+            .into_iter()
+            .chain(figures)
+            .collect::<Vec<_>>()
+    };
+    let header =
+        ["Owner", "Jobs"].into_iter().chain(sources.iter().flat_map(|(name, _)| [*name, "share"]));
+    format!(
+        "\nWaits by owner, and each one's share of the work done:\n{}{}",
+        table(header, 1.., owners.iter().map(row)),
+        more(hidden, "smaller owner")
+    )
+}
+
+fn more(hidden: usize, noun: &str) -> String {
+    if hidden == 0 {
+        String::new()
+    } else {
+        format!("  --json also has {}.\n", count(hidden, noun))
+    }
+}
+
+fn differences(simulation: &Simulation, first: &Run, polder: &Run) -> String {
+    if simulation.replays == 1 {
+        return simulation.trace.iter().map(|_| "\nOne replay proves little: small shifts in time change waits a lot. Add --replays 8.\n").collect();
+    }
+    let columns = [WAIT_BY_CORES, WAIT, WIDE_WAIT, TOTAL_KWH, RENTED].into_iter();
+    let used = columns.filter(|column| column.of(first).mean + column.of(polder).mean > 0.0);
+    let lines: String = used
+        .map(|column| {
+            format!(
+                "  {}: {}\n",
+                column.title,
+                change(column.unit, column.of(first), column.of(polder))
+            )
+        })
+        .collect();
+    format!(
+        "\nFrom {} to polder. Where their ranges overlap, there is no difference:\n{lines}",
+        first.policy
+    )
+}
+
+fn rivals(simulation: &Simulation, polder: &Run) -> String {
+    if simulation.runs.len() == 2 {
+        return "\nAdd --compare to see the tools that polder replaces, each at its best.\n".into();
+    }
+    let wait = polder.measures.waits.wide_wait_mean_s;
+    let Some(waste) = polder.measures.waste_pct.filter(|_| simulation.focus == Focus::Holds) else {
+        return String::new();
+    };
+    let mut text =
+        format!("\nTo match polder's mean wide wait of {} (waste {waste:.2}%):\n", duration(wait));
+    let policies = simulation.runs.chunk_by(|a, b| a.policy == b.policy);
+    for runs in policies.filter(|runs| {
+        !["none", "polder"].contains(&runs[0].policy) && !is_aside(simulation, runs[0].policy)
+    }) {
+        let _ = match waste_at_wait(runs.iter(), wait) {
+            Some((waste, _)) => writeln!(text, "  {} wastes {waste:.2}%", runs[0].policy),
+            None => writeln!(text, "  {} has no setting that is so quick", runs[0].policy),
         };
     }
     text

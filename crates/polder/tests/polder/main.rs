@@ -1,5 +1,6 @@
 //! The `polder` program as its users run it: offline, and on real HTCondor and Slurm daemons.
 
+mod advise;
 mod browser;
 mod clock;
 mod cloud;
@@ -8,6 +9,7 @@ mod config;
 mod cost;
 mod daemon;
 mod dashboard;
+mod farms;
 mod figures;
 mod offline;
 mod pbs;

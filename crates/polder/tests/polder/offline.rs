@@ -133,7 +133,7 @@ fn compare_lists_every_policy_with_its_published_and_swept_settings() {
     assert_eq!((&runs[0]["policy"], &runs[0]["waste_pct"]), (&"none".into(), &0.0.into()));
     assert_has(
         &site.ok("simulate --scenario small.toml --compare"),
-        &["Waits by width", "To match polder's mean wait"],
+        &["Waits by width", "To match polder's mean wide wait"],
     );
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Action, MachineGroup, PowerPolicy, Seconds};
-use polder_sim::campus::{Campus, Huddersfield, Manager, Measures, Moment, Rooster, simulate};
+use polder_model::{Action, MachineGroup, PowerPolicy, Seconds, SleepDriver};
+use polder_sim::{
+    Huddersfield, Levers, Manager, Measures, Moment, Rooster, Scenario, Setup, simulate,
+};
 
 /// PCs in Linux, with no owners and no jobs but those that a test plans, each of an hour.
 const QUIET: &str = r#"
@@ -41,16 +43,16 @@ fn edited(text: &str, edits: &[(&str, &str)]) -> String {
     })
 }
 
-fn campus(text: &str, edits: &[(&str, &str)]) -> Campus {
-    Campus::parse(&edited(text, edits)).expect("the scenario is valid")
+fn campus(text: &str, edits: &[(&str, &str)]) -> Setup {
+    crate::setup(&edited(text, edits))
 }
 
-fn planned(bursts: &str, edits: &[(&str, &str)]) -> Campus {
+fn planned(bursts: &str, edits: &[(&str, &str)]) -> Setup {
     campus(&QUIET.replace("[]", &format!("[{bursts}]")), edits)
 }
 
 /// The built-in campus, cut to 30 PCs and a Thursday and a Friday, with smaller and more bursts.
-fn small_campus(faults: &str) -> Campus {
+fn small_campus(faults: &str) -> Setup {
     let edits = [
         ("500x4", "30x4"),
         ("\"16d\"", "\"2d\""),
@@ -63,15 +65,30 @@ fn small_campus(faults: &str) -> Campus {
     campus(include_str!("../../scenarios/campus.toml"), &edits)
 }
 
-fn polder() -> Manager {
-    Manager::Polder { power: PowerPolicy::default().into(), site_idle_time: None }
+/// polder with these timings, on any campus.
+fn polder_with(group: MachineGroup) -> Manager {
+    let power = PowerPolicy { machines: vec![group], ..PowerPolicy::default() };
+    let campus = Scenario::parse(QUIET).expect("the scenario is valid");
+    Manager::polder(Setup::from_scenario(campus, &Levers { power, ..Levers::default() }).levers)
 }
 
-fn watch(campus: &Campus, manager: &Manager, mut watcher: impl FnMut(&Moment)) -> Measures {
+fn polder() -> Manager {
+    polder_with(MachineGroup::default())
+}
+
+fn rooster(rooster: Rooster) -> Manager {
+    Manager { rooster: Some(rooster), ..Manager::default() }
+}
+
+fn huddersfield() -> Manager {
+    Manager { huddersfield: Some(Huddersfield::PUBLISHED), ..Manager::default() }
+}
+
+fn watch(campus: &Setup, manager: &Manager, mut watcher: impl FnMut(&Moment)) -> Measures {
     simulate(campus, manager, 1, &mut watcher).expect("no plan breaks a promise")
 }
 
-fn run(campus: &Campus, manager: &Manager) -> Measures {
+fn run(campus: &Setup, manager: &Manager) -> Measures {
     watch(campus, manager, |_| {})
 }
 
@@ -83,14 +100,14 @@ fn assert_watt_minutes(kwh: f64, expected: f64) {
 #[test]
 fn energy_and_wait_are_those_worked_out_by_hand() {
     let campus = planned(r#"{ at = "61m", jobs = 2, os = "linux" }"#, &[("20x4", "1x4")]);
-    let measures = run(&campus, &Manager::Rooster(Rooster::PUBLISHED));
+    let measures = run(&campus, &rooster(Rooster::PUBLISHED));
     // In minutes: idle until 15, asleep until the poll at 65, booting until 68, idle until the
     // negotiation at 68.5, two jobs until 128.5, idle until 144, and asleep until 360.
     let (idle, booting) = ((15.0 + 0.5 + 15.5) * 55.0, 3.0 * 70.0);
     let (busy, asleep) = (60.0 * (55.0 + 2.0 * 15.0), (50.0 + 216.0) * 3.0);
-    assert_watt_minutes(measures.wasted_kwh, idle + booting);
-    assert_watt_minutes(measures.total_kwh, idle + booting + busy + asleep);
-    assert_eq!((measures.wait_mean_s, measures.wakes, measures.sleeps), (450.0, 1, 2));
+    assert_watt_minutes(measures.energy.wasted_kwh, idle + booting);
+    assert_watt_minutes(measures.energy.total_kwh, idle + booting + busy + asleep);
+    assert_eq!((measures.waits.wait_mean_s, measures.wakes, measures.sleeps), (450.0, 1, 2));
 }
 
 #[test]
@@ -98,23 +115,24 @@ fn an_owner_evicts_a_whole_machine_job_which_waits_again_and_reruns() {
     let burst = r#"{ at = "510m", jobs = 1, os = "linux", whole_machine = true }"#;
     let text = QUIET.replace("[]", &format!("[{burst}]")) + OWNERS;
     let campus = campus(&text, &[("20x4", "1x4"), ("6h", "1d"), ("40%", "100%")]);
-    let measures = run(&campus, &Manager::AlwaysOn);
+    let measures = run(&campus, &Manager::default());
     // It runs from 08:30:30 until 09:00, and for its whole hour from 18:00:30.
-    assert_eq!((measures.evictions, measures.wait_mean_s), (1, 9.0 * 3600.0 + 60.0));
-    assert_watt_minutes(measures.wasted_kwh, (15.0 * 60.0 - 89.5) * 55.0);
-    assert_watt_minutes(measures.total_kwh, 1440.0 * 55.0 + 89.5 * 60.0);
+    assert_eq!((measures.evictions, measures.waits.wait_mean_s), (1, 9.0 * 3600.0 + 60.0));
+    assert_watt_minutes(measures.energy.wasted_kwh, (15.0 * 60.0 - 89.5) * 55.0);
+    assert_watt_minutes(measures.energy.total_kwh, 1440.0 * 55.0 + 89.5 * 60.0);
 }
 
 #[test]
 fn the_built_in_owners_use_the_pcs_for_their_share_of_ten_working_days() {
-    let measures = run(&Campus::built_in(), &Manager::AlwaysOn);
+    let measures =
+        run(&crate::setup(include_str!("../../scenarios/campus.toml")), &Manager::default());
     let share = measures.owner_hours / (500.0 * 10.0 * 9.0);
     assert!((0.39..0.41).contains(&share), "{share}");
 }
 
 #[test]
 fn huddersfield_wakes_a_pc_for_each_job_less_the_idle_pcs() {
-    let script = Manager::Huddersfield(Huddersfield::PUBLISHED);
+    let script = huddersfield();
     let first = r#"{ at = "1h", jobs = 8, os = "linux" }"#;
     assert_eq!(run(&planned(first, &[]), &script).wakes, 8);
     // Two of those eight run the jobs, so six are idle at the next poll.
@@ -124,11 +142,11 @@ fn huddersfield_wakes_a_pc_for_each_job_less_the_idle_pcs() {
 
 #[test]
 fn huddersfield_switches_only_with_over_twelve_idle_cores() {
-    let script = Manager::Huddersfield(Huddersfield::PUBLISHED);
+    let script = huddersfield();
     let outcomes = [3, 4].map(|jobs| {
         let campus = planned(&format!(r#"{{ at = "1h", jobs = {jobs}, os = "windows" }}"#), &[]);
         let measures = run(&campus, &script);
-        (measures.switches, measures.never_started)
+        (measures.switches, measures.waits.never_started)
     });
     assert_eq!(outcomes, [(0, 3), (4, 0)]);
 }
@@ -137,7 +155,7 @@ fn huddersfield_switches_only_with_over_twelve_idle_cores() {
 fn rooster_packs_its_wakes_only_when_depth_first() {
     let campus = planned(r#"{ at = "1h", jobs = 12, os = "linux" }"#, &[]);
     let wakes = [false, true].map(|depth_first| {
-        run(&campus, &Manager::Rooster(Rooster { depth_first, ..Rooster::PUBLISHED })).wakes
+        run(&campus, &rooster(Rooster { depth_first, ..Rooster::PUBLISHED })).wakes
     });
     assert_eq!(wakes, [12, 3]);
 }
@@ -145,32 +163,34 @@ fn rooster_packs_its_wakes_only_when_depth_first() {
 #[test]
 fn rooster_calls_a_dead_pc_at_every_poll_and_its_job_is_charged_to_the_end() {
     let campus = planned(r#"{ at = "1h", jobs = 1, os = "linux" }"#, &[("\"0%\"", "\"100%\"")]);
-    let measures = run(&campus, &Manager::Rooster(Rooster::PUBLISHED));
+    let measures = run(&campus, &rooster(Rooster::PUBLISHED));
     assert_eq!((measures.wake_calls, measures.wakes), (5 * 12 - 1, 0));
-    assert_eq!((measures.never_started, measures.wait_mean_s), (1, 5.0 * 3600.0));
+    assert_eq!((measures.waits.never_started, measures.waits.wait_mean_s), (1, 5.0 * 3600.0));
 }
 
 #[test]
 fn a_seed_fixes_the_result_and_every_policy_meets_the_same_jobs_and_owners() {
     let campus = small_campus("");
     let capped = Rooster { max_wakes: Some(2), ..Rooster::PUBLISHED };
-    let first = run(&campus, &Manager::AlwaysOn);
-    for manager in
-        [Manager::Huddersfield(Huddersfield::PUBLISHED), Manager::Rooster(capped), polder()]
-    {
+    let first = run(&campus, &Manager::default());
+    for manager in [huddersfield(), rooster(capped), polder()] {
         let measures = run(&campus, &manager);
         assert_eq!(measures, run(&campus, &manager));
-        assert_eq!((measures.jobs, measures.owner_hours), (first.jobs, first.owner_hours));
+        assert_eq!(
+            (measures.waits.jobs, measures.owner_hours),
+            (first.waits.jobs, first.owner_hours)
+        );
     }
-    assert_ne!(simulate(&campus, &Manager::AlwaysOn, 2, &mut |_| {}).unwrap().jobs, first.jobs);
+    assert_ne!(
+        simulate(&campus, &Manager::default(), 2, &mut |_| {}).unwrap().waits.jobs,
+        first.waits.jobs
+    );
 }
 
 #[test]
 fn a_bad_campus_names_its_key() {
     let valid = format!("{QUIET}{OWNERS}");
-    assert!(Campus::is_described_by(&valid));
-    assert!(!Campus::is_described_by(include_str!("../../scenarios/mixed.toml")));
-    let fault = "faults = [{ kind = \"holds_forgotten\", at = 0, lasts = 1 }]\nfarm";
+    let fault = "faults = [{ kind = \"cloud_down\", at = 0, lasts = 1 }]\nfarm";
     for (from, to, expected) in [
         ("\"3m\"", "\"0s\"", "machines.boot_time"),
         ("asleep = 3", "asleep = 300", "machines.watts"),
@@ -187,7 +207,7 @@ fn a_bad_campus_names_its_key() {
         ("farm", fault, "fault 1, kind"),
         ("switch_time =", "swap =", "unknown field"),
     ] {
-        let error = Campus::parse(&edited(&valid, &[(from, to)])).unwrap_err().to_string();
+        let error = Scenario::parse(&edited(&valid, &[(from, to)])).unwrap_err().to_string();
         assert!(error.contains(expected), "{to}: {error}");
     }
 }
@@ -195,9 +215,9 @@ fn a_bad_campus_names_its_key() {
 #[test]
 fn a_pc_that_is_up_for_an_hour_sleeps_no_sooner() {
     let campus = planned(r#"{ at = "59m", jobs = 8, os = "linux" }"#, &[]);
-    let rooster = Rooster { min_uptime: Seconds::hours(1), ..Rooster::PUBLISHED };
+    let patient = Rooster { min_uptime: Seconds::hours(1), ..Rooster::PUBLISHED };
     let mut powered = Vec::new();
-    watch(&campus, &Manager::Rooster(rooster), |moment| powered.push(moment.powered()));
+    watch(&campus, &rooster(patient), |moment| powered.push(moment.powered()));
     assert_eq!([59, 60, 119, 120].map(|minute| powered[minute]), [0, 8, 8, 2]);
 }
 
@@ -207,14 +227,14 @@ fn polder_wakes_the_fewest_pcs_and_puts_them_back_to_sleep() {
     let mut powered = Vec::new();
     let measures = watch(&campus, &polder(), |moment| powered.push(moment.powered()));
     assert_eq!([59, 90, 359].map(|minute| powered[minute]), [0, 3, 0]);
-    assert_eq!((measures.wakes, measures.wait_mean_s), (3, 210.0));
+    assert_eq!((measures.wakes, measures.waits.wait_mean_s), (3, 210.0));
 }
 
 #[test]
 fn polder_switches_pcs_in_both_directions() {
     let bursts = r#"{ at = "1h", jobs = 8, os = "windows" }, { at = "4h", jobs = 2, os = "linux", whole_machine = true }"#;
     let measures = run(&planned(bursts, &[("20x4", "2x4")]), &polder());
-    assert_eq!((measures.switches, measures.never_started), (4, 0));
+    assert_eq!((measures.switches, measures.waits.never_started), (4, 0));
 }
 
 #[test]
@@ -224,13 +244,13 @@ fn polder_sets_dead_pcs_aside_and_their_jobs_run_on_others() {
     let mut calls = BTreeMap::new();
     let measures = watch(&planned(burst, &edits), &polder(), |moment| {
         for decision in
-            moment.decisions.iter().filter(|decision| matches!(decision.action, Action::Wake(_)))
+            moment.decisions().iter().filter(|decision| matches!(decision.action, Action::Wake(_)))
         {
             *calls.entry(decision.action.node().clone()).or_insert(0) += 1;
         }
     });
     // No job ends within the run, so each needs a PC that does wake.
-    assert_eq!((measures.wakes, measures.never_started), (8, 0));
+    assert_eq!((measures.wakes, measures.waits.never_started), (8, 0));
     assert!(calls.len() > 8, "no dead PC was called: {calls:?}");
     assert_eq!(calls.values().max(), Some(&PowerPolicy::default().wake.max_tries));
 }
@@ -244,8 +264,7 @@ fn polder_harms_no_job_or_owner_whatever_goes_wrong() {
         min_personality_time: Seconds(0),
         ..MachineGroup::default()
     };
-    let power = PowerPolicy { machines: vec![hasty], ..PowerPolicy::default() }.into();
-    let hasty = Manager::Polder { power, site_idle_time: None };
+    let hasty = polder_with(hasty);
     for kind in [
         "collector_down",
         "collector_stale",
@@ -264,7 +283,10 @@ fn polder_harms_no_job_or_owner_whatever_goes_wrong() {
             let measures = run(&campus, manager);
             assert_eq!((measures.jobs_killed, measures.owners_interrupted), (0, 0), "{kind}");
             assert!(measures.sleeps > 30 && measures.wakes > 10, "{kind}: {measures:?}");
-            assert!(measures.never_started * 10 < measures.jobs, "{kind}: {measures:?}");
+            assert!(
+                measures.waits.never_started * 10 < measures.waits.jobs,
+                "{kind}: {measures:?}"
+            );
         }
     }
 }
@@ -275,7 +297,7 @@ fn polder_does_not_flap() {
     let (mut woken, mut switched) = (BTreeMap::new(), BTreeMap::new());
     let measures = watch(&small_campus(""), &polder(), |moment| {
         let now = moment.elapsed().0;
-        for decision in moment.decisions {
+        for decision in moment.decisions() {
             let pc = decision.action.node().clone();
             let (since, least) = match decision.action {
                 Action::Wake(_) => (woken.insert(pc, now), Seconds(0)),
@@ -292,10 +314,13 @@ fn polder_does_not_flap() {
 #[test]
 fn polder_only_wakes_where_the_site_does_the_sleeping() {
     let campus = planned(r#"{ at = "1h", jobs = 12, os = "linux" }"#, &[]);
-    let site_idle_time = Some(Seconds::minutes(15));
-    let manager = Manager::Polder { power: PowerPolicy::default().into(), site_idle_time };
+    let mut manager =
+        polder_with(MachineGroup { idle_time: Seconds::minutes(15), ..MachineGroup::default() });
+    manager.polder.as_mut().unwrap().power.machines[0].sleep = SleepDriver::Site;
     let measures = watch(&campus, &manager, |moment| {
-        assert!(moment.decisions.iter().all(|decision| matches!(decision.action, Action::Wake(_))));
+        assert!(
+            moment.decisions().iter().all(|decision| matches!(decision.action, Action::Wake(_)))
+        );
     });
-    assert_eq!((measures.wakes, measures.never_started), (3, 0));
+    assert_eq!((measures.wakes, measures.waits.never_started), (3, 0));
 }

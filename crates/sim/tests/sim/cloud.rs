@@ -1,9 +1,11 @@
 //! polder's real loop on a simulated cloud, with the faults that have broken similar tools.
 
 use polder_control::Report;
-use polder_model::{Action, Ending, HoldPolicy, Market, NotRented, Reason, RentOrder, Seconds};
-use polder_sim::Scenario;
-use polder_sim::hybrid::{Measures, Moment, simulate, standard_entrants, with_random_faults};
+use polder_model::{Action, Ending, Market, NotRented, Reason, RentOrder, Seconds};
+use polder_sim::{
+    Levers, Manager, Measures, Moment, Scenario, Setup, simulate, standard_entrants,
+    with_random_faults,
+};
 
 /// A farm of one core. Jobs keep coming for six hours, and a hundred cores may be rented.
 const SITE: &str = r#"
@@ -48,9 +50,9 @@ impl Story {
 }
 
 fn play(scenario: &Scenario, seed: u64, watch: &mut dyn FnMut(&Moment)) -> Measures {
-    let polder = standard_entrants(scenario, &HoldPolicy::default()).pop().expect("polder is last");
-    let measures =
-        simulate(scenario, &polder.manager, seed, watch).expect("no plan breaks a promise");
+    let setup = Setup::from_scenario(scenario.clone(), &Levers::default());
+    let measures = simulate(&setup, &Manager::polder(setup.levers.clone()), seed, watch)
+        .expect("no plan breaks a promise");
     let harms = [
         measures.instances_left,
         measures.duplicates,
@@ -72,7 +74,7 @@ fn story(faults: &[(&str, i64, i64, &str)], template_keys: &str) -> Story {
     let mut story = Story::default();
     story.measures = play(&Scenario::parse(&text).expect("it is valid"), 1, &mut |moment| {
         let minute = moment.elapsed().0 / 60;
-        for decision in moment.report.iter().flat_map(|it| &it.actions) {
+        for decision in moment.decisions() {
             match (&decision.action, &decision.reason) {
                 (Action::Rent(order), _) if !order.is_repeat => {
                     story.orders.push((minute, RentOrder::clone(order)))
@@ -83,7 +85,7 @@ fn story(faults: &[(&str, i64, i64, &str)], template_keys: &str) -> Story {
                 _ => {}
             }
         }
-        story.running.push(moment.instances().0);
+        story.running.push(moment.running_instances());
         story.reports.push(moment.report.filter(|_| minute < 240).cloned());
     });
     story
@@ -219,13 +221,10 @@ fn no_crash_or_mix_of_faults_leaks_doubles_or_overspends() {
 /// Other tests trust these counts when they are zero.
 #[test]
 fn a_manager_without_a_budget_or_an_idle_timeout_is_caught() {
-    let scenario =
-        Scenario::parse(&SITE.replace("[cloud]", "[cloud]\nbudget.hour = '$0.50'")).unwrap();
-    let mut gcpm = standard_entrants(&scenario, &HoldPolicy::default()).remove(0).manager;
-    if let polder_sim::hybrid::Manager::Tools(tools) = &mut gcpm {
-        tools.gcpm.as_mut().unwrap().off_timer = Seconds(0);
-    }
-    let measures = simulate(&scenario, &gcpm, 1, &mut |_| {}).unwrap();
+    let setup = crate::setup(&SITE.replace("[cloud]", "[cloud]\nbudget.hour = '$0.50'"));
+    let mut tools = standard_entrants(&setup).remove(0).manager;
+    tools.gcpm.as_mut().unwrap().off_timer = Seconds(0);
+    let measures = crate::run(&setup, &tools);
     assert_eq!((measures.instances_left, measures.budgets_exceeded), (100, 14));
 }
 
@@ -238,16 +237,9 @@ fn long_and_output_heavy_jobs_stay_at_home_while_others_can_go() {
         .replace("max_cores = 1000", "max_cores = 48")
         .replace("\"16d\"", "\"60h\"")
         .replace("\"2d\"", "\"36h\"");
-    let scenario = Scenario::parse(&text).unwrap();
-    let [gcpm, polder] = [0, 1].map(|it| {
-        simulate(
-            &scenario,
-            &standard_entrants(&scenario, &HoldPolicy::default())[it].manager,
-            1,
-            &mut |_| {},
-        )
-        .unwrap()
-    });
+    let setup = crate::setup(&text);
+    let [gcpm, polder] =
+        [0, 1].map(|entrant| crate::run(&setup, &standard_entrants(&setup)[entrant].manager));
     // Analysis sends 14.3 MiB a core-hour, at $0.12 a GiB.
     assert!(polder.egress_usd / polder.finished_core_hours < 0.0018, "{polder:?}");
     assert!(

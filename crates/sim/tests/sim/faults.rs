@@ -19,7 +19,7 @@ fn with_fault(kind: &str, node: &str) -> (Story, Measures) {
     let measures = watch(&setup, &polder(), |moment| {
         if (BEGINS..ENDS).contains(&moment.elapsed()) {
             let decisions = moment
-                .decisions
+                .decisions()
                 .iter()
                 .map(|decision| (decision.action.clone(), decision.reason.clone()));
             story.push((
@@ -30,7 +30,7 @@ fn with_fault(kind: &str, node: &str) -> (Story, Measures) {
         }
     });
     assert!(
-        measures.wide_never_started * 4 < measures.wide_jobs,
+        measures.waits.wide_never_started * 4 < measures.waits.wide_jobs,
         "{kind}: no recovery: {measures:?}"
     );
     (story, measures)
@@ -89,11 +89,12 @@ fn blocks_that_the_scheduler_will_not_use_are_given_back() {
 }
 
 #[test]
-fn forgotten_holds_are_sent_again() {
+fn nodes_that_keep_forgetting_their_holds_are_tried_again_and_then_left_alone() {
     let (story, _) = with_fault("holds_forgotten", "");
-    let renewals = story
-        .iter()
-        .flat_map(|(_, _, decisions)| decisions)
-        .filter(|(_, it)| *it == Reason::Renewal);
-    assert!(renewals.count() >= 20);
+    let holds_sent = |minutes: std::ops::Range<i64>| {
+        let cycles = story.iter().filter(|(minute, ..)| minutes.contains(minute));
+        let actions = cycles.flat_map(|(_, _, decisions)| decisions);
+        actions.filter(|(action, _)| matches!(action, Action::Hold { .. })).count()
+    };
+    assert!(holds_sent(0..10) > 0 && holds_sent(10..120) < 20, "{story:?}");
 }

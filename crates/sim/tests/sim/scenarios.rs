@@ -1,25 +1,25 @@
 //! Reading scenario files.
 
 use polder_model::Seconds;
-use polder_sim::{Manager, Scenario, Setup};
+use polder_sim::{Levers, Manager, Scenario, Setup};
 
 use crate::{run, watch};
 
 #[test]
 fn every_built_in_scenario_is_valid() {
-    assert_eq!(Scenario::names().filter_map(Scenario::built_in).count(), 6);
+    assert_eq!(Scenario::names().filter_map(Scenario::built_in).count(), 7);
 }
 
 #[test]
 fn the_grid_scenarios_have_the_stated_load() {
     for name in ["grid-32", "grid-8"] {
-        let setup = Setup::from_scenario(Scenario::built_in(name).unwrap());
+        let setup = Setup::from_scenario(Scenario::built_in(name).unwrap(), &Levers::default());
         assert_eq!(setup.counted(), Seconds::days(14));
         // With no manager no wide job starts, so the queue's growth shows the arrivals.
         let first_hour = setup.clone().counting(Seconds(0), Seconds::hours(1));
         let expected = 0.3 * setup.farm().cores() as f64 / 8.0 / 3.25;
         let mut arrived = 0;
-        watch(&first_hour, &Manager::None, |moment| {
+        watch(&first_hour, &Manager::default(), |moment| {
             arrived = moment.wide_jobs().0 + moment.wide_jobs().1
         });
         assert!(
@@ -29,7 +29,7 @@ fn the_grid_scenarios_have_the_stated_load() {
 
         // Half of the jobs average 14 min, 30% 148 min and 20% 520 min: 155 min in all.
         let throughput =
-            run(&setup.clone().counting(Seconds::days(2), Seconds::days(4)), &Manager::None)
+            run(&setup.clone().counting(Seconds::days(2), Seconds::days(4)), &Manager::default())
                 .jobs_finished_per_day;
         assert!(
             (throughput * 155.0 / 1440.0 / setup.farm().cores() as f64 - 1.0).abs() < 0.05,

@@ -55,9 +55,12 @@ impl Tools {
 
     /// The same tools, for daemons that may well be dead.
     pub fn impatient(&self) -> Self {
-        let mut tools = self.clone();
-        tools.runner.timeout = self.settings.timeout.min(SHORT_TIMEOUT);
-        tools
+        self.waiting(self.settings.timeout.min(SHORT_TIMEOUT))
+    }
+
+    /// The same tools, with another timeout.
+    pub fn waiting(&self, timeout: Seconds) -> Self {
+        Self { runner: Runner { timeout, ..self.runner.clone() }, ..self.clone() }
     }
 
     /// The same tools, for a question that is asked only once.

@@ -8,13 +8,14 @@ use polder_classad::{Ad, AdReader, ReadError, Value};
 
 use crate::collect::{Collector, Tally};
 use crate::record::{
-    Memory, Record, first_given, group_without_owner, is_queued_status, is_slotless_universe,
+    Memory, Record, first_given, group_without_owner, host_of, is_queued_status,
+    is_slotless_universe,
 };
 use crate::source::{Source, problem_of};
 use crate::{Format, Problem, TraceError};
 use tail::Tail;
 
-const ATTRIBUTES: [&str; 25] = [
+const ATTRIBUTES: [&str; 33] = [
     "MyType",
     "ClusterId",
     "QDate",
@@ -35,6 +36,14 @@ const ATTRIBUTES: [&str; 25] = [
     "AccountingGroup",
     "JobBatchName",
     "MaxHosts",
+    "RequestGPUs",
+    "GPUsProvisioned",
+    "GlobalJobId",
+    "LastRemoteHost",
+    "AllowedExecuteDuration",
+    "AllowedJobDuration",
+    "MaxRuntime",
+    "RequestWalltime",
     // The default RequestMemory, and most sites' own, is an expression of these.
     "MemoryUsage",
     "ResidentSetSize",
@@ -150,8 +159,17 @@ impl AdCounts {
 
         let real = |name| value(name).as_real();
         let time = |name| value(name).as_int().filter(|&time| time > 0);
-        let names = ["Owner", "User", "AcctGroup", "AccountingGroup", "JobBatchName"].map(value);
-        let [owner, user, group, full_group, name] =
+        let names = [
+            "Owner",
+            "User",
+            "AcctGroup",
+            "AccountingGroup",
+            "JobBatchName",
+            "GlobalJobId",
+            "LastRemoteHost",
+        ]
+        .map(value);
+        let [owner, user, group, full_group, name, id, slot] =
             names.each_ref().map(|name| Value::as_str(name).unwrap_or(""));
         let owner = first_given(&[owner, user.split('@').next().unwrap_or(user)]);
         let universe = real("JobUniverse");
@@ -176,14 +194,28 @@ impl AdCounts {
                 None if ad.get("RequestMemory").is_some() => Memory::Unclear,
                 None => Memory::NotGiven,
             },
+            gpus: real("RequestGPUs")
+                .or_else(|| real("GPUsProvisioned"))
+                .map(|gpus| gpus.ceil() * nodes),
+            nodes: Some(nodes),
+            time_limit: [
+                "AllowedExecuteDuration",
+                "AllowedJobDuration",
+                "MaxRuntime",
+                "RequestWalltime",
+            ]
+            .into_iter()
+            .find_map(real),
+            id,
+            host: host_of(slot),
             owner,
             group: first_given(&[group, group_without_owner(full_group, owner)]),
             name,
-            name_is_id: false,
             unfinished: real("JobStatus").is_some_and(is_queued_status),
             not_on_worker: universe.is_some_and(is_slotless_universe),
             no_sign_of_start: real("NumJobStarts")
                 .map_or(start.or(first_start).is_none(), |starts| starts == 0.0),
+            ..Record::default()
         };
         jobs.add(line, &record)
     }

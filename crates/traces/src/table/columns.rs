@@ -4,20 +4,27 @@ use polder_formats::value::{Style, mib_in, seconds_in};
 
 use crate::Problem;
 use crate::error::excerpt;
-use crate::slurm::SACCT_COMMAND;
+use crate::slurm::sacct_command;
 
 /// What a column gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
     Id,
+    CondorId,
     Submit,
     Start,
     FirstStart,
     End,
     RunTime,
     TotalTime,
+    Wait,
+    TimeLimit,
     Cores,
     Nodes,
+    /// HTCondor's count of nodes. Its requests are for each.
+    MaxHosts,
+    Gpus,
+    Gres,
     /// Slurm's list of resources, with cores and memory.
     Tres,
     /// Slurm's `ReqMem`.
@@ -34,12 +41,14 @@ pub enum Field {
     Universe,
     Starts,
     NodeList,
+    Host,
 }
 
 /// In lower case, without punctuation. Where several columns give one thing, the first here wins.
 #[rustfmt::skip]
 const ALIASES: &[(Field, &[&str])] = &[
     (Field::Id, &["jobid", "jobidraw"]),
+    (Field::CondorId, &["globaljobid"]),
     (Field::Submit, &["submit", "submittime", "submitted", "submittedat", "submitdate", "submission",
         "submissiontime", "qdate", "qtime", "queued", "queuedat", "arrival", "arrivaltime"]),
     (Field::Start, &["start", "starttime", "started", "startedat", "startdate", "jobcurrentstartdate"]),
@@ -51,7 +60,13 @@ const ALIASES: &[(Field, &[&str])] = &[
     (Field::TotalTime, &["remotewallclocktime", "wallclocktime", "wallclock", "walltime"]),
     (Field::Cores, &["cores", "ncores", "numcores", "alloccpus", "ncpus", "cpus", "numcpus", "cpucount",
         "processors", "procs", "nprocs", "slots", "requestcpus", "reqcpus", "cpusprovisioned"]),
-    (Field::Nodes, &["nnodes", "allocnodes"]),
+    (Field::Wait, &["wait", "waittime", "waitingtime"]),
+    (Field::TimeLimit, &["timelimit", "timelimitraw", "walltimelimit", "requestedtime", "reqtime", "requestedwalltime",
+        "requestwalltime", "maxruntime", "maxwalltime", "allowedexecuteduration", "allowedjobduration"]),
+    (Field::Nodes, &["nnodes", "allocnodes", "nodes", "numnodes", "nodecount", "nodect"]),
+    (Field::MaxHosts, &["maxhosts"]),
+    (Field::Gpus, &["gpus", "ngpus", "numgpus", "numgpu", "gpucount", "gpu", "requestgpus", "reqgpus", "gpusprovisioned"]),
+    (Field::Gres, &["allocgres", "reqgres", "gres"]),
     (Field::Tres, &["alloctres", "reqtres"]),
     (Field::SlurmMemory, &["reqmem"]),
     (Field::CondorMemory, &["requestmemory", "memoryprovisioned"]),
@@ -66,6 +81,7 @@ const ALIASES: &[(Field, &[&str])] = &[
     (Field::Universe, &["jobuniverse"]),
     (Field::Starts, &["numjobstarts"]),
     (Field::NodeList, &["nodelist"]),
+    (Field::Host, &["lastremotehost", "node", "nodename", "host", "hostname"]),
 ];
 
 /// A column with a known name.
@@ -105,7 +121,7 @@ pub fn check(columns: &[Column], is_sacct: bool) -> Result<(), Problem> {
         return repeated.map_or(Ok(()), |pair| Err(Problem::RepeatedColumn(pair[1].title.clone())));
     };
     let next_step = match is_sacct {
-        true => format!("Export with `{SACCT_COMMAND}`"),
+        true => format!("Export with `{}`", sacct_command()),
         false => format!("Name a column {names}; docs/traces.md lists the other names"),
     };
     Err(Problem::MissingColumn { missing, next_step })
@@ -121,7 +137,9 @@ impl Field {
     pub fn unit(self, name: &str) -> Option<f64> {
         use Field::*;
         match self {
-            Submit | Start | FirstStart | End | RunTime | TotalTime => seconds_in(name),
+            Submit | Start | FirstStart | End | RunTime | TotalTime | Wait | TimeLimit => {
+                seconds_in(name)
+            }
             SlurmMemory | CondorMemory | Memory | MemoryPerCore => mib_in(name),
             _ => None,
         }
@@ -138,6 +156,7 @@ fn column(position: usize, title: &str) -> Option<(usize, Column)> {
         ALIASES.iter().flat_map(|&(field, names)| names.iter().map(move |&name| (field, name)));
     aliases.enumerate().find_map(|(rank, (field, alias))| {
         let unit = match plain.strip_prefix(alias)? {
+            "" if alias == "timelimitraw" => Some(60.0),
             "" | "utc" | "unix" | "epoch" | "hhmmss" => None,
             rest => Some(field.unit(rest).or_else(|| field.unit(rest.strip_prefix("in")?))?),
         };

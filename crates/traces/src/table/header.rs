@@ -1,17 +1,20 @@
 //! Finds the header of a table, or the columns of sacct output that has none.
 
-use super::columns::{Column, Field, check, known_columns};
-use super::unquoted::Shapes;
-use crate::Problem;
-use crate::slurm::SACCT_COMMAND;
+use polder_formats::slurm::SACCT_COLUMNS;
 use polder_formats::value::Style;
 use polder_formats::{Cells, Separator};
 
-/// Exports that are made with no header: Open XDMoD's, then `sacct -c`.
-const HEADERLESS: [&str; 2] = [
+use super::columns::{Column, Field, check, known_columns};
+use super::unquoted::Shapes;
+use crate::Problem;
+
+/// Exports that are made with no header: Open XDMoD's, `sacct -c`, and the recommended one
+/// without its time limit.
+const HEADERLESS: [&str; 3] = [
     "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,Elapsed,\
      ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName",
     "JobID,User,JobName,Partition,NCPUS,NNodes,NodeList,State,Start,End",
+    "JobID,User,Account,Partition,Submit,Start,End,Elapsed,State,AllocCPUS,AllocTRES,NodeList,JobName",
 ];
 
 /// Where a table begins and what its columns are.
@@ -144,8 +147,7 @@ fn headerless(text: &str, line: u64) -> Option<Layout> {
     let mark =
         [b'|', b'\t', b';', b','].into_iter().find(|&mark| text.contains(char::from(mark)))?;
     let cells = Cells::of(text, &Separator::of(mark));
-    let recommended = SACCT_COMMAND.rsplit(' ').next();
-    HEADERLESS.into_iter().chain(recommended).find_map(|titles| {
+    HEADERLESS.into_iter().chain([SACCT_COLUMNS]).find_map(|titles| {
         let titles: Vec<_> = titles.split(',').map(str::to_owned).collect();
         let layout = Layout::new(line, Separator::of(mark), titles);
         let layout = Layout {

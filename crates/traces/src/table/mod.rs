@@ -227,7 +227,8 @@ impl Table {
     fn is_header_again(&self, cells: &Cells, line: u64) -> Result<bool, TraceError> {
         // A user may be called "user", but no value is called "submit" or "start".
         let columns = &self.layout.columns;
-        let time = columns.iter().find(|column| column.field != Field::Id);
+        let time =
+            columns.iter().find(|column| !matches!(column.field, Field::Id | Field::CondorId));
         let has = |column: &&Column| cells.iter().any(|cell| cell == column.title);
         if !time.as_ref().is_some_and(has) || columns.iter().filter(has).count() < 3 {
             return Ok(false);

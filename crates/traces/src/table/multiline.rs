@@ -1,9 +1,10 @@
 //! Finds the lines that make one row of sacct's output, where users' text holds line breaks.
 
+use polder_formats::Cells;
+
 use super::columns::Field;
 use super::header::Layout;
 use crate::source::MAX_LINE_BYTES;
-use polder_formats::Cells;
 
 /// A script in `sbatch --wrap` is shorter.
 const MAX_LINES: usize = 1000;

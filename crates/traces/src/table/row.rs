@@ -6,8 +6,10 @@ use polder_formats::value::{Doubt, duration, memory_mib, moment, number};
 use super::columns::{Column, Field};
 use crate::Problem;
 use crate::error::excerpt;
-use crate::record::{Memory, Record, group_without_owner, is_queued_status, is_slotless_universe};
-use crate::slurm::{is_no_node, requested_memory, tres_memory};
+use crate::record::{
+    Memory, Record, group_without_owner, host_of, is_queued_status, is_slotless_universe,
+};
+use crate::slurm::{is_no_node, requested_memory, tres_gpus, tres_memory};
 
 /// Reads a row, given one cell for each of `columns`, and updates what is known of their styles.
 ///
@@ -42,7 +44,9 @@ pub fn record<'a>(
 #[derive(Default)]
 struct Row<'a> {
     record: Record<'a>,
-    nodes: Option<f64>,
+    max_hosts: Option<f64>,
+    /// Beside a run time, `walltime` is what the job asked for.
+    walltime: Option<f64>,
     has_submit_column: bool,
     /// What the node list or the count of starts says, which outweighs the rest.
     was_placed: Option<bool>,
@@ -63,15 +67,30 @@ impl<'a> Row<'a> {
             return Ok(());
         }
         match field {
-            Field::Id => {}
+            Field::Id | Field::CondorId if record.id.is_empty() => record.id = cell,
+            Field::Id | Field::CondorId => {}
             Field::Submit => fill(&mut record.submit, || moment(cell, unit, style))?,
             Field::Start => fill(&mut record.start, || moment(cell, unit, style))?,
             Field::FirstStart => fill(&mut record.first_start, || moment(cell, unit, style))?,
             Field::End => fill(&mut record.end, || moment(cell, unit, style))?,
             Field::RunTime => fill(&mut record.run_time, || duration(cell, unit, style))?,
-            Field::TotalTime => fill(&mut record.total_time, || duration(cell, unit, style))?,
+            Field::TotalTime => {
+                fill(&mut record.total_time, || duration(cell, unit, style))?;
+                self.walltime = record.total_time.filter(|_| column.alias == "walltime");
+            }
+            Field::Wait => fill(&mut record.wait, || duration(cell, unit, style))?,
+            Field::TimeLimit => fill(&mut record.time_limit, || duration(cell, unit, style))?,
             Field::Cores => fill(&mut record.cores, || number(cell, style))?,
-            Field::Nodes => fill(&mut self.nodes, || number(cell, style))?,
+            Field::Nodes => fill(&mut record.nodes, || number(cell, style))?,
+            Field::MaxHosts => self.max_hosts = Some(number(cell, style)?.max(1.0)),
+            Field::Gpus if !cell.contains(':') => {
+                let outcome = fill(&mut record.gpus, || number(cell, style));
+                record.has_unclear_gpus = outcome.is_err();
+                outcome?;
+            }
+            Field::Gpus | Field::Gres => record.gpus = record.gpus.or(tres_gpus(cell)),
+            Field::Host if record.host.is_empty() => record.host = host_of(cell),
+            Field::Host => {}
             Field::Tres
             | Field::SlurmMemory
             | Field::CondorMemory
@@ -96,7 +115,7 @@ impl<'a> Row<'a> {
             Field::Universe => record.not_on_worker = is_slotless_universe(number(cell, style)?),
             Field::Starts => self.was_placed = Some(number(cell, style)? > 0.0),
             Field::NodeList if cell.is_empty() => {}
-            Field::NodeList => self.was_placed = Some(!is_no_node(cell)),
+            Field::NodeList => (self.was_placed, record.host) = (Some(!is_no_node(cell)), cell),
         }
         Ok(())
     }
@@ -105,6 +124,8 @@ impl<'a> Row<'a> {
         let record = &mut self.record;
         if column.field == Field::Tres {
             record.cores = record.cores.or_else(|| tres(cell, "cpu")?.parse().ok());
+            record.nodes = record.nodes.or_else(|| tres(cell, "node")?.parse().ok());
+            record.gpus = record.gpus.or_else(|| tres_gpus(cell));
         }
         if matches!(record.memory, Memory::PerJob(_) | Memory::PerCore(_)) {
             return Ok(());
@@ -114,7 +135,7 @@ impl<'a> Row<'a> {
             // A fixed-width table ends a list that it has cut with a plus.
             (Field::Tres, _) if cell.ends_with('+') => Ok(Memory::Unclear),
             (Field::Tres, _) => Ok(tres_memory(cell)),
-            (Field::SlurmMemory, None) => Ok(requested_memory(cell, self.nodes)),
+            (Field::SlurmMemory, None) => Ok(requested_memory(cell, record.nodes)),
             (Field::CondorMemory, unit) => {
                 memory_mib(cell, unit.or(Some(1.0)), style).map(Memory::PerJob)
             }
@@ -130,7 +151,18 @@ impl<'a> Row<'a> {
     fn finish(self) -> Record<'a> {
         let mut record = self.record;
         let start = record.first_start.or(record.start);
+        record.time_limit =
+            record.time_limit.or(self.walltime.filter(|_| record.run_time.is_some()));
+        if let Some(hosts) = self.max_hosts {
+            [record.cores, record.gpus] =
+                [record.cores, record.gpus].map(|each| Some(each? * hosts));
+            record.nodes = Some(hosts);
+            if let Memory::PerJob(mib) = &mut record.memory {
+                *mib *= hosts;
+            }
+        }
         if !self.has_submit_column {
+            record.lacks_submit = true;
             record.submit = start.or(record.end.filter(|_| self.has_blank_start));
         }
         let never_started = self.has_blank_start && start.is_none_or(|start| start == 0);

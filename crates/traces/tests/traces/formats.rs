@@ -56,14 +56,14 @@ fn packing_encoding_and_line_ends_change_nothing() {
 }
 
 #[test]
-fn metacentrum_has_unix_times_queue_names_and_no_certain_memory() {
+fn metacentrum_has_unix_times_queue_names_and_memory_in_bytes() {
     let trace = read(
         "0 1356996147 0 560 2 1 1024 2 86400 4294967296 1 62 1 1 -1 1 1 1 {7,7} q_1d 1:ppn=2\n",
     );
     assert_eq!(trace.format, Format::MetacentrumSwf);
-    assert_eq!(figures(&trace), [(1_356_996_147, 560, 2, 0)]);
+    assert_eq!(figures(&trace), [(1_356_996_147, 560, 2, 4096)]);
     assert_eq!(trace.classes[0].to_string(), "62 in q_1d");
-    assert!(has_note(&trace, "Memory is left unknown"));
+    assert!(has_note(&trace, "Memory is read as bytes"));
 }
 
 #[test]
@@ -164,4 +164,53 @@ fn a_damaged_first_record_is_counted_and_a_title_is_not() {
         let trace = read(format!("Jobs of 2024-01-31 to 2024-02-01\n{damaged}\n{rows}"));
         assert_eq!((figures(&trace), trace.skipped.total()), (JOBS.to_vec(), 2), "{name}");
     }
+}
+
+#[test]
+fn every_format_that_has_them_gives_gpus_nodes_the_time_limit_and_the_wait() {
+    let times = "2024-01-31T09:00:00|2024-01-31T09:01:00|2024-01-31T10:01:00|01:00:00";
+    let row = |gpus: &str| {
+        format!(
+            "7|al|ph|main|{times}|02:00:00|COMPLETED|16|cpu=16,{gpus},mem=8G,node=2|n[1-2]|fit\n"
+        )
+    };
+    let pbs = |pairs: &str| {
+        format!(
+            "01/31/2024 10:01:00;E;7.s;user=al qtime=1706691600 start=1706691660 {pairs} Resource_List.walltime=02:00:00 resources_used.walltime=01:00:00\n"
+        )
+    };
+    let jobcomp =
+        sample("jobcomp").lines().next().unwrap().replace("TimeLimit=2880", "TimeLimit=120");
+    let condor = "QDate = 1706691600\nJobStartDate = 1706691660\nJobStatus = 4\nJobUniverse = 11\nMaxHosts = 2\nRequestCpus = 8\n\
+                  RequestGPUs = 2\nAllowedExecuteDuration = 7200\nRemoteWallClockTime = 3600.0\n\n";
+    for text in [
+        "submit,wait,run_time,cores,GPUs,Nodes,Time limit (h)\n1706691600,60,3600,16,4,2,2\n".to_owned(),
+        "submit;start;run_time;cores;gres;nodes;walltime\n1706691600;1706691660;3600;16;gpu:a100:4;2;2:00:00\n".into(),
+        "QDate JobStartDate RemoteWallClockTime RequestCpus RequestGPUs MaxHosts MaxRuntime\n1706691600 1706691660 3600 8 2 2 7200\n".into(),
+        row("gres/gpu=4,gres/gpu:a100=4"),
+        row("gres/gpu:a100=1,gres/gpu:v100=3"),
+        pbs("exec_host=n1/0*8+n2/0*8 Resource_List.ngpus=4"),
+        pbs("Resource_List.nodes=2:ppn=8:gpus=2"),
+        jobcomp.replace("NodeCnt=1 ProcCnt=8", "NodeCnt=2 ProcCnt=16").replace("node=1", "gres/gpu=4") + "\n",
+        condor.into(),
+    ] {
+        let job = read(&text).jobs[0];
+        let figures = (job.cores, job.gpus, job.nodes, job.time_limit().map(|limit| limit.0), job.wait().map(|wait| wait.0));
+        assert_eq!(figures, (16, 4, 2, Some(7200), Some(60)), "{text}");
+    }
+    let swf = read("1 0 60 3600 16 -1 -1 16 7200 -1 1 1 1 1 1 1 -1 -1\n").jobs[0];
+    assert_eq!([swf.time_limit(), swf.wait()].map(|time| time.unwrap().0), [7200, 60]);
+    assert_eq!(read("start,run_time,cores\n1706691660,60,1\n").jobs[0].wait(), None);
+    assert!(has_note(&read("submit,run_time,cores,gpus\n1,60,1,yes\n"), "no GPU"));
+}
+
+#[test]
+fn files_that_overlap_count_a_job_once_and_alike_jobs_without_ids_all_count() {
+    let mut trace = read(sample("sacct"));
+    trace.merge(read(sample("sacct").replace("\n12|", "\n99|")));
+    assert_eq!((trace.jobs.len(), trace.classes.len()), (4, 2));
+    assert!(trace.skipped.reasons().iter().any(|skip| (skip.reason, skip.count) == (Duplicate, 2)));
+    let mut trace = read("submit,run_time,cores\n1,60,1\n");
+    trace.merge(trace.clone());
+    assert_eq!(trace.jobs.len(), 2);
 }

@@ -12,7 +12,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::chart::{Chart, Series};
-pub use self::sheet::{Cell, Figure, Sheet, Table, figures};
+pub use self::sheet::{Cell, Figure, Section, Sheet, Table, figures};
 pub use self::units::{Unit, moment};
 
 const STYLE: &str = include_str!("style.css");

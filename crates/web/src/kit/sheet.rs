@@ -9,10 +9,27 @@ pub struct Sheet {
     pub title: String,
     pub lead: String,
     pub figures: Vec<Figure>,
+    pub sections: Vec<Section>,
     pub charts: Vec<Chart>,
     pub table: Table,
     /// How the figures were made.
     pub method: Vec<String>,
+    pub appendix: Vec<Section>,
+}
+
+pub struct Section {
+    pub title: String,
+    pub text: String,
+    pub is_code: bool,
+}
+
+impl Render for Section {
+    fn render(&self) -> Markup {
+        html! {
+            h2 { (self.title) }
+            @if self.is_code { pre { (self.text) } } @else { p { (self.text) } }
+        }
+    }
 }
 
 pub struct Figure {
@@ -52,11 +69,13 @@ impl Sheet {
             h1 { (self.title) }
             p { (self.lead) }
             (figures(&self.figures))
+            @for section in &self.sections { (section) }
             div.charts { @for chart in &self.charts { (chart) } }
             h2 { "The figures" }
             (self.table)
             h2 { "How they were made" }
             ul { @for line in &self.method { li { (line) } } }
+            @for section in &self.appendix { (section) }
         })
     }
 }

@@ -99,8 +99,8 @@ fn number(value: f64) -> String {
     let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize;
     let text = format!("{:.decimals$}", value.abs());
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    let digits = format!("{}.{}", groups.join(","), fraction.trim_end_matches('0'));
+    let digits =
+        format!("{}.{}", polder_model::with_thousands(whole), fraction.trim_end_matches('0'));
     let sign = if value < 0.0 && digits != "0." { "-" } else { "" };
     format!("{sign}{}", digits.trim_end_matches('.'))
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use polder_classad::{Ad, Expr};
 use polder_model::{Seconds, Timestamp};
+use polder_tools::htcondor::{Call, Tools};
 
 use crate::notices::Notices;
-use polder_tools::htcondor::{Call, Tools};
 
 /// A negotiator answers only between its cycles, so it is seldom asked.
 const LAST_FOR: Seconds = Seconds::minutes(5);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use polder_classad::{Ad, Expr};
 use polder_model::Resources;
+use polder_tools::htcondor::Fields;
 
 use crate::htcondor::view::View;
-use polder_tools::htcondor::Fields;
 
 pub(super) struct Weights {
     /// For each class of job, what those that run weigh together.

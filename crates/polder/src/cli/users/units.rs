@@ -1,6 +1,6 @@
 //! Times and sizes on a job's command line, where users bring the habits of `sbatch` and `condor_submit`.
 
-use polder_model::{Megabytes, Seconds};
+use polder_model::Seconds;
 
 /// With units, or in those of Slurm's spellings that have only one reading.
 pub fn duration(text: &str) -> Result<Seconds, String> {
@@ -27,16 +27,9 @@ pub fn duration(text: &str) -> Result<Seconds, String> {
 
 const EXAMPLES: &str = "write a time such as 90m, 2h30m, 02:30:00 or 1-00:00:00";
 
-/// `4G` is 4 GiB, as it is to both batch systems.
-pub fn size(text: &str) -> Result<Megabytes, String> {
-    let text = text.trim();
-    let is_one_letter = text.ends_with(['K', 'M', 'G', 'T', 'k', 'm', 'g', 't']);
-    let binary = is_one_letter.then(|| format!("{text}iB").parse().ok()).flatten();
-    binary.map_or_else(|| text.parse::<Megabytes>().map_err(|error| error.to_string()), Ok)
-}
-
 #[cfg(test)]
 mod tests {
+    use polder_model::Megabytes;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -64,9 +57,9 @@ mod tests {
     #[test]
     fn a_size_needs_a_unit_and_one_letter_is_binary() {
         for (text, mib) in [("4G", 4096), ("4000m", 4000), ("4GiB", 4096), ("4GB", 3815)] {
-            assert_eq!(size(text), Ok(Megabytes(mib)), "{text}");
+            assert_eq!(Megabytes::parse_binary(text), Ok(Megabytes(mib)), "{text}");
         }
-        assert!(["4000", "G", "1e3"].iter().all(|text| size(text).is_err()));
+        assert!(["4000", "G", "1e3"].iter().all(|text| Megabytes::parse_binary(text).is_err()));
     }
 
     proptest! {

@@ -1,0 +1,172 @@
+//! `polder advise`, on files and on what real daemons remember.
+
+use std::fs;
+
+use jiff::{SignedDuration, Timestamp};
+use polder_lab::{FakePbs, PbsFlavour, Pool, Slurm, live, output_of, wait_for};
+use serde_json::{Value, json};
+
+use crate::program::{Site, assert_has};
+
+const RUN_TIME: i64 = 1200;
+
+/// The submit times of 200 jobs over the last five days, which leave a small farm mostly empty.
+fn submit_times() -> impl Iterator<Item = Timestamp> {
+    let first = Timestamp::now() - SignedDuration::from_hours(121);
+    (0..200).map(move |job| first + SignedDuration::from_mins(36 * job))
+}
+
+fn advised(advice: &Value) -> Vec<&str> {
+    let levers = advice["levers"].as_array().expect("a list").iter();
+    levers
+        .filter(|lever| lever["use"] == true)
+        .filter_map(|lever| lever["lever"].as_str())
+        .collect()
+}
+
+#[test]
+fn the_advised_config_saves_energy_when_it_is_simulated() {
+    let site = Site::new();
+    let row = |at: Timestamp| format!("{at},{RUN_TIME},1,<b>alice\n");
+    site.write(
+        "jobs.csv",
+        format!("submit,runtime,cores,user\n{}", String::from_iter(submit_times().map(row))),
+    );
+    let given = "--trace jobs.csv --farm 4x8,1x32:2gpu";
+    let text = site.ok(&format!("advise {given} --html page.html"));
+    assert_has(&text, &["to sleep: use it", "large jobs: leave it off", "(typical)", "spares = 1"]);
+    assert_has(
+        &fs::read_to_string(site.path("page.html")).unwrap(),
+        &["<svg", "CO2", "USD a year"],
+    );
+
+    let advice = site.json(&format!("advise {given}"));
+    site.write("advised.toml", advice["config"].as_str().unwrap());
+    let runs = &site.json(&format!("--config advised.toml simulate {given}"))["runs"];
+    let kwh = |run: usize| runs[run]["total_kwh"].as_f64().unwrap();
+    assert!(kwh(1) < 0.5 * kwh(0), "{runs}");
+    assert!(!site.path("state").exists());
+    assert_has(&site.error(&format!("advise {given} --html jobs.csv")), &["--trace"]);
+    assert_has(&site.error("advise"), &["--trace and --farm"]);
+}
+
+#[test]
+fn a_pbs_servers_accounting_logs_are_its_history() {
+    let site = Site::new().with("USER", "root").with("PBS_HOME", "pbs");
+    let _server = FakePbs::start(PbsFlavour::Torque6, &site.path("bin"), &[8; 4]);
+    let folder = site.path("pbs/server_priv/accounting");
+    fs::create_dir_all(&folder).unwrap();
+    for (job, at) in submit_times().enumerate() {
+        let (file, second) = (folder.join(at.strftime("%Y%m%d").to_string()), at.as_second());
+        let record = format!(
+            "{};E;{job}.server;user=alice qtime={second} start={second} end={} \
+             Resource_List.nodes=1:ppn=2 resources_used.walltime=00:20:00\n",
+            at.strftime("%m/%d/%Y %T"),
+            second + RUN_TIME
+        );
+        fs::write(&file, fs::read_to_string(&file).unwrap_or_default() + &record).unwrap();
+    }
+    let advice = site.json("advise");
+    assert_eq!((&advice["cores"], advised(&advice)), (&json!(32), vec!["sleep"]));
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_htcondor_tells_its_nodes_its_rules_and_its_history() {
+    live(|| {
+        let rules = "NEGOTIATOR_PRE_JOB_RANK = Cpus\nGROUP_NAMES = cms\nGROUP_QUOTA_cms = 4\n";
+        let (site, pool) = (Site::service(), Pool::start(rules));
+        (1..=3).for_each(|number| pool.add_worker(&format!("n{number}"), 8, ""));
+        pool.wait_for_workers(3);
+        pool.submit("alice", "arguments = 1\naccounting_group = cms\nqueue");
+        let finished = || pool.run(&["condor_history", "-long"]);
+        wait_for("a job to finish", 120, || finished().contains("JobStatus = 4"));
+        assert_has(&site.error("advise"), &["too short", "1 job"]);
+
+        // Days of history are copies of the one real record.
+        let (ad, file) = (finished(), pool.run(&["condor_config_val", "HISTORY"]));
+        let copy = |(job, at): (usize, Timestamp)| {
+            let (at, end) = (at.as_second(), at.as_second() + RUN_TIME);
+            let news = [
+                ("GlobalJobId", format!("\"central#{job}.0#{at}\"")),
+                ("QDate", at.to_string()),
+                ("JobStartDate", at.to_string()),
+                ("JobFinishedHookDone", end.to_string()),
+                ("RemoteWallClockTime", RUN_TIME.to_string()),
+                ("LastRemoteWallClockTime", RUN_TIME.to_string()),
+            ];
+            let is_kept = |line: &&str| {
+                !line.is_empty()
+                    && news.iter().all(|(name, _)| line.split(' ').next() != Some(name))
+            };
+            let kept = ad.lines().filter(is_kept).map(|line| format!("{line}\n"));
+            let news = news.iter().map(|(name, value)| format!("{name} = {value}\n"));
+            format!("{}*** ClusterId = {job} ProcId = 0\n", String::from_iter(kept.chain(news)))
+        };
+        fs::write(file.trim(), String::from_iter(submit_times().enumerate().map(copy))).unwrap();
+        let advice = site.json("advise");
+        assert_eq!((&advice["cores"], advised(&advice)), (&json!(24), vec!["packing", "sleep"]));
+        assert_has(advice["config"].as_str().unwrap(), &["groups.cms]\nquota = 4", "\"n*\""]);
+        assert!(!site.path("state").exists());
+    });
+}
+
+#[test]
+#[ignore = "needs real Slurm daemons: run `cargo xtask test`"]
+fn live_slurm_tells_its_nodes_its_rules_and_its_history() {
+    live(|| {
+        let rules = "PartitionName=main Nodes=n[1-3] Default=YES LLN=YES\n\
+                     PriorityType=priority/multifactor\nPriorityWeightAge=7\n";
+        let (site, slurm) = (Site::of("alice"), Slurm::start(&[8; 3], rules));
+        let job = slurm.submit("bob", "-t 60", 0);
+        wait_for("a job to finish", 60, || slurm.job_state(job) == "COMPLETED");
+        assert_has(&site.error("--batch slurm advise"), &["too short", "1 job"]);
+
+        let file = "/var/log/slurm/jobcomp";
+        let record = fs::read_to_string(file).unwrap();
+        let copy = |(job, at): (usize, Timestamp)| {
+            let time = |after| (at + SignedDuration::from_secs(after)).strftime("%FT%T");
+            let pair = |pair: &str| match pair.split_once('=').map(|(key, _)| key) {
+                Some("JobId") => format!("JobId={job}"),
+                Some(key @ ("SubmitTime" | "EligibleTime" | "StartTime")) => {
+                    format!("{key}={}", time(0))
+                }
+                Some("EndTime") => format!("EndTime={}", time(RUN_TIME)),
+                _ => pair.to_owned(),
+            };
+            Vec::from_iter(record.split(' ').map(pair)).join(" ")
+        };
+        fs::write(file, String::from_iter(submit_times().enumerate().map(copy))).unwrap();
+        let advice = site.json("--batch slurm advise");
+        assert_eq!(
+            (&advice["scheduler"], advised(&advice)),
+            (&json!("slurm"), vec!["packing", "sleep"])
+        );
+        assert_has(advice["config"].as_str().unwrap(), &["age = 7"]);
+
+        for listing in
+            ["scontrol show nodes", "scontrol --json show nodes", "sinfo -N -l", "sinfo --json"]
+        {
+            site.write("nodes", slurm.run(listing));
+            let played = site.json(&format!("simulate --trace {file} --farm nodes"));
+            assert_eq!((&played["nodes"], &played["cores"]), (&json!(3), &json!(24)), "{listing}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real Slurm daemons: run `cargo xtask test`"]
+fn live_slurmdbd_gives_jobs_with_their_nodes_and_time_limits() {
+    live(|| {
+        let (site, slurm) = (Site::new(), Slurm::start(&[2; 2], Slurm::ACCOUNTING));
+        slurm.submit("bob", "-N2 -n4 -t 5", 1);
+        wait_for("its record", 90, || slurm.run("sacct -a -X -n -o State").contains("COMPLETED"));
+        assert_has(&site.error("--batch slurm advise"), &["too short", "1 job"]);
+        let columns = polder_formats::slurm::SACCT_COLUMNS;
+        let mut export = std::process::Command::new("sacct");
+        site.write("history", output_of(export.args(["-a", "-X", "-P", "-o", columns])));
+        let played = site.json("simulate --trace history --farm 2x2");
+        assert_eq!((&played["scheduler"], &played["jobs_read"]), (&json!("slurm"), &json!(1)));
+        assert!(!played["notes"].to_string().contains("no time limit"), "{played}");
+    });
+}
