@@ -39,7 +39,11 @@ impl Collector {
     pub fn add(&mut self, line: u64, record: &Record<'_>) -> Result<(), TraceError> {
         let job = match record.job() {
             Ok(job) => job,
-            Err(reason) => return self.skip(line, reason),
+            Err(reason) => {
+                self.skip(line, reason)?;
+                self.skipped.give_example(reason, record.text_at_fault(reason));
+                return Ok(());
+            }
         };
         self.count_record(line)?;
         if record.memory == Memory::Unclear {
@@ -110,11 +114,24 @@ impl Collector {
         }
         self.jobs.sort_by_key(|job| job.submitted);
         self.skip_unset_submit_times();
+        if self.has_only_dates() {
+            self.note(
+                "Submit times have no time of day, so each day's jobs arrive at once. Simulated \
+                 waits and idle hours will differ from the real ones; export the times too.",
+            );
+        }
         self.jobs.shrink_to_fit();
         let Self { jobs, classes, skipped, notes, .. } = self;
         let mut trace = Trace { format, jobs, classes: classes.list, skipped, notes };
         trace.renumber_classes();
         Ok(trace)
+    }
+
+    /// Whether jobs of several days were all submitted at the same second of the day.
+    fn has_only_dates(&self) -> bool {
+        let [first, .., last] = &self.jobs[..] else { return false };
+        let is_days_later = |job: &TraceJob| (job.submitted - first.submitted).0 % 86_400 == 0;
+        first.submitted < last.submitted && self.jobs.iter().all(is_days_later)
     }
 
     /// Among Unix times, a 0 is a time that was never set, and would stretch the trace back to 1970.

@@ -23,6 +23,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub use error::{Problem, TraceError};
+pub use record::EARLIEST_UNIX_TIME;
 pub use skipped::{Skip, SkipReason, Skipped};
 pub use trace::{Format, Trace, TraceJob};
 

@@ -50,6 +50,10 @@ pub struct Record<'a> {
     pub not_on_worker: bool,
     /// Something suggests that it never started. A run time above zero overrules this.
     pub no_sign_of_start: bool,
+    /// What a table has for these three, to show if it is of no use.
+    pub submit_text: &'a str,
+    pub run_time_text: &'a str,
+    pub cores_text: &'a str,
 }
 
 /// A request for memory, in MiB.
@@ -109,6 +113,16 @@ impl Record<'_> {
             id: fingerprint(self.id),
             host: fingerprint(self.host),
         })
+    }
+
+    /// The value for which it was skipped, if that is known.
+    pub fn text_at_fault(&self, reason: SkipReason) -> &str {
+        match reason {
+            SkipReason::BadSubmitTime => self.submit_text,
+            SkipReason::BadRunTime => self.run_time_text,
+            SkipReason::BadCores => self.cores_text,
+            _ => "",
+        }
     }
 
     fn submit_time(&self) -> Option<i64> {

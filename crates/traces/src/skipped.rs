@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
 use crate::TraceJob;
+use crate::error::excerpt;
 
 /// Every job record that is not among a trace's jobs. It serializes as a list of [`Skip`].
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,12 +20,15 @@ pub struct Skipped {
 }
 
 /// The records that were left out for one reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Skip {
     pub reason: SkipReason,
     pub count: u64,
     /// Where the first of them begins. Only jobs that came from no file have no line.
     pub first_line: Option<u64>,
+    /// A value that could not be read.
+    #[serde(skip)]
+    pub example: Option<String>,
 }
 
 /// Why a record was left out.
@@ -61,7 +65,15 @@ impl Skipped {
     }
 
     pub(crate) fn add(&mut self, reason: SkipReason, first_line: Option<u64>) {
-        self.add_many(Skip { reason, count: 1, first_line });
+        self.add_many(Skip { reason, count: 1, first_line, example: None });
+    }
+
+    /// Keeps the first value that is given for a reason that has occurred.
+    pub(crate) fn give_example(&mut self, reason: SkipReason, value: &str) {
+        let skip = self.skips.iter_mut().find(|skip| skip.reason == reason);
+        if let Some(skip) = skip.filter(|_| !value.is_empty()) {
+            skip.example.get_or_insert_with(|| excerpt(value));
+        }
     }
 
     fn add_many(&mut self, more: Skip) {
@@ -70,6 +82,7 @@ impl Skipped {
                 let skip = &mut self.skips[found];
                 skip.count += more.count;
                 skip.first_line = skip.first_line.into_iter().chain(more.first_line).min();
+                skip.example = skip.example.take().or(more.example);
             }
             Err(place) => self.skips.insert(place, more),
         }
@@ -109,7 +122,9 @@ impl fmt::Display for Skipped {
 /// `never started (2 records, first at line 7)`.
 impl fmt::Display for Skip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({}", self.reason, count(self.count, "record"))?;
+        self.reason.fmt(f)?;
+        self.example.iter().try_for_each(|value| write!(f, ", such as {value:?}"))?;
+        write!(f, " ({}", count(self.count, "record"))?;
         match self.first_line {
             Some(line) => write!(f, ", first at line {line})"),
             None => f.write_str(")"),

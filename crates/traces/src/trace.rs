@@ -5,7 +5,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 
 use polder_model::{JobClass, Resources, Seconds, Timestamp};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::{SkipReason, Skipped};
@@ -84,13 +84,9 @@ pub enum Format {
 }
 
 impl Trace {
-    /// Adds another file's jobs. One that has the id and the times of a job here is the same job.
+    /// Adds another file's jobs, but for those that are here already.
     pub fn merge(&mut self, other: Trace) {
-        let identity = |job: &TraceJob| Some((job.id?, job.submitted.0, job.run_time.0));
-        let from = other.jobs.first().map_or(self.jobs.len(), |first| {
-            self.jobs.partition_point(|job| job.submitted < first.submitted)
-        });
-        let known: FxHashSet<_> = self.jobs[from..].iter().filter_map(identity).collect();
+        let duplicates = self.duplicates_in(&other);
         let mut numbers: HashMap<JobClass, u32> = self.classes.iter().cloned().zip(0..).collect();
         let number_of = |class: JobClass| {
             *numbers.entry(class).or_insert_with_key(|class| {
@@ -100,8 +96,8 @@ impl Trace {
         };
         let classes: Vec<u32> = other.classes.into_iter().map(number_of).collect();
         self.skipped.merge(other.skipped);
-        for job in other.jobs {
-            if identity(&job).is_some_and(|identity| known.contains(&identity)) {
+        for (job, is_duplicate) in other.jobs.into_iter().zip(duplicates) {
+            if is_duplicate {
                 self.skipped.add(SkipReason::Duplicate, None);
             } else {
                 self.jobs.push(TraceJob { class: classes[job.class as usize], ..job });
@@ -111,6 +107,68 @@ impl Trace {
             other.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
         self.notes.extend(news);
         self.jobs.sort_by_key(|job| job.submitted);
+        self.renumber_classes();
+    }
+
+    /// For each job of `other`, whether one here has its id and its times. Where either has no id,
+    /// they must agree in what both traces tell, and one job here stands for only one there.
+    fn duplicates_in(&self, other: &Trace) -> Vec<bool> {
+        let both_tell = |has: fn(&Trace, &TraceJob) -> bool| {
+            [self, other].iter().all(|trace| trace.jobs.iter().any(|job| has(trace, job)))
+        };
+        let owners = both_tell(|trace, job| !trace.classes[job.class as usize].owner.is_empty());
+        let hosts = both_tell(|_, job| job.host.is_some());
+        let waits = both_tell(|_, job| job.wait().is_some());
+        let likeness = |trace: &Trace, job: &TraceJob| {
+            (
+                (job.submitted.0, job.run_time.0, job.cores),
+                owners.then(|| trace.classes[job.class as usize].owner.clone()),
+                job.host.filter(|_| hosts),
+                waits.then_some(job.wait_s),
+            )
+        };
+        let identity = |job: &TraceJob| Some((job.id?, job.submitted.0, job.run_time.0));
+        let from = other.jobs.first().map_or(self.jobs.len(), |first| {
+            self.jobs.partition_point(|job| job.submitted < first.submitted)
+        });
+        let known: FxHashSet<_> = self.jobs[from..].iter().filter_map(identity).collect();
+        let some_lack_ids = other.jobs.iter().any(|job| job.id.is_none());
+        let mut unmatched = FxHashMap::<_, u32>::default();
+        for job in self.jobs[from..].iter().filter(|job| some_lack_ids || job.id.is_none()) {
+            *unmatched.entry((likeness(self, job), job.id.is_some())).or_default() += 1;
+        }
+        let is_duplicate = |job: &TraceJob| {
+            let mut take = |has_id| {
+                let left = unmatched.get_mut(&(likeness(other, job), has_id));
+                left.filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+            };
+            match identity(job) {
+                Some(identity) => known.contains(&identity) || take(false),
+                None => take(false) || take(true),
+            }
+        };
+        other.jobs.iter().map(is_duplicate).collect()
+    }
+
+    /// Drops what was over by this moment. Earlier jobs that still waited or ran then are submitted
+    /// at it, with the time that they had left.
+    pub fn begin_at(&mut self, moment: Timestamp) {
+        self.jobs.retain_mut(|job| {
+            if job.submitted >= moment {
+                return true;
+            }
+            let start = job.submitted + job.wait().unwrap_or_default();
+            let done = Seconds((moment - start).0.max(0));
+            if done >= job.run_time {
+                return false;
+            }
+            if job.wait().is_some() {
+                job.wait_s = (start - moment).0.max(0) as u32;
+            }
+            job.time_limit_s = job.time_limit().map_or(0, |limit| (limit.0 - done.0).max(1) as u32);
+            (job.submitted, job.run_time) = (moment, Seconds(job.run_time.0 - done.0));
+            true
+        });
         self.renumber_classes();
     }
 

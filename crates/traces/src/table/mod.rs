@@ -12,6 +12,7 @@ use polder_formats::{Cells, Separator, Splitter};
 
 use crate::collect::{Collector, MAX_RECORDS, Tally, ZONELESS_NOTE};
 use crate::detect::is_title;
+use crate::error::excerpt;
 use crate::source::{Lines, MAX_LINE_BYTES};
 use crate::{Format, Problem, SkipReason, TraceError};
 use columns::{Column, Field};
@@ -216,6 +217,16 @@ impl Table {
         );
         if self.layout.position_of(Field::Submit).is_none() {
             jobs.note("No column gives the submit time, so the start time stands in for it.");
+        }
+        let gives_gpus = [Field::Gpus, Field::Gres, Field::Tres]
+            .into_iter()
+            .any(|field| self.layout.position_of(field).is_some());
+        let of_gpus = self.layout.titles.iter().find(|title| title.to_lowercase().contains("gpu"));
+        if let Some(title) = of_gpus.filter(|_| !gives_gpus) {
+            jobs.note(format!(
+                "The column {:?} is not read, so no job has a GPU. If it counts each job's GPUs, name it gpus.",
+                excerpt(title)
+            ));
         }
         if self.layout.columns.iter().any(|column| column.style.saw_zoneless_time) {
             jobs.note(ZONELESS_NOTE);

@@ -25,7 +25,9 @@ pub fn record<'a>(
     for (column, cell) in columns.iter_mut().zip(cells) {
         column.style.day_first = day_first;
         let place = |column: &Column| (column.title.clone(), excerpt(cell));
-        match row.take(column, cell) {
+        let outcome = row.take(column, cell);
+        row.keep_text(column.field, cell, outcome.is_err());
+        match outcome {
             Ok(()) | Err(Doubt::Unreadable) => {}
             Err(Doubt::Ambiguous { readings, next_step }) => {
                 let (column, value) = place(column);
@@ -118,6 +120,22 @@ impl<'a> Row<'a> {
             Field::NodeList => (self.was_placed, record.host) = (Some(!is_no_node(cell)), cell),
         }
         Ok(())
+    }
+
+    fn keep_text(&mut self, field: Field, cell: &'a str, is_unread: bool) {
+        let text = match field {
+            Field::Submit => &mut self.record.submit_text,
+            Field::Start | Field::FirstStart if !self.has_submit_column => {
+                &mut self.record.submit_text
+            }
+            Field::Start | Field::End if is_unread => &mut self.record.run_time_text,
+            Field::RunTime | Field::TotalTime => &mut self.record.run_time_text,
+            Field::Cores => &mut self.record.cores_text,
+            _ => return,
+        };
+        if text.is_empty() {
+            *text = cell;
+        }
     }
 
     fn take_resources(&mut self, column: &mut Column, cell: &str) -> Result<(), Doubt> {

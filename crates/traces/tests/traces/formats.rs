@@ -205,12 +205,64 @@ fn every_format_that_has_them_gives_gpus_nodes_the_time_limit_and_the_wait() {
 }
 
 #[test]
-fn files_that_overlap_count_a_job_once_and_alike_jobs_without_ids_all_count() {
+fn files_that_overlap_count_a_job_once() {
     let mut trace = read(sample("sacct"));
     trace.merge(read(sample("sacct").replace("\n12|", "\n99|")));
     assert_eq!((trace.jobs.len(), trace.classes.len()), (4, 2));
     assert!(trace.skipped.reasons().iter().any(|skip| (skip.reason, skip.count) == (Duplicate, 2)));
-    let mut trace = read("submit,run_time,cores\n1,60,1\n");
-    trace.merge(trace.clone());
-    assert_eq!(trace.jobs.len(), 2);
+}
+
+#[test]
+fn jobs_without_ids_are_matched_one_to_one_by_what_both_files_tell() {
+    let first = "submit,run_time,cores,user\n1,60,1,a\n1,60,1,a\n2,60,1,a\n";
+    for (second, jobs) in [
+        (first, 3),
+        ("submit,run_time,cores,user\n1,60,1,a\n1,60,1,a\n1,60,1,a\n", 4),
+        ("submit,run_time,cores,user\n2,60,1,b\n2,61,1,a\n2,60,2,a\n", 6),
+        ("JobID,submit,run_time,cores\n7,2,60,1\n8,3,60,1\n", 4),
+    ] {
+        for [one, other] in [[first, second], [second, first]] {
+            let mut trace = read(one);
+            trace.merge(read(other));
+            assert_eq!(trace.jobs.len(), jobs, "{one}{other}");
+        }
+    }
+}
+
+#[test]
+fn a_trace_that_begins_later_keeps_what_is_left_of_earlier_jobs() {
+    let mut trace =
+        read("submit,wait,run_time,cores\n1,0,99,1\n2,8,500,1\n3,200,50,1\n150,0,60,1\n");
+    trace.begin_at(polder_model::Timestamp(100));
+    let jobs = trace.jobs.iter().map(|job| (job.submitted.0, job.run_time.0));
+    assert_eq!(Vec::from_iter(jobs), [(100, 410), (100, 50), (150, 60)]);
+}
+
+#[test]
+fn a_column_of_gpus_is_read_or_named_in_a_note() {
+    let with = |title| read(format!("submit;run_time;cores;{title}\n1;60;1;2\n"));
+    for title in ["GPUs requested", "Requested GPUs", "Number of GPUs", "GPUs (allocated)"] {
+        assert_eq!(with(title).jobs[0].gpus, 2, "{title}");
+    }
+    assert!(has_note(&with("GPU hours"), "\"GPU hours\" is not read"));
+}
+
+#[test]
+fn submit_times_that_are_only_dates_get_a_note() {
+    let with = |last| read(format!("submit,run_time,cores\n2024-03-01,60,1\n{last},60,1\n"));
+    assert!(has_note(&with("2024-03-02"), "no time of day"));
+    assert!(!has_note(&with("2024-03-02 10:00"), "no time of day"));
+}
+
+#[test]
+fn an_unreadable_value_is_shown() {
+    for (table, value) in [
+        ("submit,run_time,cores\n1 Maerz,60,1\n", "1 Maerz"),
+        ("start,run_time,cores\n1 Maerz,60,1\n", "1 Maerz"),
+        ("submit,start,end,cores\n1,2,later,1\n", "later"),
+        ("submit,run_time,cores\n1,60,many\n", "many"),
+    ] {
+        let error = polder_traces::read_trace_from(table.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(&format!("such as {value:?}")), "{error}");
+    }
 }
