@@ -72,6 +72,8 @@ pub struct Setup {
     pub(crate) owners: Option<Owners>,
     /// A scenario's, which are for every node.
     pub(crate) watts: Option<Watts>,
+    /// For each node, whether or not it may sleep. If given, they outweigh all others.
+    pub(crate) node_watts: Vec<Watts>,
     pub(crate) start: Timestamp,
     pub(crate) counted: Span,
     pub(crate) end: Timestamp,
@@ -121,6 +123,7 @@ impl Setup {
             machines: scenario.machines,
             owners: scenario.owners,
             watts: own_power.map(|(_, watts)| watts),
+            node_watts: Vec::new(),
             start: SCENARIO_START,
             counted: Span { from: SCENARIO_START + scenario.warm_up, until: end },
             end,
@@ -168,6 +171,7 @@ impl Setup {
             machines: None,
             owners: None,
             watts: None,
+            node_watts: Vec::new(),
             start,
             counted: Span { from: start, until: end },
             end,
@@ -225,7 +229,10 @@ impl Setup {
 
     /// For each of the farm's nodes.
     pub(crate) fn watts(&self) -> impl Iterator<Item = Option<Watts>> {
-        self.farm.nodes().iter().map(|node| {
+        self.farm.nodes().iter().enumerate().map(|(index, node)| {
+            if let Some(watts) = self.node_watts.get(index) {
+                return Some(*watts);
+            }
             let power = &self.levers.power;
             let watts = self.watts.or_else(|| power.machines[power.group_of(&node.name)?].watts);
             node.idle_watts.map(|idle| Watts { idle, ..watts.unwrap_or_default() }).or(watts)

@@ -61,8 +61,9 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<PbsNode>, Cal
     Ok(nodes)
 }
 
-/// The nodes in saved `pbsnodes` output of either system, in any form. `None` if it is no such thing.
-pub fn saved_nodes(text: &str) -> Option<Vec<(Name, Resources)>> {
+/// The nodes in saved `pbsnodes` output of either system, in any form, each with its state. `None` if
+/// it is no such thing.
+pub fn saved_nodes(text: &str) -> Option<Vec<(Name, Resources, String)>> {
     let form = match text.trim_start().chars().next()? {
         '<' => Form::Xml { name_key: "name" },
         '{' => Form::Json { section: "nodes" },
@@ -71,10 +72,10 @@ pub fn saved_nodes(text: &str) -> Option<Vec<(Name, Resources)>> {
     let nodes = form.read(text, |(): &mut (), record| {
         let node =
             if record.get("np").is_empty() { of_openpbs(record, "") } else { of_torque(record) };
-        Some((record.name.as_str().into(), node?.host.kind.total))
+        Some((record.name.as_str().into(), node?.host.kind.total, record.get("state").to_owned()))
     });
-    let mut nodes: Vec<(Name, Resources)> = nodes?.into_iter().collect::<Option<_>>()?;
-    nodes.retain(|(_, size)| size.cores > 0);
+    let mut nodes: Vec<(Name, Resources, String)> = nodes?.into_iter().collect::<Option<_>>()?;
+    nodes.retain(|(_, size, _)| size.cores > 0);
     Some(nodes).filter(|nodes| !nodes.is_empty())
 }
 

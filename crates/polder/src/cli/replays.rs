@@ -67,7 +67,7 @@ pub struct Simulate {
 pub struct Advise {
     #[command(flatten)]
     pub site: Site,
-    /// How many times each lever is played, to tell its effect from chance
+    /// How many times each lever is played, to tell its effect from chance; from 3 to 1000
     #[arg(long, value_name = "N", default_value_t = USUAL_REPLAYS, value_parser = RangedU64ValueParser::<usize>::new().range(3..=MOST_REPLAYS))]
     pub replays: usize,
     /// Also write the advice as one page

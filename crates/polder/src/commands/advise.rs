@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use polder_batch::{Adapter, History};
 use polder_model::{Seconds, count};
 use polder_process::{Clock, SystemClock};
@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::simulate::{STEPS, check_files, progress_bar, read_traces};
 use crate::cli::Advise;
 use crate::config::Config;
-use crate::farm::{StaticSlots, named, read_farm};
+use crate::farm::{named, read_working_farm};
 use crate::files::write_result;
 use crate::output::Output;
 use crate::show;
@@ -31,8 +31,7 @@ pub struct Advised {
 
 pub fn run(Advise { site, replays, html }: &Advise, config: &Config, output: Output) -> Result<()> {
     check_files(&[("--html", html.as_deref())], site, None, config)?;
-    let farm =
-        site.farm.as_deref().map(|farm| read_farm(farm, StaticSlots::OneMachine)).transpose()?;
+    let (farm, farm_notes) = site.farm.as_deref().map(read_working_farm).transpose()?.unzip();
     let trace = (!site.trace.is_empty()).then(|| read_traces(&site.trace)).transpose()?;
     let (mut settings, mut notes, mut knows_scheduler) =
         (config.simulate.clone(), Vec::new(), false);
@@ -55,6 +54,7 @@ pub fn run(Advise { site, replays, html }: &Advise, config: &Config, output: Out
         }
     };
     settings.scheduler.system = site.system().or(settings.scheduler.system);
+    notes.extend(farm_notes.iter().flatten().cloned());
     notes.extend(
         trace
             .notes
@@ -83,11 +83,17 @@ pub fn run(Advise { site, replays, html }: &Advise, config: &Config, output: Out
             settings,
             knows_scheduler,
             levers: &config.levers(),
+            config_text: &config.text,
             replays: *replays,
         },
         &progress,
     );
     bar.finish_and_clear();
+    // Nodes that were left out may be why the history does not fit.
+    let advice = advice.map_err(|error| match farm_notes.filter(|notes| !notes.is_empty()) {
+        Some(notes) => anyhow!("{error}. {}", notes.join(" ")),
+        None => error.into(),
+    });
     let advised = Advised { advice: advice?, notes };
     html.iter().try_for_each(|file| {
         write_result(file, &show::sheets::of_advice(&advised).page().into_string())
@@ -121,7 +127,7 @@ fn history(pool: &mut dyn Adapter) -> Result<Trace> {
     }
     let mut all = all.with_context(|| format!("the history is too short to judge: no job has finished here in {PERIOD}. Give --trace with a month of jobs"))?;
     if let Some((from, source, jobs)) = whole_from {
-        all.jobs.retain(|job| job.submitted >= from);
+        all.begin_at(from);
         all.notes.push(format!(
             "Only the last {} came from {source}, so the history begins at {from}. For more, export it on that host and give --trace.",
             count(jobs, "job")

@@ -1,17 +1,20 @@
 //! Reads the farm that `--farm` gives: a list such as `96x32`, or a file.
 
 mod slurm;
+mod state;
 mod table;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use polder_batch::htcondor::machines_in;
 use polder_batch::pbs;
 use polder_formats::table::decode;
-use polder_model::{Name, Resources, Snapshot};
+use polder_model::{CannotHold, Name, Resources, Snapshot};
 use polder_sim::{FarmNode, Layout};
 
+use self::state::State;
 use crate::files::{MAX_SAVED_OUTPUT_MIB, read_bytes};
 use crate::look::read_saved;
 
@@ -27,46 +30,84 @@ pub enum StaticSlots {
     OneMachine,
 }
 
+/// Every node that is listed, whatever its state.
 pub fn read_farm(farm: &str, static_slots: StaticSlots) -> Result<Layout> {
-    let (listed, file) = (farm.parse::<Layout>(), Path::new(farm));
-    if listed.is_ok() || !file.exists() {
-        return listed.map_err(|error| anyhow!("--farm: {error}; or name a file: {FILES}"));
-    }
+    let Some(file) = file_of(farm) else { return of_list(farm) };
+    let nodes = read_file(file, farm, static_slots)?.into_iter().map(|(node, _)| node);
+    Layout::new(nodes.collect()).with_context(|| farm.to_owned())
+}
+
+/// The site's own machines that are in service, with notes on the rest.
+pub fn read_working_farm(farm: &str) -> Result<(Layout, Vec<String>)> {
+    let Some(file) = file_of(farm) else { return Ok((of_list(farm)?, Vec::new())) };
+    let (nodes, notes) = state::working(read_file(file, farm, StaticSlots::OneMachine)?);
+    Ok((Layout::new(nodes).with_context(|| farm.to_owned())?, notes))
+}
+
+fn file_of(farm: &str) -> Option<&Path> {
+    Some(Path::new(farm)).filter(|file| farm.parse::<Layout>().is_err() && file.exists())
+}
+
+fn of_list(farm: &str) -> Result<Layout> {
+    farm.parse().map_err(|error| anyhow!("--farm: {error}; or name a file: {FILES}"))
+}
+
+fn read_file(file: &Path, farm: &str, static_slots: StaticSlots) -> Result<Vec<(FarmNode, State)>> {
+    let of_pool = |snapshot: &Snapshot| {
+        let offline = offline_machines(snapshot);
+        let with_state = |node: FarmNode| {
+            let state = if offline.contains(&*node.name) { State::Asleep } else { State::Working };
+            (node, state)
+        };
+        of_pool(snapshot, static_slots).into_iter().map(with_state).collect()
+    };
+    let of_pbs = |(name, size, state): (_, _, String)| (name, size, State::of(&state));
     let bytes = read_bytes(file, MAX_SAVED_OUTPUT_MIB)?;
     let is_packed = bytes.starts_with(b"\x1f\x8b");
     let text = decode(&bytes).or(is_packed.then(String::new));
     let text =
         text.with_context(|| format!("{farm} is not text; in a spreadsheet, save it as CSV"))?;
     let nodes = if is_packed || text.contains("MyType") {
-        of_pool(&read_saved(file, None, Default::default())?, static_slots)
+        of_pool(&read_saved(file, None, Default::default())?)
     } else if let Some(nodes) = slurm::saved_nodes(&text)
         .with_context(|| farm.to_owned())?
-        .or_else(|| pbs::saved_nodes(&text))
+        .or_else(|| Some(pbs::saved_nodes(&text)?.into_iter().map(of_pbs).collect()))
     {
-        named(nodes)
+        nodes
+            .into_iter()
+            .filter_map(|(name, size, state)| Some((node(name, size)?, state)))
+            .collect()
     } else if let Some(nodes) = table::read(&text).with_context(|| farm.to_owned())? {
         nodes
     } else if let Some(snapshot) = read_saved(file, None, Default::default())
         .ok()
         .filter(|snapshot| !snapshot.nodes.is_empty())
     {
-        of_pool(&snapshot, static_slots)
+        of_pool(&snapshot)
     } else {
         bail!("{farm} lists no nodes that polder can read; give {FILES}")
     };
-    Layout::new(nodes).with_context(|| farm.to_owned())
+    Ok(nodes)
 }
 
-/// Leaves out what jobs do not ask for, and nodes that run none.
 pub fn named(nodes: Vec<(Name, Resources)>) -> Vec<FarmNode> {
+    nodes.into_iter().filter_map(|(name, size)| node(name, size)).collect()
+}
+
+/// Leaves out what jobs do not ask for, and a node that runs none.
+fn node(name: Name, size: Resources) -> Option<FarmNode> {
     // Slurm gives a node 1 MiB if it is told of none, and PBS's adapter the most.
-    let memory = |mib: u32| if (2..u32::MAX).contains(&mib) { mib } else { 0 };
-    let node = |(name, size): (Name, Resources)| FarmNode {
-        name,
-        size: Resources { memory_mib: memory(size.memory_mib), disk_mib: 0, ..size },
-        idle_watts: None,
-    };
-    nodes.into_iter().filter(|(_, size)| size.cores > 0).map(node).collect()
+    let memory_mib = if (2..u32::MAX).contains(&size.memory_mib) { size.memory_mib } else { 0 };
+    let size = Resources { memory_mib, disk_mib: 0, ..size };
+    (size.cores > 0).then_some(FarmNode { name, size, idle_watts: None })
+}
+
+/// HTCondor keeps an offline ad for a machine that hibernates.
+fn offline_machines(snapshot: &Snapshot) -> HashSet<&str> {
+    let offline = snapshot.nodes.iter().filter(|node| {
+        matches!(&node.barrier, Some(CannotHold::Closed { state }) if state.contains("offline"))
+    });
+    offline.filter_map(|node| node.name.rsplit('@').next()).collect()
 }
 
 fn of_pool(snapshot: &Snapshot, static_slots: StaticSlots) -> Vec<FarmNode> {

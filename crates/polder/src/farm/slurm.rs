@@ -1,18 +1,24 @@
 //! Saved output of `scontrol show nodes`, and of `sinfo` where it has no header.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use polder_batch::expand_hostlist;
 use polder_formats::slurm::{gpus, gres, mib};
 use polder_model::{Name, Resources};
 use serde_json::Value;
 
-type Nodes = Vec<(Name, Resources)>;
+use super::state::State;
+
+type Nodes = Vec<(Name, Resources, State)>;
 
 /// `None` if it is neither.
 pub fn saved_nodes(text: &str) -> Result<Option<Nodes>> {
     if let Ok(json) = serde_json::from_str::<Value>(text) {
         return Ok(of_json(&json));
     }
+    ensure!(
+        !is_slurm_conf(text),
+        "this is a slurm.conf, which need not have every node or its real size; save the output of `scontrol show nodes` instead"
+    );
     let records: Vec<&str> = text.split("NodeName=").skip(1).collect();
     if records.is_empty() {
         let rows = text.lines().filter(|line| !line.trim().is_empty()).map(of_sinfo_row);
@@ -32,12 +38,25 @@ pub fn saved_nodes(text: &str) -> Result<Option<Nodes>> {
         let cores = cores.with_context(|| {
             format!("{name:?} has no CPUTot; save the whole output of `scontrol show nodes`")
         })?;
-        if !value("State").is_some_and(|state| state.starts_with("FUTURE")) {
-            nodes
-                .push((name.into(), size(cores, value("RealMemory").and_then(mib), value("Gres"))));
+        let state = value("State").unwrap_or_default();
+        if !state.starts_with("FUTURE") {
+            let size = size(cores, value("RealMemory").and_then(mib), value("Gres"));
+            nodes.push((name.into(), size, State::of(state)));
         }
     }
     Ok(Some(nodes))
+}
+
+fn is_slurm_conf(text: &str) -> bool {
+    const KEYS: [&str; 5] = ["clustername", "slurmctldhost", "controlmachine", "cpus", "procs"];
+    let is_own = |word: &str| {
+        word.split_once('=').is_some_and(|(key, value)| {
+            KEYS.iter().any(|own| own.eq_ignore_ascii_case(key))
+                || key.eq_ignore_ascii_case("NodeName")
+                    && (value.contains('[') || value == "DEFAULT")
+        })
+    };
+    !text.contains("CPUTot=") && text.split_whitespace().any(is_own)
 }
 
 fn size(cores: u32, memory_mib: Option<u32>, resources: Option<&str>) -> Resources {
@@ -84,16 +103,25 @@ fn of_sinfo_row(line: &str) -> Option<Nodes> {
     let names = expand_hostlist(names)
         .ok()
         .filter(|names| names.len() == 1 || total_cpus(rest[at]).is_none())?;
-    Some(names.into_iter().map(|name| (name.into(), size)).collect())
+    let state = rest.iter().find(|cell| State::is_one(cell)).map(|cell| State::of(cell));
+    Some(names.into_iter().map(|name| (name.into(), size, state.unwrap_or_default())).collect())
 }
 
 fn of_json(json: &Value) -> Option<Nodes> {
     let number = |value: &Value| value.as_u64().and_then(|number| u32::try_from(number).ok());
+    // Older versions give the flags apart from the state.
+    let state = |node: &Value| {
+        let parts = [&node["state"], &node["state_flags"]].into_iter();
+        let words =
+            parts.flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), |list| list));
+        State::of(&Vec::from_iter(words.filter_map(Value::as_str)).join("+"))
+    };
     let of_scontrol = |node: &Value| {
         let cores = number(&node["effective_cpus"]).or(number(&node["cpus"]))?;
         Some(vec![(
             node["name"].as_str()?.into(),
             size(cores, number(&node["real_memory"]), node["gres"].as_str()),
+            state(node),
         )])
     };
     // An entry whose nodes differ says only their least and their most.
@@ -105,7 +133,7 @@ fn of_json(json: &Value) -> Option<Nodes> {
         entry["nodes"]["nodes"]
             .as_array()?
             .iter()
-            .map(|name| Some((name.as_str()?.into(), size)))
+            .map(|name| Some((name.as_str()?.into(), size, state(&entry["node"]))))
             .collect()
     };
     let lists: Option<Vec<Nodes>> = match json["sinfo"].as_array() {

@@ -9,12 +9,19 @@ use polder_model::Resources;
 use polder_sim::{FarmNode, Layout, LayoutError};
 
 use super::slurm::total_cpus;
+use super::state::State;
 
 const SINFO: &str = "save `sinfo -N -o \"%N %c %m %G\"` or `scontrol show nodes` instead";
 
 /// `None` if the text has no header that is known.
-pub fn read(text: &str) -> Result<Option<Vec<FarmNode>>> {
-    let Some(table) = MachineTable::find(text, b",;\t| ") else { return Ok(of_alea(text)) };
+pub fn read(text: &str) -> Result<Option<Vec<(FarmNode, State)>>> {
+    let Some(table) = MachineTable::find(text, b",;\t| ") else {
+        return Ok(of_alea(text)
+            .map(|nodes| nodes.into_iter().map(|node| (node, State::Working)).collect()));
+    };
+    let is_state =
+        |title: &String| ["state", "statecomplete", "status"].contains(&&*title.to_lowercase());
+    let state_at = table.header.cells.iter().position(is_state);
     let line = table.header.line;
     let is_sinfo =
         table.header.cells.iter().any(|title| ["NODELIST", "HOSTNAMES"].contains(&&**title));
@@ -33,7 +40,10 @@ pub fn read(text: &str) -> Result<Option<Vec<FarmNode>>> {
     );
     let mut nodes = Vec::new();
     for row in table.table.rows() {
-        nodes.extend(of_row(&table, &row, is_sinfo).with_context(|| format!("line {}", row.line))?);
+        let listed =
+            of_row(&table, &row, is_sinfo).with_context(|| format!("line {}", row.line))?;
+        let state = state_at.and_then(|at| row.cells.get(at)).map(|cell| State::of(cell));
+        nodes.extend(listed.into_iter().map(|node| (node, state.unwrap_or_default())));
         ensure!(nodes.len() <= 20 * Layout::MAX_NODES, LayoutError::Size);
     }
     Ok(Some(nodes))

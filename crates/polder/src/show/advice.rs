@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use polder_model::count;
 use polder_sim::Estimate;
-use polder_sim::advice::{Advice, Figures, LeverAdvice};
+use polder_sim::advice::{Advice, Figures, LeverAdvice, money_unit};
 use polder_web::kit::Unit::{self, Duration, Number, Usd};
 
 use super::columns::with_range;
@@ -62,7 +62,7 @@ pub(super) fn method(advice: &Advice) -> String {
         .map(|wait| format!(" The history itself has {}.", duration(wait)));
     format!(
         "The mean wait counts each job once for each of its cores. Each figure is the mean of {} replays with submissions moved by up to two \
-         minutes, and a change within their range is called no difference. Today's mean wait is {}.{}",
+         minutes. They cannot tell a change within their range from chance. Today's mean wait is {}.{}",
         advice.replays,
         with_range(Duration, advice.today.wait_by_cores_s),
         recorded.unwrap_or_default()
@@ -98,6 +98,10 @@ pub(super) fn rows(advice: &Advice) -> Vec<(&'static str, Figures)> {
 }
 
 pub(super) fn columns(advice: &Advice) -> Vec<(String, Unit, Figure)> {
+    let electricity = match &*advice.currency {
+        "" => "Cost of electricity".into(),
+        currency => format!("Electricity, in {}", money_unit(currency)),
+    };
     let columns: [(&str, Unit, Figure); 9] = [
         ("Mean wait", Duration, |figures| figures.wait_by_cores_s),
         ("Mean wait, each job counted once", Duration, |figures| figures.wait_mean_s),
@@ -105,9 +109,7 @@ pub(super) fn columns(advice: &Advice) -> Vec<(String, Unit, Figure)> {
         ("Core-hours idle while jobs fit them", Number, |figures| figures.kept_idle_core_hours),
         ("kWh", Number, |figures| figures.total_kwh),
         ("kg of CO2", Number, |figures| figures.co2_kg),
-        (&format!("Electricity, in {}", advice.currency), Number, |figures| {
-            figures.electricity_cost
-        }),
+        (&electricity, Number, |figures| figures.electricity_cost),
         ("Core-hours rented", Number, |figures| figures.rented_core_hours),
         ("Rent", Usd, |figures| figures.rented_usd),
     ];

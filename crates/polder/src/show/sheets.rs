@@ -1,6 +1,6 @@
 //! A simulation's results, and advice, as pages.
 
-use polder_sim::advice::{Figures, LeverAdvice};
+use polder_sim::advice::{Figures, LeverAdvice, is_unclear, money_unit};
 use polder_sim::{Estimate, Focus, Run, waste_at_wait};
 use polder_web::kit::Unit::{Duration, Number, Percent, Usd};
 use polder_web::kit::{Cell, Chart, Figure, Section, Series, Sheet, Table};
@@ -167,7 +167,11 @@ pub fn of_advice(Advised { advice, notes }: &Advised) -> Sheet {
         Figure::new(
             Number.show((saved / years).round()),
             label,
-            format!("{} of today's", Percent.show((100.0 * saved / figure(today).mean).round())),
+            format!(
+                "{} of today's{}",
+                Percent.show((100.0 * saved / figure(today).mean.max(1e-9)).round()),
+                if advice.slurm_saves_as_much { "; Slurm alone can save as much" } else { "" }
+            ),
         )
     };
     let of_lever = |lever: &LeverAdvice| Section {
@@ -206,20 +210,32 @@ pub fn of_advice(Advised { advice, notes }: &Advised) -> Sheet {
         series: rows.iter().enumerate().map(mark).collect(),
         has_marks: true,
     };
+    let by_slurm = match advice.slurm_saves_as_much {
+        true => "Slurm's own SuspendTime would save as much electricity, without polder. ",
+        false => "",
+    };
+    let [before, after] = [today, advised].map(|figures| figures.wait_by_cores_s);
+    let wait_change = match is_unclear(before, after) {
+        true => format!(
+            "{} today; the replays cannot tell that from chance",
+            Duration.show(before.mean)
+        ),
+        false => change(Duration, before, after),
+    };
     Sheet {
         title: "What polder would save here".into(),
-        lead: advice::lead(advice),
+        lead: format!("{by_slurm}{}", advice::lead(advice)),
         figures: vec![
             yearly(
                 |figures| figures.electricity_cost,
-                &format!("{} saved a year", advice.currency),
+                &format!("{} saved a year", money_unit(&advice.currency)),
             ),
             yearly(|figures| figures.total_kwh, "kWh saved a year"),
             yearly(|figures| figures.co2_kg, "kg of CO2 saved a year"),
             Figure::new(
                 Duration.show(advised.wait_by_cores_s.mean),
                 "is the mean wait",
-                change(Duration, today.wait_by_cores_s, advised.wait_by_cores_s),
+                wait_change,
             ),
         ],
         sections: advice.levers.iter().map(of_lever).chain(warnings).collect(),

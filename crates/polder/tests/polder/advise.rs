@@ -50,6 +50,75 @@ fn the_advised_config_saves_energy_when_it_is_simulated() {
     assert_has(&site.error("advise"), &["--trace and --farm"]);
 }
 
+fn site_with_jobs() -> Site {
+    let site = Site::new();
+    let rows = String::from_iter(submit_times().map(|at| format!("{at},{RUN_TIME},1\n")));
+    site.write("jobs.csv", format!("submit,runtime,cores\n{rows}"));
+    site
+}
+
+#[test]
+fn the_page_begins_by_saying_that_slurm_alone_would_save_as_much() {
+    let site = site_with_jobs();
+    for (scheduler, says_so) in [("slurm", true), ("htcondor", false)] {
+        site.ok(&format!(
+            "advise --trace jobs.csv --farm 4x8 --scheduler {scheduler} --html page.html"
+        ));
+        let page = fs::read_to_string(site.path("page.html")).unwrap();
+        let (headline, _) = page.split_once("Packing jobs").unwrap();
+        assert_eq!(headline.contains("SuspendTime would save as much"), says_so, "{scheduler}");
+    }
+}
+
+#[test]
+fn nodes_that_are_down_or_rented_are_no_part_of_the_farm() {
+    let site = site_with_jobs();
+    let slurm = ["MIXED+DRAIN", "IDLE+POWERED_DOWN", "DOWN+NOT_RESPONDING", "IDLE+CLOUD"];
+    let short = ["mix", "idle~", "drain", "idle*"];
+    let pbs = ["free", "job-exclusive,offline", "down", "offline"];
+    let rows = |states: [&str; 4], row: fn(u32, &str) -> String| {
+        Vec::from_iter((1..).zip(states).map(|(number, state)| row(number, state)))
+    };
+    let of_json = |n, state: &str| {
+        json!({"name": format!("n{n}"), "cpus": 8, "state": Vec::from_iter(state.split('+'))})
+            .to_string()
+    };
+    for listing in [
+        rows(slurm, |n, state| format!("NodeName=n{n} CPUTot=8 State={state}\n")).concat(),
+        format!("{{\"nodes\": [{}]}}", rows(slurm, of_json).join(",")),
+        rows(short, |n, state| format!("n{n}|cloud|{state}|0/8/0/8|16000\n")).concat(),
+        "NODELIST CPUS MEMORY STATE\n".to_owned()
+            + &rows(short, |n, state| format!("n{n} 8 16000 {state}\n")).concat(),
+        rows(pbs, |n, state| format!("n{n}\n     state = {state}\n     np = 8\n\n")).concat(),
+    ] {
+        site.write("farm", &listing);
+        let advice = site.json("advise --trace jobs.csv --farm farm --replays 3");
+        assert_eq!(advice["nodes"], 2, "{listing}");
+        assert_has(&advice["notes"].to_string(), &["Left out of the farm", "n3", "n4"]);
+    }
+    let ad = |name, is_offline| {
+        format!(
+            "MyType = \"Machine\"\nName = \"slot1@{name}\"\nMachine = \"{name}\"\nPartitionableSlot = true\n\
+             Cpus = 8\nTotalSlotCpus = 8\nMemory = 16000\nRequirements = true\nOffline = {is_offline}\n\n"
+        )
+    };
+    site.write("farm", ad("n1", false) + &ad("n2", true));
+    assert_has(&site.ok("advise --trace jobs.csv --farm farm"), &["powered down: 1 node (n2)"]);
+    site.write("farm", "name,cores,state\nn[1-2],8,down\n");
+    assert_has(&site.ok("advise --trace jobs.csv --farm farm"), &["2 nodes", "all the same"]);
+    site.write("farm", "name,cores,state\nn1,8,idle\nn2,64,down\n");
+    site.write("wide.csv", "submit,runtime,cores\n1,60,1\n2,60,64\n");
+    assert_has(
+        &site.error("advise --trace wide.csv --farm farm"),
+        &["does not fit", "offline: 1 node (n2)"],
+    );
+    site.write("farm", "ClusterName=lab\nNodeName=n[1-4] CPUs=8\n");
+    assert_has(
+        &site.error("advise --trace jobs.csv --farm farm"),
+        &["slurm.conf", "scontrol show nodes"],
+    );
+}
+
 #[test]
 fn a_pbs_servers_accounting_logs_are_its_history() {
     let site = Site::new().with("USER", "root").with("PBS_HOME", "pbs");
@@ -105,7 +174,8 @@ fn live_htcondor_tells_its_nodes_its_rules_and_its_history() {
         };
         fs::write(file.trim(), String::from_iter(submit_times().enumerate().map(copy))).unwrap();
         let advice = site.json("advise");
-        assert_eq!((&advice["cores"], advised(&advice)), (&json!(24), vec!["packing", "sleep"]));
+        assert_eq!((&advice["cores"], advised(&advice)), (&json!(24), vec!["sleep"]));
+        assert_has(advice["levers"][0]["reason"].as_str().unwrap(), &["The scheduler spreads"]);
         assert_has(advice["config"].as_str().unwrap(), &["groups.cms]\nquota = 4", "\"n*\""]);
         assert!(!site.path("state").exists());
     });
@@ -138,10 +208,8 @@ fn live_slurm_tells_its_nodes_its_rules_and_its_history() {
         };
         fs::write(file, String::from_iter(submit_times().enumerate().map(copy))).unwrap();
         let advice = site.json("--batch slurm advise");
-        assert_eq!(
-            (&advice["scheduler"], advised(&advice)),
-            (&json!("slurm"), vec!["packing", "sleep"])
-        );
+        assert_eq!((&advice["scheduler"], advised(&advice)), (&json!("slurm"), vec!["sleep"]));
+        assert_has(advice["levers"][0]["reason"].as_str().unwrap(), &["The scheduler spreads"]);
         assert_has(advice["config"].as_str().unwrap(), &["age = 7"]);
 
         for listing in

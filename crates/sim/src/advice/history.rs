@@ -1,10 +1,13 @@
 //! Whether a history can be judged on a farm, and its two halves.
 
+use std::sync::Arc;
+
 use polder_model::{Seconds, Timestamp, count};
-use polder_traces::{SkipReason, Skipped, TraceJob};
+use polder_traces::{SkipReason, TraceJob};
 
 use crate::Setup;
 use crate::measures::Span;
+use crate::workload::Workload;
 
 const FEWEST_JOBS: usize = 100;
 const SHORTEST: Seconds = Seconds::days(3);
@@ -15,6 +18,13 @@ const LONGEST: Seconds = Seconds::days(184);
 const MOST_JOBS: usize = 300_000;
 /// So much is played before the later half, to fill the farm and teach polder run times.
 const WARM_UP: Seconds = Seconds::days(10);
+/// A farm with no work for longer than a weekend with holidays has probably lost records.
+const SHORTEST_GAP: Seconds = Seconds::days(5);
+/// A farm with more such pauses is just used that way, so only far longer ones are gaps.
+const MOST_PAUSES: usize = 3;
+const SHORTEST_GAP_AMONG_PAUSES: Seconds = Seconds::days(21);
+/// Where jobs are rare, chance leaves pauses of some times their usual spacing.
+const SPACINGS_TO_A_GAP: i64 = 20;
 const MOST_UNFIT_WORK: f64 = 0.2;
 const MOST_LOAD: f64 = 1.5;
 
@@ -31,17 +41,23 @@ pub enum Unfit {
     #[error(
         "this history does not fit the farm: {percent:.0}% of its work cannot run there: {skipped}. Give the farm that the jobs ran on, with its largest nodes and its GPUs; if jobs spanned nodes, add --scheduler slurm or a column `nodes`"
     )]
-    DoesNotFit { percent: f64, skipped: Box<Skipped> },
+    DoesNotFit { percent: f64, skipped: String },
     #[error(
         "this history does not fit the farm: its jobs ask for {percent:.0}% of the farm's {resource}, so it ran on a larger one. Give a farm of at least {needed:.0} {resource}"
     )]
     Overloaded { percent: f64, resource: &'static str, needed: f64 },
+    #[error(
+        "this history has no jobs from {from} to {until}, and no part between its gaps is long enough to judge. Give the missing files, or at least {FEWEST_JOBS} jobs over {SHORTEST} with no gap"
+    )]
+    Gaps { from: Timestamp, until: Timestamp },
 }
 
 pub(super) struct Halves {
     pub from: Timestamp,
     pub middle: Timestamp,
     pub until: Timestamp,
+    /// When the later half's last jobs have had their time to start.
+    end: Timestamp,
     pub jobs: usize,
     pub load: f64,
     pub has_wide_jobs: bool,
@@ -57,9 +73,10 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
     let unfit =
         unfit / (unfit + trace.jobs.iter().map(TraceJob::core_seconds).sum::<f64>()).max(1.0);
     if unfit > MOST_UNFIT_WORK {
+        let by_size = trace.skipped.reasons().iter().filter(|skip| is_for_size(skip.reason));
         return Err(Unfit::DoesNotFit {
             percent: 100.0 * unfit,
-            skipped: trace.skipped.clone().into(),
+            skipped: Vec::from_iter(by_size.map(ToString::to_string)).join("; "),
         });
     } else if unfit > 0.01 {
         warnings.push(format!(
@@ -84,24 +101,30 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
         ));
     }
 
-    // An export also has a few jobs that were submitted long before its period.
-    let at_percent = |jobs: &[TraceJob], percent: usize| {
-        jobs.get(jobs.len() * percent / 100)
-            .or(jobs.last())
-            .map_or(setup.start, |job| job.submitted)
-    };
-    let span = at_percent(&trace.jobs, 98) - at_percent(&trace.jobs, 2);
-    if trace.jobs.len() < FEWEST_JOBS || span.0 * 100 < SHORTEST.0 * 90 {
+    if !is_long_enough(&trace.jobs) {
         return Err(Unfit::TooShort {
             jobs: trace.jobs.len(),
-            span: Seconds::about(span.0 as f64),
+            span: Seconds::about(span_of(&trace.jobs).0 as f64),
         });
     }
-    let (first, until) = (at_percent(&trace.jobs, 1), at_percent(&trace.jobs, 100));
-    let affordable =
-        trace.jobs[trace.jobs.len().saturating_sub(MOST_JOBS)].submitted.min(until - AMPLE);
+    let gaps = gaps(&trace.jobs, setup.farm.cores());
+    let part = best_part(&trace.jobs, &gaps);
+    let pause = |gap: &usize| (trace.jobs[gap - 1].submitted, trace.jobs[*gap].submitted);
+    if let Some((from, until)) = gaps.iter().map(pause).max_by_key(|(from, until)| *until - *from) {
+        if !is_long_enough(part) {
+            return Err(Unfit::Gaps { from, until });
+        }
+        warnings.push(format!(
+            "The history has no jobs from {from} to {until}{}. That is taken for missing records, so only the part from {} to {} is used.",
+            if gaps.len() > 1 { format!(", and has {} in all", count(gaps.len(), "gap")) } else { String::new() },
+            at_percent(part, 0),
+            at_percent(part, 100),
+        ));
+    }
+    let (first, until) = (at_percent(part, 1), at_percent(part, 100));
+    let affordable = part[part.len().saturating_sub(MOST_JOBS)].submitted.min(until - AMPLE);
     let from = first.max(until - LONGEST).max(affordable);
-    let jobs = &trace.jobs[trace.jobs.partition_point(|job| job.submitted < from)..];
+    let jobs = &part[part.partition_point(|job| job.submitted < from)..];
     let middle = from + Seconds((until - from).0 / 2);
     let earlier = jobs.partition_point(|job| job.submitted < middle);
     if earlier.min(jobs.len() - earlier) * 4 < FEWEST_JOBS {
@@ -141,6 +164,9 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
     if load < 0.02 {
         warnings.push("The jobs ask for under 2% of the farm. Check that the history has all users' jobs, or sleep will seem to save more than it can.".into());
     }
+    if setup.farm.gpus() > 0 && trace.jobs.iter().all(|job| job.gpus == 0) {
+        warnings.push("The farm has GPUs, but no job that is played asks for one. If jobs did, give a history with a column `gpus`, or the nodes with GPUs will seem emptier than they were.".into());
+    }
     let smallest = jobs
         .iter()
         .map(|job| job.size().part(0, job.nodes))
@@ -154,6 +180,7 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
         from,
         middle,
         until,
+        end: setup.end - (at_percent(&trace.jobs, 100) - until),
         jobs: jobs.len(),
         load,
         has_wide_jobs: jobs.iter().any(is_wide),
@@ -161,15 +188,63 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
     })
 }
 
+fn is_for_size(reason: SkipReason) -> bool {
+    matches!(reason, SkipReason::TooWide | SkipReason::TooMuchMemory | SkipReason::TooManyGpus)
+}
+
+fn at_percent(jobs: &[TraceJob], percent: usize) -> Timestamp {
+    jobs.get(jobs.len() * percent / 100).or(jobs.last()).map_or(Timestamp(0), |job| job.submitted)
+}
+
+/// An export also has a few jobs that were submitted long before its period.
+fn span_of(jobs: &[TraceJob]) -> Seconds {
+    at_percent(jobs, 98) - at_percent(jobs, 2)
+}
+
+fn is_long_enough(jobs: &[TraceJob]) -> bool {
+    jobs.len() >= FEWEST_JOBS && span_of(jobs).0 * 100 >= SHORTEST.0 * 90
+}
+
+/// The position of the first job after each stretch of time whose records seem to be missing.
+fn gaps(jobs: &[TraceJob], cores: u64) -> Vec<usize> {
+    // A farm that works off a backlog is not at rest, although nothing is submitted.
+    let mut busy_until = at_percent(jobs, 0).0 as f64;
+    let mut pauses = Vec::new();
+    for (position, job) in jobs.iter().enumerate() {
+        let pause = Seconds(job.submitted.0 - busy_until as i64);
+        if pause >= SHORTEST_GAP && position > jobs.len() / 100 {
+            pauses.push((position, pause));
+        }
+        busy_until = busy_until.max(job.submitted.0 as f64) + job.core_seconds() / cores as f64;
+    }
+    let paused: i64 = pauses.iter().map(|(_, pause)| pause.0).sum();
+    let spacing =
+        ((at_percent(jobs, 100) - at_percent(jobs, 1)).0 - paused) / jobs.len().max(1) as i64;
+    let shortest =
+        if pauses.len() > MOST_PAUSES { SHORTEST_GAP_AMONG_PAUSES } else { SHORTEST_GAP };
+    let shortest = shortest.max(Seconds(spacing * SPACINGS_TO_A_GAP));
+    pauses.into_iter().filter(|(_, pause)| *pause >= shortest).map(|(gap, _)| gap).collect()
+}
+
+/// Of the parts between the gaps, the last that is ample, or else the longest. They are not joined
+/// up, since that would move jobs to other days of the site's calendars.
+fn best_part<'a>(jobs: &'a [TraceJob], gaps: &[usize]) -> &'a [TraceJob] {
+    let bounds = [&[0], gaps, &[jobs.len()]].concat();
+    let parts = bounds.windows(2).map(|pair| &jobs[pair[0]..pair[1]]);
+    parts.max_by_key(|part| (is_long_enough(part), span_of(part).min(AMPLE))).unwrap_or(jobs)
+}
+
 impl Halves {
     /// No job of the later half is played in the earlier.
     pub fn setups(&self, whole: &Setup) -> (Setup, Setup) {
-        let part = |from: Timestamp, until, end| Setup {
-            start: whole.start.max(from - WARM_UP),
-            counted: Span { from, until },
-            end,
-            ..whole.clone()
+        let part = |from: Timestamp, until, end| {
+            let start = whole.start.max(from - WARM_UP);
+            let mut part = Setup { start, counted: Span { from, until }, end, ..whole.clone() };
+            if let Workload::Trace(trace) = &mut part.workload {
+                Arc::make_mut(trace).begin_at(start);
+            }
+            part
         };
-        (part(self.from, self.middle, self.middle), part(self.middle, self.until, whole.end))
+        (part(self.from, self.middle, self.middle), part(self.middle, self.until, self.end))
     }
 }

@@ -4,6 +4,7 @@
 mod config;
 mod history;
 mod placement;
+mod prices;
 mod verdicts;
 
 use polder_model::{Name, Seconds, System, Timestamp};
@@ -12,6 +13,9 @@ use serde::Serialize;
 
 use self::config::Assumptions;
 pub use self::history::Unfit;
+pub use self::prices::money_unit;
+use self::verdicts::Placements;
+pub use self::verdicts::is_unclear;
 use crate::{
     Entrant, Estimate, Layout, Levers, Manager, Measures, Setup, SimError, SimulateSettings,
     compare, disagree,
@@ -32,8 +36,10 @@ pub struct Question<'a> {
     pub settings: SimulateSettings,
     /// Whether `settings` are the scheduler's own, so that they tell whether it spreads jobs.
     pub knows_scheduler: bool,
-    /// The config's, for their watts, prices and cloud.
+    /// The config's, for their watts, prices, limits and cloud.
     pub levers: &'a Levers,
+    /// The TOML that `levers` were read from.
+    pub config_text: &'a str,
     pub replays: usize,
 }
 
@@ -43,6 +49,8 @@ pub enum AdviceError {
     Unfit(#[from] Unfit),
     #[error(transparent)]
     Sim(#[from] SimError),
+    #[error("no config can be written for this farm: {}. Check its nodes' names and watts", .0.message())]
+    Config(#[from] toml::de::Error),
 }
 
 #[derive(Debug, Serialize)]
@@ -67,6 +75,8 @@ pub struct Advice {
     pub levers: Vec<LeverAdvice>,
     /// With all that is advised.
     pub advised: Figures,
+    /// Whether sleep is advised, and Slurm's own `SuspendTime` would save as much.
+    pub slurm_saves_as_much: bool,
     pub warnings: Vec<String>,
     pub assumptions: Vec<String>,
     pub config: String,
@@ -85,7 +95,7 @@ pub struct LeverAdvice {
 }
 
 /// Over the later half of the history.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Figures {
     pub wait_mean_s: Estimate,
     pub wait_by_cores_s: Estimate,
@@ -137,9 +147,13 @@ pub fn advise(
     question: Question,
     progress: &(dyn Fn(&str, f64) + Sync),
 ) -> Result<Advice, AdviceError> {
-    let Question { trace, farm, mut settings, knows_scheduler, levers, replays } = question;
-    let assumed = Assumptions::new(&farm, levers, settings.boot_time);
-    let mut setup = Setup::from_trace(trace, farm, &settings, &assumed.levers(IDLE_TIMES[0]))?;
+    let Question { trace, farm, mut settings, knows_scheduler, levers, config_text, replays } =
+        question;
+    let assumed = Assumptions::new(&farm, levers, config_text, settings.boot_time)?;
+    let powers = [assumed.power(IDLE_TIMES[0])?, assumed.power(IDLE_TIMES[1])?];
+    let own_holds = Levers { holds: levers.holds.clone(), ..Levers::default() };
+    let mut setup = Setup::from_trace(trace, farm, &settings, &own_holds)?;
+    (setup.levers.power, setup.node_watts) = (powers[0].clone(), assumed.node_watts());
     let halves = history::examine(&setup)?;
     settings.scheduler.system = Some(setup.scheduler.system);
     let is_told = knows_scheduler || settings.scheduler.spreads;
@@ -148,36 +162,44 @@ pub fn advise(
         .or_else(|| placement::spreads(setup.trace()?, &setup.farm));
     (setup.scheduler.spreads, settings.scheduler.spreads) = (false, false);
     let (earlier, later) = halves.setups(&setup);
-    let trials = Trials { earlier, later, replays, progress };
+    let mut trials = Trials { earlier, later, replays, progress };
     let wording = verdicts::Wording {
         counted: trials.later.counted(),
-        currency: assumed.currency.clone(),
+        currency: assumed.prices.currency.clone(),
         boot_time: setup.boot_time,
+        has_calendars: assumed.has_calendars(),
     };
-
-    let mut spreading = trials.later.clone();
-    spreading.scheduler.spreads = true;
-    let packed = trials.judge("the site as it is", Manager::default())?;
-    let spread = trials.play("spreading jobs", &spreading, &[Manager::default()], replays)?[0];
-    let today = if spreads == Some(true) { spread } else { packed };
-    let packing = wording.packing(spreads, setup.scheduler.system, spread, packed);
-
     let no_lever = setup
         .levers
         .with(|levers| (levers.holds.enabled, levers.power.machines) = (Some(false), Vec::new()));
     let holding = |levers: &Levers, urgency| {
         levers.with(|levers| (levers.holds.enabled, levers.holds.urgency) = (Some(true), urgency))
     };
-    let sleeping =
-        |idle_time| no_lever.with(|levers| levers.power = assumed.levers(idle_time).power);
+
+    let awake = trials.judge_placements("no lever", Manager::default())?;
+    let sleepers = powers.map(|power| Levers { power, ..no_lever.clone() });
+    let (best, asleep) = if assumed.excludes_all() {
+        (0, None)
+    } else {
+        let best = wording.best_sleep(&trials.tune("sleep", sleepers.clone())?);
+        (best, Some(trials.judge_placements("sleep", Manager::polder(sleepers[best].clone()))?))
+    };
+    let (idle_time, sleeping) = (IDLE_TIMES[best], &sleepers[best]);
+    let packing = wording.packing(spreads, setup.scheduler.system, awake, asleep);
+    let today = if spreads == Some(true) { awake.spread } else { awake.packed };
+    let keeps_spreading = spreads == Some(true) && !packing.is_advised;
+    settings.scheduler.spreads = keeps_spreading;
+    trials.earlier.scheduler.spreads = keeps_spreading;
+    trials.later.scheduler.spreads = keeps_spreading;
+    let placed = |both: Placements| if keeps_spreading { both.spread } else { both.packed };
+    let (plain, asleep) = (placed(awake), asleep.map(placed));
+
     let (holds, urgency) = if halves.has_wide_jobs {
         let tried = trials.tune("holds", URGENCIES.map(|urgency| holding(&no_lever, urgency)))?;
         let urgency = URGENCIES[verdicts::best_holds(&tried)];
         (
-            wording.holds(
-                packed,
-                trials.judge("holds", Manager::polder(holding(&no_lever, urgency)))?,
-            ),
+            wording
+                .holds(plain, trials.judge("holds", Manager::polder(holding(&no_lever, urgency)))?),
             urgency,
         )
     } else {
@@ -189,36 +211,34 @@ pub fn advise(
             0.0,
         )
     };
-    let idle_time =
-        IDLE_TIMES[wording.best_sleep(&trials.tune("sleep", IDLE_TIMES.map(sleeping))?)];
-    let by_timer = Manager { idle_timer: Some(idle_time), ..Manager::default() };
-    let by_timer = (setup.scheduler.system == System::Slurm)
-        .then(|| trials.judge("Slurm's idle timer", by_timer))
+    let groups = setup.farm.nodes().iter().filter_map(|node| sleeping.power.group_of(&node.name));
+    let idle_timer = groups.map(|group| sleeping.power.machines[group].idle_time).min();
+    let by_timer = (setup.scheduler.system == System::Slurm && idle_timer.is_some())
+        .then(|| trials.judge("Slurm's idle timer", Manager { idle_timer, ..Manager::default() }))
         .transpose()?;
-    let sleep = wording.sleep(
-        packed,
-        trials.judge("sleep", Manager::polder(sleeping(idle_time)))?,
-        by_timer,
-    );
-    let cloud = if packed.wait_by_cores_s.mean >= WAIT_WORTH_RENTING.0 as f64 {
+    let sleep = match asleep {
+        Some(asleep) => wording.sleep(plain, asleep, by_timer),
+        None => LeverAdvice::needless("sleep", "Your power.exclude keeps every node on."),
+    };
+    let slurm_saves_as_much = sleep.is_advised
+        && asleep
+            .zip(by_timer)
+            .is_some_and(|(asleep, by_timer)| wording.timer_suffices(plain, asleep, by_timer));
+    let cloud = if plain.wait_by_cores_s.mean >= WAIT_WORTH_RENTING.0 as f64 {
         let renting = no_lever.with(|levers| levers.cloud = assumed.cloud.clone());
-        wording.cloud(
-            packed,
-            trials.judge("renting", Manager::polder(renting))?,
-            levers.has_cloud(),
-        )
+        wording.cloud(plain, trials.judge("renting", Manager::polder(renting))?, levers.has_cloud())
     } else {
         LeverAdvice::needless("cloud", "Jobs hardly wait, so rented machines would buy nothing.")
     };
 
     let advised = match [&holds, &sleep].map(|lever| lever.with.filter(|_| lever.is_advised)) {
         [Some(_), Some(_)] => {
-            trials.judge("all together", Manager::polder(holding(&sleeping(idle_time), urgency)))?
+            trials.judge("all together", Manager::polder(holding(sleeping, urgency)))?
         }
-        [holds, sleep] => holds.or(sleep).unwrap_or(packed),
+        [holds, sleep] => holds.or(sleep).unwrap_or(plain),
     };
     let recorded = trials.later.recorded_waits().map(|waits| waits.wait_by_cores_s);
-    let mut warnings = halves.warnings.clone();
+    let mut warnings = [halves.warnings.clone(), assumed.warnings(halves.from)].concat();
     warnings.extend(
         recorded
             .filter(|recorded| disagree(*recorded, today.wait_by_cores_s.mean))
@@ -235,10 +255,11 @@ pub fn advise(
         judged_from: halves.middle,
         judged_until: halves.until,
         replays,
-        currency: assumed.currency.clone(),
+        currency: assumed.prices.currency.clone(),
         recorded_wait_by_cores_s: recorded,
         today,
         advised,
+        slurm_saves_as_much,
         warnings,
         assumptions: assumed.sentences(cloud.with.is_some()),
         config: assumed.config(
@@ -266,6 +287,17 @@ impl Trials<'_> {
 
     fn judge(&self, what: &str, manager: Manager) -> Result<Figures, SimError> {
         Ok(self.play(what, &self.later, &[manager], self.replays)?[0])
+    }
+
+    fn judge_placements(&self, what: &str, manager: Manager) -> Result<Placements, SimError> {
+        let mut spreading = self.later.clone();
+        spreading.scheduler.spreads = true;
+        let packed = self.judge(what, manager.clone())?;
+        let what = format!("{what}, with jobs spread");
+        Ok(Placements {
+            packed,
+            spread: self.play(&what, &spreading, &[manager], self.replays)?[0],
+        })
     }
 
     fn play(

@@ -1,6 +1,6 @@
 //! Tells from where a history's jobs ran whether its scheduler spread them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU32;
 
 use polder_model::{Name, Resources, Timestamp};
@@ -8,14 +8,19 @@ use polder_traces::{Trace, TraceJob};
 
 use crate::Layout;
 
-const FEWEST_CHOICES: u32 = 30;
+/// With fewer empty nodes expected to be taken, chance could give either answer.
+const FEWEST_EXPECTED: f64 = 20.0;
+/// Each start that is examined takes a look at every host, so a large history is sampled.
+const MOST_LOOKS: usize = 50_000_000;
 /// For a farm whose memory is not given.
 const USUAL_MIB_A_CORE: u32 = 2048;
 
 type Host = NonZeroU32;
 
-/// Whether most jobs went to an empty node although one that ran their user's jobs had room. That
-/// node suited the user, which others may not have. `None` if the history shows too few choices.
+/// Whether jobs went to empty nodes at least half as often as chance would send them there. A
+/// scheduler that packs hardly ever does, and one that takes nodes in turn or at random leaves as few
+/// empty as chance. A job counts if a node that ran its user's jobs had room: that node suited the
+/// user, which others may not have. `None` if the history shows too few choices.
 pub(super) fn spreads(trace: &Trace, farm: &Layout) -> Option<bool> {
     // A job's end comes before a start at the same moment.
     let mut events: Vec<(Timestamp, bool, Host, &TraceJob)> = Vec::new();
@@ -26,35 +31,38 @@ pub(super) fn spreads(trace: &Trace, farm: &Layout) -> Option<bool> {
         }
     }
     events.sort_by_key(|(at, is_start, ..)| (*at, *is_start));
-    let sizes = host_sizes(&events, farm);
-
-    let mut used = HashMap::<Host, Resources>::new();
-    let mut empty = BTreeMap::<u32, u32>::new();
-    sizes.values().for_each(|size| *empty.entry(size.cores).or_default() += 1);
+    let mut hosts: BTreeMap<Host, (Resources, Resources)> = host_sizes(&events, farm)
+        .into_iter()
+        .map(|(host, size)| (host, (size, Resources::default())))
+        .collect();
+    let stride = (events.len() / 2).saturating_mul(hosts.len()) / MOST_LOOKS + 1;
     let mut jobs_on = HashMap::<(&Name, Host), u32>::new();
-    let mut hosts_of = HashMap::<&Name, HashSet<Host>>::new();
-    let (mut spread, mut packed) = (0, 0);
+    let (mut starts, mut taken, mut expected) = (0, 0.0, 0.0);
     for (_, is_start, host, job) in events {
-        let (owner, cores) = (&trace.classes[job.class as usize].owner, sizes[&host].cores);
-        let (hosts, jobs) =
-            (hosts_of.entry(owner).or_default(), jobs_on.entry((owner, host)).or_default());
-        let (before, empty) =
-            (used.get(&host).copied().unwrap_or_default(), empty.entry(cores).or_default());
-        let after = if is_start { before + job.size() } else { before - job.size() };
-        if is_start && before.cores == 0 {
-            let has_room = |other: &Host| {
-                sizes[other].cores == cores && (used[other] + job.size()).fits_in(sizes[other])
-            };
-            spread += u32::from(hosts.iter().any(has_room));
-        } else if is_start {
-            packed += u32::from(*empty > 0);
+        let (owner, (size, before)) = (&trace.classes[job.class as usize].owner, hosts[&host]);
+        starts += usize::from(is_start);
+        if is_start && starts % stride == 0 {
+            let (mut with_room, mut empty, mut suits_user) = (0.0, 0.0, false);
+            for (other, (other_size, used)) in &hosts {
+                if other_size.cores == size.cores && (*used + job.size()).fits_in(*other_size) {
+                    with_room += 1.0;
+                    empty += f64::from(used.cores == 0);
+                    suits_user = suits_user
+                        || used.cores > 0
+                            && jobs_on.get(&(owner, *other)).is_some_and(|jobs| *jobs > 0);
+                }
+            }
+            if suits_user && empty > 0.0 {
+                taken += f64::from(before.cores == 0);
+                expected += empty / with_room;
+            }
         }
-        *empty = *empty + u32::from(after.cores == 0) - u32::from(before.cores == 0);
+        let jobs = jobs_on.entry((owner, host)).or_default();
         *jobs = if is_start { *jobs + 1 } else { *jobs - 1 };
-        _ = if *jobs > 0 { hosts.insert(host) } else { hosts.remove(&host) };
-        used.insert(host, after);
+        hosts
+            .insert(host, (size, if is_start { before + job.size() } else { before - job.size() }));
     }
-    (spread + packed >= FEWEST_CHOICES).then_some(spread > packed)
+    (expected >= FEWEST_EXPECTED).then_some(2.0 * taken > expected)
 }
 
 /// For each host, the smallest of the farm's nodes that has as many cores as were ever in use there.
