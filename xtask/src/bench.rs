@@ -9,7 +9,7 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// `live` and `site` take many minutes of waiting, so they run only when named.
-const USUAL: [&str; 14] = [
+const USUAL: [&str; 18] = [
     "speed",
     "cycle",
     "clusters",
@@ -17,7 +17,11 @@ const USUAL: [&str; 14] = [
     "match",
     "grid-32",
     "grid-8",
+    "workloads",
+    "shares",
     "trace",
+    "gpus",
+    "starts",
     "campus",
     "tokyo",
     "all-levers",
@@ -51,7 +55,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
     let bench = || Command::new(built("polder-bench"));
     let corpus =
         std::env::var_os(CORPUS_VARIABLE).and_then(|it| PathBuf::from(it).canonicalize().ok());
-    if matches!(name, "match" | "trace" | "speed") && corpus.is_none() {
+    if matches!(name, "match" | "trace" | "gpus" | "starts" | "speed") && corpus.is_none() {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
@@ -86,7 +90,8 @@ fn run_one(name: &str) -> Result<Option<String>> {
                 sandboxed(&root, &built("polder-bench").canonicalize()?).args([name, part]),
             )
         }),
-        "trace" | "speed" => {
+        "trace" | "gpus" | "starts" => run_to_success(bench().arg(name).arg(corpus.join("traces"))),
+        "speed" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }
         "live" | "burst" | "jobs" => run_to_success(bench().arg(name).arg(&root)),

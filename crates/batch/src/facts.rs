@@ -34,6 +34,9 @@ pub enum JobState {
         /// A position in the last snapshot's demand, unless the job came or changed since.
         #[serde(skip)]
         demand: Option<usize>,
+        /// How many of its group were queued before it.
+        #[serde(skip)]
+        alike_ahead: u64,
         nodes: usize,
         /// How many of those would take the job if they were empty and not held.
         matching_nodes: usize,

@@ -1,6 +1,7 @@
 //! polder's adapters for batch systems, a module for each.
 
 mod cluster;
+mod custom;
 mod facts;
 pub mod htcondor;
 mod job_classes;

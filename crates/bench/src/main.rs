@@ -5,13 +5,16 @@ mod cloud;
 mod clusters;
 mod cycle;
 mod energy;
+mod fairness;
 mod jobs;
 mod live;
 mod pages;
 mod site;
 mod soak;
 mod speed;
+mod starts;
 mod waste;
+mod workloads;
 
 use std::path::Path;
 
@@ -26,6 +29,15 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["grid-32"] => waste::scenario("grid-32", 3600.0, 1.0 / 3.0),
         ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0, 2.0 / 3.0),
+        ["workloads"] => workloads::against_rivals(workloads::HELD_OUT),
+        ["workloads", "for-tuning"] => workloads::against_rivals(workloads::FOR_TUNING),
+        ["workloads", seed] => {
+            print!("{}", workloads::scenario(seed.parse()?));
+            Ok(())
+        }
+        ["shares"] => fairness::shares(),
+        ["gpus", folder] => fairness::gpus(Path::new(folder)),
+        ["starts", folder] => starts::run(Path::new(folder)),
         ["pages"] => pages::run(),
         ["campus"] => energy::campus(),
         ["tokyo"] => cloud::tokyo(),
@@ -34,7 +46,7 @@ fn main() -> Result<()> {
         ["burst", root] => burst::run(Path::new(root)),
         ["jobs", root] => jobs::run(Path::new(root)),
         ["jobs-inside", part] => jobs::run_inside(part),
-        ["trace", file] => waste::trace(Path::new(file)),
+        ["trace", folder] => fairness::on_traces(Path::new(folder)),
         ["speed", trace] => speed::run(Path::new(trace)),
         ["cycle", folder] => cycle::run(Path::new(folder), false),
         ["cycle", folder, "asleep"] => cycle::run(Path::new(folder), true),

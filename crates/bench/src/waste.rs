@@ -1,14 +1,12 @@
 //! Waste against wait, for polder and each baseline, on the simulated farm.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use polder_sim::{Levers, Run, Scenario, Setup, compare, entrants, waste_at_wait};
 
 /// The planner was tuned on seeds 1 and 2. These must never be used for that.
 pub const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
 pub const METACENTRUM_FARM: &str = "20x80,48x12";
-const BASELINES: [&str; 3] = ["defrag", "ral", "mcfloat"];
+pub const BASELINES: [&str; 3] = ["defrag", "ral", "mcfloat"];
 const MAX_P95_RATIO: f64 = 1.25;
 
 pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
@@ -19,31 +17,6 @@ pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
     println!("{name}, the mean of seeds {SEEDS:?}");
     print_runs(&runs);
     judge(&runs, wait_s, target);
-    Ok(())
-}
-
-/// On the farm that the jobs ran on. Each figure is the mean of the replays.
-pub fn trace(file: &Path) -> Result<()> {
-    let setup = Setup::from_trace(
-        polder_traces::read_trace(file)?,
-        METACENTRUM_FARM.parse()?,
-        &Default::default(),
-        &Levers::default(),
-    )?;
-    let entrants = entrants(&setup);
-    let runs = compare(&setup, &entrants, (SEEDS[0], SEEDS.len()), &|_| {})?;
-    println!(
-        "MetaCentrum on {METACENTRUM_FARM}, over {} replays. Mean wait by cores, in minutes:",
-        SEEDS.len()
-    );
-    for Run { policy, setting, measures } in &runs {
-        let [least, most] = measures.range["wait_by_cores_s"].map(|wait| wait / 60.0);
-        let (mean, waste) =
-            (measures.waits.wait_by_cores_s / 60.0, measures.waste_pct.unwrap_or_default());
-        println!(
-            "  {policy:8} {setting:48} {mean:6.0} ({least:.0} to {most:.0}), with {waste:.2}% waste"
-        );
-    }
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use polder_model::{
     Seconds, Snapshot, Timestamp, count,
 };
 use polder_plan::{
-    Forecasts, Plan, Violation, check, plan, plan_without_pool, release_all, review_rentals,
+    Forecasts, Plan, Violation, keep_promises, plan, plan_without_pool, release_all, review_rentals,
 };
 use polder_process::{CallError, CallErrorKind, Clock, ClockState};
 use serde::{Deserialize, Serialize};
@@ -46,8 +46,6 @@ pub enum CycleError {
     Batch(#[from] CallError),
     #[error("no action is taken while the journal cannot be written: {0}")]
     Journal(#[from] JournalError),
-    #[error("a plan was thrown away because {0}; this is a fault in polder, please report it")]
-    Promise(#[from] Violation),
     #[error(
         "polder has released {} and is paused, but a restart would forget the pause: {cause}", count(*.released, "hold")
     )]
@@ -83,6 +81,8 @@ pub struct Controller<B, J> {
     /// The nodes that showed a hold in the last observation, if there has been one.
     seen_held: Option<Vec<Node>>,
     report: Report,
+    violations: Vec<Violation>,
+    reports_starts: bool,
     event_log: EventLog,
     cycles_seen: u64,
 }
@@ -116,6 +116,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             unsaved_inventory: Vec::new(),
             seen_held: None,
             report: Report { interval_s: interval, acting: mode == Mode::Act, ..Report::default() },
+            violations: Vec::new(),
+            reports_starts: true,
             event_log: EventLog::default(),
             cycles_seen: 0,
         })
@@ -124,6 +126,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// Gives the loop its drivers. Without them, every order to a machine fails.
     pub fn with_power(self, power: impl Power + 'static) -> Self {
         Self { power: Some(Box::new(power)), ..self }
+    }
+
+    /// Saves the work of saying when each waiting job should start, where nobody would read it.
+    pub fn without_starts(self) -> Self {
+        Self { reports_starts: false, ..self }
     }
 
     /// Gives the loop its clouds. Without them, nothing is known of any, and so nothing is rented.
@@ -138,6 +145,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         self.report.paused = self.state.memory.paused;
         self.report.faults.clear();
         self.report.actions.clear();
+        self.violations.clear();
         self.report.acting = self.is_acting();
         self.collect_orders(clock);
         let outcome = match self.observe(time, clock) {
@@ -153,6 +161,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             self.report.actions.clear();
             self.report.faults.push(error.to_string());
         }
+        self.report.faults.extend(self.violations.iter().map(Violation::as_fault));
         if let Err(error) = self.save() {
             self.report.faults.push(CycleError::from(error).to_string());
         }
@@ -246,13 +255,13 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     fn decide(&mut self, snapshot: Snapshot, clock: &impl Clock) -> Result<Cycle, CycleError> {
         let (now, is_acting) = (clock.now(), self.is_acting());
         let memory = &self.supposed.as_ref().filter(|_| !is_acting).unwrap_or(&self.state).memory;
-        let plan = plan(&snapshot, memory, &self.forecasts, &self.policy, now);
-        let violation = check(&snapshot, memory, &plan, &self.policy, now).into_iter().next();
+        let mut plan = plan(&snapshot, memory, &self.forecasts, &self.policy, now);
+        self.violations = keep_promises(&snapshot, memory, &mut plan, &self.policy, now);
         if !snapshot.machines.is_empty() {
             self.state.energy.advance(&snapshot, is_acting.then_some(&plan), &self.policy, now);
             self.report.energy = Some(self.state.energy.clone());
         }
-        let mut outcome = violation.map_or_else(|| self.save_inventory(), |it| Err(it.into()));
+        let mut outcome = self.save_inventory();
         if is_acting {
             outcome = outcome.and_then(|()| self.act(&plan, now, clock));
         }
@@ -269,6 +278,9 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         }
         let cycle = Cycle::new(snapshot, plan, is_done, &self.state.memory, &self.policy, now);
         self.report.describe(&cycle);
+        if self.reports_starts {
+            self.report.add_starts(&cycle, &self.forecasts, &self.policy);
+        }
         if is_acting && !is_done {
             self.report.show_only_holds_in_force(&cycle, &self.state.memory, &self.policy);
         }
@@ -290,12 +302,10 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             self.report.cloud = review_rentals(&snapshot, &mut self.state.memory, policy, now);
             return Ok(());
         }
-        let Some(plan) = plan_without_pool(&snapshot, &self.state.memory, policy, now) else {
+        let Some(mut plan) = plan_without_pool(&snapshot, &self.state.memory, policy, now) else {
             return Ok(());
         };
-        if let Some(violation) = check(&snapshot, &self.state.memory, &plan, policy, now).pop() {
-            return Err(violation.into());
-        }
+        self.violations = keep_promises(&snapshot, &self.state.memory, &mut plan, policy, now);
         self.act(&plan, now, clock)?;
         self.report.actions = plan.decisions;
         Ok(())
@@ -427,12 +437,9 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             }
         };
         let now = clock.now();
-        let plan = release_all(&snapshot, &self.state.memory, &self.policy, now);
-        if let Some(violation) =
-            check(&snapshot, &self.state.memory, &plan, &self.policy, now).pop()
-        {
-            return Err(violation.into());
-        }
+        let mut plan = release_all(&snapshot, &self.state.memory, &self.policy, now);
+        self.violations =
+            keep_promises(&snapshot, &self.state.memory, &mut plan, &self.policy, now);
         let repeats = plan
             .decisions
             .iter()
@@ -445,6 +452,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         if failures.is_empty() {
             failures = self.uphold(true);
         }
+        failures.extend(self.violations.iter().map(Violation::as_fault));
         plan.decisions.iter().for_each(|decision| info!("{decision}"));
         (self.report.paused, self.report.holds) = (true, Vec::new());
         intent
@@ -466,6 +474,11 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// The last cycle. After a failed observation, its figures are those of the one before.
     pub fn report(&self) -> &Report {
         &self.report
+    }
+
+    /// The promises that the last plan would have broken, had those actions not been dropped.
+    pub fn violations(&self) -> &[Violation] {
+        &self.violations
     }
 
     /// What the journal holds.

@@ -6,9 +6,11 @@ use std::mem::discriminant;
 
 use polder_model::{
     Action, Decision, JobClass, MachineState, Name, NotDemand, NotRented, ObservationFailure,
-    PendingReason, Policy, Reason, Resources, Seconds, StaysAsleep, StaysAwake, Timestamp,
+    PendingReason, Policy, Reason, Resources, Seconds, Span, StaysAsleep, StaysAwake, Timestamp,
 };
-use polder_plan::{CloudStatus, Energy, HoldStatus, MachineStatus, Memory};
+use polder_plan::{
+    CloudStatus, Energy, Forecasts, HoldStatus, MachineStatus, Memory, Start, StartRange, starts,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Cores, Cycle};
@@ -65,18 +67,45 @@ pub struct Waiting {
     /// The ids of the whole group that these jobs are of.
     pub job_ids: Name,
     pub class: JobClass,
+    /// Of each of a job's nodes.
     pub request: Resources,
+    #[serde(default)]
+    pub span: Span,
+    /// The names of the amounts in `request.custom`, if it asks for any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub custom_resources: Vec<Name>,
     pub count: u64,
     pub fate: PendingReason,
     /// Why no machine is rented for them, where there is a cloud and they have no room.
     #[serde(default)]
     pub not_rented: Option<NotRented>,
+    /// Absent where it cannot be foretold.
+    #[serde(default)]
+    pub start: Option<Start>,
 }
 
 impl Waiting {
+    pub fn each_needs(&self) -> String {
+        let request = self.request.named(&self.custom_resources);
+        match self.span.nodes {
+            1 => request.to_string(),
+            nodes => format!("{nodes} nodes, each with {request}"),
+        }
+    }
+
+    /// The place in line and the start of the job that has `ahead` of its group before it.
+    pub fn start_of_job(group: &[Waiting], mut ahead: u64) -> Option<(u64, StartRange)> {
+        let (last, earlier) = group.split_last()?;
+        let row = earlier
+            .iter()
+            .find(|row| ahead.checked_sub(row.count).inspect(|left| ahead = *left).is_none());
+        let row = row.unwrap_or(last);
+        Some(row.start?.of_job(ahead, row.count))
+    }
+
     /// The fates of one group, with those that differ only in their node put together.
-    pub fn fates(group: &[Waiting]) -> Vec<(u64, String)> {
-        let mut kinds: Vec<(u64, &Waiting, usize)> = Vec::new();
+    pub fn fates(group: &[Waiting]) -> Vec<(u64, String, Option<StartRange>)> {
+        let mut kinds: Vec<(u64, &Waiting, usize, Option<StartRange>)> = Vec::new();
         for row in group {
             let names_node = matches!(
                 row.fate,
@@ -88,18 +117,20 @@ impl Waiting {
             let is_alike = |fate: &PendingReason| {
                 *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
             };
-            match kinds.iter_mut().find(|(_, first, _)| is_alike(&first.fate)) {
-                Some((jobs, _, others)) => {
-                    (*jobs, *others) = (*jobs + row.count, *others + usize::from(names_node))
+            let start = row.start.map(|start| start.of_all());
+            match kinds.iter_mut().find(|(_, first, ..)| is_alike(&first.fate)) {
+                Some((jobs, _, others, range)) => {
+                    (*jobs, *others) = (*jobs + row.count, *others + usize::from(names_node));
+                    *range = range.zip(start).map(|(range, start)| range.and(start));
                 }
-                None => kinds.push((row.count, row, 0)),
+                None => kinds.push((row.count, row, 0, start)),
             }
         }
-        let describe = |(jobs, first, others): (u64, &Waiting, usize)| {
+        let describe = |(jobs, first, others, start): (u64, &Waiting, usize, _)| {
             let likewise = if others > 0 { "; and others likewise" } else { "" };
             let cloud =
                 first.not_rented.as_ref().map(|why| format!("; nothing is rented, as {why}"));
-            (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()))
+            (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()), start)
         };
         kinds.into_iter().map(describe).collect()
     }
@@ -153,6 +184,12 @@ impl Report {
                 job_ids: demand.jobs.clone(),
                 class: snapshot.job_classes.get(demand.class as usize).cloned().unwrap_or_default(),
                 request: demand.request,
+                span: demand.span,
+                custom_resources: match demand.request.custom.iter().any(|amount| *amount > 0) {
+                    true => snapshot.custom_resources.clone(),
+                    false => Vec::new(),
+                },
+                start: None,
                 count: outcome.count,
                 fate: outcome.fate.clone(),
                 not_rented: outcome.not_rented.clone(),
@@ -168,6 +205,12 @@ impl Report {
         self.not_demand.clone_from(&snapshot.not_demand);
         self.notices.clone_from(&snapshot.notices);
         self.set_gaps(snapshot.gaps.clone());
+    }
+
+    /// Says when the jobs of the cycle that was described last should start.
+    pub fn add_starts(&mut self, cycle: &Cycle, forecasts: &Forecasts, policy: &Policy) {
+        let starts = starts(&cycle.snapshot, &cycle.plan, forecasts, policy, cycle.now);
+        self.waiting.iter_mut().zip(starts).for_each(|(row, start)| row.start = start);
     }
 
     /// For a cycle whose plan nothing carries out: lists the holds that there are, in place of those

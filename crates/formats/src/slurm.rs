@@ -12,6 +12,8 @@ pub struct Gres {
     /// Empty for any.
     pub model: Name,
     pub count: u64,
+    /// Whether a job that has it keeps it from others.
+    pub is_consumed: bool,
 }
 
 /// A number with one of Slurm's suffixes, in units of `plain`'s power of 1024.
@@ -80,13 +82,18 @@ pub fn gres(list: &str) -> Vec<Gres> {
             name: words[0].into(),
             model,
             count: count.map_or(1, |it| it as u64),
+            is_consumed: !item.contains("no_consume"),
         })
     };
     if list.is_empty() { Vec::new() } else { list.split(ends_item).filter_map(read).collect() }
 }
 
 pub fn gpus(list: &[Gres]) -> u32 {
-    let counts = list.iter().filter(|it| &*it.name == "gpu").map(|it| it.count);
+    total_of("gpu", list)
+}
+
+pub fn total_of(name: &str, list: &[Gres]) -> u32 {
+    let counts = list.iter().filter(|gres| *gres.name == *name).map(|gres| gres.count);
     counts.fold(0, u64::saturating_add).try_into().unwrap_or(u32::MAX)
 }
 

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobClass, Node, Resources, Timestamp};
+use crate::{JobClass, Name, Node, Resources, Timestamp};
 
 /// Room kept on one node for wide jobs. It only turns new jobs away, and lapses by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Hold {
     /// The size of one such job.
     pub block: Resources,
     /// What other jobs must leave. Wide jobs already on the node count towards its cores and
-    /// memory; its disk and GPUs must be left free.
+    /// memory; the rest must be left free.
     pub reserve: Resources,
     /// Whether other jobs are refused altogether while a block is free. A scheduler may offer a
     /// node only one job a cycle, and a small job would keep taking that turn.
@@ -28,34 +28,50 @@ pub struct Hold {
     pub backfill: Vec<Backfill>,
     /// Whether jobs that declared themselves preemptable may do the same.
     pub fill_with_preemptable: bool,
+    /// Whether the room is for a job of several nodes whose others are not ready. Until they are,
+    /// only backfill may use it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_other_nodes: bool,
+    /// The names of the custom resources, if it is about any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub custom_resources: Vec<Name>,
     pub until: Timestamp,
+}
+
+/// A job that is offered to a node.
+#[derive(Clone, Copy)]
+pub struct OfferedJob<'a> {
+    /// Of this node.
+    pub request: Resources,
+    pub class: &'a JobClass,
+    pub is_preemptable: bool,
+    pub has_several_nodes: bool,
 }
 
 impl Hold {
     /// Whether a node with `free` resources, whose wide jobs use `in_blocks`, takes this job.
     /// Each batch adapter must give its nodes exactly this rule.
-    pub fn admits(
-        &self,
-        free: Resources,
-        in_blocks: Resources,
-        request: Resources,
-        class: &JobClass,
-        preemptable: bool,
-    ) -> bool {
-        if self.wide.is_met_by(request) {
+    pub fn admits(&self, free: Resources, in_blocks: Resources, job: OfferedJob) -> bool {
+        let OfferedJob { request, class, is_preemptable, has_several_nodes } = job;
+        if !self.awaits_other_nodes && self.wide.lets_in(request, has_several_nodes) {
             return true;
         }
         let room = free + Resources::new(in_blocks.cores, in_blocks.memory_mib);
         let leaves_reserve = request.fits_in(room - self.reserve);
-        if self.block.fits_in(free) {
+        if self.is_ready(free) {
             return leaves_reserve && !(self.exclusive && self.may_close(free));
         }
         let may_backfill = |rule: &Backfill| {
             rule.class == *class && request.cores.saturating_add(rule.leave_cores) <= free.cores
         };
         leaves_reserve
-            || (preemptable && self.fill_with_preemptable)
+            || (is_preemptable && self.fill_with_preemptable)
             || self.backfill.iter().any(may_backfill)
+    }
+
+    /// Whether a job that it is for could start on a node with `free` resources.
+    pub fn is_ready(&self, free: Resources) -> bool {
+        !self.awaits_other_nodes && self.block.fits_in(free)
     }
 
     /// Whether a node with `free` resources may turn away every narrow job.
@@ -87,7 +103,7 @@ impl Hold {
 
     /// Whether the hold turns narrow jobs away from all of `node`, [`Self::may_close`] aside.
     pub fn closes(&self, node: &Node, in_blocks: Resources) -> bool {
-        (self.exclusive && self.block.fits_in(node.free))
+        (self.exclusive && self.is_ready(node.free))
             || (node.closes_whole && self.unoccupied(in_blocks).cores > 0)
     }
 
@@ -95,7 +111,7 @@ impl Hold {
     /// it open. A full node is closed, as its next cores to come free may be a wide job's block.
     pub fn shuts(&self, free: Resources, in_blocks: Resources) -> bool {
         let kept = self.unoccupied(in_blocks).cores;
-        let closes = kept > 0 || (self.exclusive && self.block.fits_in(free));
+        let closes = kept > 0 || (self.exclusive && self.is_ready(free));
         kept >= free.cores || (closes && self.may_close(free))
     }
 
@@ -123,29 +139,48 @@ fn cores_of_jobs(job: Resources, room: Resources) -> u32 {
     job.times_in(room) * job.cores
 }
 
-/// What a job must ask for to count as wide.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// Which jobs a hold is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Threshold {
-    pub cores: u32,
-    pub memory_mib: u32,
-    #[serde(default)]
-    pub gpus: u32,
+    /// What they ask of the node, at least.
+    #[serde(flatten)]
+    pub least: Resources,
     /// Much wider jobs would take the blocks of these, and so get past their own share.
     #[serde(default)]
     pub max_cores: Option<u32>,
+    /// How many nodes each of them needs.
+    #[serde(default = "one")]
+    pub nodes: u32,
+}
+
+fn one() -> u32 {
+    1
+}
+
+impl Default for Threshold {
+    fn default() -> Self {
+        Self::from_cores(0)
+    }
 }
 
 impl Threshold {
     /// Every job of so many cores or more.
     pub const fn from_cores(cores: u32) -> Self {
-        Self { cores, memory_mib: 0, gpus: 0, max_cores: None }
+        Self { least: Resources::new(cores, 0), max_cores: None, nodes: 1 }
+    }
+
+    /// Whether a job that runs on the node has one of the blocks. A node cannot tell that its job
+    /// has other nodes too, so blocks for such jobs do not pass from one to the next.
+    #[inline]
+    pub fn is_met_by(self, size: Resources) -> bool {
+        self.lets_in(size, false)
     }
 
     #[inline]
-    pub fn is_met_by(self, size: Resources) -> bool {
-        (self.cores..=self.max_cores.unwrap_or(u32::MAX)).contains(&size.cores)
-            && size.memory_mib >= self.memory_mib
-            && size.gpus >= self.gpus
+    pub fn lets_in(self, request: Resources, has_several_nodes: bool) -> bool {
+        self.least.fits_in(request)
+            && request.cores <= self.max_cores.unwrap_or(u32::MAX)
+            && (has_several_nodes || self.nodes <= 1)
     }
 }
 

@@ -11,6 +11,7 @@ mod problem;
 mod reason;
 mod resources;
 mod scheduler;
+mod shares;
 mod snapshot;
 mod soundness;
 mod text;
@@ -19,16 +20,17 @@ mod units;
 
 pub use action::{Action, Decision, Lever, PowerOrder};
 pub use cloud::*;
-pub use hold::{Backfill, Hold, Threshold};
-pub use policy::{FloatPolicy, HoldPolicy, NodePatterns, Policy, Strategy};
+pub use hold::{Backfill, Hold, OfferedJob, Threshold};
+pub use policy::{FloatPolicy, HoldLimit, HoldPolicy, NodePatterns, Policy, Strategy};
 pub use power::*;
 pub use problem::{Imported, Mistake, Problem};
 pub use reason::{Blocks, CannotHold, LimitKind, ObservationFailure, PendingReason, Reason};
-pub use resources::Resources;
+pub use resources::{Amounts, CUSTOM_RESOURCES, Resources};
 pub use scheduler::{GroupQuota, Order, SchedulerSettings, System, Weights};
+pub use shares::{Account, Shares};
 pub use snapshot::{
     Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand, NotDemandCause,
-    Priorities, Quota, QuotaKind, RELISTING_TIME, RunningJob, SeenHold, Snapshot,
+    Priorities, Quota, QuotaKind, RELISTING_TIME, RunningJob, SeenHold, Snapshot, Span,
 };
 pub use text::{a_few, count, is_job_id, printable, shell_word, short, with_thousands};
 pub use time::{Seconds, Timestamp};

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    CloudPolicy, Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share, Timestamp,
+    Calendar, CloudPolicy, Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share,
+    Timestamp,
 };
 
 /// Everything that the planner is told, apart from what it sees and remembers.
@@ -66,13 +67,16 @@ pub struct HoldPolicy {
     pub enabled: Option<bool>,
     /// [How nodes are chosen](holds.md): blocks placed by forecasts, or Nikhef's float.
     pub strategy: Strategy,
-    /// A job is wide from this many cores, or from `min_memory`.
+    /// No job of fewer cores gets a hold for its cores.
     #[serde(deserialize_with = "at_least_two")]
     #[schemars(range(min = 2))]
     pub min_cores: u32,
-    /// A job is wide from this much memory, or from `min_cores`.
-    #[schemars(extend("default" = "16GiB"))]
-    pub min_memory: Megabytes,
+    /// A job gets a hold for its memory from this much.
+    ///
+    /// Default: wherever smaller jobs keep memory short.
+    pub min_memory: Option<Megabytes>,
+    /// No job gets a hold until it has waited this long.
+    pub min_wait: Seconds,
     /// The free cores that holds may keep from narrow jobs; see [limits](holds.md#limits).
     ///
     /// Default: 10%, and at least two blocks.
@@ -81,8 +85,11 @@ pub struct HoldPolicy {
     pub max_nodes: Option<Limit>,
     /// The most cores for running wide jobs, with those held for more.
     ///
-    /// Default: 50%, and at least one block.
+    /// Default: only [fair share](holds.md#fair-share) limits them.
     pub max_wide_share: Option<Share>,
+    /// [Further limits](holds.md#limits), by group, by node and by calendar.
+    #[serde(deserialize_with = "not_too_many")]
+    pub limits: Vec<HoldLimit>,
     /// Nodes never to hold.
     #[schemars(extend("default" = []))]
     pub exclude: NodePatterns,
@@ -109,7 +116,9 @@ pub struct HoldPolicy {
 
 impl HoldPolicy {
     pub const DEFAULT_IDLE_SHARE: Share = Share::percent(10.0);
-    pub const DEFAULT_WIDE_SHARE: Share = Share::percent(50.0);
+    pub const MAX_LIMITS: usize = 64;
+    /// Where the site gives none, this sorts jobs into wide and narrow for figures and charts.
+    const MUCH_MEMORY: Megabytes = Megabytes(16 * 1024);
 
     pub fn is_enabled(&self) -> bool {
         self.enabled != Some(false)
@@ -121,9 +130,11 @@ impl HoldPolicy {
         Self { enabled, backfill: false, fill_with_preemptable: false, ..self.clone() }
     }
 
+    /// For figures and charts. The planner judges each job by those that it competes with.
     #[inline]
     pub fn is_wide(&self, size: Resources) -> bool {
-        size.cores >= self.min_cores || u64::from(size.memory_mib) >= self.min_memory.0
+        size.cores >= self.min_cores
+            || u64::from(size.memory_mib) >= self.min_memory.unwrap_or(Self::MUCH_MEMORY).0
     }
 }
 
@@ -133,10 +144,12 @@ impl Default for HoldPolicy {
             enabled: None,
             strategy: Strategy::Forecast,
             min_cores: 2,
-            min_memory: Megabytes(16 * 1024),
+            min_memory: None,
+            min_wait: Seconds(0),
             max_idle_cores: None,
             max_nodes: None,
             max_wide_share: None,
+            limits: Vec::new(),
             exclude: NodePatterns::default(),
             urgency: 0.25,
             linger: None,
@@ -145,6 +158,45 @@ impl Default for HoldPolicy {
             fill_with_preemptable: false,
             float: FloatPolicy::default(),
         }
+    }
+}
+
+/// A limit on the holds that meet all of its conditions.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HoldLimit {
+    /// The most cores in blocks that no job has taken yet. With 0, nothing is held.
+    pub max_cores: Limit,
+    /// For the jobs of these accounting groups, Slurm accounts or PBS queues, and their subgroups.
+    ///
+    /// Default: all jobs.
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// On these nodes.
+    ///
+    /// Default: all nodes.
+    #[serde(default)]
+    pub nodes: NodePatterns,
+    /// At these times.
+    ///
+    /// Default: always.
+    pub calendar: Option<Calendar>,
+}
+
+impl HoldLimit {
+    pub fn is_in_force(&self, now: Timestamp) -> bool {
+        self.calendar.as_ref().is_none_or(|calendar| calendar.contains(now))
+    }
+
+    pub fn covers_node(&self, name: &str) -> bool {
+        self.nodes.is_empty() || self.nodes.matches(name)
+    }
+
+    pub fn covers_group(&self, group: &str) -> bool {
+        let mut lineage =
+            std::iter::successors(Some(group), |group| Some(group.rsplit_once('.')?.0));
+        self.groups.is_empty()
+            || lineage.any(|group| self.groups.iter().any(|name| name.eq_ignore_ascii_case(group)))
     }
 }
 
@@ -233,6 +285,13 @@ fn at_least_two<'de, D: Deserializer<'de>>(source: D) -> Result<u32, D::Error> {
         cores @ 2.. => Ok(cores),
         _ => Err(serde::de::Error::custom("must be 2 or more; single-core jobs need no hold")),
     }
+}
+
+fn not_too_many<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<HoldLimit>, D::Error> {
+    let most = HoldPolicy::MAX_LIMITS;
+    Some(Vec::deserialize(source)?).filter(|limits| limits.len() <= most).ok_or_else(|| {
+        serde::de::Error::custom(format!("may have at most {most} entries; merge some"))
+    })
 }
 
 fn positive<'de, D: Deserializer<'de>>(source: D) -> Result<f64, D::Error> {

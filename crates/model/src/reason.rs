@@ -24,6 +24,10 @@ pub enum Reason {
     FillerInTheWay,
     /// No waiting job needs the hold.
     NotNeeded,
+    /// Its jobs have their share, or others are ahead of those that wait.
+    NotOwed,
+    /// The block would now idle more cores than its job's wait is worth.
+    TooCostly,
     /// Another node is forecast to be ready much sooner.
     BetterElsewhere {
         node: Name,
@@ -85,6 +89,10 @@ impl fmt::Display for Reason {
             }
             Self::FillerInTheWay => f.write_str("that completes a block for a waiting wide job"),
             Self::NotNeeded => f.write_str("no waiting job needs it"),
+            Self::TooCostly => {
+                f.write_str("the block would idle too many cores, and its job may start unaided")
+            }
+            Self::NotOwed => f.write_str("it is other jobs' turn"),
             Self::BetterElsewhere { node } => {
                 write!(f, "{} should be ready much sooner", printable(node))
             }
@@ -121,6 +129,9 @@ impl fmt::Display for Reason {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Blocks {
     pub size: Resources,
+    /// The names of the custom resources, if they have any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub custom_resources: Vec<Name>,
     /// Free, with a job waiting for it.
     pub ready: u32,
     /// Being freed for a waiting job.
@@ -143,7 +154,7 @@ impl fmt::Display for Blocks {
             (self.occupied, "in use, kept for the next job".to_owned()),
             (self.lingering, "kept through a gap in demand".to_owned()),
         ];
-        write!(f, "blocks of {}", self.size)?;
+        write!(f, "blocks of {}", self.size.named(&self.custom_resources))?;
         for (number, state) in parts.iter().filter(|(number, _)| *number > 0) {
             write!(f, "; {number} {state}")?;
         }
@@ -183,8 +194,31 @@ pub enum PendingReason {
     Renting {
         machine: Name,
     },
-    /// The jobs are not wide, so they start as others end.
+    /// No smaller jobs starve these, so they start as others end.
     OrdinaryTurn,
+    /// Their account has no share left for another of them. The amounts are of `resource`.
+    PastShare {
+        account: Name,
+        resource: Name,
+        used: u64,
+        share: u64,
+    },
+    /// The scheduler serves so many jobs of their account first.
+    JobsAhead {
+        jobs: u64,
+    },
+    /// No backlog of small jobs keeps them out, and they have not waited long enough for such a hold.
+    TooCostly {
+        idle_core_hours: u64,
+    },
+    /// They have not waited for `holds.min_wait`.
+    NotWaitedEnough {
+        remaining_s: Seconds,
+    },
+    /// Each needs this many nodes at once, and fewer match.
+    TooFewNodes {
+        nodes: u32,
+    },
     /// The float's pool serves wide jobs without counting them.
     FloatPool,
     NoMatch,
@@ -236,7 +270,35 @@ impl fmt::Display for PendingReason {
                 write!(f, "a machine would fit, but is not woken or switched: {why}")
             }
             Self::Renting { machine } => write!(f, "{} is rented for them", printable(machine)),
-            Self::OrdinaryTurn => f.write_str("not wide, so no hold is needed; the farm is full"),
+            Self::OrdinaryTurn => {
+                f.write_str("the farm is full; they start as other jobs end, and need no hold")
+            }
+            Self::PastShare { account, resource, used, share } => write!(
+                f,
+                "nothing more is held until it is their turn: the fair share of {} is {share} {resource}, less {used} in use and what is kept for earlier jobs",
+                printable(account)
+            ),
+            Self::JobsAhead { jobs } => {
+                write!(
+                    f,
+                    "nothing is held until it is their turn, after {}",
+                    count(*jobs, "other job")
+                )
+            }
+            Self::TooCostly { idle_core_hours } => write!(
+                f,
+                "they may start unaided, and a hold would idle {}; they get one if they wait much longer",
+                count(*idle_core_hours, "core-hour")
+            ),
+            Self::NotWaitedEnough { remaining_s } => {
+                write!(
+                    f,
+                    "nothing is held until they have waited {remaining_s} more (holds.min_wait)"
+                )
+            }
+            Self::TooFewNodes { nodes } => {
+                write!(f, "each needs {nodes} nodes at once, and too few match")
+            }
             Self::FloatPool => f.write_str("left to the float's multi-core pool"),
             Self::NoMatch => f.write_str("no node matches, even when empty"),
             Self::PastAllowance { allowance: QuotaKind::GroupQuota, name } => {
@@ -350,6 +412,8 @@ pub enum LimitKind {
     IdleCores,
     HeldNodes,
     WideShare,
+    /// One of `[[holds.limits]]`.
+    HeldCores,
 }
 
 impl LimitKind {
@@ -359,6 +423,7 @@ impl LimitKind {
             Self::IdleCores => "max_idle_cores",
             Self::HeldNodes => "max_nodes",
             Self::WideShare => "max_wide_share",
+            Self::HeldCores => "limits",
         }
     }
 
@@ -367,6 +432,7 @@ impl LimitKind {
             Self::IdleCores => "idle core",
             Self::HeldNodes => "held node",
             Self::WideShare => "wide-job core",
+            Self::HeldCores => "held core",
         };
         write!(f, "the limit of {} is reached (holds.{})", count(allowed, noun), self.key())
     }

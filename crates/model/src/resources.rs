@@ -2,11 +2,17 @@
 
 use std::fmt;
 use std::iter::Sum;
-use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
+use std::ops::{Add, AddAssign, Mul, Range, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Megabytes, count};
+use crate::{Megabytes, Name, count, printable};
+
+/// How many resources of a site's own, such as FPGAs, are counted at once.
+pub const CUSTOM_RESOURCES: usize = 4;
+
+/// One amount for each resource, in the order of [`Resources::amounts`].
+pub type Amounts<T> = [T; 4 + CUSTOM_RESOURCES];
 
 /// Amounts of each resource. Arithmetic saturates, since the figures come from outside.
 #[derive(
@@ -15,31 +21,79 @@ use crate::{Megabytes, count};
 pub struct Resources {
     pub cores: u32,
     pub memory_mib: u32,
+    #[serde(default)]
     pub disk_mib: u32,
+    #[serde(default)]
     pub gpus: u32,
+    /// [`crate::Snapshot::custom_resources`] has their names.
+    #[serde(default, skip_serializing_if = "are_all_zero")]
+    pub custom: [u32; 4],
+}
+
+fn are_all_zero(amounts: &[u32; CUSTOM_RESOURCES]) -> bool {
+    *amounts == [0; CUSTOM_RESOURCES]
 }
 
 impl Resources {
-    pub const MOST: Self =
-        Self { cores: u32::MAX, memory_mib: u32::MAX, disk_mib: u32::MAX, gpus: u32::MAX };
+    pub const MOST: Self = Self::from_amounts([u32::MAX; _]);
 
-    /// Cores and memory, with no disk or GPU.
+    /// Positions in [`Self::amounts`]. Devices are GPUs and custom resources, which most jobs and
+    /// many nodes do without.
+    pub const CORES: usize = 0;
+    pub const MEMORY: usize = 1;
+    pub const DISK: usize = 2;
+    pub const GPUS: usize = 3;
+    pub const DEVICES: Range<usize> = Self::GPUS..Self::GPUS + 1 + CUSTOM_RESOURCES;
+
+    /// Cores and memory, and nothing else.
     pub const fn new(cores: u32, memory_mib: u32) -> Self {
-        Self { cores, memory_mib, disk_mib: 0, gpus: 0 }
+        Self { cores, memory_mib, disk_mib: 0, gpus: 0, custom: [0; _] }
     }
 
-    /// Cores, memory, disk and GPUs, in that order.
     #[inline]
-    pub fn amounts(self) -> [u32; 4] {
-        [self.cores, self.memory_mib, self.disk_mib, self.gpus]
+    pub const fn from_amounts(
+        [cores, memory_mib, disk_mib, gpus, custom @ ..]: Amounts<u32>,
+    ) -> Self {
+        Self { cores, memory_mib, disk_mib, gpus, custom }
+    }
+
+    #[inline]
+    pub fn amounts(self) -> Amounts<u32> {
+        let [first, second, third, fourth] = self.custom;
+        [self.cores, self.memory_mib, self.disk_mib, self.gpus, first, second, third, fourth]
+    }
+
+    #[inline]
+    pub fn has_devices(self) -> bool {
+        self.gpus > 0 || !are_all_zero(&self.custom)
+    }
+
+    /// Its GPUs and custom resources alone.
+    pub fn devices(self) -> Resources {
+        Resources { cores: 0, memory_mib: 0, disk_mib: 0, ..self }
     }
 
     #[inline]
     pub fn fits_in(self, room: Resources) -> bool {
-        self.cores <= room.cores
-            && self.memory_mib <= room.memory_mib
-            && self.disk_mib <= room.disk_mib
-            && self.gpus <= room.gpus
+        // Without a branch, so that it compiles to a few vector instructions.
+        let pairs = self.amounts().into_iter().zip(room.amounts());
+        pairs.fold(true, |fits, (need, have)| fits & (need <= have))
+    }
+
+    /// What part of `whole` this is, for each resource. It is 0 where the whole has none.
+    pub fn shares_of(self, whole: Resources) -> Amounts<f32> {
+        let (part, whole) = (self.amounts(), whole.amounts());
+        std::array::from_fn(
+            |at| if whole[at] > 0 { part[at] as f32 / whole[at] as f32 } else { 0.0 },
+        )
+    }
+
+    /// As `8 cores, 16 GiB, 2 FPGA`, given the names of the custom resources.
+    pub fn named(self, names: &[Name]) -> String {
+        let custom = self.custom.iter().zip(names).filter(|(amount, _)| **amount > 0);
+        custom.fold(self.to_string(), |text, (amount, name)| {
+            format!("{text}, {amount} {}", printable(name))
+        })
     }
 
     /// How many of these fit in `room`.
@@ -69,12 +123,8 @@ impl Resources {
 
     #[inline]
     fn combine(self, other: Resources, operation: impl Fn(u32, u32) -> u32) -> Resources {
-        Resources {
-            cores: operation(self.cores, other.cores),
-            memory_mib: operation(self.memory_mib, other.memory_mib),
-            disk_mib: operation(self.disk_mib, other.disk_mib),
-            gpus: operation(self.gpus, other.gpus),
-        }
+        let (ours, theirs) = (self.amounts(), other.amounts());
+        Resources::from_amounts(std::array::from_fn(|at| operation(ours[at], theirs[at])))
     }
 }
 

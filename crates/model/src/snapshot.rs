@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CannotHold, CloudView, JobHints, Machine, Name, ObservationFailure, Resources, Seconds,
-    Timestamp, count, printable,
+    CannotHold, CloudView, JobHints, Machine, Name, ObservationFailure, Offer, Resources, Seconds,
+    Shares, Timestamp, count, printable,
 };
 
 /// What one observation found.
@@ -24,6 +24,11 @@ pub struct Snapshot {
     pub job_classes: Vec<JobClass>,
     /// The quotas and limits that demand refers to by position.
     pub allowances: Vec<Quota>,
+    #[serde(default)]
+    pub shares: Shares,
+    /// The names of the site's own resources, in the order of [`Resources::custom`].
+    #[serde(default)]
+    pub custom_resources: Vec<Name>,
     pub not_demand: Vec<NotDemand>,
     /// The time between the scheduler's matching cycles, where it tells.
     pub match_period: Option<Seconds>,
@@ -100,6 +105,12 @@ impl Node {
     }
 }
 
+impl From<&Node> for Offer {
+    fn from(node: &Node) -> Self {
+        Offer { class: node.class, total: node.total, fixed_slot: node.fixed_slot }
+    }
+}
+
 /// A hold as the node advertises it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SeenHold {
@@ -114,6 +125,9 @@ pub struct RunningJob {
     pub class: Option<u32>,
     pub size: Resources,
     pub started: Timestamp,
+    /// When the batch system will end it, if it has a time limit that is enforced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends_by: Option<Timestamp>,
     /// The id by which to vacate the job, only if it declared itself preemptable.
     pub preemptable: Option<Name>,
 }
@@ -152,7 +166,10 @@ pub struct Demand {
     /// A position in [`Snapshot::job_classes`].
     pub class: u32,
     pub count: u64,
+    /// Of each of a job's nodes.
     pub request: Resources,
+    #[serde(default)]
+    pub span: Span,
     /// Whether each job takes all of whichever node it gets; `request` is then the smallest such.
     pub whole_node: bool,
     /// When the oldest was queued or, where the batch system does not say, first seen.
@@ -164,10 +181,24 @@ pub struct Demand {
     pub wishes: JobHints,
 }
 
-/// What bears on whether some jobs are worth waking a machine for.
+/// The nodes of one job, which it needs all at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub nodes: u32,
+    /// Whether one host may stand for several of them, as on HTCondor.
+    pub may_share_hosts: bool,
+}
+
+impl Default for Span {
+    fn default() -> Self {
+        Self { nodes: 1, may_share_hosts: false }
+    }
+}
+
+/// What bears on when the scheduler serves some jobs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Priorities {
-    /// Larger is sooner. It is read only where the policy sets a least one.
+    /// Larger is sooner, among the jobs of one account.
     pub job_priority: i64,
     /// Smaller is sooner. `None` where it is not known.
     pub user_priority: Option<f64>,
@@ -176,6 +207,11 @@ pub struct Priorities {
 }
 
 impl Demand {
+    #[inline]
+    pub fn has_several_nodes(&self) -> bool {
+        self.span.nodes > 1
+    }
+
     /// What one of these jobs would take of `node`.
     #[inline]
     pub fn request_on(&self, node: &Node) -> Resources {
@@ -269,7 +305,7 @@ pub struct NotDemand {
 pub enum NotDemandCause {
     Held,
     Deferred,
-    /// It runs on the submit host or at another site, or needs several nodes at once.
+    /// It runs on the submit host or at another site.
     RunsElsewhere,
     /// Its request is not a usable number.
     BadRequest,
@@ -297,7 +333,7 @@ impl fmt::Display for NotDemandCause {
         f.write_str(match self {
             Self::Held => "on hold in the queue",
             Self::Deferred => "deferred to a later time",
-            Self::RunsElsewhere => "not placed on a single worker of this pool",
+            Self::RunsElsewhere => "not placed on a worker of this pool",
             Self::BadRequest => "with a request that is not a usable number",
             Self::Dependency => "waiting for another job",
             Self::Limit => "kept back by a limit",

@@ -30,15 +30,20 @@ impl Snapshot {
         let running = self.nodes.iter().flat_map(|node| &node.running).filter_map(|job| job.class);
         let mut classes = running.chain(self.demand.iter().map(|demand| demand.class));
         let mut charges = self.demand.iter().flat_map(|demand| &demand.charges);
-        let is_whole = nodes.all(|node| *node < self.nodes.len())
-            && classes.all(|class| (class as usize) < self.job_classes.len())
-            && charges.all(|charge| (charge.allowance as usize) < self.allowances.len())
-            && self
-                .machines
-                .iter()
-                .all(|machine| machine.personality < machine.personalities.len())
-            && self.nodes.is_sorted_by(|a, b| a.name < b.name)
-            && self.machines.is_sorted_by(|a, b| a.name < b.name);
+        let accounts = &self.shares.accounts;
+        let is_whole =
+            (0..).zip(accounts).all(|(position, account)| account.parent < Some(position))
+                && self.shares.of_class.iter().all(|account| (*account as usize) < accounts.len())
+                && self.demand.iter().all(|demand| demand.span.nodes > 0)
+                && nodes.all(|node| *node < self.nodes.len())
+                && classes.all(|class| (class as usize) < self.job_classes.len())
+                && charges.all(|charge| (charge.allowance as usize) < self.allowances.len())
+                && self
+                    .machines
+                    .iter()
+                    .all(|machine| machine.personality < machine.personalities.len())
+                && self.nodes.is_sorted_by(|a, b| a.name < b.name)
+                && self.machines.is_sorted_by(|a, b| a.name < b.name);
         require(is_whole, "its parts do not fit together; export it again")
     }
 }

@@ -6,6 +6,8 @@ use crate::forecast::{LANES, Lanes, Outlook, over_time};
 
 /// Bounds the work on very large nodes; a block that needs more is counted in coarser steps.
 const MAX_STEPS: u32 = 256;
+/// Memory and disk come in any amount, so nothing is gained by finer steps than these.
+const STEPS_OF_MEMORY: u32 = 32;
 
 /// The expected price of freeing one block.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,16 +42,24 @@ pub(crate) struct Filler {
 }
 
 impl Goal {
-    /// The cores that must still be freed. A shortage of memory, disk or GPUs is turned into
-    /// cores by assuming that each busy core uses an equal part.
+    /// The resource that the largest part of the node's jobs must free, that part, and the amount.
+    fn shortage(&self, node: &Node) -> (usize, f32, u32) {
+        let free = node.free + self.filler.map(|filler| filler.size).unwrap_or_default();
+        let short = self.block + self.ahead - free;
+        let mut parts = short.shares_of(node.total - free);
+        // Where cores and memory go together, it is cheaper to count cores.
+        parts[Resources::CORES] *= 1.05;
+        let resource =
+            (1..parts.len()).fold(0, |most, at| if parts[at] > parts[most] { at } else { most });
+        (resource, short.shares_of(node.total - free)[resource].min(1.0), short.amounts()[resource])
+    }
+
+    /// The cores that must still be freed, if each busy core had an equal part of what is short.
     fn cores_short(&self, node: &Node) -> u32 {
-        let free = node.free + self.filler.map(|it| it.size).unwrap_or_default();
-        let (short, used) = (self.block + self.ahead - free, node.total - free);
-        let in_cores = |(short, used_of_it): (u32, u32)| {
-            (u64::from(short) * u64::from(used.cores)).div_ceil(u64::from(used_of_it.max(1)))
-        };
-        let most = short.amounts().into_iter().zip(used.amounts()).map(in_cores).max();
-        most.unwrap_or(0).min(used.cores.into()) as u32
+        match self.shortage(node) {
+            (Resources::CORES, _, cores) => cores,
+            (_, part, _) => (part * (node.total - node.free).cores as f32).ceil() as u32,
+        }
     }
 
     fn idle_now(&self, node: &Node) -> f32 {
@@ -67,56 +77,80 @@ impl Goal {
     }
 }
 
-/// The distribution, at each horizon, of the cores that a node's jobs have freed.
+/// The distribution, at each horizon, of what a node's jobs have freed of the resource that is short.
 #[derive(Clone)]
 pub(crate) struct Drain {
     /// `freed[n]` is the chance that exactly `n` steps are free; more than it lists is enough.
     freed: Vec<Lanes>,
     /// No more than this many entries of `freed` are above zero.
     reach: usize,
-    cores_per_step: u32,
-    cores_short: u32,
+    resource: usize,
+    per_step: u32,
+    /// A step counts as its part of the node's cores.
+    cores_per_step: f32,
+    /// Negative where there is room to spare.
+    steps_short: i64,
     idle_now: f32,
+    /// What stands idle once the block is free, and the chance that the job's other nodes are not.
+    others: Option<(f32, Lanes)>,
     lost_core_s: f32,
 }
 
 impl Drain {
-    /// `backfill_cores` is the most that [`Self::start`] will later be asked to take.
-    pub fn new(node: &Node, goal: Goal, outlook: &Outlook, backfill_cores: u32) -> Self {
-        let freeing = || node.running.iter().filter(|job| goal.frees(job));
-        let can_free = freeing().fold(0_u32, |sum, job| sum.saturating_add(job.size.cores));
-        let cores_short = goal.cores_short(node).min(can_free);
-        let span = cores_short.saturating_add(backfill_cores).max(1);
-        let cores_per_step = span.div_ceil(MAX_STEPS);
-        let mut freed = vec![[0.0; LANES]; span.div_ceil(cores_per_step) as usize];
+    /// `backfill` is the most that [`Self::start`] will later be asked to take.
+    pub fn new(node: &Node, goal: Goal, outlook: &Outlook, backfill: Resources) -> Self {
+        let (resource, _, short) = goal.shortage(node);
+        let amount = |size: Resources| size.amounts()[resource];
+        let span = short.saturating_add(amount(backfill)).max(1);
+        let is_countable = resource == Resources::CORES || Resources::DEVICES.contains(&resource);
+        let per_step = span.div_ceil(if is_countable { MAX_STEPS } else { STEPS_OF_MEMORY });
+        let in_cores = node.total.cores as f32 / amount(node.total).max(1) as f32;
+        let mut freed = vec![[0.0; LANES]; span.div_ceil(per_step) as usize];
         freed[0] = [1.0; LANES];
         let mut drain = Self {
             freed,
             reach: 1,
-            cores_per_step,
-            cores_short,
-            idle_now: goal.idle_now(node),
+            resource,
+            per_step,
+            cores_per_step: per_step as f32 * in_cores,
+            steps_short: 0,
+            idle_now: (amount(node.free) as f32 - amount(goal.ahead) as f32) * in_cores,
+            others: None,
             lost_core_s: goal.lost_core_s(),
         };
-        freeing().for_each(|job| drain.add(job.size.cores, outlook.ended_by(job)));
+        let mut can_free = 0;
+        for job in node.running.iter().filter(|job| goal.frees(job) && amount(job.size) > 0) {
+            can_free += drain.add(job.size, &outlook.ended_by(job));
+        }
+        let spare = amount(node.free - goal.ahead - goal.block) / per_step;
+        drain.steps_short = i64::from(short.div_ceil(per_step)).min(can_free) - i64::from(spare);
         drain
     }
 
-    /// Supposes that a job starts now on free cores.
-    pub fn start(&mut self, cores: u32, ended_by: &Lanes) {
-        self.cores_short = self.cores_short.saturating_add(cores);
-        self.idle_now -= cores as f32;
-        self.add(cores, ended_by);
+    /// Makes this one node of several, whose others are all ready by each horizon with this chance.
+    pub fn beside(self, ready: &Lanes) -> Self {
+        let block = self.idle_now + self.steps_short as f32 * self.cores_per_step;
+        Self { others: Some((block, ready.map(|chance| 1.0 - chance))), ..self }
+    }
+
+    /// Supposes that a job starts now on free room.
+    pub fn start(&mut self, size: Resources, ended_by: &Lanes) {
+        let steps = self.add(size, ended_by);
+        self.steps_short += steps;
+        self.idle_now -= steps as f32 * self.cores_per_step;
     }
 
     /// Supposes that some more cores were free.
     pub fn grant(&mut self, cores: u32) {
-        self.cores_short = self.cores_short.saturating_sub(cores);
-        self.idle_now += cores as f32;
+        let steps = if self.resource == Resources::CORES { cores / self.per_step } else { 0 };
+        self.steps_short -= i64::from(steps);
+        self.idle_now += steps as f32 * self.cores_per_step;
     }
 
-    fn add(&mut self, cores: u32, ended_by: &Lanes) {
-        let steps = cores.div_ceil(self.cores_per_step).max(1) as usize;
+    /// Returns the steps that the job frees.
+    fn add(&mut self, size: Resources, ended_by: &Lanes) -> i64 {
+        let steps = (size.amounts()[self.resource].saturating_add(self.per_step / 2)
+            / self.per_step) as usize;
         self.reach = self.reach.saturating_add(steps).min(self.freed.len());
         for total in (0..self.reach).rev() {
             let before = total.checked_sub(steps).map_or([0.0; LANES], |fewer| self.freed[fewer]);
@@ -126,16 +160,34 @@ impl Drain {
                 chance[lane] += (before[lane] - chance[lane]) * ended_by[lane] + 1e-20;
             }
         }
+        steps as i64
     }
 
-    pub fn estimate(&self) -> Estimate {
-        let steps_short = self.cores_short.div_ceil(self.cores_per_step) as usize;
+    /// At each horizon, the chance that the block is not free yet, and the cores that then idle.
+    fn course(&self) -> (Lanes, Lanes) {
         let (mut waiting, mut idle) = ([0.0; LANES], [0.0; LANES]);
-        for (steps, chance) in self.freed.iter().enumerate().take(steps_short) {
-            let idle_cores = (self.idle_now + steps as f32 * self.cores_per_step as f32).max(0.0);
+        for (steps, chance) in self.freed.iter().enumerate().take(self.steps_short.max(0) as usize)
+        {
+            let idle_cores = (self.idle_now + steps as f32 * self.cores_per_step).max(0.0);
             for lane in 0..LANES {
                 waiting[lane] += chance[lane];
                 idle[lane] += chance[lane] * idle_cores;
+            }
+        }
+        (waiting, idle)
+    }
+
+    pub fn ready_by(&self) -> Lanes {
+        self.course().0.map(|waiting| (1.0 - waiting).max(0.0))
+    }
+
+    pub fn estimate(&self) -> Estimate {
+        let (mut waiting, mut idle) = self.course();
+        if let Some((block, others_wait)) = &self.others {
+            for lane in 0..LANES {
+                let waits_for_others = (1.0 - waiting[lane]) * others_wait[lane];
+                waiting[lane] += waits_for_others;
+                idle[lane] += waits_for_others * block;
             }
         }
         Estimate { wait_s: over_time(&waiting), idle_core_s: over_time(&idle) + self.lost_core_s }

@@ -8,6 +8,7 @@ use polder_model::{
 };
 use serde::Serialize;
 
+use crate::demand::Starvation;
 use crate::drain::{Drain, Goal};
 use crate::forecast::Forecasts;
 use crate::input::{PlanInput, barrier};
@@ -67,11 +68,10 @@ pub fn explain_node(
     if let Some(barrier) = barrier(node, &plan.memory, policy, now) {
         return NodeVerdict::CannotHold { barrier };
     }
+    let starvation = Starvation::new(snapshot, &plan.memory, &policy.holds);
     let matching = plan.outcomes.iter().rfind(|outcome| {
         let demand = &snapshot.demand[outcome.demand];
-        let is_wide = policy.holds.is_wide(demand.request)
-            && !matches!(outcome.fate, PendingReason::OrdinaryTurn | PendingReason::NodesClosed);
-        is_wide && demand.fits.contains(node.class)
+        demand.fits.contains(node.class) && starvation.starves(demand)
     });
     matching.map_or(NodeVerdict::NoWideJobMatches, |it| NodeVerdict::NotChosen {
         fate: it.fate.clone(),
@@ -101,7 +101,7 @@ pub fn readiness(
     policy: &Policy,
     now: Timestamp,
 ) -> Vec<Readiness> {
-    let input = PlanInput::new(snapshot, forecasts, policy, now);
+    let input = PlanInput::new(snapshot, &crate::Memory::default(), forecasts, policy, now);
     let goal = Goal {
         block: Resources::new(cores, 0),
         ahead: Resources::default(),
@@ -112,7 +112,7 @@ pub fn readiness(
     let nodes = snapshot.nodes.iter().filter(|node| node.is_open()).filter(is_large_enough);
     let mut nodes: Vec<Readiness> = nodes
         .map(|node| {
-            let estimate = Drain::new(node, goal, &input.outlook, 0).estimate();
+            let estimate = Drain::new(node, goal, &input.outlook, Resources::default()).estimate();
             Readiness {
                 node: node.name.clone(),
                 cores: node.total.cores,

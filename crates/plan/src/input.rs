@@ -1,12 +1,11 @@
 //! The planner's inputs for one cycle, with the facts that several passes derive from them.
 
-use std::collections::BTreeMap;
-
 use polder_model::{
     CannotHold, Demand, Node, Policy, Resources, RunningJob, Seconds, Snapshot, Threshold,
     Timestamp,
 };
 
+use crate::demand::{Starvation, Usage};
 use crate::forecast::{Forecasts, Outlook};
 use crate::memory::Memory;
 
@@ -15,107 +14,105 @@ pub(crate) struct PlanInput<'a> {
     pub policy: &'a Policy,
     pub now: Timestamp,
     pub outlook: Outlook<'a>,
-    /// For each node, the wide jobs that run there.
-    pub wide_jobs: Vec<Vec<&'a RunningJob>>,
+    pub starvation: Starvation<'a>,
+    /// For each group of demand.
+    pub is_starved: Vec<bool>,
+    /// For each node, the jobs that a hold could be for: all but the small ones of one core.
+    pub large_jobs: Vec<Vec<&'a RunningJob>>,
     /// For each node, what would be free once every job had ended. A node's disk can fill up, or a
     /// GPU fail, with no job to blame.
     pub attainable: Vec<Resources>,
-    /// The cores of running wide jobs, by width.
-    pub wide_cores: BTreeMap<u32, u64>,
-    /// For each job class, when one of its running wide jobs last started.
-    pub last_wide_start: Vec<Timestamp>,
-    /// The fewest cores and the least memory of any running or waiting job.
-    smallest: Resources,
+    /// What runs of each job class, and last of none.
+    pub running: Vec<Usage>,
+    /// For each job class, when one of its running jobs last started.
+    pub last_start: Vec<Timestamp>,
 }
 
 impl<'a> PlanInput<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
+        memory: &Memory,
         forecasts: &'a Forecasts,
         policy: &'a Policy,
         now: Timestamp,
     ) -> Self {
-        let waiting = snapshot.demand.iter().map(|demand| demand.request);
-        let mut smallest = waiting.fold(Resources::new(u32::MAX, u32::MAX), Resources::least);
-        let mut attainable = Vec::with_capacity(snapshot.nodes.len());
-        let large_jobs = snapshot.nodes.iter().map(|node| {
-            let mut all = node.free;
-            let jobs = node.running.iter().inspect(|job| {
-                smallest = smallest.least(job.size);
+        let starvation = Starvation::new(snapshot, memory, &policy.holds);
+        let classes = snapshot.job_classes.len();
+        let (mut running, mut last_start) =
+            (vec![Usage::default(); classes + 1], vec![Timestamp::default(); classes + 1]);
+        let (mut large_jobs, mut attainable) = (Vec::new(), Vec::new());
+        for node in &snapshot.nodes {
+            let (mut all, mut large) = (node.free, Vec::new());
+            let small = Resources { cores: 1, ..starvation.small_job(node.class) }
+                - Resources::MOST.devices();
+            for job in &node.running {
+                let class = job.class.map_or(classes, |class| classes.min(class as usize));
+                running[class].add(job.size, 1);
+                last_start[class] = job.started.max(last_start[class]);
                 all += job.size;
-            });
-            let large = jobs.filter(|job| policy.holds.is_wide(job.size)).collect();
+                if !job.size.fits_in(small) {
+                    large.push(job);
+                }
+            }
+            large_jobs.push(large);
             attainable.push(all.least(node.total));
-            large
-        });
-        let mut wide_jobs: Vec<Vec<&RunningJob>> = large_jobs.collect();
-        let mut input = PlanInput {
+        }
+        last_start.pop();
+        PlanInput {
             snapshot,
             policy,
             now,
             outlook: forecasts.outlook(snapshot, now),
-            wide_jobs: Vec::new(),
+            is_starved: snapshot.demand.iter().map(|demand| starvation.starves(demand)).collect(),
+            starvation,
+            large_jobs,
             attainable,
-            wide_cores: BTreeMap::new(),
-            last_wide_start: vec![Timestamp::default(); snapshot.job_classes.len()],
-            smallest,
-        };
-        for (node, jobs) in snapshot.nodes.iter().zip(&mut wide_jobs) {
-            jobs.retain(|job| input.is_wide(job.size));
-            for job in jobs {
-                *input.wide_cores.entry(job.size.cores).or_default() += input.width(job.size, node);
-                let last =
-                    job.class.and_then(|class| input.last_wide_start.get_mut(class as usize));
-                if let Some(last) = last {
-                    *last = job.started.max(*last);
-                }
-            }
+            running,
+            last_start,
         }
-        input.wide_jobs = wide_jobs;
-        input
     }
 
-    /// Only smaller jobs can starve a job, so the farm's smallest jobs are never wide.
-    #[inline]
-    pub fn is_wide(&self, size: Resources) -> bool {
-        let least_memory = self.policy.holds.min_memory.0;
-        self.is_wide_by_cores(size)
-            || (u64::from(size.memory_mib) >= least_memory
-                && u64::from(self.smallest.memory_mib) < least_memory)
-    }
-
-    #[inline]
-    fn is_wide_by_cores(&self, size: Resources) -> bool {
-        size.cores >= self.policy.holds.min_cores && size.cores > self.smallest.cores
-    }
-
-    /// The part of the farm that a wide job takes, in cores. For a job that is wide only in
-    /// memory, that is the cores whose memory it uses.
+    /// The cores that a job keeps from others: its own, or those whose memory it takes if it has one core.
     pub fn width(&self, size: Resources, node: &Node) -> u64 {
-        if self.is_wide_by_cores(size) {
-            return size.cores.into();
-        }
-        let by_memory = u64::from(size.memory_mib) * u64::from(node.total.cores);
-        (by_memory / u64::from(node.total.memory_mib.max(1))).max(size.cores.into())
+        let by_memory = size.shares_of(node.total)[Resources::MEMORY] * node.total.cores as f32;
+        if size.cores > 1 { size.cores.into() } else { (by_memory as u64).max(1) }
     }
 
-    /// Which jobs a hold for this request must let in. Memory is part of that only where it is the
-    /// harder thing to find, so that jobs of one width can share blocks.
-    pub fn threshold(&self, request: Resources, node: &Node) -> Threshold {
-        let memory_share = u64::from(request.memory_mib) * u64::from(node.total.cores);
-        let core_share = u64::from(request.cores) * u64::from(node.total.memory_mib);
-        let by_memory = !self.is_wide_by_cores(request) || memory_share / 2 >= core_share;
-        Threshold {
-            cores: request.cores,
-            memory_mib: if by_memory { request.memory_mib } else { 0 },
-            gpus: request.gpus,
-            max_cores: Some(request.cores.saturating_mul(2).saturating_sub(1).max(1)),
-        }
+    /// Which jobs a hold for this request must let in. It names only what is hard to find, so that
+    /// jobs which are alike in that can share blocks.
+    pub fn threshold(&self, request: Resources, nodes: u32, node: &Node) -> Threshold {
+        let shares = request.shares_of(node.total);
+        let devices = shares[Resources::DEVICES].iter().copied().fold(0.0, f32::max);
+        let by_cores = nodes > 1 || !request.has_devices() || shares[Resources::CORES] > devices;
+        let lacks = self.starvation.lacks(request, node.class);
+        let is_otherwise_wide = nodes > 1 || request.has_devices() || lacks[Resources::CORES];
+        let if_hard = |resource: usize| match is_otherwise_wide {
+            true if shares[resource] < 2.0 * devices.max(shares[Resources::CORES]) => 0,
+            false if !lacks[resource] => 0,
+            _ => request.amounts()[resource],
+        };
+        let least = Resources {
+            cores: if by_cores { request.cores } else { 0 },
+            memory_mib: if_hard(Resources::MEMORY),
+            disk_mib: if lacks[Resources::DISK] { if_hard(Resources::DISK) } else { 0 },
+            ..request
+        };
+        let max_cores = by_cores.then(|| request.cores.saturating_mul(2).saturating_sub(1).max(1));
+        Threshold { least, max_cores, nodes }
     }
 
-    /// What a second of waiting by one such job is worth, in idle core-seconds.
+    /// The same for one of these jobs.
+    pub fn threshold_for(&self, demand: &Demand, node: &Node) -> Threshold {
+        self.threshold(demand.request_on(node), demand.span.nodes, node)
+    }
+
+    /// What a second of waiting by one such job is worth, in idle core-seconds. A device counts as
+    /// its part of the node's cores.
     pub fn wait_price(&self, request: Resources, node: &Node) -> f32 {
-        self.policy.holds.urgency as f32 * self.width(request, node) as f32
+        let devices =
+            request.shares_of(node.total)[Resources::DEVICES].iter().copied().fold(0.0, f32::max);
+        self.policy.holds.urgency as f32
+            * (self.width(request, node) as f32).max(devices * node.total.cores as f32)
     }
 
     /// A forecast wait for people to read, if it rests on more than assumption.
@@ -124,7 +121,7 @@ impl<'a> PlanInput<'a> {
     }
 
     pub fn last_start(&self, demand: &Demand) -> Timestamp {
-        self.last_wide_start.get(demand.class as usize).copied().unwrap_or_default()
+        self.last_start.get(demand.class as usize).copied().unwrap_or_default()
     }
 }
 

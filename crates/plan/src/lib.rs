@@ -5,6 +5,7 @@
 
 mod check;
 mod cloud;
+mod demand;
 mod drain;
 mod explain;
 mod forecast;
@@ -12,31 +13,35 @@ mod halt;
 mod holds;
 mod idle;
 mod input;
-mod ledger;
 mod memory;
+mod options;
 mod power;
-mod queue;
 mod quiet;
+mod start;
+
+use std::collections::BTreeMap;
 
 use polder_model::{
     Decision, MachineState, Name, NotRented, PendingReason, Policy, Reason, Snapshot, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
-pub use check::{Violation, check};
+pub use check::{Violation, check, keep_promises};
 use cloud::Rentals;
 pub use cloud::{BudgetStatus, CloudStatus, RentalStatus, Spending, Usage};
+use demand::{Caps, Ledger};
 pub use explain::{NodeVerdict, Readiness, explain_node, readiness};
 pub use forecast::Forecasts;
 pub use halt::Halt;
 pub use holds::release_all;
 pub use idle::held_cores;
 use input::PlanInput;
-use ledger::Ledger;
 pub use memory::Memory;
+pub use options::{CapacityOption, options};
 use power::Fleet;
 pub use power::{Energy, EnergyUse};
 pub use quiet::is_at_rest;
+pub use start::{Start, StartRange, starts};
 
 /// Plans one cycle.
 pub fn plan(
@@ -46,21 +51,46 @@ pub fn plan(
     policy: &Policy,
     now: Timestamp,
 ) -> Plan {
-    let input = PlanInput::new(snapshot, forecasts, policy, now);
-    let mut rentals = Rentals::new(&input, memory);
-    let (mut plan, mut ledger, mut unserved) = plan_farm(&input, memory, rentals.as_mut());
-    let mut not_rented = Default::default();
-    if let Some(mut rentals) = rentals {
-        // Only a block's forecast shows that it is too slow. Its job now has a machine on its way,
-        // so the farm is planned again without that block.
-        if rentals.rent(&mut ledger) {
-            (plan, ledger, unserved) = plan_farm(&input, memory, Some(&mut rentals));
+    let input = PlanInput::new(snapshot, memory, forecasts, policy, now);
+    // A job gets all its nodes or none. That some would have only a few shows at the end, and the
+    // cycle is then planned again without them.
+    let mut caps = Caps::new();
+    for attempt in 1.. {
+        let (mut plan, ledger, unserved, not_rented) = plan_within(&input, memory, &caps);
+        let jobs = ledger.whole_jobs(&unserved);
+        if !jobs.iter().any(|(.., is_partial)| *is_partial) {
+            plan.outcomes = ledger.close(&snapshot.nodes, unserved, &not_rented);
+            return plan;
         }
-        rentals.note_misfits(&mut ledger);
-        not_rented = rentals.finish(&ledger, &mut plan);
+        for (group, whole, why, is_partial) in jobs {
+            if is_partial || attempt >= ATTEMPTS_FOR_LATER_JOBS {
+                caps.insert(group, (if attempt < MAX_ATTEMPTS { whole } else { 0 }, why));
+            }
+        }
     }
-    plan.outcomes = ledger.close(&snapshot.nodes, unserved, &not_rented);
-    plan
+    unreachable!("the last attempt has no job of several nodes")
+}
+
+/// So many times, the room that one job could not use is offered to the next.
+const ATTEMPTS_FOR_LATER_JOBS: u32 = 3;
+const MAX_ATTEMPTS: u32 = 5;
+
+fn plan_within<'a>(
+    input: &'a PlanInput<'a>,
+    memory: &Memory,
+    caps: &Caps,
+) -> (Plan, Ledger<'a>, PendingReason, BTreeMap<usize, NotRented>) {
+    let mut rentals = Rentals::new(input, memory);
+    let (mut plan, mut ledger, mut unserved) = plan_farm(input, memory, caps, rentals.as_mut());
+    let Some(mut rentals) = rentals else { return (plan, ledger, unserved, BTreeMap::new()) };
+    // Only a block's forecast shows that it is too slow. Its job now has a machine on its way, so
+    // the farm is planned again without that block.
+    if rentals.rent(&mut ledger) {
+        (plan, ledger, unserved) = plan_farm(input, memory, caps, Some(&mut rentals));
+    }
+    rentals.note_misfits(&mut ledger);
+    let not_rented = rentals.finish(&ledger, &mut plan);
+    (plan, ledger, unserved, not_rented)
 }
 
 /// Plans a cycle in which only the clouds can be seen. It ends the rented machines that have
@@ -72,10 +102,10 @@ pub fn plan_without_pool(
     now: Timestamp,
 ) -> Option<Plan> {
     let forecasts = Forecasts::default();
-    let input = PlanInput::new(snapshot, &forecasts, policy, now);
+    let input = PlanInput::new(snapshot, memory, &forecasts, policy, now);
     let mut rentals = Rentals::new(&input, memory)?;
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
-    rentals.end_workers(&Ledger::open(&input, memory));
+    rentals.end_workers(&Ledger::open(&input, memory, &Caps::new()));
     rentals.conclude(&mut plan);
     Some(plan)
 }
@@ -92,7 +122,7 @@ pub fn review_rentals(
         return None;
     }
     let forecasts = Forecasts::default();
-    let input = PlanInput::new(snapshot, &forecasts, policy, now);
+    let input = PlanInput::new(snapshot, memory, &forecasts, policy, now);
     let mut plan = Plan::default();
     Rentals::new(&input, memory)?.conclude(&mut plan);
     memory.take_back_rentals(&plan.memory);
@@ -103,13 +133,15 @@ pub fn review_rentals(
 fn plan_farm<'a>(
     input: &'a PlanInput<'a>,
     memory: &Memory,
+    caps: &Caps,
     mut rentals: Option<&mut Rentals>,
 ) -> (Plan, Ledger<'a>, PendingReason) {
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
     halt::watch_holds(input, &mut plan.memory);
     plan.halts.extend(plan.memory.watch.halt(input.now));
     let unused = holds::review(input, &mut plan.memory);
-    let mut ledger = Ledger::open(input, &plan.memory);
+    let mut ledger = Ledger::open(input, &plan.memory, caps);
+    plan.memory.credits = ledger.turns.credits.clone();
     let mut fleet = Fleet::new(input, &mut plan.memory);
     fleet.withhold_room(&mut ledger);
     rentals.iter_mut().for_each(|rentals| rentals.open(&mut ledger));
@@ -117,9 +149,9 @@ fn plan_farm<'a>(
         |ledger: &mut Ledger| rentals.iter_mut().for_each(|rental| rental.serve_wide(ledger));
     let unserved =
         holds::plan(input, unused, &mut ledger, &mut plan, rented, |it| fleet.serve_wide(it));
-    ledger.fill_room_with_narrow(&input.snapshot.nodes);
-    rentals.iter_mut().for_each(|rentals| rentals.serve_narrow(&mut ledger));
-    fleet.serve_narrow(&mut ledger);
+    ledger.fill_room_with_rest(&input.snapshot.nodes);
+    rentals.iter_mut().for_each(|rentals| rentals.serve_rest(&mut ledger));
+    fleet.serve_rest(&mut ledger);
     fleet.finish(&ledger, &mut plan);
     (plan, ledger, unserved)
 }

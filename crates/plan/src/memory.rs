@@ -10,6 +10,7 @@ use polder_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{CloudMemory, Spending};
+use crate::demand::Credits;
 use crate::halt::Watch;
 use crate::power::PowerMemory;
 
@@ -32,6 +33,7 @@ pub struct Memory {
     pub(crate) demand_backed_off: Vec<DemandBackOff>,
     /// Since when each class of wide job has had free room, and not started.
     pub(crate) free_room_since: Vec<(JobClass, Timestamp)>,
+    pub(crate) credits: Credits,
     pub(crate) float_ran_at: Option<Timestamp>,
     pub(crate) power: PowerMemory,
     /// Shared, as a cycle copies the memory several times and there may be thousands of rentals.
@@ -198,6 +200,8 @@ pub(crate) struct Held {
     pub offered_since: Option<Timestamp>,
     /// Since when it has had a block that no job waits for.
     pub lingering_since: Option<Timestamp>,
+    /// The cores of the blocks that waiting jobs were promised.
+    pub promised_cores: u32,
     /// The cores of its wide jobs, as last seen.
     pub occupied_cores: u32,
     /// The cores that its wide jobs have only just left, and when that was seen.

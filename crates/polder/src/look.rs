@@ -34,8 +34,12 @@ pub enum Pool {
 
 impl Observation {
     pub fn take(config: &Config, saved: &SavedOutput, output: Output) -> Result<Self> {
+        Self::take_with(config, saved, &|warning| output.warn(warning))
+    }
+
+    pub fn take_with(config: &Config, saved: &SavedOutput, warn: &dyn Fn(&str)) -> Result<Self> {
         let (past, last) = read_journal(config).unwrap_or_else(|error| {
-            output.warn(format_args!(
+            warn(&format!(
                 "this leaves out what polder remembers, such as sleeping machines: {error}"
             ));
             (None, None)
@@ -67,8 +71,7 @@ impl Observation {
         let saved_at =
             if let Pool::Saved(snapshot) = &pool { Some(snapshot.taken_at) } else { None };
         if saved_at.is_some() && !std::mem::take(&mut settings.cloud).templates.is_empty() {
-            output
-                .warn("a plan from saved output leaves the cloud out, since it asks nothing live");
+            warn("a plan from saved output leaves the cloud out, since it asks nothing live");
         }
         let mut controller = Controller::start(pool, journal, settings)?;
         if saved_at.is_none() {

@@ -4,7 +4,7 @@ use polder_model::Seconds;
 use polder_process::on_every_core;
 use serde::Serialize;
 
-use crate::{Manager, Measures, Setup, SimError, simulate};
+use crate::{Manager, Measures, Setup, SimError, Waits, simulate};
 
 /// Enough to change who meets whom, and too little to change the load.
 pub const REPLAY_SHIFT: Seconds = Seconds::minutes(2);
@@ -114,9 +114,18 @@ pub fn waste_at_wait<'a>(
     runs: impl Iterator<Item = &'a Run> + Clone,
     wait_s: f64,
 ) -> Option<(f64, f64)> {
+    waste_at(runs, wait_s, |waits| waits.wide_wait_mean_s)
+}
+
+/// The same for any measure of waiting.
+pub fn waste_at<'a>(
+    runs: impl Iterator<Item = &'a Run>,
+    wait_s: f64,
+    wait_of: fn(&Waits) -> f64,
+) -> Option<(f64, f64)> {
     let point = |Run { measures, .. }: &Run| {
         (
-            measures.waits.wide_wait_mean_s,
+            wait_of(&measures.waits),
             measures.waste_pct.unwrap_or(0.0),
             measures.waits.wide_wait_p95_s,
         )

@@ -19,12 +19,13 @@ mod scenario;
 mod scheduler;
 mod setup;
 mod site;
+mod starts;
 mod sweep;
 mod view;
 mod workload;
 
 pub use compare::{
-    Entrant, Estimate, REPLAY_SHIFT, Run, compare, disagree, is_outdone, waste_at_wait,
+    Entrant, Estimate, REPLAY_SHIFT, Run, compare, disagree, is_outdone, waste_at, waste_at_wait,
 };
 pub use fault::{Fault, FaultKind};
 pub use layout::{FarmNode, Layout, LayoutError};
@@ -37,4 +38,5 @@ pub use scenario::{Scenario, ScenarioError, with_random_faults};
 pub use scheduler::Scheduler;
 pub use setup::{Focus, Setup, SimError, SimulateSettings};
 pub use site::ManualFarm;
+pub use starts::{Foretold, foretell_starts};
 pub use sweep::{entrants, standard_entrants};

@@ -9,7 +9,7 @@ use rand::RngExt;
 
 use crate::site::Site;
 use crate::view::{MortalJournal, View};
-use crate::{Defrag, FaultKind, Gcpm, Huddersfield, Levers, RalScript, Rooster};
+use crate::{Defrag, FaultKind, Gcpm, Huddersfield, Levers, RalScript, Rooster, SimError};
 
 /// While it is prone to, polder dies in one cycle in so many.
 const CYCLES_TO_A_CRASH: u32 = 3;
@@ -58,7 +58,7 @@ impl<'a> Polder<'a> {
         self.controller.as_ref()
     }
 
-    pub fn take_turn(&mut self) -> Result<(), CycleError> {
+    pub fn take_turn(&mut self) -> Result<(), SimError> {
         self.cycle = None;
         let site = self.site.borrow();
         let (now, changes, is_killed) =
@@ -82,6 +82,7 @@ impl<'a> Polder<'a> {
             Err(CycleError::Batch(_)) => None,
             outcome => Some(outcome?),
         };
+        controller.violations().first().map_or(Ok(()), |violation| Err(violation.clone()))?;
         let is_at_rest = |cycle: &Cycle| {
             may_rest && polder_plan::is_at_rest(&cycle.snapshot, &cycle.plan, controller.policy())
         };
@@ -107,7 +108,7 @@ impl<'a> Polder<'a> {
             journal,
             Settings { mode: Mode::Act, interval, holds, power, cloud },
         )?;
-        Ok(controller.with_power(drivers.clone()).with_cloud(drivers))
+        Ok(controller.with_power(drivers.clone()).with_cloud(drivers).without_starts())
     }
 
     fn die(&mut self) {

@@ -97,6 +97,8 @@ pub enum SimError {
     Trace(#[from] TraceError),
     #[error(transparent)]
     Loop(#[from] CycleError),
+    #[error("a plan was wrong, since {0}; this is a fault in polder, please report it")]
+    Promise(#[from] polder_plan::Violation),
 }
 
 impl Setup {

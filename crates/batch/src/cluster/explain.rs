@@ -35,6 +35,18 @@ pub(super) fn explain_job(
         Stage::Running { .. } => 2,
         Stage::Ended { .. } => 3,
     });
+    let alike_ahead = found.map_or(0, |(job, group)| {
+        let alike =
+            listing.jobs.iter().zip(&evidence.group_of_job).filter(|(_, other)| *other == group);
+        let turn = |job: &Job| match job.stage {
+            Stage::Waiting { since, .. } => Some((since, job.id.len(), job.id.clone())),
+            _ => None,
+        };
+        let earlier = alike.filter(|(other, _)| turn(other) < turn(job));
+        let own = Tasks::parse(&job.tasks).zip(task.and_then(|task| task.parse().ok()));
+        earlier.map(|(other, _)| other.count).sum::<u64>()
+            + own.map_or(0, |(tasks, task)| tasks.before(task))
+    });
     let state = match found.map(|(job, group)| (&job.stage, group.map(|it| &evidence.groups[it]))) {
         None if !listing.is_whole => {
             return Err(failed("the queue cannot be read; run `polder check`"));
@@ -49,14 +61,14 @@ pub(super) fn explain_job(
             detail: Some(detail.to_string()).filter(|it| !it.is_empty()),
         },
         Some((Stage::Waiting { ask, .. }, group)) => match group.and_then(|it| it.demand) {
-            Some(demand) => waiting(evidence, &ask.needs, demand),
+            Some(demand) => waiting(evidence, &ask.needs, demand, alike_ahead),
             None => JobState::NotDemand { cause: NotDemandCause::LeftToWake, detail: None },
         },
     };
     Ok(JobFacts { id: id.trim().to_owned(), schedd: None, state })
 }
 
-fn waiting(evidence: &Evidence, needs: &Needs, demand: usize) -> JobState {
+fn waiting(evidence: &Evidence, needs: &Needs, demand: usize, alike_ahead: u64) -> JobState {
     let mut hosts = BTreeMap::<_, usize>::new();
     for (class, is_node) in evidence.classes.of_host.iter().zip(&evidence.is_node) {
         *hosts.entry((!is_node, *class)).or_default() += 1;
@@ -75,6 +87,7 @@ fn waiting(evidence: &Evidence, needs: &Needs, demand: usize) -> JobState {
     });
     JobState::Waiting {
         demand: Some(demand),
+        alike_ahead,
         nodes: all[0],
         matching_nodes: matching[0],
         sleepers: all[1],

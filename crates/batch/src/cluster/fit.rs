@@ -101,7 +101,7 @@ impl HostClasses {
 
     fn allowing(&self, needs: &Needs) -> impl Fn(&[usize]) -> bool + Copy {
         // A job that names fewer hosts than it needs takes any others beside them.
-        let only = self.lists.get(&needs.only).filter(|it| it.1 >= needs.parts as usize);
+        let only = self.lists.get(&needs.only).filter(|it| it.1 >= needs.span.nodes as usize);
         let not = self.lists.get(&needs.not);
         move |lists| {
             let is_in = |list: &(usize, usize)| lists.binary_search(&list.0).is_ok();

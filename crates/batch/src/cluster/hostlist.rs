@@ -94,6 +94,14 @@ impl Tasks {
         self.0.iter().any(has)
     }
 
+    /// How many have a smaller index.
+    pub fn before(&self, task: u32) -> u64 {
+        let before = |&(first, last, step): &(u32, u32, u32)| {
+            u64::from(task.min(last.saturating_add(1)).saturating_sub(first).div_ceil(step))
+        };
+        self.0.iter().map(before).sum()
+    }
+
     pub fn each(self) -> impl Iterator<Item = u32> {
         self.0.into_iter().flat_map(|(first, last, step)| (first..=last).step_by(step as usize))
     }

@@ -1,12 +1,16 @@
 //! Hosts and jobs as a server lists them, in words that Slurm and PBS share.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use polder_formats::slurm::Gres;
+use polder_formats::slurm::{Gres, total_of};
 use polder_formats::strip_numbering;
 use polder_model::{
-    CannotHold, JobClass, Mac, Name, NotDemandCause, Resources, Seconds, SeenHold, Timestamp,
+    CUSTOM_RESOURCES, CannotHold, JobClass, Mac, Name, NotDemandCause, Resources, Seconds,
+    SeenHold, Span, Timestamp,
 };
+
+use crate::custom::most_wanted;
+use crate::notices::Notices;
 
 /// Classes are stored with the forecasts, and users choose their names.
 const MAX_BATCH_BYTES: usize = 128;
@@ -19,6 +23,7 @@ pub(crate) struct Listing {
     pub jobs: Vec<Job>,
     /// Whether `jobs` is all of them.
     pub is_whole: bool,
+    pub custom_resources: Vec<Name>,
 }
 
 impl Listing {
@@ -45,7 +50,7 @@ impl Listing {
     /// ended after the hosts were listed, or something else has that room.
     pub fn unexplained(&self) -> HashMap<Name, Resources> {
         let excess = |(host, used): (&Host, Option<Resources>)| {
-            let excess = host.used() - used.unwrap_or_default();
+            let excess = Resources { custom: [0; _], ..host.used() - used.unwrap_or_default() };
             (excess != Resources::default() || (host.is_busy && used.is_none()))
                 .then(|| (host.name.clone(), excess))
         };
@@ -67,6 +72,37 @@ impl Listing {
         }
     }
 
+    /// Counts generic resources other than GPUs in every host's and job's size.
+    pub fn count_custom_resources(&mut self, notices: &mut Notices) {
+        let offered =
+            self.hosts.iter().flat_map(|host| &host.kind.gres).filter(|gres| gres.is_consumed);
+        let names: BTreeSet<_> =
+            offered.map(|gres| gres.name.clone()).filter(|name| &**name != "gpu").collect();
+        let is_wanted = |name: &str| {
+            let asks = |job: &Job| matches!(&job.stage, Stage::Waiting { ask, .. } if total_of(name, &ask.needs.gres) > 0);
+            self.jobs.iter().any(asks)
+        };
+        self.custom_resources = most_wanted(Vec::from_iter(names), is_wanted, notices);
+        let names = &self.custom_resources;
+        for host in self.hosts.iter_mut().filter(|_| !names.is_empty()) {
+            host.kind.total.custom = custom(names, &host.kind.gres);
+            host.free.custom = (host.kind.total
+                - Resources { custom: custom(names, &host.gres_used), ..host.free })
+            .custom;
+        }
+        for job in self.jobs.iter_mut().filter(|_| !names.is_empty()) {
+            match &mut job.stage {
+                Stage::Running { places, gres, .. } => {
+                    places.iter_mut().for_each(|(_, size)| size.custom = custom(names, gres))
+                }
+                Stage::Waiting { ask, .. } => {
+                    ask.needs.request.custom = custom(names, &ask.needs.gres)
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// A server that keeps jobs private shows a short queue, and no error.
     pub fn hides_jobs(&self) -> bool {
         let explained: HashSet<_> =
@@ -76,11 +112,16 @@ impl Listing {
     }
 }
 
+pub(super) fn custom(names: &[Name], list: &[Gres]) -> [u32; CUSTOM_RESOURCES] {
+    std::array::from_fn(|at| names.get(at).map_or(0, |name| total_of(name, list)))
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Host {
     pub name: Name,
     pub kind: Kind,
     pub free: Resources,
+    pub gres_used: Vec<Gres>,
     pub is_busy: bool,
     pub state: HostState,
     /// Whether someone has stopped it taking jobs.
@@ -149,7 +190,10 @@ pub(crate) enum Stage {
     Running {
         class: JobClass,
         started: Timestamp,
+        ends_by: Option<Timestamp>,
         places: Vec<(Name, Resources)>,
+        /// On each of them.
+        gres: Vec<Gres>,
     },
     Waiting {
         ask: Box<Ask>,
@@ -209,9 +253,9 @@ pub(crate) struct Ask {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Needs {
-    /// Of each of its `parts`.
+    /// Of each of its nodes.
     pub request: Resources,
-    pub parts: u32,
+    pub span: Span,
     pub whole_node: bool,
     /// With commas between them. Any will do.
     pub queues: String,

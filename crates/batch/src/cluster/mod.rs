@@ -146,7 +146,7 @@ impl Cluster {
             hosts.sort_by(|a, b| a.name.cmp(&b.name));
             hosts.dedup_by(|a, b| a.name == b.name);
             self.machines.complete(&mut hosts, now, notices);
-            self.last = Listing { taken_at: now, hosts, jobs: Vec::new(), is_whole: false };
+            self.last = Listing { taken_at: now, hosts, ..Listing::default() };
             match self.system.jobs(notices) {
                 Ok(jobs) => self.last.jobs = jobs,
                 Err(error) if error.kind == CallErrorKind::Cancelled => return Err(error),
@@ -181,6 +181,7 @@ impl Batch for Cluster {
         let mut notices = Notices::default();
         self.is_upheld = false;
         let gaps = self.read(now, &mut notices).inspect_err(|_| self.last = Listing::default())?;
+        self.last.count_custom_resources(&mut notices);
         let (mut snapshot, evidence) =
             view::build(&self.last, &self.system.shapes(), &self.machines, &mut notices);
         self.evidence = evidence;

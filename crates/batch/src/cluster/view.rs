@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, HashMap};
 use polder_model::{
     CannotHold, Demand, JobClass, JobHints, Machine, Name, Node, NodeClasses, NotDemand,
     NotDemandCause, Offer, Personality, Presence, Priorities, RentedWorker, Resources, RunningJob,
-    Snapshot,
+    Shares, Snapshot,
 };
 
 use super::fit::HostClasses;
+use super::listing::custom;
 use super::machines::Machines;
 use super::{Ask, Host, HostState, Kind, Listing, Notices, Stage, own_note};
 use crate::job_classes::JobClasses;
@@ -40,7 +41,11 @@ pub(super) fn build(
     machines: &Machines,
     notices: &mut Notices,
 ) -> (Snapshot, Evidence) {
-    let mut snapshot = Snapshot { taken_at: listing.taken_at, ..Snapshot::default() };
+    let mut snapshot = Snapshot {
+        taken_at: listing.taken_at,
+        custom_resources: listing.custom_resources.clone(),
+        ..Snapshot::default()
+    };
     let (mut evidence, mut job_classes) = (Evidence::default(), JobClasses::default());
     let mut not_demand = BTreeMap::<NotDemandCause, u64>::new();
     let mut running = vec![Vec::new(); listing.hosts.len()];
@@ -48,12 +53,18 @@ pub(super) fn build(
     evidence.group_of_job = vec![None; listing.jobs.len()];
     for (job, group) in listing.jobs.iter().zip(&mut evidence.group_of_job) {
         match &job.stage {
-            Stage::Running { class, started, places } => {
+            Stage::Running { class, started, ends_by, places, .. } => {
                 let (class, started) = (Some(job_classes.position(class)), *started);
                 for (host, size) in
                     places.iter().filter_map(|place| Some((listing.position(&place.0)?, place.1)))
                 {
-                    running[host].push(RunningJob { class, size, started, preemptable: None });
+                    running[host].push(RunningJob {
+                        class,
+                        size,
+                        started,
+                        ends_by: *ends_by,
+                        preemptable: None,
+                    });
                 }
             }
             Stage::Waiting { ask, since, priority, .. } => {
@@ -67,8 +78,7 @@ pub(super) fn build(
                 if demand.count > 0 && !demand.jobs.ends_with("...") {
                     demand.jobs = format!("{},...", demand.jobs).into();
                 }
-                demand.count =
-                    demand.count.saturating_add(job.count.saturating_mul(ask.needs.parts.into()));
+                demand.count = demand.count.saturating_add(job.count);
                 demand.waiting_since = demand.waiting_since.min(*since);
                 demand.standing.job_priority = demand.standing.job_priority.max(*priority);
                 *group = Some(position);
@@ -82,10 +92,10 @@ pub(super) fn build(
     }
 
     evidence.classes = HostClasses::new(listing, asks.iter().map(|ask| &ask.0.needs), notices);
-    let mut offer = |kind: &Kind| Offer {
-        class: evidence.classes.add(kind, Vec::new()),
-        total: kind.total,
-        fixed_slot: None,
+    let mut offer = |kind: &Kind| {
+        let total =
+            Resources { custom: custom(&listing.custom_resources, &kind.gres), ..kind.total };
+        Offer { class: evidence.classes.add(kind, Vec::new()), total, fixed_slot: None }
     };
     snapshot.cloud.offers =
         shapes.iter().map(|shape| shape.iter().map(&mut offer).collect()).collect();
@@ -97,7 +107,7 @@ pub(super) fn build(
         (demand.request, demand.whole_node) =
             (Resources { cores, ..needs.request }, needs.whole_node);
         demand.class = job_classes.position(&JobClass { cores, ..ask.class.clone() });
-        demand.fits = fits.clone();
+        (demand.fits, demand.span) = (fits.clone(), needs.span);
         demand.wishes = JobHints { run_time: ask.time_limit, ..JobHints::default() };
     }
     let mut demand: Vec<Demand> = asks.into_iter().map(|(_, demand)| demand).collect();
@@ -122,6 +132,7 @@ pub(super) fn build(
         evidence.is_node.push(snapshot.nodes.len() > nodes);
     }
     snapshot.job_classes = job_classes.list;
+    snapshot.shares = Shares::by_job_priority(&snapshot.job_classes, &snapshot.demand);
     snapshot.not_demand =
         not_demand.into_iter().map(|(cause, count)| NotDemand { cause, count }).collect();
     (snapshot, evidence)
@@ -142,20 +153,29 @@ fn leave_to_server(listing: &Listing, classes: &HostClasses, demand: &mut [Deman
     in_turn.sort_by_key(|demand| Reverse(demand.standing.job_priority));
     let mut struck = 0;
     for demand in in_turn {
-        for (_, rooms) in rooms.iter_mut().filter(|(class, _)| demand.fits.contains(**class)) {
-            rooms.retain_mut(|(room, is_empty)| {
-                let most = if demand.whole_node {
-                    (*is_empty).into()
-                } else {
-                    demand.request.times_in(*room)
-                };
-                let jobs = demand.count.min(most.into());
-                (demand.count, struck) = (demand.count - jobs, struck + jobs);
-                *room -= demand.request * jobs as u32;
-                *is_empty &= jobs == 0;
-                room.cores > 0 && (*is_empty || !demand.whole_node || jobs == 0)
+        let room_for = |(room, is_empty): &(Resources, bool)| match demand.request.times_in(*room) {
+            _ if demand.whole_node => u64::from(*is_empty),
+            times if demand.has_several_nodes() && !demand.span.may_share_hosts => {
+                times.min(1).into()
+            }
+            times => times.into(),
+        };
+        let fitting = rooms.iter().filter(|(class, _)| demand.fits.contains(**class));
+        let nodes = u64::from(demand.span.nodes);
+        let jobs = (fitting.flat_map(|(_, rooms)| rooms).map(room_for).sum::<u64>() / nodes)
+            .min(demand.count);
+        let mut left = jobs * nodes;
+        for (_, rooms) in
+            rooms.iter_mut().filter(|(class, _)| jobs > 0 && demand.fits.contains(**class))
+        {
+            rooms.retain_mut(|host| {
+                let taken = room_for(host).min(left);
+                (left, *host) =
+                    (left - taken, (host.0 - demand.request * taken as u32, host.1 && taken == 0));
+                host.0.cores > 0 && (!demand.whole_node || taken == 0)
             });
         }
+        (demand.count, struck) = (demand.count - jobs, struck + jobs);
     }
     struck
 }

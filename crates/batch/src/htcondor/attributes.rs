@@ -40,8 +40,9 @@ pub(super) const SLOT_IDENTITY: [&str; 21] = [
 ];
 
 /// What decides whether a node can be held.
-pub(super) const SLOT_CONDITION: [&str; 16] = [
+pub(super) const SLOT_CONDITION: [&str; 17] = [
     "State",
+    "DedicatedScheduler",
     "Offline",
     "Draining",
     "DrainReason",
@@ -59,7 +60,8 @@ pub(super) const SLOT_CONDITION: [&str; 16] = [
     "ChildJobStart",
 ];
 
-const CHILDREN: [&str; 9] = [
+const CHILDREN: [&str; 10] = [
+    "ChildPolderTimeLimit",
     "NumDynamicSlots",
     "ChildCpus",
     "ChildMemory",
@@ -72,7 +74,7 @@ const CHILDREN: [&str; 9] = [
 ];
 
 /// Jobs that differ in one of these are never one group.
-const JOB: [&str; 18] = [
+const JOB: [&str; 20] = [
     "Requirements",
     "RequestCpus",
     "RequestMemory",
@@ -82,6 +84,8 @@ const JOB: [&str; 18] = [
     // Only among jobs that have never left the queue is the first the oldest.
     "LastJobStatus",
     "JobUniverse",
+    "MinHosts",
+    "Scheduler",
     "Owner",
     "AccountingGroup",
     "JobBatchName",
@@ -150,7 +154,9 @@ impl Wanted {
         }
         // A custom resource is judged by its total, as the standard ones are.
         let resources = next.slots.other.iter().filter_map(|name| name.strip_prefix("request"));
-        next.slots.own.extend(resources.map(|resource| format!("totalslot{resource}")));
+        next.slots.own.extend(resources.flat_map(|resource| {
+            ["totalslot", "child"].map(|prefix| format!("{prefix}{resource}"))
+        }));
         let mut by_job: Vec<_> = jobs
             .chunk_by(|a, b| a.is_shaped_like(b))
             .map(|alike| {

@@ -4,11 +4,20 @@ use polder_classad::Ad;
 use polder_model::JobClass;
 use polder_tools::htcondor::Fields;
 
+use super::parallel;
 use crate::job_classes::JobClasses;
 
 /// The class of a job ad, whether it waits or has ended.
 pub(super) fn of_job(job: &Ad, cores: u32) -> JobClass {
     let text = |name| job.text(name).unwrap_or_default();
+    if parallel::is_parallel(job) {
+        return JobClass {
+            owner: parallel::SUBMITTER.into(),
+            batch: text("JobBatchName"),
+            cores,
+            ..JobClass::default()
+        };
+    }
     let owner = text("Owner");
     let group = group_of(&text("AccountingGroup"), &owner).into();
     JobClass { owner, group, batch: text("JobBatchName"), cores }
@@ -23,7 +32,11 @@ impl JobClasses {
         batch: &str,
         cores: u32,
     ) -> u32 {
-        let owner = without_domain(user);
+        let owner = if user.starts_with(parallel::SUBMITTER) {
+            parallel::SUBMITTER
+        } else {
+            without_domain(user)
+        };
         self.find_or_add([owner, group_of(without_domain(accounting_group), owner), batch], cores)
     }
 }

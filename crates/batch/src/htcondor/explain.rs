@@ -46,9 +46,10 @@ pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, CallE
         }
     }
     let answers = in_parallel(&schedds, |schedd| find(&pool.tools, &schedd.daemon, &id));
-    let found = schedds.iter().zip(&answers).filter_map(|(schedd, answer)| {
-        Some((&schedd.daemon.name, answer.as_ref().ok()?.as_ref()?))
-    });
+    let found = schedds
+        .iter()
+        .zip(&answers)
+        .filter_map(|(schedd, answer)| Some((&schedd.daemon, answer.as_ref().ok()?.as_ref()?)));
     let asked = id.proc.map_or(id.cluster.to_string(), |proc| format!("{}.{proc}", id.cluster));
     match found.collect::<Vec<_>>()[..] {
         [] => {
@@ -60,15 +61,18 @@ pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, CallE
         }
         [(schedd, job)] => {
             let proc = id.proc.map_or(jobs::id(job).1, i64::from);
-            let state = state(pool, schedd, job);
+            let mut state = state(pool, &schedd.name, job);
+            if let JobState::Waiting { alike_ahead, .. } = &mut state {
+                *alike_ahead = count_ahead(&pool.tools, schedd, job, (id.cluster, proc))?;
+            }
             Ok(JobFacts {
                 id: format!("{}.{proc}", id.cluster),
-                schedd: Some(schedd.clone()),
+                schedd: Some(schedd.name.clone()),
                 state,
             })
         }
         ref several => {
-            let schedds = several.iter().map(|(schedd, _)| (*schedd).clone()).collect();
+            let schedds = several.iter().map(|(schedd, _)| schedd.name.clone()).collect();
             Ok(JobFacts { id: asked, schedd: None, state: JobState::Ambiguous { schedds } })
         }
     }
@@ -90,6 +94,21 @@ fn find(tools: &Tools, schedd: &Daemon, id: &JobId) -> Result<Option<Ad>, CallEr
         None => first(&["-factory"], &format!("{cluster} && {to_come}")),
         job => Ok(job),
     }
+}
+
+/// The idle jobs that the schedd takes for alike, and that were queued earlier.
+fn count_ahead(
+    tools: &Tools,
+    schedd: &Daemon,
+    job: &Ad,
+    (cluster, proc): (u32, i64),
+) -> Result<u64, CallError> {
+    let Some(autocluster) = job.int("AutoClusterId") else { return Ok(0) };
+    let earlier = format!(
+        "JobStatus == 1 && AutoClusterId == {autocluster} && (ClusterId < {cluster} || ClusterId == {cluster} && ProcId < {proc})"
+    );
+    let query = tools.queue(schedd)?.args(["-constraint", &earlier]).only(["ProcId"]);
+    Ok(query.ads()?.ads.len() as u64)
 }
 
 fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
@@ -149,7 +168,15 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
     let (matching_sleepers, causes) = judge(refusals_of_sleepers, of_sleepers, &sleeper_sizes, &[]);
     ruled_out.extend(causes.into_iter().map(|cause| RuledOut { asleep: true, ..cause }));
     let (nodes, sleepers) = (nodes.len(), sleepers.len());
-    JobState::Waiting { demand, nodes, matching_nodes, sleepers, matching_sleepers, ruled_out }
+    JobState::Waiting {
+        demand,
+        alike_ahead: 0,
+        nodes,
+        matching_nodes,
+        sleepers,
+        matching_sleepers,
+        ruled_out,
+    }
 }
 
 /// One thing that keeps the job from some nodes.

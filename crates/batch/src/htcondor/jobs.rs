@@ -9,14 +9,15 @@ use polder_tools::htcondor::Fields;
 
 use super::attributes::Wanted;
 use super::dates::waiting_since;
+use super::parallel;
 
 pub(super) const IDLE: i64 = 1;
 pub(super) const REMOVED: i64 = 3;
 pub(super) const COMPLETED: i64 = 4;
 pub(super) const HELD: i64 = 5;
 
-/// Standard, vanilla, java and vm. Docker and container jobs are vanilla.
-const WORKER_UNIVERSES: [i64; 4] = [1, 5, 10, 13];
+/// Standard, vanilla, java, parallel and vm. Docker and container jobs are vanilla.
+const WORKER_UNIVERSES: [i64; 5] = [1, 5, 10, parallel::UNIVERSE, 13];
 /// The pause code of a factory that has made all its jobs.
 const NO_MORE_ITEMS: i64 = 2;
 
@@ -160,6 +161,9 @@ pub(super) fn is_too_costly(
 
 /// The name under which the negotiator accounts for the job, in lower case and without a domain.
 pub(super) fn submitter(job: &Ad) -> String {
+    if parallel::is_parallel(job) {
+        return parallel::SUBMITTER.to_lowercase();
+    }
     let name = job.text("AccountingGroup").filter(|group| !group.is_empty());
     name.or_else(|| job.text("Owner")).unwrap_or_default().to_lowercase()
 }

@@ -6,6 +6,7 @@ mod attributes;
 mod check;
 mod class;
 mod cloud;
+mod custom;
 mod dates;
 mod defrag;
 mod empty;
@@ -14,6 +15,7 @@ mod history;
 mod holds;
 mod jobs;
 mod observe;
+mod parallel;
 mod power;
 mod request;
 mod rule;
@@ -61,6 +63,7 @@ pub struct HtCondor {
     slots: slot_cache::SlotCache,
     roster: schedds::Roster,
     knobs: allowances::Knobs,
+    priorities: allowances::Priorities,
     dates: dates::Dates,
     starts: starts::Starts,
     pending_notices: crate::notices::Notices,
@@ -85,6 +88,7 @@ impl HtCondor {
             slots: Default::default(),
             roster: Default::default(),
             knobs: Default::default(),
+            priorities: Default::default(),
             dates: Default::default(),
             starts: Default::default(),
             pending_notices: Default::default(),

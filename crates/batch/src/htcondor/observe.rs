@@ -65,15 +65,22 @@ pub(super) fn observe(pool: &mut HtCondor, now: Timestamp) -> Result<Snapshot, C
     pool.cloud.iter_mut().for_each(|cloud| cloud.complete(&mut view, now));
     if let Some(power) = &mut pool.power {
         power.complete(&mut view);
-        gaps.extend(power.ask_standing(tools, &listed, &mut view));
+        power.ask_about_flocking(tools, &listed, &mut view);
     }
-    if let Err(error) = allowances::charge(tools, &listed, &mut pool.knobs, &mut view, &mut notices)
-    {
+    let needs_priorities = pool.power.as_ref().is_some_and(Power::needs_priorities)
+        && !view.snapshot.demand.is_empty();
+    let negotiator = (&mut pool.knobs, &mut pool.priorities, needs_priorities);
+    if let Err(error) = allowances::charge(tools, &listed, negotiator, &mut view, &mut notices) {
         gaps.push(ObservationFailure::NoAnswer {
             source: "the collector".into(),
             error: error.message,
         });
     }
+    let failure = pool.priorities.failure.clone().filter(|_| needs_priorities);
+    gaps.extend(
+        failure
+            .map(|error| ObservationFailure::NoAnswer { source: "the negotiator".into(), error }),
+    );
     // This is the last call, so it fails too if any before it was cut short by a stop.
     let match_period = match_period(tools).or_else(|error| match error.kind {
         CallErrorKind::Cancelled => Err(error),

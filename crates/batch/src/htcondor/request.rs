@@ -43,6 +43,7 @@ pub(super) fn from_values(
         memory_mib: amount("RequestMemory", 1.0)?,
         disk_mib: amount("RequestDisk", 1024.0)?,
         gpus: amount("RequestGPUs", 1.0)?,
+        ..Resources::default()
     })
 }
 
@@ -88,7 +89,7 @@ impl Rounding {
             cores: amount(0, 1.0).unwrap_or(request.cores).max(1),
             memory_mib: amount(1, 1.0).unwrap_or(request.memory_mib),
             disk_mib: amount(2, 1024.0).unwrap_or(request.disk_mib),
-            gpus: request.gpus,
+            ..request
         }
     }
 }

@@ -6,8 +6,8 @@ use polder_model::{Backfill, Hold, Name, Resources, Threshold};
 use polder_process::{CallError, failed};
 use polder_tools::htcondor::Fields;
 
-use super::attributes::reaches;
-use super::{class, request};
+use super::attributes::{is_plain, reaches};
+use super::{class, parallel, request};
 
 pub(super) const VERSION: i64 = 2;
 
@@ -20,8 +20,10 @@ pub(super) const CORES: &str = "quantize(TARGET.RequestCpus, {1})";
 const ROUNDED: Requests =
     ["MY.PolderRequestCpus", "MY.PolderRequestMemory", "MY.PolderRequestDisk"];
 const UNROUNDED: Requests = ["TARGET.RequestCpus", "TARGET.RequestMemory", "TARGET.RequestDisk"];
-const GPUS: &str = "(TARGET.RequestGPUs ?: 0)";
-const FREE_GPUS: &str = "(MY.GPUs ?: 0)";
+const OF_THE_SLOT: Requests = ["MY.Cpus", "MY.Memory", "MY.Disk"];
+/// What comes before a device's name, in a job's ad and in a slot's.
+const REQUESTED: &str = "TARGET.Request";
+const FREE: &str = "MY.";
 
 type Requests = [&'static str; 3];
 
@@ -63,21 +65,31 @@ pub(super) fn settings(owner: &str, slot: &Slot, hold: &Hold) -> Result<[String;
     Ok([
         format!("PolderOwner = {}", owner_literal(owner)?),
         format!("PolderSlotId = {}", slot.id),
-        format!("PolderInBlock = {}", is_wide(hold.wide, ["MY.Cpus", "MY.Memory", FREE_GPUS])),
+        format!(
+            "PolderInBlock = {}",
+            if hold.wide.nodes > 1 { "false".into() } else { is_wide(hold, OF_THE_SLOT, FREE) }
+        ),
         format!("PolderAdmit = {}", admit(hold, slot.requests)),
         format!("PolderHoldUntil = {}", hold.until.0),
     ])
 }
 
-fn admit(hold: &Hold, requests @ [cores, memory, _]: Requests) -> String {
-    let wide = is_wide(hold.wide, [cores, memory, GPUS]);
-    let (block_is_free, leaves_reserve) = (is_free(hold.block), leaves(hold.reserve, requests));
+fn admit(hold: &Hold, requests @ [cores, ..]: Requests) -> String {
+    let mut wide = is_wide(hold, requests, REQUESTED);
+    let mut block_is_free = at_least(hold.block, hold, OF_THE_SLOT, FREE);
+    if hold.awaits_other_nodes {
+        (wide, block_is_free) = ("false".into(), "false".into());
+    } else if hold.wide.nodes > 1 {
+        wide += &format!(" && TARGET.JobUniverse =?= {}", parallel::UNIVERSE);
+    }
+    let leaves_reserve = leaves(hold, requests);
     let mut fillers = Vec::new();
     if hold.fill_with_preemptable {
         fillers.push("TARGET.PolderPreemptable =?= true".to_owned());
     }
     // A class that is left out only loses its backfill.
-    let mut room = MAX_ADMIT_BYTES - 1024;
+    let mut room = MAX_ADMIT_BYTES
+        .saturating_sub(256 + wide.len() + 2 * block_is_free.len() + leaves_reserve.len());
     fillers.extend(hold.backfill.iter().filter_map(|rule| backfills(rule, cores)).take_while(
         |clause| {
             room = room.saturating_sub(clause.len() + " || ".len());
@@ -99,51 +111,63 @@ fn admit(hold: &Hold, requests @ [cores, memory, _]: Requests) -> String {
 }
 
 /// Whether a job or slot of this size is wide.
-fn is_wide(wide: Threshold, [cores, memory, gpus]: [&str; 3]) -> String {
+fn is_wide(hold: &Hold, sizes @ [cores, ..]: Requests, scope: &str) -> String {
+    let Threshold { least, max_cores, .. } = hold.wide;
     // Every job gets a core.
-    let least_cores = if wide.cores > 1 { wide.cores } else { 0 };
-    let least = at_least(&[
-        (cores, least_cores.into()),
-        (memory, wide.memory_mib.into()),
-        (gpus, wide.gpus.into()),
-    ]);
-    match wide.max_cores {
+    let least = at_least(
+        Resources { cores: if least.cores > 1 { least.cores } else { 0 }, ..least },
+        hold,
+        sizes,
+        scope,
+    );
+    match max_cores {
         Some(most) => format!("{least} && {cores} <= {most}"),
         None => least,
     }
 }
 
-fn is_free(block: Resources) -> String {
-    at_least(&[
-        ("MY.Cpus", block.cores.into()),
-        ("MY.Memory", block.memory_mib.into()),
-        ("MY.Disk", kibibytes(block)),
-        (FREE_GPUS, block.gpus.into()),
-    ])
-}
-
 /// Bounds of zero are left out, so that an administrator can read the rest.
-fn at_least(bounds: &[(&str, u64)]) -> String {
-    let bounds = bounds.iter().filter(|(_, least)| *least > 0);
+fn at_least(size: Resources, hold: &Hold, [cores, memory, disk]: Requests, scope: &str) -> String {
+    // A request for disk is rounded up to whole MiB, and what is free down.
+    let least_disk =
+        if scope == FREE { kibibytes(size) } else { kibibytes(size).saturating_sub(1023) };
+    let standard = [
+        (cores.to_owned(), size.cores.into()),
+        (memory.into(), size.memory_mib.into()),
+        (disk.into(), least_disk),
+    ];
+    let devices = devices(size, hold)
+        .map(|(name, amount)| (format!("({scope}{name} ?: 0)"), u64::from(amount)));
+    let bounds = standard.into_iter().chain(devices).filter(|(_, least)| *least > 0);
     let conditions: Vec<_> = bounds.map(|(amount, least)| format!("{amount} >= {least}")).collect();
     if conditions.is_empty() { "true".to_owned() } else { conditions.join(" && ") }
 }
 
-fn leaves(reserve: Resources, [cores, memory, disk]: Requests) -> String {
+/// Each device's name, and its amount in `size`.
+fn devices(size: Resources, hold: &Hold) -> impl Iterator<Item = (&str, u32)> {
+    let custom = hold.custom_resources.iter().map(|name| &**name).zip(size.custom);
+    std::iter::once(("GPUs", size.gpus)).chain(custom.filter(|(name, _)| is_plain(name)))
+}
+
+fn leaves(hold: &Hold, [cores, memory, disk]: Requests) -> String {
     let plus = |request: &str, kept: u64| match kept {
         0 => request.to_owned(),
         _ => format!("{request} + {kept}"),
     };
-    let gpus = match reserve.gpus {
-        0 => format!("{GPUS} <= {FREE_GPUS}"),
-        kept => format!("({GPUS} <= 0 || {GPUS} + {kept} <= {FREE_GPUS})"),
-    };
+    let devices = devices(hold.reserve, hold).map(|(name, kept)| {
+        let [asked, free] = [REQUESTED, FREE].map(|scope| format!("({scope}{name} ?: 0)"));
+        match kept {
+            0 => format!(" && {asked} <= {free}"),
+            _ => format!(" && ({asked} <= 0 || {asked} + {kept} <= {free})"),
+        }
+    });
     format!(
         "{} <= MY.Cpus + (sum(MY.ChildPolderBlockCpus) ?: 0) \
-         && {} <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) && {} <= MY.Disk && {gpus}",
-        plus(cores, reserve.cores.into()),
-        plus(memory, reserve.memory_mib.into()),
-        plus(disk, kibibytes(reserve)),
+         && {} <= MY.Memory + (sum(MY.ChildPolderBlockMemory) ?: 0) && {} <= MY.Disk{}",
+        plus(cores, hold.reserve.cores.into()),
+        plus(memory, hold.reserve.memory_mib.into()),
+        plus(disk, kibibytes(hold.reserve)),
+        String::from_iter(devices),
     )
 }
 
@@ -209,7 +233,7 @@ pub(super) fn is_in_claim_worklife(slot: &Ad) -> bool {
 #[cfg(test)]
 mod tests {
     use polder_classad::{Expr, Value};
-    use polder_model::JobClass;
+    use polder_model::{JobClass, OfferedJob};
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::select;
@@ -226,8 +250,10 @@ mod tests {
     }
 
     fn size(cores: std::ops::Range<u32>) -> impl Strategy<Value = Resources> {
-        (cores, often_zero(8 * 128), 0..6u32, 0..3u32).prop_map(
-            |(cores, memory_mib, disk_mib, gpus)| Resources { cores, memory_mib, disk_mib, gpus },
+        (cores, often_zero(8 * 128), 0..6u32, 0..3u32, 0..3u32).prop_map(
+            |(cores, memory, disk, gpus, fpgas)| {
+                Resources::from_amounts([cores, memory, disk, gpus, fpgas, 0, 0, 0])
+            },
         )
     }
 
@@ -236,58 +262,70 @@ mod tests {
         let group = select(vec!["", "", "phys", "phys.alice", "phys.alice.alice", "Phys.alice"]);
         let class = (select(vec!["alice", "bob"]), group, select(vec!["", "", "run 1"]));
         let request = (0..4i64, 0..500i64, 0..3000i64, prop::option::of(0..2i64));
-        (class, request, any::<bool>()).prop_map(|(class, request, preemptable)| {
-            let mut job = Ad::new();
-            let texts =
-                [("Owner", class.0), ("AccountingGroup", class.1), ("JobBatchName", class.2)];
-            for (name, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
-                job.insert_value(name, text);
-            }
-            job.insert_value("RequestCpus", request.0);
-            job.insert_value("RequestMemory", request.1);
-            job.insert_value("RequestDisk", request.2);
-            if let Some(gpus) = request.3 {
-                job.insert_value("RequestGPUs", gpus);
-            }
-            if preemptable {
-                job.insert_value("PolderPreemptable", true);
-            }
-            job
-        })
+        (class, request, any::<[bool; 3]>()).prop_map(
+            |(class, request, [preemptable, is_parallel, has_fpga])| {
+                let mut job = Ad::new();
+                job.insert_value("JobUniverse", if is_parallel { parallel::UNIVERSE } else { 5 });
+                if has_fpga {
+                    job.insert_value("RequestFPGA", 1);
+                }
+                let texts =
+                    [("Owner", class.0), ("AccountingGroup", class.1), ("JobBatchName", class.2)];
+                for (name, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+                    job.insert_value(name, text);
+                }
+                job.insert_value("RequestCpus", request.0);
+                job.insert_value("RequestMemory", request.1);
+                job.insert_value("RequestDisk", request.2);
+                if let Some(gpus) = request.3 {
+                    job.insert_value("RequestGPUs", gpus);
+                }
+                if preemptable {
+                    job.insert_value("PolderPreemptable", true);
+                }
+                job
+            },
+        )
     }
 
     fn read(job: &Ad) -> (Resources, JobClass) {
         let request = request::rounded(request::of(job, None, 0).expect("a number"));
-        (request, class::of_job(job, request.cores))
+        let mut vanilla = job.clone();
+        vanilla.remove("JobUniverse");
+        let custom = super::super::custom::request(job, &["FPGA".into()]);
+        (Resources { custom, ..request }, class::of_job(&vanilla, request.cores))
     }
 
     fn hold() -> impl Strategy<Value = Hold> {
         let backfill = (job(), 0..4u32)
             .prop_map(|(job, leave_cores)| Backfill { class: read(&job).1, leave_cores });
         let backfill = prop_oneof![1 => Just(Vec::new()), 3 => vec(backfill, 0..25)];
-        let flags = (any::<bool>(), prop::option::of(0..12u32), any::<bool>());
-        (
-            (0..6u32, often_zero(600), 0..2u32, prop::option::of(1..6u32)),
-            size(0..8),
-            size(0..9),
-            flags,
-            backfill,
-        )
+        let wide = (size(0..6), size(0..6), prop::option::of(1..6u32), 1..3u32).prop_map(
+            |(one, other, max_cores, nodes)| Threshold {
+                least: one.least(other),
+                max_cores,
+                nodes,
+            },
+        );
+        (wide, size(0..8), size(0..9), any::<[bool; 3]>(), prop::option::of(0..12u32), backfill)
             .prop_map(
                 |(
-                    (cores, memory_mib, gpus, max_cores),
+                    wide,
                     block,
                     reserve,
-                    (exclusive, max_closed_cores, fill),
+                    [exclusive, fill_with_preemptable, awaits],
+                    max_closed_cores,
                     backfill,
                 )| Hold {
-                    wide: Threshold { cores, memory_mib, gpus, max_cores },
+                    wide,
                     block,
                     reserve,
                     exclusive,
                     max_closed_cores,
                     backfill,
-                    fill_with_preemptable: fill,
+                    fill_with_preemptable,
+                    awaits_other_nodes: awaits && wide.nodes > 1,
+                    custom_resources: vec!["FPGA".into()],
                     until: Default::default(),
                 },
             )
@@ -313,6 +351,7 @@ mod tests {
             ad.insert_value("Memory", i64::from(size.memory_mib));
             ad.insert_value("Disk", i64::from(size.disk_mib) * 1024 + 1000);
             ad.insert_value("GPUs", i64::from(size.gpus));
+            ad.insert_value("FPGA", i64::from(size.custom[0]));
             ad
         };
         let mut parent = sized(free);
@@ -340,8 +379,8 @@ mod tests {
             prop_assert_eq!(slot.eval("PolderAdmit", None, 0), Value::Undefined);
             for job in &jobs {
                 let (request, class) = read(job);
-                let preemptable = job.is_true("PolderPreemptable");
-                let expected = hold.admits(free, in_blocks, request, &class, preemptable);
+                let (is_preemptable, has_several_nodes) = (job.is_true("PolderPreemptable"), parallel::is_parallel(job));
+                let expected = hold.admits(free, in_blocks, OfferedJob { request, class: &class, is_preemptable, has_several_nodes });
                 let admitted = slot.eval("PolderAdmit", Some(job), 0);
                 prop_assert_eq!(admitted, Value::Bool(expected), "{}", job);
             }
@@ -383,7 +422,7 @@ mod tests {
             class: JobClass { batch: format!("b{number}").into(), ..Default::default() },
             leave_cores: u32::MAX,
         });
-        let most = Resources { cores: !0, memory_mib: !0, disk_mib: !0, gpus: !0 };
+        let most = Resources::MOST;
         let hold = Hold { backfill: backfill.collect(), ..Default::default() };
         let hold = Hold { exclusive: true, max_closed_cores: Some(u32::MAX), ..hold };
         let text = admit(

@@ -1,13 +1,13 @@
 //! The jobs on a node, from a partitionable slot's lists or from the slots that run them.
 
 use polder_classad::{Ad, Value};
-use polder_model::{Resources, RunningJob, Timestamp};
+use polder_model::{Resources, RunningJob, Seconds, Timestamp};
 use polder_tools::htcondor::{Fields, clamped};
 
 use crate::job_classes::JobClasses;
 
 /// What a slot says of its job. A partitionable slot lists each as `Child...`.
-pub(super) const FIELDS: [&str; 10] = [
+pub(super) const FIELDS: [&str; 11] = [
     "Cpus",
     "Memory",
     "Disk",
@@ -18,6 +18,7 @@ pub(super) const FIELDS: [&str; 10] = [
     "JobStart",
     "EnteredCurrentState",
     "PolderFillerId",
+    "PolderTimeLimit",
 ];
 
 /// Whether only the ads of its dynamic slots can tell what runs in this partitionable slot.
@@ -51,10 +52,9 @@ pub(super) fn from_slot(slot: &Ad, classes: &mut JobClasses, now: Timestamp) -> 
 pub(super) fn size([cores, memory, disk, gpus]: [&Value; 4]) -> Resources {
     let amount = |value: &Value, unit: i64| clamped(number(value).unwrap_or(0) / unit);
     Resources {
-        cores: amount(cores, 1),
-        memory_mib: amount(memory, 1),
         disk_mib: amount(disk, 1024),
         gpus: amount(gpus, 1),
+        ..Resources::new(amount(cores, 1), amount(memory, 1))
     }
 }
 
@@ -64,7 +64,8 @@ pub(super) fn number(value: &Value) -> Option<i64> {
 }
 
 fn job(fields: [&Value; FIELDS.len()], classes: &mut JobClasses, now: Timestamp) -> RunningJob {
-    let [cores, memory, disk, gpus, user, group, batch, started, claimed, filler_id] = fields;
+    let [cores, memory, disk, gpus, user, group, batch, started, claimed, filler_id, time_limit] =
+        fields;
     let size = size([cores, memory, disk, gpus]);
     let [group, batch] = [group, batch].map(|text| text.as_str().unwrap_or_default());
     let started = [started, claimed].into_iter().filter_map(Value::as_int).find(|time| *time > 0);
@@ -72,6 +73,9 @@ fn job(fields: [&Value; FIELDS.len()], classes: &mut JobClasses, now: Timestamp)
         class: user.as_str().map(|user| classes.of_claim(user, group, batch, size.cores)),
         size,
         started: started.map_or(now, Timestamp),
+        ends_by: started
+            .zip(time_limit.as_int())
+            .map(|(started, limit)| Timestamp(started) + Seconds(limit)),
         preemptable: filler_id.as_str().map(Into::into),
     }
 }

@@ -9,7 +9,7 @@ use polder_process::{in_parallel, shares};
 use polder_tools::htcondor::{Daemon, Fields};
 
 use super::rule::{self, Flaw};
-use super::{check, empty, running, static_slots};
+use super::{check, custom, empty, parallel, running, static_slots};
 use crate::job_classes::JobClasses;
 use crate::notices::Notices;
 
@@ -30,6 +30,8 @@ pub(super) struct Worker {
     pub empty_slot: Ad,
     /// Why its rule would not work, if it is a partitionable slot.
     pub flaw: Option<Flaw>,
+    /// The dedicated scheduler of each claim that waits for its job's other nodes.
+    pub idle_claims: Vec<parallel::IdleClaim>,
 }
 
 /// How to reach a node.
@@ -62,7 +64,12 @@ pub(super) fn missing_attribute(slot: &Ad) -> Option<&'static str> {
 }
 
 /// Sorted by name.
-pub(super) fn workers(ads: Vec<Ad>, classes: &mut JobClasses, now: Timestamp) -> Vec<Worker> {
+pub(super) fn workers(
+    ads: Vec<Ad>,
+    custom: &[Name],
+    classes: &mut JobClasses,
+    now: Timestamp,
+) -> Vec<Worker> {
     let mut nodes = into_nodes(ads).into_iter();
     let threads = shares(nodes.len(), NODES_WORTH_A_THREAD);
     let length = nodes.len().div_ceil(threads);
@@ -71,7 +78,10 @@ pub(super) fn workers(ads: Vec<Ad>, classes: &mut JobClasses, now: Timestamp) ->
     let done = in_parallel(&portions, |portion| {
         let nodes = std::mem::take(&mut *portion.lock().unwrap_or_else(PoisonError::into_inner));
         let mut own = JobClasses::default();
-        (nodes.into_iter().map(|parts| worker(parts, &mut own, now)).collect::<Vec<_>>(), own)
+        (
+            nodes.into_iter().map(|parts| worker(parts, custom, &mut own, now)).collect::<Vec<_>>(),
+            own,
+        )
     });
     let mut all = Vec::new();
     for (mut workers, own) in done {
@@ -195,7 +205,7 @@ fn contact(parts: &Parts) -> Contact {
     }
 }
 
-fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker {
+fn worker(mut parts: Parts, custom: &[Name], classes: &mut JobClasses, now: Timestamp) -> Worker {
     let contact = contact(&parts);
     for slot in parts.slots.iter_mut().filter(|slot| slot.get("Disk").is_none()) {
         // Saved output may leave it out, and then it rules nothing out.
@@ -224,6 +234,8 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
             Some(_) => total(slot),
             None => node.running.iter().map(|job| job.size).sum::<Resources>() + node.free,
         };
+        let jobs = parts.dynamic_slots.iter().filter(|_| slot.get("ChildCpus").is_none());
+        custom::add_to_node(&mut node, slot, &Vec::from_iter(jobs), custom);
         node.free = node.free.least(node.total);
     } else {
         let size = parts.slots.iter().map(unused).reduce(Resources::least).unwrap_or_default();
@@ -232,10 +244,11 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
             matches!(slot.text("State").as_deref(), Some("Claimed" | "Matched" | "Preempting"))
         };
         let taken = parts.slots.iter().filter(is_taken);
-        node.running = taken.map(|slot| running::from_slot(slot, classes, now)).collect();
+        node.running = taken.clone().map(|slot| running::from_slot(slot, classes, now)).collect();
         node.fixed_slot = Some(size);
         node.total = size * parts.slots.len() as u32;
         node.free = size * parts.slots.iter().filter(is_free).count() as u32;
+        custom::add_to_node(&mut node, slot, &Vec::from_iter(taken), custom);
     }
     if slot.is_true("Offline") {
         (node.free, node.running) = Default::default();
@@ -247,6 +260,8 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
     let deafness = slot
         .text("PolderFetchError")
         .filter(|error| !error.is_empty() && node.holder(now).is_none());
+    let dedicated = parts.slots.iter().filter(|slot| slot.get("DedicatedScheduler").is_some());
+    let idle_claims = dedicated.flat_map(parallel::idle_claims).collect();
     let advertised_flaw = rule::advertised_flaw(slot);
     let empty_slot =
         empty::emptied(parts.slots.swap_remove(0), node.fixed_slot.unwrap_or(node.total));
@@ -265,7 +280,7 @@ fn worker(mut parts: Parts, classes: &mut JobClasses, now: Timestamp) -> Worker 
             Some(CannotHold::Unholdable { reason: reason.into() })
         }),
     });
-    Worker { node, contact, empty_slot, flaw }
+    Worker { node, contact, empty_slot, flaw, idle_claims }
 }
 
 /// Why the node takes no jobs, if so.

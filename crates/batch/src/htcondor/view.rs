@@ -6,13 +6,14 @@ use std::sync::LazyLock;
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
     Charge, Demand, Machine, Name, NotDemand, NotDemandCause, Offer, Quota, QuotaKind, Resources,
-    Snapshot, Timestamp, short,
+    Snapshot, Span, Timestamp, short,
 };
 
-use super::class;
 use super::jobs::{self, Group, ScheddQueue};
 use super::shapes::Shapes;
 use super::slots::{self, Contact};
+
+use super::{allowances, class, custom, parallel};
 use crate::job_classes::JobClasses;
 use crate::notices::Notices;
 
@@ -61,9 +62,16 @@ pub(super) fn build(
     let mut classes = JobClasses::default();
     let mut snapshot = Snapshot { taken_at: now, ..Snapshot::default() };
     let (mut contacts, mut evidence) = (HashMap::new(), Evidence::default());
-    let workers = slots::workers(slot_ads, &mut classes, now);
+    let examples = slot_ads.chunk_by(Ad::is_shaped_like).map(|alike| &alike[0]).chain(&offered.ads);
+    let custom = custom::names(examples, &queue.groups, notices);
+    let workers = slots::workers(slot_ads, &custom, &mut classes, now);
+    let mut idle_claims = HashMap::new();
     slots::notice_old_rules(&workers, notices);
     for worker in workers {
+        worker
+            .idle_claims
+            .into_iter()
+            .for_each(|claim| *idle_claims.entry(claim).or_insert(0) += 1);
         evidence.closed.extend((!worker.node.is_open()).then_some(snapshot.nodes.len()));
         contacts.insert(worker.node.name.clone(), worker.contact);
         evidence.slots.push(worker.empty_slot);
@@ -89,6 +97,11 @@ pub(super) fn build(
     let personalities = snapshot.machines.iter_mut().flat_map(|machine| &mut machine.personalities);
     let of_sleepers = personalities.flat_map(|personality| &mut personality.offers);
     for offer in of_sleepers.chain(snapshot.cloud.offers.iter_mut().flatten()) {
+        custom::add_to_offer(
+            offer,
+            &evidence.slots[evidence.nodes + offer.class as usize],
+            &custom,
+        );
         offer.class = evidence.classes[evidence.nodes + offer.class as usize];
     }
     let mut shapes = Shapes::new(&table, &evidence, budget, now);
@@ -107,11 +120,12 @@ pub(super) fn build(
             continue;
         };
         let prefix = if has_several_schedds { format!("{}#", group.schedd) } else { String::new() };
-        snapshot.demand.push(Demand {
+        let demand = Demand {
             jobs: format!("{prefix}{}", group.ids).into(),
             class: classes.position(&class::of_job(&group.ad, request.cores)),
             count: group.count,
-            request,
+            request: Resources { custom: custom::request(&group.ad, &custom), ..request },
+            span: parallel::span(&group.ad),
             whole_node,
             waiting_since: group
                 .queued
@@ -121,8 +135,18 @@ pub(super) fn build(
             charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
             standing: Default::default(),
             wishes: Default::default(),
-        });
-        waiting.push(group);
+        };
+        // A dedicated scheduler's claims are for its oldest job, which comes first here.
+        let claims = parallel::take_claims(&mut idle_claims, &group.ad, request.cores);
+        let span = Span { nodes: demand.span.nodes.saturating_sub(claims), ..demand.span };
+        let first = u64::from(claims > 0).min(demand.count);
+        for (count, span) in [(first, span), (demand.count - first, demand.span)]
+            .into_iter()
+            .filter(|(count, span)| *count > 0 && span.nodes > 0)
+        {
+            snapshot.demand.push(Demand { count, span, ..demand.clone() });
+            waiting.push(group.clone());
+        }
     }
     evidence.groups = waiting;
     for owner in &queue.costly_owners {
@@ -132,7 +156,8 @@ pub(super) fn build(
             short(owner)
         ));
     }
-    snapshot.job_classes = classes.list;
+    (snapshot.job_classes, snapshot.custom_resources) = (classes.list, custom);
+    snapshot.shares = allowances::equal_shares(&snapshot.job_classes);
     let not_demand = queue.not_demand.into_iter().map(|(cause, count)| NotDemand { cause, count });
     snapshot.not_demand = not_demand.collect();
     View { snapshot, contacts, evidence }
@@ -171,12 +196,14 @@ fn with_stand_ins(group: &Group, now: Timestamp) -> Ad {
     ad
 }
 
-/// Users can write `Requirements` that leave size out, and old static slots do not check it.
+/// Users can write `Requirements` that leave size out, and old static slots do not check it. A
+/// parallel job runs only where its dedicated scheduler is named.
 fn bound_by_size(mut job: Ad) -> Ad {
     static BOUNDED: LazyLock<Expr> = LazyLock::new(|| {
         let text = "MY.PolderOwnRequirements && TARGET.Cpus >= (MY.RequestCpus ?: 1) \
             && TARGET.Memory >= (MY.RequestMemory ?: 0) && TARGET.Disk >= (MY.RequestDisk ?: 0) \
-            && (TARGET.GPUs ?: 0) >= (MY.RequestGPUs ?: 0)";
+            && (TARGET.GPUs ?: 0) >= (MY.RequestGPUs ?: 0) \
+            && (MY.JobUniverse =!= 11 || TARGET.DedicatedScheduler == MY.Scheduler)";
         Expr::parse(text).expect("the expression is valid")
     });
     if let Some(own) = job.get("Requirements").cloned() {

@@ -173,10 +173,13 @@ fn needs(waiter: &Waiter, property: &str) -> bool {
 fn side_of(gate: &Gate, enforcement: &Enforcement, waiters: &[Waiter], ordinary: &str) -> Side {
     let could_start = |waiter: &&Waiter| {
         let request = enforcement.request_on(waiter, gate.position);
-        request.is_some_and(|it| gate.hold.wide.is_met_by(it) && it.fits_in(gate.host.free))
+        request.is_some_and(|it| {
+            gate.hold.wide.lets_in(it, waiter.ask.needs.span.nodes > 1)
+                && it.fits_in(gate.host.free)
+        })
     };
     let is_for_ordinary = || {
-        gate.hold.block.fits_in(gate.host.free)
+        gate.hold.is_ready(gate.host.free)
             && waiters.iter().find(could_start).is_some_and(|it| needs(it, ordinary))
     };
     if gate.is_shut && !is_for_ordinary() { Side::Wide } else { Side::Both }
@@ -201,10 +204,13 @@ fn lend<'a, 'b: 'a>(
     });
     let mut passed_over = HashSet::new();
     for waiter in waiters {
-        for _ in 0..waiter.ask.needs.parts {
+        let (span, mut taken) = (waiter.ask.needs.span, HashSet::new());
+        for _ in 0..span.nodes {
             let take = |(position, host, room): &mut (usize, &'b Host, Resources)| {
-                *room -=
-                    enforcement.request_on(waiter, *position).filter(|it| it.fits_in(*room))?;
+                let request = enforcement
+                    .request_on(waiter, *position)
+                    .filter(|request| request.fits_in(*room))?;
+                (span.may_share_hosts || taken.insert(*position)).then(|| *room -= request)?;
                 Some(*host)
             };
             let found =

@@ -144,7 +144,18 @@ impl Reader<'_> {
                     places if places.is_empty() => {
                         not_demand(NotDemandCause::Other, &format!("it is in the state {state}"))
                     }
-                    places => Stage::Running { class, started: started.unwrap_or(now), places },
+                    places => {
+                        let limit =
+                            polder_formats::slurm::time_limit(record.get("Resource_List.walltime"));
+                        let ends_by = started.zip(limit).map(|(started, limit)| started + limit);
+                        Stage::Running {
+                            class,
+                            started: started.unwrap_or(now),
+                            ends_by,
+                            places,
+                            gres: Vec::new(),
+                        }
+                    }
                 }
             }
         }
@@ -179,7 +190,16 @@ mod tests {
         let (class, now) = (Default::default, Timestamp(0));
         let job = |id: &str, stage| Job { id: id.into(), tasks: "".into(), count: 1, stage };
         let waiting = |id| job(id, Stage::Waiting { ask: Box::default(), since: now, priority: 0 });
-        let running = job("7[3]", Stage::Running { class: class(), started: now, places: vec![] });
+        let running = job(
+            "7[3]",
+            Stage::Running {
+                class: class(),
+                started: now,
+                ends_by: None,
+                places: vec![],
+                gres: vec![],
+            },
+        );
         let mut jobs = [waiting("7[1]"), waiting("7[2]"), running, waiting("8[1]"), waiting("7")];
         throttle(&mut jobs, [("7".into(), 1)].into());
         let is_waiting = jobs.map(|job| matches!(job.stage, Stage::Waiting { .. }));

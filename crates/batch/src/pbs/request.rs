@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use polder_formats::pbs::cores_in;
-use polder_model::{Name, Resources};
+use polder_model::{Name, Resources, Span};
 
 use super::records::{Record, mib};
 use crate::cluster::Needs;
@@ -35,7 +35,10 @@ fn needs(job: &Record, chunks: Vec<Chunk>, whole_node: bool) -> Option<Needs> {
     widest.features.dedup();
     Some(Needs {
         request: widest.size,
-        parts: cores.div_ceil(widest.size.cores.into()).max(1).try_into().ok()?,
+        span: Span {
+            nodes: cores.div_ceil(widest.size.cores.into()).max(1).try_into().ok()?,
+            may_share_hosts: true,
+        },
         whole_node,
         queues: job.get("queue").into(),
         features: widest.features.join("&"),
@@ -88,8 +91,9 @@ pub(super) fn of_torque(job: &Record, property: &str) -> Option<Needs> {
         || job.get("node_exclusive").eq_ignore_ascii_case("true");
     let mut needs = needs(job, chunks, whole_node)?;
     let size = |name: &str| asked(name).map_or(Some(0), mib);
-    needs.request.memory_mib =
-        size("mem")?.div_ceil(needs.parts).max(size("pmem")?.saturating_mul(needs.request.cores));
+    needs.request.memory_mib = size("mem")?
+        .div_ceil(needs.span.nodes)
+        .max(size("pmem")?.saturating_mul(needs.request.cores));
     Some(needs)
 }
 
@@ -116,8 +120,24 @@ pub(super) fn of_openpbs(job: &Record, resource: &str, property: &str) -> Option
         chunk.features.extend((!property.is_empty()).then(|| property.to_owned()));
         Some(chunk)
     };
-    let whole_node = job.get("Resource_List.place").split(':').any(|it| it.starts_with("excl"));
-    needs(job, select.split('+').map(chunk).collect::<Option<_>>()?, whole_node)
+    let place = || job.get("Resource_List.place").split(':');
+    let mut chunks: Vec<Chunk> = select.split('+').map(chunk).collect::<Option<_>>()?;
+    if place().any(|word| word == "pack") {
+        let size = chunks.iter().map(|chunk| chunk.size * chunk.count).sum();
+        let host = chunks.iter().map(|chunk| chunk.host.clone()).max()?;
+        chunks = vec![Chunk {
+            count: 1,
+            size,
+            host,
+            features: chunks.into_iter().flat_map(|chunk| chunk.features).collect(),
+        }];
+    }
+    let hosts = chunks.iter().fold(0, |sum, chunk| chunk.count.saturating_add(sum));
+    let mut needs = needs(job, chunks, place().any(|word| word.starts_with("excl")))?;
+    if place().any(|word| word.ends_with("scatter")) {
+        needs.span = Span { nodes: hosts.max(1), may_share_hosts: false };
+    }
+    Some(needs)
 }
 
 fn size_of(chunk: &str, default_cores: u32) -> Option<Resources> {
@@ -173,7 +193,10 @@ mod tests {
     }
 
     fn brief(needs: Option<Needs>) -> String {
-        let Some(Needs { parts, request, features, only, .. }) = needs else { return "?".into() };
+        let Some(Needs { span: Span { nodes: parts, .. }, request, features, only, .. }) = needs
+        else {
+            return "?".into();
+        };
         format!("{parts}x{} {} {features} {only}", request.cores, request.memory_mib).trim().into()
     }
 
@@ -229,7 +252,7 @@ mod tests {
         fn any_request_has_a_core_or_is_refused(text in r"(ppn=|ncpus=|mem=|[:+/()é-]|[0-9]{1,11}(gb)?){0,8}") {
             let job = job(&["Resource_List.nodes", "schedselect", "exec_host"].map(|key| (key, &*text)));
             for needs in [of_torque(&job, ""), of_openpbs(&job, "qlist", "")].into_iter().flatten() {
-                prop_assert!(needs.parts >= 1 && needs.request.cores >= 1);
+                prop_assert!(needs.span.nodes >= 1 && needs.request.cores >= 1);
                 prop_assert!(places(&job, Some(&needs)).iter().all(|(_, size)| size.cores >= 1));
             }
         }

@@ -177,9 +177,9 @@ fn admit(slurm: &Slurm, enforcement: &Enforcement, name: &str, kind: &Wanted) ->
         return Ok(());
     }
     let is_for = |waiter: &Waiter, gate: &Gate| {
-        enforcement
-            .request_on(waiter, gate.position)
-            .is_some_and(|request| kind.wide.is_met_by(request))
+        enforcement.request_on(waiter, gate.position).is_some_and(|request| {
+            kind.wide.lets_in(request, true) && kind.wide.nodes == waiter.ask.needs.span.nodes
+        })
     };
     let mut blocks: Vec<(&Gate, u32)> = kind
         .gates
@@ -189,7 +189,7 @@ fn admit(slurm: &Slurm, enforcement: &Enforcement, name: &str, kind: &Wanted) ->
     let (mut chosen, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
     for waiter in enforcement.waiting(|_| true) {
         for id in ids(&waiter) {
-            let parts = waiter.ask.needs.parts as usize;
+            let parts = waiter.ask.needs.span.nodes as usize;
             if passed_over.contains(&waiter.kind) {
                 break;
             }

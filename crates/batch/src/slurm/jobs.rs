@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use polder_formats::slurm::{Gres, amount, gpus, gres, mib, moment, time_limit, tres};
-use polder_model::{Name, NotDemandCause, Resources, Seconds, Timestamp, short};
+use polder_model::{Name, NotDemandCause, Resources, Seconds, Span, Timestamp, short};
 use polder_process::{CallError, Clock, SystemClock};
 use polder_tools::slurm::{Verdict, judge};
 
@@ -220,11 +220,9 @@ impl Reader<'_> {
         if state != "PENDING" && !HELD.contains(&state) && !nodes.is_empty() {
             let place = |node: String| (self.classifier.name(&node), size);
             let places = hostlist::expand(nodes)?.into_iter().map(place).collect();
-            return Ok(Stage::Running {
-                class,
-                started: moment(started).unwrap_or(self.now),
-                places,
-            });
+            let started = moment(started).unwrap_or(self.now);
+            let ends_by = time_limit(limit).map(|limit| started + limit);
+            return Ok(Stage::Running { class, started, ends_by, places, gres: resources });
         }
         let hindrance = match state {
             "PENDING" if !reservation.is_empty() && !reservations::is_hold(reservation) => {
@@ -252,12 +250,8 @@ impl Reader<'_> {
                 memory_mib: if takes_all_memory { 0 } else { size.memory_mib },
                 ..size
             },
-            parts,
-            // Parts cannot share a node, and that is how the planner is told so.
-            whole_node: sharing == self.exclusive
-                || self.gives_whole_nodes
-                || takes_all_memory
-                || parts > 1,
+            span: Span { nodes: parts, may_share_hosts: false },
+            whole_node: sharing == self.exclusive || self.gives_whole_nodes || takes_all_memory,
             queues: partitions.into(),
             features: features.into(),
             gres: resources,

@@ -165,6 +165,7 @@ fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<H
         name: name.into(),
         kind: Kind { total, queues: None, features, gres: gres(resources), disk_mib: mib(disk)? },
         free: total - used,
+        gres_used: gres(resources_used),
         is_busy,
         state,
         is_drained: has("drain") || has("fail") || is_meant_down,

@@ -68,7 +68,12 @@ pub(super) fn shapes(slurm: &Slurm) -> Vec<Vec<Kind>> {
     let kind = |template: &WorkerTemplate, shape: &Shape| {
         let room = room(shape);
         let memory_mib = if slurm.config.counts_memory() { room.memory_mib } else { 0 };
-        let gpus = Gres { name: "gpu".into(), model: "".into(), count: room.gpus.into() };
+        let gpus = Gres {
+            name: "gpu".into(),
+            is_consumed: true,
+            model: "".into(),
+            count: room.gpus.into(),
+        };
         Kind {
             total: Resources { memory_mib, disk_mib: 0, ..room },
             queues: Some(slurm.rented_partitions.clone()),

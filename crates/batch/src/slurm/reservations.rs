@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use polder_formats::slurm::moment;
-use polder_model::{CannotHold, Seconds, SeenHold, Threshold, Timestamp, short};
+use polder_model::{CannotHold, Resources, Seconds, SeenHold, Threshold, Timestamp, short};
 use polder_process::{CallError, failed};
 use polder_tools::Tools;
 use polder_tools::slurm::pair;
@@ -28,9 +28,14 @@ pub(super) struct Reservation {
 /// The start of the name of `owner`'s reservation for such jobs. The time of its making follows,
 /// since one that has ended keeps its name for as long as its jobs run.
 pub(super) fn hold_prefix(owner: &str, wide: Threshold) -> String {
-    let Threshold { cores, memory_mib, gpus, max_cores } = wide;
+    let Threshold { least: Resources { cores, memory_mib, gpus, custom, .. }, max_cores, nodes } =
+        wide;
     let most = max_cores.map(|most| format!("-{most}")).unwrap_or_default();
-    format!("{owner}{HOLD_MARK}{cores}{most}c{memory_mib}m{gpus}g_")
+    let custom = custom.iter().zip('w'..='z').filter(|(amount, _)| **amount > 0);
+    let rarer = custom
+        .chain((nodes > 1).then_some((&nodes, 'n')))
+        .map(|(amount, letter)| format!("{amount}{letter}"));
+    format!("{owner}{HOLD_MARK}{cores}{most}c{memory_mib}m{gpus}g{}_", String::from_iter(rarer))
 }
 
 pub(super) fn is_hold(name: &str) -> bool {

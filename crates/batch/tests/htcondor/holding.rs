@@ -17,7 +17,7 @@ const A_FEW_CYCLES: Duration = Duration::from_secs(7);
 
 fn hold_for(cores: u32) -> Hold {
     let block = Resources::new(cores, 128);
-    let wide = Threshold { cores, ..Threshold::default() };
+    let wide = Threshold::from_cores(cores);
     Hold { wide, block, reserve: block, until: now() + Seconds(600), ..Hold::default() }
 }
 

@@ -507,7 +507,7 @@ fn standing_is_read_only_as_far_as_the_policy_needs_it() {
     look(&mut fake.adapter(), 5000);
     let calls = fake.calls("").join("\n").to_lowercase();
     assert!(
-        ["jobprio", "flockto", "keyboardidle", "flock_", "member(", "userprio"]
+        ["jobprio", "flockto", "keyboardidle", "flock_", "member("]
             .iter()
             .all(|it| !calls.contains(it))
     );

@@ -161,9 +161,25 @@ fn requests_are_evaluated_and_rounded_as_a_startd_does() {
         ("RequestCpus = 8", 8, 128, 1, false),
     ] {
         let demand = read(&slots, &[jobs("", lines)]).demand.remove(0);
-        let request = Resources { cores, memory_mib, disk_mib, gpus: 0 };
+        let request = Resources { disk_mib, ..Resources::new(cores, memory_mib) };
         assert_eq!((demand.request, demand.whole_node), (request, whole_node), "{lines}");
     }
+}
+
+#[test]
+fn a_parallel_job_needs_only_the_slots_that_its_scheduler_has_yet_to_claim() {
+    let claimed = "DedicatedScheduler = \"DedicatedScheduler@s\"\nChildCpus = {4, 1}\nChildMemory = {128, 128}\n\
+                   ChildRemoteUser = {\"alice@test\", \"alice@test\"}\nChildJobStart = {undefined, undefined}";
+    let waiting = |hosts: u32| {
+        let lines = format!(
+            "JobUniverse = 11\nScheduler = \"DedicatedScheduler@s\"\nRequestCpus = 4\nMinHosts = {hosts}"
+        );
+        let seen =
+            read(&[slot("slot1@a", claimed), slot("slot1@b", claimed)], &[jobs("mpi", &lines)]);
+        Vec::from_iter(seen.demand.iter().map(|demand| (demand.count, demand.span.nodes)))
+    };
+    assert_eq!(waiting(3), [(1, 1), (2, 3)]);
+    assert_eq!(waiting(2), [(2, 2)]);
 }
 
 #[test]
@@ -178,7 +194,7 @@ fn odd_jobs_are_set_aside_and_hide_no_others() {
         &deep,
         "JobStatus = 5",
         "JobStatus = 2",
-        "JobUniverse = 11",
+        "JobUniverse = 7",
         "DeferralTime = 5400\nDeferralPrepTime = 300",
     ];
     let mut queue = odd.map(|lines| jobs("odd", lines)).to_vec();

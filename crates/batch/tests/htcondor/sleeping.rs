@@ -200,7 +200,9 @@ fn live_a_stopped_worker_is_still_matched_after_a_restart() {
             ("large", "request_memory = 64GB"),
             ("windows", "requirements = OpSys == \"WINDOWS\""),
         ] {
-            pool.submit("alice", &format!("arguments = 1\nbatch_name = {batch}\n{lines}\nqueue"));
+            // Priorities are asked for only where users compete.
+            let user = if batch == "large" { "bob" } else { "alice" };
+            pool.submit(user, &format!("arguments = 1\nbatch_name = {batch}\n{lines}\nqueue"));
         }
         let mut second = managing(Settings::default(), &personalities.concat());
         second.restore_inventory(records);

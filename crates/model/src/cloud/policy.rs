@@ -313,7 +313,7 @@ impl Shape {
         let disk = self.disk.0.saturating_sub(taken).max(1024);
         let [memory_mib, disk_mib] =
             [self.memory.0, disk].map(|it| it.try_into().unwrap_or(u32::MAX));
-        Resources { cores: self.cores, memory_mib, disk_mib, gpus: self.gpus }
+        Resources { disk_mib, gpus: self.gpus, ..Resources::new(self.cores, memory_mib) }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use polder_model::{Action, Hold, HoldPolicy, LimitKind, Name};
 
 use super::{Review, Violation};
+use crate::demand::Starvation;
 use crate::memory::Held;
 
 impl Review<'_> {
@@ -67,9 +68,9 @@ impl Review<'_> {
     /// stale data or in a pause only a plan that adds to them is at fault.
     pub(super) fn hold_limits(&self) -> Vec<Violation> {
         let policy = &self.policy.holds;
-        let (mut nodes, mut idle, mut largest_block, mut unoccupied) = (0, 0, 0, 0);
+        let (mut nodes, mut idle, mut always_allowed, mut unoccupied) = (0, 0, 0, 0);
         let mut most_by_width = BTreeMap::<u32, u64>::new();
-        let (mut adds_nodes, mut adds_cores) = (false, false);
+        let (mut adds_nodes, mut adds_cores, mut to_free_by_node) = (false, false, Vec::new());
         for (name, held) in &self.plan.memory.holds {
             let Some(node) = self.snapshot.node(name) else { continue };
             let in_blocks = held.hold.in_blocks(node);
@@ -78,9 +79,11 @@ impl Review<'_> {
             nodes += 1;
             idle += u64::from(idle_here.saturating_sub(self.in_handover(held)));
             let block = held.hold.block.cores.max(held.hold.kept_cores(node, in_blocks));
-            largest_block = block.max(largest_block);
+            always_allowed =
+                (u64::from(block) * (u64::from(held.hold.wide.nodes) + 1)).max(always_allowed);
             unoccupied += to_free;
-            let most = most_by_width.entry(held.hold.wide.cores).or_default();
+            to_free_by_node.push((name, to_free));
+            let most = most_by_width.entry(held.hold.wide.least.cores).or_default();
             *most = to_free.max(*most);
             let earlier = self.earlier(name);
             adds_nodes |= earlier.is_none();
@@ -91,18 +94,32 @@ impl Review<'_> {
         let cores = self.snapshot.total_cores();
         let max_idle = match policy.max_idle_cores {
             Some(limit) => limit.of(cores),
-            None => HoldPolicy::DEFAULT_IDLE_SHARE.of(cores).max(2 * u64::from(largest_block)),
+            None => HoldPolicy::DEFAULT_IDLE_SHARE.of(cores).max(always_allowed),
         };
         let max_nodes =
             policy.max_nodes.map_or(u64::MAX, |it| it.of(self.snapshot.nodes.len() as u64));
-        let share = policy.max_wide_share.unwrap_or(HoldPolicy::DEFAULT_WIDE_SHARE).of(cores);
         // One block of each width may go past the share.
         let past_share: u64 = most_by_width.values().sum();
-        let max_unoccupied = if unoccupied > past_share {
-            share.saturating_sub(self.wide_cores()) + past_share
-        } else {
-            past_share
+        let max_unoccupied = match policy.max_wide_share {
+            Some(share) if unoccupied > past_share => {
+                share.of(cores).saturating_sub(self.wide_cores()) + past_share
+            }
+            _ => u64::MAX,
         };
+        // A hold does not say which group it is for.
+        let limits = policy
+            .limits
+            .iter()
+            .filter(|limit| limit.groups.is_empty() && limit.is_in_force(self.now));
+        let limits = limits.map(|limit| {
+            let covered = to_free_by_node.iter().filter(|(name, _)| limit.covers_node(name));
+            (
+                LimitKind::HeldCores,
+                covered.map(|(_, cores)| cores).sum(),
+                limit.max_cores.of(cores),
+                adds_cores,
+            )
+        });
 
         let may_remove = self.snapshot.gaps.is_empty() && !self.before.paused;
         [
@@ -112,6 +129,7 @@ impl Review<'_> {
             (LimitKind::WideShare, unoccupied, max_unoccupied, adds_cores),
         ]
         .into_iter()
+        .chain(limits)
         .filter(|(_, used, allowed, adds)| used > allowed && (may_remove || *adds))
         .map(|(limit, used, allowed, _)| Violation::OverLimit { limit, used, allowed })
         .collect()
@@ -139,11 +157,8 @@ impl Review<'_> {
     }
 
     fn wide_cores(&self) -> u64 {
-        let running =
-            || self.snapshot.nodes.iter().flat_map(|node| &node.running).map(|job| job.size.cores);
-        let waiting = self.snapshot.demand.iter().map(|demand| demand.request.cores);
-        let narrowest = running().chain(waiting).min().unwrap_or(0);
-        let is_wide = |cores: &u32| *cores >= self.policy.holds.min_cores && *cores > narrowest;
-        running().filter(is_wide).map(u64::from).sum()
+        let starvation = Starvation::new(self.snapshot, self.before, &self.policy.holds);
+        let wide = self.snapshot.nodes.iter().flat_map(|node| starvation.starved_among(node));
+        wide.map(|size| u64::from(size.cores)).sum()
     }
 }

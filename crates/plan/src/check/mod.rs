@@ -3,12 +3,14 @@
 //! This module shares no logic with the passes, so a fault in one of them is caught here before
 //! anything is done. The loop runs it on every plan, in production as in the simulator.
 
+mod amend;
 mod cloud;
 mod holds;
 mod power;
 
 use polder_model::{Lever, LimitKind, Name, Period, Policy, Reason, Snapshot, Timestamp};
 
+pub use self::amend::keep_promises;
 use crate::{Memory, Plan};
 
 /// A way in which a plan would break a promise.

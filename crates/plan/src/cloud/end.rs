@@ -9,7 +9,7 @@ use polder_model::{
 
 use super::memory::{Phase, Rental};
 use super::rentals::{Rentals, takes_jobs};
-use crate::ledger::Ledger;
+use crate::demand::Ledger;
 
 /// Each is a call to a worker within the cycle. The rest have their turn in the next.
 const MAX_CLOSED_IN_A_CYCLE: usize = 200;

@@ -120,6 +120,23 @@ impl CloudMemory {
         }
     }
 
+    /// Notes that an action was planned and then dropped. `before` is from before that plan.
+    pub fn restore(&mut self, action: &Action, before: &CloudMemory) {
+        let (machine, earlier) = (action.node(), before.rentals.get(action.node()));
+        match (action, self.rentals.get_mut(machine), earlier) {
+            (Action::Rent(order), Some(_), None) if !order.is_repeat => {
+                _ = self.rentals.remove(machine)
+            }
+            (Action::Rent(order), Some(rental), Some(earlier)) if !order.is_repeat => {
+                *rental = Rental { charged_until: rental.charged_until, ..earlier.clone() }
+            }
+            (Action::StopInstance(_) | Action::DeleteInstance(_), Some(rental), _) => {
+                rental.ending = earlier.and_then(|earlier| earlier.ending)
+            }
+            _ => self.take_back(action),
+        }
+    }
+
     /// Orders that were waiting for their turn died with the last run.
     pub fn doubt_orders(&mut self) {
         let incoming = self.rentals.values_mut().filter(|rental| rental.is_incoming());

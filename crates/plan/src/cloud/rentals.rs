@@ -9,8 +9,8 @@ use polder_model::{
 
 use super::budget::RentBudget;
 use super::memory::{CloudMemory, Phase, Rental};
+use crate::demand::Ledger;
 use crate::input::PlanInput;
-use crate::ledger::Ledger;
 use crate::{Memory, Plan};
 
 pub(crate) struct Rentals<'a> {

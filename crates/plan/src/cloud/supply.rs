@@ -13,8 +13,7 @@ use super::choose::{Candidate, InFlightCounts};
 use super::in_time::Turnover;
 use super::order::Launch;
 use super::rentals::{Rentals, takes_jobs};
-use crate::ledger::Ledger;
-use crate::power::taken_by_each;
+use crate::demand::{Ledger, Packed, pack, taken_by_each};
 
 /// These bound the work for one machine when thousands of groups wait.
 const MAX_GROUPS_TRIED: usize = 256;
@@ -32,8 +31,7 @@ struct UnmetDemand {
 /// One machine, filled on paper.
 struct Packing {
     candidate: usize,
-    /// For each prospect that it takes, how many slots.
-    slots: Vec<(usize, u64)>,
+    packed: Vec<Packed>,
     life: Seconds,
     usd_per_core_hour: f64,
 }
@@ -48,7 +46,7 @@ impl Rentals<'_> {
         self.serve_from_incoming(true, ledger);
     }
 
-    pub fn serve_narrow(&mut self, ledger: &mut Ledger) {
+    pub fn serve_rest(&mut self, ledger: &mut Ledger) {
         self.serve_from_incoming(false, ledger);
     }
 
@@ -63,29 +61,28 @@ impl Rentals<'_> {
             *room = room.least(offer.total);
             let joins_at = now.max(order.ordered_at + template.boot_time);
             let left = order.ends_at.unwrap_or(now) - joins_at;
-            let queue = if are_wide { &mut ledger.wide } else { &mut ledger.narrow };
+            let queue = if are_wide { &mut ledger.wide } else { &mut ledger.all };
             let fitting = queue.fitting(offer.class, &snapshot.demand);
-            for group in fitting.unmet(ledger).take(MAX_GROUPS_TRIED) {
-                if !fitting.smallest.fits_in(*room) {
-                    break;
-                }
-                let demand = &snapshot.demand[group];
-                let is_admitted =
-                    snapshot.job_classes.get(demand.class as usize).is_some_and(|class| {
+            let is_admitted = |group: &usize| {
+                let demand = &snapshot.demand[*group];
+                let class = snapshot.job_classes.get(demand.class as usize);
+                (are_wide || !self.input.is_starved[*group])
+                    && class.is_some_and(|class| {
                         order.admission.admits(
                             class,
                             demand.wishes,
                             (order.market, template.speed),
                             left,
                         )
-                    });
-                let Some(each) = taken_by_each(demand, &offer).filter(|_| is_admitted) else {
-                    continue;
-                };
-                let (slots, jobs) =
-                    self.slots_for(group, ledger.unmet(group), each.times_in(*room), template);
-                *room -= each * slots as u32;
-                ledger.strike(group, jobs, PendingReason::Renting { machine: machine.clone() });
+                    })
+            };
+            let groups = fitting.unmet(ledger).take(MAX_GROUPS_TRIED).filter(is_admitted);
+            let groups = groups.map(|group| (group, ledger.unmet(group)));
+            let turnover = |group| self.starts_in_a_slot(group, template);
+            for Packed { group, served, .. } in
+                pack(groups, &snapshot.demand, (&offer, room), fitting.smallest, turnover)
+            {
+                ledger.strike(group, served, PendingReason::Renting { machine: machine.clone() });
             }
         }
         self.pending_capacity = pending_capacity;
@@ -98,20 +95,12 @@ impl Rentals<'_> {
         Some((template, *offer))
     }
 
-    /// How many of a new machine's slots these jobs take, and how many jobs start there in time.
-    fn slots_for(
-        &self,
-        group: usize,
-        wanted: u64,
-        most: u32,
-        template: &WorkerTemplate,
-    ) -> (u64, u64) {
+    /// How many of these jobs one slot of a new machine starts in time.
+    fn starts_in_a_slot(&self, group: usize, template: &WorkerTemplate) -> u64 {
         let in_time = Seconds(self.policy.max_wait.0.saturating_sub(template.boot_time.0));
         let open_for = template.off_timer.map_or(in_time, |timer| timer.min(in_time));
         let class = self.input.snapshot.demand[group].class;
-        let each = 1.0 + self.run_times(class, template.speed).turnover(open_for).floor();
-        let slots = ((wanted as f64 / each).ceil() as u64).min(most.into());
-        (slots, ((slots as f64 * each) as u64).min(wanted))
+        (1.0 + self.run_times(class, template.speed).turnover(open_for)) as u64
     }
 
     /// Rents for the jobs that are left. Returns whether any of them had a block under way.
@@ -147,7 +136,8 @@ impl Rentals<'_> {
         takes_blocks
     }
 
-    /// The groups to rent for, the best suited first. The farm's own room goes to the worst suited.
+    /// The groups to rent for: accounts in their turn, and of each the best suited first. The farm's own
+    /// room goes to the worst suited.
     fn unmet_demands(&mut self, candidates: &[Candidate], ledger: &Ledger) -> Vec<UnmetDemand> {
         let within = self.policy.max_wait;
         let late = ledger.late(within);
@@ -187,7 +177,9 @@ impl Rentals<'_> {
             return unmet_demands;
         }
         let mut turnover = Turnover::new(self, within);
-        for unmet_demand in unmet_demands.iter_mut().rev() {
+        for unmet_demand in
+            unmet_demands.iter_mut().rev().filter(|unmet| !demand[unmet.group].has_several_nodes())
+        {
             let group = unmet_demand.group;
             let starts = turnover.take(
                 self,
@@ -200,6 +192,16 @@ impl Rentals<'_> {
                 self.refusals.insert(group, NotRented::FarmInTime { within_s: within });
             }
         }
+        let account_of = |group: usize| ledger.turns.shares.account_of(demand[group].class);
+        let turns: BTreeMap<_, _> = ledger
+            .all
+            .order
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(turn, group)| (account_of(*group), turn))
+            .collect();
+        unmet_demands.sort_by_key(|unmet| turns.get(&account_of(unmet.group)).copied());
         unmet_demands
     }
 
@@ -267,13 +269,11 @@ impl Rentals<'_> {
         let candidate = &candidates[best.candidate];
         let machine = self.book(candidate, role, Some(best.life), Some(class.clone()), census)?;
 
-        let (mut groups, mut served) = (Vec::new(), Vec::new());
-        for (position, slots) in best.slots {
-            let UnmetDemand { group, wanted, .. } = &mut unmet_demands[position];
-            let (_, jobs) = self.slots_for(*group, *wanted, slots as u32, candidate.template);
-            *wanted -= jobs;
-            groups.push(*group);
-            served.push(jobs);
+        let (groups, served): (Vec<_>, Vec<_>) =
+            best.packed.iter().map(|packed| (packed.group, packed.served)).unzip();
+        for packed in &best.packed {
+            let unmet = unmet_demands.iter_mut().find(|unmet| unmet.group == packed.group);
+            unmet.into_iter().for_each(|unmet| unmet.wanted -= packed.served);
         }
         let usd_per_core_hour = candidate.cost.map(|_| Money(best.usd_per_core_hour));
         let reason = Reason::FarmIsLate { jobs: served.iter().sum(), usd_per_core_hour };
@@ -289,34 +289,28 @@ impl Rentals<'_> {
         role: Role,
     ) -> Packing {
         let (snapshot, template) = (self.input.snapshot, candidate.template);
-        let (mut room, mut slots, mut need) = (candidate.offer.total, Vec::new(), Seconds(0));
-        let (mut jobs, mut cores) = (0, 0);
-        for (number, unmet_demand) in unmet_demands.iter().enumerate().take(MAX_GROUPS_TRIED) {
-            let demand = &snapshot.demand[unmet_demand.group];
-            if room.cores == 0 || slots.len() == MAX_GROUPS_PACKED {
-                break;
-            }
-            let owner = snapshot.job_classes.get(demand.class as usize).map(|class| &*class.owner);
-            let is_barred = role == Role::Test && owner.is_none_or(|it| self.policy.is_primary(it));
-            let is_suited =
-                unmet_demand.suited.as_ref().is_ok_and(|it| it.contains(&position)) && !is_barred;
-            let Some(each) = taken_by_each(demand, &candidate.offer).filter(|_| is_suited) else {
-                continue;
-            };
-            let (taken, _) = self.slots_for(
-                unmet_demand.group,
-                unmet_demand.wanted,
-                each.times_in(room),
-                template,
-            );
-            if taken > 0 {
-                room -= each * taken as u32;
-                let used = if demand.whole_node { each.cores } else { demand.request.cores.max(1) };
-                (jobs, cores) = (jobs + taken, cores + taken * u64::from(used));
-                need = need.max(self.need(self.jobs_of(unmet_demand.group), template.speed));
-                slots.push((number, taken));
-            }
-        }
+        let is_suited = |unmet: &&UnmetDemand| {
+            let class = snapshot.job_classes.get(snapshot.demand[unmet.group].class as usize);
+            let is_barred = role == Role::Test
+                && class.is_none_or(|class| self.policy.is_primary(&class.owner));
+            unmet.suited.as_ref().is_ok_and(|suited| suited.contains(&position)) && !is_barred
+        };
+        let groups = unmet_demands
+            .iter()
+            .take(MAX_GROUPS_TRIED)
+            .filter(is_suited)
+            .map(|unmet| (unmet.group, unmet.wanted));
+        let (offer, mut room) = (&candidate.offer, candidate.offer.total);
+        let turnover = |group| self.starts_in_a_slot(group, template);
+        let mut packed =
+            pack(groups, &snapshot.demand, (offer, &mut room), Resources::default(), turnover);
+        packed.truncate(MAX_GROUPS_PACKED);
+        let (jobs, cores) = packed
+            .iter()
+            .fold((0, 0), |(jobs, cores), packed| (jobs + packed.slots, cores + packed.cores));
+        let needs =
+            packed.iter().map(|packed| self.need(self.jobs_of(packed.group), template.speed));
+        let need = needs.max().unwrap_or_default();
         let leader = self.jobs_of(unmet_demands[0].group);
         let usd_per_core_hour = self.cost_of_work(
             leader,
@@ -326,7 +320,7 @@ impl Rentals<'_> {
         );
         Packing {
             candidate: position,
-            slots,
+            packed,
             life: Seconds(need.0 + template.boot_timeout.0),
             usd_per_core_hour,
         }

@@ -1,6 +1,6 @@
 //! Run-time forecasts for each class of job, learned from history and from what the loop sees.
 //!
-//! Declared run times are commonly ten to a thousand times too long, so they are not used. A batch
+//! Declared run times are commonly ten to a thousand times too long, so they are only an upper bound. A batch
 //! that little is known of borrows from its owner's other jobs, and those from the whole farm's.
 
 mod curve;
@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use polder_model::{JobClass, RunningJob, Seconds, Snapshot, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use curve::{Curve, HORIZONS, LANES, Lanes, over_time, value_at};
+pub(crate) use curve::{Curve, HORIZONS, LANES, Lanes, SPANS, over_time, value_at};
 pub(crate) use learn::work_done;
 use life_table::{BANDS, LifeTable};
 use tail::Tail;
@@ -22,6 +22,8 @@ use tail::Tail;
 const TRUSTED_FROM: f32 = 15.0;
 /// Bounds memory at about 12 kB a class. Past it, the classes not seen for longest are dropped.
 const MAX_SCOPES: usize = 10_000;
+/// A batch system takes some minutes to end a job at its limit.
+const TIME_TO_KILL: Seconds = Seconds::minutes(5);
 /// The position of the whole farm's record.
 const FARM: usize = 0;
 
@@ -245,8 +247,15 @@ impl<'a> Outlook<'a> {
 
     /// The chance that a running job has ended by each horizon.
     #[inline]
-    pub fn ended_by(&self, job: &RunningJob) -> &'a Lanes {
-        self.of_class(job.class).curve.ended_by(self.now - job.started)
+    pub fn ended_by(&self, job: &RunningJob) -> Lanes {
+        let forecast = *self.of_class(job.class).curve.ended_by(self.now - job.started);
+        // A job that is well past its limit shows that the limit is not enforced.
+        match job.ends_by.map(|end| end - self.now).filter(|left| left.0 > -TIME_TO_KILL.0) {
+            Some(left) => std::array::from_fn(|lane| {
+                if HORIZONS[lane] > left.0 as f32 { 1.0 } else { forecast[lane] }
+            }),
+            None => forecast,
+        }
     }
 
     /// Whether forecasts rest on this farm's jobs, and so are worth showing to people.

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use polder_model::{Backfill, NodeClasses, Resources, Seconds};
 
 use super::layout::{HoldLayout, NodeHold};
+use crate::demand::Ledger;
 use crate::drain::{Drain, Goal};
 use crate::forecast::Curve;
-use crate::ledger::Ledger;
 
 /// Each class lengthens the rule that a worker evaluates for every job offered to it.
 const MAX_CLASSES: usize = 8;
@@ -28,7 +28,7 @@ const LEAST_GAIN_OF_LONGER_JOBS: f32 = 0.3;
 #[derive(Clone, Copy)]
 struct Class<'a> {
     class: u32,
-    cores: u32,
+    size: Resources,
     fits: &'a NodeClasses,
     curve: &'a Curve,
 }
@@ -42,7 +42,7 @@ pub(super) fn admit_short_jobs(layout: &mut HoldLayout, ledger: &Ledger) {
     let is_open_to_backfill = |(index, node_hold): &(usize, &mut NodeHold)| {
         let deadline = layout.held[*index].and_then(|held| held.backfill_until);
         node_hold.pending.cores > 0
-            && !node_hold.hold.block.fits_in(layout.node(*index).free)
+            && !node_hold.hold.is_ready(layout.node(*index).free)
             && node_hold.vacate.is_empty()
             && deadline.is_none_or(|deadline| input.now < deadline)
     };
@@ -82,13 +82,19 @@ fn shortest_first<'a>(
     supply: &mut [u64],
 ) -> Vec<Class<'a>> {
     let mut waiting = Vec::new();
-    for &group in ledger.narrow.order.iter().filter(|group| ledger.unmet(**group) > 0) {
+    let could_fill =
+        |group: &&usize| ledger.unmet(**group) > 0 && !ledger.demand[**group].has_several_nodes();
+    for &group in ledger.all.order.iter().filter(could_fill) {
         let demand = &layout.input.snapshot.demand[group];
         let forecast = layout.input.outlook.of_class(Some(demand.class));
         if let Some(supply) = supply.get_mut(demand.class as usize).filter(|_| forecast.trusted) {
             *supply = supply.saturating_add(ledger.unmet(group));
-            let (class, cores) = (demand.class, demand.request.cores);
-            waiting.push(Class { class, cores, fits: &demand.fits, curve: forecast.curve });
+            waiting.push(Class {
+                class: demand.class,
+                size: demand.request,
+                fits: &demand.fits,
+                curve: forecast.curve,
+            });
         }
     }
     waiting.sort_by(|a, b| {
@@ -116,13 +122,23 @@ fn admit(
 ) {
     let (input, node, hold) = (layout.input, layout.node(index), &mut node_hold.hold);
     let goal = Goal { ahead: Resources::default(), ..layout.goal(index, hold.wide, hold.block) };
-    let drain = Drain::new(node, goal, &input.outlook, node.free.cores);
-    let price = input.wait_price(hold.block, node) * node_hold.blocks.gathering.max(1) as f32;
+    let mut drain = Drain::new(node, goal, &input.outlook, node.free);
+    if let Some(ready_by) = &node_hold.others_ready_by {
+        drain = drain.beside(ready_by);
+    }
+    // To delay one node of a job is to leave all its others idle too.
+    let other_nodes = hold.wide.nodes.saturating_sub(1) as f32;
+    let price = input.wait_price(hold.block, node)
+        * (node_hold.blocks.gathering.max(1) as f32 + other_nodes)
+        + other_nodes * hold.block.cores as f32;
+    let most_cores = if hold.awaits_other_nodes {
+        hold.block.cores
+    } else {
+        hold.block.cores.saturating_sub(1).max(1)
+    };
 
     let mut least_gain = 0.0;
-    for filler in
-        fillers.iter().filter(|filler| (1..hold.block.cores.max(2)).contains(&filler.cores))
-    {
+    for filler in fillers.iter().filter(|filler| (1..=most_cores).contains(&filler.size.cores)) {
         let class = &input.snapshot.job_classes[filler.class as usize];
         let waiting = &mut supply[filler.class as usize];
         if *waiting == 0 {
@@ -153,18 +169,18 @@ fn worth_starting(
     least_gain: f32,
 ) -> (u64, u32) {
     // With too few cores free, decide now for the next that come free.
-    let mut free = free_cores.max(filler.cores);
+    let mut free = free_cores.max(filler.size.cores);
     drain.grant(free - free_cores);
     let mut cost = drain.estimate().cost(price);
     let mut jobs = 0;
-    while free >= filler.cores && jobs < MAX_JOBS_WEIGHED {
-        drain.start(filler.cores, filler.curve.new_job_ended_by());
+    while free >= filler.size.cores && jobs < MAX_JOBS_WEIGHED {
+        drain.start(filler.size, filler.curve.new_job_ended_by());
         let after = drain.estimate();
-        let filled = filler.curve.mean_run_time().min(after.wait_s) * filler.cores as f32;
+        let filled = filler.curve.mean_run_time().min(after.wait_s) * filler.size.cores as f32;
         if cost - after.cost(price) <= least_gain * filled {
             return (jobs, free);
         }
-        (cost, free, jobs) = (after.cost(price), free - filler.cores, jobs + 1);
+        (cost, free, jobs) = (after.cost(price), free - filler.size.cores, jobs + 1);
     }
-    (jobs, if free < filler.cores { 0 } else { free })
+    (jobs, if free < filler.size.cores { 0 } else { free })
 }

@@ -6,12 +6,9 @@ use polder_model::{Hold, HoldPolicy, LimitKind, PendingReason, Reason};
 
 use crate::input::PlanInput;
 
-/// The default limit on idle cores always allows this many blocks, however small the farm.
-const BLOCKS_ALWAYS_ALLOWED: u32 = 2;
-
 /// The limit on idle cores, for a farm whose blocks are those of `hold`.
 pub(super) fn idle_limit(input: &PlanInput, hold: &Hold) -> u64 {
-    IdleLimit::new(input).for_blocks_of(hold.block.cores)
+    IdleLimit::new(input).for_hold(hold)
 }
 
 #[derive(Clone, Copy)]
@@ -27,10 +24,18 @@ impl IdleLimit {
         Self { cores: set.map_or(default, |limit| limit.of(cores)), is_default: set.is_none() }
     }
 
-    pub fn for_blocks_of(self, cores: u32) -> u64 {
-        let least = u64::from(cores) * u64::from(BLOCKS_ALWAYS_ALLOWED);
-        if self.is_default { self.cores.max(least) } else { self.cores }
+    pub fn for_hold(self, hold: &Hold) -> u64 {
+        self.at_least(always_allowed(hold.block.cores, hold.wide.nodes))
     }
+
+    fn at_least(self, cores: u64) -> u64 {
+        if self.is_default { self.cores.max(cores) } else { self.cores }
+    }
+}
+
+/// However small the farm, the default limit allows all the blocks of one job, and one more.
+fn always_allowed(block_cores: u32, nodes: u32) -> u64 {
+    u64::from(block_cores) * (u64::from(nodes.max(1)) + 1)
 }
 
 /// The limit that a block would overstep.
@@ -63,6 +68,11 @@ pub(super) struct Expense {
     pub idle: Option<u64>,
     /// The cores that it idles by its size, which the default limit always has room for.
     pub block_cores: u32,
+    /// The nodes of its job.
+    pub nodes: u32,
+    /// A bit for each of `[[holds.limits]]` that covers it.
+    pub limits: u64,
+    pub held_cores: u64,
     pub is_new_block: bool,
     /// Whether it is free already, so that it will idle no more than it does now.
     pub is_free: bool,
@@ -75,13 +85,14 @@ pub(super) struct Budget {
     /// Blocks that are gathering are, on average, half idle; that much is set by for each.
     idle_in_flight: u64,
     blocks_in_flight: u32,
-    largest_block: u32,
+    always_allowed: u64,
+    /// For each of `[[holds.limits]]`, the cores that it allows and those held.
+    limits: Vec<(u64, u64)>,
     max_nodes: u64,
     nodes: u64,
     max_wide: u64,
     wide: u64,
     wide_by_cores: BTreeMap<u32, u64>,
-    wide_limit_is_default: bool,
     /// When the share is used up, one block at a time may still go to each width that has less than
     /// its part. Otherwise a flood of 8-core jobs would shut out every whole-node job.
     widths_past_share: BTreeSet<u32>,
@@ -92,24 +103,36 @@ impl Budget {
     pub fn new(input: &PlanInput) -> Self {
         let policy = &input.policy.holds;
         let cores = input.snapshot.total_cores();
-        let waiting = input.snapshot.demand.iter().filter(|demand| !demand.fits.is_empty());
-        let waiting = waiting.map(|demand| demand.request).filter(|size| input.is_wide(*size));
-        let widths: BTreeSet<u32> =
-            waiting.map(|size| size.cores).chain(input.wide_cores.keys().copied()).collect();
+        let mut wide_by_cores = BTreeMap::<u32, u64>::new();
+        for node in input.snapshot.nodes.iter().filter(|_| policy.max_wide_share.is_some()) {
+            for size in input.starvation.starved_among(node) {
+                *wide_by_cores.entry(size.cores).or_default() += input.width(size, node);
+            }
+        }
+        let waiting = input
+            .snapshot
+            .demand
+            .iter()
+            .zip(&input.is_starved)
+            .filter(|(_, is_starved)| **is_starved);
+        let widths: BTreeSet<u32> = waiting
+            .map(|(demand, _)| demand.request.cores)
+            .chain(wide_by_cores.keys().copied())
+            .collect();
         Self {
             max_idle: IdleLimit::new(input),
             idle: 0,
             idle_in_flight: 0,
             blocks_in_flight: 0,
-            largest_block: 0,
+            always_allowed: 0,
+            limits: policy.limits.iter().map(|limit| (limit.max_cores.of(cores), 0)).collect(),
             max_nodes: policy
                 .max_nodes
                 .map_or(u64::MAX, |it| it.of(input.snapshot.nodes.len() as u64)),
             nodes: 0,
-            max_wide: policy.max_wide_share.unwrap_or(HoldPolicy::DEFAULT_WIDE_SHARE).of(cores),
-            wide: input.wide_cores.values().sum(),
-            wide_by_cores: input.wide_cores.clone(),
-            wide_limit_is_default: policy.max_wide_share.is_none(),
+            max_wide: policy.max_wide_share.map_or(u64::MAX / 4, |share| share.of(cores)),
+            wide: wide_by_cores.values().sum(),
+            wide_by_cores,
             widths_past_share: BTreeSet::new(),
             widths: widths.len().max(1) as u64,
         }
@@ -122,6 +145,7 @@ impl Budget {
         if expense.is_new_node {
             self.allows_node()?;
         }
+        self.allows_held_cores(expense.limits, expense.held_cores)?;
         let Some(idle) = expense.idle else { return Ok(()) };
         let allowed = self.max_idle.cores;
         let within_idle_limit = match (expense.is_new_block, expense.is_free) {
@@ -129,15 +153,25 @@ impl Budget {
             (true, true) => self.idle + idle <= allowed,
             (false, _) => idle == 0 || self.idle + idle <= allowed,
         };
-        let two_blocks = self.max_idle.for_blocks_of(self.largest_block.max(expense.block_cores));
+        let at_least = self.always_allowed.max(always_allowed(expense.block_cores, expense.nodes));
         let is_exempt = self.max_idle.is_default
-            && self.blocks_in_flight < BLOCKS_ALWAYS_ALLOWED
-            && self.idle + idle <= two_blocks;
+            && self.blocks_in_flight <= expense.nodes.max(1)
+            && self.idle + idle <= self.max_idle.at_least(at_least);
         if within_idle_limit || is_exempt {
             Ok(())
         } else {
             Err(OverLimit { limit: LimitKind::IdleCores, allowed })
         }
+    }
+
+    pub fn allows_held_cores(&self, limits: u64, cores: u64) -> Result<(), OverLimit> {
+        let covering =
+            self.limits.iter().enumerate().filter(|(position, _)| limits >> position & 1 == 1);
+        let mut broken =
+            covering.filter(|(_, (allowed, held))| *allowed == 0 || held + cores > *allowed);
+        broken.next().map_or(Ok(()), |(_, (allowed, _))| {
+            Err(OverLimit { limit: LimitKind::HeldCores, allowed: *allowed })
+        })
     }
 
     pub fn allows_node(&self) -> Result<(), OverLimit> {
@@ -155,7 +189,7 @@ impl Budget {
         let widest = if is_far_past { u32::MAX } else { expense.cores };
         let has: u64 =
             self.wide_by_cores.range(expense.cores..=widest).map(|(_, cores)| cores).sum();
-        let is_first = has == 0 && (self.wide_limit_is_default || expense.width <= self.max_wide);
+        let is_first = has == 0 && expense.width <= self.max_wide;
         !self.widths_past_share.contains(&expense.cores)
             && (is_first || has + expense.width <= self.max_wide / self.widths)
     }
@@ -167,11 +201,15 @@ impl Budget {
             self.widths_past_share.insert(expense.cores);
         }
         self.nodes += u64::from(expense.is_new_node);
+        for (position, (_, held)) in self.limits.iter_mut().enumerate() {
+            *held += (expense.limits >> position & 1) * expense.held_cores;
+        }
         if let Some(idle) = expense.idle {
             self.idle += idle;
             self.idle_in_flight += idle.max(expense.width / 2);
             self.blocks_in_flight += 1;
-            self.largest_block = self.largest_block.max(expense.block_cores);
+            self.always_allowed =
+                self.always_allowed.max(always_allowed(expense.block_cores, expense.nodes));
         }
     }
 
@@ -181,11 +219,6 @@ impl Budget {
 
     pub fn max_wide(&self) -> u64 {
         self.max_wide
-    }
-
-    /// Whether this width has more than its first block.
-    pub fn has_several(&self, cores: u32, width: u64) -> bool {
-        !self.wide_limit_is_default || self.used_by(cores) > width
     }
 
     pub fn used_by(&self, cores: u32) -> u64 {

@@ -31,7 +31,7 @@ fn is_passed_over(layout: &HoldLayout, index: usize, node_hold: &NodeHold) -> bo
 
 fn bound(layout: &mut HoldLayout, index: usize, node_hold: &mut NodeHold, is_passed_over: bool) {
     let node = layout.node(index);
-    let limit = layout.budget.max_idle.for_blocks_of(node_hold.hold.block.cores);
+    let limit = layout.budget.max_idle.for_hold(&node_hold.hold);
     let idle = node_hold.hold.idle_cores(node, node_hold.in_blocks);
     let extra = idle
         .saturating_sub(layout.in_handover(index, node_hold) + layout.charged(index, node_hold));
@@ -69,7 +69,7 @@ fn reopen_frozen(layout: &mut HoldLayout) {
         }
         let (hold, in_blocks) = (&held.hold, held.hold.in_blocks(node));
         let extra = hold.idle_cores(node, in_blocks) - hold.kept_cores(node, in_blocks);
-        let is_over = layout.budget.idle > layout.budget.max_idle.for_blocks_of(hold.block.cores);
+        let is_over = layout.budget.idle > layout.budget.max_idle.for_hold(hold);
         if is_over && extra > 0 && !node.closes_whole {
             layout.budget.idle = layout.budget.idle.saturating_sub(extra.into());
             layout.planned.reopened.insert(index);

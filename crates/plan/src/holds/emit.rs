@@ -87,7 +87,7 @@ fn place(input: &PlanInput, node: &Node, node_hold: NodeHold, plan: &mut Plan) {
 
 fn remember(held: &mut Held, node_hold: &NodeHold, node: &Node, now: Timestamp) {
     let since = |began: Option<Timestamp>, goes_on: bool| goes_on.then(|| began.unwrap_or(now));
-    let has_free_block = node_hold.pending.cores > 0 && node_hold.hold.block.fits_in(node.free);
+    let has_free_block = node_hold.pending.cores > 0 && node_hold.hold.is_ready(node.free);
     let is_gathering = node_hold.pending.cores > 0 && !has_free_block;
     if node_hold.is_wanted {
         held.wanted_at = now;
@@ -95,6 +95,7 @@ fn remember(held: &mut Held, node_hold: &NodeHold, node: &Node, now: Timestamp) 
     held.free_since = since(held.free_since, has_free_block);
     held.offered_since = since(held.offered_since, node_hold.is_offered(node));
     held.lingering_since = since(held.lingering_since, node_hold.blocks.lingering > 0);
+    held.promised_cores = node_hold.promised_cores;
     held.occupied_cores = node_hold.in_blocks.cores;
     held.gathering_since = since(held.gathering_since, is_gathering);
     held.backfill_until = held.backfill_until.or(node_hold.backfill_until).filter(|_| is_gathering);

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use polder_model::{Demand, LimitKind, Reason, Resources, Threshold};
 
 use super::layout::{Block, BlockState, HoldLayout};
-use crate::ledger::Ledger;
+use crate::demand::Ledger;
 
 /// A node is noted on its first run with a block free and no job waiting, and marked on the next.
 const RUNS_TO_MARK: u32 = 2;
@@ -24,7 +24,7 @@ pub(super) fn run(layout: &mut HoldLayout, ledger: &mut Ledger) {
     let waiting = ledger.wide.order.iter().filter(|group| ledger.unmet(**group) > 0);
     let waiting: Vec<&Demand> = waiting
         .map(|group| &input.snapshot.demand[*group])
-        .filter(|it| wide.is_met_by(it.request))
+        .filter(|demand| wide.is_met_by(demand.request))
         .collect();
     let held = layout.held_nodes().into_iter();
     let mut pool: Vec<Member> = held
@@ -60,7 +60,9 @@ pub(super) fn run(layout: &mut HoldLayout, ledger: &mut Ledger) {
             .cores
             .saturating_sub(layout.in_blocks(member.node, wide).0.cores);
         let (size, state) = (Resources::new(rest, 0), BlockState::Lingering);
-        if layout.add(Block { node: member.node, wide, size, state, is_new: member.is_new }).is_ok()
+        if layout
+            .add(Block { node: member.node, group: None, wide, size, state, is_new: member.is_new })
+            .is_ok()
             && let Some(node_hold) = layout.planned.node_holds.get_mut(member.node)
         {
             node_hold.hold.block = Resources::new(float.width, 0);

@@ -8,7 +8,7 @@ use super::budget::Expense;
 use super::inherit::Inheritance;
 use super::layout::{Block, BlockState, HoldLayout};
 use super::search::Search;
-use crate::ledger::Ledger;
+use crate::demand::Ledger;
 
 /// Bounds a cycle's time when thousands of groups wait. The rest have their turn in the next.
 const MAX_SEARCHES: u32 = 1000;
@@ -25,6 +25,20 @@ pub(super) fn new_blocks(layout: &mut HoldLayout, ledger: &mut Ledger, search: &
             if ledger.unmet(group) == 0 {
                 return false;
             }
+            let not_yet = layout
+                .min_wait_left(demand)
+                .map(|remaining_s| PendingReason::NotWaitedEnough { remaining_s });
+            let not_owed =
+                || (!ledger.is_owed(group)).then(|| ledger.turns.why_not_owed(layout.input, group));
+            if let Some(fate) =
+                not_yet.or_else(not_owed).filter(|_| search.has_holdable_node(demand))
+            {
+                // They may still have any room that is left over.
+                if ledger.noted(group).is_none() {
+                    ledger.note(group, fate);
+                }
+                return false;
+            }
             let fate = if !search.has_holdable_node(demand) {
                 ledger.noted(group).unwrap_or_else(|| {
                     commonest_barrier(
@@ -38,7 +52,12 @@ pub(super) fn new_blocks(layout: &mut HoldLayout, ledger: &mut Ledger, search: &
                 PendingReason::NextCycle
             } else {
                 searches += 1;
-                match serve_one(layout, ledger, search, &mut heirs, group) {
+                // All the nodes of a job are found in one turn, so that a limit does not leave many half served.
+                let nodes = u64::from(demand.span.nodes);
+                let missing = (ledger.unmet(group) - 1) % nodes + 1;
+                match (0..missing)
+                    .try_for_each(|_| serve_one(layout, ledger, search, &mut heirs, group))
+                {
                     Ok(()) => return true,
                     Err(fate) => fate,
                 }
@@ -57,6 +76,7 @@ fn least_expense(demand: &Demand) -> Expense {
         width: cores.into(),
         idle: Some(0),
         block_cores: cores,
+        nodes: demand.span.nodes,
         is_new_block: true,
         ..Expense::default()
     }
@@ -71,12 +91,18 @@ fn serve_one(
 ) -> Result<(), PendingReason> {
     let input = layout.input;
     let demand = &input.snapshot.demand[group];
-    let has_allowance = |index: usize| {
-        layout.budget.allows_node().is_ok() || layout.planned.node_holds.contains(index)
+    let is_allowed = |index: usize| {
+        let cores = demand.request_on(layout.node(index)).cores.into();
+        (layout.budget.allows_node().is_ok() || layout.planned.node_holds.contains(index))
+            && layout.budget.allows_held_cores(layout.limits(index, Some(demand)), cores).is_ok()
     };
+    let may_use = |index: usize| ledger.may_use(group, index);
     let best = search
-        .best(layout, demand, |index| has_allowance(index) && layout.is_untried(demand, index))
-        .or_else(|| search.best(layout, demand, |_| true))
+        .best(layout, demand, |index| {
+            may_use(index) && is_allowed(index) && layout.is_untried(demand, index)
+        })
+        .or_else(|| search.best(layout, demand, |index| may_use(index) && is_allowed(index)))
+        .or_else(|| search.best(layout, demand, may_use))
         .ok_or_else(|| no_node_left(layout))?;
 
     if let Some((count, within_s)) = heirs.claim(layout, demand, ledger.unmet(group), &best) {
@@ -84,16 +110,22 @@ fn serve_one(
         return Ok(());
     }
 
+    let price = (best.estimate, input.wait_price(best.size, layout.node(best.node)));
+    layout.worth.refusal(input, demand, price, false).map_or(Ok(()), Err)?;
     let wait_s = input.shown_wait(best.estimate.wait_s);
     let state = BlockState::Gathering { wait_s: best.estimate.wait_s };
-    layout.add(Block { node: best.node, wide: best.wide, size: best.size, state, is_new: true })?;
+    layout.add(Block {
+        node: best.node,
+        group: Some(group),
+        wide: best.wide,
+        size: best.size,
+        state,
+        is_new: true,
+    })?;
     search.rerank(layout, demand, best.node);
-    ledger.room[best.node] -= best.size;
-    ledger.strike(
-        group,
-        1,
-        PendingReason::Gathering { node: layout.node(best.node).name.clone(), ready_in_s: wait_s },
-    );
+    let fate =
+        PendingReason::Gathering { node: layout.node(best.node).name.clone(), ready_in_s: wait_s };
+    ledger.give_block(group, best.node, best.size, fate);
     Ok(())
 }
 

@@ -5,36 +5,38 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Demand, PendingReason, Seconds};
+use polder_model::{Demand, PendingReason, Seconds, Threshold};
 
 use super::layout::HoldLayout;
 use super::search::Candidate;
+use crate::demand::Ledger;
 use crate::forecast::{HORIZONS, LANES, Lanes, value_at};
-use crate::ledger::Ledger;
 
-/// What has been counted on so far, by width.
+/// What has been counted on so far, for each kind of block.
 pub(super) struct Inheritance {
-    /// For each width and node class, how many running jobs have ended by each horizon.
-    ending: BTreeMap<u32, BTreeMap<u32, Lanes>>,
-    claimed: BTreeMap<u32, u64>,
+    /// For each node class, how many running jobs have ended by each horizon.
+    ending: BTreeMap<Threshold, BTreeMap<u32, Lanes>>,
+    claimed: BTreeMap<Threshold, u64>,
+    /// By cores.
+    past_quota: BTreeMap<u32, u64>,
 }
 
 impl Inheritance {
     /// A quota limits how many jobs run at once, not how many must be served in the end, so the
     /// jobs that it holds back count against what will be passed on.
     pub fn new(layout: &HoldLayout, ledger: &Ledger) -> Self {
-        let mut claimed: BTreeMap<u32, u64> = BTreeMap::new();
+        let mut past_quota: BTreeMap<u32, u64> = BTreeMap::new();
         for outcome in ledger
             .outcomes()
             .iter()
             .filter(|outcome| matches!(outcome.fate, PendingReason::PastAllowance { .. }))
         {
-            let jobs = claimed
+            let jobs = past_quota
                 .entry(layout.input.snapshot.demand[outcome.demand].request.cores)
                 .or_default();
             *jobs = jobs.saturating_add(outcome.count);
         }
-        Self { ending: BTreeMap::new(), claimed }
+        Self { ending: BTreeMap::new(), claimed: BTreeMap::new(), past_quota }
     }
 
     /// How many of `count` jobs had better wait for a block than have one begun on `best`, and
@@ -46,7 +48,10 @@ impl Inheritance {
         count: u64,
         best: &Candidate,
     ) -> Option<(u64, Seconds)> {
-        let (input, cores) = (layout.input, demand.request.cores);
+        if demand.has_several_nodes() {
+            return None;
+        }
+        let (input, wide) = (layout.input, best.wide);
         let forecast = input.outlook.of_class(Some(demand.class));
         let run_time = forecast.trusted.then(|| forecast.curve.mean_run_time());
         let price = input.wait_price(best.size, layout.node(best.node));
@@ -57,7 +62,7 @@ impl Inheritance {
             return None;
         }
 
-        let by_class = self.ending.entry(cores).or_insert_with(|| ending_by_class(layout, cores));
+        let by_class = self.ending.entry(wide).or_insert_with(|| ending_by_class(layout, wide));
         let mut ending = [0.0; LANES];
         for (_, ended) in by_class.iter().filter(|(class, _)| demand.fits.contains(**class)) {
             ending.iter_mut().zip(ended).for_each(|(sum, ended)| *sum += ended);
@@ -66,14 +71,17 @@ impl Inheritance {
         if let Some(run_time) = run_time {
             // After its next job, a block starts one in each run time, the last only half counted.
             let last_turn = horizon - run_time / 2.0;
-            let promised =
-                layout.promised.iter().filter(|it| it.0 == cores && demand.fits.contains(it.1));
-            let block_time: f32 =
-                promised.map(|(_, _, wait_s)| (last_turn - wait_s).max(0.0)).sum();
+            let promised = layout.promised.iter().filter(|(block, _)| {
+                block.wide == wide && demand.fits.contains(layout.node(block.node).class)
+            });
+            let block_time: f32 = promised.map(|(_, wait_s)| (last_turn - wait_s).max(0.0)).sum();
             starts += (block_time + integral(&ending, last_turn)) / run_time;
         }
         // A start that is clearly more likely than not counts as one.
-        let already = self.claimed.entry(cores).or_default();
+        let already = self
+            .claimed
+            .entry(wide)
+            .or_insert(self.past_quota.get(&demand.request.cores).copied().unwrap_or(0));
         let claimed = ((starts + 0.3) as u64).saturating_sub(*already).min(count);
         *already += claimed;
         (claimed > 0).then_some((claimed, Seconds(horizon as i64)))
@@ -101,12 +109,13 @@ fn integral(values: &Lanes, until: f32) -> f32 {
     points.fold((0.0, (0.0, 0.0)), add).0
 }
 
-fn ending_by_class(layout: &HoldLayout, cores: u32) -> BTreeMap<u32, Lanes> {
+fn ending_by_class(layout: &HoldLayout, wide: Threshold) -> BTreeMap<u32, Lanes> {
     let outlook = &layout.input.outlook;
     let mut ending = BTreeMap::new();
-    for (index, jobs) in layout.input.wide_jobs.iter().enumerate() {
+    for (index, jobs) in layout.input.large_jobs.iter().enumerate() {
         let reliable = jobs.iter().filter(|job| {
-            job.size.cores == cores
+            wide.is_met_by(job.size)
+                && (wide.least.cores == 0 || job.size.cores == wide.least.cores)
                 && outlook.of_class(job.class).trusted
                 && layout.is_holdable(index)
         });

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polder_model::{
-    Blocks, CannotHold, Demand, Hold, Name, Node, PendingReason, Reason, Resources, RunningJob,
-    Seconds, Threshold, Timestamp,
+    Blocks, CannotHold, Demand, Hold, HoldLimit, Name, Node, PendingReason, Reason, Resources,
+    RunningJob, Seconds, Threshold, Timestamp,
 };
 
 use super::budget::{Budget, Expense, OverLimit};
 use super::by_node::ByNode;
+use super::worth::Worth;
+use crate::demand::Ledger;
 use crate::drain::Goal;
+use crate::forecast::Lanes;
 use crate::input::{PlanInput, barrier};
-use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Held, Memory};
 
 /// Each new hold costs two commands, so this bounds how long acting on one plan can take.
@@ -23,12 +25,17 @@ pub(super) struct HoldLayout<'a> {
     pub input: &'a PlanInput<'a>,
     pub memory: &'a Memory,
     pub budget: Budget,
+    pub worth: Worth,
     pub planned: PlannedHolds,
     /// For each node, our hold there as the last plan left it.
     pub held: Vec<Option<&'a Held>>,
     pub barriers: Vec<Option<CannotHold>>,
-    /// Each block that a waiting job has been promised: its cores, its node's class and its wait.
-    pub promised: Vec<(u32, u32, f32)>,
+    /// Each block that a waiting job has been promised, with its wait.
+    pub promised: Vec<(Block, f32)>,
+    /// For each node and for each job class, a bit for each of `[[holds.limits]]` that covers it now.
+    node_limits: Vec<u64>,
+    class_limits: Vec<u64>,
+    limits_of_all_jobs: u64,
     /// Nodes that take no further block in this cycle, whatever their barrier.
     settled: Vec<bool>,
     /// For each job class, its back-off, past or present.
@@ -58,10 +65,14 @@ pub(super) struct NodeHold {
     pub wide_jobs: u32,
     /// The blocks that no job occupies yet.
     pub pending: Resources,
+    /// The cores of those that are for a waiting job.
+    pub promised_cores: u32,
     pub is_wanted: bool,
     pub vacate: Vec<Name>,
     pub backfill_until: Option<Timestamp>,
     pub backfill_was_weighed: bool,
+    /// For a job of several nodes: the chance that its others are ready by each horizon.
+    pub others_ready_by: Option<Box<Lanes>>,
     pub float_runs_unneeded: Option<u32>,
 }
 
@@ -76,6 +87,8 @@ pub(super) enum BlockState {
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     pub node: usize,
+    /// The group that it is for, if one waits.
+    pub group: Option<usize>,
     pub wide: Threshold,
     pub size: Resources,
     pub state: BlockState,
@@ -87,10 +100,27 @@ impl<'a> HoldLayout<'a> {
         let nodes = &input.snapshot.nodes;
         let back_offs: BTreeMap<_, _> =
             memory.demand_backed_off.iter().map(|it| (&it.class, it)).collect();
+        let limits = input.policy.holds.limits.iter().enumerate();
+        let limits: Vec<_> = limits.filter(|(_, limit)| limit.is_in_force(input.now)).collect();
+        let bits = |covers: &dyn Fn(&HoldLimit) -> bool| {
+            limits
+                .iter()
+                .fold(0, |bits, (position, limit)| bits | u64::from(covers(limit)) << position)
+        };
+        let classes = input.snapshot.job_classes.iter();
         let mut layout = HoldLayout {
+            node_limits: nodes
+                .iter()
+                .map(|node| bits(&|limit| limit.covers_node(&node.name)))
+                .collect(),
+            class_limits: classes
+                .map(|class| bits(&|limit| limit.covers_group(&class.group)))
+                .collect(),
+            limits_of_all_jobs: bits(&|limit| limit.groups.is_empty()),
             input,
             memory,
             budget: Budget::new(input),
+            worth: Worth::new(input),
             planned: PlannedHolds::default(),
             held: vec![None; nodes.len()],
             barriers: nodes
@@ -116,7 +146,7 @@ impl<'a> HoldLayout<'a> {
             match index {
                 Some(index) => layout.held[index] = Some(held),
                 // It cannot be seen, but may still be in force.
-                None => layout.spend_unchanged(&held.hold, held.hold.reserve.cores, 0),
+                None => layout.spend_unchanged(&held.hold, held.hold.reserve.cores, 0, 0),
             }
             if let Some((index, barrier)) =
                 index.and_then(|it| Some((it, layout.barriers[it].clone()?)))
@@ -146,6 +176,19 @@ impl<'a> HoldLayout<'a> {
         held.filter(|(index, _)| self.is_holdable(*index)).collect()
     }
 
+    /// The limits that cover a block on this node for these jobs.
+    pub fn limits(&self, index: usize, demand: Option<&Demand>) -> u64 {
+        let of_jobs =
+            demand.and_then(|demand| self.class_limits.get(demand.class as usize).copied());
+        self.node_limits[index] & of_jobs.unwrap_or(self.limits_of_all_jobs)
+    }
+
+    /// For how much longer these jobs must wait before anything is held for them.
+    pub fn min_wait_left(&self, demand: &Demand) -> Option<Seconds> {
+        let waited = (self.input.now - demand.waiting_since).max(Seconds(0));
+        Some(Seconds(self.input.policy.holds.min_wait.0 - waited.0)).filter(|left| left.0 > 0)
+    }
+
     pub fn back_off(&self, demand: &Demand) -> Option<&'a DemandBackOff> {
         self.back_offs.get(demand.class as usize).copied().flatten()
     }
@@ -172,8 +215,12 @@ impl<'a> HoldLayout<'a> {
                 jobs[outcome.demand] += outcome.count;
             }
         }
-        self.served_elsewhere =
-            ledger.demand.iter().zip(jobs).map(|it| it.1 >= it.0.count).collect();
+        self.served_elsewhere = ledger
+            .demand
+            .iter()
+            .zip(jobs)
+            .map(|(demand, requests)| requests / u64::from(demand.span.nodes) >= demand.count)
+            .collect();
     }
 
     pub fn is_served_elsewhere(&self, group: usize) -> bool {
@@ -194,9 +241,8 @@ impl<'a> HoldLayout<'a> {
         let add = |(sum, count): (Resources, u32), job: &RunningJob| {
             if wide.is_met_by(job.size) { (sum + job.size, count + 1) } else { (sum, count) }
         };
-        // The float's width, or that of an old hold, may be below what now counts as wide.
-        if self.input.is_wide(Resources::new(wide.cores, wide.memory_mib)) {
-            self.input.wide_jobs[index].iter().copied().fold(Default::default(), add)
+        if wide.least.cores > 1 || wide.least.has_devices() {
+            self.input.large_jobs[index].iter().copied().fold(Default::default(), add)
         } else {
             self.node(index).running.iter().fold(Default::default(), add)
         }
@@ -265,10 +311,14 @@ impl<'a> HoldLayout<'a> {
         let is_handed_over =
             is_free && !block.is_new && idle == 0 && self.in_handover(block.node, &node_hold) > 0;
         let expense = Expense {
-            cores: block.wide.cores,
+            cores: block.wide.least.cores,
             width: self.input.width(block.size, node),
             idle: (!is_handed_over).then_some(idle.into()),
             block_cores: node_hold.hold.block.cores.max(kept),
+            nodes: block.wide.nodes,
+            limits: self
+                .limits(block.node, block.group.map(|group| &self.input.snapshot.demand[group])),
+            held_cores: block.size.cores.into(),
             is_new_block: block.is_new,
             is_free,
             is_new_node,
@@ -279,10 +329,10 @@ impl<'a> HoldLayout<'a> {
         }
         self.budget.spend(expense);
         match block.state {
-            BlockState::Ready => self.promised.push((block.size.cores, node.class, 0.0)),
+            BlockState::Ready => self.promised.push((block, 0.0)),
             BlockState::Gathering { wait_s } => {
                 node_hold.blocks.ready_in_s = self.input.shown_wait(wait_s);
-                self.promised.push((block.size.cores, node.class, wait_s));
+                self.promised.push((block, wait_s));
             }
             BlockState::Lingering => {}
         }
@@ -301,9 +351,12 @@ impl<'a> HoldLayout<'a> {
         idle.saturating_sub(self.in_handover(index, node_hold))
     }
 
-    /// The cores that are passing from one wide job to the next.
+    /// The cores that are passing from one wide job to the next. Not to one of several nodes, of
+    /// which it is known only later whether it can start.
     pub fn in_handover(&self, index: usize, node_hold: &NodeHold) -> u32 {
-        let handover = self.held[index].and_then(|held| held.handover);
+        let handover = self.held[index]
+            .and_then(|held| held.handover)
+            .filter(|_| node_hold.hold.wide.nodes <= 1);
         handover.filter(|_| node_hold.is_offered(self.node(index))).map_or(0, |(cores, _)| cores)
     }
 
@@ -323,9 +376,17 @@ impl<'a> HoldLayout<'a> {
 
     pub fn blank_draft(&self, index: usize, wide: Threshold, block: Resources) -> NodeHold {
         let (in_blocks, wide_jobs) = self.in_blocks(index, wide);
+        let has_custom = block.custom != Resources::default().custom;
+        let names =
+            || if has_custom { self.input.snapshot.custom_resources.clone() } else { Vec::new() };
         NodeHold {
-            hold: Hold { wide, block, ..Hold::default() },
-            blocks: Blocks { size: block, occupied: wide_jobs, ..Blocks::default() },
+            hold: Hold { wide, block, custom_resources: names(), ..Hold::default() },
+            blocks: Blocks {
+                size: block,
+                custom_resources: names(),
+                occupied: wide_jobs,
+                ..Blocks::default()
+            },
             in_blocks,
             wide_jobs,
             ..NodeHold::default()
@@ -361,7 +422,7 @@ impl<'a> HoldLayout<'a> {
                 continue;
             }
             if cores > 0 || idle > 0 {
-                self.spend_unchanged(&held.hold, cores, idle);
+                self.spend_unchanged(&held.hold, cores, idle, self.limits(index, None));
             }
             if cores > 0 {
                 self.planned.node_holds.remove(index);
@@ -370,12 +431,15 @@ impl<'a> HoldLayout<'a> {
         }
     }
 
-    fn spend_unchanged(&mut self, hold: &Hold, cores: u32, idle: u32) {
+    fn spend_unchanged(&mut self, hold: &Hold, cores: u32, idle: u32, limits: u64) {
         self.budget.spend(Expense {
-            cores: hold.wide.cores,
+            cores: hold.wide.least.cores,
             width: cores.into(),
             idle: Some(idle.into()),
             block_cores: hold.block.cores,
+            nodes: hold.wide.nodes,
+            limits,
+            held_cores: cores.into(),
             ..Expense::default()
         });
     }
@@ -388,7 +452,9 @@ impl<'a> HoldLayout<'a> {
 impl NodeHold {
     /// Whether a block is free with a job waiting for it.
     pub fn is_offered(&self, node: &Node) -> bool {
-        self.blocks.ready > 0 || (self.blocks.gathering > 0 && self.hold.block.fits_in(node.free))
+        !self.hold.awaits_other_nodes
+            && (self.blocks.ready > 0
+                || (self.blocks.gathering > 0 && self.hold.block.fits_in(node.free)))
     }
 
     fn add(&mut self, block: Block, node: &Node) {
@@ -398,6 +464,7 @@ impl NodeHold {
             BlockState::Lingering => self.blocks.lingering += 1,
         }
         self.is_wanted |= block.state != BlockState::Lingering;
+        self.promised_cores += if block.group.is_some() { block.size.cores } else { 0 };
         self.pending += block.size;
         self.hold.reserve =
             Resources::new(self.in_blocks.cores, self.in_blocks.memory_mib) + self.pending;

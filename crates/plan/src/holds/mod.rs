@@ -16,12 +16,14 @@ mod layout;
 mod preempt;
 mod review;
 mod search;
+mod several;
 mod sticky;
+mod worth;
 
 use polder_model::{PendingReason, Reason, Strategy};
 
+use crate::demand::Ledger;
 use crate::input::PlanInput;
-use crate::ledger::Ledger;
 use crate::{Memory, Plan};
 pub use emit::release_all;
 use layout::HoldLayout;
@@ -55,9 +57,8 @@ pub(crate) fn plan(
         follow_demand(&mut layout, ledger, rented, wake);
         PendingReason::NextCycle
     } else {
-        for (index, node) in input.snapshot.nodes.iter().enumerate() {
-            ledger.fill_room_with_wide(index, node, |_| true);
-        }
+        let nodes = &input.snapshot.nodes;
+        keep::fill_free_room(ledger, nodes, &Vec::from_iter(0..nodes.len()), |_| true);
         rented(ledger);
         wake(ledger);
         if is_active {
@@ -93,6 +94,7 @@ fn follow_demand(
     wake(ledger);
     layout.note_served_elsewhere(ledger);
     gather::new_blocks(layout, ledger, &mut search);
+    several::await_other_nodes(layout, ledger);
     sticky::linger(layout, ledger);
     sticky::keep_occupied(layout, ledger);
     preempt::fill_or_vacate(layout);

@@ -12,8 +12,9 @@ pub(super) fn fill_or_vacate(layout: &mut HoldLayout) {
         return;
     }
     let mut node_holds = std::mem::take(&mut layout.planned.node_holds);
-    for (index, node_hold) in
-        node_holds.iter_mut().filter(|(_, it)| it.blocks.ready == 0 && it.pending.cores > 0)
+    for (index, node_hold) in node_holds
+        .iter_mut()
+        .filter(|(_, it)| it.blocks.ready == 0 && it.pending.cores > 0 && it.hold.wide.nodes == 1)
     {
         let goal = layout.goal(index, node_hold.hold.wide, node_hold.hold.block);
         match in_the_way(layout.node(index), goal) {
@@ -35,7 +36,7 @@ pub(super) fn worth_vacating(layout: &HoldLayout, index: usize, goal: Goal) -> O
     {
         return None;
     }
-    let waiting = Drain::new(node, goal, &input.outlook, 0)
+    let waiting = Drain::new(node, goal, &input.outlook, Resources::default())
         .estimate()
         .cost(input.wait_price(goal.block, node));
     let young_since = input.now - Seconds((waiting / goal.block.cores.max(1) as f32) as i64);

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Demand, Hold, Node, PendingReason, Reason, Seconds, Threshold, Timestamp};
+use polder_model::{
+    Demand, Hold, Node, PendingReason, Reason, RunningJob, Seconds, Threshold, Timestamp,
+};
 
 use super::budget::idle_limit;
+use crate::demand::Ledger;
 use crate::input::PlanInput;
-use crate::ledger::Ledger;
 use crate::memory::{DemandBackOff, Held, Memory};
 
 /// Bounds the memory of one class of demand.
@@ -16,8 +18,10 @@ pub(super) fn forget_the_past(input: &PlanInput, memory: &mut Memory) {
     let now = input.now;
     memory.holds.retain(|name, held| {
         let Some(index) = input.snapshot.node_index(name) else { return held.hold.until > now };
-        let wide_jobs =
-            input.wide_jobs[index].iter().filter(|job| held.hold.wide.is_met_by(job.size));
+        let running = input.snapshot.nodes[index].running.iter();
+        let was_offered =
+            |job: &RunningJob| held.offered_since.is_some_and(|since| job.started >= since);
+        let wide_jobs = running.filter(|job| held.hold.wide.lets_in(job.size, was_offered(job)));
         if let Some(started) = wide_jobs.map(|job| job.started.min(now)).max() {
             // The block was used, so whatever is free or gathering now is a new one.
             held.wanted_at = held.wanted_at.max(started);
@@ -36,7 +40,7 @@ pub(super) fn forget_the_past(input: &PlanInput, memory: &mut Memory) {
     memory.released.retain(|_, released_at| now - *released_at < grace);
     memory.nodes_set_aside.retain(|_, back_off| !back_off.is_forgiven(now));
     memory.demand_backed_off.retain(|entry| {
-        let mut classes = input.snapshot.job_classes.iter().zip(&input.last_wide_start);
+        let mut classes = input.snapshot.job_classes.iter().zip(&input.last_start);
         let has_started =
             |(class, last): (_, &Timestamp)| *last >= entry.back_off.until && class == &entry.class;
         !entry.back_off.is_forgiven(now) && !classes.any(has_started)
@@ -133,7 +137,7 @@ pub(super) fn note_free_room(input: &PlanInput, ledger: &Ledger, memory: &mut Me
     let classes: BTreeSet<u32> = with_room.chain(still_waiting).map(|it| it.class).collect();
     for position in classes.into_iter().map(|class| class as usize) {
         let Some(class) = snapshot.job_classes.get(position) else { continue };
-        let since = earlier.get(class).filter(|since| input.last_wide_start[position] < **since);
+        let since = earlier.get(class).filter(|since| input.last_start[position] < **since);
         memory.free_room_since.push((class.clone(), since.copied().unwrap_or(input.now)));
     }
 }
@@ -144,7 +148,7 @@ pub(super) fn passed_over(input: &PlanInput, memory: &Memory) -> BTreeSet<u32> {
     let patience = input.policy.unused_after(input.snapshot.match_period);
     let overdue = memory.free_room_since.iter().filter(|(_, since)| input.now - *since >= patience);
     let overdue: BTreeMap<_, _> = overdue.map(|(class, since)| (class, *since)).collect();
-    let classes = input.snapshot.job_classes.iter().zip(&input.last_wide_start).zip(0..);
+    let classes = input.snapshot.job_classes.iter().zip(&input.last_start).zip(0..);
     classes
         .filter(|((class, last_start), _)| overdue.get(class).is_some_and(|it| *last_start < it))
         .map(|(_, position)| position)
@@ -153,5 +157,8 @@ pub(super) fn passed_over(input: &PlanInput, memory: &Memory) -> BTreeSet<u32> {
 
 fn could_start(demand: &Demand, node: &Node, wide: Threshold) -> bool {
     let request = demand.request_on(node);
-    demand.fits.contains(node.class) && wide.is_met_by(request) && request.fits_in(node.free)
+    demand.fits.contains(node.class)
+        && demand.span.nodes == wide.nodes
+        && wide.lets_in(request, true)
+        && request.fits_in(node.free)
 }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{Demand, NodeClasses, Resources, Threshold};
+use polder_model::{Demand, Hold, NodeClasses, Resources, Threshold};
 
 use super::layout::HoldLayout;
 use crate::drain::{Drain, Estimate, Goal, Sketch};
 
 /// How many of the nodes that look cheapest get an exact estimate.
 const SHORTLIST: usize = 4;
+/// Below twice this, memory seldom decides which node is best.
+const MUCH_MEMORY_MIB: u32 = 4096;
 
 pub(super) struct Candidate {
     pub node: usize,
@@ -18,9 +20,9 @@ pub(super) struct Candidate {
     pub cost: f32,
 }
 
-/// Requests that are alike enough to rank nodes in the same order: cores (none for a whole node),
-/// and memory where it is large.
-type Shape = (Option<u32>, u32);
+/// Requests that are alike enough to rank nodes in the same order: their devices and cores (none for
+/// a whole node), their memory where it is large, and their nodes.
+type Shape = (Resources, u32);
 
 /// Nodes by rough cost. The bits of a positive float sort as the float does.
 type Ranking = Vec<(u32, usize)>;
@@ -59,14 +61,19 @@ impl Search {
                 return None;
             }
             let size = demand.request_on(node);
-            let wide = input.threshold(size, node);
-            (layout.has_space(*index, wide, size) && accepts(*index))
+            let wide = input.threshold_for(demand, node);
+            (accepts(*index) && layout.has_space(*index, wide, size))
                 .then_some((*index, wide, size))
         });
         let candidates = usable.take(SHORTLIST).map(|(index, wide, size)| {
             let node = layout.node(index);
-            let estimate =
-                Drain::new(node, layout.goal(index, wide, size), &input.outlook, 0).estimate();
+            let estimate = Drain::new(
+                node,
+                layout.goal(index, wide, size),
+                &input.outlook,
+                Resources::default(),
+            )
+            .estimate();
 
             let cost = estimate.cost(input.wait_price(demand.request, node));
             Candidate { node: index, wide, size, estimate, cost }
@@ -77,7 +84,7 @@ impl Search {
     /// Moves a node that has just been given a block to the rank of its next one.
     pub fn rerank(&mut self, layout: &HoldLayout, demand: &Demand, index: usize) {
         let cost = self.rough_cost(layout, demand, index);
-        if let Some(ranking) = self.rankings.get_mut(&shape(layout, demand)) {
+        if let Some(ranking) = self.rankings.get_mut(&shape(demand)) {
             if let Some(old) = ranking.iter().position(|(_, node)| *node == index) {
                 ranking.remove(old);
             }
@@ -86,13 +93,21 @@ impl Search {
     }
 
     fn ranking(&mut self, layout: &HoldLayout, demand: &Demand) -> &Ranking {
-        let shape = shape(layout, demand);
+        let shape = shape(demand);
         if !self.rankings.contains_key(&shape) {
             // A node's blocks are all of one width.
             let may_take = |index: &usize| {
-                let cores = demand.request_on(layout.node(*index)).cores;
-                let node_hold = layout.planned.node_holds.get(*index);
-                layout.is_holdable(*index) && node_hold.is_none_or(|it| it.hold.wide.cores == cores)
+                let node = layout.node(*index);
+                let is_alike = |hold: &Hold| {
+                    [0, demand.request_on(node).cores].contains(&hold.wide.least.cores)
+                };
+                layout.is_holdable(*index)
+                    && demand.request.devices().fits_in(node.total)
+                    && layout
+                        .planned
+                        .node_holds
+                        .get(*index)
+                        .is_none_or(|node_hold| is_alike(&node_hold.hold))
             };
             let nodes = (0..layout.held.len()).filter(may_take);
             let mut ranking: Ranking =
@@ -106,20 +121,28 @@ impl Search {
     fn rough_cost(&mut self, layout: &HoldLayout, demand: &Demand, index: usize) -> u32 {
         let (input, node) = (layout.input, layout.node(index));
         let request = demand.request_on(node);
-        let size = Resources::new(request.cores, request.memory_mib);
-        let goal = layout.goal(index, input.threshold(size, node), size);
+        let size = Resources { disk_mib: 0, ..request };
+        let goal = layout.goal(index, input.threshold(size, demand.span.nodes, node), size);
         let estimate = self.rough_estimate(layout, index, goal);
         estimate.cost(input.wait_price(demand.request, node)).max(0.0).to_bits()
     }
 
     pub fn rough_estimate(&mut self, layout: &HoldLayout, index: usize, goal: Goal) -> Estimate {
         let (input, node) = (layout.input, layout.node(index));
+        // Few jobs have a node's devices, and it matters which.
+        if goal.block.has_devices() {
+            return Drain::new(node, goal, &input.outlook, Resources::default()).estimate();
+        }
         self.sketches.resize(layout.held.len(), None);
-        let narrow_jobs = node.running.iter().filter(|job| !input.is_wide(job.size));
+        let mut large = input.large_jobs[index].iter().peekable();
+        let small_jobs = node
+            .running
+            .iter()
+            .filter(|job| large.next_if(|large| std::ptr::eq(**large, *job)).is_none());
         let sketch =
-            self.sketches[index].get_or_insert_with(|| Sketch::new(narrow_jobs, &input.outlook));
+            self.sketches[index].get_or_insert_with(|| Sketch::new(small_jobs, &input.outlook));
         let mut less_wide =
-            input.wide_jobs[index].iter().filter(|job| !goal.wide.is_met_by(job.size)).peekable();
+            input.large_jobs[index].iter().filter(|job| !goal.wide.is_met_by(job.size)).peekable();
         if less_wide.peek().is_some() {
             let mut sketch = sketch.clone();
             less_wide.for_each(|job| sketch.add(job, &input.outlook));
@@ -130,9 +153,12 @@ impl Search {
     }
 }
 
-fn shape(layout: &HoldLayout, demand: &Demand) -> Shape {
-    let memory = demand.request.memory_mib;
-    let is_large = u64::from(memory) > layout.input.policy.holds.min_memory.0 / 2;
-    let memory_class = if is_large { memory.checked_ilog2().unwrap_or(0) } else { 0 };
-    ((!demand.whole_node).then_some(demand.request.cores), memory_class)
+fn shape(demand: &Demand) -> Shape {
+    let Resources { cores, memory_mib, .. } = demand.request;
+    let size = Resources {
+        cores: if demand.whole_node { 0 } else { cores },
+        memory_mib: memory_mib.max(MUCH_MEMORY_MIB).ilog2(),
+        ..demand.request.devices()
+    };
+    (size, demand.span.nodes)
 }

@@ -30,6 +30,9 @@ pub(crate) struct Tracked {
     /// Until then it may be going down, so its ads prove nothing and it must stay closed.
     pub down_by: Timestamp,
     pub up_since: Timestamp,
+    /// How long it last took from the order to wake until it was listed.
+    #[serde(skip_serializing_if = "is_blank")]
+    pub boot_time: Option<Seconds>,
     #[serde(skip_serializing_if = "is_blank")]
     pub idle_since: Option<Timestamp>,
     /// Since when waiting jobs have been counted against its free room, and none has started.
@@ -61,6 +64,9 @@ pub(crate) struct Tracked {
     #[serde(skip_serializing_if = "is_blank")]
     pub left_alone: BackOff,
 }
+
+/// Bounds the search for a machine that has been seen to boot.
+const NEIGHBOURS: usize = 50;
 
 fn is_blank<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -115,6 +121,16 @@ impl Recent {
 }
 
 impl PowerMemory {
+    /// The machine's own, or else that of the next by name, which is most likely to be like it.
+    pub fn boot_time(&self, machine: &Name) -> Option<Seconds> {
+        let (before, after) =
+            (self.machines.range::<Name, _>(..machine), self.machines.range::<Name, _>(machine..));
+        after
+            .take(NEIGHBOURS)
+            .chain(before.rev().take(NEIGHBOURS))
+            .find_map(|(_, tracked)| tracked.boot_time)
+    }
+
     /// Begins `polder release`. Machines that failed before get their tries again.
     pub fn begin_restoring(&mut self) {
         self.restoring = !self.machines.is_empty();

@@ -13,4 +13,3 @@ mod worth;
 pub use energy::{Energy, EnergyUse};
 pub(crate) use fleet::Fleet;
 pub(crate) use memory::{Phase, PowerMemory};
-pub(crate) use pack::taken_by_each;

@@ -1,9 +1,8 @@
 //! Packs waiting jobs into a machine that is not yet in the pool.
 
-use polder_model::{Demand, Machine, Offer, Resources};
+use polder_model::{Machine, Offer, Resources};
 
-use crate::ledger::Ledger;
-use crate::queue::DemandOrder;
+use crate::demand::{DemandOrder, Ledger, Packed, pack};
 
 /// Bounds the work for one machine when thousands of groups wait.
 const MAX_GROUPS_TRIED: usize = 256;
@@ -25,36 +24,25 @@ impl PendingCapacity {
         Self { machine: index, personality, rooms, jobs: 0, cores: 0 }
     }
 
-    /// Takes unmet jobs in the queue's order, and returns how many of each group.
-    pub fn fill(&mut self, queue: &mut DemandOrder, ledger: &Ledger) -> Vec<(usize, u64)> {
-        let mut taken: Vec<(usize, u64)> = Vec::new();
+    /// Takes unmet jobs in the queue's order.
+    pub fn fill(&mut self, queue: &mut DemandOrder, ledger: &Ledger) -> Vec<Packed> {
+        let mut taken: Vec<Packed> = Vec::new();
         for (offer, room) in self.rooms.iter_mut().filter(|(_, room)| room.cores > 0) {
             let fitting = queue.fitting(offer.class, ledger.demand);
-            let groups = fitting.unmet(ledger).filter(|group| ledger.unmet(*group) > 0);
-            for group in groups.take(MAX_GROUPS_TRIED) {
-                if !fitting.smallest.fits_in(*room) {
-                    break;
-                }
-                let Some(each) = taken_by_each(&ledger.demand[group], offer) else { continue };
-                let already: u64 = taken.iter().filter(|it| it.0 == group).map(|it| it.1).sum();
-                let count = u64::from(each.times_in(*room)).min(ledger.unmet(group) - already);
-                if count > 0 {
-                    *room -= each * count as u32;
-                    self.jobs += count;
-                    self.cores += count * u64::from(each.cores);
-                    taken.push((group, count));
-                }
-            }
+            let unmet = fitting.unmet(ledger).map(|group| {
+                let already: u64 = taken
+                    .iter()
+                    .filter(|packed| packed.group == group)
+                    .map(|packed| packed.served)
+                    .sum();
+                (group, ledger.unmet(group) - already)
+            });
+            let groups = unmet.filter(|(_, unmet)| *unmet > 0).take(MAX_GROUPS_TRIED);
+            let packed = pack(groups, ledger.demand, (offer, room), fitting.smallest, |_| 1);
+            taken.extend(packed);
         }
+        self.jobs += taken.iter().map(|packed| packed.served).sum::<u64>();
+        self.cores += taken.iter().map(|packed| packed.cores).sum::<u64>();
         taken
     }
-}
-
-/// What one such job would take of a node, if it fits there at all.
-pub(crate) fn taken_by_each(demand: &Demand, offer: &Offer) -> Option<Resources> {
-    let whole = offer.fixed_slot.unwrap_or(offer.total);
-    let cores = if demand.whole_node { whole.cores } else { demand.request.cores };
-    let request = Resources { cores: cores.max(1), ..demand.request };
-    (demand.fits.contains(offer.class) && request.fits_in(whole))
-        .then(|| offer.fixed_slot.unwrap_or(request))
 }

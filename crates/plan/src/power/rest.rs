@@ -9,8 +9,8 @@ use polder_model::{
 
 use super::fleet::Fleet;
 use super::memory::Phase;
+use crate::demand::Ledger;
 use crate::halt::FEWEST_FAILURES;
-use crate::ledger::Ledger;
 use crate::{Halt, MachineStatus, Plan};
 
 const CALLS_COUNT_FOR: Seconds = Seconds::hours(1);

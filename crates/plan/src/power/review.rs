@@ -120,6 +120,7 @@ impl Fleet<'_> {
         match tracked.phase {
             Phase::Waking { personality, turn, .. } => {
                 tracked.set_aside = BackOff::default();
+                tracked.boot_time = Some((now - tracked.ordered_at).min(group.boot_timeout));
                 tracked.phase = Phase::Opening { personality, turn };
             }
             Phase::Switching { personality, turn } => {

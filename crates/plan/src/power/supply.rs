@@ -7,9 +7,8 @@ use polder_model::{Demand, Offer, PendingReason, Reason, Resources, StaysAsleep}
 
 use super::fleet::Fleet;
 use super::memory::Phase;
-use super::pack::{PendingCapacity, taken_by_each};
-use crate::ledger::Ledger;
-use crate::queue::DemandOrder;
+use super::pack::PendingCapacity;
+use crate::demand::{DemandOrder, Ledger, Packed, taken_by_each};
 
 /// Where no figure is given all machines count alike, so that the fewest are woken.
 const ASSUMED_WATTS: f64 = 100.0;
@@ -37,8 +36,7 @@ struct Choice {
     way: Order,
     watts_per_core: f64,
     pending: PendingCapacity,
-    /// How many jobs of each group it takes.
-    taken: Vec<(usize, u64)>,
+    taken: Vec<Packed>,
 }
 
 impl Fleet<'_> {
@@ -64,12 +62,20 @@ impl Fleet<'_> {
         for &node in managed.filter(|node| nodes[**node].holder(now).is_none()) {
             ledger.fill_room_with_wide(node, &nodes[node], |_| true);
         }
+        // A job of several nodes may have some of them among those that never sleep.
+        if !self.input.policy.holds.is_enabled() {
+            for (index, node) in nodes.iter().enumerate() {
+                ledger.fill_room_with_wide(index, node, Demand::has_several_nodes);
+            }
+        }
         self.serve(ledger.wide.order.clone(), true, ledger);
     }
 
-    pub fn serve_narrow(&mut self, ledger: &mut Ledger) {
+    pub fn serve_rest(&mut self, ledger: &mut Ledger) {
         if !self.tracked.is_empty() {
-            self.serve(ledger.narrow.order.clone(), false, ledger);
+            // Starved jobs have had their turn.
+            let rest = ledger.all.order.iter().filter(|group| !self.input.is_starved[**group]);
+            self.serve(rest.copied().collect(), false, ledger);
         }
     }
 
@@ -78,7 +84,6 @@ impl Fleet<'_> {
         if groups.is_empty() {
             return;
         }
-        self.sort_by_standing(&mut groups);
         let demand = ledger.demand;
         let is_worth_it = |group: &usize| self.not_worth_it(&demand[*group]).is_none();
         let (worthy, others): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_worth_it);
@@ -176,17 +181,17 @@ impl Fleet<'_> {
             + watts.map_or(0.0, |it| it.per_busy_core)
     }
 
-    fn promise(&self, pending: &PendingCapacity, taken: &[(usize, u64)], ledger: &mut Ledger) {
+    fn promise(&self, pending: &PendingCapacity, taken: &[Packed], ledger: &mut Ledger) {
         let machine = self.machine(pending.machine);
         let switch_to = self
             .personality_name(pending.machine, pending.personality)
             .filter(|_| pending.personality != machine.personality);
-        for &(group, count) in taken {
+        for &Packed { group, served, .. } in taken {
             let fate = PendingReason::Booting {
                 machine: machine.name.clone(),
                 switch_to: switch_to.clone(),
             };
-            ledger.strike(group, count, fate);
+            ledger.strike(group, served, fate);
         }
     }
 

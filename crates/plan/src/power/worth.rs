@@ -1,6 +1,5 @@
-//! Which waiting jobs are worth a machine, and in what order.
+//! Which waiting jobs are worth a machine.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use polder_model::{Demand, Seconds, StaysAsleep, Timestamp};
@@ -36,36 +35,17 @@ impl Fleet<'_> {
             .then_some(StaysAsleep::NotWaitedEnough { remaining_s, can_flock })
     }
 
-    /// The scheduler's own order, so that a limit cuts the jobs that it would serve last. Among
-    /// equals the largest go first, which packs best.
-    pub(super) fn sort_by_standing(&self, groups: &mut [usize]) {
-        let demand = &self.input.snapshot.demand;
-        groups.sort_by(|a, b| {
-            let [a, b] = [&demand[*a], &demand[*b]];
-            let user = |it: &Demand| it.standing.user_priority.unwrap_or(f64::MAX);
-            let rest = |it: &Demand| {
-                (Reverse((it.standing.job_priority, it.request.gpus, it.request)), it.waiting_since)
-            };
-            user(a).total_cmp(&user(b)).then_with(|| rest(a).cmp(&rest(b)))
-        });
-    }
-
     /// Notes that machines stood free since these times for jobs of these classes. The first time,
     /// the machines may be at fault; if the jobs start nowhere, they wake less and less often.
     pub(super) fn blame(&mut self, unused: &[(u32, Timestamp)], first_wait: Seconds) {
         if unused.is_empty() && self.memory.backed_off.is_empty() {
             return;
         }
-        let (snapshot, now) = (self.input.snapshot, self.input.now);
-        let mut last_start = vec![Timestamp::default(); snapshot.job_classes.len()];
-        for job in snapshot.nodes.iter().flat_map(|node| &node.running) {
-            if let Some(last) = job.class.and_then(|class| last_start.get_mut(class as usize)) {
-                *last = job.started.max(*last);
-            }
-        }
+        let (snapshot, last_start, now) =
+            (self.input.snapshot, &self.input.last_start, self.input.now);
         let entries = &mut self.memory.backed_off;
         entries.retain(|(class, back_off)| {
-            let mut starts = snapshot.job_classes.iter().zip(&last_start);
+            let mut starts = snapshot.job_classes.iter().zip(last_start);
             !starts.any(|(it, last)| *last >= back_off.until && it == class)
         });
 

@@ -156,7 +156,7 @@ impl Campus {
                 {
                     demand.count -= 1;
                     let (class, started) = (Some(demand.class), self.world.now);
-                    pc.jobs.push(RunningJob { class, size, started, preemptable: None });
+                    pc.jobs.push(RunningJob { class, size, started, ..RunningJob::default() });
                 }
             }
         }

@@ -3,7 +3,7 @@
 use polder_model::{
     Action, CannotHold, Decision, LimitKind, ObservationFailure, Reason, Seconds, SeenHold,
 };
-use polder_plan::{Plan, Violation, check};
+use polder_plan::{Plan, Violation, check, keep_promises};
 
 use crate::world::{World, cores};
 
@@ -24,6 +24,20 @@ fn add(plan: &mut Plan, action: Action) {
 #[test]
 fn a_sound_plan_passes() {
     assert_eq!(violations(|_, _| {}), []);
+}
+
+#[test]
+fn only_the_action_that_would_break_a_promise_is_dropped() {
+    let mut world = World::new(16, &[5, 4]).without_limits();
+    world.queue("wide", cores(8), 2);
+    let mut plan = world.plan_only();
+    world.snapshot.nodes[0].hold =
+        Some(SeenHold { owner: "them".into(), until: world.now + Seconds(600) });
+    let World { snapshot, memory, policy, now, .. } = &world;
+    let broken = keep_promises(snapshot, memory, &mut plan, policy, *now);
+    assert_eq!(broken, [Violation::TouchesWhatIsNotOurs("n0".into())]);
+    assert_eq!(crate::world::actions(&plan), ["hold 8 cores on n1"]);
+    assert_eq!(Vec::from_iter(plan.memory.holds().map(|(node, _)| &**node)), ["n1"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use polder_model::{
 };
 use polder_plan::release_all;
 
-use crate::world::{NOTHING, World, actions, cores};
+use crate::world::{NOTHING, World, actions, admits, cores};
 
 #[test]
 fn holes_follow_demand_none_for_no_job_and_three_for_three() {
@@ -24,9 +24,7 @@ fn a_free_block_is_held_against_small_jobs_and_lapses_once_its_job_is_removed() 
     world.queue("wide", cores(8), 1);
     let plan = world.cycle();
     assert_eq!(world.fates(&plan, "wide"), [(1, PendingReason::BlockReady { node: "n1".into() })]);
-    let admits = |world: &World, size| {
-        world.hold("n1").admits(cores(8), cores(0), size, &Default::default(), false)
-    };
+    let admits = |world: &World, size| admits(world.hold("n1"), cores(8), cores(0), size);
     assert!(admits(&world, cores(8)) && !admits(&world, cores(1)));
 
     world.withdraw("wide");
@@ -106,7 +104,8 @@ fn a_hold_gives_way_to_a_drain_that_begins_later() {
 
 #[test]
 fn blocks_come_in_any_width_and_several_to_a_node() {
-    let mut world = World::new(32, &[0]).without_limits();
+    let mut world = World::new(16, &[0, 0, 0]).without_limits();
+    world.policy.holds.max_nodes = "1".parse().ok();
     world.queue("four", cores(4), 3);
     world.cycle();
     assert_eq!(world.held(), ["n0:12"]);
@@ -125,7 +124,7 @@ fn a_single_core_job_that_needs_much_memory_gets_a_hold_on_memory() {
     world.queue("hungry", request, 1);
     world.cycle();
     let (_, hold) = world.memory.holds().next().unwrap();
-    let admits = |free, size| hold.admits(free, cores(0), size, &Default::default(), false);
+    let admits = |free, size| admits(hold, free, cores(0), size);
     assert!(!admits(cores(11), cores(1)), "cores are free, but their memory is needed");
     assert!(admits(cores(12), request));
 }
@@ -133,13 +132,12 @@ fn a_single_core_job_that_needs_much_memory_gets_a_hold_on_memory() {
 #[test]
 fn the_next_wide_job_inherits_the_cores() {
     let mut world = World::new(16, &[8, 0]);
-    world.queue("wide", cores(8), 5);
+    world.queue("wide", cores(8), 2);
     world.cycle();
     world.start(0, "wide", cores(8));
+    world.queue("wide", cores(8), 1);
     world.cycles(40);
-    let admits_small = |free, in_blocks| {
-        world.hold("n0").admits(free, in_blocks, cores(1), &Default::default(), false)
-    };
+    let admits_small = |free, in_blocks| admits(world.hold("n0"), free, in_blocks, cores(1));
     assert_eq!(world.hold("n0").reserve.cores, 8);
     assert!(
         admits_small(cores(1), cores(8)),
@@ -311,4 +309,23 @@ fn the_float_hands_back_its_least_drained_node_above_the_hard_limit() {
     assert_eq!(world.held(), ["n0:16", "n1:16"]);
     world.cycles(20);
     assert_eq!(world.held(), ["n0:16"]);
+}
+
+#[test]
+fn with_no_backlog_of_small_jobs_a_costly_block_waits_until_its_job_has_earned_it() {
+    let mut world = World::new(16, &[0, 0]);
+    world.teach(&[("narrow", 1, Seconds::hours(10))]);
+    world.withdraw("narrow");
+    world.queue("wide", cores(16), 1);
+    let plan = world.cycle();
+    assert!(matches!(world.fates(&plan, "wide")[..], [(1, PendingReason::TooCostly { .. })]));
+
+    let since = world.now - Seconds::hours(24);
+    world.queue("wide", cores(16), 1).waiting_since = since;
+    assert_eq!(actions(&world.plan_only()), ["hold 16 cores on n0"]);
+
+    let now = world.now;
+    world.queue("wide", cores(16), 1).waiting_since = now;
+    world.queue("narrow", cores(1), 500);
+    assert_eq!(world.cycles(1), ["hold 16 cores on n0"]);
 }

@@ -2,13 +2,12 @@
 //! every core that it may.
 
 use polder_model::{
-    JobClass, Limit, ObservationFailure, PendingReason, Resources, Seconds,
-    Strategy as HoldStrategy,
+    Limit, ObservationFailure, PendingReason, Resources, Seconds, Strategy as HoldStrategy,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::world::{World, cores};
+use crate::world::{World, admits, cores};
 
 /// Whether the node would start such a job now.
 fn takes(world: &World, index: usize, size: Resources) -> bool {
@@ -21,7 +20,7 @@ fn takes(world: &World, index: usize, size: Resources) -> bool {
             if node.closes_whole {
                 hold.wide.is_met_by(size) || !hold.shuts(node.free, in_blocks)
             } else {
-                hold.admits(node.free, in_blocks, size, &JobClass::default(), false)
+                admits(hold, node.free, in_blocks, size)
             }
         })
 }
@@ -84,6 +83,7 @@ fn the_rule_keeps_the_limit_while_polder_is_gone() {
 #[test]
 fn cores_that_held_memory_strands_count_too() {
     let mut world = World::new(32, &[12]).without_limits();
+    world.policy.holds.min_memory = "16GiB".parse().ok();
     world.queue("hungry", Resources::new(1, 24 * 1024), 1);
     world.cycle();
     world.withdraw("hungry");

@@ -58,8 +58,9 @@ fn over_the_idle_limit_the_least_advanced_hold_goes() {
 }
 
 #[test]
-fn one_users_flood_of_wide_jobs_gets_half_of_the_farm() {
+fn a_flood_of_wide_jobs_stops_at_the_sites_wide_share() {
     let mut world = World::new(16, &[0; 4]);
+    world.policy.holds.max_wide_share = "50%".parse().ok();
     world.policy.holds.max_idle_cores = "100%".parse().ok();
     world.queue("wide", cores(8), 1000);
     world.cycles(3);
@@ -77,7 +78,7 @@ fn one_users_flood_of_wide_jobs_gets_half_of_the_farm() {
     );
 
     // Another width still gets its turn, at the flood's expense.
-    world.queue("whole", cores(16), 1);
+    world.queue("whole", cores(16), 1).standing.job_priority = 2;
     let plan = world.cycle();
     assert!(matches!(world.fates(&plan, "whole")[..], [(1, PendingReason::Gathering { .. })]));
     assert_eq!(reserved(&world), 32);
@@ -94,7 +95,7 @@ fn jobs_past_a_quota_or_matching_no_node_are_not_demand() {
     assert_eq!(reserved(&world), 8);
     let past =
         PendingReason::PastAllowance { allowance: QuotaKind::GroupQuota, name: "atlas".into() };
-    assert_eq!(world.fates(&plan, "wide")[0], (999, past));
+    assert_eq!(world.fates(&plan, "wide")[1], (999, past));
     assert_eq!(world.fates(&plan, "picky"), [(5, PendingReason::NoMatch)]);
 }
 
@@ -121,7 +122,7 @@ fn a_farms_smallest_jobs_are_never_wide() {
     (0..16).for_each(|job| world.start(job % 2, "pair", cores(2)));
     world.queue("pair", cores(2), 100);
     assert_eq!(world.cycles(3), NOTHING);
-    world.queue("wide", cores(8), 2);
+    world.queue("wide", cores(8), 2).standing.job_priority = 2;
     world.cycle();
     assert_eq!(reserved(&world), 16);
 }
@@ -129,10 +130,12 @@ fn a_farms_smallest_jobs_are_never_wide() {
 #[test]
 fn each_width_may_pass_the_share_by_one_block() {
     let mut world = World::new(16, &[16, 16, 0, 0]);
+    world.policy.holds.max_wide_share = "50%".parse().ok();
     world.policy.holds.max_idle_cores = "100%".parse().ok();
     (0..4).for_each(|job| world.start(job % 2, "wide", cores(8)));
     world.queue("pair", cores(2), 100);
     world.queue("whole", cores(16), 1);
+    world.share_by_owner(&[]);
     for _ in 0..3 {
         let plan = world.cycle();
         assert!(matches!(world.fates(&plan, "whole")[..], [(1, PendingReason::Gathering { .. })]));
@@ -153,7 +156,10 @@ fn groups_take_turns_at_a_shared_quota() {
     }
     let plan = world.cycle();
     assert!(matches!(world.fates(&plan, "single")[..], [(1, PendingReason::Gathering { .. })]));
-    assert!(matches!(world.fates(&plan, "flood")[0], (998, PendingReason::PastAllowance { .. })));
+    assert!(matches!(
+        world.fates(&plan, "flood")[..],
+        [.., (998, PendingReason::PastAllowance { .. })]
+    ));
 }
 
 #[test]
@@ -169,14 +175,23 @@ fn a_node_that_no_ending_job_would_make_ready_is_not_held() {
 }
 
 #[test]
-fn a_hold_lets_in_neither_much_wider_jobs_nor_those_without_its_gpus() {
+fn a_hold_for_gpus_lets_in_no_job_without_them() {
     let mut world = World::new(16, &[0]).without_limits();
     (world.snapshot.nodes[0].total.gpus, world.snapshot.nodes[0].free.gpus) = (2, 2);
     let with_gpu = |width| Resources { gpus: 1, ..cores(width) };
     world.queue("gpu", with_gpu(4), 1);
     world.cycle();
-    let admitted = [with_gpu(4), with_gpu(6), with_gpu(8), cores(4)];
+    let admitted = [with_gpu(2), with_gpu(4), cores(4), cores(16)];
     assert_eq!(admitted.map(|it| world.hold("n0").wide.is_met_by(it)), [true, true, false, false]);
+}
+
+#[test]
+fn a_hold_for_cores_lets_in_no_much_wider_job() {
+    let mut world = World::new(16, &[0]).without_limits();
+    world.queue("wide", cores(4), 1);
+    world.cycle();
+    let admitted = [3, 4, 7, 8].map(|width| world.hold("n0").wide.is_met_by(cores(width)));
+    assert_eq!(admitted, [false, true, true, false]);
 }
 
 #[test]

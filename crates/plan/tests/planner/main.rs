@@ -12,5 +12,6 @@ mod limits;
 mod power;
 mod power_properties;
 mod properties;
+mod recorded;
 mod sky;
 mod world;

@@ -161,8 +161,9 @@ fn priority_waiting_time_and_flocking_decide_whether_jobs_are_worth_a_machine() 
 #[test]
 fn the_rate_limit_cuts_the_user_with_the_worse_priority() {
     let mut campus = campus(&format!("max_wakes_per_minute = 1\n{PCS}"), 2, false);
-    campus.queue("heavy", cores(1), 4).standing.user_priority = Some(9000.0);
-    campus.queue("light", cores(1), 4).standing.user_priority = Some(500.0);
+    campus.queue("heavy", cores(1), 4);
+    campus.queue("light", cores(1), 4);
+    campus.world.share_by_owner(&[("heavy", 1.0 / 9000.0), ("light", 1.0 / 500.0)]);
     assert_eq!(campus.fates("heavy"), not_woken(4, StaysAsleep::RateLimit));
 }
 

@@ -4,12 +4,13 @@ use polder_model::{
     CannotHold, HoldPolicy, Limit, ObservationFailure, Resources, Seconds, SeenHold, Share,
     Strategy as HoldStrategy,
 };
+use polder_plan::starts;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::world::{World, cores};
 
-const SHAPES: [(&str, Resources); 7] = [
+const SHAPES: [(&str, Resources); 10] = [
     ("narrow", Resources::new(1, 2048)),
     ("quick", Resources::new(1, 1024)),
     ("pair", Resources::new(2, 4096)),
@@ -17,7 +18,12 @@ const SHAPES: [(&str, Resources); 7] = [
     ("wide", Resources::new(8, 16_384)),
     ("whole", Resources::new(16, 8192)),
     ("hungry", Resources::new(1, 20_000)),
+    ("one gpu", Resources { gpus: 1, ..Resources::new(1, 2048) }),
+    ("four gpus", Resources { gpus: 4, ..Resources::new(4, 8192) }),
+    ("mpi", Resources::new(8, 8192)),
 ];
+
+const MPI_NODES: u32 = 3;
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -79,7 +85,13 @@ fn play(world: &mut World, event: Event) {
     match event {
         Event::DemandOrder { shape, count: 0 } => world.withdraw(SHAPES[shape].0),
         Event::DemandOrder { shape, count } => {
-            world.queue(SHAPES[shape].0, SHAPES[shape].1, count).whole_node = shape == 5
+            let (owner, size) = SHAPES[shape];
+            let demand = world.queue(owner, size, count);
+            demand.whole_node = owner == "whole";
+            demand.span.nodes = if owner == "mpi" { MPI_NODES } else { 1 };
+            if size.gpus == 0 {
+                demand.fits = [0, 1].into_iter().collect();
+            }
         }
         Event::End { node, jobs } => {
             let node = &mut world.snapshot.nodes[node];
@@ -125,17 +137,24 @@ proptest! {
         holds in policy(),
         free in prop::collection::vec(0..=16_u32, 6),
         (has_history, closes_whole) in any::<(bool, bool)>(),
+        weights in prop::option::of(prop::collection::vec(prop_oneof![Just(0.0), 0.01..100.0], SHAPES.len())),
         steps in prop::collection::vec(prop::collection::vec(event(), 0..4), 1..60),
     ) {
         let world = World::new(16, &free);
         let mut world = if closes_whole { world.closing_nodes_whole() } else { world };
         world.policy.holds = holds;
+        let (with_gpus, without) = world.snapshot.nodes.split_at_mut(3);
+        with_gpus.iter_mut().for_each(|node| (node.total.gpus, node.free.gpus) = (4, 4));
+        without.iter_mut().for_each(|node| node.class = 1);
         if has_history {
             world.teach(&[("narrow", 1, Seconds::hours(2)), ("quick", 1, Seconds(300)), ("wide", 8, Seconds(900))]);
         }
         for events in steps {
             events.into_iter().for_each(|event| play(&mut world, event));
-            let again = world.plan_only();
+            if let Some(weights) = &weights {
+                world.share_by_owner(&Vec::from_iter(SHAPES.iter().map(|shape| shape.0).zip(weights.iter().copied())));
+            }
+            let (before, again) = (world.memory.clone(), world.plan_only());
             // This also runs the checker.
             let plan = world.cycle();
             prop_assert_eq!(&plan, &again);
@@ -144,7 +163,15 @@ proptest! {
                 prop_assert_eq!(fates.map(|outcome| outcome.count).sum::<u64>(), demand.count);
             }
             for (name, hold) in plan.memory.holds() {
-                prop_assert!(hold.reserve.fits_in(cores(16)), "{name}: {hold:?}");
+                prop_assert!(hold.reserve.fits_in(world.snapshot.node(name).unwrap().total), "{name}: {hold:?}");
+            }
+            let for_mpi = plan.memory.holds().filter(|(_, hold)| hold.wide.nodes > 1).count();
+            let is_new = |name: &str| !before.holds().any(|(held, _)| **held == *name);
+            if plan.memory.holds().any(|(name, hold)| hold.wide.nodes > 1 && is_new(name)) {
+                prop_assert!(for_mpi >= MPI_NODES as usize, "a job has only some of its nodes");
+            }
+            for start in starts(&world.snapshot, &plan, &world.forecasts, &world.policy, world.now).into_iter().flatten() {
+                prop_assert!(start.first.earliest_s <= start.first.latest_s && start.first.latest_s <= start.last.latest_s, "{start:?}");
             }
         }
     }
@@ -160,12 +187,15 @@ proptest! {
         let node = &mut world.snapshot.nodes[0];
         (node.total, node.free) = (size(0), size(2).least(size(0)));
         (node.running[0].size, node.running[0].started.0) = (size(4), started);
+        world.teach(&[("narrow", 1, Seconds::hours(2))]);
         world.queue("odd", size(6), count);
         world.queue("wide", cores(8), 3);
         for _ in 0..3 {
             world.forecasts.learn(&world.snapshot, Seconds(600));
             let plan = world.plan_only();
             prop_assert!(plan.decisions.len() <= 2);
+            let starts = starts(&world.snapshot, &plan, &world.forecasts, &world.policy, world.now);
+            prop_assert!(starts.iter().flatten().all(|start| !start.of_all().to_string().contains('-')));
             (world.memory, world.now) = (plan.memory, world.now + Seconds(30));
             world.snapshot.taken_at = world.now;
         }

@@ -1,8 +1,8 @@
 //! A farm that a test sets up by hand. Plans are checked, and their holds take effect at once.
 
 use polder_model::{
-    Action, Demand, FinishedJob, Hold, HoldPolicy, JobClass, Node, PendingReason, Policy,
-    Resources, RunningJob, Seconds, SeenHold, Snapshot, Timestamp,
+    Action, Demand, FinishedJob, Hold, HoldPolicy, JobClass, Node, OfferedJob, PendingReason,
+    Policy, Priorities, Resources, RunningJob, Seconds, SeenHold, Snapshot, Timestamp,
 };
 use polder_plan::{Forecasts, Memory, Plan, check, plan};
 
@@ -58,6 +58,22 @@ impl World {
         self
     }
 
+    /// Makes each owner who has a job an account, with this weight or else with 1.
+    pub fn share_by_owner(&mut self, weights: &[(&str, f64)]) {
+        let Snapshot { shares, job_classes, .. } = &mut self.snapshot;
+        *shares = Default::default();
+        for JobClass { owner, .. } in job_classes.iter() {
+            let weight = weights
+                .iter()
+                .find(|(name, _)| *name == &**owner)
+                .map_or(1.0, |(_, weight)| *weight);
+            let known = shares.accounts.iter().position(|account| account.name == *owner);
+            let account =
+                known.map_or_else(|| shares.add(owner.clone(), None, weight), |at| at as u32);
+            shares.of_class.push(account);
+        }
+    }
+
     /// As on Slurm and PBS.
     pub fn closing_nodes_whole(mut self) -> Self {
         self.snapshot.nodes.iter_mut().for_each(|node| node.closes_whole = true);
@@ -73,7 +89,7 @@ impl World {
         }) as u32
     }
 
-    /// Sets how many such jobs wait, and returns their group.
+    /// Sets how many such jobs wait, and returns their group. Single-core jobs come last in line.
     pub fn queue(&mut self, owner: &str, request: Resources, count: u64) -> &mut Demand {
         let class = self.class(owner, request.cores);
         let demand = &mut self.snapshot.demand;
@@ -85,6 +101,10 @@ impl World {
                     request,
                     fits,
                     waiting_since: self.now,
+                    standing: Priorities {
+                        job_priority: (request != cores(1)).into(),
+                        ..Priorities::default()
+                    },
                     ..Demand::default()
                 });
                 demand.len() - 1
@@ -103,7 +123,7 @@ impl World {
         let node = &mut self.snapshot.nodes[node];
         assert!(size.fits_in(node.free), "the story starts a job that does not fit");
         node.free -= size;
-        node.running.push(RunningJob { class, size, started: self.now, preemptable: None });
+        node.running.push(RunningJob { class, size, started: self.now, ..RunningJob::default() });
     }
 
     /// Ends the oldest `count` jobs of this width on a node.
@@ -117,9 +137,14 @@ impl World {
 
     /// Teaches the forecasts that an owner's jobs run for about this long.
     pub fn teach(&mut self, lessons: &[(&str, u32, Seconds)]) {
+        self.teach_classes(lessons.iter().map(|(owner, cores, run_time)| {
+            (*run_time, JobClass { owner: (*owner).into(), cores: *cores, ..JobClass::default() })
+        }));
+    }
+
+    pub fn teach_classes(&mut self, lessons: impl Iterator<Item = (Seconds, JobClass)>) {
         let mut jobs = Vec::new();
-        for (owner, cores, run_time) in lessons {
-            let class = JobClass { owner: (*owner).into(), cores: *cores, ..JobClass::default() };
+        for (run_time, class) in lessons {
             let spread = (0..200).map(|step| Seconds(run_time.0 * (160 + step * 2 / 5) / 200));
             jobs.extend(spread.map(|run_time| FinishedJob {
                 class: class.clone(),
@@ -186,3 +211,13 @@ pub fn actions(plan: &Plan) -> Vec<String> {
 }
 
 pub const NOTHING: [&str; 0] = [];
+
+/// Whether a node under this hold takes an ordinary job of one node.
+pub fn admits(hold: &Hold, free: Resources, in_blocks: Resources, request: Resources) -> bool {
+    let class = &JobClass::default();
+    hold.admits(
+        free,
+        in_blocks,
+        OfferedJob { request, class, is_preemptable: false, has_several_nodes: false },
+    )
+}

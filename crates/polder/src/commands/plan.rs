@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::Compression;
 use flate2::bufread::GzEncoder;
-use polder_control::{Cycle, CycleError, Mode, Report};
+use polder_control::{Cycle, Mode, Report};
 use polder_model::{Name, Policy, Seconds, Snapshot, Timestamp};
-use polder_plan::{Forecasts, Memory, check, plan, review_rentals};
+use polder_plan::{Forecasts, Memory, Violation, keep_promises, plan, review_rentals};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::SavedOutput;
@@ -90,13 +90,15 @@ pub fn replay(file: &Path, other_config: Option<Config>, output: Output) -> Resu
         .check_against(&policy)
         .map_err(|cause| anyhow!("{} cannot be replayed: {cause}", file.display()))?;
 
-    let plan = plan(&snapshot, &memory, &forecasts, &policy, now);
-    let broken = check(&snapshot, &memory, &plan, &policy, now).into_iter();
-    let faults = broken.map(|violation| CycleError::from(violation).to_string()).collect();
+    let mut plan = plan(&snapshot, &memory, &forecasts, &policy, now);
+    let broken = keep_promises(&snapshot, &memory, &mut plan, &policy, now);
+    let faults = broken.iter().map(Violation::as_fault).collect();
     let mut report =
         Report { at: now, interval_s, paused: memory.paused, faults, ..Report::default() };
     report.cloud = review_rentals(&snapshot, &mut memory, &policy, now);
-    report.describe(&Cycle::new(snapshot, plan, false, &memory, &policy, now));
+    let cycle = Cycle::new(snapshot, plan, false, &memory, &policy, now);
+    report.describe(&cycle);
+    report.add_starts(&cycle, &forecasts, &policy);
     output.print(&report, show::plan)
 }
 

@@ -7,9 +7,12 @@ use polder_batch::{JobFacts, JobState};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
 use polder_model::{
-    Machine, Name, ObservationFailure, Reach, Resources, Seconds, count, is_job_id, printable,
+    Machine, Name, ObservationFailure, PendingReason, Reach, Resources, Seconds, count, is_job_id,
+    printable,
 };
-use polder_plan::{MachineStatus, NodeVerdict, RentalStatus, explain_node};
+use polder_plan::{
+    CapacityOption, MachineStatus, NodeVerdict, RentalStatus, StartRange, explain_node, options,
+};
 use serde::Serialize;
 
 use crate::cli::SavedOutput;
@@ -39,6 +42,10 @@ enum Subject {
         /// The fates of the jobs that are like this one. The scheduler chooses which goes first.
         waiting: Vec<Waiting>,
         mean_run_time_s: Option<Seconds>,
+        /// Among the waiting jobs of its account that want the same nodes, from 1.
+        place: Option<u64>,
+        start: Option<StartRange>,
+        options: Vec<CapacityOption>,
     },
     Node {
         node: Name,
@@ -93,8 +100,8 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     };
     let report = look.controller.report();
     let mut notices = report.notices.clone();
-    if let (Subject::Job { waiting, .. }, true) = (&mut subject, is_blind) {
-        waiting.clear();
+    if let (Subject::Job { waiting, place, start, options, .. }, true) = (&mut subject, is_blind) {
+        (*waiting, *place, *start, *options) = Default::default();
         notices.push(
             "this account does not see every job, so it cannot tell what polder does for this one"
                 .into(),
@@ -116,13 +123,37 @@ fn job(id: &str, look: &mut Observation) -> Result<Subject> {
         bail!("it is not known where job {} is, since {gap}", printable(id));
     }
     ensure!(!matches!(job.state, JobState::Unknown | JobState::Ambiguous { .. }), "{job}");
-    let group = if let JobState::Waiting { demand, .. } = job.state { demand } else { None };
+    let (group, ahead) = match job.state {
+        JobState::Waiting { demand, alike_ahead, .. } => (demand, alike_ahead),
+        _ => (None, 0),
+    };
     let rows = look.cycle.plan.outcomes.iter().zip(&look.controller.report().waiting);
     let waiting: Vec<Waiting> =
         rows.filter(|(it, _)| Some(it.demand) == group).map(|(_, row)| row.clone()).collect();
     let mean_run_time_s =
         waiting.first().and_then(|row| look.controller.forecasts().mean_run_time(&row.class));
-    Ok(Subject::Job { job, waiting, mean_run_time_s })
+    let (place, start) = Waiting::start_of_job(&waiting, ahead).unzip();
+    let (cycle, controller) = (&look.cycle, &look.controller);
+    let options = group
+        .filter(|_| waiting.iter().any(|row| row.fate != PendingReason::FreeRoom))
+        .map(|group| {
+            options(
+                group,
+                &cycle.snapshot,
+                &cycle.plan.memory,
+                controller.forecasts(),
+                controller.policy(),
+                cycle.now,
+            )
+        });
+    Ok(Subject::Job {
+        job,
+        waiting,
+        mean_run_time_s,
+        place,
+        start,
+        options: options.unwrap_or_default(),
+    })
 }
 
 fn node(name: &str, look: &Observation, journal: Option<&JournalReader>) -> Result<Subject> {
@@ -208,8 +239,12 @@ fn describe_power(MachineStatus { machine, personality, state }: &MachineStatus)
 fn describe(answer: &Answer) -> String {
     let mut text = String::new();
     match &answer.subject {
-        Subject::Job { job, waiting, mean_run_time_s } => {
+        Subject::Job { job, waiting, mean_run_time_s, place, start, options } => {
             let _ = writeln!(text, "{job}");
+            if let Some((place, start)) = place.zip(*start) {
+                let _ =
+                    writeln!(text, "It should start {start}. It is number {place} in its line.");
+            }
             if let Some(first) = waiting.first() {
                 let jobs = count(waiting.iter().map(|row| row.count).sum::<u64>(), "such job");
                 let usually = mean_run_time_s
@@ -218,11 +253,16 @@ fn describe(answer: &Answer) -> String {
                 let _ = writeln!(
                     text,
                     "The queue has {jobs} ({}, of {}{usually}):",
-                    first.request, first.class
+                    first.each_needs(),
+                    first.class
                 );
-                for (jobs, fate) in Waiting::fates(waiting) {
+                for (jobs, fate, _) in Waiting::fates(waiting) {
                     let _ = writeln!(text, "  {}: {fate}", count(jobs, "job"));
                 }
+            }
+            if !options.is_empty() {
+                let options = Vec::from_iter(options.iter().map(ToString::to_string));
+                let _ = writeln!(text, "To make room for one: {}.", options.join("; "));
             }
         }
         Subject::Node { node, total, free, running_jobs, verdict, power, recent_actions } => {

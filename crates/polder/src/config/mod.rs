@@ -315,7 +315,7 @@ mod tests {
         let config: Config = toml::from_str(&uncommented_template()).unwrap();
         assert_eq!(config.interval, Policy::DEFAULT_INTERVAL);
         assert_eq!(config.holds.urgency, HoldPolicy::default().urgency);
-        assert_eq!(config.holds.max_wide_share, Some(HoldPolicy::DEFAULT_WIDE_SHARE));
+        assert_eq!(config.holds.limits.len(), 1);
         assert!(config.holds.exclude.matches("gpu07"));
         assert!(power::validate(&config.power).is_ok() && config.power.group_of("lab-1").is_some());
         assert!(polder_cloud::validate(&config.cloud).is_ok() && config.cloud.templates.len() == 1);

@@ -95,6 +95,7 @@ mod tests {
     const BARE: &str = r#"
         dashboard = {}
         holds.float = {}
+        holds.limits = [{ max_cores = 1, calendar = { time_zone = "UTC", hours = ["Mon"] } }]
         htcondor = {}
         slurm = {}
         pbs = {}
@@ -154,7 +155,13 @@ mod tests {
         };
         let bare: Value = toml::from_str(BARE).unwrap();
         for (path, key) in all_keys(&schema()) {
-            let Some(default) = key.get("default") else { continue };
+            // The keys of a table are tried one by one.
+            let Some(default) = key
+                .get("default")
+                .filter(|_| table_in(key).is_none() || !key["default"].is_object())
+            else {
+                continue;
+            };
             let mut config = bare.clone();
             let place = path.iter().fold(&mut config, |table, step| match step {
                 Step::Key(name) => &mut table[*name],

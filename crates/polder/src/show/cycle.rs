@@ -5,6 +5,7 @@ use std::fmt::Write;
 use polder_control::{Report, Waiting};
 use polder_journal::LoggedAction;
 use polder_model::{ObservationFailure, Reason, count, printable};
+use polder_plan::StartRange;
 use polder_web::Status;
 
 use super::{cloud, duration, power, section, table};
@@ -115,12 +116,13 @@ fn waiting(title: &str, report: &Report) -> String {
     let rows = report.waiting_groups().into_iter().flat_map(|group| {
         let first = &group[0];
         let ids: String = printable(&first.job_ids).chars().take(28).collect();
-        let row = move |(jobs, fate): (u64, String)| {
+        let row = move |(jobs, fate, start): (u64, String, Option<StartRange>)| {
             [
                 jobs.to_string(),
                 ids.clone(),
                 first.class.to_string(),
-                first.request.to_string(),
+                first.each_needs(),
+                start.map(|start| start.to_string()).unwrap_or_default(),
                 fate,
             ]
         };
@@ -128,7 +130,7 @@ fn waiting(title: &str, report: &Report) -> String {
     });
     let mut text = section(
         title,
-        ["Jobs", "Of", "Whose", "Each needs", "What becomes of them"],
+        ["Jobs", "Of", "Whose", "Each needs", "Should start", "What becomes of them"],
         0..1,
         rows.collect(),
     );

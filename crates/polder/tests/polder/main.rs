@@ -18,6 +18,7 @@ mod power;
 mod privacy;
 mod program;
 mod service;
+mod shapes;
 mod site;
 mod slurm;
 mod slurm_output;

@@ -255,7 +255,7 @@ fn corpus_output_of_real_servers_is_read() {
         )
     };
     let torque = captured("Version: 6.1.2", "torque6-pbsnodes-x.xml", Some("torque6-qstat-x.xml"));
-    assert_eq!(figures(&torque), json!([3, 4, 4, 0, 12]));
+    assert_eq!(figures(&torque), json!([3, 4, 4, 0, 4]));
     let old = captured("version: 2.5.7", "torque-2012-pbsnodes-a.txt", None);
     assert_eq!(figures(&old), json!([5, 8, 8, 8, 0]));
     let openpbs =

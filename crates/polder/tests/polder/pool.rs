@@ -145,7 +145,7 @@ fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
 
 #[test]
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
-fn live_a_wide_job_beats_500_small_ones_of_better_priority_and_odd_names_stay_text() {
+fn live_a_wide_job_starts_among_500_small_ones_once_it_has_a_share_and_odd_names_stay_text() {
     live(|| {
         let site = Site::service();
         let pool = start_pool(&site, "", 1, 12);
@@ -162,6 +162,8 @@ fn live_a_wide_job_beats_500_small_ones_of_better_priority_and_odd_names_stay_te
         let startd = pool.daemon_pid("n1", "condor_startd");
 
         let wide = submit_wide(&pool, 8, 1);
+        site.await_output(&format!("why {wide}.0"), &["the fair share of bob is 0 cores"]);
+        pool.run(&["condor_userprio", "-setfactor", "bob@test", "1000"]);
         let _polder = site.start(ACT);
         let mut rules = Vec::new();
         wait_for("the wide job to start", 150, || {
@@ -201,6 +203,8 @@ fn live_holds_follow_demand_and_outlast_neither_a_fault_nor_an_order() {
             "tmpfs",
             site.path("state").to_str().unwrap(),
         ]);
+        // The share of bob then covers three wide jobs.
+        pool.run(&["condor_userprio", "-setfactor", "alice@test", "100000"]);
         fill(&pool, "900", 16);
         let mut polder = site.start(ACT);
         sleep(Duration::from_secs(6));

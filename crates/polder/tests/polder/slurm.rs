@@ -146,6 +146,7 @@ fn live_a_starved_wide_job_is_started_none_is_killed_and_the_hold_lapses() {
 
         // With polder dead, the reservation ends by itself, and strands no job.
         let stuck = slurm.submit("alice", "-w n1,n2 -N2 -n2", 600);
+        slurm.run(&format!("scontrol update job={stuck} nice=-10000"));
         wait_for("a long job on each node", 60, || slurm.job_state(stuck) == "RUNNING");
         let second = slurm.submit("bob", "-c4 --nice=1000", 5);
         wait_for("a hold", 60, || slurm.run("scontrol show res").contains("polder"));

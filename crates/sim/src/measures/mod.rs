@@ -31,6 +31,8 @@ pub struct Measures {
     pub idle_pct: f64,
     /// The share that stood idle while a job that fitted it waited, plus the work thrown away.
     pub kept_idle_pct: f64,
+    /// While a job waited that had enough of them on that node.
+    pub idle_gpu_hours: f64,
     pub lost_work_pct: f64,
     pub jobs_finished_per_day: f64,
     pub jobs_preempted: u64,

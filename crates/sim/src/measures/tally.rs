@@ -63,8 +63,10 @@ impl Tally {
         self.count(now, |measures| measures.jobs_preempted += u64::from(slot.is_first));
     }
 
-    pub fn kept_idle(&mut self, cores: u64, now: Timestamp, for_s: Seconds) {
-        self.kept_idle += self.span.overlap(now, now + for_s) * cores as i64;
+    pub fn kept_idle(&mut self, [cores, gpus]: [u64; 2], now: Timestamp, for_s: Seconds) {
+        let seconds = self.span.overlap(now, now + for_s);
+        self.kept_idle += seconds * cores as i64;
+        self.measures.idle_gpu_hours += seconds as f64 * gpus as f64 / 3600.0;
     }
 
     pub fn finish(self, farm_cores: u64) -> Measures {

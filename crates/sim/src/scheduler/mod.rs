@@ -8,7 +8,7 @@ mod shares;
 
 use std::cmp::Reverse;
 
-use polder_model::{Resources, System, Timestamp};
+use polder_model::{OfferedJob, Resources, System, Timestamp};
 
 pub use self::settings::Scheduler;
 pub(crate) use self::shares::Shares;
@@ -23,8 +23,8 @@ pub(crate) struct Scheduling {
     pub priorities: priority::Priorities,
     /// When Slurm's main scheduler last ran or next will, and the site's changes that it has seen.
     main_pass: (Timestamp, u64),
-    /// The site's changes when a cycle last started nothing, and the cores that it left idle.
-    fruitless: Option<(u64, u64)>,
+    /// The site's changes when a cycle last started nothing, and the cores and GPUs that it left idle.
+    fruitless: Option<(u64, [u64; 2])>,
 }
 
 impl Scheduling {
@@ -52,7 +52,7 @@ impl Site<'_> {
                     System::Htcondor => self.negotiate(),
                     System::Slurm => self.backfill(),
                 }
-                self.cores_kept_idle()
+                [self.cores_kept_idle(), self.gpus_left_idle()]
             }
         };
         self.scheduling.fruitless = (self.changes == before).then_some((before, kept_idle));
@@ -119,16 +119,19 @@ impl Site<'_> {
             && !(part.cores > 1 && self.faults.strikes(FaultKind::WideJobsRefused, index))
             && worker.lease.as_ref().is_none_or(|lease| lease.admits(facts, key, self.now))
             && worker.hold_at(self.now).is_none_or(|hold| {
-                let size = worker.size_for(facts, part);
+                let (request, has_several_nodes) =
+                    (worker.size_for(facts, part), key.request.nodes > 1);
+                let job = OfferedJob {
+                    request,
+                    class: &facts.class,
+                    is_preemptable: facts.preemptable,
+                    has_several_nodes,
+                };
                 match self.system() {
-                    System::Htcondor => hold.admits(
-                        worker.free,
-                        worker.in_blocks(hold),
-                        size,
-                        &facts.class,
-                        facts.preemptable,
-                    ),
-                    System::Slurm => !worker.is_shut || hold.wide.is_met_by(size),
+                    System::Htcondor => hold.admits(worker.free, worker.in_blocks(hold), job),
+                    System::Slurm => {
+                        !worker.is_shut || hold.wide.lets_in(request, has_several_nodes)
+                    }
                 }
             })
     }
@@ -148,6 +151,21 @@ impl Site<'_> {
         let parts = takers.flat_map(|index| std::iter::repeat_n(index, parts_on(index) as usize));
         let nodes: Vec<usize> = parts.take(key.request.nodes as usize).collect();
         (nodes.len() == key.request.nodes as usize).then_some(nodes)
+    }
+
+    /// The free GPUs that waiting jobs could use, were there cores and memory beside them.
+    fn gpus_left_idle(&self) -> u64 {
+        let wanting = self.queue.groups().filter(|(key, _)| key.request.total.gpus > 0);
+        let (mut wanted, mut fewest) = (0, u32::MAX);
+        for (key, group) in wanting {
+            wanted += group.len() as u64 * u64::from(key.request.total.gpus);
+            fewest = fewest.min(key.request.part(0).gpus);
+        }
+        let usable = self
+            .workers
+            .iter()
+            .filter(|worker| wanted > 0 && worker.is_awake() && worker.free.gpus >= fewest);
+        usable.map(|worker| u64::from(worker.free.gpus)).sum::<u64>().min(wanted)
     }
 
     /// The free cores that waiting jobs could use now, were nothing held, drained or reserved.

@@ -9,8 +9,6 @@ use polder_model::{Order, Resources};
 
 use crate::site::{GroupKey, Site};
 
-/// Nobody's priority is better, however little they have used.
-const BEST_PRIORITY: f64 = 0.5;
 /// HTCondor's `GROUP_QUOTA_MAX_ALLOCATION_ROUNDS`.
 const ALLOCATIONS: usize = 3;
 
@@ -80,8 +78,7 @@ impl Site<'_> {
             for (key, _) in self.queue.groups() {
                 slices.entry(key.account).or_insert_with(|| {
                     let account = &shares.accounts[key.account as usize];
-                    let priority = shares.usage(key.account as usize, self.now).max(BEST_PRIORITY)
-                        * account.factor;
+                    let priority = shares.priority(key.account as usize, self.now);
                     sums[account.group].0 += account.cores;
                     sums[account.group].1 += 1.0 / priority;
                     (priority, 0.0)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use polder_model::{Seconds, Timestamp, Weights};
+use polder_model::{Seconds, System, Timestamp, Weights};
 
 use crate::Setup;
 use crate::site::{Event, GroupKey, Queued, Site};
@@ -84,15 +84,17 @@ impl Site<'_> {
                 continue;
             };
             let is_served = |key: GroupKey| {
-                key.request.nodes == 1
-                    && hold.wide.is_met_by(key.request.total)
+                key.request.nodes == hold.wide.nodes
+                    && hold.wide.lets_in(key.request.part(0), true)
                     && self.is_within_quota(key)
                     && self.takes(index, key, worker.free)
             };
             let served = self.queue.groups().filter(|(key, _)| is_served(*key));
             let first = served.map(|(key, group)| (self.turn_of(key, &group[0]), key)).min();
-            if let Some(((.., id), key)) = first.filter(|_| self.is_usable(index)) {
-                self.start(key, id, &[index]);
+            let Some(((.., id), key)) = first.filter(|_| self.is_usable(index)) else { continue };
+            let others = self.open_workers().into_iter().filter(|other| *other != index);
+            if let Some(nodes) = self.place(key, std::iter::once(index).chain(others)) {
+                self.start(key, id, &nodes);
             }
         }
     }
@@ -109,6 +111,16 @@ impl Site<'_> {
     pub(super) fn turn_of(&self, key: GroupKey, queued: &Queued) -> Turn {
         let head_start = self.scheduling.priorities.head_start(key);
         (self.width_first(key), queued.job.submitted.0.saturating_sub(head_start), queued.id)
+    }
+
+    /// As the scheduler would show it, where larger is sooner and equals go by age.
+    pub fn job_priority(&self, key: GroupKey, queued: &Queued) -> i64 {
+        let (Reverse(width), turn, _) = self.turn_of(key, queued);
+        (i64::from(width) << 40).saturating_sub(if self.system() == System::Slurm {
+            turn
+        } else {
+            0
+        })
     }
 
     /// The classic formula: a half for each share's worth of recent use.

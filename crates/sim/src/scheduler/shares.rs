@@ -7,6 +7,9 @@ use polder_model::{Name, SchedulerSettings, Seconds, Timestamp};
 use crate::Setup;
 use crate::workload::{ClassFacts, Job};
 
+/// Nobody's priority is better, however little they have used.
+const BEST_PRIORITY: f64 = 0.5;
+
 pub(crate) struct Shares {
     pub accounts: Vec<Account>,
     /// The sources' first, then the groups', and last that of the jobs in no group.
@@ -135,6 +138,11 @@ impl Shares {
         let Account { cores, usage: (usage, at), .. } = self.accounts[account];
         let kept = (-(now - at).0 as f64 / self.half_life.0 as f64).exp2();
         cores as f64 + (usage - cores as f64) * kept
+    }
+
+    /// HTCondor's effective priority. Lower is better.
+    pub fn priority(&self, account: usize, now: Timestamp) -> f64 {
+        self.usage(account, now).max(BEST_PRIORITY) * self.accounts[account].factor
     }
 
     /// The cores that this class may add, whatever others leave.

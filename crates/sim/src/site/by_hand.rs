@@ -35,6 +35,7 @@ impl<'a> ManualFarm<'a> {
             submitted,
             run_time,
             time_limit: run_time,
+            has_time_limit: false,
         });
     }
 

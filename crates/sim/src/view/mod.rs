@@ -6,6 +6,7 @@ mod crash;
 mod drivers;
 mod machines;
 mod rented;
+mod shares;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -13,7 +14,8 @@ use std::rc::Rc;
 use polder_control::Batch;
 use polder_model::{
     Action, CannotHold, Charge, Demand, FinishedJob, JobClass, Machine, Node, NodeClasses,
-    ObservationFailure, Quota, QuotaKind, RunningJob, SeenHold, Snapshot, System, Timestamp,
+    ObservationFailure, Priorities, Quota, QuotaKind, RunningJob, SeenHold, Shares, Snapshot, Span,
+    System, Timestamp,
 };
 use polder_process::{CallError, CallResult, failed};
 
@@ -62,6 +64,10 @@ impl Batch for View<'_> {
             rented::add(&mut snapshot, site, &self.levers.cloud);
         }
         snapshot.job_classes = self.classes.list(site);
+        snapshot.shares = match site.system() {
+            System::Htcondor => shares::as_seen(site, &self.classes.seen),
+            System::Slurm => Shares::by_job_priority(&snapshot.job_classes, &snapshot.demand),
+        };
         Ok(snapshot)
     }
 
@@ -128,6 +134,11 @@ impl<'a> View<'a> {
             class: Some(self.classes.number(slot.queued.job.class)),
             size: slot.size,
             started: slot.started,
+            ends_by: slot
+                .queued
+                .job
+                .has_time_limit
+                .then(|| slot.begins + slot.queued.job.time_limit),
             preemptable: slot.preemptable.then(|| slot.queued.id.to_string().into()),
         });
         let barrier = match &worker.closed_by {
@@ -156,7 +167,7 @@ impl<'a> View<'a> {
         }
     }
 
-    /// In the order of the queue's groups. A job of several nodes counts once for each.
+    /// In the order of the queue's groups.
     fn demand(&mut self, site: &Site) -> Vec<Demand> {
         let shares = &site.scheduling.shares;
         let demand = site.queue.groups().map(|(key, group)| {
@@ -175,16 +186,25 @@ impl<'a> View<'a> {
             Demand {
                 jobs: Default::default(),
                 class: self.classes.number(key.class),
-                count: group.len() as u64 * u64::from(key.request.nodes),
+                count: group.len() as u64,
                 request,
-                whole_node: facts.whole_node
-                    || (key.request.nodes > 1 && site.system() == System::Slurm),
+                span: Span {
+                    nodes: key.request.nodes,
+                    may_share_hosts: site.system() == System::Htcondor,
+                },
+                whole_node: facts.whole_node,
                 waiting_since: group[0].since,
                 fits: classes.collect::<NodeClasses>(),
                 charges: limits
-                    .map(|quota| Charge { allowance: quota as u32, amount: request.cores.into() })
+                    .map(|quota| Charge {
+                        allowance: quota as u32,
+                        amount: key.request.total.cores.into(),
+                    })
                     .collect(),
-                standing: Default::default(),
+                standing: Priorities {
+                    job_priority: site.job_priority(key, &group[0]),
+                    ..Priorities::default()
+                },
                 wishes: facts.hints(key),
             }
         });

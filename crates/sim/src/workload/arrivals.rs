@@ -76,6 +76,7 @@ fn replay(trace: &Trace, setup: &Setup, seed: u64) -> Vec<Job> {
             submitted: (job.submitted + shift).max(setup.start),
             run_time,
             time_limit: job.time_limit().unwrap_or(usual_limit).max(run_time),
+            has_time_limit: job.time_limit().is_some(),
         }
     });
     let mut jobs: Vec<Job> = jobs.collect();

@@ -60,6 +60,7 @@ pub(super) fn draw(settings: &Bursts, setup: &Setup, first_class: u32, seed: u64
         run_time: Seconds(spread(run_time.median.0 as f64, run_time.sigma, &mut random) as i64)
             .clamp(Bursts::SHORTEST_JOB, Bursts::LONGEST_JOB),
         time_limit: Bursts::LONGEST_JOB,
+        has_time_limit: false,
     });
     jobs.collect()
 }

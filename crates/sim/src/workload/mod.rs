@@ -28,6 +28,8 @@ pub(crate) struct Job {
     pub run_time: Seconds,
     /// What its user declared. It is never less than the run time.
     pub time_limit: Seconds,
+    /// Whether its user did declare one.
+    pub has_time_limit: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

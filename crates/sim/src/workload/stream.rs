@@ -114,6 +114,7 @@ impl<'a> JobStream<'a> {
             submitted,
             run_time,
             time_limit,
+            has_time_limit: class.time_limit.is_some(),
         }
     }
 }

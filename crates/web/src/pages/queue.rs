@@ -27,12 +27,13 @@ pub(crate) fn queue(visit: &PageRequest) -> Result<Markup, HttpError> {
         @if groups.is_empty() {
             p.empty { @if report.sees_all_jobs() { "No such job waits for room." } @else { "The queue cannot be seen whole, so it is not known whether such a job waits." } }
         } @else {
-            (table(&["#Jobs", "What becomes of them", "Whose", "Each needs", "Ids"], html! {
-                @for group in groups.iter().take(MAX_ROWS) { @for (jobs, fate) in Waiting::fates(group) { tr {
+            (table(&["#Jobs", "What becomes of them", "Should start", "Whose", "Each needs", "Ids"], html! {
+                @for group in groups.iter().take(MAX_ROWS) { @for (jobs, fate, start) in Waiting::fates(group) { tr {
                     td.number { (number(jobs)) }
                     td.words { (fate) }
+                    td.tight { @if let Some(start) = start { (start) } }
                     td.words { (group[0].class) }
-                    td.tight { (group[0].request) }
+                    td.tight { (group[0].each_needs()) }
                     td.tight { (group[0].job_ids.chars().take(28).collect::<String>()) }
                 } } }
             }))

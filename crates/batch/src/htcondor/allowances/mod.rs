@@ -1,9 +1,11 @@
-//! The pool's own limits on what may start, as allowances that demand is charged against.
+//! The pool's own limits on what may start, which demand is charged against, and its fair shares.
 
 mod ceilings;
 mod knobs;
 mod limits;
+mod priorities;
 mod quotas;
+mod shares;
 mod weights;
 
 use std::collections::HashMap;
@@ -14,16 +16,20 @@ use polder_process::CallError;
 use polder_tools::htcondor::{Fields, Tools};
 
 pub(super) use self::knobs::Knobs;
+pub(super) use self::priorities::Priorities;
+pub(super) use self::shares::equal_shares;
 use self::weights::Weights;
+use super::jobs;
 use super::schedds::{self, Schedd};
 use super::view::View;
 use crate::notices::Notices;
 
-/// Asks only about what some demand is subject to.
+/// Asks only about what some demand is subject to. It waits for the negotiator only if the policy
+/// `needs_priorities`.
 pub(super) fn charge(
     tools: &Tools,
     schedds: &[Schedd],
-    knobs: &mut Knobs,
+    (knobs, priorities, needs_priorities): (&mut Knobs, &mut Priorities, bool),
     view: &mut View,
     notices: &mut Notices,
 ) -> Result<(), CallError> {
@@ -32,18 +38,32 @@ pub(super) fn charge(
     }
     charge_running_jobs(schedds, view);
     // These ads are what condor_userprio shows.
-    let query = tools.status([
-        "-subsystem",
-        "accounting",
-        "-constraint",
-        "IsAccountingGroup =?= true || Ceiling >= 0",
-    ]);
-    let accounts = query
-        .only(["Name", "IsAccountingGroup", "SubtreeQuota", "SurplusPolicy", "Ceiling"])
-        .ads()?
-        .ads;
-    let (groups, users): (Vec<_>, Vec<_>) =
+    let columns = [
+        "Name",
+        "IsAccountingGroup",
+        "SubtreeQuota",
+        "EffectiveQuota",
+        "SurplusPolicy",
+        "Ceiling",
+        "Priority",
+    ];
+    let accounts = tools.status(["-subsystem", "accounting"]).only(columns).ads()?.ads;
+    let (groups, mut users): (Vec<_>, Vec<_>) =
         accounts.iter().partition(|ad| ad.is_true("IsAccountingGroup"));
+    priorities.take(&users);
+    let submitters: Vec<_> =
+        view.evidence.groups.iter().map(|group| jobs::submitter(&group.ad)).collect();
+    if needs_priorities {
+        priorities.complete(tools, &submitters, view.snapshot.taken_at);
+    } else if view.snapshot.shares.accounts.len() > 1 {
+        priorities.complete(&tools.impatient(), &submitters, view.snapshot.taken_at);
+    }
+    for (demand, submitter) in view.snapshot.demand.iter_mut().zip(&submitters) {
+        demand.standing.user_priority = priorities.of(submitter);
+    }
+    view.snapshot.shares = shares::shares(&view.snapshot.job_classes, &groups, priorities);
+
+    users.retain(|user| user.int("Ceiling") >= Some(0));
     let mut jobs = view.evidence.groups.iter().map(|group| &group.ad);
     let has_groups = jobs.clone().any(|job| quotas::group_path(job).is_some());
     let has_limits = jobs.any(|job| !limits::limits_of(job).is_empty());

@@ -41,7 +41,7 @@ impl Weights {
             let fitting = scales.iter_mut().filter(|(class, _)| demand.fits.contains(**class));
             fitting
                 .flat_map(|(_, scales)| scales)
-                .map(|scale| scale.of(demand.request))
+                .map(|scale| scale.of(demand.request) * f64::from(demand.span.nodes))
                 .reduce(f64::min)
         });
         Self { running, waiting: waiting.collect() }

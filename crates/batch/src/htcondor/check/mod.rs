@@ -121,7 +121,7 @@ impl Report<'_> {
         let newest = ads.iter().filter_map(|slot| slot.time("LastHeardFrom")).max();
         // Rented workers have a rule of their own, and are never held.
         ads.retain(|slot| slot.get("PolderRental").is_none());
-        let workers = slots::workers(ads, &mut JobClasses::default(), now);
+        let workers = slots::workers(ads, &[], &mut JobClasses::default(), now);
         let cores: u64 = workers.iter().map(|worker| u64::from(worker.node.total.cores)).sum();
         if workers.is_empty() && power.as_ref().is_some_and(Power::has_machines) {
             self.ok("collector", "it lists no worker that is awake".into());

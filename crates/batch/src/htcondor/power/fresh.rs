@@ -131,7 +131,7 @@ pub fn templates(mut ads: Vec<Ad>, store: &mut Store) -> BTreeMap<Name, Template
     }
     let (after_boot, zero) = (after_boot(store), Expr::from(Value::Int(0)));
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
-    for worker in slots::workers(ads, &mut JobClasses::default(), Timestamp(0)) {
+    for worker in slots::workers(ads, &[], &mut JobClasses::default(), Timestamp(0)) {
         let (slot, node) = (worker.empty_slot, worker.node);
         let size = node.fixed_slot.unwrap_or(node.total);
         let size = Resources { disk_mib: roughly(size.disk_mib), ..size };

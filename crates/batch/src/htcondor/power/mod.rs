@@ -73,7 +73,6 @@ pub(super) struct Power {
     /// The host that has news for each machine and personality.
     news: BTreeMap<(Name, Name), Name>,
     flocking: standing::Flocking,
-    priorities: standing::Priorities,
 }
 
 #[derive(Clone, Default)]
@@ -146,7 +145,6 @@ impl Power {
             guesses: Default::default(),
             news: BTreeMap::new(),
             flocking: Default::default(),
-            priorities: Default::default(),
         }))
     }
 

@@ -127,7 +127,7 @@ fn shape(reachable: &Reachable, template: &Template) -> Shape {
 struct Ads<'a> {
     store: &'a Store,
     reachable: Reachable,
-    positions: HashMap<([u32; 4], Vec<*const Attribute>), usize>,
+    positions: HashMap<(Resources, Vec<*const Attribute>), usize>,
     /// Copying an ad shares its names, which take more room than the rest.
     first_of_shape: HashMap<Shape, usize>,
     ads: Vec<Ad>,
@@ -143,7 +143,7 @@ impl<'a> Ads<'a> {
 
     fn position(&mut self, template: &Template) -> usize {
         let attributes = || self.reachable.of(template);
-        let key = (template.size.amounts(), attributes().map(Arc::as_ptr).collect());
+        let key = (template.size, attributes().map(Arc::as_ptr).collect());
         *self.positions.entry(key).or_insert_with(|| {
             let position = self.ads.len();
             let first =

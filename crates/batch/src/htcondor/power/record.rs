@@ -35,7 +35,12 @@ impl Record {
         text.extend(self.reach.address.map(|address| format!("address {address}\n")));
         for Template { attributes, size, slots } in &*self.templates {
             text += "node";
-            text.extend(size.amounts().iter().chain(slots).map(|number| format!(" {number}")));
+            text.extend(
+                size.amounts()[..=Resources::GPUS]
+                    .iter()
+                    .chain(slots)
+                    .map(|number| format!(" {number}")),
+            );
             for attribute in attributes {
                 let _ = write!(text, "\n{} = {}", store.name(attribute.name), attribute.expr);
             }
@@ -70,7 +75,7 @@ impl Record {
         }
         let template = |(numbers, attributes): (Vec<u32>, _)| {
             let (&[cores, memory_mib, disk_mib, gpus], slots) = numbers.split_first_chunk()?;
-            let size = Resources { cores, memory_mib, disk_mib, gpus };
+            let size = Resources { disk_mib, gpus, ..Resources::new(cores, memory_mib) };
             Some(Template::new(attributes, size, slots.first().copied()))
         };
         let templates: Templates = nodes.into_iter().map(template).collect::<Option<_>>()?;

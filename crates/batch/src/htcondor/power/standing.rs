@@ -1,30 +1,18 @@
 //! What bears on whether waiting jobs are worth a machine: their priorities, and flocking.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Name, ObservationFailure, Seconds, Timestamp};
+use polder_model::{Name, Seconds, Timestamp};
 use polder_process::{CallError, in_parallel};
 use polder_tools::htcondor::{Daemon, Fields, Tools};
 
 use super::Power;
-use crate::htcondor::class::without_domain;
-use crate::htcondor::jobs;
 use crate::htcondor::schedds::Schedd;
 use crate::htcondor::view::View;
 
 const ASK_SCHEDDS_EVERY: Seconds = Seconds::minutes(10);
-/// A negotiator answers only between its cycles. It learns of a new user in the next one.
-const ASK_NEGOTIATOR_EVERY: Seconds = Seconds::minutes(5);
-/// After an answer that failed or lacked something.
+/// After an answer that failed.
 const ASK_AGAIN: Seconds = Seconds(20);
-
-/// Each user's effective priority.
-#[derive(Clone, Default)]
-pub struct Priorities {
-    by_user: HashMap<String, f64>,
-    asked_at: Option<Timestamp>,
-    failure: Option<String>,
-}
 
 /// Whether each schedd is configured to flock, if it answered, and when it was asked.
 /// Its ad says so only once its jobs have waited long enough to be offered elsewhere.
@@ -41,49 +29,24 @@ impl Power {
         }
     }
 
-    /// Adds what only the daemons can tell. Unknown priorities are a gap if the policy needs them.
-    pub fn ask_standing(
-        &mut self,
-        tools: &Tools,
-        schedds: &[Schedd],
-        view: &mut View,
-    ) -> Option<ObservationFailure> {
-        if !self.has_machines() || view.snapshot.demand.is_empty() {
-            return None;
+    /// Whether no machine may be woken for a user whose priority is unknown.
+    pub fn needs_priorities(&self) -> bool {
+        self.has_machines() && self.policy.wake.max_user_priority.is_some()
+    }
+
+    /// Adds what only the schedds can tell.
+    pub fn ask_about_flocking(&mut self, tools: &Tools, schedds: &[Schedd], view: &mut View) {
+        if !self.has_machines() {
+            return;
         }
         let waiting: BTreeSet<_> = view.evidence.groups.iter().map(|group| &group.schedd).collect();
         let schedds: Vec<_> =
             schedds.iter().filter(|schedd| waiting.contains(&schedd.daemon.name)).collect();
         self.flocking.refresh(tools, &schedds, view.snapshot.taken_at);
-        let users: Vec<_> =
-            view.evidence.groups.iter().map(|group| jobs::submitter(&group.ad)).collect();
-        let is_needed = self.policy.wake.max_user_priority.is_some();
-        let impatient = tools.impatient();
-        let now = view.snapshot.taken_at;
-        self.priorities.refresh(if is_needed { tools } else { &impatient }, &users, now);
-        let groups = view.evidence.groups.iter().zip(users);
-        for (demand, (group, user)) in view.snapshot.demand.iter_mut().zip(groups) {
+        for (demand, group) in view.snapshot.demand.iter_mut().zip(&view.evidence.groups) {
             demand.standing.can_flock |=
-                self.flocking.0.get(&group.schedd).is_some_and(|it| it.0 == Some(true));
-            demand.standing.user_priority = self.priorities.by_user.get(&user).copied();
+                self.flocking.0.get(&group.schedd).is_some_and(|(flocks, _)| *flocks == Some(true));
         }
-        let error = self.priorities.failure.clone().filter(|_| is_needed)?;
-        Some(ObservationFailure::NoAnswer { source: "the negotiator".into(), error })
-    }
-}
-
-impl Priorities {
-    fn refresh(&mut self, tools: &Tools, users: &[String], now: Timestamp) {
-        let knows_all = users.iter().all(|user| self.by_user.contains_key(user));
-        let wait = if knows_all { ASK_NEGOTIATOR_EVERY } else { ASK_AGAIN };
-        if self.asked_at.is_some_and(|asked| asked.is_within(wait, now)) {
-            return;
-        }
-        self.asked_at = Some(now);
-        (self.by_user, self.failure) = match user_priorities(tools) {
-            Ok(by_user) => (by_user, None),
-            Err(error) => (HashMap::new(), Some(error.message)),
-        };
     }
 }
 
@@ -123,30 +86,4 @@ pub fn knob(
         Err(error) if error.message.contains(UNSET) => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-/// The collector has these figures only for users who have a job running.
-fn user_priorities(tools: &Tools) -> Result<HashMap<String, f64>, CallError> {
-    let query = ["-allusers", "-af", "Name", "Priority"];
-    let answer = tools.negotiator("condor_userprio").args(query).text()?;
-    let entry = |line: &str| {
-        let (name, priority) = line.trim().rsplit_once(' ')?;
-        let priority = priority.parse().ok().filter(|it: &f64| it.is_finite())?;
-        // A name without a domain is a group's.
-        name.contains('@').then(|| (account(name), priority))
-    };
-    let mut priorities = HashMap::new();
-    for (user, priority) in answer.lines().filter_map(entry) {
-        // Groups of jobs do not say their domain, so a name that is in two gets the better figure.
-        priorities
-            .entry(user)
-            .and_modify(|known| *known = priority.min(*known))
-            .or_insert(priority);
-    }
-    Ok(priorities)
-}
-
-/// The negotiator spells a group as its own config does.
-fn account(name: &str) -> String {
-    without_domain(name).to_lowercase()
 }

@@ -105,7 +105,7 @@ fn room(slot: &Ad) -> Room {
         let amount =
             |name, unit| clamped((slot.value(name).as_real().unwrap_or(0.0) / unit) as i64);
         let (cores, memory_mib) = (amount(cores, 1.0), amount(memory, 1.0));
-        Resources { cores, memory_mib, disk_mib: amount(disk, 1024.0), gpus: 0 }
+        Resources { disk_mib: amount(disk, 1024.0), ..Resources::new(cores, memory_mib) }
     };
     let is_open = slot.text_is("State", "Unclaimed");
     Room {

@@ -2,6 +2,7 @@
 
 mod fetch;
 mod peek;
+mod start;
 mod submit;
 mod wait;
 
@@ -49,7 +50,11 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
         }
         Job::Status { job, sections } => {
             let report = api.status(*job, *sections)?;
-            output.print(&report, show::job)?;
+            let is_own = matches!(entrance, Entrance::Own(_));
+            output.print(&report, |report| {
+                let start = is_own.then(|| start::in_words(report, config)).flatten();
+                format!("{}\n{}", show::job(report).trim_end(), start.unwrap_or_default())
+            })?;
             let fail = |cause| Output { json: false }.fail(&anyhow::Error::msg(cause));
             return Ok(report.unreachable.map_or(ExitCode::SUCCESS, fail));
         }

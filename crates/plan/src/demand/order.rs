@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use polder_model::{Demand, Resources};
+use polder_model::{Amounts, Demand, Resources};
 
-use crate::ledger::Ledger;
+use super::Ledger;
 
 pub(crate) struct DemandOrder {
     pub order: Vec<usize>,
@@ -13,7 +13,7 @@ pub(crate) struct DemandOrder {
     by_cores: BTreeMap<u32, DemandOrder>,
     /// For each run of 64 classes, which of them each group fits, and its request. Side by side,
     /// these are read many times faster than the groups themselves.
-    tables: BTreeMap<u32, Vec<(u64, [u32; 4])>>,
+    tables: BTreeMap<u32, Vec<(u64, Amounts<u32>)>>,
 }
 
 /// The groups of a queue that fit one class of node.
@@ -35,9 +35,12 @@ impl DemandOrder {
         }
     }
 
-    /// The groups whose jobs may take so many cores of a node.
+    /// The groups that a hold from so many cores could be for. With 0, those that need devices.
     pub fn of_width(&mut self, cores: u32, demand: &[Demand]) -> &mut DemandOrder {
-        let has_width = |it: &usize| demand[*it].whole_node || demand[*it].request.cores == cores;
+        let has_width = |group: &usize| {
+            let Demand { whole_node, request, .. } = demand[*group];
+            whole_node || request.cores == cores || (cores == 0 && request.has_devices())
+        };
         let find = || DemandOrder::new(self.order.iter().copied().filter(has_width).collect());
         self.by_cores.entry(cores).or_insert_with(find)
     }
@@ -61,9 +64,7 @@ impl DemandOrder {
                 least = std::array::from_fn(|it| least[it].min(amounts[it] | fits.wrapping_sub(1)));
             }
             all.truncate(count);
-            let [cores, memory_mib, disk_mib, gpus] = least;
-            let smallest = Resources { cores, memory_mib, disk_mib, gpus };
-            Rc::new(Fitting { all, smallest, served: 0.into() })
+            Rc::new(Fitting { all, smallest: Resources::from_amounts(least), served: 0.into() })
         };
         self.by_class.entry(class).or_insert_with(find).clone()
     }

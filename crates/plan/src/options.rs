@@ -1,0 +1,106 @@
+//! What each source of capacity could do for one group of jobs, for people to compare.
+
+use std::fmt;
+
+use polder_model::{Name, Offer, Policy, Resources, Seconds, Snapshot, Timestamp, printable};
+use serde::Serialize;
+
+use crate::Memory;
+use crate::demand::taken_by_each;
+use crate::drain::{Drain, Goal};
+use crate::forecast::Forecasts;
+use crate::input::{PlanInput, barrier};
+
+/// The best offer of one source, for one node of one job.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum CapacityOption {
+    Hold {
+        node: Name,
+        ready_in_s: Seconds,
+        idle_core_hours: f64,
+    },
+    /// Its time is unknown until it, or another, has been seen to boot.
+    Wake {
+        machine: Name,
+        ready_in_s: Option<Seconds>,
+    },
+    Rent {
+        template: Name,
+        ready_in_s: Seconds,
+    },
+}
+
+impl fmt::Display for CapacityOption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hold { node, ready_in_s, idle_core_hours } => write!(
+                f,
+                "a hold on {} is ready in about {ready_in_s} and idles {idle_core_hours:.1} core-hours",
+                printable(node)
+            ),
+            Self::Wake { machine, ready_in_s: Some(time) } => {
+                write!(f, "waking {} takes {time}", printable(machine))
+            }
+            Self::Wake { machine, ready_in_s: None } => {
+                write!(f, "{} can be woken", printable(machine))
+            }
+            Self::Rent { template, ready_in_s } => {
+                write!(f, "renting from the template {} takes {ready_in_s}", printable(template))
+            }
+        }
+    }
+}
+
+/// `group` is a position in [`Snapshot::demand`]. Limits and fair share may forbid any of these.
+pub fn options(
+    group: usize,
+    snapshot: &Snapshot,
+    memory: &Memory,
+    forecasts: &Forecasts,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<CapacityOption> {
+    let Some(demand) = snapshot.demand.get(group) else { return Vec::new() };
+    let input = PlanInput::new(snapshot, memory, forecasts, policy, now);
+    let may_hold =
+        input.is_starved[group] && policy.holds.is_enabled() && input.outlook.has_history();
+    let holdable = snapshot.nodes.iter().filter(|node| {
+        may_hold
+            && demand.fits.contains(node.class)
+            && demand.request_on(node).fits_in(node.total)
+            && barrier(node, memory, policy, now).is_none()
+    });
+    let holds = holdable.map(|node| {
+        let (block, none) = (demand.request_on(node), Resources::default());
+        let goal =
+            Goal { block, ahead: none, wide: input.threshold_for(demand, node), filler: None };
+        let estimate = Drain::new(node, goal, &input.outlook, none).estimate();
+        (estimate.cost(input.wait_price(block, node)), node, estimate)
+    });
+    let hold =
+        holds.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(.., estimate)| estimate.wait_s > 0.0);
+    let hold = hold.map(|(_, node, estimate)| CapacityOption::Hold {
+        node: node.name.clone(),
+        ready_in_s: Seconds(estimate.wait_s as i64),
+        idle_core_hours: (f64::from(estimate.idle_core_s) / 3.6).round() / 1000.0,
+    });
+
+    let any_fits =
+        |offers: &[Offer]| offers.iter().any(|offer| taken_by_each(demand, offer).is_some());
+    let sleeper = snapshot.machines.iter().find(|machine| {
+        machine.presence.is_none()
+            && machine.personalities.iter().any(|personality| any_fits(&personality.offers))
+    });
+    let wake = sleeper.map(|machine| CapacityOption::Wake {
+        machine: machine.name.clone(),
+        ready_in_s: memory.power.boot_time(&machine.name),
+    });
+
+    let templates = policy.cloud.templates.iter().zip(&snapshot.cloud.offers);
+    let suited = templates.filter(|(_, offers)| !demand.wishes.avoids_rented && any_fits(offers));
+    let rent = suited.min_by_key(|(template, _)| template.boot_time).map(|(template, _)| {
+        CapacityOption::Rent { template: template.name.clone(), ready_in_s: template.boot_time }
+    });
+    [hold, wake, rent].into_iter().flatten().collect()
+}
