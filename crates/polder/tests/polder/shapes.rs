@@ -1,5 +1,7 @@
 //! Jobs of every shape on real HTCondor daemons: each gets its turn, and no more than its share.
 
+use std::collections::BTreeSet;
+
 use polder_lab::{Pool, live, wait_for};
 
 use crate::pool::{fill, held, start_pool};
@@ -53,6 +55,10 @@ fn live_a_job_of_one_core_and_half_the_memory_starts_among_small_ones() {
             "arguments = $RANDOM_INTEGER(15,40)\nrequest_memory = 2048\nqueue 300",
         );
         wait_for("the pool to fill", 120, || pool.count_jobs("JobStatus == 2") == 16);
+        let idle =
+            ["condor_q", "-allusers", "-constraint", "JobStatus == 1", "-af", "AutoClusterId"];
+        let autoclusters = BTreeSet::from_iter(pool.lines(&idle));
+        assert!(autoclusters.len() <= 2, "the workers' rule splits like jobs: {autoclusters:?}");
         is_served_by_a_hold(&site, &pool, "request_memory = 8192", "8 GiB");
     });
 }
