@@ -56,6 +56,7 @@ fn live_slurms_private_data_closes_the_pages_and_the_journal() {
         assert_has(&status, &["only root and polder's own account"]);
         let why =
             format!("{} --batch slurm --state-dir state why n1", env!("CARGO_BIN_EXE_polder"));
+        wait_for("the node to show its job", 60, || slurm.node_state("n1").starts_with("alloc"));
         let mut as_bob = Command::new("setpriv");
         as_bob.args(["--reuid", "bob", "--regid", "bob", "--init-groups", "sh", "-c", &why]);
         assert_has(&Ran::of(as_bob.current_dir(site.path(""))).stderr, &["cannot tell why"]);
