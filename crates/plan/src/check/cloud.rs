@@ -7,7 +7,7 @@ use polder_model::{
 };
 
 use super::{Review, Violation};
-use crate::cloud::{Phase, Rental};
+use crate::cloud::Rental;
 
 impl Review<'_> {
     pub(super) fn cloud(&self) -> Vec<Violation> {
@@ -112,8 +112,7 @@ impl Review<'_> {
         let (mut cores, mut machines) = (0, BTreeMap::<_, u32>::new());
         for rental in self.plan.memory.cloud.rentals.values() {
             let order = &rental.order;
-            if !matches!(rental.phase, Phase::Stopped | Phase::Gone) && order.role != Role::Required
-            {
+            if rental.phase.runs() && order.role != Role::Required {
                 cores += u64::from(rental.size.cores);
                 *machines.entry((&order.template, &order.shape)).or_default() +=
                     u32::from(order.role != Role::Test);
@@ -156,7 +155,7 @@ impl Review<'_> {
 
 fn yet_to_cost(rental: &Rental, (start, end): (Timestamp, Timestamp)) -> f64 {
     let time = end.min(rental.order.ends_at.unwrap_or(end)) - start.max(rental.charged_until);
-    let runs = !matches!(rental.phase, Phase::Stopped | Phase::Gone) && time > Seconds(0);
+    let runs = rental.phase.runs() && time > Seconds(0);
     rental.cost.filter(|_| runs).map_or(0.0, |cost| cost.total() * time.0 as f64 / 3600.0)
 }
 

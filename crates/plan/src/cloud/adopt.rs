@@ -5,8 +5,8 @@ use polder_model::{
     Instance, Listing, Market, RentOrder, Resources, Role, Seconds, WorkerTemplate,
 };
 
-use super::memory::{Phase, Rental};
 use super::order::size_of;
+use super::rental::{Phase, Rental};
 use super::rentals::Rentals;
 
 impl Rentals<'_> {
@@ -14,8 +14,8 @@ impl Rentals<'_> {
         let now = self.input.now;
         for instance in &listing.instances {
             if let Some(known) = self.memory.rentals.get_mut(&instance.name) {
-                if known.phase == Phase::Gone && listing.taken_at > known.since {
-                    (known.phase, known.since, known.may_be_alive) = (Phase::Working, now, false);
+                if known.phase.is_gone() && listing.taken_at > known.since {
+                    (known.phase, known.since) = (Phase::WORKING, now);
                 }
                 continue;
             }
@@ -78,7 +78,7 @@ impl Rentals<'_> {
         };
         Rental {
             order,
-            phase: Phase::Working,
+            phase: Phase::WORKING,
             since: now,
             size: shapes.map(|(_, shape)| size_of(shape)).max().unwrap_or(Resources::new(1, 0)),
             cost: costs.max_by(|a, b| a.total().total_cmp(&b.total())),

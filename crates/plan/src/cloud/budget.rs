@@ -2,7 +2,8 @@
 
 use polder_model::{Budget, HourlyCost, Money, NotRented, Period, Seconds, Timestamp};
 
-use super::memory::{CloudMemory, Phase, Rental};
+use super::memory::CloudMemory;
+use super::rental::{Phase, Rental};
 use super::status::BudgetStatus;
 
 #[derive(Clone)]
@@ -36,7 +37,7 @@ pub(super) struct Commitment {
 impl Commitment {
     pub fn of(rental: &Rental, now: Timestamp) -> Self {
         let (runs_until, kept_for) = match (rental.phase, rental.keep_stopped.unwrap_or_default()) {
-            (Phase::Gone, _) if !rental.may_be_alive => (rental.charged_until, Seconds(0)),
+            (Phase::Gone { may_be_alive: false }, _) => (rental.charged_until, Seconds(0)),
             (Phase::Stopped, _) if rental.order.ends_at.is_none() => (now, Seconds(i64::MAX)),
             (Phase::Stopped, kept) => (now, (rental.since + kept - now).max(Rental::LAST_MOMENTS)),
             (_, kept) => (rental.paid_until().max(now + Rental::LAST_MOMENTS), kept),

@@ -8,7 +8,7 @@ use polder_model::{
 };
 
 use super::back_offs::Failures;
-use super::memory::{Phase, Rental};
+use super::rental::Rental;
 use super::rentals::Rentals;
 
 /// One shape of one template, in one market.
@@ -70,13 +70,13 @@ impl InFlightCounts {
                     .or_default() += 1;
             }
         }
-        if rental.cost.is_none() && !matches!(rental.phase, Phase::Stopped | Phase::Gone) {
+        if rental.cost.is_none() && rental.phase.runs() {
             self.unpriced = Some(order.machine.clone());
         }
         if rental.is_incoming() {
             *self.untried.entry((order.template.clone(), None)).or_default() += 1;
         }
-        if rental.phase == Phase::Ordered {
+        if rental.phase.is_ordered() {
             *self.orders.entry(order.provider.clone()).or_default() += 1;
         }
     }

@@ -7,7 +7,7 @@ use polder_model::{
     Seconds,
 };
 
-use super::memory::{Phase, Rental};
+use super::rental::{Phase, Rental};
 use super::rentals::{Rentals, takes_jobs};
 use crate::demand::Ledger;
 
@@ -42,8 +42,12 @@ impl Rentals<'_> {
                     self.note_use(rental, false);
                 }
                 self.end(rental, why, why == Ending::Idle && rental.keep_stopped.is_some());
-            } else if self.memory.releasing && !rental.retired && self.in_pool(rental).is_some() {
-                (rental.retired, closed) = (true, closed + 1);
+            } else if self.memory.releasing
+                && !rental.phase.is_retired()
+                && self.in_pool(rental).is_some()
+            {
+                rental.phase.set_retired(true);
+                closed += 1;
                 self.decide(
                     Action::RetireRental { machine },
                     Reason::Ends { why: Ending::Requested },
@@ -60,7 +64,7 @@ impl Rentals<'_> {
         };
         let instances = listing.named(&rental.order.machine);
         let retry_after = (self.input.policy.interval * 4).max(Seconds(30));
-        rental.phase != Phase::Gone
+        !rental.phase.is_gone()
             && listing.taken_at > rental.order.ordered_at
             && !instances.is_empty()
             && instances.iter().all(|instance| instance.is_ours)
@@ -120,8 +124,9 @@ impl Rentals<'_> {
             return Some(Ending::LifetimeOver);
         }
         let Some((worker, node)) = self.in_pool(rental) else {
-            let least = if rental.absent_in_a_crowd { RELISTING_TIME } else { Seconds(0) };
-            let is_long = now - rental.absent_since? >= self.policy.grace.max(least);
+            let absence = rental.phase.absence()?;
+            let least = if absence.in_a_crowd { RELISTING_TIME } else { Seconds(0) };
+            let is_long = now - absence.since >= self.policy.grace.max(least);
             let why = if order.role == Role::Orphan { Ending::Orphan } else { Ending::LeftPool };
             return is_long.then_some(why);
         };

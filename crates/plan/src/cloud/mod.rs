@@ -11,6 +11,7 @@ mod estimate;
 mod in_time;
 mod memory;
 mod order;
+mod rental;
 mod rentals;
 mod review;
 mod spending;
@@ -18,7 +19,8 @@ mod status;
 mod supply;
 mod support;
 
-pub(crate) use memory::{CloudMemory, Phase, Rental};
+pub(crate) use memory::CloudMemory;
+pub(crate) use rental::Rental;
 pub(crate) use rentals::Rentals;
 pub use spending::{Spending, Usage};
 pub use status::{BudgetStatus, CloudStatus, RentalStatus};

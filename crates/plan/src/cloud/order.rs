@@ -7,7 +7,7 @@ use polder_model::{
 
 use super::budget::Commitment;
 use super::choose::{Candidate, InFlightCounts};
-use super::memory::{Phase, Rental};
+use super::rental::{Phase, Rental};
 use super::rentals::Rentals;
 
 /// A machine that has been chosen. Its lifetime and admission wait until all have been.

@@ -8,7 +8,8 @@ use polder_model::{
 };
 
 use super::budget::RentBudget;
-use super::memory::{CloudMemory, Phase, Rental};
+use super::memory::CloudMemory;
+use super::rental::Rental;
 use crate::demand::Ledger;
 use crate::input::PlanInput;
 use crate::{Memory, Plan};
@@ -116,7 +117,7 @@ impl<'a> Rentals<'a> {
 }
 
 pub(super) fn takes_jobs(rental: &Rental) -> bool {
-    rental.phase == Phase::Working && is_sound(rental)
+    rental.phase.is_working() && is_sound(rental)
 }
 
 pub(super) fn will_take_jobs(rental: &Rental) -> bool {
@@ -124,7 +125,7 @@ pub(super) fn will_take_jobs(rental: &Rental) -> bool {
 }
 
 fn is_sound(rental: &Rental) -> bool {
-    rental.ending.is_none() && rental.unlisted_since.is_none() && !rental.retired
+    rental.ending.is_none() && rental.unlisted_since.is_none() && !rental.phase.is_retired()
 }
 
 fn oldest_running(input: &PlanInput) -> Vec<f64> {

@@ -5,7 +5,7 @@ use polder_model::{
     Seconds,
 };
 
-use super::memory::{Phase, Rental};
+use super::rental::{Absence, Phase, Rental};
 use super::rentals::Rentals;
 
 /// By then a collector has dropped a dead worker's ad by itself.
@@ -24,14 +24,15 @@ impl Rentals<'_> {
         let mut rentals = std::mem::take(&mut self.memory.rentals);
         rentals.retain(|_, rental| self.follow(rental));
 
-        let working = rentals
-            .values()
-            .filter(|rental| rental.phase == Phase::Working && rental.ending.is_none());
-        let absent = working.clone().filter(|it| it.absent_since.is_some()).count();
+        let working =
+            rentals.values().filter(|rental| rental.phase.is_working() && rental.ending.is_none());
+        let absent = working.clone().filter(|it| it.phase.absence().is_some()).count();
         if self.is_stale() || (absent >= CROWD && absent * 2 > working.count()) {
-            rentals
-                .values_mut()
-                .for_each(|rental| rental.absent_in_a_crowd = rental.absent_since.is_some());
+            for rental in rentals.values_mut() {
+                if let Phase::Working { absence: Some(absence), .. } = &mut rental.phase {
+                    absence.in_a_crowd = true;
+                }
+            }
         }
         self.memory.rentals = rentals;
         if !self.is_stale() {
@@ -41,17 +42,18 @@ impl Rentals<'_> {
 
     /// Whether so many workers are missing that the pool's list must be incomplete.
     pub(super) fn misses_a_crowd(&self) -> bool {
-        self.memory.rentals.values().filter(|rental| rental.absent_in_a_crowd).count() >= CROWD
+        self.memory.rentals.values().filter(|rental| rental.phase.is_absent_in_a_crowd()).count()
+            >= CROWD
     }
 
     /// Returns whether it is still worth remembering.
     fn follow(&mut self, rental: &mut Rental) -> bool {
         let now = self.input.now;
-        if rental.phase == Phase::Gone {
+        if let Phase::Gone { may_be_alive } = &mut rental.phase {
             let listing = self.input.snapshot.cloud.listing(&rental.order.provider);
-            rental.may_be_alive &= listing.is_none_or(|it| it.instances.is_empty())
+            *may_be_alive &= listing.is_none_or(|it| it.instances.is_empty())
                 && rental.since.is_within(EMPTY_LIST_IS_BELIEVED_AFTER, now);
-            return rental.may_be_alive
+            return *may_be_alive
                 || (self.in_pool(rental).is_some() && rental.since.is_within(AD_LINGERS, now));
         }
         if rental.is_anothers && !self.is_required(rental) {
@@ -63,7 +65,7 @@ impl Rentals<'_> {
                 self.policy.shape(&rental.order.template, &rental.order.shape)?;
             self.policy.cost(template, shape, rental.order.market)
         });
-        if rental.phase != Phase::Ordered {
+        if !rental.phase.is_ordered() {
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
         }
         self.follow_in_pool(rental);
@@ -89,16 +91,16 @@ impl Rentals<'_> {
 
     fn follow_in_pool(&mut self, rental: &mut Rental) {
         let now = self.input.now;
-        let Some((worker, node)) = self.in_pool(rental) else {
-            if rental.phase == Phase::Working && rental.order.role != Role::Required {
-                rental.absent_since.get_or_insert(now);
-            }
-            return;
-        };
+        let in_pool = self.in_pool(rental);
+        if let Phase::Working { absence, .. } = &mut rental.phase {
+            let is_absent = in_pool.is_none() && rental.order.role != Role::Required;
+            *absence =
+                is_absent.then(|| absence.unwrap_or(Absence { since: now, in_a_crowd: false }));
+        }
+        let Some((worker, node)) = in_pool else { return };
         if rental.is_incoming() {
             self.note_up(rental);
         }
-        (rental.absent_since, rental.absent_in_a_crowd) = (None, false);
         // The count shows the jobs that came and went between two cycles.
         if !node.running.is_empty() || worker.jobs_started > rental.jobs_started {
             (rental.busy_at, rental.jobs_started) = (now, worker.jobs_started);
@@ -134,7 +136,7 @@ impl Rentals<'_> {
 
     fn note_up(&mut self, rental: &mut Rental) {
         let now = self.input.now;
-        (rental.phase, rental.since, rental.busy_at) = (Phase::Working, now, now);
+        (rental.phase, rental.since, rental.busy_at) = (Phase::WORKING, now, now);
         (rental.order.admission, rental.ending) = Default::default();
         self.memory.back_offs.note_boot(&rental.order);
     }
@@ -142,13 +144,13 @@ impl Rentals<'_> {
     fn follow_listed(&mut self, rental: &mut Rental, instance: &Instance) {
         let now = self.input.now;
         let is_stopped = instance.state == InstanceState::Stopped;
-        let is_restarting = rental.phase == Phase::Ordered && rental.order.restarts.is_some();
+        let is_restarting = rental.phase.is_ordered() && rental.order.restarts.is_some();
         if is_stopped && is_restarting && now < rental.order.join_by {
             return self.repeat_if_in_doubt(rental);
         }
         self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
         let has_just_stopped = is_stopped && !rental.is_stopped;
-        (rental.is_stopped, rental.unlisted_since, rental.in_doubt) = (is_stopped, None, false);
+        (rental.is_stopped, rental.unlisted_since) = (is_stopped, None);
         self.memory.spending.charge(rental, now, now);
         rental.order.zone = instance.zone.clone();
         let is_external = self.policy.join.allow_list.as_ref().is_some_and(|it| it.external);
@@ -160,25 +162,26 @@ impl Rentals<'_> {
         let is_kept = rental.keep_stopped.is_some()
             && rental.ending.is_none_or(|(why, _)| why == Ending::Idle);
         match (rental.phase, instance.state) {
-            (Phase::Ordered | Phase::Booting, InstanceState::Running) if is_required => {
+            (Phase::Ordered { .. } | Phase::Booting, InstanceState::Running) if is_required => {
                 self.note_up(rental);
             }
-            (Phase::Ordered, _) => rental.phase = Phase::Booting,
+            (Phase::Ordered { .. }, _) => rental.phase = Phase::Booting,
             (Phase::Stopped, InstanceState::Running) => {
-                (rental.phase, rental.since, rental.busy_at) = (Phase::Working, now, now);
+                (rental.phase, rental.since, rental.busy_at) = (Phase::WORKING, now, now);
                 rental.order.ends_at = rental.order.ends_at.map(|end| end.max(now));
             }
             _ => {}
         }
-        if has_just_stopped && rental.phase == Phase::Working {
+        if has_just_stopped && rental.phase.is_working() {
             self.clear_from_pool(rental);
         }
         if is_stopped && rental.phase != Phase::Stopped {
-            if is_required || (rental.phase == Phase::Working && is_kept) {
+            if is_required || (rental.phase.is_working() && is_kept) {
                 self.note_if_failed_boot(rental, "it stopped before it was up");
                 (rental.phase, rental.since, rental.ending) = (Phase::Stopped, now, None);
+            } else if rental.phase.is_working() {
+                rental.phase = Phase::WORKING;
             }
-            (rental.absent_since, rental.absent_in_a_crowd, rental.retired) = (None, false, false);
         }
     }
 
@@ -196,7 +199,7 @@ impl Rentals<'_> {
             }
             // It may have run unseen while polder was down.
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
-            if rental.phase == Phase::Ordered && rental.unlisted_since.is_none() {
+            if rental.phase.is_ordered() && rental.unlisted_since.is_none() {
                 self.note_if_failed_boot(rental, "its cloud never listed it");
             }
             return self.take_for_gone(rental, listing);
@@ -208,7 +211,7 @@ impl Rentals<'_> {
         rental.unlisted_since = Some(since);
         let patience = match heard_at {
             _ if rental.ending.is_some() || rental.is_over(now) => Seconds(0),
-            _ if self.is_stale() || rental.absent_in_a_crowd => self.policy.grace,
+            _ if self.is_stale() || rental.phase.is_absent_in_a_crowd() => self.policy.grace,
             None if rental.order.role == Role::Required => self.policy.grace,
             Some(_) => CloudPolicy::heartbeat(self.input.policy.interval) * 3,
             None => Seconds(1),
@@ -224,12 +227,11 @@ impl Rentals<'_> {
     fn take_for_gone(&self, rental: &mut Rental, listing: &Listing) -> bool {
         let was_closed = matches!(rental.ending, Some((Ending::Idle | Ending::Requested, _)));
         let fell_silent = self.in_pool(rental).is_some() && !self.is_stale();
-        rental.may_be_alive = listing.instances.is_empty()
+        let may_be_alive = listing.instances.is_empty()
             && !(rental.is_stopped || was_closed || fell_silent || rental.is_over(self.input.now))
             && rental.order.role != Role::Required;
-        (rental.phase, rental.since, rental.absent_in_a_crowd) =
-            (Phase::Gone, self.input.now, false);
-        rental.may_be_alive
+        (rental.phase, rental.since) = (Phase::Gone { may_be_alive }, self.input.now);
+        may_be_alive
     }
 
     /// For a machine that is no longer running. One that ends by itself withdraws its ad first,
@@ -245,7 +247,7 @@ impl Rentals<'_> {
             None => Ending::Vanished,
         };
         // Its ad may take several tries to clear.
-        if why == Ending::Preempted && rental.phase != Phase::Gone {
+        if why == Ending::Preempted && !rental.phase.is_gone() {
             self.memory.spending.count_preemption(self.input.now);
         }
         self.decide(
@@ -255,8 +257,11 @@ impl Rentals<'_> {
     }
 
     fn repeat_if_in_doubt(&mut self, rental: &mut Rental) {
-        if rental.in_doubt && !self.is_paused && self.input.now < rental.order.send_by() {
-            (rental.in_doubt, rental.order.is_repeat) = (false, true);
+        if matches!(rental.phase, Phase::Ordered { in_doubt: true })
+            && !self.is_paused
+            && self.input.now < rental.order.send_by()
+        {
+            (rental.phase, rental.order.is_repeat) = (Phase::Ordered { in_doubt: false }, true);
             self.decide(Action::Rent(rental.order.clone().into()), Reason::InDoubt);
         }
     }

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use polder_model::{HourlyCost, Period, Seconds, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::memory::Rental;
+use super::rental::Rental;
 
 /// This month and the last. No machine is charged for more at once.
 const KEPT_DAYS: usize = 62;

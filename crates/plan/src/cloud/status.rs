@@ -3,7 +3,7 @@
 use polder_model::{Market, Money, Name, NotRented, Period, RentalState, Role, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::memory::{Phase, Rental};
+use super::rental::{Phase, Rental};
 use super::rentals::Rentals;
 use super::spending::Usage;
 
@@ -46,7 +46,7 @@ pub struct BudgetStatus {
 impl Rentals<'_> {
     pub(super) fn status(&self) -> CloudStatus {
         let (now, memory) = (self.input.now, &self.memory);
-        let rentals = memory.rentals.values().filter(|rental| rental.phase != Phase::Gone);
+        let rentals = memory.rentals.values().filter(|rental| !rental.phase.is_gone());
         let shortages = memory.back_offs.shortages.iter().filter_map(|shortage| {
             let remaining_s = shortage.back_off.remaining(now)?;
             Some(NotRented::CoolingDown {
@@ -100,12 +100,14 @@ impl Rentals<'_> {
             return RentalState::NotListed { for_s: now - since };
         }
         match (rental.phase, jobs) {
-            (Phase::Ordered, _) => RentalState::Ordered { for_s: now - rental.since },
+            (Phase::Ordered { .. }, _) => RentalState::Ordered { for_s: now - rental.since },
             (Phase::Booting, _) => RentalState::Booting { for_s: now - rental.since },
-            (Phase::Stopped | Phase::Gone, _) => RentalState::Stopped,
+            (Phase::Stopped | Phase::Gone { .. }, _) => RentalState::Stopped,
             _ if rental.order.role == Role::Required => RentalState::Required,
-            (_, None) => RentalState::NotInPool { for_s: now - rental.absent_since.unwrap_or(now) },
-            (_, Some(jobs)) if rental.retired => RentalState::Retiring { jobs },
+            (Phase::Working { absence, .. }, None) => {
+                RentalState::NotInPool { for_s: now - absence.map_or(now, |absence| absence.since) }
+            }
+            (Phase::Working { retired: true, .. }, Some(jobs)) => RentalState::Retiring { jobs },
             (_, Some(0)) => RentalState::Idle { for_s: now - rental.busy_at },
             (_, Some(jobs)) => RentalState::Busy { jobs },
         }

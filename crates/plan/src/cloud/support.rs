@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use polder_model::{Action, Ending, InstanceState, Name, NotRented, Reason, Role, Seconds};
 
 use super::choose::{Candidate, InFlightCounts};
-use super::memory::{Phase, Rental};
+use super::rental::{Phase, Rental};
 use super::rentals::Rentals;
 
 /// A restarted collector forgets the list.
@@ -79,8 +79,7 @@ impl Rentals<'_> {
         // A worker that has gone stays for as long as the pool lists it.
         let workers = self.memory.rentals.values().filter(|rental| {
             rental.order.role != Role::Required
-                && rental.phase != Phase::Stopped
-                && !rental.may_be_alive
+                && !matches!(rental.phase, Phase::Stopped | Phase::Gone { may_be_alive: true })
         });
         let rented = workers.filter_map(|rental| Some(Name::from(rental.address?.to_string())));
         let addresses: BTreeSet<Name> =
