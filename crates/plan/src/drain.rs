@@ -21,6 +21,11 @@ impl Estimate {
     pub fn cost(self, wait_price: f32) -> f32 {
         self.idle_core_s + wait_price * self.wait_s
     }
+
+    /// Rounded, for people to read.
+    pub fn idle_core_hours(self) -> f64 {
+        (f64::from(self.idle_core_s) / 3.6).round() / 1000.0
+    }
 }
 
 /// A block wanted on a node, after `ahead` has gone to earlier blocks.

@@ -119,7 +119,7 @@ pub fn readiness(
                 free_cores: node.free.cores,
                 running_jobs: node.running.len(),
                 ready_in_s: Seconds(estimate.wait_s as i64),
-                idle_core_hours: (f64::from(estimate.idle_core_s) / 3.6).round() / 1000.0,
+                idle_core_hours: estimate.idle_core_hours(),
                 from_history: input.outlook.has_history(),
                 barrier: barrier(node, &crate::Memory::default(), policy, now),
             }

@@ -1,11 +1,11 @@
 //! The planner's inputs for one cycle, with the facts that several passes derive from them.
 
 use polder_model::{
-    CannotHold, Demand, Node, Policy, Resources, RunningJob, Seconds, Snapshot, Threshold,
+    Amounts, CannotHold, Demand, Node, Policy, Resources, RunningJob, Seconds, Snapshot, Threshold,
     Timestamp,
 };
 
-use crate::demand::{Starvation, Usage};
+use crate::demand::{Starvation, Usage, size_of};
 use crate::forecast::{Forecasts, Outlook};
 use crate::memory::Memory;
 
@@ -118,6 +118,15 @@ impl<'a> PlanInput<'a> {
     /// A forecast wait for people to read, if it rests on more than assumption.
     pub fn shown_wait(&self, wait_s: f32) -> Option<Seconds> {
         self.outlook.has_history().then_some(Seconds(wait_s as i64))
+    }
+
+    /// What the waiting jobs that match some node ask for, all together.
+    pub fn waiting(&self) -> Amounts<f32> {
+        let groups = self.snapshot.demand.iter().filter(|demand| !demand.fits.is_empty());
+        groups.fold(Amounts::default(), |sums, demand| {
+            let size = size_of(demand);
+            std::array::from_fn(|resource| sums[resource] + demand.count as f32 * size[resource])
+        })
     }
 
     pub fn last_start(&self, demand: &Demand) -> Timestamp {

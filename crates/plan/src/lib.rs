@@ -142,13 +142,12 @@ fn plan_farm<'a>(
     let unused = holds::review(input, &mut plan.memory);
     let mut ledger = Ledger::open(input, &plan.memory, caps);
     plan.memory.credits = ledger.turns.credits.clone();
-    let mut fleet = Fleet::new(input, &mut plan.memory);
+    let mut fleet = Fleet::new(input, memory, &mut plan.memory);
     fleet.withhold_room(&mut ledger);
     rentals.iter_mut().for_each(|rentals| rentals.open(&mut ledger));
     let rented =
         |ledger: &mut Ledger| rentals.iter_mut().for_each(|rental| rental.serve_wide(ledger));
-    let unserved =
-        holds::plan(input, unused, &mut ledger, &mut plan, rented, |it| fleet.serve_wide(it));
+    let unserved = holds::plan(input, unused, &mut ledger, &mut plan, rented, &mut fleet);
     ledger.fill_room_with_rest(&input.snapshot.nodes);
     rentals.iter_mut().for_each(|rentals| rentals.serve_rest(&mut ledger));
     fleet.serve_rest(&mut ledger);

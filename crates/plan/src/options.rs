@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use polder_model::{Name, Offer, Policy, Resources, Seconds, Snapshot, Timestamp, printable};
+use polder_model::{Name, Offer, Policy, Seconds, Snapshot, Timestamp, printable};
 use serde::Serialize;
 
-use crate::Memory;
 use crate::demand::taken_by_each;
-use crate::drain::{Drain, Goal};
 use crate::forecast::Forecasts;
-use crate::input::{PlanInput, barrier};
+use crate::input::PlanInput;
+use crate::power::Fleet;
+use crate::{Memory, holds};
 
 /// The best offer of one source, for one node of one job.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,38 +65,21 @@ pub fn options(
     let input = PlanInput::new(snapshot, memory, forecasts, policy, now);
     let may_hold =
         input.is_starved[group] && policy.holds.is_enabled() && input.outlook.has_history();
-    let holdable = snapshot.nodes.iter().filter(|node| {
-        may_hold
-            && demand.fits.contains(node.class)
-            && demand.request_on(node).fits_in(node.total)
-            && barrier(node, memory, policy, now).is_none()
+    let hold = may_hold.then(|| holds::offer(&input, memory, demand)).flatten();
+    let hold = hold.filter(|best| best.estimate.wait_s > 0.0).map(|best| CapacityOption::Hold {
+        node: snapshot.nodes[best.node].name.clone(),
+        ready_in_s: Seconds(best.estimate.wait_s as i64),
+        idle_core_hours: best.estimate.idle_core_hours(),
     });
-    let holds = holdable.map(|node| {
-        let (block, none) = (demand.request_on(node), Resources::default());
-        let goal =
-            Goal { block, ahead: none, wide: input.threshold_for(demand, node), filler: None };
-        let estimate = Drain::new(node, goal, &input.outlook, none).estimate();
-        (estimate.cost(input.wait_price(block, node)), node, estimate)
-    });
-    let hold =
-        holds.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(.., estimate)| estimate.wait_s > 0.0);
-    let hold = hold.map(|(_, node, estimate)| CapacityOption::Hold {
-        node: node.name.clone(),
-        ready_in_s: Seconds(estimate.wait_s as i64),
-        idle_core_hours: (f64::from(estimate.idle_core_s) / 3.6).round() / 1000.0,
+
+    let fleet = Fleet::new(&input, memory, &mut memory.clone());
+    let wake = fleet.offer(demand).map(|sleepers| CapacityOption::Wake {
+        machine: sleepers.machine.clone(),
+        ready_in_s: sleepers.boot_time,
     });
 
     let any_fits =
         |offers: &[Offer]| offers.iter().any(|offer| taken_by_each(demand, offer).is_some());
-    let sleeper = snapshot.machines.iter().find(|machine| {
-        machine.presence.is_none()
-            && machine.personalities.iter().any(|personality| any_fits(&personality.offers))
-    });
-    let wake = sleeper.map(|machine| CapacityOption::Wake {
-        machine: machine.name.clone(),
-        ready_in_s: memory.power.boot_time(&machine.name),
-    });
-
     let templates = policy.cloud.templates.iter().zip(&snapshot.cloud.offers);
     let suited = templates.filter(|(_, offers)| !demand.wishes.avoids_rented && any_fits(offers));
     let rent = suited.min_by_key(|(template, _)| template.boot_time).map(|(template, _)| {

@@ -171,15 +171,11 @@ struct Farm<'a> {
 
 impl<'a> Farm<'a> {
     fn new(input: &'a PlanInput<'a>, plan: &'a Plan, turns: Turns<'a>) -> Self {
-        let groups = || input.snapshot.demand.iter().filter(|demand| !demand.fits.is_empty());
-        let waiting = std::array::from_fn(|resource| {
-            groups().map(|demand| demand.count as f32 * size_of(demand)[resource]).sum()
-        });
         Self {
             input,
             plan,
             turns,
-            waiting,
+            waiting: input.waiting(),
             by_resource: BTreeMap::new(),
             by_node_set: BTreeMap::new(),
         }

@@ -10,8 +10,9 @@ use super::search::Search;
 use crate::demand::Fitting;
 use crate::demand::Ledger;
 use crate::drain::{Drain, Estimate};
+use crate::power::Fleet;
 
-/// A block moves to a node that costs less than this part of what is left to pay where it is.
+/// A block moves to a node, awake or asleep, that costs less than this part of what is left to pay where it is.
 const MUCH_BETTER: f32 = 0.4;
 /// With more holds than this, their order matters little, and rough estimates save much time.
 const MAX_NODES_ESTIMATED_EXACTLY: usize = 500;
@@ -163,7 +164,13 @@ struct UnderWay {
 /// Keeps as many of the blocks under way as there are jobs for, those nearest to done first.
 /// They are never ranked against new nodes on equal terms: forecasts are noisy, and every change
 /// of mind throws away the cores gathered so far.
-pub(super) fn blocks_under_way(layout: &mut HoldLayout, ledger: &mut Ledger, search: &mut Search) {
+pub(super) fn blocks_under_way(
+    layout: &mut HoldLayout,
+    ledger: &mut Ledger,
+    search: &mut Search,
+    fleet: &Fleet,
+) {
+    let mut left_to_sleepers = 0;
     let mut under_way = list_under_way(layout, search);
     under_way.sort_by(|a, b| a.cost.total_cmp(&b.cost));
     let worst: BTreeMap<_, _> = under_way.iter().map(|it| it.wide).zip(0..).collect();
@@ -190,6 +197,18 @@ pub(super) fn blocks_under_way(layout: &mut HoldLayout, ledger: &mut Ledger, sea
         }
         let size = input.snapshot.demand[demand].request_on(node);
         let price = (block.estimate, input.wait_price(size, node));
+        if block.wide.nodes == 1
+            && layout.pending(block.node).cores == 0
+            && !layout.is_stale()
+            && let Some(sleepers) = fleet.firm_offer(&ledger.demand[demand])
+            && left_to_sleepers < fleet.to_be_had(sleepers)
+            && sleepers.estimate().is_some_and(|it| it.cost(price.1) < MUCH_BETTER * block.cost)
+        {
+            left_to_sleepers += 1;
+            layout
+                .drop_hold(block.node, Reason::BetterElsewhere { node: sleepers.machine.clone() });
+            continue;
+        }
         if layout.worth.refusal(input, &ledger.demand[demand], price, true).is_some() {
             layout.planned.dropped.entry(block.node).or_insert(Reason::TooCostly);
             continue;

@@ -20,14 +20,16 @@ mod several;
 mod sticky;
 mod worth;
 
-use polder_model::{PendingReason, Reason, Strategy};
+use polder_model::{Demand, PendingReason, Reason, Strategy};
 
 use crate::demand::Ledger;
 use crate::input::PlanInput;
+use crate::power::Fleet;
 use crate::{Memory, Plan};
 pub use emit::release_all;
+use gather::Gathering;
 use layout::HoldLayout;
-use search::Search;
+use search::{Candidate, Search};
 
 /// Brings the memory up to date, and returns the nodes whose free blocks went unused.
 pub(crate) fn review(input: &PlanInput, memory: &mut Memory) -> Vec<(usize, Reason)> {
@@ -39,28 +41,34 @@ fn is_active(input: &PlanInput, memory: &Memory) -> bool {
     input.policy.holds.is_enabled() && !memory.paused
 }
 
+/// The block that would cost least for one such job, were nothing else held.
+pub(crate) fn offer(input: &PlanInput, memory: &Memory, demand: &Demand) -> Option<Candidate> {
+    let layout = HoldLayout::new(input, memory, Vec::new());
+    Search::new(&layout).best(&layout, demand, |_| true)
+}
+
 /// Adds holds to the plan, and returns the fate of the wide jobs that it says nothing else of.
 /// `rented` serves wide jobs from machines that are paid for already, which is better than waiting
-/// for a block; `wake` from sleeping machines, which is better than beginning one.
+/// for a block. `fleet` serves them where waking a machine costs less than a block.
 pub(crate) fn plan(
     input: &PlanInput,
     unused: Vec<(usize, Reason)>,
     ledger: &mut Ledger,
     plan: &mut Plan,
     rented: impl FnOnce(&mut Ledger),
-    wake: impl FnOnce(&mut Ledger),
+    fleet: &mut Fleet,
 ) -> PendingReason {
     let is_active = is_active(input, &plan.memory);
     let mut layout = HoldLayout::new(input, &plan.memory, unused);
 
     let unserved = if is_active && input.policy.holds.strategy == Strategy::Forecast {
-        follow_demand(&mut layout, ledger, rented, wake);
+        follow_demand(&mut layout, ledger, rented, fleet);
         PendingReason::NextCycle
     } else {
         let nodes = &input.snapshot.nodes;
         keep::fill_free_room(ledger, nodes, &Vec::from_iter(0..nodes.len()), |_| true);
         rented(ledger);
-        wake(ledger);
+        fleet.serve_wide(ledger, |_, _| {});
         if is_active {
             float::run(&mut layout, ledger);
             PendingReason::FloatPool
@@ -83,17 +91,18 @@ fn follow_demand(
     layout: &mut HoldLayout,
     ledger: &mut Ledger,
     rented: impl FnOnce(&mut Ledger),
-    wake: impl FnOnce(&mut Ledger),
+    fleet: &mut Fleet,
 ) {
     let mut search = Search::new(layout);
     keep::free_blocks(layout, ledger);
     rented(ledger);
-    keep::blocks_under_way(layout, ledger, &mut search);
+    keep::blocks_under_way(layout, ledger, &mut search, fleet);
     layout.freeze_unjustified();
     keep::hold_free_room(layout, ledger);
-    wake(ledger);
+    let mut gathering = Gathering::new(layout, ledger, search);
+    fleet.serve_wide(ledger, |fleet, ledger| gathering.instead_of_waking(layout, ledger, fleet));
     layout.note_served_elsewhere(ledger);
-    gather::new_blocks(layout, ledger, &mut search);
+    gathering.new_blocks(layout, ledger);
     several::await_other_nodes(layout, ledger);
     sticky::linger(layout, ledger);
     sticky::keep_occupied(layout, ledger);

@@ -12,7 +12,7 @@ const SHORTLIST: usize = 4;
 /// Below twice this, memory seldom decides which node is best.
 const MUCH_MEMORY_MIB: u32 = 4096;
 
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub node: usize,
     pub wide: Threshold,
     pub size: Resources,

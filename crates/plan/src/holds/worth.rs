@@ -6,7 +6,6 @@
 
 use polder_model::{Demand, NodeClasses, PendingReason, Resources};
 
-use crate::demand::size_of;
 use crate::drain::Estimate;
 use crate::input::PlanInput;
 
@@ -27,10 +26,7 @@ impl Worth {
     pub fn new(input: &PlanInput) -> Self {
         let groups = input.snapshot.demand.iter().zip(&input.is_starved);
         let small = groups.filter(|(_, is_starved)| !**is_starved).map(|(demand, _)| demand);
-        let waiting = input.snapshot.demand.iter().filter(|demand| !demand.fits.is_empty());
-        let cores: f32 =
-            waiting.map(|demand| demand.count as f32 * size_of(demand)[Resources::CORES]).sum();
-        let queue = cores / input.snapshot.total_cores().max(1) as f32;
+        let queue = input.waiting()[Resources::CORES] / input.snapshot.total_cores().max(1) as f32;
         Self {
             with_backlog: input.starvation.classes_wanted_by(small, BACKLOG),
             idle_price: 1.0 + queue.min(LONGEST_QUEUE),

@@ -1,11 +1,14 @@
 //! The managed machines during one cycle's planning, and the orders that are given to them.
 
+use std::cell::OnceCell;
+
 use polder_model::{
     Action, CannotHold, Decision, Machine, MachineGroup, Name, Node, PowerOrder, Reason,
     StaysAsleep, WakeDriver,
 };
 
 use super::memory::{Phase, PowerMemory, Tracked};
+use super::offer::Sleepers;
 use super::pack::PendingCapacity;
 use crate::Memory;
 use crate::input::PlanInput;
@@ -15,10 +18,13 @@ pub(crate) struct Fleet<'a> {
     pub(super) is_paused: bool,
     /// Its `machines` are in `tracked` meanwhile, in the snapshot's order.
     pub(super) memory: PowerMemory,
+    pub(super) before: &'a PowerMemory,
     pub(super) tracked: Vec<Tracked>,
     pub(super) groups: Vec<GroupNow<'a>>,
     /// The machines on their way, and the room on them that no job has been counted against.
     pub(super) incoming: Vec<PendingCapacity>,
+    /// As they were before any was woken in this cycle.
+    pub(super) sleepers: OnceCell<Vec<Sleepers>>,
     pub(super) wakes_left: u32,
     pub(super) sleeps_left: u32,
     pub(super) switches_left: u32,
@@ -42,7 +48,7 @@ pub(super) struct GroupNow<'a> {
 
 impl<'a> Fleet<'a> {
     /// Takes the lever's memory, until [`Self::finish`] puts it back.
-    pub fn new(input: &'a PlanInput<'a>, memory: &mut Memory) -> Self {
+    pub fn new(input: &'a PlanInput<'a>, before: &'a Memory, memory: &mut Memory) -> Self {
         let (power, interval, now) = (&input.policy.power, input.policy.interval, input.now);
         let group_now = |policy: &'a MachineGroup| GroupNow {
             policy,
@@ -63,11 +69,13 @@ impl<'a> Fleet<'a> {
             tracked: Vec::new(),
             groups: power.machines.iter().map(group_now).collect(),
             incoming: Vec::new(),
+            sleepers: OnceCell::new(),
             wakes_left: own.wakes.left(power.max_wakes_per_minute, interval, now),
             sleeps_left: own.sleeps.left(power.max_sleeps_per_minute, interval, now),
             switches_left,
             wakes_to_switch_left: switches_left,
             memory: own,
+            before: &before.power,
             decisions: Vec::new(),
         };
         fleet.review();

@@ -65,6 +65,13 @@ pub(crate) struct Tracked {
     pub left_alone: BackOff,
 }
 
+impl Tracked {
+    /// Whether it has failed to come up, or the scheduler has left it unused.
+    pub fn is_doubtful(&self) -> bool {
+        self.set_aside.has_struck() || self.unused_at.is_some()
+    }
+}
+
 /// Bounds the search for a machine that has been seen to boot.
 const NEIGHBOURS: usize = 50;
 

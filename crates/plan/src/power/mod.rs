@@ -4,6 +4,7 @@
 mod energy;
 mod fleet;
 mod memory;
+mod offer;
 mod pack;
 mod rest;
 mod review;
@@ -13,3 +14,4 @@ mod worth;
 pub use energy::{Energy, EnergyUse};
 pub(crate) use fleet::Fleet;
 pub(crate) use memory::{Phase, PowerMemory};
+pub(crate) use offer::Sleepers;

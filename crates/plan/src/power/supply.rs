@@ -51,8 +51,8 @@ impl Fleet<'_> {
         }
     }
 
-    /// Serves wide jobs, before any new block is begun for them.
-    pub fn serve_wide(&mut self, ledger: &mut Ledger) {
+    /// Serves wide jobs. `cheaper` has its turn after the machines on their way, and before any more.
+    pub fn serve_wide(&mut self, ledger: &mut Ledger, cheaper: impl FnOnce(&Self, &mut Ledger)) {
         if self.tracked.is_empty() {
             return;
         }
@@ -68,18 +68,24 @@ impl Fleet<'_> {
                 ledger.fill_room_with_wide(index, node, Demand::has_several_nodes);
             }
         }
-        self.serve(ledger.wide.order.clone(), true, ledger);
+        self.serve(ledger.wide.order.clone(), true, ledger, cheaper);
     }
 
     pub fn serve_rest(&mut self, ledger: &mut Ledger) {
         if !self.tracked.is_empty() {
             // Starved jobs have had their turn.
             let rest = ledger.all.order.iter().filter(|group| !self.input.is_starved[**group]);
-            self.serve(rest.copied().collect(), false, ledger);
+            self.serve(rest.copied().collect(), false, ledger, |_, _| {});
         }
     }
 
-    fn serve(&mut self, mut groups: Vec<usize>, are_wide: bool, ledger: &mut Ledger) {
+    fn serve(
+        &mut self,
+        mut groups: Vec<usize>,
+        are_wide: bool,
+        ledger: &mut Ledger,
+        cheaper: impl FnOnce(&Self, &mut Ledger),
+    ) {
         groups.retain(|group| ledger.unmet(*group) > 0);
         if groups.is_empty() {
             return;
@@ -94,6 +100,7 @@ impl Fleet<'_> {
             self.promise(pending, &taken, ledger);
         }
         self.incoming = incoming;
+        cheaper(self, ledger);
         if others.is_empty() && worthy.iter().all(|group| ledger.unmet(*group) == 0) {
             return;
         }
@@ -248,11 +255,10 @@ impl Fleet<'_> {
                 _ => continue,
             };
             for (personality, details) in machine.personalities.iter().enumerate() {
-                let is_doubtful = tracked.set_aside.has_struck() || tracked.unused_at.is_some();
                 let way = match (tracked.phase, personality == machine.personality) {
                     (Phase::Awake, true) => continue,
                     (Phase::Awake, false) => Order::Switch,
-                    _ if is_doubtful => Order::WakeDoubtful,
+                    _ if tracked.is_doubtful() => Order::WakeDoubtful,
                     (_, true) => Order::Wake,
                     (_, false) => Order::WakeThenSwitch,
                 };
@@ -307,7 +313,7 @@ impl Fleet<'_> {
 type Refusals = BTreeMap<Offer, StaysAsleep>;
 
 /// No two machines have quite the same free disk.
-fn without_disk(offer: &Offer) -> Offer {
+pub(super) fn without_disk(offer: &Offer) -> Offer {
     let fixed_slot = offer.fixed_slot.map(with_any_disk);
     Offer { class: offer.class, total: with_any_disk(offer.total), fixed_slot }
 }
