@@ -30,6 +30,7 @@ pub struct Resources {
     pub custom: [u32; 4],
 }
 
+#[inline]
 fn are_all_zero(amounts: &[u32; CUSTOM_RESOURCES]) -> bool {
     *amounts == [0; CUSTOM_RESOURCES]
 }
@@ -81,6 +82,7 @@ impl Resources {
     }
 
     /// What part of `whole` this is, for each resource. It is 0 where the whole has none.
+    #[inline]
     pub fn shares_of(self, whole: Resources) -> Amounts<f32> {
         let (part, whole) = (self.amounts(), whole.amounts());
         std::array::from_fn(

@@ -30,6 +30,8 @@ pub(crate) struct Ledger<'a> {
     /// All demand in its turn, and the starved part of it.
     pub all: DemandOrder,
     pub wide: DemandOrder,
+    /// The part of that which may have any block.
+    pub tolerated: DemandOrder,
     /// For each node, the free resources that no waiting job has been counted against.
     pub room: Vec<Resources>,
     /// For each node, the first group that was counted against its free room.
@@ -78,6 +80,7 @@ impl<'a> Ledger<'a> {
             .iter_mut()
             .for_each(|outcome| outcome.count = requests(outcome.demand, outcome.count));
         let room = |node: &Node| if node.is_open() { node.free } else { Resources::default() };
+        let wide = turns.order.iter().copied().filter(|group| input.is_starved[*group]);
         Ledger {
             demand,
             is_starved: &input.is_starved,
@@ -85,8 +88,9 @@ impl<'a> Ledger<'a> {
             placed: vec![0; demand.len()],
             outcomes: eligible.outcomes,
             all: DemandOrder::new(turns.order.clone()),
-            wide: DemandOrder::new(
-                turns.order.iter().copied().filter(|group| input.is_starved[*group]).collect(),
+            wide: DemandOrder::new(wide.clone().collect()),
+            tolerated: DemandOrder::new(
+                wide.filter(|group| turns.turns[*group].tolerated > 0).collect(),
             ),
             turns,
             room: snapshot.nodes.iter().map(room).collect(),
@@ -112,8 +116,8 @@ impl<'a> Ledger<'a> {
     }
 
     fn is_within(&self, group: usize, jobs: i64) -> bool {
-        let placed = self.placed[group] / u64::from(self.demand[group].span.nodes);
-        self.unmet[group] > 0 && jobs > 0 && placed < jobs.unsigned_abs()
+        let requests = jobs.unsigned_abs().saturating_mul(self.demand[group].span.nodes.into());
+        self.unmet[group] > 0 && jobs > 0 && self.placed[group] < requests
     }
 
     /// Whether the node can have one more of the group's requests, room aside.

@@ -18,13 +18,16 @@ const BANDS: usize = 2 * 12;
 
 pub(crate) struct Starvation<'a> {
     policy: &'a HoldPolicy,
-    classes: BTreeMap<u32, NodeClass>,
+    /// Sorted.
+    classes: Vec<(u32, NodeClass)>,
 }
 
 /// The nodes of one class, with those that could be woken or rented.
 #[derive(Default)]
 struct NodeClass {
     capacity: Amounts<f32>,
+    /// The inverse of each, as to multiply is much quicker than to divide.
+    part_per_unit: Amounts<f32>,
     most_cores: u32,
     small_job: Resources,
     /// What a node has free on average, held room aside.
@@ -59,13 +62,18 @@ impl<'a> Starvation<'a> {
         for offer in offers(snapshot) {
             add(&mut classes.entry(offer.class).or_default().class.capacity, offer.total);
         }
-        for demand in &snapshot.demand {
-            let fitting = classes.iter().filter(|(class, _)| demand.fits.contains(**class));
+        let mut classes = Vec::from_iter(classes);
+        // Waiting jobs can only make the usual job smaller, so larger ones need no counting.
+        let largest = classes.iter().map(|(_, census)| census.usual_band().unwrap_or(BANDS)).max();
+        for demand in
+            snapshot.demand.iter().filter(|demand| Some(band_of(demand.request)) <= largest)
+        {
+            let fitting = classes.iter().filter(|(class, _)| demand.fits.contains(*class));
             let cores: f32 =
                 fitting.map(|(_, census)| census.class.capacity[Resources::CORES]).sum();
             let wanted = demand.count as f32 * demand.request.cores as f32;
             let part = (wanted / cores).min(1.0);
-            for (_, census) in classes.iter_mut().filter(|(class, _)| demand.fits.contains(**class))
+            for (_, census) in classes.iter_mut().filter(|(class, _)| demand.fits.contains(*class))
             {
                 census.add_jobs(demand.request, part * census.class.capacity[Resources::CORES]);
             }
@@ -74,17 +82,27 @@ impl<'a> Starvation<'a> {
         Self { policy, classes: classes.collect() }
     }
 
+    fn class(&self, class: u32) -> Option<&NodeClass> {
+        let position = self.classes.binary_search_by_key(&class, |(class, _)| *class).ok()?;
+        Some(&self.classes[position].1)
+    }
+
+    fn fitting(&self, fits: &NodeClasses) -> impl Iterator<Item = &NodeClass> {
+        self.classes.iter().filter(|(class, _)| fits.contains(*class)).map(|(_, class)| class)
+    }
+
     /// Whether any class of node that these jobs fit starves them.
     pub fn starves(&self, demand: &Demand) -> bool {
         let cores = demand.request.cores.saturating_mul(demand.span.nodes);
-        let mut fitting = self.classes.iter().filter(|(class, _)| demand.fits.contains(**class));
         (demand.has_several_nodes() && cores >= self.policy.min_cores)
-            || fitting.any(|(_, class)| class.lacks(demand.request, self.policy).contains(&true))
+            || self
+                .fitting(&demand.fits)
+                .any(|class| class.lacks(demand.request, self.policy).contains(&true))
     }
 
     /// The resources for which a job of this size is starved on a class of node.
     pub fn lacks(&self, size: Resources, class: u32) -> Amounts<bool> {
-        self.classes.get(&class).map_or([false; _], |class| class.lacks(size, self.policy))
+        self.class(class).map_or([false; _], |class| class.lacks(size, self.policy))
     }
 
     /// The node's jobs that would be starved there.
@@ -92,7 +110,7 @@ impl<'a> Starvation<'a> {
         &self,
         node: &'n Node,
     ) -> impl Iterator<Item = Resources> + use<'n, '_, 'a> {
-        let class = self.classes.get(&node.class);
+        let class = self.class(node.class);
         let sizes = node.running.iter().map(|job| job.size);
         sizes.filter(move |size| {
             class.is_some_and(|class| class.lacks(*size, self.policy).contains(&true))
@@ -101,13 +119,12 @@ impl<'a> Starvation<'a> {
 
     /// No job that is at most this large is starved on a class of node.
     pub fn small_job(&self, class: u32) -> Resources {
-        self.classes.get(&class).map_or(Resources::MOST, |class| class.small_job)
+        self.class(class).map_or(Resources::MOST, |class| class.small_job)
     }
 
     /// The part of a node's cores that one of these requests is, where it is least.
     pub fn part_of_node(&self, demand: &Demand) -> f32 {
-        let fitting = self.classes.iter().filter(|(class, _)| demand.fits.contains(**class));
-        let cores = fitting.map(|(_, class)| class.most_cores).max().unwrap_or(0);
+        let cores = self.fitting(&demand.fits).map(|class| class.most_cores).max().unwrap_or(0);
         if demand.whole_node {
             1.0
         } else {
@@ -121,9 +138,9 @@ impl<'a> Starvation<'a> {
         groups: impl Iterator<Item = &'d Demand>,
         part: f32,
     ) -> NodeClasses {
-        let mut wanted = Vec::from_iter(self.classes.keys().map(|class| (*class, 0.0)));
+        let mut wanted = Vec::from_iter(self.classes.iter().map(|(class, _)| (*class, 0.0)));
         for Demand { count, request, fits, .. } in groups {
-            let part = *count as f32 / self.room_for(*request, fits).max(1.0);
+            let part = *count as f32 / self.room_for(*request, fits, f32::MAX).max(1.0);
             wanted
                 .iter_mut()
                 .filter(|(class, _)| fits.contains(*class))
@@ -132,14 +149,18 @@ impl<'a> Starvation<'a> {
         wanted.into_iter().filter(|(_, sum)| *sum >= part).map(|(class, _)| class).collect()
     }
 
-    /// How many such requests these classes of node could hold at once, at the very most.
-    pub fn room_for(&self, request: Resources, fits: &NodeClasses) -> f32 {
-        let fitting = self.classes.iter().filter(|(class, _)| fits.contains(**class));
-        let times = |class: &NodeClass| {
-            let pairs = class.capacity.iter().zip(request.amounts()).filter(|(_, need)| *need > 0);
-            pairs.map(|(has, need)| has / need as f32).fold(f32::MAX, f32::min)
-        };
-        fitting.map(|(_, class)| times(class)).sum()
+    /// How many of `wanted` such requests these classes of node could hold at once, at the very most.
+    pub fn room_for(&self, request: Resources, fits: &NodeClasses, wanted: f32) -> f32 {
+        let (amounts, mut room) = (request.amounts().map(|amount| amount as f32), 0.0);
+        for class in self.fitting(fits) {
+            let parts = amounts.iter().zip(class.part_per_unit).map(|(amount, part)| amount * part);
+            room += 1.0
+                / parts.fold(f32::MIN_POSITIVE, |most, part| if part > most { part } else { most });
+            if room >= wanted {
+                return wanted;
+            }
+        }
+        room
     }
 }
 
@@ -158,6 +179,9 @@ fn add(sums: &mut Amounts<f32>, size: Resources) {
 
 impl NodeClass {
     fn lacks(&self, size: Resources, policy: &HoldPolicy) -> Amounts<bool> {
+        if size.fits_in(self.small_job) {
+            return [false; _];
+        }
         let (asked, small) = (size.amounts(), self.small_job.amounts());
         let mut lacks: Amounts<bool> = std::array::from_fn(|at| asked[at] > small[at]);
         // Where even the small jobs need devices, it is those that run out first.
@@ -177,6 +201,11 @@ impl NodeClass {
         };
         lacks
     }
+}
+
+fn band_of(size: Resources) -> usize {
+    let doublings = (size.cores.max(1).ilog2() as usize).min(BANDS / 2 - 1);
+    doublings + usize::from(size.has_devices()) * BANDS / 2
 }
 
 impl Default for Census {
@@ -205,8 +234,7 @@ impl Census {
     }
 
     fn add_jobs(&mut self, size: Resources, weight: f32) {
-        let doublings = (size.cores.max(1).ilog2() as usize).min(BANDS / 2 - 1);
-        let band = &mut self.bands[doublings + usize::from(size.has_devices()) * BANDS / 2];
+        let band = &mut self.bands[band_of(size)];
         let jobs = weight / size.cores.max(1) as f32;
         (band.weight, band.jobs) = (band.weight + weight, band.jobs + jobs);
         band.memory_mib += jobs * size.memory_mib as f32;
@@ -214,18 +242,23 @@ impl Census {
         band.least = band.least.least(size);
     }
 
-    fn finish(self) -> NodeClass {
+    fn usual_band(&self) -> Option<usize> {
         let mut smaller = 0.0;
-        let usual = self.bands.iter().find(|band| {
+        self.bands.iter().position(|band| {
             smaller += band.weight;
             smaller > ENOUGH_TO_STARVE * self.busy_cores
-        });
+        })
+    }
+
+    fn finish(self) -> NodeClass {
+        let usual = self.usual_band().map(|band| self.bands[band]);
         let small_job = usual.map_or(Resources::MOST, |band| Resources {
             memory_mib: (band.memory_mib / band.jobs).round() as u32,
             disk_mib: (band.disk_mib / band.jobs).round() as u32,
             ..band.least
         });
         let spare = self.class.spare.map(|sum| sum / self.nodes.max(1.0));
-        NodeClass { small_job, spare, ..self.class }
+        let part_per_unit = self.class.capacity.map(|amount| amount.recip().min(f32::MAX));
+        NodeClass { small_job, spare, part_per_unit, ..self.class }
     }
 }

@@ -73,8 +73,8 @@ impl<'a> Turns<'a> {
         let mut requests = vec![0.0; demand.len()];
         for &group in &order {
             let Demand { request, fits, span, .. } = &demand[group];
-            requests[group] = (jobs[group] as f32 * span.nodes as f32)
-                .min(input.starvation.room_for(*request, fits));
+            requests[group] =
+                input.starvation.room_for(*request, fits, jobs[group] as f32 * span.nodes as f32);
         }
         let shares = FairShares::new(
             input.snapshot,

@@ -126,7 +126,7 @@ fn first_fitting(
     room: Resources,
     accepts: impl Fn(&Demand, Resources) -> bool,
 ) -> Option<usize> {
-    let fitting = ledger.wide.fitting(layout.node(place.0).class, ledger.demand);
+    let fitting = ledger.tolerated.fitting(layout.node(place.0).class, ledger.demand);
     fitting.smallest.fits_in(room).then(|| first_of(&fitting, layout, ledger, place, accepts))?
 }
 
@@ -181,7 +181,7 @@ pub(super) fn blocks_under_way(
                 && layout.has_space(block.node, block.wide, request)
         };
         let fitting = ledger
-            .wide
+            .tolerated
             .of_width(block.wide.least.cores, ledger.demand)
             .fitting(node.class, ledger.demand);
         let was_begun = layout.held[block.node]
