@@ -169,11 +169,11 @@ impl Threshold {
         Self { least: Resources::new(cores, 0), max_cores: None, nodes: 1 }
     }
 
-    /// Whether a job that runs on the node has one of the blocks. A node cannot tell that its job
-    /// has other nodes too, so blocks for such jobs do not pass from one to the next.
+    /// Whether a job that runs on the node has one of the blocks. A node cannot tell whether its
+    /// job has other nodes too, so the size decides.
     #[inline]
     pub fn is_met_by(self, size: Resources) -> bool {
-        self.lets_in(size, false)
+        self.lets_in(size, true)
     }
 
     #[inline]

@@ -65,10 +65,7 @@ pub(super) fn settings(owner: &str, slot: &Slot, hold: &Hold) -> Result<[String;
     Ok([
         format!("PolderOwner = {}", owner_literal(owner)?),
         format!("PolderSlotId = {}", slot.id),
-        format!(
-            "PolderInBlock = {}",
-            if hold.wide.nodes > 1 { "false".into() } else { is_wide(hold, OF_THE_SLOT, FREE) }
-        ),
+        format!("PolderInBlock = {}", is_wide(hold, OF_THE_SLOT, FREE)),
         format!("PolderAdmit = {}", admit(hold, slot.requests)),
         format!("PolderHoldUntil = {}", hold.until.0),
     ])
