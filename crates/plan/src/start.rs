@@ -16,11 +16,11 @@ use crate::forecast::{Forecasts, HORIZONS, LANES, Lanes, SPANS};
 use crate::input::PlanInput;
 use crate::{DemandOutcome, Plan};
 
-/// The ends of a range, as multiples of the forecast. They were fitted on the Saliksik trace.
+/// The ends of a range, as multiples of the forecast. They were fitted on real traces.
 const AROUND_A_BLOCK: (f32, f32) = (0.1, 3.0);
-const AROUND_A_TURN: (f32, f32) = (0.01, 2.5);
+const AROUND_A_TURN: (f32, f32) = (0.1, 2.5);
 /// Luck evens out over many jobs. Behind this many, the early end is half of the way to its most.
-const MANY_JOBS: (f32, f32) = (300.0, 0.5);
+const MANY_JOBS: (f32, f32) = (30.0, 0.35);
 const AROUND_A_BOOT: (f32, f32) = (0.0, 1.5);
 /// At most this many times the jobs that wait now go ahead of any of them.
 const WITH_LATER_JOBS: f32 = 3.0;
@@ -184,44 +184,55 @@ impl<'a> Farm<'a> {
     /// For the job that has `ahead` of its group before it.
     fn range(&mut self, outcome: &DemandOutcome, ahead: u64) -> Option<StartRange> {
         let (snapshot, memory) = (self.input.snapshot, &self.plan.memory);
-        let (wait, (least, most)) = match &outcome.fate {
+        let around = |time: f32, (least, most): (f32, f32)| (time * least, time * most);
+        let (earliest, latest) = match &outcome.fate {
             PendingReason::NoMatch
             | PendingReason::TooFewNodes { .. }
             | PendingReason::NodesClosed => return None,
-            PendingReason::FreeRoom | PendingReason::BlockReady { .. } => (0.0, (0.0, 0.0)),
+            PendingReason::FreeRoom | PendingReason::BlockReady { .. } => (0.0, 0.0),
             PendingReason::Gathering { ready_in_s, .. } => {
-                (ready_in_s.as_ref()?.0 as f32, AROUND_A_BLOCK)
+                around(ready_in_s.as_ref()?.0 as f32, AROUND_A_BLOCK)
             }
-            PendingReason::Booting { machine, .. } => {
-                (memory.power.boot_time(machine).unwrap_or(USUAL_BOOT).0 as f32, AROUND_A_BOOT)
-            }
+            PendingReason::Booting { machine, .. } => around(
+                memory.power.boot_time(machine).unwrap_or(USUAL_BOOT).0 as f32,
+                AROUND_A_BOOT,
+            ),
             PendingReason::Renting { machine } => {
                 let order = &memory.cloud.rentals.get(machine)?.order;
                 let mut templates = self.input.policy.cloud.templates.iter();
                 let template = templates.find(|template| template.name == order.template)?;
-                (template.boot_time.0 as f32, AROUND_A_BOOT)
+                around(template.boot_time.0 as f32, AROUND_A_BOOT)
             }
             PendingReason::Inherits { within_s } => {
-                let turn = self.time_to_turn(outcome, ahead).unwrap_or(f32::MAX);
-                (turn.min(within_s.0 as f32), AROUND_A_TURN)
+                let (least, likely) = self.time_to_turn(outcome, ahead).unwrap_or((0.0, f32::MAX));
+                self.around_a_turn(outcome, ahead, (least, likely.min(within_s.0 as f32)))
             }
             _ => {
-                let jobs = self.turns.turns[outcome.demand].jobs_ahead as f32 + ahead as f32;
-                let (least, most) = AROUND_A_TURN;
-                (
-                    self.time_to_turn(outcome, ahead)?,
-                    (least + MANY_JOBS.1 * jobs / (jobs + MANY_JOBS.0), most),
-                )
+                let times = self.time_to_turn(outcome, ahead)?;
+                self.around_a_turn(outcome, ahead, times)
             }
         };
         let to_match = snapshot.match_period.unwrap_or(Seconds::minutes(1)) * 2;
         Some(StartRange {
-            earliest_s: Seconds((wait * least) as i64),
-            latest_s: Seconds(((wait * most) as i64).saturating_add(to_match.0)),
+            earliest_s: Seconds(earliest as i64),
+            latest_s: Seconds((latest as i64).saturating_add(to_match.0)),
         })
     }
 
-    fn time_to_turn(&mut self, outcome: &DemandOutcome, ahead: u64) -> Option<f32> {
+    /// The early end leaves shares out, since others often stop asking for theirs.
+    fn around_a_turn(
+        &self,
+        outcome: &DemandOutcome,
+        ahead: u64,
+        (least, likely): (f32, f32),
+    ) -> (f32, f32) {
+        let jobs = self.turns.turns[outcome.demand].jobs_ahead as f32 + ahead as f32;
+        let early = AROUND_A_TURN.0 + MANY_JOBS.1 * jobs / (jobs + MANY_JOBS.0);
+        (least.min(likely) * early, likely * AROUND_A_TURN.1)
+    }
+
+    /// If its account had the nodes to itself, and with things as they are.
+    fn time_to_turn(&mut self, outcome: &DemandOutcome, ahead: u64) -> Option<(f32, f32)> {
         let (input, group) = (self.input, outcome.demand);
         let demand = &input.snapshot.demand[group];
         let run_time = input.outlook.of_class(Some(demand.class)).curve.mean_run_time().max(1.0);
@@ -230,7 +241,7 @@ impl<'a> Farm<'a> {
             self.turns.turns[group].ahead[resource] + size[resource] * (ahead as f32 + 1.0)
         });
         let account = self.turns.shares.account_of(demand.class);
-        let mut longest = 0.0_f32;
+        let (mut alone, mut longest) = (0.0_f32, 0.0_f32);
         for resource in (0..size.len()).filter(|at| size[*at] > 0.0 && *at != Resources::DISK) {
             let nodes = self.of_nodes(resource, &demand.fits);
             let mut share = self.by_resource[&resource].1[account];
@@ -239,6 +250,7 @@ impl<'a> Farm<'a> {
                 _ => self.turns.shares.share[account][resource].min(nodes.total + share.used),
             };
             let mut time = nodes.time_to_start(needed[resource], run_time)?;
+            alone = alone.max(time);
             let mut in_turn = share.time_to_start(needed[resource], run_time)?;
             // However small its share, its turn comes when the others have nothing left.
             if !matches!(outcome.fate, PendingReason::PastAllowance { .. }) {
@@ -256,7 +268,7 @@ impl<'a> Farm<'a> {
             }
             longest = longest.max(time);
         }
-        input.outlook.has_history().then_some(longest)
+        input.outlook.has_history().then_some((alone, longest))
     }
 
     fn of_nodes(&mut self, resource: usize, fits: &'a NodeClasses) -> Turnover {
