@@ -47,9 +47,13 @@ pub(crate) struct Filler {
 }
 
 impl Goal {
+    fn free(&self, node: &Node) -> Resources {
+        node.free + self.filler.map(|filler| filler.size).unwrap_or_default()
+    }
+
     /// The resource that the largest part of the node's jobs must free, that part, and the amount.
     fn shortage(&self, node: &Node) -> (usize, f32, u32) {
-        let free = node.free + self.filler.map(|filler| filler.size).unwrap_or_default();
+        let free = self.free(node);
         let short = self.block + self.ahead - free;
         let mut parts = short.shares_of(node.total - free);
         // Where cores and memory go together, it is cheaper to count cores.
@@ -104,7 +108,18 @@ pub(crate) struct Drain {
 impl Drain {
     /// `backfill` is the most that [`Self::start`] will later be asked to take.
     pub fn new(node: &Node, goal: Goal, outlook: &Outlook, backfill: Resources) -> Self {
-        let (resource, _, short) = goal.shortage(node);
+        Self::of_resource(goal.shortage(node).0, node, goal, outlook, backfill)
+    }
+
+    /// The same, whichever resource is shortest.
+    pub fn of_resource(
+        resource: usize,
+        node: &Node,
+        goal: Goal,
+        outlook: &Outlook,
+        backfill: Resources,
+    ) -> Self {
+        let short = (goal.block + goal.ahead - goal.free(node)).amounts()[resource];
         let amount = |size: Resources| size.amounts()[resource];
         let span = short.saturating_add(amount(backfill)).max(1);
         let is_countable = resource == Resources::CORES || Resources::DEVICES.contains(&resource);

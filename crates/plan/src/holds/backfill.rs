@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use polder_model::{Backfill, NodeClasses, Resources, Seconds};
 
+use super::devices::awaits_devices;
 use super::layout::{HoldLayout, NodeHold};
 use crate::demand::Ledger;
 use crate::drain::{Drain, Goal};
@@ -40,11 +41,11 @@ pub(super) fn admit_short_jobs(layout: &mut HoldLayout, ledger: &Ledger) {
     let input = layout.input;
     let mut node_holds = std::mem::take(&mut layout.planned.node_holds);
     let is_open_to_backfill = |(index, node_hold): &(usize, &mut NodeHold)| {
-        let deadline = layout.held[*index].and_then(|held| held.backfill_until);
         node_hold.pending.cores > 0
             && !node_hold.hold.is_ready(layout.node(*index).free)
             && node_hold.vacate.is_empty()
-            && deadline.is_none_or(|deadline| input.now < deadline)
+            && (!is_past_deadline(layout, *index)
+                || awaits_devices(layout.node(*index), node_hold.hold.block))
     };
     let mut open: Vec<_> = node_holds.iter_mut().filter(is_open_to_backfill).collect();
     if open.len() > MAX_NODES_WEIGHED {
@@ -73,6 +74,11 @@ pub(super) fn admit_short_jobs(layout: &mut HoldLayout, ledger: &Ledger) {
         }
     }
     layout.planned.node_holds = node_holds;
+}
+
+fn is_past_deadline(layout: &HoldLayout, index: usize) -> bool {
+    let deadline = layout.held[index].and_then(|held| held.backfill_until);
+    deadline.is_some_and(|deadline| layout.input.now >= deadline)
 }
 
 /// The waiting narrow jobs whose run times are known. Adds up how many there are of each class.
@@ -126,6 +132,19 @@ fn admit(
     if let Some(ready_by) = &node_hold.others_ready_by {
         drain = drain.beside(ready_by);
     }
+    // Jobs that take no device cannot put off the day when those are free, so they have no deadline.
+    let of_cores = awaits_devices(node, hold.block).then(|| {
+        let devices = Goal { block: hold.block.devices(), ..goal };
+        let mut ready_by =
+            Drain::new(node, devices, &input.outlook, Resources::default()).ready_by();
+        for (chance, others) in
+            ready_by.iter_mut().zip(node_hold.others_ready_by.iter().flat_map(|it| **it))
+        {
+            *chance *= others;
+        }
+        Drain::of_resource(Resources::CORES, node, goal, &input.outlook, node.free)
+            .beside(&ready_by)
+    });
     // To delay one node of a job is to leave all its others idle too.
     let other_nodes = hold.wide.nodes.saturating_sub(1) as f32;
     let price = input.wait_price(hold.block, node)
@@ -137,16 +156,28 @@ fn admit(
         hold.block.cores.saturating_sub(1).max(1)
     };
 
-    let mut least_gain = 0.0;
-    for filler in fillers.iter().filter(|filler| (1..=most_cores).contains(&filler.size.cores)) {
+    let mut fillers =
+        Vec::from_iter(fillers.iter().filter(|it| (1..=most_cores).contains(&it.size.cores)));
+    // Jobs that could use the idle devices come first, or the others would take every core from them.
+    fillers.sort_by_key(|filler| !filler.size.has_devices());
+    let (mut least_gain, mut for_devices) = (0.0, 0);
+    for filler in fillers {
         let class = &input.snapshot.job_classes[filler.class as usize];
         let waiting = &mut supply[filler.class as usize];
-        if *waiting == 0 {
-            continue;
-        }
-        let (jobs, leave_cores) =
+        let drain = match of_cores.as_ref().filter(|_| !filler.size.has_devices()) {
+            _ if *waiting == 0 || awaits_devices(node, filler.size) => continue,
+            Some(of_cores) => of_cores,
+            None if is_past_deadline(layout, index) => continue,
+            None => &drain,
+        };
+        let (jobs, mut leave_cores) =
             worth_starting(drain.clone(), node.free.cores, filler, price, least_gain);
         if jobs > 0 {
+            if filler.size.has_devices() {
+                for_devices = for_devices.max(filler.size.cores);
+            } else {
+                leave_cores = leave_cores.max(for_devices);
+            }
             hold.backfill.push(Backfill { class: class.clone(), leave_cores });
             if *waiting >= jobs {
                 least_gain = LEAST_GAIN_OF_LONGER_JOBS;

@@ -76,6 +76,10 @@ pub(super) struct Expense {
     pub is_new_block: bool,
     /// Whether it is free already, so that it will idle no more than it does now.
     pub is_free: bool,
+    /// Short jobs fill its cores while devices are awaited, so nothing is set by for those.
+    pub is_for_devices: bool,
+    /// The devices that it may come to idle, in cores.
+    pub idle_devices: u64,
     pub is_new_node: bool,
 }
 
@@ -85,6 +89,9 @@ pub(super) struct Budget {
     /// Blocks that are gathering are, on average, half idle; that much is set by for each.
     idle_in_flight: u64,
     blocks_in_flight: u32,
+    /// The same for the devices of the blocks that await some. They have the limit to themselves.
+    devices_in_flight: u64,
+    device_blocks_in_flight: u32,
     always_allowed: u64,
     /// For each of `[[holds.limits]]`, the cores that it allows and those held.
     limits: Vec<(u64, u64)>,
@@ -124,6 +131,8 @@ impl Budget {
             idle: 0,
             idle_in_flight: 0,
             blocks_in_flight: 0,
+            devices_in_flight: 0,
+            device_blocks_in_flight: 0,
             always_allowed: 0,
             limits: policy.limits.iter().map(|limit| (limit.max_cores.of(cores), 0)).collect(),
             max_nodes: policy
@@ -148,16 +157,23 @@ impl Budget {
         self.allows_held_cores(expense.limits, expense.held_cores)?;
         let Some(idle) = expense.idle else { return Ok(()) };
         let allowed = self.max_idle.cores;
+        let idles_too_many_devices = expense.is_new_block
+            && expense.idle_devices > 0
+            && self.device_blocks_in_flight >= expense.nodes
+            && self.devices_in_flight + expense.idle_devices > allowed;
         let within_idle_limit = match (expense.is_new_block, expense.is_free) {
+            (true, false) if expense.is_for_devices => {
+                self.idle + idle.max(expense.width) <= allowed
+            }
             (true, false) => self.idle_in_flight + idle.max(expense.width) <= allowed,
             (true, true) => self.idle + idle <= allowed,
             (false, _) => idle == 0 || self.idle + idle <= allowed,
         };
         let at_least = self.always_allowed.max(always_allowed(expense.block_cores, expense.nodes));
         let is_exempt = self.max_idle.is_default
-            && self.blocks_in_flight <= expense.nodes.max(1)
+            && (self.blocks_in_flight <= expense.nodes.max(1) || expense.is_for_devices)
             && self.idle + idle <= self.max_idle.at_least(at_least);
-        if within_idle_limit || is_exempt {
+        if (within_idle_limit || is_exempt) && !idles_too_many_devices {
             Ok(())
         } else {
             Err(OverLimit { limit: LimitKind::IdleCores, allowed })
@@ -206,8 +222,11 @@ impl Budget {
         }
         if let Some(idle) = expense.idle {
             self.idle += idle;
-            self.idle_in_flight += idle.max(expense.width / 2);
+            self.idle_in_flight +=
+                if expense.is_for_devices { idle } else { idle.max(expense.width / 2) };
             self.blocks_in_flight += 1;
+            self.devices_in_flight += expense.idle_devices / 2;
+            self.device_blocks_in_flight += u32::from(expense.idle_devices > 0);
             self.always_allowed =
                 self.always_allowed.max(always_allowed(expense.block_cores, expense.nodes));
         }

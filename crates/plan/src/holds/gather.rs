@@ -179,6 +179,7 @@ fn least_expense(demand: &Demand) -> Expense {
         block_cores: cores,
         nodes: demand.span.nodes,
         is_new_block: true,
+        is_for_devices: demand.request.has_devices(),
         ..Expense::default()
     }
 }

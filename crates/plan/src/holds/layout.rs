@@ -9,6 +9,7 @@ use polder_model::{
 
 use super::budget::{Budget, Expense, OverLimit};
 use super::by_node::ByNode;
+use super::devices::idle_devices;
 use super::worth::Worth;
 use crate::demand::Ledger;
 use crate::drain::Goal;
@@ -321,6 +322,8 @@ impl<'a> HoldLayout<'a> {
             held_cores: block.size.cores.into(),
             is_new_block: block.is_new,
             is_free,
+            is_for_devices: block.size.has_devices(),
+            idle_devices: if is_free { 0 } else { idle_devices(node, block.size) },
             is_new_node,
         };
         if let Err(refusal) = self.budget.allows(expense) {

@@ -7,6 +7,7 @@ mod backfill;
 mod budget;
 mod by_node;
 mod close;
+mod devices;
 mod emit;
 mod float;
 mod gather;
@@ -103,6 +104,7 @@ fn follow_demand(
     fleet.serve_wide(ledger, |fleet, ledger| gathering.instead_of_waking(layout, ledger, fleet));
     layout.note_served_elsewhere(ledger);
     gathering.new_blocks(layout, ledger);
+    devices::use_surplus(layout, ledger);
     several::await_other_nodes(layout, ledger);
     sticky::linger(layout, ledger);
     sticky::keep_occupied(layout, ledger);

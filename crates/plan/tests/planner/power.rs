@@ -120,6 +120,25 @@ fn an_ad_left_over_from_before_the_sleep_is_no_proof_of_waking() {
 }
 
 #[test]
+fn a_block_is_begun_where_it_costs_less_than_waking_a_machine() {
+    for (run_time, expected) in [(Seconds(30), "hold"), (Seconds::hours(8), "wake")] {
+        let mut campus = campus(PCS, 2, false);
+        campus.add("unmanaged", 1, cores(4), true);
+        campus.pcs[2].personality = 1;
+        // From this job's machine it learns how long a boot takes.
+        campus.queue("first", cores(4), 1);
+        campus.minutes(6);
+        campus.pcs[0].has_person = true;
+        campus.world.teach(&[("narrow", 1, run_time)]);
+        campus.queue("narrow", cores(1), 100).fits = [1].into_iter().collect();
+        campus.cycle();
+        campus.queue("wide", cores(4), 1).fits = [0, 1].into_iter().collect();
+        let actions = campus.minutes(1);
+        assert!(matches!(&actions[..], [only] if only.contains(expected)), "{actions:?}");
+    }
+}
+
+#[test]
 fn a_job_that_wakes_a_machine_causes_no_hold() {
     let mut campus = campus(PCS, 1, false);
     campus.add("unmanaged", 1, cores(4), true);

@@ -87,7 +87,16 @@ fn plan_in_words(world: &mut World) -> String {
         let start = start.map(|start| format!(", to start {}", start.of_all())).unwrap_or_default();
         format!("{} of {}{start}: {}\n", outcome.count, class.owner, outcome.fate)
     });
-    plan.decisions.iter().map(|decision| format!("{decision}\n")).chain(fates).collect()
+    let backfill = plan.memory.holds().flat_map(|(node, hold)| {
+        hold.backfill.iter().map(move |rule| {
+            format!(
+                "{} may backfill {node}, leaving {} cores\n",
+                rule.class.owner, rule.leave_cores
+            )
+        })
+    });
+    let decisions = plan.decisions.iter().map(|decision| format!("{decision}\n"));
+    decisions.chain(backfill).chain(fates).collect()
 }
 
 #[test]
