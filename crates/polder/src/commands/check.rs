@@ -10,7 +10,7 @@ use polder_batch::Adapter;
 use polder_batch::htcondor::HtCondor;
 use polder_control::{Batch, Cloud, JournalError};
 use polder_journal::{JournalReader, owner_in};
-use polder_model::{Name, Seconds, count};
+use polder_model::{HoldLimit, Name, Seconds, Snapshot, count};
 use polder_portal::PortalConfig;
 use polder_process::{Clock, SystemClock, is_open_to_all};
 use polder_tools::{Finding, Severity};
@@ -98,12 +98,39 @@ fn check_pool(config: &Config, system: BatchSystem, owner: Option<&str>) -> Vec<
     pool.restore_inventory(saved.map(|saved| saved.inventory).unwrap_or_default());
     findings.extend(pool.check());
     findings.extend(pool.leftovers(owner, is_acting));
+    if !config.holds.limits.is_empty()
+        && let Ok(snapshot) = pool.observe(SystemClock.now())
+    {
+        findings.extend(check_limits(&config.holds.limits, &snapshot));
+    }
     let offset = pool.time().map(|time| (time - SystemClock.now()).0);
     if let Some(by_s @ 60..) = offset.map(i64::saturating_abs) {
         let found =
             format!("this host's is {} off the batch system's", Seconds::about(by_s as f64));
         let mend = "set it right; polder goes by the batch system's, but tokens and clouds do not";
         findings.push(Finding::warning("clock", found, mend));
+    }
+    findings
+}
+
+/// A limit with a misspelt name would limit nothing.
+fn check_limits(limits: &[HoldLimit], snapshot: &Snapshot) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (number, limit) in (1..).zip(limits) {
+        let subject = format!("holds.limits, number {number}");
+        let nodes = snapshot.nodes.iter().map(|node| &node.name);
+        let mut names = nodes.chain(snapshot.machines.iter().map(|machine| &machine.name));
+        if !limit.nodes.is_empty() && !names.any(|name| limit.covers_node(name)) {
+            let found = "its `nodes` match no node".to_owned();
+            findings.push(Finding::warning(&subject, found, "correct the patterns"));
+        }
+        for group in &limit.groups {
+            let alone = HoldLimit { groups: vec![group.clone()], ..limit.clone() };
+            if !snapshot.job_classes.iter().any(|class| alone.covers_group(&class.group)) {
+                let found = format!("no job is in the group {group:?} just now");
+                findings.push(Finding::warning(&subject, found, "check its spelling"));
+            }
+        }
     }
     findings
 }
@@ -209,4 +236,28 @@ fn describe(verdict: &Verdict) -> String {
         count(number(Severity::Warning), "warning")
     );
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use polder_model::{JobClass, Node};
+
+    use super::*;
+
+    #[test]
+    fn names_in_limits_that_match_nothing_are_reported() {
+        let snapshot = Snapshot {
+            nodes: vec![Node { name: "lab-1".into(), ..Node::default() }],
+            job_classes: vec![JobClass { group: "cms.higgs".into(), ..JobClass::default() }],
+            ..Snapshot::default()
+        };
+        let limits =
+            ["groups = ['CMS']\nnodes = ['lab-*']", "groups = ['cms', 'csm']\nnodes = ['lba-*']"]
+                .map(|text| toml::from_str(&format!("max_cores = 0\n{text}")).unwrap());
+        let found = check_limits(&limits, &snapshot).into_iter().map(|it| it.found);
+        assert_eq!(
+            Vec::from_iter(found),
+            ["its `nodes` match no node", "no job is in the group \"csm\" just now"]
+        );
+    }
 }
