@@ -157,7 +157,9 @@ impl Succession {
         let let_go = self.let_go.entry(account).or_default();
         let passes_on = heirs.is_empty()
             || heirs.iter().any(|&group| {
-                let owed = ledger.turns.turns[group].owed;
+                // In blocks, so that those of one job go or stay together.
+                let nodes = ledger.demand[group].span.nodes;
+                let owed = ledger.turns.turns[group].owed.saturating_mul(nodes.into());
                 if shares.account_of(ledger.demand[group].class) == account {
                     return owed.saturating_add(*let_go) >= 0;
                 }

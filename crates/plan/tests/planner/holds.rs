@@ -147,6 +147,21 @@ fn the_next_wide_job_inherits_the_cores() {
 }
 
 #[test]
+fn the_blocks_of_a_job_of_several_nodes_pass_on_together_or_not_at_all() {
+    for (weight, kept) in [(0.2, 0), (100.0, 2)] {
+        let mut world = World::new(16, &[10, 10]);
+        world.queue("mpi", cores(10), 2).span.nodes = 2;
+        world.cycle();
+        assert_eq!(world.held(), ["n0:10", "n1:10"]);
+        (0..2).for_each(|node| world.start(node, "mpi", cores(10)));
+        world.queue("mpi", cores(10), 1);
+        world.share_by_owner(&[("mpi", weight)]);
+        world.cycles(3);
+        assert_eq!(world.held().len(), kept, "{weight}");
+    }
+}
+
+#[test]
 fn an_unused_block_is_released_and_its_demand_backs_off_longer_each_time() {
     let mut world = World::new(16, &[8, 8, 0]);
     world.queue("wide", cores(8), 1);
