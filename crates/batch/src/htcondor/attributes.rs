@@ -147,8 +147,11 @@ impl Wanted {
         for slot in slots.chunk_by(Ad::is_shaped_like).map(|alike| &alike[0]).chain(sleepers) {
             follow(slot, slot_roots(&self.jobs.other), &mut next.slots);
         }
-        let lacks_starts =
-            |it: &Ad| it.get("ChildCpus").is_some() && it.get("ChildJobStart").is_none();
+        // A dedicated scheduler's claim can stay without a job for long, and must not look ever new.
+        let lacks_starts = |it: &Ad| {
+            it.get("ChildCpus").is_some()
+                && (it.get("ChildJobStart").is_none() || it.get("DedicatedScheduler").is_some())
+        };
         if slots.iter().any(lacks_starts) {
             next.slots.own.insert("ChildEnteredCurrentState".to_ascii_lowercase());
         }
@@ -337,4 +340,20 @@ pub(super) fn reaches(ad: &Ad, from: &str, to: &str) -> bool {
         pending.extend(new.filter_map(|name| ad.get(name)));
     }
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_age_of_claims_is_asked_for_where_a_dedicated_scheduler_may_leave_them_idle() {
+        let is_asked = |name: &str| {
+            let mut slot = Ad::default();
+            ["ChildCpus", "ChildJobStart", name].iter().for_each(|name| slot.insert_value(name, 1));
+            let wanted = Wanted::default().revised(&[slot], &[], &[]);
+            wanted.slots.own.contains("childenteredcurrentstate")
+        };
+        assert_eq!(["DedicatedScheduler", "Cpus"].map(is_asked), [true, false]);
+    }
 }

@@ -7,7 +7,7 @@ use polder_model::{Megabytes, Name, NotDemandCause, Resources, count, short};
 use polder_process::{CallError, failed, in_parallel};
 use polder_tools::htcondor::{Daemon, Fields, Tools};
 
-use super::{HtCondor, jobs, request, schedds};
+use super::{HtCondor, jobs, parallel, request, schedds};
 use crate::{JobFacts, JobState, RuledOut};
 
 const MAX_CLAUSES: usize = 20;
@@ -61,10 +61,8 @@ pub(super) fn explain_job(pool: &HtCondor, text: &str) -> Result<JobFacts, CallE
         }
         [(schedd, job)] => {
             let proc = id.proc.map_or(jobs::id(job).1, i64::from);
-            let mut state = state(pool, &schedd.name, job);
-            if let JobState::Waiting { alike_ahead, .. } = &mut state {
-                *alike_ahead = count_ahead(&pool.tools, schedd, job, (id.cluster, proc))?;
-            }
+            let ahead = count_ahead(&pool.tools, schedd, job, (id.cluster, proc))?;
+            let state = state(pool, &schedd.name, job, ahead);
             Ok(JobFacts {
                 id: format!("{}.{proc}", id.cluster),
                 schedd: Some(schedd.name.clone()),
@@ -103,15 +101,18 @@ fn count_ahead(
     job: &Ad,
     (cluster, proc): (u32, i64),
 ) -> Result<u64, CallError> {
-    let Some(autocluster) = job.int("AutoClusterId") else { return Ok(0) };
+    let by_autocluster = || Some(format!("AutoClusterId == {}", job.int("AutoClusterId")?));
+    let alike = parallel::alike(job).or_else(by_autocluster);
+    let is_waiting = jobs::is_factory(job) || jobs::status(job) == jobs::IDLE;
+    let Some(alike) = alike.filter(|_| is_waiting) else { return Ok(0) };
     let earlier = format!(
-        "JobStatus == 1 && AutoClusterId == {autocluster} && (ClusterId < {cluster} || ClusterId == {cluster} && ProcId < {proc})"
+        "JobStatus == 1 && {alike} && (ClusterId < {cluster} || ClusterId == {cluster} && ProcId < {proc})"
     );
     let query = tools.queue(schedd)?.args(["-constraint", &earlier]).only(["ProcId"]);
     Ok(query.ads()?.ads.len() as u64)
 }
 
-fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
+fn state(pool: &HtCondor, schedd: &Name, job: &Ad, ahead: u64) -> JobState {
     let (evidence, now) = (&pool.evidence, pool.last_seen);
     let is_factory = jobs::is_factory(job);
     let too_costly = || {
@@ -137,14 +138,16 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
     }
     let (nodes, sizes) = (&evidence.slots[..evidence.nodes], &evidence.sizes[..evidence.nodes]);
     let mut budget = jobs::budget(std::slice::from_ref(job));
-    let Some(refusals_of_nodes) = refusals(job, nodes, now.0) else { return too_costly() };
+    let dedicated = parallel::only_on_dedicated_nodes(job);
+    let matched = dedicated.as_ref().unwrap_or(job);
+    let Some(refusals_of_nodes) = refusals(matched, nodes, now.0) else { return too_costly() };
     let sleepers = pool.power.as_ref().map(|power| power.sleepers_for(job, &pool.wanted, now));
     let (sleepers, sleeper_sizes) = sleepers.unwrap_or_default();
     let request_on =
         |slot| request::from_values(job, |name| budget.eval(0, job, name, Some(slot), now.0));
     let requests: Vec<_> = nodes.iter().chain(&sleepers).map(request_on).collect();
     let Some(refusals_of_sleepers) =
-        refusals(job, &sleepers, now.0).filter(|_| !budget.is_spent(0))
+        refusals(matched, &sleepers, now.0).filter(|_| !budget.is_spent(0))
     else {
         return too_costly();
     };
@@ -154,13 +157,24 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
     }
 
     let signature = jobs::signature(job, &pool.wanted);
-    let demand = evidence.groups.iter().position(|group| {
+    let is_its = |group: &jobs::Group| {
         group.schedd == *schedd
             && match &group.factory {
                 Some(factory) => is_factory && factory.cluster == jobs::id(job).0,
                 None => !is_factory && jobs::signature(&group.ad, &pool.wanted) == signature,
             }
-    });
+    };
+    let (demand, alike_ahead) = match evidence.with_claims.iter().find(|(group, _)| is_its(group)) {
+        Some(_) if ahead > 0 => (evidence.groups.iter().rposition(is_its), ahead - 1),
+        Some((_, 0)) => {
+            let detail = "the dedicated scheduler has claimed all of its slots; if they stay idle, read the SchedLog";
+            return JobState::NotDemand {
+                cause: NotDemandCause::Other,
+                detail: Some(detail.into()),
+            };
+        }
+        _ => (evidence.groups.iter().position(is_its), ahead),
+    };
     let requests: Vec<_> = requests.into_iter().map(Result::unwrap_or_default).collect();
     let (of_nodes, of_sleepers) = requests.split_at(nodes.len());
     let (matching_nodes, mut ruled_out) =
@@ -170,7 +184,7 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad) -> JobState {
     let (nodes, sleepers) = (nodes.len(), sleepers.len());
     JobState::Waiting {
         demand,
-        alike_ahead: 0,
+        alike_ahead,
         nodes,
         matching_nodes,
         sleepers,

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use polder_classad::{Ad, Value};
+use polder_classad::{Ad, Expr, Value};
 use polder_model::Span;
 use polder_tools::htcondor::{Fields, clamped};
 
@@ -21,6 +21,24 @@ pub(super) fn is_parallel(job: &Ad) -> bool {
 pub(super) fn span(job: &Ad) -> Span {
     let nodes = job.int("MinHosts").filter(|_| is_parallel(job)).map_or(1, clamped).max(1);
     Span { nodes, may_share_hosts: nodes > 1 }
+}
+
+/// A constraint for the jobs that are like this one. The schedd puts them in no autocluster.
+pub(super) fn alike(job: &Ad) -> Option<String> {
+    let (nodes, cores) = (span(job).nodes, job.int("RequestCpus").unwrap_or(1));
+    is_parallel(job).then(|| {
+        format!("JobUniverse == {UNIVERSE} && MinHosts == {nodes} && (RequestCpus ?: 1) == {cores}")
+    })
+}
+
+/// The job with the clause that its dedicated scheduler adds. `None` for other jobs.
+pub(super) fn only_on_dedicated_nodes(job: &Ad) -> Option<Ad> {
+    let own = job.get("Requirements").filter(|_| is_parallel(job))?;
+    let both =
+        Expr::parse(&format!("({own}) && TARGET.DedicatedScheduler == MY.Scheduler")).ok()?;
+    let mut job = job.clone();
+    job.insert("Requirements", both);
+    Some(job)
 }
 
 /// A slot that is claimed and has no job yet: the user whose job it was claimed for, and its cores.

@@ -36,6 +36,8 @@ pub(super) struct Evidence {
     pub closed: Vec<usize>,
     /// For each entry of demand.
     pub groups: Vec<Group>,
+    /// The groups whose first job has slots claimed for it, and how many more that job needs.
+    pub with_claims: Vec<(Group, u32)>,
 }
 
 /// The managed machines and the templates of rented ones, with the ads of what they offer.
@@ -106,7 +108,7 @@ pub(super) fn build(
     }
     let mut shapes = Shapes::new(&table, &evidence, budget, now);
     let has_several_schedds = groups.iter().any(|group| group.schedd != groups[0].schedd);
-    let mut waiting = Vec::new();
+    let (mut waiting, mut with_claims) = (Vec::new(), Vec::new());
     for (position, group) in groups.into_iter().enumerate() {
         let fits: Vec<_> = table.matching_classes(position).collect();
         let request = (!table.is_too_costly(position))
@@ -140,6 +142,12 @@ pub(super) fn build(
         let claims = parallel::take_claims(&mut idle_claims, &group.ad, request.cores);
         let span = Span { nodes: demand.span.nodes.saturating_sub(claims), ..demand.span };
         let first = u64::from(claims > 0).min(demand.count);
+        if first > 0 {
+            with_claims.push((group.clone(), span.nodes));
+            if span.nodes == 0 {
+                queue.set_aside(NotDemandCause::Other, 1);
+            }
+        }
         for (count, span) in [(first, span), (demand.count - first, demand.span)]
             .into_iter()
             .filter(|(count, span)| *count > 0 && span.nodes > 0)
@@ -148,7 +156,7 @@ pub(super) fn build(
             waiting.push(group.clone());
         }
     }
-    evidence.groups = waiting;
+    (evidence.groups, evidence.with_claims) = (waiting, with_claims);
     for owner in &queue.costly_owners {
         notices.add(format!(
             "the expressions of some jobs of {} take too long to evaluate, so polder does nothing for those; \

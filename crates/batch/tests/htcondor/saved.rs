@@ -176,10 +176,11 @@ fn a_parallel_job_needs_only_the_slots_that_its_scheduler_has_yet_to_claim() {
         );
         let seen =
             read(&[slot("slot1@a", claimed), slot("slot1@b", claimed)], &[jobs("mpi", &lines)]);
-        Vec::from_iter(seen.demand.iter().map(|demand| (demand.count, demand.span.nodes)))
+        let demand = seen.demand.iter().map(|demand| (demand.count, demand.span.nodes));
+        (Vec::from_iter(demand), seen.not_demand.iter().map(|jobs| jobs.count).sum::<u64>())
     };
-    assert_eq!(waiting(3), [(1, 1), (2, 3)]);
-    assert_eq!(waiting(2), [(2, 2)]);
+    assert_eq!(waiting(3), (vec![(1, 1), (2, 3)], 0));
+    assert_eq!(waiting(2), (vec![(2, 2)], 1));
 }
 
 #[test]

@@ -74,6 +74,13 @@ fn live_a_parallel_job_gets_all_of_its_nodes() {
         fill(&pool, "$RANDOM_INTEGER(15,40)", 12);
         let job = "universe = parallel\nmachine_count = 2\nrequest_cpus = 4";
         is_served_by_a_hold(&site, &pool, job, "2 nodes, each with 4 cores");
+
+        pool.add_worker("n3", 6, "");
+        pool.wait_for_workers(3);
+        let too_many =
+            "arguments = 5\nuniverse = parallel\nmachine_count = 3\nrequest_cpus = 4\nqueue";
+        let why = site.ok(&format!("why {}.0", pool.submit("bob", too_many)));
+        assert_has(&why, &["2 of 3 nodes", "DedicatedScheduler", "too few match"]);
     });
 }
 
