@@ -275,8 +275,13 @@ impl fmt::Display for PendingReason {
             }
             Self::PastShare { account, resource, used, share } => write!(
                 f,
-                "nothing more is held until it is their turn: the fair share of {} is {share} {resource}, less {used} in use and what is kept for earlier jobs",
-                printable(account)
+                "nothing more is held until it is their turn: the fair share of {} is {}, less {used} in use and what is kept for earlier jobs",
+                printable(account),
+                match &**resource {
+                    "cores" => count(*share, "core"),
+                    "GPUs" => count(*share, "GPU"),
+                    other => format!("{share} {}", printable(other)),
+                }
             ),
             Self::JobsAhead { jobs } => {
                 write!(

@@ -36,8 +36,10 @@ impl fmt::Display for CapacityOption {
         match self {
             Self::Hold { node, ready_in_s, idle_core_hours } => write!(
                 f,
-                "a hold on {} is ready in about {ready_in_s} and idles {idle_core_hours:.1} core-hours",
-                printable(node)
+                "a hold on {} is ready in about {ready_in_s} and idles {}{:.1} core-hours",
+                printable(node),
+                if *idle_core_hours < 0.1 { "under " } else { "" },
+                idle_core_hours.max(0.1)
             ),
             Self::Wake { machine, ready_in_s: Some(time) } => {
                 write!(f, "waking {} takes {time}", printable(machine))
