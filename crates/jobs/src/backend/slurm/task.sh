@@ -7,6 +7,10 @@ unset SLURM_EXPORT_ENV
 
 # Returns only when the section has had all its starts.
 try_elsewhere() {
+    # Slurm's signal may reach the section before this shell, and a requeue would undo the cancel.
+    case $("$scontrol" -o show job "$SLURM_JOB_ID") in
+    *" JobState=COMPLETING "* | *" JobState=CANCELLED "* | *" JobState=TIMEOUT "*) exit 143 ;;
+    esac
     [ "${SLURM_RESTART_COUNT:-0}" -lt $((max_starts - 1)) ] || return 0
     "$scontrol" requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" || return 0
     sleep 60
