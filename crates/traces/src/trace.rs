@@ -172,6 +172,16 @@ impl Trace {
         self.renumber_classes();
     }
 
+    /// Lowers each declared time limit to what `most` gives for its job, if anything.
+    pub fn cap_limits(&mut self, most: impl Fn(&TraceJob, &JobClass) -> Option<Seconds>) {
+        for job in &mut self.jobs {
+            if let Some(most) = most(job, &self.classes[job.class as usize]) {
+                job.time_limit_s =
+                    job.time_limit_s.min(most.0.max(1).try_into().unwrap_or(u32::MAX));
+            }
+        }
+    }
+
     /// Drops classes that have no job, and orders the rest by their first jobs.
     pub(crate) fn renumber_classes(&mut self) {
         let old = std::mem::take(&mut self.classes);

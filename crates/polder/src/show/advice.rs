@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use polder_model::count;
+use polder_model::{count, printable};
 use polder_sim::Estimate;
-use polder_sim::advice::{Advice, Figures, LeverAdvice, money_unit};
+use polder_sim::advice::{Advice, Figures, LeverAdvice, LimitsOf, money_unit};
 use polder_web::kit::Unit::{self, Duration, Number, Usd};
 
 use super::columns::with_range;
@@ -14,10 +14,15 @@ use crate::commands::Advised;
 
 type Figure = fn(&Figures) -> Estimate;
 
+pub(super) const LIMITS: &str = "Cores that inflated time limits leave idle";
+
 pub fn advice(Advised { advice, notes }: &Advised) -> String {
     let mut text = lead(advice) + "\n\n";
     for lever in &advice.levers {
         let _ = writeln!(text, "{}: {}\n  {}\n", title(lever), verdict(lever), lever.reason);
+    }
+    if let Some(lines) = inflated_limits(advice) {
+        let _ = writeln!(text, "{LIMITS}\n  {}\n", lines.join("\n  "));
     }
     let rows = rows(advice);
     let header = std::iter::once("").chain(rows.iter().map(|(name, _)| *name));
@@ -54,6 +59,26 @@ pub(super) fn lead(advice: &Advice) -> String {
         duration((advice.judged_from - advice.tuned_from).0 as f64),
         duration((advice.judged_until - advice.judged_from).0 as f64),
     )
+}
+
+/// A sentence for everyone, and one for each user.
+pub(super) fn inflated_limits(advice: &Advice) -> Option<Vec<String>> {
+    let sentence = |LimitsOf { user, jobs, used_pct, idle_core_hours, idle_cores }: &LimitsOf| {
+        let effect = match idle_core_hours.zip(*idle_cores).filter(|(hours, _)| *hours > 0.0) {
+            Some((hours, cores)) => {
+                format!(
+                    "{} core-hours less would be idle, or {cores:.1} cores on average",
+                    Number.show(hours)
+                )
+            }
+            None => "no fewer cores would clearly be idle".into(),
+        };
+        let (who, jobs) =
+            (user.as_ref().map_or("All users".into(), |user| printable(user)), count(*jobs, "job"));
+        format!("{who}: {jobs} used {used_pct:.0}% of their limits. With honest limits, {effect}.")
+    };
+    let limits = advice.inflated_limits.as_ref()?;
+    Some(std::iter::once(&limits.everyone).chain(&limits.users).map(sentence).collect())
 }
 
 pub(super) fn method(advice: &Advice) -> String {

@@ -179,6 +179,11 @@ pub fn of_advice(Advised { advice, notes }: &Advised) -> Sheet {
         text: lever.reason.clone(),
         is_code: false,
     };
+    let limits = advice::inflated_limits(advice).map(|sentences| Section {
+        title: advice::LIMITS.into(),
+        text: sentences.join(" "),
+        is_code: false,
+    });
     let warnings = advice.warnings.iter().map(|warning| Section {
         title: "Warning".into(),
         text: warning.clone(),
@@ -238,7 +243,7 @@ pub fn of_advice(Advised { advice, notes }: &Advised) -> Sheet {
                 wait_change,
             ),
         ],
-        sections: advice.levers.iter().map(of_lever).chain(warnings).collect(),
+        sections: advice.levers.iter().map(of_lever).chain(limits).chain(warnings).collect(),
         charts: vec![chart],
         table: Table {
             header: ["Figure"]

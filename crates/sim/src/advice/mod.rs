@@ -3,6 +3,7 @@
 
 mod config;
 mod history;
+mod limits;
 mod placement;
 mod prices;
 mod verdicts;
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 use self::config::Assumptions;
 pub use self::history::Unfit;
+pub use self::limits::{InflatedLimits, LimitsOf};
 pub use self::prices::money_unit;
 use self::verdicts::Placements;
 pub use self::verdicts::is_unclear;
@@ -77,6 +79,8 @@ pub struct Advice {
     pub advised: Figures,
     /// Whether sleep is advised, and Slurm's own `SuspendTime` would save as much.
     pub slurm_saves_as_much: bool,
+    /// Under backfill, if the history has time limits that are too long.
+    pub inflated_limits: Option<InflatedLimits>,
     pub warnings: Vec<String>,
     pub assumptions: Vec<String>,
     pub config: String,
@@ -260,6 +264,7 @@ pub fn advise(
         today,
         advised,
         slurm_saves_as_much,
+        inflated_limits: limits::examine(&trials, today, spreads == Some(true))?,
         warnings,
         assumptions: assumed.sentences(cloud.with.is_some()),
         config: assumed.config(

@@ -283,3 +283,42 @@ fn a_history_that_cannot_be_judged_gets_the_cause_and_no_advice() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn idle_cores_are_put_down_to_the_user_whose_limits_are_inflated() {
+    let limited = |rows: String, limit: u32| {
+        String::from_iter(rows.lines().skip(1).map(|row| format!("\n{row},{limit}")))
+    };
+    let history = |careless_limit| {
+        let rows = limited(stream("careless", 1, 1800, 4.0), careless_limit)
+            + &limited(stream("exact", 2, 14400, 2.0), 6 * 3600)
+            + &limited(stream("wide", 16, 1200, 1.0), 1800);
+        format!("user,submit,runtime,cores,time_limit_s{rows}\n")
+    };
+    let ask = |table: String| {
+        let config: Config = toml::from_str("").expect("the config is valid");
+        let mut settings = SimulateSettings::default();
+        settings.scheduler.system = Some(polder_model::System::Slurm);
+        let question = Question {
+            trace: polder_traces::read_trace_from(table.as_bytes()).expect("it is a trace"),
+            farm: "2x8".parse().expect("it is a farm"),
+            settings,
+            knows_scheduler: true,
+            levers: &config.levers(),
+            config_text: "",
+            replays: 3,
+        };
+        advise(question, &|_, _| {}).expect("there is advice")
+    };
+    let advice = ask(history(DAY));
+    let limits = advice.inflated_limits.expect("they are inflated");
+    let first = &limits.users[0];
+    assert_eq!(first.user.as_deref(), Some("careless"), "{limits:#?}");
+    assert!((1.5..2.5).contains(&first.used_pct), "{limits:#?}");
+    let share = first.idle_core_hours.unwrap_or(0.0) / advice.today.kept_idle_core_hours.mean;
+    assert!((0.2..=1.0).contains(&share), "{share} {limits:#?}");
+    assert!(
+        ask_with("2x16", &history(DAY), "").unwrap().inflated_limits.is_none(),
+        "HTCondor does not backfill"
+    );
+}
