@@ -1,6 +1,7 @@
 //! Runs polder's tests, benchmarks and soak, and builds its packages.
 
 mod bench;
+mod differential;
 mod package;
 mod soak;
 mod test;
@@ -15,10 +16,13 @@ fn main() -> Result<()> {
     match arguments.split_first() {
         Some((task, rest)) if task == "test" => test::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
+        Some((task, rest)) if task == "slurm-22.05" => test::on_older_slurm(rest),
+        Some((task, rest)) if task == "differential" => differential::run(rest),
         Some((task, rest)) if task == "soak" => soak::run(rest),
         Some((task, rest)) if task == "package" => package::run(rest),
         _ => bail!(
-            "usage: cargo xtask test [CARGO TEST ARGUMENTS] | bench [NAME...] | soak [MINUTES [SEED]] | package"
+            "usage: cargo xtask test [CARGO TEST ARGUMENTS] | slurm-22.05 [TEST...] | differential SYSTEM [CLUSTERS [FIRST_SEED]] \
+             | bench [NAME...] | soak [MINUTES [SEED]] | package"
         ),
     }
 }
@@ -34,6 +38,10 @@ fn target_folder() -> PathBuf {
 fn lab_root() -> PathBuf {
     std::env::var_os(polder_lab::ROOT_VARIABLE)
         .map_or_else(|| target_folder().join("lab-root"), |root| workspace().join(root))
+}
+
+fn older_root() -> PathBuf {
+    target_folder().join("lab-root-12")
 }
 
 fn cargo() -> Command {

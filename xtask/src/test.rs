@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use polder_lab::{CORPUS_VARIABLE, ROOT_VARIABLE, prepare_root};
+use polder_lab::{
+    CORPUS_VARIABLE, OPENPBS_VARIABLE, ROOT_VARIABLE, prepare_older_root, prepare_root,
+};
 
-use crate::{cargo, lab_root, run_to_success};
+use crate::{cargo, lab_root, older_root, run_to_success};
 
 /// Live tests mostly wait, so more of them than cores can run at once; but each pool's daemons
 /// need some CPU to keep their 2 s cycle.
@@ -48,10 +50,47 @@ pub fn run(cargo_arguments: &[String]) -> Result<()> {
             ));
         }
     }
+    match std::env::var_os(OPENPBS_VARIABLE) {
+        Some(root) => {
+            let root = Path::new(&root).canonicalize().with_context(|| {
+                format!("{OPENPBS_VARIABLE} names {}; correct or unset it", root.display())
+            })?;
+            tests.env(OPENPBS_VARIABLE, root);
+        }
+        None => {
+            tests.args(["--skip", "real_openpbs_"]);
+            skipped.push(format!(
+                "the suites on a real OpenPBS (real_openpbs_*): {OPENPBS_VARIABLE} is not set; see \
+                 docs/testing.md"
+            ));
+        }
+    }
 
     let outcome = run_to_success(&mut tests);
     for suite in skipped {
         eprintln!("SKIPPED {suite}");
     }
     outcome
+}
+
+/// Runs the live tests of Slurm, or those that are named, on Debian 12's.
+pub fn on_older_slurm(names: &[String]) -> Result<()> {
+    prepare_older_root(&older_root())?;
+    let mut tests = cargo();
+    tests.args([
+        "test",
+        "--locked",
+        "--no-fail-fast",
+        "--test",
+        "polder",
+        "--test",
+        "contract",
+        "--",
+    ]);
+    tests.args(["--ignored", "--test-threads", TEST_THREADS]).env(ROOT_VARIABLE, older_root());
+    match names {
+        [] => tests.args(["slurm::live_", "slurm_requests::live_", "live_slurm"]),
+        names => tests.args(names),
+    };
+    run_to_success(&mut tests)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use polder_model::{Name, NotDemandCause, count, printable};
+use polder_model::{Name, NotDemandCause, Timestamp, a_few, count, printable};
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -54,6 +54,56 @@ pub struct RuledOut {
     /// Whether `nodes` counts sleeping machines.
     pub asleep: bool,
     pub why: String,
+}
+
+/// What the batch system itself says of a job that has not started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct SchedulerView {
+    /// As in `Slurm`.
+    pub system: &'static str,
+    pub reason: Option<String>,
+    /// The limit that `reason` stands for, with its value and how much of it is used.
+    pub limit: Option<String>,
+    pub expected_start: Option<Timestamp>,
+    pub expected_nodes: Option<String>,
+    /// Its partition or queue, its place there by priority from 1, and how many wait there for room.
+    pub queue: Option<Name>,
+    pub place: Option<u64>,
+    pub waiting: Option<u64>,
+    /// Those that could take some of it at this moment.
+    pub nodes_with_room: Vec<Name>,
+}
+
+impl fmt::Display for SchedulerView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let system = self.system;
+        if let Some(reason) = &self.reason {
+            writeln!(f, "{system}'s own reason: {}.", printable(reason.trim_end_matches('.')))?;
+        }
+        if let Some(limit) = &self.limit {
+            writeln!(f, "The limit that binds: {}.", printable(limit))?;
+        }
+        if let Some(start) = self.expected_start {
+            let nodes =
+                self.expected_nodes.as_ref().map(|nodes| format!(" on {}", printable(nodes)));
+            let nodes = nodes.unwrap_or_default();
+            writeln!(
+                f,
+                "{system} expects it to start at {start}{nodes}, if jobs run to their time limits."
+            )?;
+        }
+        if let (Some(queue), Some(place), Some(waiting)) = (&self.queue, self.place, self.waiting) {
+            let (waiting, queue) = (count(waiting, "job"), printable(queue));
+            writeln!(
+                f,
+                "By priority it is number {place} of {waiting} waiting for room in {queue}."
+            )?;
+        }
+        if !self.nodes_with_room.is_empty() {
+            writeln!(f, "Some or all of it would fit on {}.", a_few(&self.nodes_with_room))?;
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for JobFacts {

@@ -17,13 +17,18 @@ use polder_tools::Finding;
 
 pub use self::cluster::Cluster;
 pub use self::cluster::hostlist::expand as expand_hostlist;
-pub use self::facts::{JobFacts, JobState, RuledOut};
+pub use self::facts::{JobFacts, JobState, RuledOut, SchedulerView};
 pub use self::survey::{History, Survey};
 
 /// A batch system, with what `polder why` and `polder check` ask of it.
 pub trait Adapter: Batch {
     /// What is known of a job, in terms of the last observation.
     fn explain_job(&mut self, id: &str) -> Result<JobFacts, CallError>;
+
+    /// What the batch system itself says of a job that has not started, where it says anything.
+    fn scheduler_view(&mut self, _id: &str) -> Result<Option<SchedulerView>, CallError> {
+        Ok(None)
+    }
 
     /// Tests the tools, the daemons, polder's rights and the workers. It changes nothing.
     fn check(&mut self) -> Vec<Finding>;

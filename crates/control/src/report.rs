@@ -89,6 +89,7 @@ impl Waiting {
         let request = self.request.named(&self.custom_resources);
         match self.span.nodes {
             1 => request.to_string(),
+            parts if self.span.may_share_hosts => format!("{parts} parts, each with {request}"),
             nodes => format!("{nodes} nodes, each with {request}"),
         }
     }

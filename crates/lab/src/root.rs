@@ -24,9 +24,10 @@ const EMULATORS: [&str; 11] = [
     "xmltodict==1.1.1",
     "responses==0.26.3",
     "flask-cors==6.0.5",
-    // Only for its description of Google's API.
-    "google-api-python-client==2.204.1",
+    GOOGLE_CLIENT,
 ];
+/// Only for its description of Google's API.
+const GOOGLE_CLIENT: &str = "google-api-python-client==2.204.1";
 pub(crate) const PYTHON_PACKAGES: &str = "usr/local/lib/python3.13/dist-packages";
 const ADD_USERS: &str = r#"--customize-hook=chroot "$1" sh -c "for user in alice bob portal polder \
     slot1 slot2 slot3 slot4 slot5 slot6 slot7 slot8; do useradd -m \$user; done""#;
@@ -43,6 +44,11 @@ $apt download libmariadb3
 dpkg-deb -x libmariadb3_*.deb "$root/opt/debian-12"
 rm -r "$PWD"
 "#;
+const OLDER_PACKAGES: &str = "iproute2,mount,procps,curl,ca-certificates,nftables,iptables,faketime,\
+    python3,gdb,slurmctld,slurmd,slurm-client,munge,slurmdbd,mariadb-server-core,mariadb-client-core";
+/// The fake clouds' machines mount over these.
+const ADD_CONDORS_FOLDERS: &str = r#"--customize-hook=chroot "$1" sh -c "useradd condor && \
+    mkdir -p /etc/condor/config.d /var/lib/condor /var/log/condor""#;
 /// Written last, so that an interrupted build is never taken for a whole one.
 const STAMP: &str = "polder-lab-packages";
 
@@ -60,13 +66,27 @@ impl std::error::Error for Unavailable {}
 
 /// Makes sure that `root` holds HTCondor and the emulators, and that this process may enter it.
 pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
+    prepare(root, ("trixie", PACKAGES), &[], &EMULATORS)
+}
+
+/// The same for Debian 12, with only its Slurm 22.05.
+pub fn prepare_older_root(root: &Path) -> Result<(), Unavailable> {
+    prepare(root, ("bookworm", OLDER_PACKAGES), &[ADD_CONDORS_FOLDERS], &[GOOGLE_CLIENT])
+}
+
+fn prepare(
+    root: &Path,
+    (release, packages): (&str, &str),
+    hooks: &[&str],
+    emulators: &[&str],
+) -> Result<(), Unavailable> {
     if !succeeds(Command::new("unshare").args(["--mount", "--net", "--pid", "--fork", "true"])) {
         return Err(Unavailable(
             "cannot make a private network namespace; run as root on Linux".into(),
         ));
     }
     let stamp = root.join(STAMP);
-    let contents = format!("{PACKAGES} {ADD_USERS} {}", EMULATORS.join(" "));
+    let contents = format!("{packages} {ADD_USERS} {}", emulators.join(" "));
     match std::fs::read_to_string(&stamp) {
         Ok(found) if found == contents => return Ok(()),
         Err(_) if !root.exists() => {}
@@ -86,17 +106,25 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
         return Err(Unavailable("pip is not installed; run `apt-get install python3-pip`".into()));
     }
     eprintln!(
-        "Installing HTCondor, Slurm and emulators in {} (once, a minute or two)",
+        "Installing the batch systems of Debian {release} in {} (once, a minute or two)",
         root.display()
     );
     let built = Command::new("mmdebstrap")
-        .args(["--quiet", "--variant=apt", &format!("--include={PACKAGES}"), ADD_USERS, "trixie"])
+        .args(["--quiet", "--variant=apt", &format!("--include={packages}"), ADD_USERS])
+        .args(hooks)
+        .arg(release)
         .arg(root)
         .status()
         .is_ok_and(|status| status.success());
     if !built {
         return Err(Unavailable("mmdebstrap failed; its messages are above".into()));
     }
+    add_downloads(root, emulators)?;
+    std::fs::write(&stamp, contents)
+        .map_err(|error| Unavailable(format!("cannot write {}: {error}", stamp.display())))
+}
+
+fn add_downloads(root: &Path, emulators: &[&str]) -> Result<(), Unavailable> {
     let fetched = Command::new("sh").args(["-ec", UNPACK_OLDER_MARIADB]).arg(root).status();
     if !fetched.is_ok_and(|status| status.success()) {
         return Err(Unavailable("apt-get failed; its messages are above".into()));
@@ -105,14 +133,13 @@ pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
         .args(["install", "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:"])
         .args(["--python-version=3.13", "--target"])
         .arg(root.join(PYTHON_PACKAGES))
-        .args(EMULATORS)
+        .args(emulators)
         .status()
         .is_ok_and(|status| status.success());
     if !unpacked {
         return Err(Unavailable("pip failed; its messages are above".into()));
     }
-    std::fs::write(&stamp, contents)
-        .map_err(|error| Unavailable(format!("cannot write {}: {error}", stamp.display())))
+    Ok(())
 }
 
 fn pip() -> Command {

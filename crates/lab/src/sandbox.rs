@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{CORPUS_VARIABLE, ROOT_VARIABLE};
+use crate::{CORPUS_VARIABLE, OPENPBS_VARIABLE, ROOT_VARIABLE};
 
 /// Ends a test that hangs, so that the others still report.
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -26,6 +26,15 @@ exec chroot "$root" bash -ec 'hostname localhost; ip link set lo up; cd /tmp; "$
 
 /// Runs the body of the calling test in a sandbox of its own, by starting that one test again.
 pub fn live(body: impl FnOnce()) {
+    in_root(ROOT_VARIABLE, body);
+}
+
+/// The same, in the root that has OpenPBS.
+pub fn with_openpbs(body: impl FnOnce()) {
+    in_root(OPENPBS_VARIABLE, body);
+}
+
+fn in_root(variable: &str, body: impl FnOnce()) {
     if is_inside() {
         std::thread::spawn(|| {
             std::thread::sleep(DEADLINE);
@@ -36,7 +45,7 @@ pub fn live(body: impl FnOnce()) {
     }
     let thread = std::thread::current();
     let test = thread.name().expect("the test harness names each thread for its test");
-    let root = std::env::var_os(ROOT_VARIABLE).expect("run this test with `cargo xtask test`");
+    let root = std::env::var_os(variable).expect("run this test with `cargo xtask test`");
     let program = std::env::current_exe().expect("the test knows its own path");
     let output = sandboxed(Path::new(&root), &program)
         .args([test, "--exact", "--include-ignored", "--nocapture"])

@@ -38,7 +38,10 @@ JobCompLoc=/var/log/slurm/jobcomp
 const PREPARE: &str = "
 ip address add 127.0.0.2/8 dev lo
 for folder in /etc/slurm /var/spool /var/log/slurm; do mount -t tmpfs -o mode=755 tmpfs $folder; done
-echo CgroupPlugin=disabled >/etc/slurm/cgroup.conf
+# Slurm 22.05 cannot be told to do without, but leaves this one unused.
+case $(slurmd -V) in *22.05*) plugin=cgroup/v1 ;; *) plugin=disabled ;; esac
+echo CgroupPlugin=$plugin >/etc/slurm/cgroup.conf
+for number in 0 1 2 3; do ln -s /dev/null /tmp/gpu$number; done
 ";
 
 const START_DATABASE: &str = "
@@ -67,15 +70,24 @@ impl Slurm {
     /// Starts nodes `n1` and on, each with these cores and 2 GiB a core. Unless `extra_config` has
     /// partitions, all are in `main`.
     pub fn start(cores: &[u32], extra_config: &str) -> Self {
+        let node = |cores: &u32| format!("CPUs={cores} RealMemory={}", cores * 2048);
+        Self::start_nodes(&Vec::from_iter(cores.iter().map(node)), extra_config, "")
+    }
+
+    /// The same, with each node's settings and the text of gres.conf. `/tmp/gpu[0-3]` stand for devices.
+    pub fn start_nodes(settings: &[String], extra_config: &str, gres: &str) -> Self {
         assert!(crate::is_inside(), "a cluster may only run inside polder_lab::live");
         shell(&format!("{PREPARE}{}", Self::START_MUNGE));
-        let node = |(number, cores): (usize, &u32)| {
-            let (port, memory) = (17000 + number, cores * 2048);
+        if !gres.is_empty() {
+            fs::write("/etc/slurm/gres.conf", gres).expect("it is a tmpfs");
+        }
+        let node = |(number, settings): (usize, &String)| {
+            let port = 17000 + number;
             format!(
-                "NodeName=n{number} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs={cores} RealMemory={memory}\n"
+                "NodeName=n{number} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} {settings}\n"
             )
         };
-        let nodes: String = (1..).zip(cores).map(node).collect();
+        let nodes: String = (1..).zip(settings).map(node).collect();
         let has_partitions = extra_config.contains("PartitionName=");
         let main = if has_partitions { "" } else { "PartitionName=main Nodes=ALL Default=YES\n" };
         // Defaults apply only to the nodes that follow them.
@@ -90,16 +102,18 @@ impl Slurm {
         if extra_config.contains(Self::ACCOUNTING) {
             shell(START_DATABASE);
             wait_for("MariaDB", 90, || fs::exists("/tmp/mysql/socket").is_ok_and(|it| it));
-            shell(&format!("LD_PRELOAD=$(ls {OLDER_MARIADB_LIBRARY}) slurmdbd >/dev/null 2>&1"));
+            shell(&format!(
+                "LD_PRELOAD=$(ls {OLDER_MARIADB_LIBRARY} 2>/dev/null || true) slurmdbd >/dev/null 2>&1"
+            ));
             wait_for("slurmdbd", 90, || {
                 shell("sacctmgr -i add cluster lab 2>&1 || true").contains("Adding")
             });
         }
         slurm.start_controller();
-        (1..=cores.len())
+        (1..=settings.len())
             .for_each(|number| drop(shell(&format!("slurmd -N n{number} >/dev/null 2>&1"))));
         wait_for("the nodes to register", 60, || {
-            shell("sinfo -h -N -o '%N %T' | sort -u").matches(" idle\n").count() == cores.len()
+            shell("sinfo -h -N -o '%N %T' | sort -u").matches(" idle\n").count() == settings.len()
         });
         slurm
     }
@@ -124,10 +138,17 @@ impl Slurm {
     /// Submits a job that sleeps, and gives its id. The options are shell words.
     #[track_caller]
     pub fn submit(&self, user: &str, options: &str, seconds: u32) -> u64 {
+        self.try_submit(user, options, seconds).expect("sbatch takes it")
+    }
+
+    /// The error is what sbatch said.
+    pub fn try_submit(&self, user: &str, options: &str, seconds: u32) -> Result<u64, String> {
         let sbatch =
             format!("sbatch --parsable -D / -o /dev/null {options} --wrap 'sleep {seconds}'");
-        let id = shell(&format!("setpriv --reuid {user} --regid {user} --init-groups {sbatch}"));
-        id.trim().parse().expect("sbatch prints an id")
+        let said = shell(&format!(
+            "setpriv --reuid {user} --regid {user} --init-groups {sbatch} 2>&1 || true"
+        ));
+        said.lines().last().and_then(|id| id.parse().ok()).ok_or(said)
     }
 
     /// Such as `PENDING`. For an array, that of its first task.

@@ -320,6 +320,8 @@ pub enum NotDemandCause {
     LeftToWake,
     /// Its expressions take more work than polder spends on one job or one owner.
     TooCostly,
+    /// It asks for something that polder cannot judge.
+    NotUnderstood,
 }
 
 impl fmt::Display for NotDemand {
@@ -340,6 +342,7 @@ impl fmt::Display for NotDemandCause {
             Self::Reservation => "waiting for a reservation to begin or end",
             Self::Other => "waiting for something other than room",
             Self::TooCostly => "whose expressions take too long to evaluate",
+            Self::NotUnderstood => "whose request polder does not understand, and leaves alone",
             Self::LeftToWake => "for which the batch system wakes a node itself",
         })
     }

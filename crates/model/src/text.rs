@@ -24,12 +24,12 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Takes HTCondor's `12.3`, Slurm's `12_3`, and PBS's `12[3]` and `12.server`, but no address.
+/// Takes HTCondor's `12.3`, Slurm's `12_3` and `12+1`, and PBS's `12[3]` and `12.server`, but no address.
 pub fn is_job_id(subject: &str) -> bool {
     let id = subject.split('#').nth(1).unwrap_or(subject);
     let (job, after) = id.split_once('.').unwrap_or((id, "0"));
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    job.trim_end_matches("[]").trim_end_matches(']').splitn(2, ['_', '[']).all(is_number)
+    job.trim_end_matches("[]").trim_end_matches(']').splitn(2, ['_', '[', '+']).all(is_number)
         && (is_number(after) || after.starts_with(char::is_alphabetic))
 }
 

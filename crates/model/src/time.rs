@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::units::{UnitError, describe_written, deserialize_written};
 
 /// Seconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Timestamp(pub i64);
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use polder_model::{Megabytes, Name, NodeClasses, count, short};
 
-use super::{Kind, Listing, Needs, Notices, hostlist};
+use super::needs::Room;
+use super::{Kind, Listing, Memory, Needs, Notices, Sharing, hostlist};
 
 /// Over all of the jobs' different host lists. Users write them, and must not stall a cycle.
 const MAX_NAMED_HOSTS: usize = 2_000_000;
@@ -28,7 +29,9 @@ pub(super) enum Lack {
     Queue,
     Features,
     Cores,
+    QueueCap,
     Memory,
+    UnscheduledMemory,
     Gres,
     Disk,
     Named,
@@ -42,17 +45,17 @@ impl HostClasses {
     ) -> Self {
         let (mut classes, mut named) = (Self::default(), 0);
         let mut lists_of_host = vec![Vec::new(); listing.hosts.len()];
-        for list in needs.flat_map(|it| [&it.only, &it.not]).filter(|list| !list.is_empty()) {
+        for list in needs.flat_map(|it| [&it.named, &it.not]).filter(|list| !list.is_empty()) {
             if classes.lists.contains_key(list) {
                 continue;
             }
-            let Some(Ok(names)) = (named < MAX_NAMED_HOSTS).then(|| hostlist::expand(list)) else {
-                notices.add(
-                    "some jobs' lists of nodes cannot be read, or are too many; they are ignored"
-                        .into(),
-                );
+            let Some(Ok(mut names)) = (named < MAX_NAMED_HOSTS).then(|| hostlist::expand(list))
+            else {
+                notices.add("some jobs' lists of nodes cannot be read, or are too many".into());
                 continue;
             };
+            names.sort();
+            names.dedup();
             let number = classes.lists.len();
             let positions = names.iter().filter_map(|name| listing.position(name));
             positions.for_each(|position| lists_of_host[position].push(number));
@@ -83,25 +86,59 @@ impl HostClasses {
         self.classes.len() as u32
     }
 
-    /// The classes that a job fits, and the fewest cores that any of them has.
-    pub fn fitting(&self, needs: &Needs) -> (NodeClasses, Option<u32>) {
-        let fits: Vec<bool> =
-            self.kinds.iter().map(|kind| lacks(kind, needs).next().is_none()).collect();
-        let is_allowed = self.allowing(needs);
-        let fitting = (0..).zip(&self.classes).filter(|(_, it)| fits[it.0] && is_allowed(&it.1));
-        let cores = fitting.clone().map(|(_, it)| self.kinds[it.0].total.cores).min();
-        (fitting.map(|(class, _)| class).collect(), cores)
+    pub fn kinds(&self) -> &[Kind] {
+        &self.kinds
+    }
+
+    pub fn kind(&self, class: u32) -> &Kind {
+        &self.kinds[self.classes[class as usize].0]
+    }
+
+    pub fn knows_lists_of(&self, needs: &Needs) -> bool {
+        [&needs.named, &needs.not]
+            .iter()
+            .all(|list| list.is_empty() || self.lists.contains_key(*list))
+    }
+
+    /// For each class, whether the job may use such hosts, their size aside.
+    pub fn allowed(&self, needs: &Needs) -> Vec<bool> {
+        let is_of_use = |kind| choices_lacked(kind, needs).next().is_none();
+        let of_kind = Vec::from_iter(self.kinds.iter().map(is_of_use));
+        let is_listed = self.allowing(needs);
+        self.classes.iter().map(|(kind, lists)| of_kind[*kind] && is_listed(lists)).collect()
+    }
+
+    /// How many hosts the job must use. If it names more than the fewest that it needs, any of those will do.
+    pub fn named_hosts(&self, needs: &Needs) -> u64 {
+        let length = self.lists.get(&needs.named).map_or(0, |(_, length)| *length as u64);
+        if length > needs.parts.hosts.0.into() { 0 } else { length }
+    }
+
+    pub fn is_named(&self, class: u32, needs: &Needs) -> bool {
+        let lists = &self.classes[class as usize].1;
+        !lists.is_empty()
+            && self.lists.get(&needs.named).is_some_and(|list| lists.binary_search(&list.0).is_ok())
     }
 
     pub fn lacks(&self, class: u32, needs: &Needs) -> Vec<Lack> {
-        let (kind, lists) = &self.classes[class as usize];
-        let named = (!self.allowing(needs)(lists)).then_some(Lack::Named);
-        lacks(&self.kinds[*kind], needs).chain(named).collect()
+        let (kind, lists) = (self.kind(class), &self.classes[class as usize].1);
+        let (parts, room) = (&needs.parts, needs.empty(kind));
+        let size = parts.size(parts.least(), &room);
+        let sizes = [
+            (Lack::Cores, size.cores > kind.total.cores),
+            (Lack::QueueCap, size.cores <= kind.total.cores && size.cores > room.free.cores),
+            (Lack::Memory, size.memory_mib > kind.total.memory_mib),
+            (Lack::Gres, !parts.has_gres(parts.least(), &room)),
+            (Lack::Named, !self.allowing(needs)(lists)),
+        ];
+        let sizes = sizes.into_iter().filter_map(|(lack, is_so)| is_so.then_some(lack));
+        choices_lacked(kind, needs).chain(sizes).collect()
     }
 
     fn allowing(&self, needs: &Needs) -> impl Fn(&[usize]) -> bool + Copy {
-        // A job that names fewer hosts than it needs takes any others beside them.
-        let only = self.lists.get(&needs.only).filter(|it| it.1 >= needs.span.nodes as usize);
+        // A job that must use the hosts that it names, and may have more, takes any others beside them.
+        let enough = needs.parts.most_hosts().min(needs.parts.hosts.0.saturating_add(1)) as usize;
+        let only = self.lists.get(&needs.named).filter(|(_, length)| *length >= enough);
         let not = self.lists.get(&needs.not);
         move |lists| {
             let is_in = |list: &(usize, usize)| lists.binary_search(&list.0).is_ok();
@@ -110,47 +147,79 @@ impl HostClasses {
     }
 }
 
-fn lacks(kind: &Kind, needs: &Needs) -> impl Iterator<Item = Lack> {
-    let (request, total) = (needs.request, kind.total);
-    let is_served = move |queues: &Vec<Name>| needs.queues.split(',').any(|it| has(queues, it));
-    let has_enough = move |wanted: &polder_formats::slurm::Gres| {
-        let is_it = |it: &&polder_formats::slurm::Gres| {
-            it.name == wanted.name && (wanted.model.is_empty() || it.model == wanted.model)
+/// Parts the classes further, so that each set of hosts that is barred to some job is whole classes.
+pub(super) struct FinerClasses {
+    /// For each class, the one that it was parted from and the sets that its hosts are in.
+    classes: Vec<(u32, Vec<usize>)>,
+    sets: HashMap<Vec<usize>, usize>,
+    pub of_host: Vec<u32>,
+}
+
+impl FinerClasses {
+    pub fn new(coarse: &HostClasses, barred: impl Iterator<Item = Vec<usize>>) -> Self {
+        let (mut sets, mut sets_of_host) = (HashMap::new(), vec![Vec::new(); coarse.of_host.len()]);
+        for hosts in barred.filter(|hosts| !hosts.is_empty()) {
+            let number = sets.len();
+            sets.entry(hosts).or_insert_with_key(|hosts: &Vec<usize>| {
+                hosts.iter().for_each(|host| sets_of_host[*host].push(number));
+                number
+            });
+        }
+        let mut classes = Vec::from_iter((0..coarse.unmatched()).map(|class| (class, Vec::new())));
+        let mut numbers = HashMap::new();
+        let number = |(class, sets): (&u32, Vec<usize>)| match sets.is_empty() {
+            true => *class,
+            false => *numbers.entry((*class, sets)).or_insert_with_key(|key| {
+                classes.push(key.clone());
+                classes.len() as u32 - 1
+            }),
         };
-        kind.gres.iter().filter(is_it).fold(0, |sum, it| it.count.saturating_add(sum))
-            >= wanted.count
-    };
-    use Lack::*;
-    [Queue, Cores, Memory, Gres, Disk, Features].into_iter().filter(move |lack| match lack {
-        Queue => !kind.queues.as_ref().is_none_or(is_served),
-        Cores => request.cores > total.cores,
-        Memory => request.memory_mib > total.memory_mib,
-        Gres => request.gpus > total.gpus || !needs.gres.iter().all(has_enough),
-        Disk => needs.disk_mib > kind.disk_mib,
-        Features | Named => !satisfies(&kind.features, &needs.features),
-    })
+        let of_host = coarse.of_host.iter().zip(sets_of_host).map(number).collect();
+        Self { classes, sets, of_host }
+    }
+
+    /// A class that no job fits.
+    pub fn unmatched(&self) -> u32 {
+        self.classes.len() as u32
+    }
+
+    pub fn fitting(&self, coarse: &NodeClasses, barred: &[usize]) -> NodeClasses {
+        let set = self.sets.get(barred);
+        let fits = |(class, sets): &(u32, Vec<usize>)| {
+            coarse.contains(*class) && set.is_none_or(|set| !sets.contains(set))
+        };
+        (0..).zip(&self.classes).filter(|(_, it)| fits(it)).map(|(class, _)| class).collect()
+    }
+}
+
+fn choices_lacked(kind: &Kind, needs: &Needs) -> impl Iterator<Item = Lack> {
+    [Lack::Queue, Lack::Disk, Lack::UnscheduledMemory, Lack::Features].into_iter().filter(
+        move |lack| match lack {
+            Lack::Queue => !needs.queues.split(',').any(|queue| kind.serves(queue)),
+            Lack::Disk => needs.disk_mib > kind.disk_mib,
+            Lack::UnscheduledMemory => needs.unscheduled_memory_mib > kind.unscheduled_memory_mib,
+            _ => !satisfies(&kind.features, &needs.features),
+        },
+    )
 }
 
 fn has(names: &[Name], name: &str) -> bool {
-    names.iter().any(|it| **it == *name)
+    let is_there = |name: &str| names.iter().any(|it| **it == *name);
+    name.strip_prefix('!').map_or_else(|| is_there(name), |name| !is_there(name))
 }
 
-/// Slurm reads `&` and `|` from left to right. With counts, as in `[a*2&b*4]`, each of the job's
-/// hosts needs only one of those features.
+/// Slurm reads `&` and `|` from left to right.
 fn satisfies(features: &[Name], expression: &str) -> bool {
     let (mut value, mut is_and, mut outer) = (true, true, Vec::new());
     let join =
         |left: bool, is_and: bool, right: bool| if is_and { left && right } else { left || right };
-    let mut was_counted = false;
     for piece in expression.split_inclusive(['&', ',', '|', '(', ')', '[', ']']) {
         let term = piece.trim_end_matches(['&', ',', '|', '(', ')', '[', ']']);
-        if !term.is_empty() {
-            let name = term.split('*').next().unwrap_or(term).trim();
-            was_counted = term.contains('*');
-            value = if name.is_empty() { value } else { join(value, is_and, has(features, name)) };
+        if !term.trim().is_empty() {
+            value = join(value, is_and, has(features, term.trim()));
         }
         match &piece[term.len()..] {
-            "&" | "," => is_and = !was_counted || outer.is_empty(),
+            "&" | "," => is_and = true,
             "|" => is_and = false,
             "(" | "[" => {
                 outer.push((value, is_and));
@@ -168,12 +237,24 @@ fn satisfies(features: &[Name], expression: &str) -> bool {
 impl Lack {
     /// To follow "ruled out by".
     pub fn describe(self, needs: &Needs) -> String {
+        let (parts, plain) = (&needs.parts, Kind::default());
+        let least = parts.size(parts.least(), &Room { is_whole: false, ..needs.empty(&plain) });
         match self {
+            Self::QueueCap => "its partition's MaxCPUsPerNode".into(),
+            Self::Memory
+                if matches!(parts.memory, Memory::Core(_))
+                    && needs.sharing == Sharing::WholeHosts =>
+            {
+                "its memory per CPU, times all the CPUs of a node".into()
+            }
             Self::Queue => format!("its partition or queue, {}", short(&needs.queues)),
             Self::Features => format!("the features that it needs: {}", short(&needs.features)),
-            Self::Cores => format!("its request for {}", count(needs.request.cores, "core")),
+            Self::Cores => format!("its request for {}", count(least.cores, "core")),
             Self::Memory => {
-                format!("its request for {}", Megabytes(needs.request.memory_mib.into()))
+                format!("its request for {}", Megabytes(least.memory_mib.into()))
+            }
+            Self::UnscheduledMemory => {
+                format!("its request for {}", Megabytes(needs.unscheduled_memory_mib.into()))
             }
             Self::Gres => "its request for GPUs or other generic resources".into(),
             Self::Disk => format!("its request for {} of disk", Megabytes(needs.disk_mib.into())),
@@ -197,12 +278,12 @@ mod tests {
             "x|avx",
             "el9&(x|avx)",
             "[x|avx]",
-            "[x*2&avx*1]",
+            "&el9&!x",
             "x&y|avx",
         ] {
             assert!(satisfies(&features, met), "{met}");
         }
-        for unmet in ["el", "el9&x", "el9|x&y", "(x|y)&el9", "el9&[x*1&y*1]", "[(el9&x)*2&y*1]"] {
+        for unmet in ["el", "el9&x", "el9|x&y", "(x|y)&el9", "el9&[x|y]", "avx&!el9"] {
             assert!(!satisfies(&features, unmet), "{unmet}");
         }
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use polder_control::Batch;
-use polder_model::{Action, Hold, Name, Resources, SeenHold, Snapshot, short};
+use polder_model::{Action, Hold, Name, Resources, SeenHold, Snapshot, Span, short};
 use polder_process::{CallError, CallResult, Clock, SystemClock, failed};
 
 use super::view::{Evidence, Group};
@@ -39,6 +39,12 @@ pub(crate) struct Waiter<'a> {
     group: &'a Group,
 }
 
+impl Waiter<'_> {
+    pub fn span(&self) -> Span {
+        self.group.span
+    }
+}
+
 impl<'a> Enforcement<'a> {
     /// The jobs that `is_chosen` takes, the highest priority first, and then the oldest.
     pub fn waiting(&self, is_chosen: impl Fn(&Waiter) -> bool) -> Vec<Waiter<'a>> {
@@ -46,7 +52,12 @@ impl<'a> Enforcement<'a> {
         let waiters = jobs.filter_map(|(job, group)| {
             let Stage::Waiting { ask, since, priority } = &job.stage else { return None };
             let kind = (*group)?;
-            let waiter = Waiter { job, ask, kind, group: self.evidence.groups.get(kind)? };
+            let waiter = Waiter {
+                job,
+                ask,
+                kind,
+                group: self.evidence.groups.get(kind).filter(|group| group.hindrance.is_none())?,
+            };
             is_chosen(&waiter).then_some(((Reverse(*priority), *since), waiter))
         });
         let mut waiters: Vec<_> = waiters.collect();
@@ -59,7 +70,7 @@ impl<'a> Enforcement<'a> {
         let Group { request, whole_node, fits, .. } = waiter.group;
         let cores =
             if *whole_node { self.listing.hosts[position].kind.total.cores } else { request.cores };
-        fits.contains(*self.evidence.classes.of_host.get(position)?)
+        fits.contains(*self.evidence.class_of_host.get(position)?)
             .then_some(Resources { cores, ..*request })
     }
 }

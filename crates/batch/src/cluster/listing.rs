@@ -6,9 +6,10 @@ use polder_formats::slurm::{Gres, total_of};
 use polder_formats::strip_numbering;
 use polder_model::{
     CUSTOM_RESOURCES, CannotHold, JobClass, Mac, Name, NotDemandCause, Resources, Seconds,
-    SeenHold, Span, Timestamp,
+    SeenHold, Timestamp,
 };
 
+use super::Needs;
 use crate::custom::most_wanted;
 use crate::notices::Notices;
 
@@ -57,6 +58,59 @@ impl Listing {
         self.hosts.iter().zip(self.used_by_jobs()).filter_map(excess).collect()
     }
 
+    /// Gives each job whose shares of its hosts are not listed what the other jobs leave of the
+    /// hosts' use. Several such jobs on one host divide that in proportion to their mean shares.
+    pub fn divide_uneven_jobs(&mut self) {
+        if !self.jobs.iter().filter_map(Job::run).any(|run| run.is_uneven) {
+            return;
+        }
+        let mut sums = vec![[Resources::default(); 2]; self.hosts.len()];
+        for run in self.jobs.iter().filter_map(Job::run) {
+            for (host, size) in &run.places {
+                if let Some(position) = self.position(host) {
+                    sums[position][usize::from(run.is_uneven)] += *size;
+                }
+            }
+        }
+        let mut jobs = std::mem::take(&mut self.jobs);
+        let runs = jobs.iter_mut().filter_map(|job| match &mut job.stage {
+            Stage::Running(run) if run.is_uneven => Some(run),
+            _ => None,
+        });
+        let mut rests =
+            Vec::from_iter(self.hosts.iter().zip(&sums).map(|(host, sums)| host.used() - sums[0]));
+        for (host, size) in runs.flat_map(|run| &mut run.places) {
+            // With nothing left, the job started after the hosts were listed.
+            let Some(at) = self.position(host).filter(|at| rests[*at].cores > 0) else { continue };
+            let (mean, rest, all) = (size.amounts(), rests[at].amounts(), sums[at][1].amounts());
+            sums[at][1] -= *size;
+            *size = Resources::from_amounts(std::array::from_fn(|resource| {
+                let part = u64::from(rest[resource]) * u64::from(mean[resource]);
+                part.checked_div(all[resource].into()).unwrap_or(0) as u32
+            }));
+            size.cores = size.cores.max(1);
+            rests[at] -= *size;
+        }
+        self.jobs = jobs;
+    }
+
+    /// Takes out of the free room what reservations keep and their jobs do not use.
+    pub fn withhold(&mut self) {
+        let mut used = HashMap::<(&Name, &Name), Resources>::new();
+        for run in self.jobs.iter().filter_map(Job::run).filter(|run| !run.reservation.is_empty()) {
+            for (host, size) in &run.places {
+                *used.entry((host, &run.reservation)).or_default() += *size;
+            }
+        }
+        for host in &mut self.hosts {
+            let begun = host.reservations.iter().filter(|it| it.start <= self.taken_at);
+            let unused = begun
+                .map(|it| it.size - used.get(&(&host.name, &it.name)).copied().unwrap_or_default());
+            host.withheld = unused.sum::<Resources>().least(host.free);
+            host.free -= host.withheld;
+        }
+    }
+
     /// Brings the hosts to the moment at which the jobs were listed. Room that no job explains
     /// stays taken only if it is still taken in `later`, a listing made after that of the jobs.
     pub fn reconcile(&mut self, later: &[Host]) {
@@ -79,7 +133,7 @@ impl Listing {
         let names: BTreeSet<_> =
             offered.map(|gres| gres.name.clone()).filter(|name| &**name != "gpu").collect();
         let is_wanted = |name: &str| {
-            let asks = |job: &Job| matches!(&job.stage, Stage::Waiting { ask, .. } if total_of(name, &ask.needs.gres) > 0);
+            let asks = |job: &Job| matches!(&job.stage, Stage::Waiting { ask, .. } if ask.needs.asks_for(name));
             self.jobs.iter().any(asks)
         };
         self.custom_resources = most_wanted(Vec::from_iter(names), is_wanted, notices);
@@ -91,14 +145,9 @@ impl Listing {
             .custom;
         }
         for job in self.jobs.iter_mut().filter(|_| !names.is_empty()) {
-            match &mut job.stage {
-                Stage::Running { places, gres, .. } => {
-                    places.iter_mut().for_each(|(_, size)| size.custom = custom(names, gres))
-                }
-                Stage::Waiting { ask, .. } => {
-                    ask.needs.request.custom = custom(names, &ask.needs.gres)
-                }
-                _ => {}
+            if let Stage::Running(run) = &mut job.stage {
+                let amounts = custom(names, &run.gres);
+                run.places.iter_mut().for_each(|(_, size)| size.custom = amounts);
             }
         }
     }
@@ -122,6 +171,14 @@ pub(crate) struct Host {
     pub kind: Kind,
     pub free: Resources,
     pub gres_used: Vec<Gres>,
+    /// Those that have begun and keep only part of it, and those that are yet to begin.
+    pub reservations: Vec<Reserved>,
+    /// What is neither free nor in use, since a reservation keeps it.
+    pub withheld: Resources,
+    /// The user for whose jobs alone it is kept, if any.
+    pub owner: Name,
+    /// Its turn among the hosts, where the scheduler tries them in a fixed order.
+    pub rank: usize,
     pub is_busy: bool,
     pub state: HostState,
     /// Whether someone has stopped it taking jobs.
@@ -140,9 +197,32 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    fn used(&self) -> Resources {
-        self.kind.total - self.free
+    pub fn used(&self) -> Resources {
+        self.kind.total - self.free - self.withheld
     }
+
+    pub fn is_on_call(&self) -> bool {
+        !self.is_drained && self.state == HostState::Asleep { is_on_call: true }
+    }
+}
+
+/// One host's part in a reservation of the site's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reserved {
+    pub name: Name,
+    pub size: Resources,
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+/// The start of the last of these reservations that a job would run into. `starts` are sorted.
+pub(crate) fn runs_past(
+    starts: &[Timestamp],
+    now: Timestamp,
+    limit: Option<Seconds>,
+) -> Option<Timestamp> {
+    let met = starts.partition_point(|start| limit.is_none_or(|limit| *start < now + limit));
+    starts[..met].last().copied()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -173,6 +253,31 @@ pub(crate) struct Kind {
     pub gres: Vec<Gres>,
     /// Jobs can ask for a least size, but reserve none of it.
     pub disk_mib: u32,
+    /// The same goes for its memory, where the server does not share that out.
+    pub unscheduled_memory_mib: u32,
+    /// How many of what is counted as cores are threads of one real core. 0 stands for 1.
+    pub threads: u32,
+    /// Jobs are given a multiple of this many. 0 stands for 1.
+    pub cores_at_a_time: u32,
+    /// The most cores that the jobs of a queue may have together.
+    pub queue_caps: Vec<(Name, u32)>,
+    pub exclusivity: Exclusivity,
+}
+
+impl Kind {
+    pub fn serves(&self, queue: &str) -> bool {
+        self.queues.as_ref().is_none_or(|queues| queues.iter().any(|it| **it == *queue))
+    }
+}
+
+/// When a job is given all of a host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Exclusivity {
+    #[default]
+    AsAsked,
+    Always,
+    UnlessShared,
+    Never,
 }
 
 #[derive(Clone, Debug)]
@@ -182,19 +287,14 @@ pub(crate) struct Job {
     /// The indices of an array that this record stands for, as in `1-9:2,20`.
     pub tasks: Box<str>,
     pub count: u64,
+    /// The heterogeneous job that it is part of, and which part. All parts start together.
+    pub component: Option<(u32, u32)>,
     pub stage: Stage,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Stage {
-    Running {
-        class: JobClass,
-        started: Timestamp,
-        ends_by: Option<Timestamp>,
-        places: Vec<(Name, Resources)>,
-        /// On each of them.
-        gres: Vec<Gres>,
-    },
+    Running(Box<Run>),
     Waiting {
         ask: Box<Ask>,
         since: Timestamp,
@@ -210,9 +310,28 @@ pub(crate) enum Stage {
     },
 }
 
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Run {
+    pub class: JobClass,
+    pub started: Timestamp,
+    pub ends_by: Option<Timestamp>,
+    pub places: Vec<(Name, Resources)>,
+    /// Whether `places` has only the mean, since the server does not list each host's share.
+    pub is_uneven: bool,
+    /// On each of them.
+    pub gres: Vec<Gres>,
+    pub queue: Name,
+    /// Empty if it is in none of the site's.
+    pub reservation: Name,
+}
+
 impl Job {
+    pub fn run(&self) -> Option<&Run> {
+        if let Stage::Running(run) = &self.stage { Some(run) } else { None }
+    }
+
     pub fn places(&self) -> &[(Name, Resources)] {
-        if let Stage::Running { places, .. } = &self.stage { places } else { &[] }
+        self.run().map_or(&[], |run| &run.places)
     }
 }
 
@@ -249,21 +368,4 @@ pub(crate) struct Ask {
     pub needs: Needs,
     /// Only where machines are rented, since it splits groups.
     pub time_limit: Option<Seconds>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Needs {
-    /// Of each of its nodes.
-    pub request: Resources,
-    pub span: Span,
-    pub whole_node: bool,
-    /// With commas between them. Any will do.
-    pub queues: String,
-    /// As in `el9&(avx2|avx512)`.
-    pub features: String,
-    pub gres: Vec<Gres>,
-    pub disk_mib: u32,
-    /// Host lists.
-    pub only: String,
-    pub not: String,
 }

@@ -19,6 +19,8 @@ const FIRST_ANSWER: Seconds = Seconds::minutes(2);
 
 pub(crate) struct Machines {
     pub policy: PowerPolicy,
+    /// Whether the server wakes a host that it needs.
+    pub server_wakes: bool,
     /// By the first label of the name, in lower case.
     listed: HashMap<String, Vec<ListedMachine>>,
     records: BTreeMap<Name, Record>,
@@ -42,7 +44,11 @@ fn label(name: &str) -> String {
 }
 
 impl Machines {
-    pub fn new(policy: &PowerPolicy, machines: Vec<ListedMachine>) -> Result<Self, CallError> {
+    pub fn new(
+        policy: &PowerPolicy,
+        machines: Vec<ListedMachine>,
+        server_wakes: bool,
+    ) -> Result<Self, CallError> {
         if policy.machines.iter().any(|group| group.sleep == SleepDriver::Htcondor) {
             return Err(failed(
                 "power.machines has sleep = \"htcondor\", and this is no HTCondor farm; use ipmi, redfish or command",
@@ -58,7 +64,15 @@ impl Machines {
             .into_iter()
             .for_each(|machine| listed.entry(label(&machine.name)).or_default().push(machine));
         let (records, news, silent_since, have_joined) = Default::default();
-        Ok(Self { policy: policy.clone(), listed, records, news, silent_since, have_joined })
+        Ok(Self {
+            policy: policy.clone(),
+            server_wakes,
+            listed,
+            records,
+            news,
+            silent_since,
+            have_joined,
+        })
     }
 
     pub fn group_of(&self, host: &Host) -> Option<usize> {

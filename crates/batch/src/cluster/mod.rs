@@ -10,6 +10,10 @@ mod leftovers;
 mod listing;
 mod machines;
 mod marks;
+mod needs;
+mod placement;
+mod rooms;
+mod shape;
 mod starts;
 mod view;
 
@@ -26,12 +30,14 @@ use polder_tools::Finding;
 pub(crate) use self::holds::{Enforcement, Gate, Waiter};
 pub(crate) use self::leftovers::Leftover;
 pub(crate) use self::listing::{
-    Ask, Classifier, Host, HostState, Job, Kind, Listing, Needs, Stage,
+    Ask, Classifier, Exclusivity, Host, HostState, Job, Kind, Listing, Reserved, Run, Stage,
+    runs_past,
 };
 pub(crate) use self::machines::Machines;
 pub(crate) use self::marks::{closing_note, own_note};
+pub(crate) use self::needs::{Alike, Memory, Needs, Parts, Sharing, Threads};
 pub(crate) use crate::notices::Notices;
-use crate::{Adapter, History, JobFacts, Survey};
+use crate::{Adapter, History, JobFacts, SchedulerView, Survey};
 
 /// One batch system's commands.
 pub(crate) trait System: Send + Sync {
@@ -73,6 +79,12 @@ pub(crate) trait System: Send + Sync {
 
     /// Whether it is known to show every job and host to every account.
     fn is_public(&self) -> bool;
+
+    /// Whether it wakes a sleeping host that it needs.
+    fn wakes_hosts(&self) -> bool;
+
+    /// What its scheduler says of a job that has not started. The place in the queue is left open.
+    fn view_of(&self, job: &Job) -> Result<SchedulerView, CallError>;
 
     /// Whether its holds stay in force when polder is gone.
     fn holds_last(&self) -> bool;
@@ -122,8 +134,8 @@ impl Cluster {
         listed: Vec<ListedMachine>,
     ) -> Result<Self, CallError> {
         Ok(Self {
+            machines: machines::Machines::new(power, listed, system.wakes_hosts())?,
             system: Box::new(system),
-            machines: machines::Machines::new(power, listed)?,
             holds: BTreeMap::new(),
             starts: starts::Starts::default(),
             last: Listing::default(),
@@ -152,6 +164,7 @@ impl Cluster {
                 Err(error) if error.kind == CallErrorKind::Cancelled => return Err(error),
                 Err(error) => return Ok(no_queue(error.message)),
             }
+            self.last.divide_uneven_jobs();
             let later = match self.last.unexplained().is_empty() {
                 true => Vec::new(),
                 false => self.system.hosts(now, notices)?,
@@ -181,6 +194,7 @@ impl Batch for Cluster {
         let mut notices = Notices::default();
         self.is_upheld = false;
         let gaps = self.read(now, &mut notices).inspect_err(|_| self.last = Listing::default())?;
+        self.last.withhold();
         self.last.count_custom_resources(&mut notices);
         let (mut snapshot, evidence) =
             view::build(&self.last, &self.system.shapes(), &self.machines, &mut notices);
@@ -260,6 +274,10 @@ impl Batch for Cluster {
 impl Adapter for Cluster {
     fn explain_job(&mut self, id: &str) -> Result<JobFacts, CallError> {
         explain::explain_job(&self.last, &self.evidence, id)
+    }
+
+    fn scheduler_view(&mut self, id: &str) -> Result<Option<SchedulerView>, CallError> {
+        explain::scheduler_view(self, id)
     }
 
     fn check(&mut self) -> Vec<Finding> {

@@ -16,8 +16,8 @@ impl Starts {
         let (mut started, mut news) = (HashSet::new(), Vec::new());
         for job in jobs {
             let cores = match &job.stage {
-                Stage::Running { places, .. } => {
-                    Some(places.iter().map(|(_, size)| size.cores).fold(0, u32::saturating_add))
+                Stage::Running(run) => {
+                    Some(run.places.iter().map(|(_, size)| size.cores).fold(0, u32::saturating_add))
                 }
                 Stage::Ended { cores } => *cores,
                 _ => continue,

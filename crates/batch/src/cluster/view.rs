@@ -2,23 +2,29 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use polder_model::{
     CannotHold, Demand, JobClass, JobHints, Machine, Name, Node, NodeClasses, NotDemand,
     NotDemandCause, Offer, Personality, Presence, Priorities, RentedWorker, Resources, RunningJob,
-    Shares, Snapshot,
+    Shares, Snapshot, Span,
 };
 
-use super::fit::HostClasses;
+use super::fit::{FinerClasses, HostClasses};
 use super::listing::custom;
 use super::machines::Machines;
-use super::{Ask, Host, HostState, Kind, Listing, Notices, Stage, own_note};
+use super::placement::Farm;
+use super::rooms::Obstacle;
+use super::shape::{Shape, not_understood, shape};
+use super::{Ask, Host, HostState, Kind, Listing, Notices, Run, Stage, own_note};
 use crate::job_classes::JobClasses;
 
 /// What ties a snapshot to the listing that it was made from.
 #[derive(Default)]
 pub(super) struct Evidence {
     pub classes: HostClasses,
+    /// For each host of the listing, its class in the snapshot.
+    pub class_of_host: Vec<u32>,
     pub groups: Vec<Group>,
     /// For each job of the listing that waits.
     pub group_of_job: Vec<Option<usize>>,
@@ -29,9 +35,13 @@ pub(super) struct Evidence {
 pub(super) struct Group {
     /// What each of its jobs would take, and of which hosts.
     pub request: Resources,
+    pub span: Span,
     pub whole_node: bool,
     pub fits: NodeClasses,
-    /// A position in the snapshot's demand, unless the server is left to serve them all.
+    pub barred: Arc<[(usize, Obstacle)]>,
+    /// Why they are not demand after all, if so.
+    pub hindrance: Option<(NotDemandCause, Name)>,
+    /// A position in the snapshot's demand.
     pub demand: Option<usize>,
 }
 
@@ -53,7 +63,8 @@ pub(super) fn build(
     evidence.group_of_job = vec![None; listing.jobs.len()];
     for (job, group) in listing.jobs.iter().zip(&mut evidence.group_of_job) {
         match &job.stage {
-            Stage::Running { class, started, ends_by, places, .. } => {
+            Stage::Running(run) => {
+                let Run { class, started, ends_by, places, .. } = &**run;
                 let (class, started) = (Some(job_classes.position(class)), *started);
                 for (host, size) in
                     places.iter().filter_map(|place| Some((listing.position(&place.0)?, place.1)))
@@ -68,7 +79,7 @@ pub(super) fn build(
                 }
             }
             Stage::Waiting { ask, since, priority, .. } => {
-                let position = *positions.entry(&**ask).or_insert_with(|| {
+                let position = *positions.entry((&**ask, job.component)).or_insert_with(|| {
                     let standing = Priorities { job_priority: *priority, ..Priorities::default() };
                     let (jobs, waiting_since) = (job.id.clone(), *since);
                     asks.push((ask, Demand { jobs, waiting_since, standing, ..Demand::default() }));
@@ -99,38 +110,69 @@ pub(super) fn build(
     };
     snapshot.cloud.offers =
         shapes.iter().map(|shape| shape.iter().map(&mut offer).collect()).collect();
-    let mut known = HashMap::new();
-    for (ask, demand) in &mut asks {
-        let needs = &ask.needs;
-        let (fits, least) = known.entry(needs).or_insert_with(|| evidence.classes.fitting(needs));
-        let cores = least.filter(|_| needs.whole_node).unwrap_or(needs.request.cores);
-        (demand.request, demand.whole_node) =
-            (Resources { cores, ..needs.request }, needs.whole_node);
-        demand.class = job_classes.position(&JobClass { cores, ..ask.class.clone() });
-        (demand.fits, demand.span) = (fits.clone(), needs.span);
+    let rented = snapshot.cloud.offers.iter().flatten().map(|offer| offer.class);
+    let farm = Farm::new(listing, &evidence.classes, rented);
+    let (mut shapes, mut numbers) = (Vec::new(), HashMap::new());
+    let shape_of = asks.iter().map(|(Ask { needs, .. }, _)| {
+        *numbers.entry(needs).or_insert_with(|| {
+            shapes.push(match farm.classes.knows_lists_of(needs) {
+                true => shape(&farm, needs),
+                false => Shape {
+                    hindrance: Some(not_understood("its list of nodes")),
+                    ..Shape::default()
+                },
+            });
+            shapes.len() - 1
+        })
+    });
+    let shape_of: Vec<usize> = shape_of.collect();
+    let barred = |shape: &Shape| Vec::from_iter(shape.barred.iter().map(|(host, _)| *host));
+    let classes = FinerClasses::new(&evidence.classes, shapes.iter().map(barred));
+    let finer = shapes.iter().map(|shape| {
+        (classes.fitting(&shape.fits, &barred(shape)), Arc::<[_]>::from(&shape.barred[..]))
+    });
+    let finer: Vec<_> = finer.collect();
+    for ((ask, demand), number) in asks.iter_mut().zip(&shape_of) {
+        let Shape { request, span, whole_node, .. } = shapes[*number];
+        let (fits, barred) = finer[*number].clone();
+        (demand.request, demand.span, demand.whole_node) = (request, span, whole_node);
+        demand.class =
+            job_classes.position(&JobClass { cores: request.cores, ..ask.class.clone() });
+        demand.fits = fits.clone();
         demand.wishes = JobHints { run_time: ask.time_limit, ..JobHints::default() };
-    }
-    let mut demand: Vec<Demand> = asks.into_iter().map(|(_, demand)| demand).collect();
-    let left_to_server = leave_to_server(listing, &evidence.classes, &mut demand);
-    not_demand.extend((left_to_server > 0).then_some((NotDemandCause::LeftToWake, left_to_server)));
-    for demand in demand {
-        let Demand { request, whole_node, count, .. } = demand;
-        let position = (count > 0).then_some(snapshot.demand.len());
+        let hindrance = shapes[*number].hindrance.clone();
         evidence.groups.push(Group {
             request,
+            span,
             whole_node,
-            fits: demand.fits.clone(),
-            demand: position,
+            fits,
+            barred,
+            hindrance,
+            demand: None,
         });
-        snapshot.demand.extend(position.map(|_| demand));
+    }
+    tie_components(listing, &mut evidence, |group| &shapes[shape_of[group]]);
+    let mut demand: Vec<Demand> = asks.into_iter().map(|(_, demand)| demand).collect();
+    for (demand, group) in demand.iter_mut().zip(&evidence.groups) {
+        if let Some((cause, _)) = group.hindrance {
+            let count = not_demand.entry(cause).or_default();
+            *count = count.saturating_add(std::mem::take(&mut demand.count));
+        }
+    }
+    if let left_to_server @ 1.. = leave_to_server(listing, &classes.of_host, &mut demand) {
+        *not_demand.entry(NotDemandCause::LeftToWake).or_default() += left_to_server;
+    }
+    for (demand, group) in demand.into_iter().zip(&mut evidence.groups) {
+        group.demand = (demand.count > 0).then_some(snapshot.demand.len());
+        snapshot.demand.extend(group.demand.map(|_| demand));
     }
 
-    for ((host, running), class) in listing.hosts.iter().zip(running).zip(&evidence.classes.of_host)
-    {
+    for ((host, running), class) in listing.hosts.iter().zip(running).zip(&classes.of_host) {
         let nodes = snapshot.nodes.len();
-        add_host(&mut snapshot, host, running, (*class, evidence.classes.unmatched()), machines);
+        add_host(&mut snapshot, host, running, (*class, classes.unmatched()), machines);
         evidence.is_node.push(snapshot.nodes.len() > nodes);
     }
+    evidence.class_of_host = classes.of_host;
     snapshot.job_classes = job_classes.list;
     snapshot.shares = Shares::by_job_priority(&snapshot.job_classes, &snapshot.demand);
     snapshot.not_demand =
@@ -138,15 +180,41 @@ pub(super) fn build(
     (snapshot, evidence)
 }
 
-fn is_on_call(host: &Host) -> bool {
-    !host.is_drained && host.state == HostState::Asleep { is_on_call: true }
+/// The components of a heterogeneous job start together. So none is demand while another is kept
+/// back, and one that has room waits for those that have none.
+fn tie_components<'a>(
+    listing: &Listing,
+    evidence: &mut Evidence,
+    shape: impl Fn(usize) -> &'a Shape,
+) {
+    let mut jobs = HashMap::<u32, Vec<Option<usize>>>::new();
+    for (job, group) in listing.jobs.iter().zip(&evidence.group_of_job) {
+        if let Some((whole, _)) = job.component {
+            jobs.entry(whole).or_default().push(*group);
+        }
+    }
+    for groups in jobs.values() {
+        let shapes = || groups.iter().map(|group| group.map(&shape));
+        let is_kept_back =
+            shapes().any(|shape| shape.is_none_or(|shape| shape.hindrance.is_some()));
+        let all_fit = shapes().flatten().all(|shape| shape.fits_now);
+        for group in groups.iter().flatten() {
+            if is_kept_back || (!all_fit && shape(*group).fits_now) {
+                let why = (
+                    NotDemandCause::Dependency,
+                    "it starts together with its other components".into(),
+                );
+                evidence.groups[*group].hindrance.get_or_insert(why);
+            }
+        }
+    }
 }
 
 /// Strikes out the jobs that sleepers have room for, where the server wakes those by itself. Were
 /// polder to wake or rent for them too, the two would serve one job twice.
-fn leave_to_server(listing: &Listing, classes: &HostClasses, demand: &mut [Demand]) -> u64 {
+fn leave_to_server(listing: &Listing, classes: &[u32], demand: &mut [Demand]) -> u64 {
     let mut rooms = BTreeMap::<u32, Vec<(Resources, bool)>>::new();
-    for (host, class) in listing.hosts.iter().zip(&classes.of_host).filter(|it| is_on_call(it.0)) {
+    for (host, class) in listing.hosts.iter().zip(classes).filter(|(host, _)| host.is_on_call()) {
         rooms.entry(*class).or_default().push((host.kind.total, true));
     }
     let mut in_turn: Vec<_> = demand.iter_mut().collect();
@@ -189,7 +257,7 @@ fn add_host(
 ) {
     let (now, total) = (snapshot.taken_at, host.kind.total);
     if host.is_busy && running.is_empty() {
-        running.push(RunningJob { size: total - host.free, started: now, ..RunningJob::default() });
+        running.push(RunningJob { size: host.used(), started: now, ..RunningJob::default() });
     }
     let closed_by = own_note(host).map(|(_, owner)| Name::from(owner));
     let is_down = running.is_empty()
@@ -200,10 +268,14 @@ fn add_host(
     let is_listed = host.state != HostState::Joining && !(is_down && group.is_some());
     let heard_at = host.heard_at.unwrap_or(now);
     if let Some(group) = group {
-        let class = if is_on_call(host) { unmatched } else { class };
+        let class = if host.is_on_call() { unmatched } else { class };
         let offers = vec![Offer { class, total, fixed_slot: None }];
         let nodes = vec![snapshot.nodes.len()];
-        let presence = Presence { nodes, heard_at, closed_by, ..Presence::default() };
+        // PBS would not wake a host for its reservation, and Slurm would have to at once.
+        let is_reserved =
+            host.reservations.iter().any(|it| !machines.server_wakes || it.start <= now);
+        let busy_at = is_reserved.then_some(now);
+        let presence = Presence { nodes, heard_at, busy_at, closed_by, ..Presence::default() };
         snapshot.machines.push(Machine {
             group,
             personalities: vec![Personality { offers }],

@@ -7,7 +7,7 @@ use polder_tools::Finding;
 use super::holds::marker_owner;
 use super::jobs::{property_of, runs_jobs};
 use super::server::Flavour;
-use super::{Pbs, shows_all_jobs};
+use super::{Pbs, accounting, shows_all_jobs};
 use crate::cluster::Listing;
 
 pub(super) fn check(pbs: &Pbs, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
@@ -21,10 +21,23 @@ pub(super) fn check(pbs: &Pbs, listing: &Listing, power: &PowerPolicy) -> Vec<Fi
             }
         };
         let rights = rights(pbs, holds_nodes, !power.machines.is_empty())?;
-        Ok([vec![tools, rights], holds(pbs, *flavour, listing)].concat())
+        Ok([vec![tools, rights, history()], holds(pbs, *flavour, listing)].concat())
     };
     findings()
         .unwrap_or_else(|it| vec![Finding::fault("pbs_server", it.message, "check that it runs")])
+}
+
+fn history() -> Finding {
+    let folder = accounting::folder();
+    match std::fs::read_dir(&folder) {
+        Ok(_) => {
+            Finding::fine("history", format!("run times are learned from {}", folder.display()))
+        }
+        Err(_) => Finding::fine(
+            "history",
+            "run times are learned only from the jobs that polder sees, as only root on the server can read its accounting logs",
+        ),
+    }
 }
 
 /// The server has no request that tests rights and changes nothing, so its lists are read.
@@ -71,6 +84,8 @@ fn holds(pbs: &Pbs, flavour: Flavour, listing: &Listing) -> Vec<Finding> {
     };
     let asked = |queue| property_of(queue, flavour, &pbs.settings.resource);
     let queues = pbs.queues.iter().filter(|queue| runs_jobs(queue));
+    let queues =
+        queues.filter(|queue| !pbs.reservations.iter().any(|it| it.get("queue") == queue.name));
     let mut findings = Vec::new();
     for queue in queues.clone().filter(|queue| asked(queue).is_empty()).map(|it| short(&it.name)) {
         let mend = format!("qmgr -c 'set queue {queue} {key} = {ordinary}'");
@@ -89,6 +104,29 @@ fn holds(pbs: &Pbs, flavour: Flavour, listing: &Listing) -> Vec<Finding> {
         ));
     }
     let may_move = |name: &str| pbs.properties.get(name).is_some_and(|it| pbs.may_move(name, it));
+    let has_wide =
+        |name: &str| pbs.properties.get(name).is_some_and(|all| all.iter().any(|it| it == wide));
+    let mut lacking =
+        listing.hosts.iter().filter(|host| may_move(&host.name) && !has_wide(&host.name));
+    if let Some(host) = lacking.next() {
+        let request = pbs.server.property_request(&host.name, &pbs.settings.resource, true, wide);
+        findings.push(Finding::warning(
+            "holds",
+            format!(
+                "without the property {wide}, {} can take the multi-core queue's jobs only while polder acts",
+                count(lacking.count() + 1, "node")
+            ),
+            &format!("give each both properties, as with qmgr -c '{}'", request.unwrap_or_default()),
+        ));
+    }
+    if flavour == Flavour::OpenPbs && !pbs.site.definitions.is_checked(&pbs.settings.resource) {
+        let resource = &pbs.settings.resource;
+        findings.push(Finding::fault(
+            "holds",
+            format!("the scheduler does not check {resource}, so a hold keeps no job out"),
+            &format!("add {resource} to the line `resources:` of sched_config, and send pbs_sched a SIGHUP"),
+        ));
+    }
     findings.push(match listing.hosts.iter().filter(|host| may_move(&host.name)).count() {
         0 if pbs.holds.is_enabled() => Finding::fault(
             "holds",

@@ -152,6 +152,9 @@ pub(super) fn keep(pbs: &mut Pbs, enforcement: &Enforcement) -> Vec<(Name, CallE
         };
         steps.iter().enumerate().find_map(|(done, step)| Some((done, take(step).err()?)))
     });
+    if moves.iter().flat_map(|(_, steps)| steps).any(|(is_added, _)| *is_added) {
+        pbs.server.start_a_cycle();
+    }
     for ((name, steps), failure) in moves.into_iter().zip(outcomes) {
         let properties = pbs.properties.entry(name.clone()).or_default();
         for (is_added, property) in
@@ -174,8 +177,7 @@ fn side_of(gate: &Gate, enforcement: &Enforcement, waiters: &[Waiter], ordinary:
     let could_start = |waiter: &&Waiter| {
         let request = enforcement.request_on(waiter, gate.position);
         request.is_some_and(|it| {
-            gate.hold.wide.lets_in(it, waiter.ask.needs.span.nodes > 1)
-                && it.fits_in(gate.host.free)
+            gate.hold.wide.lets_in(it, waiter.span().nodes > 1) && it.fits_in(gate.host.free)
         })
     };
     let is_for_ordinary = || {
@@ -204,7 +206,7 @@ fn lend<'a, 'b: 'a>(
     });
     let mut passed_over = HashSet::new();
     for waiter in waiters {
-        let (span, mut taken) = (waiter.ask.needs.span, HashSet::new());
+        let (span, mut taken) = (waiter.span(), HashSet::new());
         for _ in 0..span.nodes {
             let take = |(position, host, room): &mut (usize, &'b Host, Resources)| {
                 let request = enforcement

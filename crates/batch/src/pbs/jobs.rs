@@ -1,14 +1,30 @@
 //! Reads jobs from qstat.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use polder_model::{NotDemandCause, Timestamp, short};
+use polder_formats::slurm::time_limit;
+use polder_model::{JobClass, NotDemandCause, Timestamp, short};
 use polder_process::{CallError, Clock, SystemClock};
 
 use super::records::Record;
+use super::request::Site;
 use super::server::Flavour;
 use super::{Pbs, request};
-use crate::cluster::{Ask, Classifier, Job, Notices, Stage};
+use crate::SchedulerView;
+use crate::cluster::{Ask, Classifier, Job, Needs, Notices, Run, Stage, runs_past};
+
+/// Words in the scheduler's comment that name something other than room.
+const HINDRANCES: [(&str, NotDemandCause); 9] = [
+    ("limit", NotDemandCause::Limit),
+    ("amount of queue resource", NotDemandCause::Limit),
+    ("amount of server resource", NotDemandCause::Limit),
+    ("zero shares", NotDemandCause::Limit),
+    ("edicated time", NotDemandCause::Deferred),
+    ("primetime", NotDemandCause::Deferred),
+    ("threshold", NotDemandCause::Other),
+    ("placement set", NotDemandCause::Other),
+    ("provision", NotDemandCause::Other),
+];
 
 /// The property that a queue's jobs need. It is empty if there is none.
 pub(super) fn property_of<'a>(queue: &'a Record, flavour: Flavour, resource: &str) -> &'a str {
@@ -39,11 +55,25 @@ enum Listed {
 }
 
 pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
+    let (flavour, now) = (pbs.server.flavour()?, SystemClock.now());
+    let server = (flavour == Flavour::OpenPbs).then(|| pbs.server.settings().ok()).flatten();
+    let starts =
+        pbs.reservations.iter().filter_map(|reservation| reservation.moment("reserve_start"));
     let reader = Reader {
-        flavour: pbs.server.flavour()?,
+        server: &server.unwrap_or_default(),
+        site: &pbs.site,
+        reserved_queues: pbs
+            .reservations
+            .iter()
+            .map(|reservation| reservation.get("queue"))
+            .collect(),
+        reservation_starts: BTreeSet::from_iter(starts.filter(|start| *start > now))
+            .into_iter()
+            .collect(),
+        flavour,
         queues: pbs.queues.iter().map(|queue| (&*queue.name, queue)).collect(),
         resource: &pbs.settings.resource,
-        now: SystemClock.now(),
+        now,
     };
     let listed = pbs.server.jobs(|classifier, record| reader.read(record, classifier))?;
     let (mut jobs, mut throttles) = (Vec::with_capacity(listed.len()), HashMap::<_, u64>::new());
@@ -69,6 +99,10 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<Vec<Job>, CallErr
 
 struct Reader<'a> {
     flavour: Flavour,
+    server: &'a Record,
+    site: &'a Site,
+    reserved_queues: HashSet<&'a str>,
+    reservation_starts: Vec<Timestamp>,
     queues: HashMap<&'a str, &'a Record>,
     resource: &'a str,
     now: Timestamp,
@@ -84,7 +118,7 @@ impl Reader<'_> {
         }
         let mut notice = None;
         let stage = self.stage(record, classifier, &mut notice);
-        let job = Job { id: id.into(), tasks: "".into(), count: 1, stage };
+        let job = Job { id: id.into(), tasks: "".into(), count: 1, component: None, stage };
         Listed::Job { job, is_running: record.get("job_state") == "R", notice }
     }
 
@@ -95,20 +129,28 @@ impl Reader<'_> {
         notice: &mut Option<String>,
     ) -> Stage {
         let Self { flavour, resource, now, .. } = *self;
-        let queue = self.queues.get(record.get("queue"));
-        let property = queue.map_or("", |queue| property_of(queue, flavour, resource));
+        let queue = self.queues.get(record.get("queue")).copied();
         let needs = match flavour {
-            Flavour::Torque => request::of_torque(record, property),
-            Flavour::OpenPbs => request::of_openpbs(record, resource, property),
+            Flavour::Torque => request::of_torque(
+                record,
+                queue.map_or("", |queue| property_of(queue, flavour, resource)),
+            ),
+            Flavour::OpenPbs => {
+                let defaults = [queue.unwrap_or(self.server), self.server];
+                request::of_openpbs(record, &defaults, (self.site, resource))
+            }
         };
         let owner = record.get("Job_Owner").split('@').next().unwrap_or_default();
-        let cores = needs.as_ref().map_or(1, |it| it.request.cores);
-        let class = classifier.class(owner, record.get("queue"), record.get("Job_Name"), cores);
-        let comment = record.get("comment");
+        let class =
+            class_of(classifier, [owner, record.get("queue"), record.get("Job_Name")], &needs);
+        let (comment, limit) =
+            (record.get("comment"), time_limit(record.get("Resource_List.walltime")));
+        let is_refused = comment.starts_with("Not Running") || comment.starts_with("Can Never Run");
+        let hindrance = HINDRANCES.iter().find(|(words, _)| is_refused && comment.contains(words));
+        let reservation = self.reserved_queues.get(record.get("queue")).copied();
         match (record.get("job_state"), needs) {
-            ("C" | "F" | "X" | "M", needs) => {
-                let places = request::places(record, needs.as_ref());
-                let cores = places.iter().map(|(_, size)| size.cores);
+            ("C" | "F" | "X" | "M", _) => {
+                let cores = request::places(record, None).into_iter().map(|(_, size)| size.cores);
                 Stage::Ended { cores: cores.reduce(u32::saturating_add) }
             }
             ("H", _) if !record.get("depend").is_empty() => {
@@ -117,18 +159,28 @@ impl Reader<'_> {
             ("H", _) => not_demand(NotDemandCause::Held, comment),
             ("W", _) => not_demand(NotDemandCause::Deferred, ""),
             ("T", _) => not_demand(NotDemandCause::Other, "it is on its way to another queue"),
-            ("Q", _) if !queue.is_none_or(|it| runs_jobs(it)) => {
+            ("Q", _) if reservation.is_some() => {
+                not_demand(NotDemandCause::Reservation, record.get("queue"))
+            }
+            ("Q", _) if self.server.get("scheduling") == "False" => {
+                not_demand(NotDemandCause::Other, "the server's scheduling is turned off")
+            }
+            ("Q", _) if !queue.is_none_or(runs_jobs) => {
                 not_demand(NotDemandCause::Other, "its queue starts no jobs")
             }
-            ("Q", _) if comment.starts_with("Not Running") && comment.contains("limit") => {
-                not_demand(NotDemandCause::Limit, comment)
+            ("Q", _) if hindrance.is_some() => {
+                not_demand(hindrance.map_or(NotDemandCause::Other, |(_, cause)| *cause), comment)
             }
-            ("Q", None) => {
-                *notice = Some("some jobs' requests cannot be read; they are not counted".into());
-                not_demand(NotDemandCause::Other, "its request cannot be read")
-            }
-            ("Q", Some(needs)) => Stage::Waiting {
-                ask: Box::new(Ask { class, needs, time_limit: None }),
+            ("Q", Err(what)) => not_demand(NotDemandCause::NotUnderstood, what),
+            ("Q", Ok(needs)) => Stage::Waiting {
+                ask: Box::new(Ask {
+                    class,
+                    needs: Needs {
+                        runs_past: runs_past(&self.reservation_starts, now, limit),
+                        ..needs
+                    },
+                    time_limit: None,
+                }),
                 since: record.moment("etime").or_else(|| record.moment("qtime")).unwrap_or(now),
                 priority: record.get("Priority").parse().unwrap_or(0),
             },
@@ -140,26 +192,49 @@ impl Reader<'_> {
                     ));
                 }
                 let started = record.moment("start_time").or_else(|| record.moment("stime"));
-                match request::places(record, needs.as_ref()) {
+                let parts = needs.ok().map(|needs| needs.parts);
+                match request::places(record, parts.as_ref()) {
                     places if places.is_empty() => {
                         not_demand(NotDemandCause::Other, &format!("it is in the state {state}"))
                     }
-                    places => {
-                        let limit =
-                            polder_formats::slurm::time_limit(record.get("Resource_List.walltime"));
-                        let ends_by = started.zip(limit).map(|(started, limit)| started + limit);
-                        Stage::Running {
-                            class,
-                            started: started.unwrap_or(now),
-                            ends_by,
-                            places,
-                            gres: Vec::new(),
-                        }
-                    }
+                    places => Stage::Running(Box::new(Run {
+                        class,
+                        started: started.unwrap_or(now),
+                        ends_by: started.zip(limit).map(|(started, limit)| started + limit),
+                        gres: parts
+                            .filter(|parts| parts.count as usize == places.len())
+                            .unwrap_or_default()
+                            .gres,
+                        places,
+                        reservation: classifier.name(reservation.unwrap_or_default()),
+                        ..Run::default()
+                    })),
                 }
             }
         }
     }
+}
+
+/// From its owner, queue and name, and the cores of each of its chunks.
+pub(super) fn class_of(
+    classifier: &mut Classifier,
+    [owner, queue, name]: [&str; 3],
+    needs: &Result<Needs, &str>,
+) -> JobClass {
+    classifier.class(owner, queue, name, needs.as_ref().map_or(1, |needs| needs.parts.cores))
+}
+
+pub(super) fn view_of(pbs: &Pbs, job: &Job) -> Result<SchedulerView, CallError> {
+    let record = pbs.server.job(&job.id)?;
+    let nodes = request::shares_of_vnodes(record.get("estimated.exec_vnode"));
+    let nodes = Vec::from_iter(nodes.iter().map(|(node, _)| &**node)).join(",");
+    Ok(SchedulerView {
+        system: if pbs.server.flavour()? == Flavour::Torque { "Torque" } else { "OpenPBS" },
+        reason: Some(short(record.get("comment"))).filter(|comment| !comment.is_empty()),
+        expected_start: record.moment("estimated.start_time"),
+        expected_nodes: Some(short(&nodes)).filter(|nodes| !nodes.is_empty()),
+        ..SchedulerView::default()
+    })
 }
 
 fn not_demand(cause: NotDemandCause, detail: &str) -> Stage {
@@ -187,19 +262,16 @@ mod tests {
 
     #[test]
     fn only_the_tasks_that_a_throttle_lets_start_are_waiting() {
-        let (class, now) = (Default::default, Timestamp(0));
-        let job = |id: &str, stage| Job { id: id.into(), tasks: "".into(), count: 1, stage };
+        let now = Timestamp(0);
+        let job = |id: &str, stage| Job {
+            id: id.into(),
+            tasks: "".into(),
+            count: 1,
+            component: None,
+            stage,
+        };
         let waiting = |id| job(id, Stage::Waiting { ask: Box::default(), since: now, priority: 0 });
-        let running = job(
-            "7[3]",
-            Stage::Running {
-                class: class(),
-                started: now,
-                ends_by: None,
-                places: vec![],
-                gres: vec![],
-            },
-        );
+        let running = job("7[3]", Stage::Running(Box::default()));
         let mut jobs = [waiting("7[1]"), waiting("7[2]"), running, waiting("8[1]"), waiting("7")];
         throttle(&mut jobs, [("7".into(), 1)].into());
         let is_waiting = jobs.map(|job| matches!(job.stage, Stage::Waiting { .. }));

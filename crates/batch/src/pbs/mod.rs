@@ -4,10 +4,13 @@ mod accounting;
 mod check;
 mod forms;
 mod holds;
+mod home;
 mod jobs;
 mod nodes;
 mod records;
 mod request;
+mod reservations;
+mod resources;
 mod server;
 
 use std::collections::HashMap;
@@ -16,7 +19,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use polder_model::{
-    HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, SchedulerSettings, Seconds, Timestamp,
+    FinishedJob, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, SchedulerSettings, Seconds,
+    Timestamp,
 };
 use polder_process::{CallError, CallResult};
 use polder_tools::{Finding, Tools, plain};
@@ -25,11 +29,12 @@ use serde::Deserialize;
 
 pub use self::nodes::saved_nodes;
 use self::records::Record;
+use self::request::Site;
 use self::server::Server;
 use crate::cluster::{
     Enforcement, Host, Job, Leftover, Listing, Notices, System, closing_note, own_note,
 };
-use crate::{Cluster, History};
+use crate::{Cluster, History, SchedulerView};
 
 /// The `[pbs]` table of the config.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -113,6 +118,8 @@ impl Settings {
             holds: holds.clone(),
             properties: HashMap::new(),
             queues: Vec::new(),
+            reservations: Vec::new(),
+            site: Site::default(),
         };
         Cluster::new(pbs, power, listed)
     }
@@ -129,8 +136,10 @@ struct Pbs {
     holds: HoldPolicy,
     /// Each node's, as last listed or changed.
     properties: HashMap<Name, Vec<String>>,
-    /// As last listed.
+    /// These three are as last listed.
     queues: Vec<Record>,
+    reservations: Vec<Record>,
+    site: Site,
 }
 
 impl Pbs {
@@ -165,7 +174,14 @@ impl System for Pbs {
     }
 
     fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, CallError> {
-        let nodes = nodes::list(self, notices)?;
+        let mut nodes;
+        (nodes, self.site) = nodes::list(self, notices)?;
+        if nodes.iter().any(|node| node.host.kind.queues.is_some()) {
+            nodes::keep_for_other_queues(&mut nodes, &self.server.queues()?);
+        }
+        let are_reserved = nodes.iter().any(|node| node.is_reserved);
+        self.reservations = if are_reserved { self.server.reservations()? } else { Vec::new() };
+        reservations::show(&self.reservations, &mut nodes, now);
         self.properties =
             nodes.iter().map(|node| (node.host.name.clone(), node.properties.clone())).collect();
         Ok(nodes.into_iter().map(|node| holds::show(self, node, now)).collect())
@@ -178,10 +194,13 @@ impl System for Pbs {
 
     fn look(&self, names: &[&Name]) -> Result<Vec<Host>, CallError> {
         let names: std::collections::HashSet<_> = names.iter().collect();
-        let nodes = nodes::list(self, &mut Notices::default())?.into_iter();
+        let nodes = nodes::list(self, &mut Notices::default())?.0.into_iter();
         let chosen = nodes.filter(|node| names.contains(&&node.host.name));
         Ok(chosen
-            .map(|it| Host { is_busy: it.host.is_busy || it.reports_jobs, ..it.host })
+            .map(|it| Host {
+                is_busy: it.host.is_busy || it.reports_jobs || it.is_reserved,
+                ..it.host
+            })
             .collect())
     }
 
@@ -191,7 +210,9 @@ impl System for Pbs {
     }
 
     fn open(&self, host: &Host) -> CallResult {
-        self.server.mark(&host.name, Some(false), &without_old_note(host))
+        self.server.mark(&host.name, Some(false), &without_old_note(host))?;
+        self.server.start_a_cycle();
+        Ok(())
     }
 
     fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
@@ -209,6 +230,19 @@ impl System for Pbs {
 
     fn history(&self, since: Timestamp) -> Result<History, CallError> {
         accounting::history(since)
+    }
+
+    fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
+        let site = (&self.site, &*self.settings.resource);
+        Ok(accounting::finished_jobs(self.server.flavour()?, site, since))
+    }
+
+    fn wakes_hosts(&self) -> bool {
+        false
+    }
+
+    fn view_of(&self, job: &Job) -> Result<SchedulerView, CallError> {
+        jobs::view_of(self, job)
     }
 
     fn holds_last(&self) -> bool {

@@ -88,6 +88,53 @@ impl Server {
         self.text(("qstat", &["-Q", "-f"]), "Queue: ", keep)
     }
 
+    /// OpenPBS's custom resources.
+    pub fn resources(&self) -> Result<Vec<Record>, CallError> {
+        let text = self.ask("qmgr", &["-c", "list resource"])?;
+        let lines = text.lines().filter(|line| !line.starts_with('#'));
+        let found =
+            Form::Text { heading: "Resource " }.read(&Vec::from_iter(lines).join("\n"), keep);
+        found.ok_or_else(|| {
+            failed(format!(
+                "qmgr lists resources in a way that polder cannot read: {}",
+                short(text.trim())
+            ))
+        })
+    }
+
+    pub fn reservations(&self) -> Result<Vec<Record>, CallError> {
+        let text = self.ask("pbs_rstat", &["-f"])?;
+        // Unlike the other tools, it indents no attribute.
+        let indent =
+            |line: &str| if line.contains(" = ") && !line.starts_with('\t') { "    " } else { "" };
+        let text: String = text.lines().flat_map(|line| [indent(line), line, "\n"]).collect();
+        let found = Form::Text { heading: "Resv ID: " }.read(&text, keep);
+        found.ok_or_else(|| {
+            failed(format!(
+                "`pbs_rstat -f` printed what polder cannot read: {}",
+                short(text.trim())
+            ))
+        })
+    }
+
+    /// `id` is as the server gave it.
+    pub fn job(&self, id: &str) -> Result<Record, CallError> {
+        let unfolded = if self.flavour()? == Flavour::Torque { "-1" } else { "-w" };
+        plain(&id.replace(['[', ']'], ""))?;
+        let found = self.text(("qstat", &["-f", unfolded, id]), "Job Id: ", keep)?;
+        found.into_iter().next().ok_or_else(|| failed("it is no longer listed"))
+    }
+
+    /// OpenPBS starts no scheduling cycle when a node changes, and by default waits ten minutes for
+    /// the next. Setting `scheduling` starts one. If this fails, that next cycle still comes.
+    pub fn start_a_cycle(&self) {
+        if self.flavour() == Ok(Flavour::OpenPbs)
+            && self.settings().is_ok_and(|it| it.get("scheduling") == "True")
+        {
+            let _ = self.tools.run("qmgr", &["-c", "set server scheduling = True"]);
+        }
+    }
+
     /// Both servers can print broken XML or JSON, and then the text form serves.
     pub fn nodes(&self) -> Result<Vec<Record>, CallError> {
         let (form, arguments, as_text): (_, &[_], _) = match self.flavour()? {

@@ -1,14 +1,16 @@
 //! The tests of `polder check` that are Slurm's own.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use polder_model::{PowerPolicy, Seconds, SleepDriver, short};
 use polder_process::why_not_runnable;
 use polder_tools::Finding;
-use polder_tools::slurm::pair;
 
-use super::rented::RENTED;
-use super::{Slurm, nodes, update_node};
+use super::holds::everyone;
+use super::rented::{self, RENTED};
+use super::setup::TREE_WIDTH;
+use super::{Slurm, update_node};
 use crate::cluster::Listing;
 
 const TOOLS: [&str; 3] = ["sinfo", "squeue", "scontrol"];
@@ -16,12 +18,14 @@ const SET_UP: &str = "install what `polder setup slurm` prints";
 /// sinfo's `StateComplete` and `slurmd -Z` came in these.
 const OLDEST: (u32, u32) = (21, 8);
 const OLDEST_TO_RENT: (u32, u32) = (22, 5);
+/// Before this, messages reach a dynamic node only if the controller sends each one itself.
+const FORWARDS_TO_DYNAMIC_NODES: (u32, u32) = (23, 11);
 
 pub(super) fn check(slurm: &Slurm, listing: &Listing, power: &PowerPolicy) -> Vec<Finding> {
     let has_cloud = !slurm.cloud.templates.is_empty();
     let mut findings = vec![tools(slurm, has_cloud), history(slurm)];
     findings.push(rights(slurm, slurm.holds || has_cloud || !power.machines.is_empty()));
-    findings.push(holds(slurm));
+    findings.push(holds(slurm, listing));
     findings.extend((!power.machines.is_empty()).then(|| power_saving(slurm, power)));
     findings.extend(has_cloud.then(|| renting(slurm, listing)));
     findings
@@ -83,14 +87,30 @@ fn history(slurm: &Slurm) -> Finding {
     }
 }
 
-fn holds(slurm: &Slurm) -> Finding {
+fn holds(slurm: &Slurm, listing: &Listing) -> Finding {
     if !slurm.holds {
         return Finding::fine(
             "holds",
             "they are off, as Slurm's backfill usually serves; see holds.enabled",
         );
     }
-    let kinds = nodes::cpus_per_core(slurm).unwrap_or_default();
+    // slurmctld tests who may use a reservation before it looks for the node, and no node has this name.
+    let trial = [
+        "create",
+        "reservation",
+        "nodes=polder-check.invalid",
+        "starttime=now",
+        "duration=1",
+        everyone(slurm),
+    ];
+    if let Err(error) = slurm.tools.run("scontrol", &trial)
+        && !error.message.contains("Invalid node name")
+    {
+        let mend = "run polder as SlurmUser or root, and see that slurmdbd has the account root";
+        return Finding::fault("holds", format!("no reservation can be made: {error}"), mend);
+    }
+    let kinds =
+        BTreeSet::from_iter(listing.hosts.iter().map(|host| host.kind.cores_at_a_time.max(1)));
     match kinds.last().filter(|_| kinds.len() > 1) {
         Some(threads) => Finding::warning(
             "holds",
@@ -104,10 +124,7 @@ fn holds(slurm: &Slurm) -> Finding {
 }
 
 fn power_saving(slurm: &Slurm, power: &PowerPolicy) -> Finding {
-    let partitions =
-        slurm.tools.run("scontrol", &["-a", "-o", "show", "partition"]).unwrap_or_default();
-    let of_partitions =
-        partitions.lines().filter_map(|line| pair(line, "SuspendTime").parse().ok());
+    let of_partitions = slurm.partitions.iter().filter_map(|partition| partition.suspend_time);
     let soonest = of_partitions.chain(slurm.config.number("SuspendTime")).min();
     let is_polders_choice = power.machines.iter().any(|group| group.sleep != SleepDriver::Site);
     let programs = ["SuspendProgram", "ResumeProgram"].map(|key| slurm.config.get(key));
@@ -146,10 +163,19 @@ fn power_saving(slurm: &Slurm, power: &PowerPolicy) -> Finding {
 
 fn renting(slurm: &Slurm, listing: &Listing) -> Finding {
     let own = listing.hosts.iter().filter(|host| host.rented_speed.is_none()).count();
-    if slurm.rented_partitions.is_empty() {
+    let partitions = rented::partitions(slurm);
+    if partitions.is_empty() {
         Finding::fault("cloud", format!("no partition has the node set {RENTED}"), SET_UP)
     } else if slurm.config.number("MaxNodeCount").is_none_or(|most| most <= own as u64) {
         Finding::fault("cloud", "MaxNodeCount leaves no room for a rented node", SET_UP)
+    } else if slurm.config.version() < FORWARDS_TO_DYNAMIC_NODES
+        && slurm.config.number("TreeWidth") < Some(TREE_WIDTH)
+    {
+        Finding::fault(
+            "cloud",
+            format!("before 23.11, dynamic nodes need TreeWidth={TREE_WIDTH}"),
+            SET_UP,
+        )
     } else if !slurm.config.get("SelectType").ends_with("cons_tres") {
         Finding::fault(
             "cloud",
@@ -157,9 +183,6 @@ fn renting(slurm: &Slurm, listing: &Listing) -> Finding {
             "set it in slurm.conf",
         )
     } else {
-        Finding::fine(
-            "cloud",
-            format!("rented nodes join {}", short(&slurm.rented_partitions.join(", "))),
-        )
+        Finding::fine("cloud", format!("rented nodes join {}", short(&partitions.join(", "))))
     }
 }

@@ -1,49 +1,55 @@
-//! Holds nodes by a reservation for each kind of wide job, and lets chosen jobs into it.
+//! Holds nodes by reservations.
+//!
+//! One reservation has all the nodes that are shut. It has the flag OVERLAP, so that it stands in
+//! the way of none of the site's. No job is let into it, since that job could then use the nodes of
+//! the site's reservations too. A node whose block is ready moves to a plain reservation for its
+//! kind of wide job, and the chosen jobs are let into that.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polder_model::{Name, Seconds, Threshold, Timestamp};
+use polder_model::{Hold, Name, Seconds, Timestamp};
 use polder_process::{CallError, CallResult, Clock, SystemClock, in_parallel};
 use polder_tools::plain;
 use polder_tools::slurm::{date, in_utc};
 
 use super::Slurm;
-use super::reservations::{self, LEAST_LIFE, Reservation, hold_prefix};
+use super::reservations::{self, LEAST_LIFE, Reservation, hold_prefix, shut_prefix};
 use crate::cluster::hostlist::Tasks;
-use crate::cluster::{Enforcement, Gate, Waiter};
+use crate::cluster::{Enforcement, Gate, Host, Waiter};
 
 /// Without FLEX, Slurm kills a job that outlives the reservation. Without the last, it leaves
 /// pending ones on hold.
 const FLAGS: &str = "flags=IGNORE_JOBS,FLEX,NO_HOLD_JOBS_AFTER_END";
+const SHUT_FLAGS: &str = "flags=IGNORE_JOBS,FLEX,NO_HOLD_JOBS_AFTER_END,OVERLAP";
 /// An end that is this near to the one wanted is left as it is.
 const NEAR_ENOUGH: i64 = 3;
 const JOBS_AT_ONCE: usize = 200;
 
-/// The hosts that are shut for one kind of wide job.
-struct Wanted<'a> {
-    wide: Threshold,
-    gates: Vec<&'a Gate<'a>>,
+/// One reservation as it should be.
+#[derive(Clone, Default)]
+struct Wanted {
     nodes: BTreeSet<String>,
     end: Timestamp,
+    jobs: BTreeSet<String>,
+}
+
+impl Wanted {
+    fn add(&mut self, gate: &Gate) {
+        self.nodes.insert(gate.host.name.to_string());
+        self.end = self.end.max(gate.hold.until);
+    }
 }
 
 pub(super) fn keep(slurm: &mut Slurm, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
-    let mut wanted = BTreeMap::<String, Wanted>::new();
-    let mut failures = Vec::new();
+    let (mut gates, mut failures) = (Vec::new(), Vec::new());
     for gate in enforcement.gates.iter().filter(|gate| gate.is_shut) {
-        if let Err(error) = plain(&gate.host.name) {
-            failures.push((gate.host.name.clone(), error));
-            continue;
+        match plain(&gate.host.name) {
+            Ok(_) => gates.push(gate),
+            Err(error) => failures.push((gate.host.name.clone(), error)),
         }
-        let (wide, end) = (gate.hold.wide, gate.hold.until);
-        let empty = Wanted { wide, gates: Vec::new(), nodes: BTreeSet::new(), end };
-        let kind = wanted.entry(hold_prefix(enforcement.owner, wide)).or_insert(empty);
-        kind.gates.push(gate);
-        kind.nodes.insert(gate.host.name.to_string());
-        kind.end = kind.end.max(end);
     }
     let is_ours = |it: &Reservation| it.holder() == Some(enforcement.owner);
-    if wanted.is_empty() && !slurm.reservations.iter().any(is_ours) && !slurm.has_reserved {
+    if gates.is_empty() && !slurm.reservations.iter().any(is_ours) && !slurm.has_reserved {
         return failures;
     }
     let mut blame = |nodes: &BTreeSet<String>, outcome: CallResult| {
@@ -53,39 +59,81 @@ pub(super) fn keep(slurm: &mut Slurm, enforcement: &Enforcement) -> Vec<(Name, C
                 .flat_map(|error| nodes.iter().map(move |it| (it.as_str().into(), error.clone()))),
         );
     };
-    let mut ours = reservations::list(&slurm.tools).unwrap_or_else(|error| {
-        let known = slurm
-            .reservations
-            .iter()
-            .filter(|reservation| is_ours(reservation))
-            .map(|it| &it.nodes);
-        known
-            .chain(wanted.values().map(|it| &it.nodes))
-            .for_each(|it| blame(it, Err(error.clone())));
-        wanted.clear();
-        Vec::new()
-    });
+    let mut ready = choose(slurm, enforcement, &gates);
+    let mut shut = Wanted::default();
+    let is_ready = |gate: &Gate| ready.values().any(|it| it.nodes.contains(&*gate.host.name));
+    gates.iter().filter(|gate| !is_ready(gate)).for_each(|gate| shut.add(gate));
     let now = SystemClock.now();
-    ours.retain(|it| is_ours(it) && it.end >= now);
-    slurm.has_reserved = !wanted.is_empty();
+    let ours = match reservations::list(&slurm.tools) {
+        Ok(all) => all.into_iter().filter(|it| is_ours(it) && it.end >= now),
+        Err(error) => {
+            let known = slurm.reservations.iter().filter(|it| is_ours(it)).map(|it| &it.nodes);
+            let all = known.chain(ready.values().chain([&shut]).map(|it| &it.nodes));
+            all.for_each(|nodes| blame(nodes, Err(error.clone())));
+            return failures;
+        }
+    };
+    slurm.has_reserved = !gates.is_empty();
+    let prefix = shut_prefix(enforcement.owner);
+    let (mut shutting, admitting): (Vec<_>, Vec<_>) =
+        ours.partition(|it| it.name.starts_with(&prefix));
+    shutting.retain(|reservation| !reservation.is_ending(now));
+    let mut known = shutting.pop();
 
-    // Nodes leave before any join, since a node can be in only one.
-    let (mut kept, mut ending) = (HashMap::new(), BTreeSet::new());
-    for mut reservation in ours {
+    // A node joins its next reservation before it leaves the last, so that it is never open.
+    let mut meanwhile = shut.clone();
+    for gate in &gates {
+        if known.as_ref().is_some_and(|known| known.nodes.contains(&*gate.host.name)) {
+            meanwhile.add(gate);
+        }
+    }
+    if !shut.nodes.is_empty() {
+        let outcome = reserve(slurm, &prefix, &meanwhile, known.as_ref());
+        blame(&shut.nodes, outcome.map(|made| known = Some(made)));
+    }
+    let kept = make_way(slurm, admitting, &ready, &mut blame);
+    let mut names = Vec::new();
+    ready.retain(|prefix, wanted| match reserve(slurm, prefix, wanted, kept.get(prefix)) {
+        Ok(made) => {
+            names.push(made.name);
+            true
+        }
+        Err(error) => {
+            blame(&wanted.nodes, Err(error));
+            false
+        }
+    });
+    match known {
+        Some(known) if shut.nodes.is_empty() => shutting.push(known),
+        Some(known) => blame(&known.nodes, reserve(slurm, &prefix, &shut, Some(&known)).map(drop)),
+        None => {}
+    }
+    shutting.iter().for_each(|spare| blame(&spare.nodes, end(slurm, spare).map(drop)));
+    for (name, wanted) in names.iter().zip(ready.values()) {
+        blame(&wanted.nodes, admit(slurm, name, &wanted.jobs));
+    }
+    failures
+}
+
+/// Ends or shrinks the reservations that admit jobs, since a node can be in only one of them. Gives
+/// those that go on, by their prefix.
+fn make_way(
+    slurm: &Slurm,
+    reservations: Vec<Reservation>,
+    wanted: &BTreeMap<String, Wanted>,
+    blame: &mut impl FnMut(&BTreeSet<String>, CallResult),
+) -> HashMap<String, Reservation> {
+    let (mut kept, mut ending, now) = (HashMap::new(), BTreeSet::new(), SystemClock.now());
+    for mut reservation in reservations {
         let kind = wanted.iter().find(|(prefix, _)| {
             reservation.name.starts_with(*prefix) && !kept.contains_key(*prefix)
         });
-        let staying = kind.map(|(prefix, it)| (prefix, &it.nodes & &reservation.nodes, &it.nodes));
-        match staying.filter(|_| !reservation.is_ending(now)) {
-            Some((prefix, staying, all)) => {
-                let may_linger = |node: &String| {
-                    all.contains(node) || wanted.values().all(|it| !it.nodes.contains(node))
-                };
-                if !reservation.nodes.iter().all(may_linger) && !staying.is_empty() {
-                    blame(
-                        &(&reservation.nodes - &staying),
-                        update(slurm, &reservation.name, &[&nodes_argument(&staying)]),
-                    );
+        let staying = kind.map(|(prefix, it)| (prefix, &it.nodes & &reservation.nodes));
+        match staying.filter(|(_, staying)| !reservation.is_ending(now) && !staying.is_empty()) {
+            Some((prefix, staying)) => {
+                if staying != reservation.nodes {
+                    let outcome = update(slurm, &reservation.name, &[&nodes_argument(&staying)]);
+                    blame(&(&reservation.nodes - &staying), outcome);
                     reservation.nodes = staying;
                 }
                 kept.insert(prefix.clone(), reservation);
@@ -101,11 +149,7 @@ pub(super) fn keep(slurm: &mut Slurm, enforcement: &Enforcement) -> Vec<(Name, C
     if wanted.values().any(|it| !it.nodes.is_disjoint(&ending)) {
         std::thread::sleep(Seconds(LEAST_LIFE.0 + 1).to_std());
     }
-    for (prefix, kind) in &wanted {
-        let name = reserve(slurm, prefix, kind, kept.get(prefix));
-        blame(&kind.nodes, name.and_then(|name| admit(slurm, enforcement, &name, kind)));
-    }
-    failures
+    kept
 }
 
 fn nodes_argument(nodes: &BTreeSet<String>) -> String {
@@ -121,30 +165,43 @@ fn update(slurm: &Slurm, name: &str, changes: &[&str]) -> CallResult {
     in_utc(&slurm.tools, "scontrol", &[&["update", &name], changes].concat()).map(drop)
 }
 
-/// Gives the name of a reservation that has just these nodes.
+/// Who may use a hold, though only with a job that names it. Where Slurm enforces associations it
+/// refuses a user that has none, and the root account stands for all accounts.
+pub(super) fn everyone(slurm: &Slurm) -> &'static str {
+    if slurm.config.enforces_associations() { "accounts=root" } else { "users=-nobody" }
+}
+
+/// Gives a reservation that has just these nodes.
 fn reserve(
     slurm: &Slurm,
     prefix: &str,
-    kind: &Wanted,
+    wanted: &Wanted,
     known: Option<&Reservation>,
-) -> Result<String, CallError> {
+) -> Result<Reservation, CallError> {
     let now = SystemClock.now();
-    let (nodes, end) = (nodes_argument(&kind.nodes), end_argument(kind.end));
-    match known {
-        Some(it) if it.nodes == kind.nodes && (it.end - kind.end).0.abs() <= NEAR_ENOUGH => {
-            Ok(it.name.clone())
+    let (nodes, end) = (nodes_argument(&wanted.nodes), end_argument(wanted.end));
+    let name = match known {
+        Some(it) if it.nodes == wanted.nodes && (it.end - wanted.end).0.abs() <= NEAR_ENOUGH => {
+            return Ok(it.clone());
         }
-        Some(it) => update(slurm, &it.name, &[&nodes, &end]).map(|()| it.name.clone()),
+        Some(it) => update(slurm, &it.name, &[&nodes, &end]).map(|()| it.name.clone())?,
         None => {
             let name = format!("{prefix}{}", now.0);
             let named = format!("reservationname={name}");
             let start = format!("starttime={}", date(now));
-            // Everyone but `nobody` may use it, though only with a job that names it.
+            let flags = if wanted.jobs.is_empty() { SHUT_FLAGS } else { FLAGS };
             let arguments =
-                ["create", "reservation", &named, &nodes, "users=-nobody", &start, &end, FLAGS];
-            in_utc(&slurm.tools, "scontrol", &arguments).map(|_| name)
+                ["create", "reservation", &named, &nodes, everyone(slurm), &start, &end, flags];
+            in_utc(&slurm.tools, "scontrol", &arguments).map(|_| name)?
         }
-    }
+    };
+    Ok(Reservation {
+        name,
+        nodes: wanted.nodes.clone(),
+        cores: BTreeMap::new(),
+        start: now,
+        end: wanted.end,
+    })
 }
 
 /// Says whether it is gone at once. One that running jobs have used can only be cut short.
@@ -170,46 +227,71 @@ fn admitted(slurm: &Slurm, name: &str) -> Result<BTreeSet<String>, CallError> {
     rows.each().map(|row| row.map(id)).collect()
 }
 
-/// Lets in as many jobs as there are blocks. With more, they would all pass the rest of the queue:
-/// Slurm serves jobs that have a reservation first, on any node.
-fn admit(slurm: &Slurm, enforcement: &Enforcement, name: &str, kind: &Wanted) -> CallResult {
-    if !enforcement.listing.is_whole {
-        return Ok(());
+/// Chooses a job for each block that is ready, and gives their reservations by prefix. With more
+/// jobs, they would all pass the rest of the queue: Slurm serves jobs that have a reservation first,
+/// on any node.
+fn choose(slurm: &Slurm, enforcement: &Enforcement, gates: &[&Gate]) -> BTreeMap<String, Wanted> {
+    let ready = gates.iter().filter(|gate| gate.hold.is_ready(gate.host.free));
+    let mut blocks = Vec::from_iter(ready.map(|gate| {
+        let Hold { reserve, block, .. } = gate.hold;
+        (*gate, (reserve.cores / block.cores.max(1)).min(block.times_in(gate.host.free)).max(1))
+    }));
+    let (mut wanted, mut passed_over) = (BTreeMap::<String, Wanted>::new(), BTreeSet::new());
+    if blocks.is_empty() {
+        return wanted;
     }
-    let is_for = |waiter: &Waiter, gate: &Gate| {
-        enforcement.request_on(waiter, gate.position).is_some_and(|request| {
-            kind.wide.lets_in(request, true) && kind.wide.nodes == waiter.ask.needs.span.nodes
-        })
+    let has_reserved_cores = |host: &&Host| {
+        slurm.reservations.iter().any(|reservation| reservation.cores.contains_key(&*host.name))
     };
-    let mut blocks: Vec<(&Gate, u32)> = kind
-        .gates
-        .iter()
-        .map(|gate| (*gate, (gate.hold.reserve.cores / gate.hold.block.cores.max(1)).max(1)))
-        .collect();
-    let (mut chosen, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
-    for waiter in enforcement.waiting(|_| true) {
+    let in_part = Vec::from_iter(enforcement.listing.hosts.iter().filter(has_reserved_cores));
+    for waiter in
+        enforcement.waiting(|waiter| !in_part.iter().any(|host| could_intrude(waiter, host)))
+    {
+        let parts = waiter.span().nodes;
+        let is_for = |gate: &Gate| {
+            let request = enforcement.request_on(&waiter, gate.position);
+            gate.hold.wide.nodes == parts
+                && request.is_some_and(|it| {
+                    gate.hold.wide.lets_in(it, true) && it.fits_in(gate.host.free)
+                })
+        };
         for id in ids(&waiter) {
-            let parts = waiter.ask.needs.span.nodes as usize;
-            if passed_over.contains(&waiter.kind) {
-                break;
-            }
-            let mut theirs =
-                blocks.iter_mut().filter(|block| is_for(&waiter, block.0)).take(parts).peekable();
-            if theirs.peek().is_none() {
+            let is_left = !passed_over.contains(&waiter.kind);
+            let first = is_left.then(|| blocks.iter().find(|(gate, _)| is_for(gate))).flatten();
+            let Some(wide) = first.map(|(gate, _)| gate.hold.wide) else {
                 passed_over.insert(waiter.kind);
                 break;
+            };
+            let reservation = wanted.entry(hold_prefix(enforcement.owner, wide)).or_default();
+            let mut missing = parts;
+            for (gate, left) in
+                blocks.iter_mut().filter(|(gate, _)| gate.hold.wide == wide && is_for(gate))
+            {
+                let taken = missing.min(if waiter.span().may_share_hosts { *left } else { 1 });
+                (missing, *left) = (missing - taken, *left - taken);
+                if taken > 0 {
+                    reservation.add(gate);
+                }
             }
-            theirs.for_each(|(_, left)| *left -= 1);
+            reservation.jobs.insert(id);
             blocks.retain(|(_, left)| *left > 0);
-            chosen.insert(id);
-        }
-        if blocks.is_empty() {
-            break;
         }
     }
+    wanted
+}
+
+/// Slurm does not keep a job that has a reservation off the cores of one that has only part of a node.
+fn could_intrude(waiter: &Waiter, host: &Host) -> bool {
+    let (needs, room) = (&waiter.ask.needs, host.free + host.withheld);
+    let parts = if needs.parts.most_hosts() == 1 { needs.parts.count } else { 1 };
+    needs.queues.split(',').any(|queue| host.kind.serves(queue))
+        && needs.parts.cores.saturating_mul(parts) <= room.cores
+}
+
+fn admit(slurm: &Slurm, name: &str, jobs: &BTreeSet<String>) -> CallResult {
     let admitted = admitted(slurm, name)?;
-    assign(slurm, (&admitted - &chosen).into_iter().collect(), "")?;
-    assign(slurm, (&chosen - &admitted).into_iter().collect(), name)
+    assign(slurm, (&admitted - jobs).into_iter().collect(), "")?;
+    assign(slurm, (jobs - &admitted).into_iter().collect(), name)
 }
 
 fn ids(waiter: &Waiter) -> Box<dyn Iterator<Item = String>> {

@@ -3,14 +3,19 @@
 use std::collections::HashMap;
 
 use polder_formats::slurm::{Gres, amount, gpus, gres, mib, moment, time_limit, tres};
-use polder_model::{Name, NotDemandCause, Resources, Seconds, Span, Timestamp, short};
+use polder_model::{JobClass, Name, NotDemandCause, Resources, Seconds, Timestamp, short};
 use polder_process::{CallError, Clock, SystemClock};
 use polder_tools::slurm::{Verdict, judge};
 
-use super::{Slurm, nodes, reservations};
+use super::details::{self, KnownDetails};
+use super::request::{Requests, Selection};
+use super::row::{COLUMNS, Row};
+use super::{Slurm, reservations};
 use crate::cluster::hostlist::{self, Tasks};
-use crate::cluster::{Ask, Classifier, Job, Needs, Notices, Stage};
+use crate::cluster::{Ask, Classifier, Job, Notices, Run, Stage};
 
+/// Before this release, only squeue's short format has a job's excluded nodes.
+const HAS_EXCLUDED_COLUMN: (u32, u32) = (24, 5);
 /// In this release `OverSubscribe` came to say NO of ordinary jobs too.
 const HAS_EXCLUSIVE_COLUMN: (u32, u32) = (26, 5);
 const ON_NODES: [&str; 8] = [
@@ -43,89 +48,78 @@ const CLOCK_SLACK: Seconds = Seconds(60);
 /// Stands for a job with no time limit, which no rented machine outlives.
 const ENDLESS: Seconds = Seconds::days(365);
 
-/// Users' own text comes last, so that it cannot shift the other columns.
-fn columns(exclusive: &str) -> [&str; 27] {
-    [
-        "ArrayJobID",
-        "ArrayTaskID",
-        "State",
-        "NodeList",
-        "tres-alloc",
-        "NumTasks",
-        "MinMemory",
-        "MinTmpDisk",
-        exclusive,
-        "TimeLimit",
-        "EligibleTime",
-        "SubmitTime",
-        "StartTime",
-        "PriorityLong",
-        "UserName",
-        "Partition",
-        "Reservation",
-        "Reason",
-        "Dependency",
-        "tres-per-node",
-        "tres-per-job",
-        "tres-per-task",
-        "Feature",
-        "ReqNodes",
-        "ExcNodes",
-        "Account",
-        "Name",
-    ]
-}
-
 struct Reader<'a> {
     notices: &'a mut Notices,
     classifier: Classifier,
-    counts_memory: bool,
-    gives_whole_nodes: bool,
-    /// The fewest CPUs that any node gives for one core.
-    cpus_per_core: u32,
-    /// What the column about sharing says of a job that takes whole nodes.
-    exclusive: &'static str,
+    requests: Requests<'a>,
+    details: &'a KnownDetails,
     /// The planner takes a limit to shrink on a faster machine, and Slurm does not.
     top_speed: Option<f64>,
     now: Timestamp,
 }
 
 pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>, CallError> {
-    let is_new = slurm.config.version() >= HAS_EXCLUSIVE_COLUMN;
-    let (column, exclusive) = if is_new { ("Exclusive", "NODE") } else { ("OverSubscribe", "NO") };
-    // Otherwise a running job of one core would look wider than a waiting one, and so be wide.
-    let cpus_per_core = if slurm.holds { nodes::cpus_per_core(slurm)?.pop_first() } else { None };
-    let rows = slurm.table.squeue(&slurm.tools, &["-t", "all"], &columns(column))?;
+    let version = slurm.config.version();
+    let columns = COLUMNS.map(|column| match column {
+        "OverSubscribe" if version >= HAS_EXCLUSIVE_COLUMN => "Exclusive",
+        "ExcNodes" if version < HAS_EXCLUDED_COLUMN => "JobID",
+        column => column,
+    });
+    let table = slurm.table.squeue(&slurm.tools, &["--noconvert", "-t", "all"], &columns)?;
+    let exclusions = (version < HAS_EXCLUDED_COLUMN)
+        .then(|| slurm.tools.run("squeue", &["-a", "-h", "-t", "all", "-o", "%A %x"]))
+        .transpose()?;
+    let exclusions: Option<HashMap<_, _>> = exclusions
+        .as_ref()
+        .map(|text| text.lines().filter_map(|line| line.split_once(' ')).collect());
+    let rows = || {
+        table.each().map(|cells| {
+            let cells = cells?;
+            let mut row = Row::from(cells);
+            if row.array.parse::<u32>().is_err() {
+                return Err(table.unreadable(&cells.join("|")));
+            }
+            if let Some(exclusions) = &exclusions {
+                row.excluded = exclusions.get(row.id).filter(|it| **it != "(null)").unwrap_or(&"");
+            }
+            Ok(row)
+        })
+    };
+    let unclear = Vec::from_iter(rows().map_while(Result::ok).filter(details::are_needed));
+    slurm.details.update(&slurm.tools, &unclear)?;
+
+    let (now, templates) = (SystemClock.now(), slurm.cloud.templates.iter());
+    let exclusive = if version >= HAS_EXCLUSIVE_COLUMN { "NODE" } else { "NO" };
     let mut reader = Reader {
         notices,
         classifier: Classifier::default(),
-        counts_memory: slurm.config.counts_memory(),
-        gives_whole_nodes: slurm.config.gives_whole_nodes(),
-        cpus_per_core: cpus_per_core.unwrap_or(1),
-        exclusive,
-        top_speed: slurm
-            .cloud
-            .templates
-            .iter()
-            .map(|template| template.speed.max(1.0))
-            .reduce(f64::max),
-        now: SystemClock.now(),
+        requests: Requests {
+            partitions: &slurm.partitions,
+            owners: &slurm.owners,
+            reservation_starts: reservations::starts(&slurm.reservations, now),
+            settings: Selection::new(&slurm.config, exclusive),
+            now,
+        },
+        details: &slurm.details,
+        top_speed: templates.map(|template| template.speed.max(1.0)).reduce(f64::max),
+        now,
     };
     let (mut jobs, mut throttles) = (Vec::new(), HashMap::new());
-    for row in rows.each() {
-        let row: [&str; 27] = row?;
-        let [id, tasks, ..] = row;
-        if id.parse::<u32>().is_err() {
-            return Err(rows.unreadable(&row.join("|")));
-        }
-        let (id, (tasks, throttle)) =
-            (Name::from(id), tasks.split_once('%').unwrap_or((tasks, "")));
+    for row in rows() {
+        let row = row?;
+        let id = Name::from(row.array);
+        let (tasks, throttle) = row.array_tasks.split_once('%').unwrap_or((row.array_tasks, ""));
         let throttle = throttle.parse().ok().or_else(|| slurm.throttles.get(&id).copied());
-        throttles.extend(throttle.filter(|it| *it > 0).map(|it| (id.clone(), it)));
-        let count = Tasks::parse(tasks).map_or(1, |tasks| tasks.count());
-        jobs.push(Job { id, tasks: tasks.into(), count, stage: reader.stage(row)? });
+        let throttle = throttle.filter(|most| *most > 0);
+        throttles.extend(throttle.map(|most| (id.clone(), most)));
+        jobs.push(Job {
+            id,
+            tasks: tasks.into(),
+            count: Tasks::parse(tasks).map_or(1, |tasks| tasks.count()),
+            component: row.het_job.parse().ok().zip(row.het_offset.parse().ok()),
+            stage: reader.stage(&row, throttle.is_some())?,
+        });
     }
-    drop(rows);
     throttle(&mut jobs, &throttles);
     slurm.throttles = throttles;
     Ok(jobs)
@@ -157,60 +151,12 @@ fn throttle(jobs: &mut Vec<Job>, throttles: &HashMap<Name, u64>) {
 }
 
 impl Reader<'_> {
-    fn stage(&mut self, row: [&str; 27]) -> Result<Stage, CallError> {
-        let [
-            _,
-            _,
-            state,
-            nodes,
-            totals,
-            tasks,
-            least_memory,
-            disk,
-            sharing,
-            limit,
-            eligible,
-            submitted,
-            started,
-            priority,
-            user,
-            partitions,
-            reservation,
-            reason,
-            dependency,
-            per_node,
-            per_job,
-            per_task,
-            features,
-            only,
-            not,
-            account,
-            name,
-        ] = row;
-        let total = |name| tres(totals, name);
-        let cores = total("cpu").and_then(amount).unwrap_or(0);
+    fn stage(&mut self, row: &Row, has_throttle: bool) -> Result<Stage, CallError> {
+        let Row { state, nodes, reason, reservation, dependency, .. } = *row;
+        let cores = tres(row.totals, "cpu").and_then(amount).unwrap_or(0);
         if ENDED.contains(&state) {
             return Ok(Stage::Ended { cores: (!nodes.is_empty()).then_some(cores) });
         }
-        let parts = total("node").and_then(amount).unwrap_or(1).max(1);
-        let mut resources = gres(per_node);
-        resources.extend(shared_out(gres(per_job), 1, parts));
-        resources.extend(shared_out(gres(per_task), tasks.parse().unwrap_or(1), parts));
-        // `--mem=0` takes all the memory of whichever node it gets.
-        let takes_all_memory = self.counts_memory && least_memory == "0";
-        let memory = total("mem").and_then(mib).filter(|_| self.counts_memory).unwrap_or(0);
-        let whole_cores = cores.div_ceil(parts).div_ceil(self.cpus_per_core);
-        let size = Resources {
-            gpus: gpus(&resources),
-            ..Resources::new(whole_cores.saturating_mul(self.cpus_per_core), memory / parts)
-        };
-        let group = if account.is_empty() {
-            partitions.split(',').next().unwrap_or_default()
-        } else {
-            account
-        };
-        let class = self.classifier.class(user, group, name, size.cores);
-
         if state != "PENDING" && !HELD.contains(&state) && !ON_NODES.contains(&state) {
             self.notices.add(format!(
                 "jobs in the unknown state {:?} are not counted as demand",
@@ -218,22 +164,29 @@ impl Reader<'_> {
             ));
         }
         if state != "PENDING" && !HELD.contains(&state) && !nodes.is_empty() {
-            let place = |node: String| (self.classifier.name(&node), size);
-            let places = hostlist::expand(nodes)?.into_iter().map(place).collect();
-            let started = moment(started).unwrap_or(self.now);
-            let ends_by = time_limit(limit).map(|limit| started + limit);
-            return Ok(Stage::Running { class, started, ends_by, places, gres: resources });
+            return self.run(row, cores).map(|run| Stage::Running(Box::new(run)));
         }
+        let eligible = moment(row.eligible);
+        // Slurm renews a reason only when a pass of its scheduler gets as far as the job.
+        let is_outdated = match reason.split(',').next() {
+            Some("JobArrayTaskLimit") => has_throttle,
+            // It may be of one partition only. A job that fits in none loses its priority.
+            Some("BadConstraints") => row.partitions.contains(',') && row.priority != "0",
+            Some("Dependency") => dependency.is_empty(),
+            Some("BeginTime") => eligible.is_some_and(|eligible| eligible <= self.now),
+            _ => false,
+        };
+        let reason = if is_outdated { "None" } else { reason };
         let hindrance = match state {
             "PENDING" if !reservation.is_empty() && !reservations::is_hold(reservation) => {
                 Some((NotDemandCause::Reservation, reservation))
             }
-            "PENDING" if cores == 0 => Some((NotDemandCause::BadRequest, totals)),
+            "PENDING" if cores == 0 => Some((NotDemandCause::BadRequest, row.totals)),
             // Until Slurm has weighed a new job, its reason is that of the jobs before it.
             "PENDING" if judge(reason) == Verdict::Demand && dependency.contains('(') => {
                 Some((NotDemandCause::Dependency, dependency))
             }
-            "PENDING" if moment(eligible).is_some_and(|it| it > self.now + CLOCK_SLACK) => {
+            "PENDING" if eligible.is_some_and(|eligible| eligible > self.now + CLOCK_SLACK) => {
                 Some((NotDemandCause::Deferred, "BeginTime"))
             }
             "PENDING" => self.hindrance(reason).map(|cause| (cause, reason)),
@@ -241,30 +194,61 @@ impl Reader<'_> {
             _ if ON_NODES.contains(&state) => return Ok(Stage::Ended { cores: None }),
             _ => Some((NotDemandCause::Other, state)),
         };
-        if let Some((cause, detail)) = hindrance {
-            return Ok(Stage::NotDemand { cause, detail: self.classifier.name(detail) });
-        }
-
-        let needs = Needs {
-            request: Resources {
-                memory_mib: if takes_all_memory { 0 } else { size.memory_mib },
-                ..size
-            },
-            span: Span { nodes: parts, may_share_hosts: false },
-            whole_node: sharing == self.exclusive || self.gives_whole_nodes || takes_all_memory,
-            queues: partitions.into(),
-            features: features.into(),
-            gres: resources,
-            disk_mib: mib(disk).unwrap_or(0),
-            only: only.into(),
-            not: not.into(),
+        let needs = match (hindrance, self.details.of(row)) {
+            (Some(hindrance), _) => Err(hindrance),
+            (_, None) if details::are_needed(row) => {
+                Err((NotDemandCause::NotUnderstood, "scontrol has yet to show its number of nodes"))
+            }
+            (_, details) => self
+                .requests
+                .read(row, details)
+                .map_err(|what| (NotDemandCause::NotUnderstood, what)),
         };
-        let limit = time_limit(limit).unwrap_or(ENDLESS);
+        let needs = match needs {
+            Ok(needs) => needs,
+            Err((cause, detail)) => {
+                return Ok(Stage::NotDemand { cause, detail: self.classifier.name(detail) });
+            }
+        };
+        let limit = time_limit(row.limit).unwrap_or(ENDLESS);
         let time_limit = self.top_speed.map(|speed| Seconds((limit.0 as f64 * speed) as i64));
         Ok(Stage::Waiting {
-            ask: Box::new(Ask { class, needs, time_limit }),
-            since: moment(eligible).or(moment(submitted)).unwrap_or(self.now).min(self.now),
-            priority: priority.parse().unwrap_or(0),
+            ask: Box::new(Ask { class: self.class(row, 0), needs, time_limit }),
+            since: eligible.or(moment(row.submitted)).unwrap_or(self.now).min(self.now),
+            priority: row.priority.parse().unwrap_or(0),
+        })
+    }
+
+    fn class(&mut self, row: &Row, cores: u32) -> JobClass {
+        let partition = row.partitions.split(',').next().unwrap_or_default();
+        let group = if row.account.is_empty() { partition } else { row.account };
+        self.classifier.class(row.user, group, row.name, cores)
+    }
+
+    fn run(&mut self, row: &Row, cores: u32) -> Result<Run, CallError> {
+        let parts = tres(row.totals, "node").and_then(amount).unwrap_or(1).max(1);
+        let mut resources = gres(row.per_node);
+        resources.extend(shared_out(gres(row.per_job), 1, parts));
+        resources.extend(shared_out(gres(row.per_task), row.tasks.parse().unwrap_or(1), parts));
+        let memory = tres(row.totals, "mem").and_then(mib);
+        let memory = memory.filter(|_| self.requests.settings.counts_memory).unwrap_or(0);
+        let size = Resources {
+            gpus: gpus(&resources),
+            ..Resources::new(cores.div_ceil(parts), memory / parts)
+        };
+        let place = |node: String| (self.classifier.name(&node), size);
+        let places = hostlist::expand(row.nodes)?.into_iter().map(place).collect();
+        let started = moment(row.started).unwrap_or(self.now);
+        let reservation = Some(row.reservation).filter(|name| !reservations::is_hold(name));
+        Ok(Run {
+            class: self.class(row, size.cores),
+            started,
+            ends_by: time_limit(row.limit).map(|limit| started + limit),
+            places,
+            is_uneven: parts > 1,
+            gres: resources,
+            queue: self.classifier.name(row.partitions),
+            reservation: self.classifier.name(reservation.unwrap_or_default()),
         })
     }
 

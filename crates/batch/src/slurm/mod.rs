@@ -1,18 +1,23 @@
 //! Slurm, through the text output of its command-line tools.
 
 mod check;
+mod details;
 mod enrol;
 mod history;
 mod holds;
 mod jobs;
 mod nodes;
+mod opinion;
+mod partitions;
 mod power;
 mod rented;
+mod request;
 mod reservations;
+mod row;
 mod setup;
 mod survey;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -24,13 +29,15 @@ use polder_process::{CallError, CallResult, failed};
 use polder_tools::slurm::{Config, Table};
 use polder_tools::{Finding, Tools, plain};
 
+use self::details::KnownDetails;
 pub use self::enrol::Enroller;
+use self::partitions::Partition;
 pub use self::power::{NodeOrder, Program, Waker, orders_for};
 pub use self::rented::check_templates;
 use self::reservations::Reservation;
 pub use self::setup::{program_script, slurm_config};
 use crate::cluster::{Enforcement, Host, Job, Kind, Listing, Notices, System, closing_note};
-use crate::{Cluster, History};
+use crate::{Cluster, History, SchedulerView};
 pub use polder_tools::slurm::Settings;
 
 /// Contacts nothing yet. `listed` are the machines of the power policy's inventory files.
@@ -48,7 +55,9 @@ pub fn cluster(
         cloud: cloud.clone(),
         config: Config::default(),
         reservations: Vec::new(),
-        rented_partitions: Vec::new(),
+        partitions: Vec::new(),
+        owners: HashSet::new(),
+        details: KnownDetails::default(),
         throttles: HashMap::new(),
         has_reserved: false,
     };
@@ -60,10 +69,13 @@ struct Slurm {
     table: Table,
     holds: bool,
     cloud: CloudPolicy,
-    /// These three are as of the last listing.
+    /// These four are as of the last listing.
     config: Config,
     reservations: Vec<Reservation>,
-    rented_partitions: Vec<Name>,
+    partitions: Vec<Partition>,
+    /// The users for whose jobs alone some node is kept.
+    owners: HashSet<Name>,
+    details: KnownDetails,
     /// By array. squeue leaves a throttle out once a task has been requeued or changed.
     throttles: HashMap<Name, u64>,
     /// Whether there may be a hold that is newer than `reservations`.
@@ -82,9 +94,7 @@ impl System for Slurm {
 
     fn hosts(&mut self, now: Timestamp, notices: &mut Notices) -> Result<Vec<Host>, CallError> {
         self.config = Config::read(&self.tools)?;
-        if !self.cloud.templates.is_empty() {
-            self.rented_partitions = rented::partitions(&self.tools)?;
-        }
+        self.partitions = partitions::list(&self.tools)?;
         let mut hosts = nodes::list(&self.tools, &self.table, None, &self.cloud, notices)?;
         if hosts.is_empty() && (self.config.hides("nodes") || self.config.hides("partitions")) {
             return Err(failed(
@@ -94,6 +104,8 @@ impl System for Slurm {
         if !self.config.counts_memory() {
             hosts.iter_mut().for_each(nodes::ignore_memory);
         }
+        nodes::complete(self, &mut hosts)?;
+        self.owners = hosts.iter().map(|host| host.owner.clone()).collect();
         self.reservations = reservations::list(&self.tools)?;
         reservations::show(&self.reservations, &mut hosts, now);
         Ok(hosts)
@@ -142,6 +154,14 @@ impl System for Slurm {
         let hides_some =
             ["jobs", "nodes", "partitions", "reservations"].map(|it| self.config.hides(it));
         !self.config.get("PrivateData").is_empty() && !hides_some.contains(&true)
+    }
+
+    fn wakes_hosts(&self) -> bool {
+        true
+    }
+
+    fn view_of(&self, job: &Job) -> Result<SchedulerView, CallError> {
+        opinion::view_of(self, job)
     }
 
     fn holds_last(&self) -> bool {

@@ -1,15 +1,15 @@
 //! Reads nodes from sinfo.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use polder_formats::slurm::{gres, mib};
-use polder_model::{CloudPolicy, Name, short};
+use polder_formats::slurm::{gres, mib, without_id};
+use polder_model::{CloudPolicy, Name, Resources, short};
 use polder_process::CallError;
-use polder_tools::slurm::{HARMLESS, Table, total_and_used};
+use polder_tools::slurm::{HARMLESS, Table, pair, total_and_used};
 use polder_tools::{Tools, plain};
 
-use super::Slurm;
 use super::rented::{self, JOINING};
+use super::{Slurm, partitions};
 use crate::cluster::{Host, HostState, Kind, Notices, hostlist};
 
 const COLUMNS: [&str; 11] = [
@@ -100,22 +100,58 @@ pub(super) fn look(
     Ok(all)
 }
 
-/// How many CPUs a job of one core gets, on each kind of node. Slurm counts hyperthreads as CPUs,
-/// and may give out only whole cores.
-pub(super) fn cpus_per_core(slurm: &Slurm) -> Result<BTreeSet<u32>, CallError> {
-    if !slurm.config.selects("CR_CORE") {
-        return Ok([1].into());
+/// Adds what only scontrol tells: what the system keeps of each node, how its CPUs are given out,
+/// and whose jobs alone it takes. `hosts` are sorted by name.
+pub(super) fn complete(slurm: &Slurm, hosts: &mut [Host]) -> Result<(), CallError> {
+    let text = slurm.tools.run("scontrol", &["-a", "-o", "show", "node"])?;
+    let (by_core, by_socket) = (slurm.config.selects("CR_CORE"), slurm.config.selects("CR_SOCKET"));
+    for host in &mut *hosts {
+        host.kind.queue_caps = caps(slurm, host.kind.queues.as_deref().unwrap_or_default());
     }
-    let rows = slurm.table.sinfo(&slurm.tools, &["-e"], &["CPUs", "Sockets", "Cores"])?;
-    let read = |row: [&str; 3]| {
-        let [cpus, sockets, cores] = row.map(|cell| cell.parse::<u32>().ok());
-        cpus?.checked_div(sockets?.checked_mul(cores?)?)
-    };
-    let kinds = rows.each().filter_map(|row| row.map(read).transpose());
-    kinds.filter(|cpus| *cpus != Ok(0)).collect()
+    for line in text.lines().filter(|line| line.starts_with("NodeName=")) {
+        let name = pair(line, "NodeName");
+        let Ok(position) = hosts.binary_search_by(|host| (*host.name).cmp(name)) else { continue };
+        let (host, number) = (&mut hosts[position], |key| pair(line, key).parse::<u32>().ok());
+        let cpus = host.kind.total.cores;
+        let per_socket = cpus / number("Sockets").unwrap_or(cpus).max(1);
+        let threads = (per_socket / number("CoresPerSocket").unwrap_or(1).max(1)).max(1);
+        let kept = match number("CPUEfctv") {
+            Some(usable) => cpus.saturating_sub(usable),
+            None => number("CoreSpecCount").unwrap_or(0).saturating_mul(threads),
+        };
+        // The system's cores count against each partition's cap.
+        host.kind.queue_caps.iter_mut().for_each(|(_, cap)| *cap = cap.saturating_sub(kept));
+        let kept = Resources::new(kept, number("MemSpecLimit").unwrap_or(0));
+        (host.kind.total, host.free) = (host.kind.total - kept, host.free - kept);
+        // A rented node must be of the same kind as its shape, in which these are unset.
+        let over_one = |count: u32| if count > 1 { count } else { 0 };
+        host.kind.threads = over_one(threads);
+        host.kind.cores_at_a_time = over_one(if by_socket {
+            per_socket
+        } else if by_core {
+            threads
+        } else {
+            1
+        });
+        host.owner = match (pair(line, "Owner"), pair(line, "MCS_label")) {
+            ("" | "N/A", "" | "N/A") => Name::default(),
+            ("" | "N/A", label) => format!("the label {label}").into(),
+            (owner, _) => without_id(owner).into(),
+        };
+    }
+    Ok(())
+}
+
+/// `MaxCPUsPerNode` of those of these partitions that have it.
+pub(super) fn caps(slurm: &Slurm, names: &[Name]) -> Vec<(Name, u32)> {
+    let found = names.iter().filter_map(|name| partitions::find(&slurm.partitions, name));
+    found
+        .filter_map(|partition| Some((partition.name.clone(), partition.max_cpus_per_node?)))
+        .collect()
 }
 
 pub(super) fn ignore_memory(host: &mut Host) {
+    host.kind.unscheduled_memory_mib = host.kind.total.memory_mib;
     (host.kind.total.memory_mib, host.free.memory_mib) = (0, 0);
 }
 
@@ -163,7 +199,13 @@ fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<H
     };
     Some(Host {
         name: name.into(),
-        kind: Kind { total, queues: None, features, gres: gres(resources), disk_mib: mib(disk)? },
+        kind: Kind {
+            total,
+            features,
+            gres: gres(resources),
+            disk_mib: mib(disk)?,
+            ..Kind::default()
+        },
         free: total - used,
         gres_used: gres(resources_used),
         is_busy,

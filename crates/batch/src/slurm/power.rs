@@ -120,7 +120,7 @@ pub fn orders_for(
     settings: &Settings,
     (power, listed): (&PowerPolicy, Vec<ListedMachine>),
 ) -> Result<Vec<NodeOrder>, CallError> {
-    let machines = Machines::new(power, listed)?;
+    let machines = Machines::new(power, listed, true)?;
     let names: Vec<Name> = hostlist::expand(list)?.into_iter().map(Name::from).collect();
     // Anyone can run the program by hand, so Slurm is asked whether the nodes are truly given up.
     let hosts = match program {

@@ -7,10 +7,9 @@ use polder_model::{
     AttributeValue, CloudPolicy, Mistake, Name, Resources, Shape, Slot, WorkerTemplate,
 };
 use polder_process::{CallError, CallResult};
-use polder_tools::slurm::pair;
 use polder_tools::{Tools, plain};
 
-use super::{Slurm, update_node};
+use super::{Slurm, nodes, update_node};
 use crate::cluster::Kind;
 
 /// Every rented node has this feature, and the node set that partitions list has this name.
@@ -54,14 +53,9 @@ pub(super) fn room(shape: &Shape) -> Resources {
 }
 
 /// The partitions that rented nodes join.
-pub(super) fn partitions(tools: &Tools) -> Result<Vec<Name>, CallError> {
-    let text = tools.run("scontrol", &["-a", "-o", "show", "partition"])?;
-    let takes_them =
-        |line: &&str| pair(line, "NodeSets").split(',').any(|it| it == RENTED || it == "ALL");
-    let mut names: Vec<Name> =
-        text.lines().filter(takes_them).map(|it| pair(it, "PartitionName").into()).collect();
-    names.sort();
-    Ok(names)
+pub(super) fn partitions(slurm: &Slurm) -> Vec<Name> {
+    let joined = slurm.partitions.iter().filter(|partition| partition.takes_rented_nodes);
+    joined.map(|partition| partition.name.clone()).collect()
 }
 
 pub(super) fn shapes(slurm: &Slurm) -> Vec<Vec<Kind>> {
@@ -76,11 +70,14 @@ pub(super) fn shapes(slurm: &Slurm) -> Vec<Vec<Kind>> {
         };
         Kind {
             total: Resources { memory_mib, disk_mib: 0, ..room },
-            queues: Some(slurm.rented_partitions.clone()),
+            queues: Some(partitions(slurm)),
+            queue_caps: nodes::caps(slurm, &partitions(slurm)),
             features: features(template),
             gres: Some(gpus).filter(|it| it.count > 0).into_iter().collect(),
             // A node that claims more TmpDisk than its /tmp has is drained, and images differ.
             disk_mib: 0,
+            unscheduled_memory_mib: room.memory_mib - memory_mib,
+            ..Kind::default()
         }
     };
     let templates = slurm.cloud.templates.iter();

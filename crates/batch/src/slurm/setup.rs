@@ -9,6 +9,8 @@ use super::rented::RENTED;
 
 /// Slurm saves no power at all with an endless SuspendTime, so it gets one that never comes.
 const NEVER: Seconds = Seconds::days(3650);
+/// The most that Slurm allows, with which no node forwards messages to another.
+pub(super) const TREE_WIDTH: u64 = 65533;
 
 /// Lines for slurm.conf. With neither lever in the config, it has those of both.
 pub fn slurm_config(power: &PowerPolicy, cloud: &CloudPolicy) -> String {
@@ -51,6 +53,8 @@ ResumeRate={}
 NodeSet={RENTED} Feature={RENTED}
 # At least your own nodes and the most that are rented at once.
 MaxNodeCount=16384
+# Needed before Slurm 23.11. Leave it out on later releases.
+TreeWidth={TREE_WIDTH}
 "
         );
     }

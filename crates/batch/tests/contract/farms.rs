@@ -7,7 +7,9 @@ use std::time::Duration;
 use polder_batch::htcondor::{self, HtCondor};
 use polder_batch::{Adapter, Cluster, pbs, slurm};
 use polder_control::Batch;
-use polder_lab::{FakePbs, PbsFlavour, Pool, SERVICE_TOOLS, Slurm, live, wait_for};
+use polder_lab::{
+    FakePbs, OpenPbs, PbsFlavour, Pool, SERVICE_TOOLS, Slurm, live, wait_for, with_openpbs,
+};
 use polder_model::{Resources, Seconds, Timestamp};
 use polder_process::{Clock, SystemClock};
 use polder_sim::{ManualFarm, Scenario, Setup};
@@ -277,6 +279,69 @@ fn the_stand_ins_for_torque_and_openpbs() {
         properties.sort();
         assert_eq!(properties, ["avx", "el9"]);
     }
+}
+
+impl Farm for (Cluster, OpenPbs) {
+    fn batch(&mut self) -> &mut dyn Batch {
+        &mut self.0
+    }
+
+    fn now(&self) -> Timestamp {
+        SystemClock.now()
+    }
+
+    fn submit(&mut self, cores: u32) {
+        let queue = if cores >= WIDE { "multi" } else { "batch" };
+        self.1.submit("alice", &format!("-q {queue} -l select=1:ncpus={cores}"), 900);
+    }
+
+    fn tick(&mut self) {
+        sleep(SECOND);
+    }
+
+    fn drain_as_administrator(&mut self) {
+        self.1.run("pbsnodes -o n1");
+    }
+
+    fn stop_server(&mut self) {
+        self.1.run("qterm -t quick");
+        wait_for("it to stop", 60, || self.1.run("qstat -B 2>/dev/null || true").is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs an installed OpenPBS: see docs/testing.md"]
+fn real_openpbs_keeps_the_contract() {
+    with_openpbs(|| {
+        keeps_the_contract(&mut (on_pbs(Path::new(OpenPbs::TOOLS)), OpenPbs::start(&[CORES])))
+    });
+}
+
+impl Site for OpenPbs {
+    fn start(&self, count: u32) {
+        (0..count).for_each(|_| _ = self.submit("alice", "", 900));
+        wait_for("them to start", 60, || self.run("qselect -s Q").is_empty());
+    }
+
+    fn end_one(&self) {
+        let job = self.run("qselect -s R | head -n 1");
+        self.run(&format!("qdel {job}"));
+        wait_for("it to end", 60, || self.attribute(job.trim(), "job_state").is_empty());
+    }
+
+    fn queue_wide(&self) {
+        self.submit("bob", &format!("-q multi -l select=1:ncpus={}", races::CORES), 900);
+    }
+}
+
+#[test]
+#[ignore = "needs an installed OpenPBS: see docs/testing.md"]
+fn real_openpbs_changing_between_calls() {
+    with_openpbs(|| {
+        let pbs = OpenPbs::start(&[races::CORES]);
+        let turnstile = Turnstile::new(Path::new(OpenPbs::TOOLS), &["qstat", "pbsnodes", "qmgr"]);
+        sees_one_moment(on_pbs(&turnstile.folder()), &pbs, &turnstile);
+    });
 }
 
 impl Site for FakePbs {

@@ -40,6 +40,8 @@ pub struct PbsNode {
     pub is_offline: bool,
     pub is_down: bool,
     pub note: String,
+    /// The cores that a running reservation has, on OpenPBS.
+    pub reserved: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,6 +67,8 @@ pub struct PbsState {
     pub cuts_output: bool,
     /// Whether changes are refused.
     pub denies: bool,
+    /// How many scheduling cycles have been asked for, since a change to a node starts none.
+    pub cycles_asked_for: u32,
     complaints: Vec<String>,
 }
 
@@ -89,6 +93,7 @@ impl FakePbs {
             is_down: false,
             cuts_output: false,
             denies: false,
+            cycles_asked_for: 0,
             complaints,
         };
         let (fake, listener) = (
@@ -97,7 +102,7 @@ impl FakePbs {
         );
         let port = listener.local_addr().expect("it is bound").port().to_string();
         // A child writes them, as a file that this process held open could not be run by another thread.
-        let write = r#"mkdir -p "$0"; for it in qstat pbsnodes qmgr; do printf %s "$1" >"$0/$it"; chmod +x "$0/$it"; done"#;
+        let write = r#"mkdir -p "$0"; for it in qstat pbsnodes qmgr pbs_rstat; do printf %s "$1" >"$0/$it"; chmod +x "$0/$it"; done"#;
         output_of(
             Command::new("sh").args(["-ec", write]).arg(folder).arg(TOOL.replace("PORT", &port)),
         );
@@ -146,8 +151,9 @@ impl FakePbs {
             let place = state.nodes.iter().filter(is_open).find_map(|node| {
                 let used: Vec<u32> =
                     state.jobs_on(node).flat_map(|(_, cores)| cores).copied().collect();
-                let free =
-                    (0..node.cores).filter(|core| !used.contains(core)).take(job.cores as usize);
+                let free = (node.reserved..node.cores)
+                    .filter(|core| !used.contains(core))
+                    .take(job.cores as usize);
                 Some((node.name.clone(), free.collect::<Vec<_>>()))
                     .filter(|it| it.1.len() == job.cores as usize)
             });
@@ -200,6 +206,12 @@ impl PbsState {
             (["qstat", "-f", "-t", "-1"], true) | (["qstat", "-f", "-t", "-w"], false) => {
                 print::text("Job Id: ", &print::jobs(self))
             }
+            (["qstat", "-f", "-1", id], true) | (["qstat", "-f", "-w", id], false) => {
+                let mut jobs = print::jobs(self);
+                jobs.retain(|(name, _)| name.split('.').next() == Some(id));
+                print::text("Job Id: ", &jobs)
+            }
+            (["pbs_rstat", "-f"], false) => print::reservations(self),
             (["pbsnodes", "-x"], true) => cut(print::xml("Node", "name", &print::nodes(self))),
             (["pbsnodes", "-av", "-F", "json"], false) => {
                 cut(print::json("nodes", &print::nodes(self)))
@@ -235,6 +247,7 @@ impl PbsState {
                 };
                 node.note = if is_torque && *note == "n" { String::new() } else { (*note).into() };
             }
+            (["qmgr", "-c", "set server scheduling = True"], false) => self.cycles_asked_for += 1,
             (["qmgr", "-c", request], _) => {
                 let own_list = if is_torque { "properties" } else { "resources_available.qlist" };
                 let ["set", "node", name, list, sign, property] =
@@ -245,6 +258,7 @@ impl PbsState {
                 let node =
                     self.nodes.iter_mut().find(|node| node.name == name && list == own_list)?;
                 match sign {
+                    "+=" if node.properties.iter().any(|it| it == property) => {}
                     "+=" => node.properties.push(property.into()),
                     "-=" => node.properties.retain(|it| it != property),
                     _ => return None,

@@ -59,7 +59,11 @@ pub fn nodes(state: &PbsState) -> Vec<Record> {
                 ("resources_available.mem", format!("{}gb", node.cores * 2)),
                 ("resources_available.ncpus", node.cores.to_string()),
                 ("resources_available.qlist", node.properties.join(",")),
-                ("resources_assigned.ncpus", used.to_string()),
+                ("resources_assigned.ncpus", (used as u32 + node.reserved).to_string()),
+                (
+                    "resv",
+                    if node.reserved > 0 { format!("R{}.srv", node.name) } else { String::new() },
+                ),
             ],
         };
         let shared = vec![
@@ -110,7 +114,24 @@ pub fn jobs(state: &PbsState) -> Vec<Record> {
 pub fn server(state: &PbsState) -> String {
     let queued = state.jobs.iter().filter(|job| job.state == 'Q').count();
     let counts = ("state_count", format!("Transit:0 Queued:{queued} Held:0"));
-    text("Server: ", &[("srv".into(), vec![counts, ("query_other_jobs", "True".into())])])
+    text(
+        "Server: ",
+        &[(
+            "srv".into(),
+            vec![counts, ("scheduling", "True".into()), ("query_other_jobs", "True".into())],
+        )],
+    )
+}
+
+/// pbs_rstat indents nothing.
+pub fn reservations(state: &PbsState) -> String {
+    let record = |PbsNode { name, reserved, .. }: &PbsNode| {
+        format!(
+            "Resv ID: R{name}.srv\nreserve_state = RESV_RUNNING\nreserve_start = Thu Jun  5 21:27:51 2025\n\
+             reserve_end = Fri Jun  5 21:27:51 2099\nqueue = R{name}\nresv_nodes = ({name}:ncpus={reserved})\n\n"
+        )
+    };
+    state.nodes.iter().filter(|node| node.reserved > 0).map(record).collect()
 }
 
 pub fn queues(state: &PbsState) -> String {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, bail, ensure};
-use polder_batch::{JobFacts, JobState};
+use polder_batch::{JobFacts, JobState, SchedulerView};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
 use polder_model::{
@@ -39,6 +39,8 @@ struct Answer {
 enum Subject {
     Job {
         job: JobFacts,
+        /// On Slurm and PBS, for a job that has not started.
+        scheduler: Option<Box<SchedulerView>>,
         /// The fates of the jobs that are like this one. The scheduler chooses which goes first.
         waiting: Vec<Waiting>,
         mean_run_time_s: Option<Seconds>,
@@ -100,7 +102,12 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     };
     let report = look.controller.report();
     let mut notices = report.notices.clone();
-    if let (Subject::Job { waiting, place, start, options, .. }, true) = (&mut subject, is_blind) {
+    if let (Subject::Job { scheduler, waiting, place, start, options, .. }, true) =
+        (&mut subject, is_blind)
+    {
+        if let Some(view) = scheduler {
+            (view.place, view.waiting, view.nodes_with_room) = Default::default();
+        }
         (*waiting, *place, *start, *options) = Default::default();
         notices.push(
             "this account does not see every job, so it cannot tell what polder does for this one"
@@ -123,6 +130,8 @@ fn job(id: &str, look: &mut Observation) -> Result<Subject> {
         bail!("it is not known where job {} is, since {gap}", printable(id));
     }
     ensure!(!matches!(job.state, JobState::Unknown | JobState::Ambiguous { .. }), "{job}");
+    // The job may have started or left since, which takes nothing from the rest.
+    let scheduler = pool.scheduler_view(id).ok().flatten().map(Box::new);
     let (group, ahead) = match job.state {
         JobState::Waiting { demand, alike_ahead, .. } => (demand, alike_ahead),
         _ => (None, 0),
@@ -148,6 +157,7 @@ fn job(id: &str, look: &mut Observation) -> Result<Subject> {
         });
     Ok(Subject::Job {
         job,
+        scheduler,
         waiting,
         mean_run_time_s,
         place,
@@ -239,8 +249,9 @@ fn describe_power(MachineStatus { machine, personality, state }: &MachineStatus)
 fn describe(answer: &Answer) -> String {
     let mut text = String::new();
     match &answer.subject {
-        Subject::Job { job, waiting, mean_run_time_s, place, start, options } => {
+        Subject::Job { job, scheduler, waiting, mean_run_time_s, place, start, options } => {
             let _ = writeln!(text, "{job}");
+            text.extend(scheduler.as_ref().map(ToString::to_string));
             if let Some((place, start)) = place.zip(*start) {
                 let _ =
                     writeln!(text, "It should start {start}. It is number {place} in its line.");

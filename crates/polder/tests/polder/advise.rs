@@ -212,8 +212,11 @@ fn live_slurm_tells_its_nodes_its_rules_and_its_history() {
         assert_has(advice["levers"][0]["reason"].as_str().unwrap(), &["The scheduler spreads"]);
         assert_has(advice["config"].as_str().unwrap(), &["age = 7"]);
 
+        let listings =
+            ["scontrol show nodes", "sinfo -N -l", "scontrol --json show nodes", "sinfo --json"];
+        let has_json = !slurm.run("sinfo -V").contains("22.05");
         for listing in
-            ["scontrol show nodes", "scontrol --json show nodes", "sinfo -N -l", "sinfo --json"]
+            listings.into_iter().filter(|listing| has_json || !listing.contains("--json"))
         {
             site.write("nodes", slurm.run(listing));
             let played = site.json(&format!("simulate --trace {file} --farm nodes"));

@@ -85,7 +85,10 @@ fn a_starved_wide_job_starts_and_every_way_of_stopping_gives_the_properties_back
         fake.state().nodes[2].properties = vec!["gpu".into()];
         let before = properties(&fake);
         site.write("polder.toml", HOLDS);
-        assert_has(&site.ok("check"), &["2 nodes can move from el9 to mc", "0 faults, 0 warnings"]);
+        assert_has(
+            &site.ok("check"),
+            &["2 nodes can move from el9 to mc", "only while polder acts", "0 faults"],
+        );
         fill(&fake, 20);
         let wide = fake.submit("multi", 4);
         let mut polder = site.start(ACT);
@@ -130,8 +133,14 @@ fn a_starved_wide_job_starts_and_every_way_of_stopping_gives_the_properties_back
         let _polder = site.start(ACT);
 
         // An empty node needs no hold, but it does need the property.
+        let cycles = fake.state().cycles_asked_for;
         let wide = fake.submit("multi", 4);
         wait_for("the property", 30, || properties(&fake).iter().any(|it| it.contains("mc")));
+        if flavour == PbsFlavour::OpenPbs {
+            wait_for("a scheduling cycle to be asked for", 30, || {
+                fake.state().cycles_asked_for > cycles
+            });
+        }
         let (qstat, aside) = (site.path("bin/qstat"), site.path("qstat"));
         std::fs::rename(&qstat, &aside).unwrap();
         site.await_output("status", &["qstat was not found"]);
@@ -143,6 +152,36 @@ fn a_starved_wide_job_starts_and_every_way_of_stopping_gives_the_properties_back
         });
         wait_for("the property to go", 30, || properties(&fake) == before);
     }
+}
+
+#[test]
+fn with_both_properties_a_hold_only_takes_the_ordinary_one_away() {
+    let (site, fake) = farm(PbsFlavour::OpenPbs, &[4, 4]);
+    fake.state().nodes.iter_mut().for_each(|node| node.properties.push("mc".into()));
+    let before = properties(&fake);
+    site.write("polder.toml", HOLDS);
+    assert_has(&site.ok("check"), &["0 faults, 0 warnings"]);
+    fill(&fake, 20);
+    fake.submit("multi", 4);
+    let mut polder = site.start(ACT);
+    wait_for("a hold", 30, || held(&fake) > 0);
+    assert!(properties(&fake).iter().all(|all| all.contains("mc")));
+    assert!(polder.terminate().success());
+    assert_eq!(properties(&fake), before);
+}
+
+#[test]
+fn an_empty_reservation_is_neither_a_job_nor_room() {
+    let (site, fake) = farm(PbsFlavour::OpenPbs, &[8, 2]);
+    fake.state().nodes[0].reserved = 6;
+    let job = fake.submit("batch", 4) + 1;
+    assert_has(&site.ok("check"), &["0 faults"]);
+    let node = site.json("why n1");
+    assert_eq!(
+        json!([node["running_jobs"], node["free"]["cores"], node["gaps"]]),
+        json!([0, 2, []])
+    );
+    assert_has(&site.ok(&format!("why {job}")), &["the reservation Rn1"]);
 }
 
 #[test]

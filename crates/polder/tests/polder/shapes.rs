@@ -73,7 +73,7 @@ fn live_a_parallel_job_gets_all_of_its_nodes() {
         let pool = pool_with(&site, 6, dedicated);
         fill(&pool, "$RANDOM_INTEGER(15,40)", 12);
         let job = "universe = parallel\nmachine_count = 2\nrequest_cpus = 4";
-        is_served_by_a_hold(&site, &pool, job, "2 nodes, each with 4 cores");
+        is_served_by_a_hold(&site, &pool, job, "2 parts, each with 4 cores");
 
         pool.add_worker("n3", 6, "");
         pool.wait_for_workers(3);

@@ -57,12 +57,15 @@ fn live_only_what_capacity_mends_is_demand_and_a_dead_controller_is_no_empty_que
         assert_has(&site.ok(&format!("why {filler}")), &["running"]);
         assert_has(&site.ok("why n3"), &["It runs 1 job"]);
 
-        let _pool = Pool::start("");
-        assert_has(
-            &site.error("plan"),
-            &["HTCondor and Slurm each answer", "--batch htcondor or --batch slurm"],
-        );
-        assert_has(&site.error("init"), &["each answer"]);
+        // The root with the older Slurm has no HTCondor.
+        let pool = Path::new("/usr/sbin/condor_master").exists().then(|| Pool::start(""));
+        if pool.is_some() {
+            assert_has(
+                &site.error("plan"),
+                &["HTCondor and Slurm each answer", "--batch htcondor or --batch slurm"],
+            );
+            assert_has(&site.error("init"), &["each answer"]);
+        }
 
         let mut polder = site.start(ACT);
         slurm.stop_controller();
@@ -235,7 +238,7 @@ fn hybrid(site: &Site, cloud_keys: &str, template_keys: &str) -> (Slurm, FakeClo
              prices = {{ spot = {{ core = '$0.01/h', memory_gib = '$0.002/h' }}, disk_gib = '$0.05/month' }}\n\
              [[cloud.templates]]\nname = 'w'\nprovider = 'fake'\nimage = 'slurm'\nboot_time = '5s'\nidle_time = '4s'\n\
              shapes = [{{ cores = 2, memory = '2GiB' }}]\nstartup_hook = {:?}\n\
-             worker_config = 'Port=17010 NodeAddr=127.0.0.1'\n{template_keys}\n",
+             worker_config = 'NodeAddr=127.0.0.1'\n{template_keys}\n",
             Dialect::Gce.zones(),
             fake.provider_keys,
             Slurm::START_MUNGE,

@@ -12,7 +12,8 @@ fn node(name: &str, state: &str) -> String {
 
 fn job(id: u32, state: &str, nodes: &str, reason: &str) -> String {
     format!(
-        "{id}|N/A|{state}|{nodes}|cpu=1,mem=1G,node=1|1|1G|0|OK|1:00:00|1700000000|1700000000|\
+        "{id}|N/A|{id}|N/A|N/A|1|1|1|0|N/A|N/A|*:*:*|N/A|0|0|0|N/A|N/A|N/A|\
+         {state}|{nodes}|cpu=1,mem=1G,node=1|1|1G|0|OK|1:00:00|1700000000|1700000000|\
          1700000000|1|alice|main|(null)|{reason}|(null)|N/A|N/A|N/A|(null)|||physics|fit\n"
     )
 }

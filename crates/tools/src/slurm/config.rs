@@ -75,6 +75,11 @@ impl Config {
         self.get("AccountingStorageType").ends_with("slurmdbd")
     }
 
+    /// Every other word of `AccountingStorageEnforce` implies it, and scontrol then shows it too.
+    pub fn enforces_associations(&self) -> bool {
+        self.has_database() && self.get("AccountingStorageEnforce").contains("associations")
+    }
+
     pub fn jobcomp_file(&self) -> Option<&str> {
         self.get("JobCompType").ends_with("filetxt").then(|| self.get("JobCompLoc"))
     }
