@@ -8,7 +8,8 @@ use polder_lab::{CORPUS_VARIABLE, prepare_root, sandboxed};
 
 use crate::{cargo, lab_root, run_to_success, target_folder};
 
-/// `live` and `site` take many minutes of waiting, so they run only when named.
+/// These take many minutes of waiting, so they run only when named.
+const SLOW: [&str; 3] = ["live", "backfill", "site"];
 const USUAL: [&str; 18] = [
     "speed",
     "cycle",
@@ -33,10 +34,12 @@ const USUAL: [&str; 18] = [
 pub fn run(names: &[String]) -> Result<()> {
     let names =
         if names.is_empty() { USUAL.to_vec() } else { names.iter().map(String::as_str).collect() };
-    if let Some(unknown) =
-        names.iter().find(|name| !USUAL.contains(name) && !["live", "site"].contains(name))
-    {
-        bail!("there is no benchmark {unknown:?}; choose from {}, live, site", USUAL.join(", "));
+    if let Some(unknown) = names.iter().find(|name| !USUAL.contains(name) && !SLOW.contains(name)) {
+        bail!(
+            "there is no benchmark {unknown:?}; choose from {}, {}",
+            USUAL.join(", "),
+            SLOW.join(", ")
+        );
     }
     let examples = ["--example", "synthetic_pool", "--example", "bench_match"];
     run_to_success(cargo().args(["build", "--release", "--locked", "--bins"]).args(examples))?;
@@ -59,7 +62,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
-    if matches!(name, "match" | "site" | "live" | "burst" | "jobs")
+    if matches!(name, "match" | "site" | "live" | "backfill" | "burst" | "jobs")
         && let Err(cause) = prepare_root(&root)
     {
         return Ok(Some(cause.to_string()));
@@ -94,7 +97,7 @@ fn run_one(name: &str) -> Result<Option<String>> {
         "speed" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }
-        "live" | "burst" | "jobs" => run_to_success(bench().arg(name).arg(&root)),
+        "live" | "backfill" | "burst" | "jobs" => run_to_success(bench().arg(name).arg(&root)),
         _ => run_to_success(bench().arg(name)),
     }?;
     Ok(None)

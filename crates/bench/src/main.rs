@@ -55,6 +55,10 @@ fn main() -> Result<()> {
         ["live-inside", system, manager, seed] => {
             live::play_on_daemons(system, manager, seed.parse()?)
         }
+        ["backfill", root] => live::backfill::compare(Path::new(root)),
+        ["backfill-inside", limits, manager, seed] => {
+            live::backfill::play(limits, manager, seed.parse()?)
+        }
         ["site", part] => site::run(part),
         ["soak", minutes, seed] => soak::run(minutes.parse()?, seed.parse()?),
         _ => bail!("run this through `cargo xtask bench`"),

@@ -15,8 +15,11 @@ type Row = [i64; 4];
 /// Prints the figures as JSON.
 pub fn play_on_daemons(system: &str, manager: &str, seed: u64) -> Result<()> {
     let jobs = workload(system, seed);
-    let (start, rows) =
-        if system == "slurm" { on_slurm(manager, &jobs) } else { on_htcondor(manager, &jobs) }?;
+    let (start, rows) = if system == "slurm" {
+        on_slurm(manager, &jobs, ("", Job::time_limit_minutes))
+    } else {
+        on_htcondor(manager, &jobs)
+    }?;
     println!("{}", serde_json::to_string(&measure(start, &rows))?);
     Ok(())
 }
@@ -112,16 +115,17 @@ fn defrag_config() -> String {
     )
 }
 
-fn on_slurm(manager: &str, jobs: &[Job]) -> Result<(i64, Vec<Row>)> {
-    let slurm = Slurm::start(&[CORES; NODES], "MinJobAge=3600");
+pub(super) fn on_slurm(
+    manager: &str,
+    jobs: &[Job],
+    (config, minutes): (&str, impl Fn(&Job) -> i64),
+) -> Result<(i64, Vec<Row>)> {
+    let slurm = Slurm::start(&[CORES; NODES], &format!("MinJobAge=3600\n{config}"));
     let start = play(manager, "slurm", jobs, |jobs| {
         for job @ Job { owner, batch, cores, run_time, .. } in jobs {
             slurm.submit(
                 owner,
-                &format!(
-                    "-J {batch} -c {cores} -t {} --comment {run_time}",
-                    job.time_limit_minutes()
-                ),
+                &format!("-J {batch} -c {cores} -t {} --comment {run_time}", minutes(job)),
                 *run_time as u32,
             );
         }
@@ -144,7 +148,7 @@ fn row<'a>(cells: impl Iterator<Item = &'a str>) -> Result<Row> {
     cells.map(str::parse).collect::<Result<Vec<i64>, _>>()?[..].try_into().context("four numbers")
 }
 
-fn measure(start: i64, rows: &[Row]) -> Figures {
+pub(super) fn measure(start: i64, rows: &[Row]) -> Figures {
     let (from, end) = (start + COUNTED_FROM, start + END);
     let (mut busy, mut waits, mut never_started) = (0, Vec::new(), 0);
     for &[cores, queued, seconds, started] in rows {

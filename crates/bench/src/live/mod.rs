@@ -1,5 +1,6 @@
 //! Compressed workloads on real HTCondor and Slurm daemons, beside the simulator's prediction.
 
+pub mod backfill;
 mod daemons;
 
 use std::fmt::Write;
