@@ -273,7 +273,9 @@ fn describe(answer: &Answer) -> String {
             }
             if !options.is_empty() {
                 let options = Vec::from_iter(options.iter().map(ToString::to_string));
-                let _ = writeln!(text, "To make room for one: {}.", options.join("; "));
+                let has_parts = waiting.first().is_some_and(|row| row.span.nodes > 1);
+                let one = if has_parts { "one of its parts" } else { "one" };
+                let _ = writeln!(text, "To make room for {one}: {}.", options.join("; "));
             }
         }
         Subject::Node { node, total, free, running_jobs, verdict, power, recent_actions } => {

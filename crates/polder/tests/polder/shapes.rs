@@ -10,8 +10,8 @@ use crate::program::{Site, assert_has};
 const ACT: &str = "run --act --interval 2s";
 
 /// Two workers, each with this much more config.
-fn pool_with(site: &Site, cores: u32, config: &str) -> Pool {
-    let pool = Pool::start("");
+fn pool_with(site: &Site, central: &str, cores: u32, config: &str) -> Pool {
+    let pool = Pool::start(central);
     let schedds = || pool.lines(&["condor_status", "-schedd", "-af", "Name"]);
     wait_for("the schedd", 60, || !schedds().is_empty());
     let config = config.replace("{schedd}", &schedds()[0]);
@@ -23,9 +23,9 @@ fn pool_with(site: &Site, cores: u32, config: &str) -> Pool {
 
 fn is_served_by_a_hold(site: &Site, pool: &Pool, description: &str, needs: &str) {
     let job = pool.submit("bob", &format!("arguments = 5\n{description}\nqueue"));
+    assert_has(&site.ok(&format!("why {job}.0")), &[needs]);
     let _polder = site.start(ACT);
     wait_for("a hold", 60, || !held(pool).is_empty());
-    assert_has(&site.ok(&format!("why {job}.0")), &[needs]);
     wait_for("the job to start", 180, || pool.started(job) == 1);
     assert!(pool.count_jobs("Owner == \"alice\" && JobStatus == 1") > 0, "small jobs still wait");
     wait_for("the holds to end", 90, || held(pool).is_empty());
@@ -37,7 +37,7 @@ fn is_served_by_a_hold(site: &Site, pool: &Pool, description: &str, needs: &str)
 fn live_a_job_of_four_gpus_starts_among_jobs_of_one() {
     live(|| {
         let site = Site::service();
-        let pool = pool_with(&site, 8, "MACHINE_RESOURCE_GPUs = g0, g1, g2, g3");
+        let pool = pool_with(&site, "", 8, "MACHINE_RESOURCE_GPUs = g0, g1, g2, g3");
         pool.submit("alice", "arguments = $RANDOM_INTEGER(15,40)\nrequest_gpus = 1\nqueue 200");
         wait_for("every GPU to be taken", 120, || pool.count_jobs("JobStatus == 2") == 8);
         is_served_by_a_hold(&site, &pool, "request_gpus = 4", "4 GPUs");
@@ -49,7 +49,7 @@ fn live_a_job_of_four_gpus_starts_among_jobs_of_one() {
 fn live_a_job_of_one_core_and_half_the_memory_starts_among_small_ones() {
     live(|| {
         let site = Site::service();
-        let pool = pool_with(&site, 8, "");
+        let pool = pool_with(&site, "", 8, "");
         pool.submit(
             "alice",
             "arguments = $RANDOM_INTEGER(15,40)\nrequest_memory = 2048\nqueue 300",
@@ -70,7 +70,10 @@ fn live_a_parallel_job_gets_all_of_its_nodes() {
         let site = Site::service();
         let dedicated = "DedicatedScheduler = \"DedicatedScheduler@{schedd}\"\n\
                          STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler";
-        let pool = pool_with(&site, 6, dedicated);
+        // With quicker cycles, the dedicated scheduler sometimes loses track of its claims.
+        let cycle =
+            "NEGOTIATOR_INTERVAL = 5\nNEGOTIATOR_CYCLE_DELAY = 5\nNEGOTIATOR_MIN_INTERVAL = 5";
+        let pool = pool_with(&site, cycle, 6, dedicated);
         fill(&pool, "$RANDOM_INTEGER(15,40)", 12);
         let job = "universe = parallel\nmachine_count = 2\nrequest_cpus = 4";
         is_served_by_a_hold(&site, &pool, job, "2 parts, each with 4 cores");
