@@ -151,6 +151,9 @@ pub struct Threshold {
     /// How many nodes each of them needs.
     #[serde(default = "one")]
     pub nodes: u32,
+    /// Whether those of several nodes take no more of each than its usual small jobs do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_small_parts: bool,
 }
 
 fn one() -> u32 {
@@ -166,14 +169,14 @@ impl Default for Threshold {
 impl Threshold {
     /// Every job of so many cores or more.
     pub const fn from_cores(cores: u32) -> Self {
-        Self { least: Resources::new(cores, 0), max_cores: None, nodes: 1 }
+        Self { least: Resources::new(cores, 0), max_cores: None, nodes: 1, has_small_parts: false }
     }
 
     /// Whether a job that runs on the node has one of the blocks. A node cannot tell whether its
-    /// job has other nodes too, so the size decides.
+    /// job has other nodes too, so only its size can set it apart from the small ones.
     #[inline]
     pub fn is_met_by(self, size: Resources) -> bool {
-        self.lets_in(size, true)
+        self.lets_in(size, !self.has_small_parts)
     }
 
     #[inline]

@@ -98,7 +98,7 @@ impl<'a> PlanInput<'a> {
             ..request
         };
         let max_cores = by_cores.then(|| request.cores.saturating_mul(2).saturating_sub(1).max(1));
-        Threshold { least, max_cores, nodes }
+        Threshold { least, max_cores, nodes, has_small_parts: nodes > 1 && !lacks.contains(&true) }
     }
 
     /// The same for one of these jobs.

@@ -65,7 +65,14 @@ pub(super) fn settings(owner: &str, slot: &Slot, hold: &Hold) -> Result<[String;
     Ok([
         format!("PolderOwner = {}", owner_literal(owner)?),
         format!("PolderSlotId = {}", slot.id),
-        format!("PolderInBlock = {}", is_wide(hold, OF_THE_SLOT, FREE)),
+        format!(
+            "PolderInBlock = {}",
+            if hold.wide.has_small_parts {
+                "false".into()
+            } else {
+                is_wide(hold, OF_THE_SLOT, FREE)
+            }
+        ),
         format!("PolderAdmit = {}", admit(hold, slot.requests)),
         format!("PolderHoldUntil = {}", hold.until.0),
     ])
@@ -302,6 +309,7 @@ mod tests {
                 least: one.least(other),
                 max_cores,
                 nodes,
+                has_small_parts: nodes > 1 && one.cores < other.cores,
             },
         );
         (wide, size(0..8), size(0..9), any::<[bool; 3]>(), prop::option::of(0..12u32), backfill)

@@ -33,8 +33,12 @@ pub(super) struct Reservation {
 /// The start of the name of `owner`'s reservation for such jobs. The time of its making follows,
 /// since one that has ended keeps its name for as long as its jobs run.
 pub(super) fn hold_prefix(owner: &str, wide: Threshold) -> String {
-    let Threshold { least: Resources { cores, memory_mib, gpus, custom, .. }, max_cores, nodes } =
-        wide;
+    let Threshold {
+        least: Resources { cores, memory_mib, gpus, custom, .. },
+        max_cores,
+        nodes,
+        ..
+    } = wide;
     let most = max_cores.map(|most| format!("-{most}")).unwrap_or_default();
     let custom = custom.iter().zip('w'..='z').filter(|(amount, _)| **amount > 0);
     let rarer = custom

@@ -162,6 +162,15 @@ fn the_blocks_of_a_job_of_several_nodes_pass_on_together_or_not_at_all() {
 }
 
 #[test]
+fn small_jobs_are_not_taken_for_the_parts_of_a_job_of_several_nodes() {
+    let mut world = World::new(16, &[0, 0]);
+    let mpi = world.queue("mpi", cores(1), 1);
+    (mpi.span.nodes, mpi.standing.job_priority) = (2, 1);
+    world.cycles(3);
+    assert_eq!(world.held(), ["n0:1", "n1:1"]);
+}
+
+#[test]
 fn an_unused_block_is_released_and_its_demand_backs_off_longer_each_time() {
     let mut world = World::new(16, &[8, 8, 0]);
     world.queue("wide", cores(8), 1);
