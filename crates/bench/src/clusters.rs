@@ -73,7 +73,7 @@ fn prepare_slurm(folder: &Path, now: i64) -> Result<()> {
         format!(
             "{id}|N/A|{id}|N/A|N/A|1|1|1|0|N/A|N/A|*:*:*|N/A|0|0|0|N/A|N/A|N/A|\
              {state}|{node}|cpu={cores},mem={memory_gib}G,node=1,billing={cores}|1|{memory_gib}G|0|OK|1-00:00:00|\
-             {then}|{then}|{then}|{}|user{user}|main|(null)|{reason}|(null)|N/A|N/A|N/A|{feature}|||group{}|analysis_{id}\n",
+             {then}|{then}|{then}|{}|user{user}|main|(null)|{reason}|(null)|N/A|N/A|N/A|(null)|{feature}|||group{}|analysis_{id}\n",
             id % 5000,
             user % 20
         )

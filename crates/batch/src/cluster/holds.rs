@@ -58,7 +58,7 @@ impl<'a> Enforcement<'a> {
                 kind,
                 group: self.evidence.groups.get(kind).filter(|group| group.hindrance.is_none())?,
             };
-            is_chosen(&waiter).then_some(((Reverse(*priority), *since), waiter))
+            is_chosen(&waiter).then_some(((Reverse(*priority), *since, job.first_task()), waiter))
         });
         let mut waiters: Vec<_> = waiters.collect();
         waiters.sort_by_key(|(turn, _)| *turn);

@@ -326,6 +326,11 @@ pub(crate) struct Run {
 }
 
 impl Job {
+    /// The lowest index of an array's tasks. Users count on that one to start first.
+    pub fn first_task(&self) -> Option<u32> {
+        super::hostlist::Tasks::parse(&self.tasks)?.each().next()
+    }
+
     pub fn run(&self) -> Option<&Run> {
         if let Stage::Running(run) = &self.stage { Some(run) } else { None }
     }

@@ -16,6 +16,7 @@ use crate::cluster::{Ask, Classifier, Job, Notices, Run, Stage};
 
 /// Before this release, only squeue's short format has a job's excluded nodes.
 const HAS_EXCLUDED_COLUMN: (u32, u32) = (24, 5);
+const HAS_PREFER: (u32, u32) = (22, 5);
 /// In this release `OverSubscribe` came to say NO of ordinary jobs too.
 const HAS_EXCLUSIVE_COLUMN: (u32, u32) = (26, 5);
 const ON_NODES: [&str; 8] = [
@@ -63,6 +64,7 @@ pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>,
     let columns = COLUMNS.map(|column| match column {
         "OverSubscribe" if version >= HAS_EXCLUSIVE_COLUMN => "Exclusive",
         "ExcNodes" if version < HAS_EXCLUDED_COLUMN => "JobID",
+        "Prefer" if version < HAS_PREFER => "Dependency",
         column => column,
     });
     let table = slurm.table.squeue(&slurm.tools, &["--noconvert", "-t", "all"], &columns)?;
@@ -78,6 +80,9 @@ pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>,
             let mut row = Row::from(cells);
             if row.array.parse::<u32>().is_err() {
                 return Err(table.unreadable(&cells.join("|")));
+            }
+            if version < HAS_PREFER {
+                row.preferred = "";
             }
             if let Some(exclusions) = &exclusions {
                 row.excluded = exclusions.get(row.id).filter(|it| **it != "(null)").unwrap_or(&"");
@@ -132,7 +137,12 @@ fn throttle(jobs: &mut Vec<Job>, throttles: &HashMap<Name, u64>) {
         left.get_mut(&job.id).into_iter().for_each(|left| *left = left.saturating_sub(1));
     }
     let mut excess = Vec::new();
-    for job in jobs.iter_mut().filter(|job| matches!(job.stage, Stage::Waiting { .. })) {
+    let is_throttled = |job: &&mut Job| {
+        matches!(job.stage, Stage::Waiting { .. }) && throttles.contains_key(&job.id)
+    };
+    let mut waiting = Vec::from_iter(jobs.iter_mut().filter(is_throttled));
+    waiting.sort_by_cached_key(|job| job.first_task());
+    for job in waiting {
         let Some(left) = left.get_mut(&job.id) else { continue };
         let allowed = job.count.min(*left);
         *left -= allowed;

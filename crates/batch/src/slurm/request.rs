@@ -73,6 +73,7 @@ impl Requests<'_> {
             partitions.iter().any(|it| setting(it)) && !partitions.iter().all(|it| setting(it))
         };
         let oddities = [
+            (!row.preferred.is_empty() && !row.features.is_empty(), "--prefer beside --constraint"),
             (row.features.contains('*'), "counts in --constraint"),
             (
                 is_spread && row.features.matches('[').count() > 1,

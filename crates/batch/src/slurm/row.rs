@@ -58,6 +58,7 @@ row! {
     per_node: "tres-per-node",
     per_job: "tres-per-job",
     per_task: "tres-per-task",
+    preferred: "Prefer",
     features: "Feature",
     named: "ReqNodes",
     excluded: "ExcNodes",

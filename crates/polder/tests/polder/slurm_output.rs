@@ -14,7 +14,7 @@ fn job(id: u32, state: &str, nodes: &str, reason: &str) -> String {
     format!(
         "{id}|N/A|{id}|N/A|N/A|1|1|1|0|N/A|N/A|*:*:*|N/A|0|0|0|N/A|N/A|N/A|\
          {state}|{nodes}|cpu=1,mem=1G,node=1|1|1G|0|OK|1:00:00|1700000000|1700000000|\
-         1700000000|1|alice|main|(null)|{reason}|(null)|N/A|N/A|N/A|(null)|||physics|fit\n"
+         1700000000|1|alice|main|(null)|{reason}|(null)|N/A|N/A|N/A|(null)|(null)|||physics|fit\n"
     )
 }
 
@@ -44,6 +44,27 @@ fn unknown_states_and_reasons_are_reported_and_the_rest_is_still_read() {
     assert_eq!(plan["farm"]["cores"]["free"], 7);
     assert_has(&site.ok("plan"), &["unknown state \"dozing\"", "MoonPhase", "MUSING"]);
     assert_has(&site.ok("why 3"), &["MoonPhase"]);
+}
+
+#[test]
+fn a_throttled_arrays_lowest_task_is_the_one_that_is_demand() {
+    let task = |id, index| {
+        job(id, "PENDING", "", "Priority").replacen(
+            &format!("{id}|N/A|"),
+            &format!("7|{index}|"),
+            1,
+        )
+    };
+    let site = cluster(&[node("n1", "mixed")], &[task(7, "3%1"), task(9, "2")]);
+    assert_has(&site.ok("why 7_2"), &["is waiting"]);
+    assert_has(&site.ok("why 7_3"), &["throttle"]);
+}
+
+#[test]
+fn a_preference_that_may_replace_the_constraint_is_not_guessed_at() {
+    let both = job(2, "PENDING", "", "Priority").replace("(null)|(null)|||", "ib|intel|||");
+    let site = cluster(&[node("n1", "mixed")], &[both]);
+    assert_has(&site.ok("why 2"), &["does not understand", "--prefer"]);
 }
 
 #[test]
