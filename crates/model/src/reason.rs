@@ -302,7 +302,10 @@ impl fmt::Display for PendingReason {
                 )
             }
             Self::TooFewNodes { nodes } => {
-                write!(f, "each needs {nodes} nodes at once, and too few match")
+                write!(
+                    f,
+                    "each has {nodes} parts, and too few nodes match to take them all at once"
+                )
             }
             Self::FloatPool => f.write_str("left to the float's multi-core pool"),
             Self::NoMatch => f.write_str("no node matches, even when empty"),

@@ -60,7 +60,7 @@ fn real_openpbs_needs_polder_only_for_a_starved_job_and_teaches_it_run_times() {
         let wide = pbs.submit("bob", "-q multi -l select=1:ncpus=4", 2);
         let never = pbs.submit("bob", "-q multi -l select=3:ncpus=4", 2);
         site.await_output(&format!("why {wide}"), &["OpenPBS's own reason: Not Running"]);
-        assert_has(&site.ok(&format!("why {never}")), &["too few match"]);
+        assert_has(&site.ok(&format!("why {never}")), &["too few nodes match"]);
         let mut polder = site.start(ACT);
         await_state(&pbs, &wide, "");
         let nodes = || pbs.run("pbsnodes -a");

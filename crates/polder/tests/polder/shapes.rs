@@ -83,7 +83,7 @@ fn live_a_parallel_job_gets_all_of_its_nodes() {
         let too_many =
             "arguments = 5\nuniverse = parallel\nmachine_count = 3\nrequest_cpus = 4\nqueue";
         let why = site.ok(&format!("why {}.0", pool.submit("bob", too_many)));
-        assert_has(&why, &["2 of 3 nodes", "DedicatedScheduler", "too few match"]);
+        assert_has(&why, &["2 of 3 nodes", "DedicatedScheduler", "too few nodes match"]);
     });
 }
 
