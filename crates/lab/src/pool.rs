@@ -323,6 +323,13 @@ impl Pool {
         output_of(Command::new(arguments[0]).args(&arguments[1..]))
     }
 
+    /// Runs `condor_drain` until it is heard. A busy startd sometimes drops the connection.
+    pub fn drain(&self, arguments: &[&str]) {
+        wait_for("condor_drain to succeed", 60, || {
+            Command::new("condor_drain").args(arguments).status().is_ok_and(|it| it.success())
+        });
+    }
+
     /// The lines that a tool prints; none if it fails.
     pub fn lines(&self, arguments: &[&str]) -> Vec<String> {
         let output = Command::new(arguments[0]).args(&arguments[1..]).output();

@@ -15,7 +15,8 @@ use crate::{adapter, demand_of, fitting, now, observe_until};
 
 const WORKERS: usize = 4;
 const JOBS: usize = 40;
-const NO_MATCHES: &str = "NEGOTIATOR_SLOT_CONSTRAINT = false\n";
+/// To hide the slots instead would shrink every quota to nothing.
+const NO_MATCHES: &str = "NEGOTIATOR_JOB_CONSTRAINT = false\n";
 
 const STARTS: [&str; 9] = [
     "true",
@@ -76,7 +77,7 @@ fn negotiate(pool: &Pool, is_done: impl Fn() -> bool) {
         let log = std::fs::read_to_string(pool.host_folder("central").join("log/NegotiatorLog"));
         log.expect("it keeps a log").matches("Finished Negotiation Cycle").count()
     };
-    pool.reconfigure("central", "NEGOTIATOR_SLOT_CONSTRAINT =");
+    pool.reconfigure("central", "NEGOTIATOR_JOB_CONSTRAINT =");
     let first = cycles();
     wait_for("the jobs to start", 300, || is_done() || cycles() > first + 60);
     let last = cycles();
@@ -179,7 +180,7 @@ fn agrees_on_limits(seed: u64) {
     });
     pool.reconfigure("central", NO_MATCHES);
     wait_for("the negotiator to stop", 60, || {
-        pool.lines(&["condor_config_val", "-negotiator", "NEGOTIATOR_SLOT_CONSTRAINT"]) == ["false"]
+        pool.lines(&["condor_config_val", "-negotiator", "NEGOTIATOR_JOB_CONSTRAINT"]) == ["false"]
     });
 
     let kinds = [

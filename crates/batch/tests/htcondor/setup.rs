@@ -65,7 +65,7 @@ fn live_check_names_each_fault_and_changes_nothing() {
             assert_eq!(seen.node(node).unwrap().barrier, Some(CannotHold::NotSetUp), "{node}");
         }
 
-        pool.run(&["condor_drain", "-reason", "Defrag central", "bare.test"]);
+        pool.drain(&["-reason", "Defrag central", "bare.test"]);
         pool.submit("alice", "requirements = Machine == \"bare.test\"\nqueue");
         let seen = observe_until(&mut condor, "the drain", |it| !it.nodes[0].is_open());
         assert_eq!(fitting(&seen, &seen.demand[0]), ["bare.test"]);

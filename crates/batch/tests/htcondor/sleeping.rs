@@ -150,8 +150,8 @@ fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
             };
             is_closed("ours.test") && is_closed("theirs.test")
         });
-        pool.run(&["condor_drain", "-cancel", "slot1@theirs.test"]);
-        pool.run(&["condor_drain", "-reason", "new disk", "slot1@theirs.test"]);
+        pool.drain(&["-cancel", "slot1@theirs.test"]);
+        pool.drain(&["-reason", "new disk", "slot1@theirs.test"]);
         assert!(condor.apply("another", &[reopen("ours.test")])[0].is_ok());
         assert_eq!(reason("ours").trim(), "polder:polder@test");
         assert_eq!(outcomes(&mut condor, [reopen("ours.test"), reopen("theirs.test")]), ["", ""]);
