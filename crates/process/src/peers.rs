@@ -89,8 +89,9 @@ impl Peers {
         };
         let (sender, receiver) = mpsc::channel();
         let (known, its_peer) = (self.known.clone(), peer.clone());
+        // From before the wait, so that a call which outlasts it is always seen to have done so.
+        let began = Instant::now();
         let work = move || {
-            let began = Instant::now();
             let answer = call();
             let mut known = lock(&known);
             let record = known.entry(its_peer.clone()).or_default();
