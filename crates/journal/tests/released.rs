@@ -18,6 +18,8 @@ fn assert_keeps(read: &Value, stored: &Value, path: &str) {
                 assert_keeps(&read[index], item, &format!("{path}[{index}]"));
             }
         }
+        // A rental's flag is written only in the phase in which it can be true.
+        Value::Bool(false) if path.contains(".rentals.") && read.is_null() => {}
         // Some figures are kept in single precision.
         Value::Number(number) if number.is_f64() => {
             let single = |value: &Value| value.as_f64().map(|it| it as f32);
