@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use polder_lab::{Pool, live, wait_for};
 
 use crate::pool::{fill, held, start_pool};
-use crate::program::{Site, assert_has};
+use crate::program::Site;
 
 const ACT: &str = "run --act --interval 2s";
 
@@ -23,7 +23,7 @@ fn pool_with(site: &Site, central: &str, cores: u32, config: &str) -> Pool {
 
 fn is_served_by_a_hold(site: &Site, pool: &Pool, description: &str, needs: &str) {
     let job = pool.submit("bob", &format!("arguments = 5\n{description}\nqueue"));
-    assert_has(&site.ok(&format!("why {job}.0")), &[needs]);
+    site.await_output(&format!("why {job}.0"), &[needs]);
     let _polder = site.start(ACT);
     wait_for("a hold", 60, || !held(pool).is_empty());
     wait_for("the job to start", 180, || pool.started(job) == 1);
@@ -82,8 +82,8 @@ fn live_a_parallel_job_gets_all_of_its_nodes() {
         pool.wait_for_workers(3);
         let too_many =
             "arguments = 5\nuniverse = parallel\nmachine_count = 3\nrequest_cpus = 4\nqueue";
-        let why = site.ok(&format!("why {}.0", pool.submit("bob", too_many)));
-        assert_has(&why, &["2 of 3 nodes", "DedicatedScheduler", "too few nodes match"]);
+        let why = format!("why {}.0", pool.submit("bob", too_many));
+        site.await_output(&why, &["2 of 3 nodes", "DedicatedScheduler", "too few nodes match"]);
     });
 }
 
