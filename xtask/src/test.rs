@@ -35,34 +35,18 @@ pub fn run(cargo_arguments: &[String]) -> Result<()> {
             skipped.push(format!("the live suites (live_*), on real daemons: {cause}"));
         }
     }
-    match std::env::var_os(CORPUS_VARIABLE) {
-        Some(folder) => {
+    for (variable, prefix, suites) in [
+        (CORPUS_VARIABLE, "corpus_", "the corpus suites (corpus_*), on public ads and traces"),
+        (OPENPBS_VARIABLE, "real_openpbs_", "the suites on a real OpenPBS (real_openpbs_*)"),
+    ] {
+        if let Some(folder) = std::env::var_os(variable) {
             let folder = Path::new(&folder).canonicalize().with_context(|| {
-                format!("{CORPUS_VARIABLE} names {}; correct or unset it", folder.display())
+                format!("{variable} names {}; correct or unset it", folder.display())
             })?;
-            tests.env(CORPUS_VARIABLE, folder);
-        }
-        None => {
-            tests.args(["--skip", "corpus_"]);
-            skipped.push(format!(
-                "the corpus suites (corpus_*), on public ads and traces: {CORPUS_VARIABLE} is not \
-                 set; see docs/testing.md"
-            ));
-        }
-    }
-    match std::env::var_os(OPENPBS_VARIABLE) {
-        Some(root) => {
-            let root = Path::new(&root).canonicalize().with_context(|| {
-                format!("{OPENPBS_VARIABLE} names {}; correct or unset it", root.display())
-            })?;
-            tests.env(OPENPBS_VARIABLE, root);
-        }
-        None => {
-            tests.args(["--skip", "real_openpbs_"]);
-            skipped.push(format!(
-                "the suites on a real OpenPBS (real_openpbs_*): {OPENPBS_VARIABLE} is not set; see \
-                 docs/testing.md"
-            ));
+            tests.env(variable, folder);
+        } else {
+            tests.args(["--skip", prefix]);
+            skipped.push(format!("{suites}: {variable} is not set; see docs/testing.md"));
         }
     }
 
