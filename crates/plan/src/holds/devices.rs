@@ -39,28 +39,27 @@ pub(super) fn use_surplus(layout: &mut HoldLayout, ledger: &mut Ledger) {
             if !ledger.room[index].has_devices() || !layout.is_holdable(index) {
                 break;
             }
-            while ledger.unmet(group) > 0 && add_block(layout, ledger, group, index).is_some() {}
+            while ledger.unmet(group) > 0 && add_block(layout, ledger, group, index) {}
         }
     }
 }
 
-fn add_block(
-    layout: &mut HoldLayout,
-    ledger: &mut Ledger,
-    group: usize,
-    index: usize,
-) -> Option<()> {
+/// Returns whether it did.
+fn add_block(layout: &mut HoldLayout, ledger: &mut Ledger, group: usize, index: usize) -> bool {
     let (input, node) = (layout.input, layout.node(index));
     let demand = &input.snapshot.demand[group];
     let size = demand.request_on(node);
-    (demand.fits.contains(node.class) && size.devices().fits_in(ledger.room[index]))
-        .then_some(())?;
+    if !demand.fits.contains(node.class) || !size.devices().fits_in(ledger.room[index]) {
+        return false;
+    }
     let wide = input.threshold_for(demand, node);
     let is_new = layout.pending(index).cores >= layout.cores_carried_over(index);
     let is_allowed = layout.has_space(index, wide, size)
         && layout.is_untried(demand, index)
         && (!is_new || layout.may_hold_more_nodes());
-    is_allowed.then_some(())?;
+    if !is_allowed {
+        return false;
+    }
 
     let name = node.name.clone();
     let (state, fate) = if size.fits_in(ledger.room[index]) {
@@ -69,12 +68,17 @@ fn add_block(
         let goal = layout.goal(index, wide, size);
         let estimate = Drain::new(node, goal, &input.outlook, Resources::default()).estimate();
         let price = (estimate, input.wait_price(size, node));
-        layout.worth.refusal(input, demand, price, !is_new).is_none().then_some(())?;
+        if layout.worth.refusal(input, demand, price, !is_new).is_some() {
+            return false;
+        }
         let ready_in_s = input.shown_wait(estimate.wait_s);
         let state = BlockState::Gathering { wait_s: estimate.wait_s };
         (state, PendingReason::Gathering { node: name, ready_in_s })
     };
-    layout.add(Block { node: index, group: Some(group), wide, size, state, is_new }).ok()?;
-    ledger.give_block(group, index, size, fate);
-    Some(())
+    let block = Block { node: index, group: Some(group), wide, size, state, is_new };
+    let is_added = layout.add(block).is_ok();
+    if is_added {
+        ledger.give_block(group, index, size, fate);
+    }
+    is_added
 }
