@@ -20,9 +20,10 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "differential" => differential::run(rest),
         Some((task, rest)) if task == "soak" => soak::run(rest),
         Some((task, rest)) if task == "package" => package::run(rest),
+        Some((task, rest)) if task == "wheel" => package::run_wheel(rest),
         _ => bail!(
             "usage: cargo xtask test [CARGO TEST ARGUMENTS] | slurm-22.05 [TEST...] | differential SYSTEM [CLUSTERS [FIRST_SEED]] \
-             | bench [NAME...] | soak [MINUTES [SEED]] | package"
+             | bench [NAME...] | soak [MINUTES [SEED]] | package | wheel [BINARY]"
         ),
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use polder_lab::{Pool, certificates, output_of, sandboxed, wait_for};
 
-const PARTS: [&str; 4] = ["accept", "overhead", "upload", "crowd"];
+const PARTS: [&str; 5] = ["results", "accept", "overhead", "upload", "crowd"];
 const URL: &str = "https://localhost:8440";
 const CONFIG: &str = "[portal]\nrequire_slot_users = false\ncertificate_file = '/tmp/tls/host.pem'\n\
     key_file = '/tmp/tls/host.key'\n[jobs]\nportal_ca_file = '/tmp/tls/ca.pem'\nmax_package = '3GB'";
@@ -30,6 +30,7 @@ pub fn run(root: &Path) -> Result<()> {
 pub fn run_inside(part: &str) -> Result<()> {
     let farm = Farm::start()?;
     match part {
+        "results" => results(&farm),
         "accept" => accept(&farm),
         "overhead" => overhead(&farm),
         "upload" => upload(&farm),
@@ -105,6 +106,28 @@ fn seconds(command: &mut Command) -> f64 {
 fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
+}
+
+/// An analysis with a venv and 30 MB of calibration, from 200 files to one sum.
+fn results(farm: &Farm) -> Result<()> {
+    const PREPARE: &str = r#"python3 -m venv --without-pip ana/.venv
+        head -c 30000000 /dev/urandom >ana/calibration
+        for n in $(seq 200); do echo $n >$n.dat; done; ls "$PWD"/*.dat >list
+        echo 'import sys; print(sum(int(open(f).read()) for f in sys.argv[1:]), file=open("sum", "w"))' >ana/ana.py"#;
+    farm.pool.add_worker("n1", 4, "");
+    farm.pool.wait_for_workers(1);
+    output_of(farm.tool("alice", "sh", "-ec").arg(PREPARE));
+    let options = "--split list --files-per-section 10 --output out --wait --merge";
+    let merge = "awk '{sum += $1} END {print sum}' {files} >total";
+    let mut submit = farm.command("alice", &format!("job submit ana {options}"));
+    let time = seconds(submit.args([merge, "--", "python", "ana.py", "{files}"]));
+    ensure!(fs::read_to_string("/tmp/alice/total")? == "20100\n", "the merged sum is wrong");
+    let archives = (1..=20).map(|n| fs::metadata(format!("/tmp/alice/out/ana-1-{n:02}.tar.gz")));
+    let bytes: u64 = archives.map(|it| Ok(it?.len())).sum::<Result<_>>()?;
+    println!(
+        "One command gave the merged result in {time:.0} s, and 20 archives of {bytes} bytes in all (target: 1 MB)"
+    );
+    Ok(())
 }
 
 fn accept(farm: &Farm) -> Result<()> {
@@ -265,12 +288,17 @@ fn crowd(farm: &Farm) -> Result<()> {
     )?;
     farm.empty_queue();
     let tokens: Vec<_> = (0..USERS).map(|user| farm.token(&format!("user{user}"))).collect();
+    let started = Instant::now();
     at_once(
         "polder job submit",
         tokens
             .iter()
             .map(|token| farm.local_client(token, "job submit ana --sections 400 -- true")),
     )?;
+    let factories =
+        || farm.pool.lines(&["condor_q", "-allusers", "-factory", "-af", "ClusterId"]).len();
+    wait_for("the schedd to have every job", 600, || factories() == USERS);
+    println!("  the schedd had them all after {:.1} s", started.elapsed().as_secs_f64());
     farm.pool.add_worker("n1", 4, "");
     let newest = |token: &String| {
         let jobs: serde_json::Value =
@@ -287,8 +315,7 @@ fn crowd(farm: &Farm) -> Result<()> {
     let jobs: Vec<_> = tokens.iter().map(newest).collect::<Result<_>>()?;
     let sum =
         |state: &str| jobs.iter().filter_map(|job| job["counts"][state].as_u64()).sum::<u64>();
-    let factories =
-        farm.pool.lines(&["condor_q", "-allusers", "-factory", "-af", "ClusterId"]).len();
+    let factories = factories();
     let (total, done, failed, peak) =
         (sum("total"), sum("done"), sum("failed"), peak_mb(farm.portal).unwrap_or_default());
     println!(

@@ -29,11 +29,21 @@ impl<'a> Table<'a> {
     /// The header is the row, split by whichever of `separators`, with the most known titles, and
     /// at least two.
     pub fn find(text: &'a str, separators: &[u8], is_title: impl Fn(&str) -> bool) -> Option<Self> {
+        Self::find_among(text, separators, 2, is_title)
+    }
+
+    /// The same, for a header with at least `least` known titles.
+    pub fn find_among(
+        text: &'a str,
+        separators: &[u8],
+        least: usize,
+        is_title: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
         let declared = match text.trim_start_matches('"').as_bytes() {
             [b's', b'e', b'p', b'=', separator, ..] if separator.is_ascii() => Some(*separator),
             _ => None,
         };
-        let mut best = (1, None);
+        let mut best = (least.saturating_sub(1), None);
         for separator in declared.into_iter().chain(separators.iter().copied()) {
             for header in rows(text, separator).take(MAX_ROWS_ABOVE_HEADER + 1) {
                 let known = header.cells.iter().filter(|cell| is_title(cell)).count();
@@ -54,10 +64,35 @@ impl<'a> Table<'a> {
 
     /// Those below the header, but for empty ones, rules and the header's repeats.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        let is_rule = |row: &Row| {
-            row.cells.iter().all(|cell| cell.bytes().all(|byte| b"-+=: ".contains(&byte)))
+        self.body(rows(self.text, self.separator), 1)
+    }
+
+    /// The same, for cells that are passed on as text: their own quotation marks stay, and a lone
+    /// sign is no rule.
+    pub fn exact_rows(&self) -> impl Iterator<Item = Row> {
+        let exact = |cells: &Cells| {
+            let cell = |(piece, tidied): (&str, &str)| {
+                // Quotes after a space, and a spreadsheet's `="007"`, are not the cell's own.
+                let is_wrapped = [" \"", "=\""].iter().any(|start| piece.starts_with(start));
+                let is_padding =
+                    |c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
+                if is_wrapped { tidied } else { piece.trim_matches(is_padding) }.to_owned()
+            };
+            cells.pieces().into_iter().zip(cells.iter()).map(cell).collect()
         };
-        rows(self.text, self.separator).filter(move |row| {
+        self.body(read_rows(self.text, self.separator, exact), 3)
+    }
+
+    fn body(
+        &self,
+        rows: impl Iterator<Item = Row>,
+        rule_bytes: usize,
+    ) -> impl Iterator<Item = Row> {
+        let is_rule = move |row: &Row| {
+            row.cells.iter().all(|cell| cell.bytes().all(|byte| b"-+=: ".contains(&byte)))
+                && row.cells.iter().any(|cell| cell.len() >= rule_bytes)
+        };
+        rows.filter(move |row| {
             row.line > self.header.line && row.cells != self.header.cells && !is_rule(row)
         })
     }
@@ -65,6 +100,14 @@ impl<'a> Table<'a> {
 
 /// The rows that are not empty.
 pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    read_rows(text, separator, |cells| cells.iter().map(str::to_owned).collect())
+}
+
+fn read_rows(
+    text: &str,
+    separator: u8,
+    read: fn(&Cells) -> Vec<String>,
+) -> impl Iterator<Item = Row> {
     let (mut splitter, mut cells) = (Splitter::new(Separator::Quoted(separator)), Cells::default());
     let mut lines = (1..).zip(text.lines());
     let rows = std::iter::from_fn(move || {
@@ -75,11 +118,7 @@ pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         {
             splitter.split(more, &mut cells);
         }
-        Some(Row {
-            line,
-            cells: cells.iter().map(str::to_owned).collect(),
-            has_open_quote: splitter.in_quotes(),
-        })
+        Some(Row { line, cells: read(&cells), has_open_quote: splitter.in_quotes() })
     });
     rows.filter(|row| row.has_open_quote || row.cells.iter().any(|cell| !cell.is_empty()))
 }

@@ -24,7 +24,12 @@ pub trait JobApi: Sync {
     fn list(&self, count: usize) -> Result<Vec<JobReport>>;
     fn status(&self, job: u64, with_sections: bool) -> Result<JobReport>;
     fn kill(&self, job: u64, sections: Option<&Numbers>) -> Result<Changed>;
-    fn retry(&self, job: u64, retry: &Retry) -> Result<Changed>;
+    /// With a package, the sections run that version of the directory.
+    fn retry(&self, job: u64, retry: &Retry, package: Option<Source>) -> Result<Changed>;
+    /// Says that the client has its own copy of these sections' archives.
+    fn note_fetched(&self, job: u64, sections: &Numbers) -> Result<()>;
+    /// Forgets a job that has ended. Only with `force` may that lose a result.
+    fn remove_job(&self, job: u64, force: bool) -> Result<()>;
     fn output(&self, job: u64, section: u32) -> Result<Download>;
     fn peek(&self, job: u64, section: u32, peek: &Peek) -> Result<Stream>;
 }

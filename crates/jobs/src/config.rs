@@ -38,6 +38,9 @@ pub struct JobsConfig {
     pub max_output: Megabytes,
     /// How long [a finished job is kept](portal.md#what-is-stored); at least 1 h.
     pub keep: Seconds,
+    /// Whether HTCondor [streams the logs](jobs.md#when-a-section-is-stopped) that a killed section
+    /// would lose. Turn it off where the schedd forbids `stream_output`.
+    pub stream_logs: bool,
     /// Limits on a section's time. Naming any replaces all three. Names have letters, digits and
     /// `_`.
     ///
@@ -64,6 +67,7 @@ impl Default for JobsConfig {
             max_package: 1_000_000_000,
             max_output: Megabytes(10 << 10),
             keep: Seconds::days(30),
+            stream_logs: true,
             classes: BTreeMap::from([
                 class("small", 2, 4, None),
                 class("medium", 8, 16, Some(90.0)),

@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use crate::{ErrorKind, OnFile, Result, refuse};
 
-/// Of job records and of scratch space.
+/// Of scratch space and tokens.
 pub const FORMAT: u32 = 1;
 /// Begins the name of a file that is still being written.
 pub const PARTIAL: &str = ".polder-";
@@ -103,6 +103,10 @@ pub fn write_record(path: &Path, record: &impl Serialize) -> Result<()> {
 
 /// Reads a record that has a `format` field, if the file is there.
 pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read_record_up_to(FORMAT, path)
+}
+
+pub fn read_record_up_to<T: DeserializeOwned>(newest: u32, path: &Path) -> Result<Option<T>> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -112,7 +116,7 @@ pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         bytes => bytes.on_file("read", path)?,
     };
     let Versioned { format } = serde_json::from_slice(&bytes).on_file("read", path)?;
-    if format > FORMAT {
+    if format > newest {
         refuse!(Failed, "{} was written by a newer polder; upgrade this one", path.display());
     }
     serde_json::from_slice(&bytes).map(Some).on_file("read", path)

@@ -20,6 +20,9 @@ mod scratch;
 mod service;
 mod spec;
 mod split;
+mod sweep;
+mod template;
+pub mod unpack;
 mod url;
 
 pub use api::{Accepted, Changed, Download, JobApi, ScratchApi, Source, Terms};
@@ -38,6 +41,7 @@ pub use report::{
     SectionReport, SectionState,
 };
 pub use scratch::{Entry, EntryList, Scratch, ScratchInfo};
-pub use spec::{Destination, JobSpec, Retry, UrlAccess};
+pub use spec::{Destination, JobSpec, Merge, Retry, SiteOptions, UrlAccess};
 pub use split::{DataFile, read_file_list};
+pub use sweep::Sweep;
 pub use url::probe_url;

@@ -50,6 +50,14 @@ impl Entrance {
         matches!(self, Self::Portal(_))
     }
 
+    /// That of a new job.
+    pub fn way(&self) -> BackendKind {
+        match self {
+            Self::Portal(_) => BackendKind::HtCondor,
+            Self::Own(local_client) => local_client.service.way(),
+        }
+    }
+
     pub fn jobs(&self) -> &dyn JobApi {
         match self {
             Self::Portal(client) => client,
@@ -140,8 +148,12 @@ impl Config {
                 "jobs.portal_ca_file is sent to every job, and holds a private key; name a file with certificates only"
             );
         }
-        let role =
-            Role::Portal { url, authority, needs_slot_users: self.portal.require_slot_users };
+        let role = Role::Portal {
+            url,
+            authority,
+            needs_slot_users: self.portal.require_slot_users,
+            allowed: self.portal.allow.clone(),
+        };
         self.service(&self.portal_state_dir()?, self.scratch.clone(), role)
     }
 

@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::kerberos::Kerberos;
-use crate::routes::{Kill, MAX_SPEC_BYTES};
+use crate::routes::{Fetched, Kill, MAX_SPEC_BYTES};
 
 /// How long a portal that has answered before is given to come back.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -261,8 +261,18 @@ impl JobApi for Client {
         self.tell(&format!("jobs/{job}/kill"), &Kill { sections: sections.cloned() })
     }
 
-    fn retry(&self, job: u64, retry: &Retry) -> Result<Changed> {
+    fn retry(&self, job: u64, retry: &Retry, package: Option<Source>) -> Result<Changed> {
+        package.map_or(Ok(()), |it| self.upload(&format!("packages/{}", retry.key), it))?;
         self.tell(&format!("jobs/{job}/retry"), retry)
+    }
+
+    fn note_fetched(&self, job: u64, sections: &Numbers) -> Result<()> {
+        let fetched = Fetched { sections: sections.clone() };
+        self.post(&format!("jobs/{job}/fetched"), &fetched, Some(ANSWER_TIMEOUT)).map(drop)
+    }
+
+    fn remove_job(&self, job: u64, force: bool) -> Result<()> {
+        self.call(Method::DELETE, &format!("jobs/{job}?force={force}"), Ok).map(drop)
     }
 
     fn output(&self, job: u64, section: u32) -> Result<Download> {

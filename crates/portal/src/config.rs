@@ -37,6 +37,9 @@ pub struct PortalConfig {
     /// Whether its jobs run only on workers that [keep jobs apart](portal.md#isolation), with an
     /// account for each.
     pub require_slot_users: bool,
+    /// [What its users may ask for](portal.md#what-users-may-ask-for): `"gpus"`, `"image"`,
+    /// `"account"`, and `"attr:NAME"` for each attribute.
+    pub allow: Vec<String>,
 }
 
 impl Default for PortalConfig {
@@ -51,6 +54,7 @@ impl Default for PortalConfig {
             users: None,
             account: None,
             require_slot_users: true,
+            allow: Vec::new(),
         }
     }
 }
@@ -78,6 +82,13 @@ impl PortalConfig {
         Mistake::unless(is_url, "url", "must be https://HOST or https://HOST:PORT")?;
         let are_users = self.users.iter().flatten().all(|it| polder_jobs::check_user(it).is_ok());
         Mistake::unless(are_users, "users", "each must be a user's name, without a realm")?;
+        let is_option =
+            |it: &String| ["gpus", "image", "account"].contains(&&**it) || it.starts_with("attr:");
+        Mistake::unless(
+            self.allow.iter().all(is_option),
+            "allow",
+            "each must be gpus, image, account or attr:NAME",
+        )?;
         let is_account = self.account.iter().all(|it| polder_jobs::check_user(it).is_ok());
         Mistake::unless(is_account, "account", "must be an account's name")
     }

@@ -1,10 +1,11 @@
-//! Builds the .deb and the RPM from one release binary.
+//! Builds the .deb, the RPM and the wheel from one release binary.
 
 mod contents;
 mod deb;
 mod glibc;
 mod rpm;
 mod tree;
+mod wheel;
 
 use std::fs;
 use std::io::ErrorKind;
@@ -16,36 +17,51 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::{cargo, run_to_success, target_folder, workspace};
 
 /// Each tool, with the package that has it on Debian and on EL.
-const TOOLS: [(&str, &str, &str); 6] = [
+const TOOLS: [(&str, &str, &str); 7] = [
     ("dpkg-deb", "dpkg", "dpkg, from EPEL"),
     ("rpmbuild", "rpm", "rpm-build"),
-    ("objdump", "binutils", "binutils"),
-    ("strip", "binutils", "binutils"),
     ("gzip", "gzip", "gzip"),
     ("md5sum", "coreutils", "coreutils"),
+    ("zip", "zip", "zip"),
+    ("objdump", "binutils", "binutils"),
+    ("strip", "binutils", "binutils"),
 ];
+/// How many of those, from the end, the wheel needs.
+const WHEEL_TOOLS: usize = 3;
+
+type Builder = fn(&Path, &Path, &Path) -> Result<PathBuf>;
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "`cargo xtask package` takes no arguments");
     // Before the build, which takes minutes.
-    find_tools()?;
+    find_tools(&TOOLS)?;
+    let packages = target_folder().join("packages");
     let binary = build()?;
-    glibc::check(&binary)?;
+    make_empty(&packages).with_context(|| format!("cannot empty {}", packages.display()))?;
+    make(&binary, &[deb::build, rpm::build, wheel::build])
+}
 
+/// The wheel alone, of a binary that is given or else built.
+pub fn run_wheel(arguments: &[String]) -> Result<()> {
+    ensure!(arguments.len() <= 1, "`cargo xtask wheel` takes at most a binary");
+    find_tools(&TOOLS[TOOLS.len() - WHEEL_TOOLS..])?;
+    make(&arguments.first().map_or_else(build, |it| Ok(it.into()))?, &[wheel::build])
+}
+
+fn make(binary: &Path, builders: &[Builder]) -> Result<()> {
+    glibc::check(binary)?;
     let (work, packages) = (target_folder().join("package-work"), target_folder().join("packages"));
-    for folder in [&work, &packages] {
-        make_empty(folder).with_context(|| format!("cannot empty {}", folder.display()))?;
-    }
+    make_empty(&work).with_context(|| format!("cannot empty {}", work.display()))?;
+    fs::create_dir_all(&packages).with_context(|| format!("cannot make {}", packages.display()))?;
     let (work, packages) = (work.canonicalize()?, packages.canonicalize()?);
-    for package in [deb::build(&binary, &work, &packages)?, rpm::build(&binary, &work, &packages)?]
-    {
-        println!("{}", package.display());
+    for build in builders {
+        println!("{}", build(binary, &work, &packages)?.display());
     }
     Ok(())
 }
 
-fn find_tools() -> Result<()> {
-    for (tool, debian, el) in TOOLS {
+fn find_tools(tools: &[(&str, &str, &str)]) -> Result<()> {
+    for (tool, debian, el) in tools {
         if let Err(cause) = Command::new(tool).arg("--version").output() {
             bail!("cannot run {tool} ({cause}); install {debian} (on EL: {el})");
         }

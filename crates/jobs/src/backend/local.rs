@@ -13,17 +13,20 @@ use std::thread;
 use std::time::Duration;
 
 use polder_model::Resources;
-use polder_process::{CallError, failed};
+use polder_process::{CallError, failed, why_not_runnable};
 
 use crate::backend::{
-    Backend, Change, Event, Launch, LogWriters, OUTPUTS, Origin, OwnLog, RETURNED, Rejection, Room,
-    WRAPPER,
+    Backend, Change, Event, Launch, LogWriters, MAX_STARTS, OUTPUTS, Origin, OwnLog, RETURNED,
+    Rejection, Room, STREAM, WRAPPER,
 };
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::files::{make_private, try_lock};
+use crate::{JobSpec, refuse};
 
 const POLL: Duration = Duration::from_millis(25);
+/// How the wrapper exits after a SIGTERM, as when the machine shuts down.
+const STOPPED: i32 = 143;
 
 pub struct LocalBackend {
     /// Holds a lock file for each core, which all of a user's jobs share.
@@ -52,6 +55,20 @@ fn sandbox(launch: &Launch, position: usize) -> PathBuf {
 impl Backend for LocalBackend {
     fn origin(&self) -> Result<Origin, CallError> {
         Ok(Origin::of_this_host().with_environment())
+    }
+
+    fn take_options(&self, spec: &JobSpec, _: Option<&mut Origin>) -> crate::Result<()> {
+        if let Some((_, option)) = spec.site.given().iter().find(|(name, _)| name != "image") {
+            refuse!(Invalid, "{option} needs a batch system, and this job runs here; leave it out");
+        }
+        let is_absent = |tool: &&str| why_not_runnable(Path::new(tool)).is_some();
+        if spec.site.image.is_some() && ["apptainer", "singularity"].iter().all(is_absent) {
+            refuse!(
+                Invalid,
+                "--image needs apptainer on your PATH; install it, as from conda-forge"
+            );
+        }
+        Ok(())
     }
 
     fn machines(&self, _: Option<&Origin>) -> Result<Vec<Room>, CallError> {
@@ -126,24 +143,35 @@ impl Driver<'_> {
     fn run(&self) -> io::Result<()> {
         let mut waiting = self.unfinished().map_err(io::Error::other)?;
         let mut running: BTreeMap<usize, (Child, Vec<File>)> = BTreeMap::new();
+        let (mut signalled, mut stops) = (BTreeSet::new(), BTreeMap::new());
         while !waiting.is_empty() || !running.is_empty() {
             let removals = OwnLog(self.launch).removals().map_err(io::Error::other)?;
             let is_removed = |position: &usize| removals.has(*position);
             let removal =
                 |position| Event::Section(position, Change::Removed { reason: "killed".into() });
             self.log(waiting.extract_if(.., is_removed).map(removal))?;
-            for (position, (mut child, _cores)) in running.extract_if(.., |it, _| is_removed(it)) {
-                let _ = kill_process(Pid::from_child(&child), Signal::TERM);
-                child.wait()?;
-                let _ = fs::remove_dir_all(sandbox(self.launch, position));
-                self.log([removal(position)])?;
+            for (position, (child, _)) in running.iter().filter(|(it, _)| is_removed(it)) {
+                if signalled.insert(*position) {
+                    let _ = kill_process(Pid::from_child(child), Signal::TERM);
+                }
             }
             let has_ended =
                 |_: &usize, (child, _): &mut (Child, _)| !matches!(child.try_wait(), Ok(None));
-            for (position, _) in running.extract_if(.., has_ended) {
-                self.collect(position)?;
+            for (position, (mut child, _cores)) in running.extract_if(.., has_ended) {
+                let stops = stops.entry(position).or_insert(0);
+                if is_removed(&position) {
+                    self.log([removal(position)])?;
+                } else if child.wait()?.code() == Some(STOPPED) && *stops + 1 < MAX_STARTS {
+                    *stops += 1;
+                    waiting.insert(position);
+                    self.log([Event::Section(position, Change::Requeued)])?;
+                } else {
+                    self.collect(position)?;
+                }
+                let _ = fs::remove_dir_all(sandbox(self.launch, position));
             }
             while let Some(&position) = waiting.first()
+                && self.launch.max_running.is_none_or(|most| running.len() < most as usize)
                 && let Some(cores) = self.take_cores()
             {
                 waiting.remove(&position);
@@ -191,15 +219,11 @@ impl Driver<'_> {
         }
         let origin = self.launch.origin.clone();
         let kept = origin.unwrap_or_else(|| Origin::default().with_environment()).environment;
+        let stream = File::create(folder.join(RETURNED).join(format!("{number}.{STREAM}")))?;
         let mut wrapper = Command::new("/bin/sh");
         wrapper.arg(folder.join(WRAPPER)).arg(number).current_dir(&sandbox).env_clear().envs(kept);
         wrapper.env("POLDER_TENDER", std::process::id().to_string());
-        wrapper
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
+        wrapper.stdin(Stdio::null()).stdout(stream).stderr(Stdio::null()).process_group(0).spawn()
     }
 
     fn collect(&self, position: usize) -> io::Result<()> {
@@ -210,9 +234,7 @@ impl Driver<'_> {
             // What is missing is reported as such.
             let _ = fs::rename(sandbox.join(file), returned);
         }
-        self.log([Event::Section(position, Change::Ended)])?;
-        let _ = fs::remove_dir_all(sandbox);
-        Ok(())
+        self.log([Event::Section(position, Change::Ended)])
     }
 
     fn log(&self, events: impl IntoIterator<Item = Event>) -> io::Result<()> {

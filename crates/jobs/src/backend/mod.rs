@@ -16,6 +16,8 @@ use polder_model::{Resources, Seconds};
 use polder_process::{CallError, failed};
 use serde::{Deserialize, Serialize};
 
+use crate::{JobSpec, SiteOptions};
+
 pub use self::htcondor::{HtCondorBackend, SectionsRole, sections_config};
 pub(crate) use self::origin::variables;
 pub use self::origin::{Origin, Variables};
@@ -29,6 +31,8 @@ pub const WRAPPER: &str = "section.sh";
 /// What the wrapper leaves in its folder, each with the ending that it gets in [`RETURNED`].
 pub const OUTPUTS: [(&str, &str); 2] = [("output.tar.gz", "tar.gz"), ("result", "result")];
 pub const RETURNED: &str = "returned";
+/// The ending, there, of the wrapper's standard output. It arrives as it is written.
+pub const STREAM: &str = "stream";
 /// The batch system's own log of a launch. It only grows.
 pub const EVENTS: &str = "events.log";
 /// How often a section is started on workers that fail it, before it is given up.
@@ -40,6 +44,9 @@ const MAX_EVENT_BYTES: u64 = 16 << 20;
 pub trait Backend: Send + Sync {
     /// That of a job which this process submits.
     fn origin(&self) -> Result<Origin, CallError>;
+
+    /// Refuses what this queue could not honour of a request, and adds to its origin what is kept there.
+    fn take_options(&self, spec: &JobSpec, origin: Option<&mut Origin>) -> crate::Result<()>;
 
     /// That of a job whose record has none, if the files of its first launch tell.
     fn recover_origin(&self, _first: &Launch) -> Result<Option<Origin>, CallError> {
@@ -126,6 +133,12 @@ pub struct Launch {
     pub max_output_mib: u64,
     pub avoid_rented: bool,
     pub avoid_spot: bool,
+    pub site: SiteOptions,
+    pub max_running: Option<u32>,
+    /// Whether the queue's account submits it for `user`.
+    pub is_by_proxy: bool,
+    /// Whether [`STREAM`] is wanted, where the queue can do without.
+    pub streams: bool,
     /// Files for every section, relative to `folder`.
     pub files: Vec<String>,
     /// A folder, likewise, that has a folder for each section, named by its number.

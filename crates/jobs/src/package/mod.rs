@@ -1,7 +1,9 @@
 //! Packs a user's directory, once, as a .tar.gz.
 
+mod python;
 mod read;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -11,9 +13,12 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use polder_model::printable;
 
+#[cfg(test)]
+pub(crate) use self::read::tests::archive_of;
 pub use self::read::{Member, Package, check_package, visit_archive};
 use crate::archive::is_an_output;
 use crate::files::PARTIAL;
+use crate::unpack::is_unpacked;
 use crate::{ErrorKind, OnFile, Result, refuse, size_in_words};
 
 const IGNORE_FILE: &str = ".polderignore";
@@ -25,13 +30,13 @@ pub struct Contents {
     folder: PathBuf,
     /// Relative to the folder, each after its own folder, with their sizes.
     entries: Vec<(PathBuf, u64)>,
-    /// How many archives of earlier jobs are left out.
-    pub earlier_outputs: usize,
+    /// The archives of earlier jobs, and the folders unpacked from them, which are left out.
+    pub earlier_outputs: Vec<PathBuf>,
 }
 
 impl Contents {
-    /// Leaves out `.git`, what `.polderignore` names, the state folder, and what jobs have put in
-    /// the `output` folder. Whatever else that folder holds may be an input.
+    /// Leaves out `.git`, what `.polderignore` names, the state folder, and earlier jobs'
+    /// results. Whatever else the `output` folder holds may be an input.
     pub fn of(folder: &Path, output: Option<&Path>, state: Option<&Path>) -> Result<Self> {
         let Some(folder) = folder.canonicalize().ok().filter(|it| it.is_dir()) else {
             refuse!(Invalid, "{folder:?} is not a folder; name the one that holds your script");
@@ -52,21 +57,26 @@ impl Contents {
             let cause = error.to_string();
             ErrorKind::Invalid.saying(format!("{}; mend that, or {IGNORE_FILE}", printable(&cause)))
         };
-        let (mut entries, mut earlier_outputs) = (Vec::new(), 0);
+        let (mut entries, mut earlier_outputs) = (Vec::new(), Vec::<PathBuf>::new());
         for entry in walk.build() {
             let entry = entry.map_err(|error| unreadable(&error))?;
             entry.error().map_or(Ok(()), |error| Err(unreadable(error)))?;
-            if entry.path().parent() == output.as_deref() {
-                if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
-                    continue;
-                }
-                if is_an_output(entry.path()) {
-                    earlier_outputs += 1;
-                    continue;
-                }
+            let path = entry.path().strip_prefix(&folder).unwrap_or(entry.path());
+            let is_partial =
+                path.iter().any(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()));
+            if is_partial
+                || earlier_outputs.last().is_some_and(|output| path.starts_with(output))
+                || python::is_interpreter_link(entry.path())
+            {
+                continue;
             }
             let facts = entry.metadata().map_err(|error| unreadable(&error))?;
-            let path = entry.path().strip_prefix(&folder).unwrap_or(entry.path());
+            if is_an_output(entry.path())
+                || (entry.depth() > 0 && facts.is_dir() && is_unpacked(entry.path()))
+            {
+                earlier_outputs.push(path.to_owned());
+                continue;
+            }
             if facts.is_symlink() {
                 let target = fs::read_link(entry.path()).on_file("read", entry.path())?;
                 check_link(path, &target)?;
@@ -84,12 +94,46 @@ impl Contents {
         }
         // The first job makes these folders, and a second must have the same package as that one.
         let inner = output.as_deref().and_then(|it| it.strip_prefix(&folder).ok());
-        for made in inner.into_iter().flat_map(Path::ancestors) {
-            if !entries.iter().any(|(path, _)| path.parent() == Some(made)) {
-                entries.retain(|(path, _)| path != made);
-            }
-        }
+        let holders = earlier_outputs.iter().filter_map(|output| output.parent()).chain(inner);
+        let made: HashSet<_> = holders.flat_map(Path::ancestors).collect();
+        let others = entries.iter().filter(|(path, _)| !made.contains(&**path));
+        let needed: HashSet<_> =
+            others.flat_map(|(path, _)| path.ancestors()).filter_map(|it| made.get(it)).collect();
+        entries.retain(|(path, _)| !made.contains(&**path) || needed.contains(&&**path));
         Ok(Self { folder, entries, earlier_outputs })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Its venvs and conda environments.
+    pub fn environments(&self) -> Vec<&Path> {
+        let is_sign =
+            |path: &&PathBuf| path.ends_with("pyvenv.cfg") || path.ends_with("conda-meta");
+        self.entries
+            .iter()
+            .map(|(path, _)| path)
+            .filter(is_sign)
+            .filter_map(|it| it.parent())
+            .collect()
+    }
+
+    /// Refuses an image that is said to be in the directory, and would not be packed.
+    pub fn check_image(&self, image: &str) -> Result<()> {
+        let inner = Path::new(image.trim_start_matches("./"));
+        if !image.starts_with('/')
+            && !image.contains(':')
+            && !self.entries.iter().any(|it| it.0 == inner)
+        {
+            refuse!(
+                Invalid,
+                "the image {image:?} would not be packed; give its path from {:?}, an absolute path \
+                 that the workers see, or a URL such as docker://python:3.12",
+                self.folder
+            );
+        }
+        Ok(())
     }
 
     pub fn bytes(&self) -> u64 {
@@ -131,7 +175,10 @@ impl Contents {
             return Ok(());
         };
         let name = program.rsplit('/').next().unwrap_or_default();
-        if program.contains('/') && is_ours(&program) {
+        if program.contains('/')
+            && is_ours(&program)
+            && !python::is_interpreter_link(&self.folder.join(program))
+        {
             return self.check_program(program);
         }
         if INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
@@ -216,6 +263,9 @@ fn append(
         archive.append_link(&mut header, name, fs::read_link(path)?)
     } else if facts.is_dir() {
         archive.append_data(&mut header, name, io::empty())
+    } else if let Some(script) = python::relocated(path, facts.len()) {
+        header.set_size(script.len() as u64);
+        archive.append_data(&mut header, name, script.as_bytes())
     } else {
         archive.append_data(
             &mut header,
@@ -240,7 +290,7 @@ impl Read for Measured<'_> {
 }
 
 /// `..` may only lead a target, since after a name it could step out of another link.
-fn check_link(link: &Path, target: &Path) -> Result<()> {
+pub(crate) fn check_link(link: &Path, target: &Path) -> Result<()> {
     let mut steps = target.components().filter(|step| *step != Component::CurDir).peekable();
     let ups = std::iter::from_fn(|| steps.next_if_eq(&Component::ParentDir)).count();
     let depth = link.components().filter(|step| *step != Component::CurDir).count();

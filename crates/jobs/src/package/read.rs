@@ -133,13 +133,13 @@ impl<R: Read> Read for Rationed<'_, R> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use flate2::write::GzEncoder;
 
     use super::*;
 
     /// Each member is a name and, for a link, its target.
-    fn verdict(members: &[(&str, EntryType, &str)]) -> Result<(), String> {
+    pub fn archive_of(members: &[(&str, EntryType, &str)]) -> tempfile::NamedTempFile {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut archive = tar::Builder::new(GzEncoder::new(&file, Default::default()));
         for (name, kind, target) in members {
@@ -154,7 +154,11 @@ mod tests {
             archive.append(&header, io::repeat(b'a').take(size)).unwrap();
         }
         archive.into_inner().unwrap().finish().unwrap();
-        check_package(file.path(), 1 << 30).map(drop).map_err(|error| error.message)
+        file
+    }
+
+    fn verdict(members: &[(&str, EntryType, &str)]) -> Result<(), String> {
+        check_package(archive_of(members).path(), 1 << 30).map(drop).map_err(|error| error.message)
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod outcome;
 mod progress;
 mod store;
+mod stream;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,12 +11,17 @@ use std::path::PathBuf;
 use polder_model::{Seconds, Timestamp};
 
 use crate::backend::Origin;
+use crate::{Merge, SiteOptions};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::outcome::{Cause, Failure, SectionOutcome, Usage};
-pub use self::progress::{Attempt, Mail, Output, Phase, Progress, Section};
+pub use self::progress::{Attempt, Mail, Output, Phase, Progress, Section, Version};
 pub use self::store::{JobFolder, Store};
+pub use self::stream::LastRecord;
+
+/// Of `job.json` and `progress.json`. Format 2 only adds fields, which a reader of 1 would ignore.
+pub const JOB_FORMAT: u32 = 2;
 
 /// What never changes. An optional field may also be absent because the record is older than it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +56,24 @@ pub struct Job {
     pub least_disk_mib: u32,
     /// Of the section numbers in the outputs' names.
     pub digits: usize,
+    /// Of its table, if it has one.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    #[serde(default)]
+    pub keep: Vec<String>,
+    /// The jobs that must be done first, with those of `outputs_of`.
+    #[serde(default)]
+    pub after: Vec<u64>,
+    /// The jobs whose archives its sections share, each with any pattern for the files in them.
+    #[serde(default)]
+    pub outputs_of: Vec<(u64, Option<String>)>,
+    pub max_running: Option<u32>,
+    #[serde(default)]
+    pub site: SiteOptions,
+    pub python_env: Option<String>,
+    pub directory: Option<String>,
+    pub unpack_in: Option<String>,
+    pub merge: Option<Merge>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

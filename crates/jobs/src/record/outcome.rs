@@ -35,7 +35,9 @@ pub enum Cause {
     Killed,
     /// It was not started, since the job's undelivered outputs were over the user's quota.
     Quota,
-    /// Its accepted output is no longer there.
+    /// It was not started, since a job that comes before it failed.
+    Dependency,
+    /// Another file has taken the place of its accepted output.
     Missing,
 }
 
@@ -98,6 +100,10 @@ impl SectionOutcome {
                 File::open(path).and_then(|it| it.take(MAX_RESULT_BYTES).read_to_end(&mut bytes));
         }
         Self::parse(&String::from_utf8_lossy(&bytes))
+    }
+
+    pub fn is_absent(&self) -> bool {
+        *self == Self::parse("")
     }
 
     fn parse(text: &str) -> Self {

@@ -1,6 +1,6 @@
 //! Where each section stands, and how the batch system's events move it on. It does no I/O.
 
-use polder_model::Timestamp;
+use polder_model::{Seconds, Timestamp};
 
 use crate::backend::{Change, Event};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Cause, Failure, Limits, Usage};
 use crate::{Destination, Numbers};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The wrapper gives a stopped command 20 s, and then packs.
+const STOP_TIME: Seconds = Seconds(45);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub format: u32,
     /// The first is the submission, and each further one is part of a retry.
@@ -24,6 +27,21 @@ pub struct Progress {
     pub last_retry_fingerprint: Option<String>,
     pub ended: Option<Timestamp>,
     pub mail: Mail,
+    /// Those that retries brought. The submission's own is not among them.
+    #[serde(default)]
+    pub versions: Vec<Version>,
+    /// The most that a section is sent of other jobs' archives.
+    #[serde(default)]
+    pub outputs_mib: u32,
+}
+
+/// The directory, as it was packed once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub digest: String,
+    pub directory: Option<String>,
+    /// To hold and unpack it.
+    pub disk_mib: u32,
 }
 
 /// Sections that were queued together.
@@ -45,6 +63,9 @@ pub struct Attempt {
     pub has_kills: bool,
     /// Whether nothing of it is left in the queue.
     pub is_over: bool,
+    /// Of the directory, from 0 for the submission's.
+    #[serde(default)]
+    pub version: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +89,9 @@ pub struct Section {
     /// During a retry, that of the attempt before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Output>,
+    /// It was stopped, and what its wrapper has sent is taken by this time at the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs_due: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +116,12 @@ pub struct Output {
     /// Whether another file had its usual name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_renamed: bool,
+    /// Whether a client has copied it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fetched: bool,
+    /// Whether it has since moved from scratch space to the job's folder, where no quota counts it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_set_aside: bool,
     pub bytes: u64,
     /// Unknown for one that went to a URL.
     pub checksum: Option<u64>,
@@ -128,6 +158,7 @@ impl Attempt {
             to_remove: Vec::new(),
             has_kills: false,
             is_over: false,
+            version: 0,
         }
     }
 
@@ -144,6 +175,7 @@ impl Section {
 
     fn end(&mut self, failure: Failure) {
         (self.phase, self.failure) = (Phase::Ended, Some(failure));
+        self.logs_due = (self.starts > 0).then_some(Timestamp(0));
     }
 }
 
@@ -153,7 +185,9 @@ impl Progress {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.sections.iter().all(|section| section.phase == Phase::Ended)
+        self.sections
+            .iter()
+            .all(|section| section.phase == Phase::Ended && section.logs_due.is_none())
     }
 
     /// Whether no monitor is needed any more.
@@ -225,21 +259,30 @@ impl Progress {
         outputs.filter(|output| output.destination.is_none()).map(|output| output.bytes).sum()
     }
 
-    /// Gives those that it ended. Whatever they return later is not accepted.
-    pub fn kill(&mut self, chosen: Option<&Numbers>) -> Numbers {
+    /// Gives those that it ended. Whatever they return later is no result.
+    pub fn kill(&mut self, chosen: Option<&Numbers>, now: Timestamp) -> Numbers {
         let is_chosen =
             |it: &Section| it.is_queued() && chosen.is_none_or(|all| all.contains(it.number));
-        self.withdraw(is_chosen, &Failure::new(Cause::Killed, ""))
+        self.withdraw(is_chosen, &Failure::new(Cause::Killed, ""), now)
     }
 
     /// Ends the sections that have not started.
-    pub fn call_off(&mut self) {
-        self.withdraw(|it| it.phase == Phase::Waiting, &Failure::new(Cause::Quota, ""));
+    pub fn call_off(&mut self, failure: &Failure) {
+        self.withdraw(|it| it.phase == Phase::Waiting, failure, Timestamp(0));
     }
 
-    fn withdraw(&mut self, is_chosen: impl Fn(&Section) -> bool, failure: &Failure) -> Numbers {
+    fn withdraw(
+        &mut self,
+        is_chosen: impl Fn(&Section) -> bool,
+        failure: &Failure,
+        now: Timestamp,
+    ) -> Numbers {
         let ended = self.sections.iter_mut().filter(|section| is_chosen(section)).map(|section| {
+            let was_running = section.phase == Phase::Running;
             section.end(failure.clone());
+            if was_running {
+                section.logs_due = Some(now + STOP_TIME);
+            }
             if let Some(attempt) = self.attempts.get_mut(section.attempt) {
                 attempt.to_remove.extend(attempt.position_of(section.number));
                 attempt.has_kills = true;
@@ -258,18 +301,14 @@ impl Progress {
             *section =
                 Section { number, attempt, sites, output: section.output, ..Section::default() };
         }
-        self.attempts.push(Attempt::new(
-            sections,
-            limits,
-            self.destinations.len().saturating_sub(1),
-        ));
+        let new = Attempt::new(sections, limits, self.destinations.len().saturating_sub(1));
+        self.attempts.push(Attempt { version: self.versions.len(), ..new });
     }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::backend::Overrun;
-    use polder_model::Seconds;
 
     use super::*;
 
@@ -295,18 +334,14 @@ mod tests {
             sections: numbers.as_slice().iter().map(section).collect(),
             attempts: vec![Attempt::new(numbers, limits(), 0)],
             destinations: vec![Destination::Scratch("out".into())],
-            download_to: None,
-            last_retry: None,
-            last_retry_fingerprint: None,
-            ended: None,
-            mail: Mail::None,
+            ..Progress::default()
         }
     }
 
     #[test]
     fn an_old_attempt_that_ends_after_its_retry_is_not_accepted() {
         let mut job = progress("5-7");
-        let seventh = job.kill(Some(&"7".parse().unwrap()));
+        let seventh = job.kill(Some(&"7".parse().unwrap()), Timestamp(0));
         job.requeue(seventh, limits());
         job.apply(1, Event::Section(0, Change::Started { host: "new".into() }));
         job.apply(0, Event::Section(2, Change::Ended));
@@ -319,7 +354,7 @@ mod tests {
     #[test]
     fn a_section_killed_before_it_was_made_is_removed_once_it_is() {
         let mut job = progress("1-3");
-        job.kill(Some(&"3".parse().unwrap()));
+        job.kill(Some(&"3".parse().unwrap()), Timestamp(0));
         job.attempts[0].to_remove.clear();
         (0..3).for_each(|position| job.apply(0, Event::Section(position, Change::Queued)));
         assert_eq!(job.attempts[0].to_remove, [2]);

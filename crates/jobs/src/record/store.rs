@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 
 use polder_model::Seconds;
 
-use super::{Job, Progress};
+use super::{JOB_FORMAT, Job, Progress};
 use crate::files::{
-    self, is_older, make_private, names_in, read_record, write_atomically, write_record,
+    self, is_older, make_private, names_in, read_record_up_to, write_atomically, write_record,
 };
 use crate::{Error, ErrorKind, OnFile, Result};
 
@@ -184,7 +184,7 @@ impl JobFolder {
     }
 
     pub fn job(&self) -> Result<Option<Job>> {
-        read_record(&self.path.join("job.json"))
+        read_record_up_to(JOB_FORMAT, &self.path.join("job.json"))
     }
 
     pub fn write_job(&self, job: &Job) -> Result<()> {
@@ -193,11 +193,14 @@ impl JobFolder {
 
     pub fn progress(&self) -> Result<Progress> {
         let path = self.path.join("progress.json");
-        let progress: Option<Progress> = read_record(&path)?;
+        let progress: Option<Progress> = read_record_up_to(JOB_FORMAT, &path)?;
         let is_sound = |it: &Progress| {
             let has = |destination: usize| destination < it.destinations.len();
             !it.attempts.is_empty()
-                && it.attempts.iter().all(|attempt| has(attempt.destination))
+                && it
+                    .attempts
+                    .iter()
+                    .all(|attempt| has(attempt.destination) && attempt.version <= it.versions.len())
                 && it.sections.iter().all(|section| section.attempt < it.attempts.len())
                 && it.sections.iter().filter_map(|section| section.output?.destination).all(has)
         };
@@ -223,6 +226,27 @@ impl JobFolder {
             .ok()
             .and_then(|it| it.parse().ok())
             .unwrap_or(0)
+    }
+
+    /// Relative to the folder. Each has the name by which the wrapper knows it.
+    pub fn package_name(version: usize) -> String {
+        match version {
+            0 => "package.tar.gz".into(),
+            _ => format!("version-{}/package.tar.gz", version + 1),
+        }
+    }
+
+    pub fn package(&self, version: usize) -> PathBuf {
+        self.path.join(Self::package_name(version))
+    }
+
+    pub fn table(&self) -> PathBuf {
+        self.path.join("table.json")
+    }
+
+    /// Holds the archives that have left scratch space.
+    pub fn set_aside(&self) -> PathBuf {
+        self.path.join("fetched")
     }
 
     pub fn attempt(&self, attempt: usize) -> PathBuf {

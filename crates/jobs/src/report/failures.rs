@@ -46,10 +46,7 @@ pub fn failure_group(
             let first = sections.as_slice().first().unwrap_or(&1);
             (
                 exit_in_words(failure.exit_code.unwrap_or(1)),
-                format!(
-                    "polder job tail {job} {first}, then {}; to change its files, submit again",
-                    retry("")
-                ),
+                format!("polder job tail {job} {first}; mend it, then {}", retry(" --dir DIR")),
             )
         }
         Cause::Memory => (
@@ -70,7 +67,7 @@ pub fn failure_group(
         }
         Cause::OutputSize => (
             "left more than jobs.max_output to send back".into(),
-            "have the command delete what you do not need, and submit again".into(),
+            format!("have the command delete what you do not need, then {}", retry(" --dir DIR")),
         ),
         Cause::Destination => (
             "ran well, but the output could not be delivered".into(),
@@ -84,7 +81,8 @@ pub fn failure_group(
             "not started, since the outputs before them have nowhere to go".into(),
             format!("make room, then {}", retry("")),
         ),
-        Cause::Missing => ("output missing: it was moved, changed or deleted".into(), retry("")),
+        Cause::Dependency => ("not started".into(), "retry that job, and this one follows".into()),
+        Cause::Missing => ("output missing: it was changed or replaced".into(), retry("")),
     };
     FailureGroup {
         cause: failure.cause,

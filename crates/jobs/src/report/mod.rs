@@ -3,12 +3,14 @@
 mod failures;
 mod text;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::failures::{FailureGroup, Fault, failure_group};
 use crate::record::Usage;
-use crate::{BackendKind, Cause, Numbers};
+use crate::{BackendKind, Cause, Merge, Numbers, SiteOptions};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobReport {
@@ -44,6 +46,34 @@ pub struct JobReport {
     /// Only if asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sections: Vec<SectionReport>,
+    #[serde(default)]
+    pub site: SiteOptions,
+    /// The jobs that must be done first.
+    #[serde(default)]
+    pub after: Vec<u64>,
+    pub max_running: Option<u32>,
+    /// Of the directory: the submission's, and one for each retry that brought another.
+    #[serde(default)]
+    pub versions: Vec<VersionReport>,
+    /// The sections that were started more than once, as after a preemption.
+    #[serde(default)]
+    pub restarted: Numbers,
+    #[serde(default)]
+    pub most_starts: u32,
+    /// The done sections whose archives have since been moved or deleted.
+    #[serde(default)]
+    pub gone: Numbers,
+    pub unpack_in: Option<String>,
+    pub merge: Option<Merge>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct VersionReport {
+    pub digest: Option<String>,
+    /// Where the client packed it from.
+    pub directory: Option<String>,
+    /// Those whose last run was of this version.
+    pub sections: Numbers,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -77,7 +107,7 @@ pub enum SectionState {
     Done,
     Failed,
     Killed,
-    /// It was done, but its output has gone or changed.
+    /// It was done, but its output has changed.
     Missing,
 }
 
@@ -99,6 +129,11 @@ pub struct SectionReport {
     pub host: Option<String>,
     /// Above 1 if it was preempted.
     pub starts: u32,
+    /// Of the directory, from 1.
+    pub version: Option<usize>,
+    /// Its cells of the table.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub row: BTreeMap<String, String>,
     pub cause: Option<Cause>,
     pub exit_code: Option<u8>,
     pub usage: Option<Usage>,
@@ -115,6 +150,11 @@ pub struct OutputFile {
     pub mark: Option<String>,
     /// Absent if it could not be delivered, and polder keeps it.
     pub destination: Option<String>,
+    /// Whether it has since been moved or deleted from there.
+    #[serde(default)]
+    pub is_gone: bool,
+    #[serde(default)]
+    pub is_fetched: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -140,6 +180,14 @@ pub struct Measures {
     pub median: Usage,
     pub most: Usage,
     pub total_cpu_seconds: f64,
+}
+
+impl JobReport {
+    /// The one on the user's machine to which its outputs go.
+    pub fn folder(&self) -> Option<std::path::PathBuf> {
+        let own = self.output.starts_with('/').then_some(&self.output);
+        self.download_to.as_ref().or(own).map(Into::into)
+    }
 }
 
 impl JobState {

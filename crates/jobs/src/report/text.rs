@@ -31,6 +31,27 @@ impl JobReport {
         }
     }
 
+    /// A request that fits what was measured, where the present one is far from it.
+    fn advice(&self) -> Option<String> {
+        let most = self.measured.filter(|_| self.state == JobState::Done)?.most;
+        // The samples miss brief peaks and mapped files, and other machines are slower.
+        let memory =
+            most.memory_mib.map(|mib| (mib.min(1 << 40) * 3 / 2).max(1).next_multiple_of(256));
+        let minutes = (most.wall_seconds / 30).max(1).next_multiple_of(10);
+        let is_off =
+            |fitting: u64, used: u64, asked: u64| fitting <= asked / 2 || used > asked / 10 * 9;
+        let memory =
+            memory.filter(|mib| is_off(*mib, most.memory_mib.unwrap_or(0), self.memory_mib.into()));
+        let wall = self.wall_seconds.map(i64::unsigned_abs);
+        let time = wall.filter(|wall| is_off(minutes.saturating_mul(60), most.wall_seconds, *wall));
+        let options =
+            memory.map(|mib| format!("--memory {}", Megabytes(mib).to_string().replace(' ', "")));
+        let options: Vec<_> =
+            options.into_iter().chain(time.map(|_| format!("--time {minutes}m"))).collect();
+        (!options.is_empty())
+            .then(|| format!("{} would fit a job like this better", options.join(" ")))
+    }
+
     pub fn renamed_in_words(&self) -> Option<String> {
         let Renamed { sections, prefix } = self.renamed.as_ref()?;
         let (sections, Self { name, id, .. }) = (sections.in_words(), self);
@@ -58,7 +79,35 @@ impl fmt::Display for JobReport {
             "Request",
             &format!("{cores}, {memory}{wall}, class {}{group}, {}", self.class, self.way),
         )?;
+        let others = self.site.given().into_iter().map(|(_, option)| option);
+        let others = others.chain(self.after.iter().map(|job| format!("--after {job}")));
+        let others: Vec<_> =
+            others.chain(self.max_running.map(|it| format!("--max-running {it}"))).collect();
+        if !others.is_empty() {
+            line("Options", &others.join(" "))?;
+        }
         line("Output", &self.output)?;
+        if !self.gone.as_slice().is_empty() {
+            let (gone, id) = (self.gone.in_words(), self.id);
+            line(
+                "Gone",
+                &format!(
+                    "the output of {gone} has been moved or deleted; `polder job retry {id} SECTIONS` makes it again"
+                ),
+            )?;
+        }
+        if self.versions.len() > 1 {
+            let used =
+                (1..).zip(&self.versions).filter(|(_, it)| !it.sections.as_slice().is_empty());
+            let used: Vec<_> =
+                used.map(|(at, it)| format!("{at} for {}", it.sections.in_words())).collect();
+            line("Version", &used.join("; "))?;
+        }
+        if let restarted @ [_, ..] = self.restarted.as_slice() {
+            let bound = if restarted.len() > 1 && self.most_starts > 2 { "up to " } else { "" };
+            let (sections, most) = (self.restarted.in_words(), self.most_starts);
+            line("Restarts", &format!("{sections} took {bound}{most} attempts"))?;
+        }
         self.renamed_in_words().iter().try_for_each(|names| line("Names", names))?;
         if let Some(measured) = &self.measured {
             let time = |seconds: f64| Seconds(seconds.round() as i64);
@@ -70,6 +119,7 @@ impl fmt::Display for JobReport {
                 line("Memory", &format!("median {}, most {}", Megabytes(median), Megabytes(most)))?;
             }
         }
+        self.advice().iter().try_for_each(|advice| line("Advice", advice))?;
         self.why_waiting.iter().try_for_each(|why| line("Waiting", why))?;
         if let Some(MailReport { to, state, error }) = &self.mail {
             let verb = match state {

@@ -1,18 +1,32 @@
 # shellcheck shell=sh disable=SC2154,SC1090,SC1091,SC2317
 # Runs one section on a worker, and leaves `output.tar.gz` and `result` whatever happens.
-# It exits with 0 unless the worker is at fault, and then the batch system tries another.
+# It exits with 0 unless it was stopped or the worker is at fault, and then the batch system tries another.
 
 section=$1
 top=$PWD
-uploaded='' renamed='' is_cut=''
+uploaded='' renamed='' is_cut='' is_stopped=''
+trap 'is_stopped=1' TERM HUP INT
 : >output.tar.gz
 : >result
+# What an earlier start sent no longer counts.
+printf '\npolder-record 0 0 so-far\n'
 export PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}"
 chmod 600 credential trust job-token 2>/dev/null
 
 fault() {
+    [ -z "$is_stopped" ] || leave_unstarted
     echo "fault=$1" | tr '\n' ' ' >result
     exit 75
+}
+
+leave_unstarted() {
+    printf '\npolder-record 0 0 last\n'
+    exit 143
+}
+
+lose_input() {
+    printf 'lost_input=%s' "$1" | tr '\n' ' ' >result
+    exit 0
 }
 
 # take_input FOLDER NAME: behind a link lies the original, which the command must not change.
@@ -21,8 +35,16 @@ take_input() {
         if [ -h "$1/$2" ]; then cp -L "$1/$2" input/; else mv "$1/$2" input/; fi && return
         fault "cannot copy an input"
     fi
-    printf 'lost_input=%s' "$2" | tr '\n' ' ' >result
-    exit 0
+    lose_input "$2"
+}
+
+# unpack_input FOLDER NAME PATTERN: lists in `found` the matching files of another job's archive.
+unpack_input() {
+    [ -f "$1/$2" ] || lose_input "$2"
+    from=input/${2%.tar.gz}
+    { mkdir -p "$from" && tar -xzf "$1/$2" -C "$from" --strip-components=2; } || fault "cannot unpack $2"
+    (cd "$from" && find . -type f \( -name "$3" -o -path "./$3" \)) | LC_ALL=C sort >found
+    [ -s found ] || lose_input "$2 has no $3"
 }
 
 # Signals the command and all that it started, once each: many programs take a second SIGTERM for
@@ -87,11 +109,12 @@ is_alive() {
 
 # Keeps the limits here, since a batch system that enforces one sends nothing back.
 watch() {
-    peak=0 looks=0 pause=0.1
+    peak=0 looks=0 pause=0.1 sent=0
     while sleep "$pause" 2>/dev/null || sleep 1; do
         if ! is_alive $$ || ! is_alive "${POLDER_TENDER:-$$}"; then
             kill -KILL $$ 2>/dev/null
             signal_all KILL
+            send_logs 1000000 last >&4
             return
         fi
         measure
@@ -103,12 +126,52 @@ watch() {
         if [ $((looks % 30)) = 1 ] || [ "$looks" -lt 10 ]; then
             ! is_over_disk || overrun=disk
         fi
-        [ -n "$overrun" ] || continue
+        [ -n "$overrun" ] || { send_news; continue; }
         echo "$overrun" >overrun
         [ "$overrun" = memory ] || { signal_all TERM; sleep 10; }
         signal_all KILL
         return
     done
+}
+
+# For a section that is killed outright. A talkative one is heard once a minute, or near its memory.
+send_news() {
+    [ "$sent" -lt 30 ] || [ $((looks % 60)) = 0 ] || { [ "$pause" != 1 ] && [ "$sent" -lt 300 ]; } || return
+    [ -n "$(find "$stem/stdout" "$stem/stderr" -size +0c -newer logs-sent)" ] || return
+    echo >logs-sent
+    sent=$((sent + 1))
+    send_logs 8000 so-far >&4
+}
+
+# How many processes the kernel has killed for the memory of this cgroup.
+oom_kills() {
+    while IFS=: read -r _ controllers path; do
+        case $controllers in
+        '') counts=/sys/fs/cgroup$path/memory.events ;;
+        *memory*) counts=/sys/fs/cgroup/memory$path/memory.oom_control ;;
+        *) continue ;;
+        esac
+        while read -r key amount; do [ "$key" != oom_kill ] || echo "$amount"; done <"$counts"
+    done </proc/self/cgroup
+} 2>/dev/null
+
+# The section was killed or preempted. Slurm kills all 30 s after its SIGTERM, which the command has had too.
+leave_stopped() {
+    trap '' TERM HUP INT
+    kill "$watcher" 2>/dev/null
+    if [ -n "$POLDER_ALL_ARE_SIGNALLED" ]; then signal_all 0; else signal_all TERM; fi
+    send_logs 8000 so-far
+    waited=0
+    while [ $((waited += 1)) -le 20 ] && is_stopping 2>/dev/null; do sleep 1; done
+    signal_all KILL
+    send_logs 1000000 so-far
+    if pack_results && [ "$(wc -c <output.tar.gz)" -le 16000000 ]; then
+        send_record last
+    else
+        send_logs 1000000 last
+    fi
+    : >output.tar.gz
+    exit 143
 }
 
 is_over_disk() {
@@ -117,26 +180,16 @@ is_over_disk() {
     [ "${used%%[!0-9]*}" -gt "$max_disk_kib" ] 2>/dev/null
 }
 
-# The logs come first, so that they can be read without unpacking the rest. The first ten bytes,
-# which are gzip's header, make way for a header that has the section's mark as its comment.
-pack() {
-    status=$({
-        { tar -czf - "$stem/stdout" "$stem/stderr" "$@"; echo $? >&3; } |
-            { printf '\037\213\010\020\0\0\0\0\0\003%s\0' "$mark" && tail -c +11 || echo cut >&3; } >output.tar.gz
-    } 3>&1 2>>"$top/pack-errors")
-    # GNU tar gives 1 if a file changed while it was read. For others that is a failure.
-    case $status:$(tar --version 2>&1) in 0:* | 1:*GNU*) ;; *) false ;; esac
-}
-
 . ./settings.sh || fault "settings.sh did not arrive"
 stem=$(printf "%s-%0${digits}d" "$prefix" "$section")
 other_stem=$other_prefix${stem#"$prefix"} mark=$mark$section
-mkdir -p "$stem/work" input bin || fault "cannot write to $top"
+work=$top/$stem/work
+mkdir -p "$work" input bin || fault "cannot write to $top"
 said=$(tar -xzf package.tar.gz -C "$stem/work" 2>&1) || fault "cannot unpack the package: $said"
 
 set --
-for inputs in "$section" all; do
-    [ ! -f "$inputs/.files.sh" ] || . "./$inputs/.files.sh"
+for inputs in "$section/.files.sh" "$section/.outputs.sh" all/.files.sh; do
+    [ ! -f "$inputs" ] || . "./$inputs"
 done
 list=$top/file-list
 { [ $# = 0 ] || printf '%s\n' "$@"; } >"$list"
@@ -148,15 +201,21 @@ export POLDER_SECTION="$section" POLDER_FILE_LIST="$list" POLDER_INPUT="$top/inp
 
 # shellcheck disable=SC2034
 detach=$(command -v setsid)
-began=$(date +%s)
+prepare
+echo >logs-sent
+mark_unpacked
+[ -z "$is_stopped" ] || leave_unstarted
+began=$(date +%s) kills_before=$(oom_kills)
 (cd "$stem/work" && run "$@") >"$stem/stdout" 2>"$stem/stderr" </dev/null &
 pid=$!
 echo "$pid" >pid
-watch >/dev/null 2>&1 &
+watch 4>&1 >/dev/null 2>&1 &
 watcher=$!
-trap 'signal_all KILL; kill "$watcher"; exit 143' TERM HUP INT
-wait "$pid" 2>/dev/null
+[ -n "$is_stopped" ] || wait "$pid" 2>/dev/null
 code=$?
+# A batch system's signal may reach the command a moment before this shell.
+[ "$code" != 143 ] || [ -n "$is_stopped" ] || [ -s overrun ] || sleep 1
+[ -z "$is_stopped" ] || leave_stopped
 times >cpu-times
 wall=$(($(date +%s) - began))
 kill "$watcher" 2>/dev/null
@@ -167,17 +226,18 @@ for _ in 1 2 3 4 5 6 7 8 9 10; do
 done
 # shellcheck disable=SC2086
 kill -KILL "-$pid" $outsiders 2>/dev/null
-trap - TERM HUP INT
 
 overrun=$(cat overrun 2>/dev/null)
+[ -n "$overrun" ] || [ "$code" != 137 ] || [ "$(oom_kills)" = "$kills_before" ] || overrun=memory
 [ -n "$overrun" ] || ! is_over_disk || overrun=disk
 mkdir -p "$stem/work"
 [ -f "$stem/stdout" ] || : >"$stem/stdout"
 [ -f "$stem/stderr" ] || : >"$stem/stderr"
-if [ "$overrun" != disk ] && ! pack "$stem/work"; then
+if [ "$overrun" != disk ] && ! pack_results; then
+    [ -z "$is_stopped" ] || leave_stopped
     # Either the disk is full, or the command left something that cannot be read.
     chmod -R u+rX "$stem" 2>/dev/null
-    pack "$stem/work" || case $(cat pack-errors) in
+    pack_results || case $(cat pack-errors) in
     *[Ss]pace* | *[Qq]uota*) overrun=disk ;;
     *) fault "cannot pack the output: $(tail -n 3 pack-errors)" ;;
     esac
@@ -190,8 +250,10 @@ if [ "$overrun" = disk ] || [ -n "$is_cut" ]; then
         tail -c $((max_output_bytes < 4000000 ? max_output_bytes / 4 : 1000000)) "$stem/$log" >last
         mv last "$stem/$log"
     done
-    pack
+    pack /dev/null
 fi
+[ -z "$is_stopped" ] || leave_stopped
+trap - TERM HUP INT
 
 if [ -n "$scheme" ]; then
     ending=tar.gz
@@ -214,15 +276,11 @@ if [ -n "$scheme" ]; then
     fi
 fi
 
-log=$stem/stderr
-[ -s "$log" ] || log=$stem/stdout
 {
     printf 'exit=%s\noverrun=%s\nwall=%s\nuploaded=%s\n' "$code" "$overrun" "$wall" "$uploaded"
     printf 'renamed=%s\n' "$renamed"
     printf 'upload_error=%s\n' "$(printf %s "$upload_error" | tr '\r\n' '  ')"
     printf 'times=%s\n' "$(tail -n 1 cpu-times)"
-    cat usage 2>/dev/null
-    echo
-    tail -n 10 "$log" | tail -c 4000
+    describe
 } >result
 exit 0

@@ -6,11 +6,11 @@ use polder_model::{Resources, Seconds, count};
 
 use crate::backend::{Class, Origin, Room};
 
-use super::JobService;
 use super::inputs::Inputs;
+use super::{JobService, Role};
 use crate::files::check_writable;
 use crate::record::Limits;
-use crate::split::{Part, share};
+use crate::split::{Part, in_chunks, share};
 use crate::{BackendKind, Destination, JobSpec, Result, check_user, mail, refuse};
 
 /// What a section is taken to write, if its user does not say.
@@ -22,6 +22,7 @@ const MAX_CORES: u32 = 4096;
 /// A request that has passed every test.
 pub(super) struct Admitted<'a> {
     pub limits: Limits,
+    pub origin: Option<Origin>,
     pub destination: Destination,
     pub mail: Option<String>,
     /// One for each section, if there is a dataset.
@@ -54,10 +55,10 @@ impl Requested<'_> {
 
 impl Limits {
     /// The disk has to hold the section's files, and then their archive beside them.
-    pub(super) fn request(&self, least_disk_mib: u32) -> Resources {
+    pub(super) fn request(&self, least_disk_mib: u32, gpus: u32) -> Resources {
         let written = self.disk_mib.unwrap_or(USUAL_DISK_MIB);
         let disk_mib = written.saturating_mul(2).saturating_add(least_disk_mib);
-        Resources { disk_mib, ..Resources::new(self.cores, self.memory_mib) }
+        Resources { disk_mib, gpus, ..Resources::new(self.cores, self.memory_mib) }
     }
 }
 
@@ -84,22 +85,54 @@ impl JobService {
             disk_mib: spec.disk_mib,
         })?;
         spec.group.iter().try_for_each(|group| self.check_group(user, group))?;
+        let own_origin = self.origin_for(spec)?;
+        self.check_site_options(user, spec)?;
+        spec.after.iter().try_for_each(|id| self.check_earlier(user, *id).map(drop))?;
         let mail = mail::recipient(&self.setup.mail, user, spec.mail.as_deref())?;
         let inputs = self.find_inputs(user, &spec.inputs, sections)?;
 
         let mut warnings = Vec::new();
         let parts = self.share_dataset(spec, &mut warnings)?;
         check_arguments(spec, &parts, &inputs)?;
-        let origin = self.origin()?;
+        let origin = own_origin.as_ref();
         let limits = self.within_queue(self.way(), origin, limits)?;
         let places: BTreeSet<_> = parts.iter().map(|part| &part.sites[..]).collect();
-        let request = limits.request(inputs.most_mib());
+        let request = limits.request(inputs.most_mib(), spec.site.gpus);
         for sites in if places.is_empty() { BTreeSet::from([&[][..]]) } else { places } {
             warnings.extend(self.check_machines(self.way(), origin, request, sites)?);
         }
         warnings.dedup();
         let destination = self.check_destination(user, &spec.output, 1)?;
-        Ok(Admitted { limits, destination, mail, parts, inputs, warnings })
+        Ok(Admitted { limits, origin: own_origin, destination, mail, parts, inputs, warnings })
+    }
+
+    /// That of a new job, with what the request adds to it.
+    pub(super) fn origin_for(&self, spec: &JobSpec) -> Result<Option<Origin>> {
+        let mut origin = self.origin()?.cloned();
+        self.queue(self.way()).take_options(spec, origin.as_mut()).map(|()| origin)
+    }
+
+    fn check_site_options(&self, user: &str, spec: &JobSpec) -> Result<()> {
+        if let Role::Portal { allowed, .. } = &self.setup.role {
+            let is_allowed = |name: &str| allowed.iter().any(|it| it.eq_ignore_ascii_case(name));
+            if let Some((name, option)) =
+                spec.site.given().iter().find(|(name, _)| !is_allowed(name))
+            {
+                refuse!(
+                    Forbidden,
+                    "this portal does not allow {option}; leave it out, or ask the administrator to \
+                     add {name:?} to portal.allow"
+                );
+            }
+        }
+        let Some(account) = &spec.site.account else { return Ok(()) };
+        if spec.group.is_some() {
+            refuse!(Invalid, "--group and --account both say whom to charge; give one");
+        }
+        // HTCondor takes `HIGGS.x` for a part of the group `higgs`.
+        let top = account.split('.').next().unwrap_or(account);
+        let group = self.policy.groups.keys().find(|group| group.eq_ignore_ascii_case(top));
+        group.map_or(Ok(()), |group| self.check_group(user, group))
     }
 
     fn check_backlog(&self, user: &str) -> Result<()> {
@@ -170,7 +203,7 @@ impl JobService {
         match self.queue(way).max_wall(origin)?.filter(|(wall, _)| *wall < limits.wall) {
             Some((wall, what)) if limits.is_wall_chosen => refuse!(
                 Invalid,
-                "{what} allows {wall}; ask for less with --time, or submit with another SBATCH_PARTITION"
+                "{what} allows {wall}; ask for less with --time, or submit with another --partition"
             ),
             Some((wall, _)) => Ok(Limits { wall, ..limits }),
             None => Ok(limits),
@@ -213,10 +246,17 @@ impl JobService {
         {
             warnings.push("the list's sites are ignored, since this farm has none".into());
         }
-        if sections.last().is_some_and(|last| *last as usize != sections.len()) {
-            warnings.push("the whole list is shared among these sections; to repeat part of a job, use `retry`".into());
-        }
+        let has_sites = has_sites && spec.files.iter().any(|file| !file.sites.is_empty());
         let mut parts = share(&spec.files, sections.len(), has_sites)?;
+        if let Some(each) = spec.files_per_section {
+            if has_sites {
+                refuse!(
+                    Invalid,
+                    "files at different sites cannot be dealt out by number; give --sections"
+                );
+            }
+            parts = in_chunks(&spec.files, each as usize);
+        }
         for part in parts.iter_mut().filter(|part| !part.sites.is_empty()) {
             let named = std::mem::take(&mut part.sites);
             part.sites =
@@ -288,7 +328,7 @@ impl JobService {
                 "{lack}. The job can run only if a larger one is woken or rented"
             )));
         }
-        refuse!(Invalid, "{lack}. Ask for less with --cores, --memory or --disk")
+        refuse!(Invalid, "{lack}. Ask for less with --cores, --memory, --disk or --gpus")
     }
 
     /// Tests that `bytes` could be written there now. A URL is for the client to test.

@@ -4,9 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use polder_model::Timestamp;
+
 use super::{JobService, Locked};
+use crate::backend::STREAM;
 use crate::files::{have_same_content, save};
-use crate::record::{Cause, Failure, Job, Output, Phase, Progress, SectionOutcome};
+use crate::record::{
+    Cause, Failure, Job, JobFolder, LastRecord, Output, Phase, Progress, SectionOutcome,
+};
 use crate::{Destination, Download, OnFile, Result, archive};
 
 /// After this the job's lock is let go for a moment, so that `kill` need not wait for them all.
@@ -20,32 +25,68 @@ impl Output {
     }
 }
 
+impl JobFolder {
+    /// Puts what a stopped wrapper last sent where its outputs would have come. It gives false if
+    /// more may yet arrive.
+    fn salvage(&self, attempt: usize, section: u32, is_overdue: bool) -> bool {
+        let path = |ending| self.returned(attempt, section, ending);
+        let record = LastRecord::read(&path(STREAM)).unwrap_or_default();
+        // A queue that does not stream makes no such file.
+        if !record.is_final && !is_overdue && path(STREAM).exists() {
+            return false;
+        }
+        // The logs are worth less than the job's going on.
+        if !record.archive.is_empty() {
+            let _ = fs::write(path("result"), record.result);
+            let _ = fs::write(path("tar.gz"), record.archive);
+        }
+        if !archive::is_intact(&path("tar.gz")) {
+            let _ = fs::remove_file(path("tar.gz"));
+        }
+        true
+    }
+}
+
 impl JobService {
     /// Gives the archives that are no longer needed once the progress is stored.
     pub(super) fn deliver(
         &self,
         Locked { job, folder, progress, .. }: &mut Locked,
+        now: Timestamp,
     ) -> Vec<PathBuf> {
         let (started, mut spent) = (Instant::now(), Vec::new());
         for index in 0..progress.sections.len() {
             let section = &progress.sections[index];
-            if section.phase != Phase::Returned || started.elapsed() > TURN {
+            let is_stopped = section.logs_due.is_some();
+            if !(is_stopped || section.phase == Phase::Returned) || started.elapsed() > TURN {
                 continue;
             }
             let (number, attempt) = (section.number, section.attempt);
-            let outcome = SectionOutcome::read(&folder.returned(attempt, number, "result"));
+            if section.logs_due.is_some_and(|due| !folder.salvage(attempt, number, now >= due)) {
+                continue;
+            }
+            let read = || SectionOutcome::read(&folder.returned(attempt, number, "result"));
+            let mut outcome = read();
+            if is_stopped {
+                outcome.failure.clone_from(&section.failure);
+            } else if outcome.is_absent() {
+                // Its wrapper was killed outright.
+                folder.salvage(attempt, number, true);
+                outcome.usage = read().usage;
+            }
             let archive = folder.returned(attempt, number, "tar.gz");
             let (output, trouble) = self.take(job, progress, index, &outcome, &archive);
             if output.is_none_or(|it| it.destination.is_some()) {
                 spent.push(archive);
             }
+            spent.push(folder.returned(attempt, number, STREAM));
             let section = &mut progress.sections[index];
-            (section.phase, section.usage) = (Phase::Ended, outcome.usage);
+            (section.phase, section.usage, section.logs_due) = (Phase::Ended, outcome.usage, None);
             section.failure = outcome.failure.or(trouble);
             section.output = output.or(section.output.filter(|earlier| earlier.is_failure));
         }
         if self.is_portal() && progress.kept_bytes() > self.scratch.quota(&job.user) {
-            progress.call_off();
+            progress.call_off(&Failure::new(Cause::Quota, ""));
         }
         spent
     }
@@ -71,6 +112,8 @@ impl JobService {
             attempt,
             is_failure,
             is_renamed: false,
+            is_fetched: false,
+            is_set_aside: false,
             bytes,
             checksum,
         };
@@ -133,7 +176,7 @@ impl JobService {
             return;
         };
         match earlier.destination.map(|at| &progress.destinations[at]) {
-            Some(Destination::Scratch(folder)) => {
+            Some(Destination::Scratch(folder)) if !earlier.is_set_aside => {
                 let name = job.output_name(section.number, earlier);
                 let _ = self.scratch.remove(&job.user, &format!("{folder}/{name}"), false);
             }
@@ -193,6 +236,9 @@ impl JobService {
         output: Output,
     ) -> Option<PathBuf> {
         match output.destination {
+            Some(_) if output.is_set_aside => {
+                Some(self.store.folder(job.id).set_aside().join(job.output_name(section, output)))
+            }
             Some(at) => {
                 self.path_in(job, &progress.destinations[at], &job.output_name(section, output))
             }

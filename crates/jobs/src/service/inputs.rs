@@ -1,18 +1,20 @@
-//! Files that sections are sent besides the package: from scratch space, or an earlier job's outputs.
+//! What each section is sent besides the package: its data files' names, its row, and its inputs.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use polder_model::{count, shell_word};
+use polder_model::shell_word;
 
 use super::JobService;
 use crate::files::{digest_of, make_private};
 use crate::split::Part;
-use crate::{DataFile, OnFile, Result, refuse};
+use crate::template::cell_variable;
+use crate::{DataFile, OnFile, Result, Sweep, refuse};
 
 const FILES_SCRIPT: &str = ".files.sh";
+pub(super) const OUTPUTS_SCRIPT: &str = ".outputs.sh";
 const MAX_LINKS: usize = 200_000;
 
 /// By the name that each has on the worker: where it is, and its size.
@@ -24,6 +26,8 @@ pub(super) struct Inputs {
     /// By section.
     own: BTreeMap<u32, Files>,
     links: usize,
+    /// The jobs whose archives are linked once they are done, each with any pattern.
+    pub jobs: Vec<(u64, Option<String>)>,
 }
 
 impl Inputs {
@@ -32,7 +36,7 @@ impl Inputs {
     }
 
     pub fn has_own(&self) -> bool {
-        !self.own.is_empty()
+        !self.own.is_empty() || !self.jobs.is_empty()
     }
 
     /// What the section with the most is sent.
@@ -62,7 +66,10 @@ impl Inputs {
             Some(section) => self.own.get(&section).is_some_and(|own| own.contains_key(&name)),
             None => self.own.values().any(|own| own.contains_key(&name)),
         };
-        if is_taken || self.common.contains_key(&name) || name == FILES_SCRIPT {
+        if is_taken
+            || self.common.contains_key(&name)
+            || [FILES_SCRIPT, OUTPUTS_SCRIPT].contains(&&*name)
+        {
             refuse!(
                 Invalid,
                 "a section's inputs share one folder, where {name:?} is taken; rename it"
@@ -80,8 +87,14 @@ impl Inputs {
 
     /// Makes `all`, and a folder for each section if any needs one. The batch system follows the
     /// links, and passes over one that is broken; so a script in each folder says what must arrive.
-    pub fn write(&self, folder: &Path, sections: &[u32], parts: &[Part]) -> Result<()> {
-        let fill = |name: &str, dataset: &[&DataFile], sent: Option<&Files>| {
+    pub fn write(
+        &self,
+        folder: &Path,
+        sections: &[u32],
+        parts: &[Part],
+        table: Option<&Sweep>,
+    ) -> Result<()> {
+        let fill = |name: &str, dataset: &[&DataFile], sent: Option<&Files>, row: &[String]| {
             let (folder, mut script) = (folder.join(name), String::from("set -- \"$@\""));
             make_private(&folder)?;
             script.extend(dataset.iter().map(|file| format!(" {}", shell_word(&file.name))));
@@ -91,13 +104,18 @@ impl Inputs {
             }
             let names = sent.into_iter().flat_map(Files::keys);
             script.extend(names.map(|file| format!("\ntake_input {name} {}", shell_word(file))));
+            let cell = |(column, cell): (_, &String)| {
+                format!("\n{}={}", cell_variable(column), shell_word(cell))
+            };
+            script.extend(row.iter().enumerate().map(cell));
             fs::write(folder.join(FILES_SCRIPT), script + "\n").on_file("write to", &folder)
         };
-        fill("all", &[], Some(&self.common))?;
-        let has_own = self.has_own() || !parts.is_empty();
+        fill("all", &[], Some(&self.common), &[])?;
+        let has_own = self.has_own() || !parts.is_empty() || table.is_some();
         sections.iter().enumerate().filter(|_| has_own).try_for_each(|(index, number)| {
             let dataset = parts.get(index).map_or(&[][..], |part| &part.files);
-            fill(&number.to_string(), dataset, self.own.get(number))
+            let row = table.and_then(|table| table.row(*number)).unwrap_or_default();
+            fill(&number.to_string(), dataset, self.own.get(number), row)
         })
     }
 }
@@ -111,7 +129,10 @@ impl JobService {
     ) -> Result<Inputs> {
         let mut inputs = Inputs::default();
         for input in wanted {
-            let job = input.strip_prefix("job:").and_then(|id| id.parse().ok());
+            let job = input.strip_prefix("job:").and_then(|source| {
+                let (id, pattern) = source.split_once('/').unwrap_or((source, ""));
+                Some((id.parse().ok()?, (!pattern.is_empty()).then(|| pattern.to_owned())))
+            });
             match (input.strip_prefix("scratch:"), job) {
                 (Some(path), _) if path.contains("{section}") => {
                     sections.iter().try_for_each(|number| {
@@ -120,8 +141,20 @@ impl JobService {
                     })?
                 }
                 (Some(path), _) => self.add_scratch(&mut inputs, user, path, None)?,
-                (_, Some(id)) => self.add_outputs(&mut inputs, user, id, sections)?,
-                _ => refuse!(Invalid, "{input:?} is not an input; write scratch:PATH or job:ID"),
+                (_, Some((id, _))) if inputs.jobs.iter().any(|(other, _)| *other == id) => {
+                    refuse!(
+                        Invalid,
+                        "job {id} is an input twice; give one pattern for all the files"
+                    )
+                }
+                (_, Some(job)) => {
+                    self.check_outputs(user, job.0, sections.len())?;
+                    inputs.jobs.push(job);
+                }
+                _ => refuse!(
+                    Invalid,
+                    "{input:?} is not an input; write scratch:PATH, job:ID or job:ID/PATTERN"
+                ),
             }
         }
         Ok(inputs)
@@ -142,37 +175,5 @@ impl JobService {
         files.try_for_each(|file| {
             inputs.add(section, self.scratch.locate(user, &file.path), file.bytes)
         })
-    }
-
-    fn add_outputs(
-        &self,
-        inputs: &mut Inputs,
-        user: &str,
-        id: u64,
-        sections: &[u32],
-    ) -> Result<()> {
-        let (job, progress) = (self.store.job_of(user, id)?, self.store.folder(id).progress()?);
-        let outputs = progress.sections.len();
-        if outputs < sections.len() {
-            let has = count(outputs, "output");
-            refuse!(Invalid, "job {id} has {has} to share; give at most that many sections");
-        }
-        for (index, section) in progress.sections.iter().enumerate() {
-            let output = section.output.filter(|output| !output.is_failure);
-            let found = output.and_then(|it| {
-                let path = self.place_of(&job, &progress, section.number, it)?;
-                it.is_at(&path).then_some((path, it.bytes))
-            });
-            let Some((path, bytes)) = found.filter(|_| section.failure.is_none()) else {
-                let number = section.number;
-                refuse!(
-                    Conflict,
-                    "section {number} of job {id} has no output in a folder or scratch space; see \
-                     `polder job status {id}`"
-                );
-            };
-            inputs.add(Some(sections[index * sections.len() / outputs]), path, bytes)?;
-        }
-        Ok(())
     }
 }

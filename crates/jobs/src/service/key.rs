@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::launch::PACKAGE;
 use super::{JobService, Locked};
 use crate::files::write_atomically;
 use crate::package::check_package;
@@ -35,7 +34,7 @@ impl JobService {
     fn has_same_package(&self, Locked { job, folder, .. }: &Locked, package: &Path) -> bool {
         let most = self.setup.jobs.max_package;
         let digest = |path: &Path| check_package(path, most).ok().map(|it| it.digest);
-        let first = || job.package_digest.clone().or_else(|| digest(&folder.path.join(PACKAGE)));
+        let first = || job.package_digest.clone().or_else(|| digest(&folder.package(0)));
         !package.exists() || digest(package).is_some_and(|it| Some(it) == first())
     }
 
@@ -47,10 +46,14 @@ impl JobService {
             return Ok(Some(format!("was run {}", job.way)));
         }
         let inputs = self.find_inputs(&job.user, &spec.inputs, spec.sections.as_slice())?;
-        if job.inputs_digest.as_ref().is_some_and(|it| *it != inputs.digest()) {
+        // In format 1, it also covered other jobs' archives.
+        let is_comparable = job.format > 1 || inputs.jobs.is_empty();
+        if is_comparable && job.inputs_digest.as_ref().is_some_and(|it| *it != inputs.digest()) {
             return Ok(Some("its inputs have changed since".into()));
         }
-        let Some((then, now)) = job.origin.as_ref().zip(self.origin()?) else { return Ok(None) };
+        let Some((then, now)) = job.origin.as_ref().zip(self.origin_for(spec)?) else {
+            return Ok(None);
+        };
         let pairs = [(&then.options, &now.options), (&then.environment, &now.environment)];
         let changed = pairs.into_iter().find_map(|(then, now)| {
             then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name))

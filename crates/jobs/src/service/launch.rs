@@ -1,9 +1,10 @@
 //! Hands an attempt to the queue, exactly once, with the script and settings that its sections run by.
 
 use std::fmt::Write;
+use std::sync::atomic::Ordering;
 
 use polder_model::shell_word;
-use polder_process::{CallErrorKind, Clock, SystemClock};
+use polder_process::{CallError, CallErrorKind, Clock, SystemClock};
 
 use crate::backend::{Launch, Placement, RETURNED, WRAPPER};
 
@@ -11,10 +12,14 @@ use super::{JOB_TOKEN, JOB_TOKEN_START, JobService, Locked, Role};
 use crate::files::{make_private, random_hex, write_atomically, write_script};
 use crate::peek::TREE_SCRIPT;
 use crate::record::{Job, JobFolder, Progress};
+use crate::template::filled_in;
 use crate::{Destination, Result, UrlAccess, url};
 
-pub(super) const PACKAGE: &str = "package.tar.gz";
-const SECTION_SCRIPT: &str = include_str!("../scripts/section.sh");
+const SECTION_SCRIPT: &str = concat!(
+    include_str!("../scripts/environment.sh"),
+    include_str!("../scripts/results.sh"),
+    include_str!("../scripts/section.sh")
+);
 const SCRATCH_SCRIPT: &str = include_str!("../scripts/polder-scratch.sh");
 const SETTINGS: &str = "settings.sh";
 /// The wrapper stops a section just short of its memory, since the kernel would end the wrapper
@@ -30,13 +35,22 @@ impl JobFolder {
     }
 }
 
+impl Job {
+    /// What a section needs before its command writes anything.
+    pub(super) fn disk_mib(&self, progress: &Progress, version: usize) -> u32 {
+        let package = version.checked_sub(1).map_or(0, |later| progress.versions[later].disk_mib);
+        self.least_disk_mib.saturating_add(package).saturating_add(progress.outputs_mib)
+    }
+}
+
 impl JobService {
     /// It only describes the attempt.
     pub(super) fn launch_of(&self, job: &Job, progress: &Progress, index: usize) -> Launch {
         let (attempt, folder) = (&progress.attempts[index], self.store.folder(job.id));
         let access = url::ACCESS_FILES.map(|name| format!("access-{}/{name}", attempt.destination));
+        let package = JobFolder::package_name(attempt.version);
         let shared =
-            [PACKAGE, JOB_TOKEN, "polder-scratch", "portal-ca"].map(str::to_owned).into_iter();
+            [&*package, JOB_TOKEN, "polder-scratch", "portal-ca"].map(str::to_owned).into_iter();
         let shared = shared.chain(access).chain(job.has_common_inputs.then(|| "inputs/all".into()));
         let shared = shared.filter(|name| folder.path.join(name).exists());
         let placement = |number: &u32| {
@@ -57,13 +71,17 @@ impl JobService {
             group: job.group.clone(),
             user: job.user.clone(),
             needs_slot_user: self.needs_slot_users(),
-            request: attempt.limits.request(job.least_disk_mib),
+            request: attempt.limits.request(job.disk_mib(progress, attempt.version), job.site.gpus),
             wall: attempt.limits.wall,
             cpu: attempt.limits.cpu,
             is_wall_chosen: attempt.limits.is_wall_chosen,
             max_output_mib: self.max_output_mib(job),
             avoid_rented: job.avoid_rented,
             avoid_spot: job.avoid_spot,
+            site: job.site.clone(),
+            max_running: job.max_running,
+            is_by_proxy: self.is_portal(),
+            streams: self.setup.jobs.stream_logs,
             files: shared.map(|name| format!("../{name}")).chain([SETTINGS.into()]).collect(),
             own_files: job.has_own_inputs.then(|| "../inputs".into()),
             sections: attempt.sections.as_slice().iter().map(placement).collect(),
@@ -76,10 +94,14 @@ impl JobService {
 
     /// An error means that nothing was queued. Where that is in doubt, the monitor finds out.
     pub(super) fn launch_first(&self, locked: &mut Locked) -> Result<()> {
-        let (launch, queue) = (self.prepare(locked, 0)?, self.queue(locked.job.way));
+        if self.blocker(&locked.job, &locked.progress, 0)?.is_some() {
+            return Ok(());
+        }
+        let launch = self.prepare(locked, 0)?;
+        let submitted = self.submit(locked, &launch);
         let attempt = &mut locked.progress.attempts[0];
         attempt.heard = SystemClock.now();
-        match queue.submit(&launch, &locked.lock) {
+        match submitted {
             Ok(_) => attempt.is_launched = true,
             Err(error) => match self.has_traces(&locked.job, &launch) {
                 Ok(true) => attempt.is_launched = true,
@@ -100,10 +122,17 @@ impl JobService {
         if !(launch.folder.exists() && self.has_traces(&locked.job, &launch)?)
             && locked.progress.has_queued(index)
         {
-            self.queue(locked.job.way).submit(&self.prepare(locked, index)?, &locked.lock)?;
+            let launch = self.prepare(locked, index)?;
+            self.submit(locked, &launch)?;
         }
         locked.progress.attempts[index].is_launched = true;
         Ok(())
+    }
+
+    fn submit(&self, locked: &Locked, launch: &Launch) -> Result<String, CallError> {
+        let outcome = self.queue(locked.job.way).submit(launch, &locked.lock);
+        self.was_launched.store(outcome.is_ok(), Ordering::Relaxed);
+        outcome
     }
 
     /// What has left the queue by the time that it is asked has reached the log.
@@ -115,9 +144,11 @@ impl JobService {
 
     fn prepare(
         &self,
-        Locked { job, folder, progress, .. }: &Locked,
+        Locked { job, folder, progress, .. }: &mut Locked,
         index: usize,
     ) -> Result<Launch> {
+        let outputs_mib = self.link_outputs(job, progress.attempts[0].sections.as_slice())?;
+        progress.outputs_mib = progress.outputs_mib.max(outputs_mib);
         let attempt = folder.attempt(index);
         make_private(&attempt.join(RETURNED))?;
         let wrapper = format!("#!/bin/sh\n{TREE_SCRIPT}\n{}\n{SECTION_SCRIPT}", url::SCRIPT);
@@ -166,50 +197,58 @@ impl JobService {
         if let Role::Portal { url, .. } = &self.setup.role {
             let _ = writeln!(text, "export POLDER_PORTAL={}", shell_word(url));
         }
-        let words: Vec<_> = job.command.iter().map(|word| filled_in(word)).collect();
-        let _ = writeln!(text, "run() {{\nset -- $detach {}", words.join(" "));
-        if !job.env.is_empty() {
-            // One command, so that a variable named `section` cannot change the others.
-            let variable = |(name, value): (_, &String)| format!("{name}={}", with_places(value));
-            let _ = writeln!(
-                text,
-                "export {}",
-                job.env.iter().map(variable).collect::<Vec<_>>().join(" ")
-            );
-        }
-        text + "exec \"$@\"\n}\n"
+        text + &command_settings(job)
     }
 }
 
-fn filled_in(word: &str) -> String {
-    if word == "{files}" { "\"$@\"".into() } else { with_places(word) }
-}
-
-fn with_places(text: &str) -> String {
-    // `${section}` belongs to a shell. Empty quotes hide it here, and vanish there.
-    shell_word(text)
-        .replace("${", "${''")
-        .replace("{section}", "'\"$section\"'")
-        .replace("{list}", "'\"$list\"'")
+fn command_settings(job: &Job) -> String {
+    let word = |text: &Option<String>| shell_word(text.as_deref().unwrap_or_default());
+    let flag = |is_set: bool| if is_set { "1" } else { "" };
+    let argument = |word: &String| match &**word {
+        "{files}" => "\"$@\"".into(),
+        word => filled_in(word, &job.columns),
+    };
+    let variable =
+        |(name, value): (_, &String)| format!(" {name}={}", filled_in(value, &job.columns));
+    // A name alone is found at any depth, and a folder stands for all in it.
+    let test = |pattern: &String| {
+        let pattern = pattern.trim_end_matches('/');
+        let inner = shell_word(pattern.trim_start_matches("./"));
+        match pattern.contains('/') {
+            true => format!("-path \"$stem/work/\"{inner} -o -path \"$stem/work/\"{inner}'/*'"),
+            false => format!("-name {inner} -o -path \"$stem/work/\"{inner}'/*'"),
+        }
+    };
+    // The user's variables are set last and in one command, since they may have the wrapper's names.
+    format!(
+        "image={} python_env={} users_path={} has_gpus={} has_keep={}\n\
+         find_kept() {{ find \"$stem/work\" \\( -type f -o -type l \\) \\( {} \\) -print0; }}\n\
+         run() {{\nset -- {}\nactivate \"$1\"\nwrap \"$@\"\n}}\n\
+         launch() {{\nexport POLDER_JOB{}\nexec \"$@\"\n}}\n",
+        word(&job.site.image),
+        word(&job.python_env),
+        word(&job.env.get("PATH").cloned()),
+        flag(job.site.gpus > 0),
+        flag(!job.keep.is_empty()),
+        job.keep.iter().map(test).collect::<Vec<_>>().join(" -o "),
+        job.command.iter().map(argument).collect::<Vec<_>>().join(" "),
+        job.env.iter().map(variable).collect::<String>(),
+    )
 }
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
+    use std::collections::HashSet;
 
     use super::*;
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..Default::default() })]
-
-        #[test]
-        fn only_the_placeholders_of_an_argument_change(word in r#"(\{section\}|\$\(id\)|[ '"\\\n`*;${}é-]){0,12}"#) {
-            let script = format!("section=7; printf %s {}", filled_in(&word));
-            let printed = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
-            prop_assert_eq!(String::from_utf8(printed).unwrap(), word.replace("${", "\0").replace("{section}", "7").replace('\0', "${"));
+    #[test]
+    fn no_part_of_the_wrapper_replaces_a_function_of_another() {
+        let lines = [TREE_SCRIPT, url::SCRIPT, SECTION_SCRIPT].into_iter().flat_map(str::lines);
+        let mut seen = HashSet::new();
+        for (name, _) in lines.filter_map(|line| line.split_once("() ")) {
+            assert!(name.starts_with(' ') || seen.insert(name), "{name} is defined twice");
         }
+        assert!(seen.contains("deliver"));
     }
 }

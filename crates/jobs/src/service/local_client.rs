@@ -20,7 +20,7 @@ impl JobApi for LocalClient {
         let Download { bytes, mut content } = package()?;
         self.service.receive_package(&self.user, &spec.key, bytes, &mut content)?;
         self.service
-            .accept(&self.user, spec)
+            .accept(&self.user, spec, false)
             .inspect_err(|_| self.service.drop_package(&self.user, &spec.key))
     }
 
@@ -36,8 +36,20 @@ impl JobApi for LocalClient {
         self.service.kill(&self.user, job, sections)
     }
 
-    fn retry(&self, job: u64, retry: &Retry) -> Result<Changed> {
+    fn retry(&self, job: u64, retry: &Retry, package: Option<Source>) -> Result<Changed> {
+        if let Some(package) = package {
+            let Download { bytes, mut content } = package()?;
+            self.service.receive_package(&self.user, &retry.key, bytes, &mut content)?;
+        }
         self.service.retry(&self.user, job, retry)
+    }
+
+    fn note_fetched(&self, job: u64, sections: &Numbers) -> Result<()> {
+        self.service.note_fetched(&self.user, job, sections)
+    }
+
+    fn remove_job(&self, job: u64, force: bool) -> Result<()> {
+        self.service.remove(&self.user, job, force)
     }
 
     fn output(&self, job: u64, section: u32) -> Result<Download> {

@@ -1,6 +1,7 @@
 //! Takes jobs, runs them on a queue, and answers for them.
 
 mod admit;
+mod after;
 mod deliver;
 mod inputs;
 mod key;
@@ -8,13 +9,16 @@ mod launch;
 mod local_client;
 mod monitor;
 mod reach;
+mod reboot;
 mod retry;
 mod status;
 mod submit;
+mod tidy;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -61,6 +65,8 @@ pub enum Role {
         /// PEM certificates by which workers can trust it.
         authority: Option<String>,
         needs_slot_users: bool,
+        /// The site options that its users may give.
+        allowed: Vec<String>,
     },
 }
 
@@ -73,6 +79,8 @@ pub struct JobService {
     origin: OnceLock<Origin>,
     machines: Mutex<Option<Survey>>,
     reasons: Mutex<HashMap<u64, (Instant, String)>>,
+    /// Whether the queue took the last launch.
+    was_launched: AtomicBool,
 }
 
 /// How busy the farm is.
@@ -109,6 +117,7 @@ impl JobService {
             origin: OnceLock::new(),
             machines: Mutex::default(),
             reasons: Mutex::default(),
+            was_launched: AtomicBool::new(false),
             setup,
         }
     }
@@ -135,7 +144,8 @@ impl JobService {
         })
     }
 
-    fn way(&self) -> BackendKind {
+    /// That of a new job.
+    pub fn way(&self) -> BackendKind {
         match self.setup.role {
             Role::Personal { way, .. } => way,
             Role::Portal { .. } => BackendKind::HtCondor,

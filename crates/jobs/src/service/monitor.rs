@@ -13,20 +13,22 @@ use polder_process::{Clock, SystemClock};
 
 use crate::backend::EVENTS;
 
+use super::after::Blocker;
 use super::{JOB_TOKEN, JobService, Locked, Role};
 use crate::files::{is_older, write_script};
-use crate::record::{JobFolder, Mail};
+use crate::record::{Cause, Failure, JobFolder, Mail};
 use crate::{BackendKind, OnFile, Result, mail};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Even without news, since a retry or a test for silence may be due.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
+const LOOK_FOR_LOGS: Duration = Duration::from_millis(300);
 const TRY_AGAIN: Seconds = Seconds(10);
 /// A schedd that lost its queue writes no events, so after this it is asked.
 const SILENCE: Seconds = Seconds::minutes(10);
 const MAIL_TRIES: u32 = 5;
 const MAIL_AGAIN: Seconds = Seconds::minutes(2);
-const SCRIPT: &str = "tend.sh";
+pub(super) const SCRIPT: &str = "tend.sh";
 const MONITOR_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "USER", "CONDOR_CONFIG", "SLURM_CONF", "SLURM_CONF_SERVER"];
 
@@ -36,11 +38,21 @@ pub struct Watch {
     seen: Option<(Instant, Stamp)>,
     /// A large job is looked at less often, so that tending takes a small part of a core.
     rest: Duration,
+    awaited: Awaited,
+}
+
+/// News that reaches no event log.
+#[derive(Clone, Default)]
+struct Awaited {
+    /// Of sections that were stopped.
+    logs: bool,
+    /// The end of any of these.
+    jobs: Vec<u64>,
 }
 
 impl Watch {
     pub fn after_fault() -> Self {
-        Self { seen: Some((Instant::now(), Stamp::default())), rest: LOOK_AGAIN }
+        Self { seen: Some((Instant::now(), Stamp::default())), rest: LOOK_AGAIN, ..Self::default() }
     }
 
     pub fn is_resting(&self) -> bool {
@@ -70,28 +82,47 @@ impl JobService {
         self.store.purge(self.setup.jobs.keep)
     }
 
-    /// The life of a job's own monitor. It returns at once if the job has one.
-    pub fn monitor(&self, id: u64) {
+    /// The life of a job's own monitor. It returns at once, with false, if the job has one.
+    pub fn monitor(&self, id: u64) -> bool {
         let folder = self.store.folder(id);
         // Whoever tests for a monitor holds the job's lock, and so is not taken for one.
         let mut post = folder.lock().and_then(|_lock| folder.try_lock_monitor()).ok().flatten();
+        if post.is_none() {
+            return false;
+        }
+        let needs_cron =
+            folder.job().is_ok_and(|job| job.is_some_and(|it| it.way != BackendKind::HtCondor));
         let mut watch = Watch::default();
+        if needs_cron {
+            self.keep_in_crontab(id, true);
+        }
         while post.is_some() && folder.path.exists() {
             self.look(id, &mut watch);
             // A retry comes either before this, and is seen, or after, and finds the post free.
             if !self.store.is_active(id) {
                 let _lock = folder.lock();
-                post.take_if(|_| !self.store.is_active(id));
+                if !self.store.is_active(id) {
+                    if needs_cron {
+                        self.keep_in_crontab(id, false);
+                    }
+                    post = None;
+                }
             }
             thread::sleep(POLL);
         }
+        if needs_cron && post.is_some() {
+            self.keep_in_crontab(id, false);
+        }
         self.local.finish();
+        true
     }
 
     pub fn is_due(&self, id: u64, watch: &Watch) -> bool {
         !watch.is_resting()
             && watch.seen.is_none_or(|(when, stamp)| {
-                when.elapsed() >= LOOK_AGAIN || stamp != self.store.folder(id).stamp()
+                when.elapsed() >= if watch.awaited.logs { LOOK_FOR_LOGS } else { LOOK_AGAIN }
+                    || stamp != self.store.folder(id).stamp()
+                    || watch.awaited.jobs.iter().any(|job| !self.store.is_active(*job))
             })
     }
 
@@ -103,10 +134,10 @@ impl JobService {
         let (started, folder) = (Instant::now(), self.store.folder(id));
         let stamp = folder.stamp();
         match self.attend(id, folder) {
-            Ok(false) => {}
-            Ok(true) => {
+            Ok(None) => {}
+            Ok(Some(awaited)) => {
                 let rest = (started.elapsed() * 2).min(Duration::from_secs(1));
-                *watch = Watch { seen: Some((Instant::now(), stamp)), rest };
+                *watch = Watch { seen: Some((Instant::now(), stamp)), rest, awaited };
             }
             Err(error) => {
                 tracing::warn!("job {id}: {error}");
@@ -115,18 +146,20 @@ impl JobService {
         }
     }
 
-    /// Gives false if another was busy with it.
-    fn attend(&self, id: u64, folder: JobFolder) -> Result<bool> {
+    /// Gives nothing if another was busy with it.
+    fn attend(&self, id: u64, folder: JobFolder) -> Result<Option<Awaited>> {
         let Some(job) = folder.job()? else {
             self.store.deactivate(id);
-            return Ok(true);
+            return Ok(Some(Awaited::default()));
         };
-        let Some(lock) = folder.try_lock()? else { return Ok(false) };
+        let Some(lock) = folder.try_lock()? else { return Ok(None) };
         if !self.store.is_listed(&job) {
             // Its submitter died before the job was accepted.
-            return self.store.delete(&job).map(|()| true);
+            return self.store.delete(&job).map(|()| Some(Awaited::default()));
         }
         let mut locked = Locked { job, progress: folder.progress()?, folder, lock };
+        let jobs =
+            locked.job.after.iter().copied().filter(|job| self.store.is_active(*job)).collect();
         self.advance(&mut locked)?;
         let Locked { job, progress, .. } = &locked;
         for attempt in (0..progress.attempts.len()).filter(|attempt| progress.has_queued(*attempt))
@@ -139,7 +172,8 @@ impl JobService {
         if locked.progress.is_settled() {
             self.store.deactivate(id);
         }
-        Ok(true)
+        let logs = locked.progress.sections.iter().any(|section| section.logs_due.is_some());
+        Ok(Some(Awaited { logs, jobs }))
     }
 
     /// Does all that is due, except what only a monitor may, and stores the result.
@@ -159,7 +193,7 @@ impl JobService {
             }
             attempt.trouble = trouble;
         }
-        let spent = self.deliver(locked);
+        let spent = self.deliver(locked, now);
         let Locked { job, folder, progress, .. } = locked;
         if progress.ended.is_none() && progress.has_ended() {
             progress.ended = Some(now);
@@ -179,6 +213,13 @@ impl JobService {
     pub(super) fn follow(&self, locked: &mut Locked, index: usize) -> Result<()> {
         let now = SystemClock.now();
         if !locked.progress.attempts[index].is_launched {
+            match self.blocker(&locked.job, &locked.progress, index)? {
+                Some(Blocker::Waits(_)) => return Ok(()),
+                Some(Blocker::Failed(cause)) => {
+                    locked.progress.call_off(&Failure::new(Cause::Dependency, cause))
+                }
+                None => {}
+            }
             self.launch(locked, index)?;
             locked.progress.attempts[index].heard = now;
         }
@@ -278,6 +319,11 @@ impl JobService {
             return Ok(());
         }
         let (job, folder) = (self.store.job_of(user, id)?, self.store.folder(id));
+        // Their troubles show when they are asked about.
+        job.after
+            .iter()
+            .filter(|earlier| **earlier < id)
+            .for_each(|earlier| drop(self.catch_up(user, *earlier)));
         let Some(lock) = folder.try_lock()? else { return Ok(()) };
         if folder.try_lock_monitor()?.is_none() {
             return Ok(());

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::fs;
 
 use polder_model::Seconds;
+use polder_process::{Clock, SystemClock, sync_folder};
 
 use crate::backend::Origin;
 
 use super::admit::Requested;
-use super::launch::PACKAGE;
 use super::{JobService, Locked};
+use crate::files::make_private;
 use crate::names::check_key;
-use crate::record::{Cause, Failure, Limits, Mail, Phase, Progress};
-use crate::{BackendKind, Changed, Destination, Numbers, Result, Retry, refuse};
+use crate::record::{Cause, JOB_FORMAT, Limits, Mail, Phase, Progress};
+use crate::{BackendKind, Changed, Destination, ErrorKind, Numbers, OnFile, Result, Retry, refuse};
 
 impl JobService {
     pub fn kill(&self, user: &str, id: u64, chosen: Option<&Numbers>) -> Result<Changed> {
@@ -27,7 +29,7 @@ impl JobService {
             self.advance(&mut locked)?;
         }
         self.check_in_this_queue(&locked)?;
-        let sections = locked.progress.kill(chosen);
+        let sections = locked.progress.kill(chosen, SystemClock.now());
         if sections.as_slice().is_empty() {
             return Ok(Changed::default());
         }
@@ -63,6 +65,48 @@ impl JobService {
     }
 
     pub fn retry(&self, user: &str, id: u64, retry: &Retry) -> Result<Changed> {
+        let outcome = self.retry_sections(user, id, retry, None);
+        if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+            self.drop_package(user, &retry.key);
+        }
+        let mut changed = outcome?;
+        if retry.has_package {
+            self.thin_packages(user);
+        }
+        if !changed.sections.as_slice().is_empty() {
+            self.resume_followers(user, id, &retry.key, &mut changed.notes)?;
+        }
+        Ok(changed)
+    }
+
+    /// Those that were called off for this job's failure wait for it again.
+    fn resume_followers(
+        &self,
+        user: &str,
+        id: u64,
+        key: &str,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        let again = Retry { key: key.to_owned(), ..Retry::default() };
+        for follower in self.followers(user, id)? {
+            match self.retry_sections(user, follower.id, &again, Some(Cause::Dependency)) {
+                Ok(changed) if changed.sections.as_slice().is_empty() => {}
+                Ok(_) => self.resume_followers(user, follower.id, key, notes)?,
+                Err(error) => {
+                    notes.push(format!("job {} needs a retry of its own: {error}", follower.id))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn retry_sections(
+        &self,
+        user: &str,
+        id: u64,
+        retry: &Retry,
+        only: Option<Cause>,
+    ) -> Result<Changed> {
         check_key(&retry.key)?;
         retry.output_access.validate()?;
         let mut locked = self.lock_job(user, id)?;
@@ -93,16 +137,37 @@ impl JobService {
             self.check_destination(user, retry.output.as_ref().unwrap_or(&present), least_bytes)?;
         let is_url = matches!(destination, Destination::Url(_));
 
+        let package = self.upload_path(user, &retry.key)?;
+        let disk_mib =
+            retry.disk_mib.or(progress.attempts.last().and_then(|it| it.limits.disk_mib));
+        let check = || self.check_version(&package, disk_mib, retry.directory.clone());
+        let latest = progress.versions.last().map(|it| &it.digest).or(job.package_digest.as_ref());
+        let is_kept = folder.package(progress.versions.len()).exists();
+        let version = retry.has_package.then(check).transpose()?;
+        let version = version.filter(|version| Some(&version.digest) != latest || !is_kept);
+
         let mut attempts: Vec<(Limits, Vec<u32>)> = Vec::new();
         let mut new_limits = BTreeMap::new();
         let (mut redelivered, mut held_back) = (Vec::new(), BTreeMap::<_, Vec<u32>>::new());
         for section in &progress.sections {
             let is_chosen = retry.sections.as_ref().is_none_or(|it| it.contains(section.number));
-            let Some(Failure { cause, .. }) =
-                self.failure_of(job, progress, section).filter(|_| is_chosen)
-            else {
-                continue;
+            let cause = match self.failure_of(job, progress, section) {
+                Some(failure) => failure.cause,
+                None if section.phase != Phase::Ended || retry.sections.is_none() || !is_chosen => {
+                    continue;
+                }
+                None if retry.force || !self.is_there(job, progress, section) => Cause::Missing,
+                None => {
+                    held_back
+                        .entry("ran well; give --force to replace the output")
+                        .or_default()
+                        .push(section.number);
+                    continue;
+                }
             };
+            if !is_chosen || only.is_some_and(|only| only != cause) {
+                continue;
+            }
             let before = &progress.attempts[section.attempt].limits;
             if cause == Cause::Destination && !is_url {
                 redelivered.push(section.number);
@@ -117,7 +182,13 @@ impl JobService {
                 )?),
             }
             .clone();
-            if let Some(need) = need(cause, before, &limits, retry).filter(|_| !retry.force) {
+            // Other code may keep within the same limits.
+            let is_mended = cause != Cause::Destination
+                && (version.is_some()
+                    || progress.attempts[section.attempt].version < progress.versions.len());
+            if let Some(need) =
+                need(cause, before, &limits, retry).filter(|_| !retry.force && !is_mended)
+            {
                 held_back.entry(need).or_default().push(section.number);
             } else if let Some((_, numbers)) = attempts.iter_mut().find(|(same, _)| *same == limits)
             {
@@ -126,7 +197,7 @@ impl JobService {
                 self.check_machines(
                     way,
                     origin,
-                    limits.request(job.least_disk_mib),
+                    limits.request(job.disk_mib(progress, progress.versions.len()), job.site.gpus),
                     &section.sites,
                 )?;
                 attempts.push((limits, vec![section.number]));
@@ -142,11 +213,24 @@ impl JobService {
             return Ok(Changed { sections, notes });
         }
 
-        if !attempts.is_empty() && !folder.path.join(PACKAGE).exists() {
-            refuse!(
+        match version.filter(|_| !attempts.is_empty()) {
+            Some(version) => {
+                let place = folder.package(progress.versions.len() + 1);
+                let holder = polder_process::folder_of(&place);
+                make_private(holder)?;
+                let _ = fs::remove_file(&place);
+                fs::hard_link(&package, &place)
+                    .or_else(|_| fs::rename(&package, &place))
+                    .and_then(|()| sync_folder(holder))
+                    .on_file("move", &package)?;
+                progress.versions.push(version);
+                progress.format = JOB_FORMAT;
+            }
+            None if !attempts.is_empty() && !is_kept => refuse!(
                 Conflict,
-                "the directory of job {id} has made way for newer ones; submit it again"
-            );
+                "the directory of job {id} has made way for newer ones; give it again with --dir"
+            ),
+            None => {}
         }
         if retry.output.is_some() {
             folder.write_access(progress.destinations.len(), &retry.output_access)?;
@@ -256,7 +340,7 @@ fn need(cause: Cause, before: &Limits, after: &Limits, retry: &Retry) -> Option<
         }
         Cause::CpuTime => (after.cpu <= before.cpu, "ran out of CPU time; give a longer --class"),
         Cause::OutputSize => {
-            (true, "left too much to send back; submit a command that leaves less")
+            (true, "left too much to send back; mend it to leave less, and give --dir")
         }
         Cause::Destination => {
             (retry.output.is_none(), "could not write to the URL; give an --output that works")

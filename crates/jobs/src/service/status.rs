@@ -9,16 +9,17 @@ use polder_model::count;
 
 use crate::backend::Rejection;
 
+use super::after::Blocker;
 use super::{ANSWERS_LAST, JobService};
 use crate::record::{Cause, Failure, Job, Mail, Phase, Progress, Section, SectionOutcome};
-use crate::report::{self, MailReport, MailState, Measures, OutputFile, Renamed};
+use crate::report::{self, MailReport, MailState, Measures, OutputFile, Renamed, VersionReport};
 use crate::{
     BackendKind, Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result,
-    SectionReport, SectionState, Stream, peek, refuse,
+    SectionReport, SectionState, Stream, Sweep, peek, refuse,
 };
 
-/// HTCondor needs some 10 s to let anyone into a new job.
-const PEEK_TRIES: u32 = 15;
+/// HTCondor needs some 10 s to let anyone into a new job, and a killed one may take 20 s to end.
+const PEEK_TRIES: u32 = 25;
 
 pub(super) fn index_of(id: u64, progress: &Progress, section: u32) -> Result<usize> {
     progress.index_of(section).ok_or_else(|| {
@@ -86,8 +87,10 @@ impl JobService {
                     self.queue(job.way).shell(&launch, position, &script, peek.is_interactive())?;
                 peek::running(command, peek)
             }
-            Phase::Ended => peek::in_archive(&self.archive(&job, &progress, index)?, peek),
-            Phase::Returned => {
+            Phase::Ended if progress.sections[index].logs_due.is_none() => {
+                peek::in_archive(&self.archive(&job, &progress, index)?, peek)
+            }
+            Phase::Returned | Phase::Ended => {
                 refuse!(Unavailable, "section {section} has just ended; try again in a moment")
             }
             Phase::Waiting | Phase::Held => {
@@ -138,7 +141,7 @@ impl JobService {
         }
     }
 
-    fn is_there(&self, job: &Job, progress: &Progress, section: &Section) -> bool {
+    pub(super) fn is_there(&self, job: &Job, progress: &Progress, section: &Section) -> bool {
         section.output.is_some_and(|output| {
             let place = self.place_of(job, progress, section.number, output);
             let is_hidden = |at: usize| job.check_visible(&progress.destinations[at]).is_err();
@@ -147,7 +150,17 @@ impl JobService {
         })
     }
 
-    /// Why a section that has ended has no accepted output now.
+    /// Whether its output was delivered, and its user has since moved or deleted it.
+    fn is_gone(&self, job: &Job, progress: &Progress, section: &Section) -> bool {
+        let delivered = section.output.filter(|output| output.destination.is_some());
+        let place =
+            delivered.and_then(|output| self.place_of(job, progress, section.number, output));
+        section.phase == Phase::Ended
+            && place.is_some_and(|path| path.symlink_metadata().is_err())
+            && !self.is_there(job, progress, section)
+    }
+
+    /// Why a section that has ended has no accepted output.
     pub(super) fn failure_of(
         &self,
         job: &Job,
@@ -157,30 +170,39 @@ impl JobService {
         if section.phase != Phase::Ended {
             return None;
         }
-        let is_missing = || !self.is_there(job, progress, section);
+        let is_missing =
+            || !self.is_there(job, progress, section) && !self.is_gone(job, progress, section);
         section.failure.clone().or_else(|| is_missing().then(|| Failure::new(Cause::Missing, "")))
     }
 
     pub(super) fn report(&self, job: &Job, progress: &Progress, with_sections: bool) -> JobReport {
         let (mut counts, mut sections) = (Counts::default(), Vec::new());
         let mut groups: BTreeMap<_, (Failure, &Section, Vec<u32>)> = BTreeMap::new();
+        let folder = self.store.folder(job.id);
+        let table =
+            (with_sections && !job.columns.is_empty()).then(|| std::fs::read(folder.table()));
+        let table: Option<Sweep> =
+            table.and_then(|bytes| serde_json::from_slice(&bytes.ok()?).ok());
         for section in &progress.sections {
             let failure = self.failure_of(job, progress, section);
             let state = state_of(section, failure.as_ref());
             counts.add(state);
             if with_sections {
-                sections.push(self.section_report(job, progress, section, state, failure.as_ref()));
+                let cells =
+                    table.as_ref().and_then(|it| it.row(section.number)).unwrap_or_default();
+                let row = job.columns.iter().cloned().zip(cells.iter().cloned()).collect();
+                let report = self.section_report(job, progress, section, state, failure.as_ref());
+                sections.push(SectionReport { row, ..report });
             }
             if let Some(failure) = failure {
                 let kind = (failure.cause, failure.exit_code);
                 groups.entry(kind).or_insert((failure, section, Vec::new())).2.push(section.number);
             }
         }
-        let folder = self.store.folder(job.id);
         let failures = groups.into_values().map(|(failure, first, numbers)| {
             let has_log = !matches!(
                 failure.cause,
-                Cause::Missing | Cause::Destination | Cause::Killed | Cause::Quota
+                Cause::Missing | Cause::Destination | Cause::Dependency | Cause::Quota
             );
             let log = has_log.then(|| {
                 SectionOutcome::read(&folder.returned(first.attempt, first.number, "result"))
@@ -191,9 +213,23 @@ impl JobService {
             report::failure_group(job.id, &failure, limits, sections, log.unwrap_or_default())
         });
         let limits = &progress.attempts[progress.attempts.len() - 1].limits;
-        let renamed =
-            progress.sections.iter().filter(|it| it.output.is_some_and(|it| it.is_renamed));
-        let renamed: Numbers = renamed.map(|section| section.number).collect();
+        let those = |is_one: &dyn Fn(&Section) -> bool| -> Numbers {
+            progress.sections.iter().filter(|it| is_one(it)).map(|it| it.number).collect()
+        };
+        let renamed = those(&|it| it.output.is_some_and(|it| it.is_renamed));
+        let first = (job.package_digest.clone(), job.directory.clone());
+        let later =
+            progress.versions.iter().map(|it| (Some(it.digest.clone()), it.directory.clone()));
+        let versions =
+            [first].into_iter().chain(later).enumerate().map(|(at, (digest, directory))| {
+                let sections = those(&|it| progress.attempts[it.attempt].version == at);
+                VersionReport { digest, directory, sections }
+            });
+        let is_tidied = |it: &Section| {
+            it.failure.is_none()
+                && it.output.is_some_and(|it| !it.is_set_aside)
+                && self.is_gone(job, progress, it)
+        };
         JobReport {
             id: job.id,
             name: job.name.clone(),
@@ -219,6 +255,15 @@ impl JobService {
             measured: Measures::of(progress.sections.iter().filter_map(|section| section.usage)),
             mail: job.mail.as_ref().and_then(|address| mail_report(address, progress)),
             sections,
+            site: job.site.clone(),
+            after: job.after.clone(),
+            max_running: job.max_running,
+            versions: versions.collect(),
+            restarted: those(&|it| it.starts > 1),
+            most_starts: progress.sections.iter().map(|it| it.starts).max().unwrap_or(0),
+            gone: those(&is_tidied),
+            unpack_in: job.unpack_in.clone(),
+            merge: job.merge.clone(),
         }
     }
 
@@ -230,20 +275,24 @@ impl JobService {
         state: SectionState,
         failure: Option<&Failure>,
     ) -> SectionReport {
-        let output = section
-            .output
-            .filter(|_| section.phase == Phase::Ended && self.is_there(job, progress, section));
+        let is_gone = self.is_gone(job, progress, section);
+        let is_there = section.phase == Phase::Ended && self.is_there(job, progress, section);
+        let output = section.output.filter(|_| is_there || is_gone);
         SectionReport {
             number: section.number,
             state,
             host: section.host.clone(),
             starts: section.starts,
+            version: Some(progress.attempts[section.attempt].version + 1),
+            row: BTreeMap::new(),
             cause: failure.map(|it| it.cause),
             exit_code: failure.and_then(|it| it.exit_code),
             usage: section.usage,
             output: output.map(|output| OutputFile {
                 name: job.output_name(section.number, output),
                 bytes: output.bytes,
+                is_gone,
+                is_fetched: output.is_fetched,
                 checksum: output.checksum.map(|it| format!("{it:016x}")),
                 mark: Some(job.mark(section.number)),
                 destination: output.destination.map(|at| progress.destinations[at].to_string()),
@@ -259,6 +308,15 @@ impl JobService {
         };
         if let Some(trouble) = &progress.attempts[section.attempt].trouble {
             return Some(format!("polder keeps trying to reach the batch system: {trouble}"));
+        }
+        if !progress.attempts[section.attempt].is_launched
+            && let Ok(Some(Blocker::Waits(why))) = self.blocker(job, progress, section.attempt)
+        {
+            return Some(why);
+        }
+        let running = progress.sections.iter().filter(|it| it.phase == Phase::Running).count();
+        if let Some(most) = job.max_running.filter(|most| running >= *most as usize) {
+            return Some(format!("--max-running lets {most} run at once"));
         }
         if job.way == BackendKind::Local {
             return Some("each section starts once this machine has a core free for it".into());

@@ -3,17 +3,17 @@
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use polder_model::Seconds;
 use polder_process::{Clock, SystemClock, sync_folder};
 
 use super::admit::Admitted;
-use super::launch::PACKAGE;
 use super::{JobService, Locked, Role};
-use crate::files::{FORMAT, is_older, names_in, random_hex, save};
+use crate::files::{is_older, names_in, random_hex, save, write_record};
 use crate::names::check_key;
 use crate::package::{Package, check_package};
-use crate::record::{Attempt, Job, JobFolder, Mail, Progress, Section};
+use crate::record::{Attempt, JOB_FORMAT, Job, JobFolder, Progress, Section, Version};
 use crate::{
     Accepted, Destination, ErrorKind, JobSpec, OnFile, Result, Terms, refuse, size_in_words,
 };
@@ -34,7 +34,7 @@ impl JobService {
         })
     }
 
-    fn upload_path(&self, user: &str, key: &str) -> Result<PathBuf> {
+    pub(super) fn upload_path(&self, user: &str, key: &str) -> Result<PathBuf> {
         check_key(key)?;
         Ok(self.store.path("incoming")?.join(format!("{user}+{key}")))
     }
@@ -70,14 +70,15 @@ impl JobService {
         save(content, bytes, &path, true)
     }
 
-    /// Makes a job of the package that was received under the spec's key.
-    pub fn accept(&self, user: &str, spec: &JobSpec) -> Result<Accepted> {
+    /// Makes a job of the package that was received under the spec's key. With `is_crowded`, others
+    /// wait behind this caller.
+    pub fn accept(&self, user: &str, spec: &JobSpec, is_crowded: bool) -> Result<Accepted> {
         let package = self.upload_path(user, &spec.key)?;
         let _one_at_a_time = self.store.lock_user(user)?;
         let earlier = self.store.jobs_of(user)?.into_iter().find(|(_, key)| *key == spec.key);
         let outcome = match earlier {
             Some((id, _)) => self.accepted_before(user, id, spec, &package),
-            None => self.accept_new(user, spec, &package),
+            None => self.accept_new(user, spec, &package, is_crowded),
         };
         // After a passing fault the client asks again, and need not send the package again.
         let is_passing = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable);
@@ -106,30 +107,32 @@ impl JobService {
         Ok(accepted(&locked, false))
     }
 
-    fn accept_new(&self, user: &str, spec: &JobSpec, package: &Path) -> Result<Accepted> {
+    fn accept_new(
+        &self,
+        user: &str,
+        spec: &JobSpec,
+        package: &Path,
+        is_crowded: bool,
+    ) -> Result<Accepted> {
         let admitted = self.admit(user, spec)?;
-        if !package.exists() {
-            refuse!(NotFound, "no package has the key {}; send it first", spec.key);
-        }
-        let Package { bytes: unpacked, digest } =
-            check_package(package, self.setup.jobs.max_package)?;
-        if spec.disk_mib.is_some_and(|mib| unpacked > u64::from(mib) << 20) {
-            refuse!(
-                Invalid,
-                "the directory alone holds {}; give a larger --disk",
-                size_in_words(unpacked)
-            );
-        }
-        let packed = fs::metadata(package).on_file("read", package)?.len();
-        let package_mib = u32::try_from((unpacked + packed).div_ceil(1 << 20)).unwrap_or(u32::MAX);
-        let mut locked = self.put_together(user, spec, &admitted, package, package_mib, digest)?;
+        let version = self.check_version(package, spec.disk_mib, spec.directory.clone())?;
+        let mut locked = self.put_together(user, spec, &admitted, package, version)?;
 
+        // The schedd takes one at a time. A plain request would fare as the last did, so in a crowd
+        // its user need not wait to hear of that, and the monitor launches it.
+        let is_plain = spec.site.is_empty() && spec.group.is_none();
+        let launch = |locked: &mut Locked| {
+            if is_crowded && is_plain && self.was_launched.load(Ordering::Relaxed) {
+                return Ok(());
+            }
+            self.launch_first(locked)
+        };
         // The monitor comes first, so that no job is ever accepted without one.
         let id = locked.job.id;
         let outcome = (self.store.activate(id))
             .and_then(|()| self.summon(&locked))
             .and_then(|()| self.store.list(&locked.job))
-            .and_then(|()| self.launch_first(&mut locked));
+            .and_then(|()| launch(&mut locked));
         if outcome.is_err() {
             self.store.delete(&locked.job)?;
         }
@@ -140,19 +143,55 @@ impl JobService {
         outcome.map(|()| accepted(&locked, true))
     }
 
-    /// Those of the oldest finished jobs make way. Their records and outputs stay.
-    fn thin_packages(&self, user: &str) {
+    pub(super) fn check_version(
+        &self,
+        package: &Path,
+        disk_mib: Option<u32>,
+        directory: Option<String>,
+    ) -> Result<Version> {
+        if !package.exists() {
+            refuse!(NotFound, "no package has that key; send it first");
+        }
+        let Package { bytes: unpacked, digest } =
+            check_package(package, self.setup.jobs.max_package)?;
+        if disk_mib.is_some_and(|mib| unpacked > u64::from(mib) << 20) {
+            refuse!(
+                Invalid,
+                "the directory alone holds {}; give a larger --disk",
+                size_in_words(unpacked)
+            );
+        }
+        let packed = fs::metadata(package).on_file("read", package)?.len();
+        let disk_mib = u32::try_from((unpacked + packed).div_ceil(1 << 20)).unwrap_or(u32::MAX);
+        Ok(Version { digest, directory, disk_mib })
+    }
+
+    /// Those of the oldest finished jobs make way, as do the copies of what was fetched. Their
+    /// records and outputs stay.
+    pub(super) fn thin_packages(&self, user: &str) {
         let mut room = self.setup.jobs.max_package.saturating_mul(PACKAGES_KEPT);
         for (id, _) in self.store.jobs_of(user).unwrap_or_default().into_iter().rev() {
             let folder = self.store.folder(id);
-            let Ok(package) = fs::metadata(folder.path.join(PACKAGE)) else { continue };
-            if package.len() > room
-                && let Ok(Some(_lock)) = folder.try_lock()
-                && !self.store.is_active(id)
-            {
-                let _ = fs::remove_file(folder.path.join(PACKAGE));
+            let later = (1..).map(|version| folder.package(version));
+            let later: Vec<_> =
+                later.take_while(|it| it.parent().is_some_and(Path::exists)).collect();
+            let copies = names_in(&folder.set_aside()).unwrap_or_default();
+            let copies = copies.iter().map(|name| folder.set_aside().join(name));
+            for path in later.into_iter().rev().chain([folder.package(0)]).chain(copies) {
+                let Ok(file) = fs::metadata(&path) else { continue };
+                let is_needed = || {
+                    let followers = self.followers(user, id).unwrap_or_default();
+                    self.store.is_active(id)
+                        || followers.iter().any(|it| self.store.is_active(it.id))
+                };
+                if file.len() > room
+                    && let Ok(Some(_lock)) = folder.try_lock()
+                    && !is_needed()
+                {
+                    let _ = fs::remove_file(path);
+                }
+                room = room.saturating_sub(file.len());
             }
-            room = room.saturating_sub(package.len());
         }
     }
 
@@ -162,27 +201,27 @@ impl JobService {
         spec: &JobSpec,
         admitted: &Admitted,
         package: &Path,
-        package_mib: u32,
-        package_digest: String,
+        version: Version,
     ) -> Result<Locked> {
-        let Admitted { limits, destination, mail, parts, inputs, .. } = admitted;
+        let Admitted { limits, origin, destination, mail, parts, inputs, .. } = admitted;
         let (numbers, incoming) = (spec.sections.as_slice(), self.store.path("incoming")?);
         let draft = tempfile::tempdir_in(&incoming).on_file("write to", &incoming)?;
         let folder = JobFolder { path: draft.path().to_owned() };
-        fs::hard_link(package, folder.path.join(PACKAGE))
-            .or_else(|_| fs::rename(package, folder.path.join(PACKAGE)))
+        fs::hard_link(package, folder.package(0))
+            .or_else(|_| fs::rename(package, folder.package(0)))
             .on_file("move", package)?;
-        inputs.write(&folder.path.join("inputs"), numbers, parts)?;
+        inputs.write(&folder.path.join("inputs"), numbers, parts, spec.table.as_ref())?;
+        spec.table.iter().try_for_each(|table| write_record(&folder.table(), table))?;
         folder.write_access(0, &spec.output_access)?;
         let job = Job {
-            format: FORMAT,
+            format: JOB_FORMAT,
             id: self.store.next_id()?,
             user: user.to_owned(),
             key: spec.key.clone(),
             fingerprint: spec.fingerprint(),
-            package_digest: Some(package_digest),
+            package_digest: Some(version.digest),
             inputs_digest: Some(inputs.digest()),
-            origin: self.origin()?.cloned(),
+            origin: origin.clone(),
             config_file: match &self.setup.role {
                 Role::Personal { config_file, .. } => config_file.clone(),
                 Role::Portal { .. } => None,
@@ -198,25 +237,37 @@ impl JobService {
             mail: mail.clone(),
             avoid_rented: spec.avoid_rented,
             avoid_spot: spec.avoid_spot,
-            has_own_inputs: inputs.has_own() || !parts.is_empty(),
+            has_own_inputs: inputs.has_own() || !parts.is_empty() || spec.table.is_some(),
             has_common_inputs: inputs.has_common(),
-            least_disk_mib: package_mib.saturating_add(inputs.most_mib()),
+            least_disk_mib: version.disk_mib.saturating_add(inputs.most_mib()),
             digits: numbers.last().map_or(1, |last| last.to_string().len()),
+            columns: spec.table.iter().flat_map(|table| table.columns.clone()).collect(),
+            keep: spec.keep.clone(),
+            after: spec
+                .after
+                .iter()
+                .copied()
+                .chain(inputs.jobs.iter().map(|(id, _)| *id))
+                .collect(),
+            outputs_of: inputs.jobs.clone(),
+            max_running: spec.max_running,
+            site: spec.site.clone(),
+            python_env: spec.python_env.clone(),
+            directory: version.directory,
+            unpack_in: spec.unpack_in.clone(),
+            merge: spec.merge.clone(),
         };
         let section = |(index, number): (usize, &u32)| {
             let sites = parts.get(index).map(|part| part.sites.clone()).unwrap_or_default();
             Section { number: *number, sites, ..Section::default() }
         };
         let progress = Progress {
-            format: FORMAT,
+            format: JOB_FORMAT,
             attempts: vec![Attempt::new(spec.sections.clone(), limits.clone(), 0)],
             sections: numbers.iter().enumerate().map(section).collect(),
             destinations: vec![destination.clone().for_job(job.id)],
             download_to: spec.download_to.clone(),
-            last_retry: None,
-            last_retry_fingerprint: None,
-            ended: None,
-            mail: Mail::None,
+            ..Progress::default()
         };
         folder.write_job(&job)?;
         folder.write_progress(&progress)?;

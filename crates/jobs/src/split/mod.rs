@@ -82,6 +82,12 @@ pub fn share(files: &[DataFile], sections: usize, by_site: bool) -> Result<Vec<P
     Ok(parts)
 }
 
+/// In the list's order, so that only the last may have fewer than `each`.
+pub fn in_chunks(files: &[DataFile], each: usize) -> Vec<Part<'_>> {
+    let parts = files.chunks(each.max(1));
+    parts.map(|files| Part { files: files.iter().collect(), sites: Vec::new() }).collect()
+}
+
 /// At most `sections` groups, each with the sites that hold all its files.
 fn group_by_sites(files: &[DataFile], sections: usize) -> Result<Vec<Part<'_>>> {
     const MAX_GROUPS: usize = 1000;

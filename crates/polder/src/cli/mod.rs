@@ -11,7 +11,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use polder_model::Seconds;
 
 pub use self::users::{
-    Choices, Job, JobsHost, Portal, PortalTask, Retry, Scratch, Submit, TokenTask, Where,
+    Choices, Job, JobRef, JobsHost, Portal, PortalTask, Results, Retry, Scratch, Submit, TokenTask,
+    Where, units,
 };
 use crate::config::{BatchSystem, Listen};
 pub use replays::{Advise, Simulate, Site};

@@ -48,22 +48,27 @@ pub fn job(job: &JobReport) -> String {
     }
     let row = |section: &SectionReport| {
         let usage = section.usage;
+        let cells = section.row.iter().map(|(column, cell)| format!("{column}={cell}"));
         [
             section.number.to_string(),
             section.state.to_string(),
             printable(section.host.as_deref().unwrap_or("")).into(),
             section.starts.to_string(),
+            section.version.map(|it| it.to_string()).unwrap_or_default(),
             usage.map(|it| duration(it.wall_seconds as f64)).unwrap_or_default(),
             usage.map(|it| duration(it.cpu_seconds)).unwrap_or_default(),
             usage
                 .and_then(|it| it.memory_mib)
                 .map(|it| Megabytes(it).to_string())
                 .unwrap_or_default(),
-            section.output.as_ref().map(|it| printable(&it.name).into()).unwrap_or_default(),
+            section.output.iter().filter(|it| !it.is_gone).map(|it| printable(&it.name)).collect(),
+            printable(&cells.collect::<Vec<_>>().join(" ")).into(),
         ]
     };
-    let header = ["Section", "State", "Host", "Starts", "Time", "CPU", "Memory", "Output"];
-    format!("{job}\n{}", table(header, 3..7, job.sections.iter().map(row)))
+    let last = if job.sections.iter().any(|section| !section.row.is_empty()) { "Row" } else { "" };
+    let header =
+        ["Section", "State", "Host", "Starts", "Version", "Time", "CPU", "Memory", "Output", last];
+    format!("{job}\n{}", table(header, 3..8, job.sections.iter().map(row)))
 }
 
 pub fn quota(info: &ScratchInfo) -> String {

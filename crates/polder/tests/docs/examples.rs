@@ -4,6 +4,7 @@
 //! - `toml continued`: more of the last config on its page.
 //! - `toml scenario`: a file for `simulate`.
 //! - `toml prices`: a file for `cost`.
+//! - `toml job`: a project's options for `job submit`.
 
 use crate::folder::Folder;
 use crate::pages::{assert_none, pages};
@@ -21,6 +22,10 @@ fn every_toml_block_is_loaded() {
             let failure = match kind.trim() {
                 "scenario" => folder.failure(&["simulate", "--scenario", "example.toml"]),
                 "prices" => folder.failure(&["cost", "example.toml"]),
+                "job" => {
+                    folder.write("polder-job.toml", &block.text);
+                    folder.failure(&["job", "submit", ".", "--local", "--dry-run", "--", "true"])
+                }
                 kind @ ("" | "continued") => {
                     if kind.is_empty() {
                         config.clear();
@@ -29,7 +34,7 @@ fn every_toml_block_is_loaded() {
                     folder.write("polder.toml", &config);
                     folder.failure(&["setup", "cloud"])
                 }
-                _ => Some("after toml, write continued, scenario, prices or nothing".into()),
+                _ => Some("after toml, write continued, scenario, prices, job or nothing".into()),
             };
             faults.extend(failure.map(|said| format!("{}: {said}", page.place(block.line))));
             loaded += 1;

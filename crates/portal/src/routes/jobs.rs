@@ -39,13 +39,26 @@ pub struct Kill {
     pub sections: Option<Numbers>,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fetched {
+    pub sections: Numbers,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Removal {
+    /// Whether results that were never fetched may go too.
+    force: Option<bool>,
+}
+
 /// Test a request without queueing anything
 #[utoipa::path(post, path = "/v1/checks", request_body = JobSpec, responses((status = OK, body = Terms)))]
 pub async fn check(Person(caller): Person, Json(spec): Json<JobSpec>) -> Answer<Terms> {
     caller.asks(move |service, user| service.check(user, &spec)).await.map(Json)
 }
 
-/// Send the directory of the job that will have this key, as a .tar.gz
+/// Send the directory of the job or retry that will have this key, as a .tar.gz
 #[utoipa::path(
     put, path = "/v1/packages/{key}", params(("key" = String, Path)),
     request_body(content = Content, content_type = "application/octet-stream"),
@@ -71,10 +84,11 @@ pub async fn submit(
     Json(spec): Json<JobSpec>,
 ) -> Answer<Accepted> {
     let own_turn = caller.line.clone().acquire_owned().await;
+    let is_crowded = shared.submissions.available_permits() == 0;
     let place_in_line = (own_turn, shared.submissions.clone().acquire_owned().await);
     let accepted = caller.asks(move |service, user| {
         let _place = place_in_line;
-        service.accept(user, &spec).inspect(|job| {
+        service.accept(user, &spec, is_crowded).inspect(|job| {
             tracing::info!("job {} of {user}: {}", job.id, job.sections.in_words());
         })
     });
@@ -124,6 +138,30 @@ pub async fn retry(
     Json(retry): Json<Retry>,
 ) -> Answer<Changed> {
     caller.asks(move |service, user| service.retry(user, job, &retry)).await.map(Json)
+}
+
+/// Say that you have these archives; those of a job with `download_to` then leave scratch space
+#[utoipa::path(post, path = "/v1/jobs/{job}/fetched", params(("job" = u64, Path)), request_body = Fetched, responses((status = NO_CONTENT)))]
+pub async fn note_fetched(
+    Person(caller): Person,
+    Path(job): Path<u64>,
+    Json(fetched): Json<Fetched>,
+) -> Result<StatusCode, Refused> {
+    let noted =
+        caller.asks(move |service, user| service.note_fetched(user, job, &fetched.sections));
+    noted.await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Forget a job that has ended, and remove its archives from `scratch:jobs/JOB`
+#[utoipa::path(delete, path = "/v1/jobs/{job}", params(("job" = u64, Path), Removal), responses((status = NO_CONTENT)))]
+pub async fn remove(
+    Person(caller): Person,
+    Path(job): Path<u64>,
+    Query(removal): Query<Removal>,
+) -> Result<StatusCode, Refused> {
+    let removed =
+        caller.asks(move |service, user| service.remove(user, job, removal.force == Some(true)));
+    removed.await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Get a section's .tar.gz; the job's own token may too

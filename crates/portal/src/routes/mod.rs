@@ -14,7 +14,7 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use self::jobs::Kill;
+pub use self::jobs::{Fetched, Kill};
 use crate::body::word_refusals;
 use crate::json;
 pub use crate::json::MAX_SPEC_BYTES;
@@ -45,7 +45,8 @@ fn parts() -> (Router<Arc<Shared>>, openapi::OpenApi) {
         .routes(routes!(jobs::check))
         .routes(routes!(jobs::submit, jobs::list))
         .routes(routes!(jobs::send_package))
-        .routes(routes!(jobs::status))
+        .routes(routes!(jobs::status, jobs::remove))
+        .routes(routes!(jobs::note_fetched))
         .routes(routes!(jobs::kill))
         .routes(routes!(jobs::retry))
         .routes(routes!(jobs::output))

@@ -1,5 +1,6 @@
 //! Sectioned jobs on a schedd: one factory cluster for each launch.
 
+mod attrs;
 mod check;
 mod events;
 mod schedd;
@@ -9,6 +10,7 @@ mod submit;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use polder_classad::{Ad, quote};
 use polder_model::{Resources, printable};
@@ -18,8 +20,9 @@ use polder_tools::htcondor::{Call, Fields, Settings, Tools, clamped};
 use self::schedd::{Schedd, with_overrides};
 pub use self::setup::{SectionsRole, sections_config};
 use crate::backend::{Backend, Event, Launch, Origin, Rejection, Room, SectionPolicy, file_error};
+use crate::{JobSpec, refuse};
 
-const SLOT_ATTRIBUTES: [&str; 13] = [
+const SLOT_ATTRIBUTES: [&str; 15] = [
     "SlotID",
     "TotalCpus",
     "Machine",
@@ -31,6 +34,8 @@ const SLOT_ATTRIBUTES: [&str; 13] = [
     "TotalSlotCpus",
     "TotalSlotMemory",
     "TotalSlotDisk",
+    "GPUs",
+    "TotalSlotGPUs",
     "PolderSite",
     "PolderSlotUsers",
 ];
@@ -40,12 +45,17 @@ const IDS_PER_CALL: usize = 2000;
 pub struct HtCondorBackend {
     tools: Tools,
     policy: SectionPolicy,
+    site_accounts: OnceLock<bool>,
 }
 
 impl HtCondorBackend {
     /// Contacts nothing yet.
     pub fn new(settings: Settings, policy: SectionPolicy) -> Self {
-        Self { tools: Tools::new(settings, Default::default()), policy }
+        Self {
+            tools: Tools::new(settings, Default::default()),
+            policy,
+            site_accounts: OnceLock::new(),
+        }
     }
 
     pub fn is_installed(&self) -> bool {
@@ -64,6 +74,17 @@ impl HtCondorBackend {
         };
         let query = with_overrides(query, origin);
         Ok(query.args(["-constraint", "DynamicSlot =!= true"]).only(SLOT_ATTRIBUTES).ads()?.ads)
+    }
+
+    /// Whether the site's config puts an accounting group into every job that is submitted here.
+    fn site_accounts(&self, origin: Option<&Origin>) -> bool {
+        *self.site_accounts.get_or_init(|| {
+            let ask = with_overrides(self.tools.local("condor_config_val"), origin);
+            let dump = ask.args(["-dump", "-expand", "SUBMIT_ATTRS|SUBMIT_EXPRS"]).text();
+            let dump = dump.unwrap_or_default().to_lowercase();
+            let mut names = dump.split(|c: char| !c.is_ascii_alphanumeric());
+            names.any(|name| ["accountinggroup", "acctgroup"].contains(&name))
+        })
     }
 
     fn schedd<'a>(&'a self, launch: &'a Launch) -> Result<Schedd<'a>, CallError> {
@@ -101,16 +122,24 @@ fn is_of(launch: &Launch) -> String {
 }
 
 fn room(slot: &Ad) -> Room {
-    let sizes = |[cores, memory, disk]: [&str; 3]| {
+    let sizes = |[cores, memory, disk, gpus]: [&str; 4]| {
         let amount =
             |name, unit| clamped((slot.value(name).as_real().unwrap_or(0.0) / unit) as i64);
         let (cores, memory_mib) = (amount(cores, 1.0), amount(memory, 1.0));
-        Resources { disk_mib: amount(disk, 1024.0), ..Resources::new(cores, memory_mib) }
+        Resources {
+            disk_mib: amount(disk, 1024.0),
+            gpus: amount(gpus, 1.0),
+            ..Resources::new(cores, memory_mib)
+        }
     };
     let is_open = slot.text_is("State", "Unclaimed");
     Room {
-        total: sizes(["TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk"]),
-        free: if is_open { sizes(["Cpus", "Memory", "Disk"]) } else { Resources::default() },
+        total: sizes(["TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"]),
+        free: if is_open {
+            sizes(["Cpus", "Memory", "Disk", "GPUs"])
+        } else {
+            Resources::default()
+        },
         site: slot.text("PolderSite").map(|site| site.to_string()),
         has_slot_users: slot.is_true("PolderSlotUsers"),
     }
@@ -119,6 +148,26 @@ fn room(slot: &Ad) -> Room {
 impl Backend for HtCondorBackend {
     fn origin(&self) -> Result<Origin, CallError> {
         Ok(schedd::origin(&self.tools))
+    }
+
+    fn take_options(&self, spec: &JobSpec, origin: Option<&mut Origin>) -> crate::Result<()> {
+        let site = &spec.site;
+        if site.partition.is_some() || site.qos.is_some() {
+            refuse!(
+                Invalid,
+                "HTCondor has no --partition or --qos; give what your site asks for with --attr, as \
+                 in --attr JobFlavour=workday"
+            );
+        }
+        if spec.group.as_ref().or(site.account.as_ref()).is_some()
+            && self.site_accounts(origin.as_deref())
+        {
+            refuse!(
+                Invalid,
+                "this site sets each job's accounting group; leave out --account and --group"
+            );
+        }
+        attrs::lines(site).and_then(|_| attrs::requirements(site)).map(drop)
     }
 
     fn is_home(&self, origin: &Origin) -> bool {
@@ -150,7 +199,8 @@ impl Backend for HtCondorBackend {
     }
 
     fn submit(&self, launch: &Launch, lock: &File) -> Result<String, CallError> {
-        let text = submit::sections(launch);
+        let text =
+            submit::sections(launch, self.site_accounts(launch.origin.as_ref())).map_err(failed)?;
         let submit = self.schedd(launch)?.submit_file(&launch.folder, "sections.sub", &text)?;
         let range = submit.holding(lock).text()?;
         let cluster = range.lines().find_map(|line| line.split_once('.')?.0.parse::<u64>().ok());

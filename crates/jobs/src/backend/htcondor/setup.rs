@@ -96,6 +96,7 @@ SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) PolderClass PolderUser
 SUBMIT_REQUIREMENT_PolderClass = isUndefined(PolderClass) || !isUndefined($(POLDER_CLASS_WALL))
 SUBMIT_REQUIREMENT_PolderClass_REASON = "the classes are {classes}"
 SUBMIT_REQUIREMENT_PolderUser = isUndefined(PolderClass) || $(POLDER_IS_PORTAL) \
+  || isUndefined(AcctGroupUser) || AcctGroupUser =?= Owner \
   || AcctGroupUser =?= replaceAll("@", replaceAll("[.]", Owner, "+"), "%")
 SUBMIT_REQUIREMENT_PolderUser_REASON = "only the portal may charge a section to another user"
 "#

@@ -1,11 +1,13 @@
-//! Submit files. A user's own text never enters one: it travels in the wrapper's settings.
+//! Submit files. Of a user's own text, only attributes enter one: the rest travels in the wrapper's settings.
 
 use std::fmt::Write;
 
 use polder_model::Seconds;
 
+use super::attrs;
 use super::setup::{account, concurrency_limits};
-use crate::backend::{EVENTS, Launch, MAX_STARTS, OUTPUTS, RETURNED, WRAPPER};
+use crate::Result;
+use crate::backend::{EVENTS, Launch, MAX_STARTS, OUTPUTS, RETURNED, STREAM, WRAPPER};
 
 /// The wrapper keeps the time limits, and needs this long after one to pack and send the output.
 pub(super) const GRACE: Seconds = Seconds::minutes(30);
@@ -14,7 +16,8 @@ const MAX_IDLE: usize = 500;
 /// Sections that wait for one site must not keep those of another from being made.
 const MAX_IDLE_WITH_SITES: usize = 10_000;
 
-pub(super) fn sections(launch: &Launch) -> String {
+/// With `site_accounts`, the site's own config says whom a job is charged to.
+pub(super) fn sections(launch: &Launch, site_accounts: bool) -> Result<String> {
     let Launch { tag, name, class, request, max_output_mib, .. } = launch;
     let own_files = launch.own_files.iter().map(|folder| format!("{folder}/$(Section)"));
     let inputs: Vec<_> = launch.files.iter().cloned().chain(own_files).collect();
@@ -43,7 +46,6 @@ allowed_execute_duration = {wall}
 on_exit_remove = (ExitBySignal =?= false && ExitCode =?= 0) || NumJobStarts >= {MAX_STARTS}
 periodic_release = {is_retried}
 periodic_remove = JobStatus == 5 && HoldReasonCode =!= 1 && ({is_retried}) =!= true
-accounting_group_user = {user}
 max_idle = {max_idle}
 My.PolderLaunch = \"{tag}\"
 My.PolderClass = \"{class}\"
@@ -57,18 +59,27 @@ My.PolderSection = $(Section)
         memory = request.memory_mib,
         disk = u64::from(request.disk_mib) * 1024,
         wall = launch.wall.0.saturating_add(GRACE.0),
-        user = account(&launch.user),
         max_idle = if has_sites { MAX_IDLE_WITH_SITES } else { MAX_IDLE },
     );
     let at_its_site =
         r#"(PolderSites == "*" || stringListIMember(TARGET.PolderSite, PolderSites, "+"))"#;
+    let theirs = attrs::requirements(&launch.site)?;
     let requirements = [
         launch.needs_slot_user.then_some("TARGET.PolderSlotUsers =?= true"),
         has_sites.then_some(at_its_site),
+        theirs.as_deref(),
     ];
     let requirements = requirements.into_iter().flatten().collect::<Vec<_>>().join(" && ");
+    let group = launch.group.clone().or(launch.site.account.clone()).filter(|_| !site_accounts);
+    // Naming the user sets AccountingGroup too, and a site's transform may fill in only an empty one.
+    let names_user = group.is_some() || (launch.is_by_proxy && !site_accounts);
     let optional = [
-        ("accounting_group", launch.group.clone()),
+        ("accounting_group", group),
+        ("accounting_group_user", names_user.then(|| account(&launch.user))),
+        ("request_gpus", (request.gpus > 0).then(|| request.gpus.to_string())),
+        ("max_materialize", launch.max_running.map(|most| most.to_string())),
+        ("output", launch.streams.then(|| format!("{RETURNED}/$(Section).{STREAM}"))),
+        ("stream_output", launch.streams.then(|| "true".into())),
         ("concurrency_limits", (!limits.is_empty()).then_some(limits)),
         ("requirements", (!requirements.is_empty()).then_some(requirements)),
         ("run_as_owner", launch.needs_slot_user.then(|| "false".into())),
@@ -80,12 +91,13 @@ My.PolderSection = $(Section)
     text.extend(
         optional.iter().filter_map(|(key, it)| Some(format!("{key} = {}\n", it.as_ref()?))),
     );
+    text.extend(attrs::lines(&launch.site)?.into_iter().map(|line| line + "\n"));
     text += "queue Section, Sites from (\n";
     for section in &launch.sections {
         let sites = if section.sites.is_empty() { "*".into() } else { section.sites.join("+") };
         let _ = writeln!(text, "{} {sites}", section.number);
     }
-    text + ")\n"
+    Ok(text + ")\n")
 }
 
 /// A script that the schedd runs itself, again if it is killed.

@@ -145,9 +145,11 @@ impl<'a> Arrays<'a> {
             None => {
                 replace_file(&record, "")?;
                 let mut sbatch = self.tools.command("sbatch", &ALWAYS);
+                let throttle = self.launch.max_running.map(|most| format!("%{most}"));
+                let throttle = throttle.unwrap_or_default();
                 sbatch
                     .args(&self.plan.options)
-                    .arg(format!("--array=0-{}", count.saturating_sub(1)));
+                    .arg(format!("--array=0-{}{throttle}", count.saturating_sub(1)));
                 match self.tools.run_holding(sbatch.arg(self.script(array)), lock) {
                     Ok(printed) => short(printed.trim()),
                     // The controller may have taken it, and only its answer been lost.

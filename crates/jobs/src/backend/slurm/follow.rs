@@ -129,7 +129,9 @@ impl<'a> Follower<'a> {
     fn submit_rest(&self) -> Result<(), CallError> {
         let is_wanted =
             |array: &usize| self.open.range(self.arrays.positions(*array)).next().is_some();
-        for array in (0..self.arrays.count()).filter(is_wanted) {
+        // Slurm throttles each array by itself.
+        let at_once = if self.launch.max_running.is_some() { 1 } else { usize::MAX };
+        for array in (0..self.arrays.count()).filter(is_wanted).take(at_once) {
             if !self.arrays.is_submitted(array) {
                 let path = self.launch.folder.join("submitting");
                 let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod follow;
+mod options;
 mod request;
 
 use std::fs::{self, File};
@@ -15,12 +16,13 @@ use polder_tools::Tools;
 use polder_tools::slurm::{Config, HARMLESS, Settings, Table, Verdict, judge, total_and_used};
 
 use self::arrays::Arrays;
+use crate::JobSpec;
 use crate::backend::{
     Backend, EVENTS, Event, Launch, LogWriters, Origin, OwnLog, Rejection, Room, Variables,
     variables,
 };
 
-/// Workers write `POSITION.started` and `POSITION.ended` here, and the monitor takes them away.
+/// Workers write `POSITION.started-N` and `POSITION.ended` here, and the monitor takes them away.
 const NEWS: &str = "news";
 /// By position, the job id, node and folder of a section's last start.
 const STARTED: &str = "started";
@@ -55,7 +57,7 @@ impl SlurmBackend {
 
     fn partitions(&self, origin: Option<&Origin>) -> Result<Vec<request::Partition>, CallError> {
         let chosen =
-            origin.map_or_else(|| request::chosen(&self.settings), |it| it.options.clone());
+            origin.map_or_else(|| options::chosen(&self.settings), |it| it.options.clone());
         request::partitions(&self.tools, &chosen)
     }
 }
@@ -65,14 +67,19 @@ impl Backend for SlurmBackend {
         Ok(Origin {
             queue: self.cluster_name()?,
             lookup: self.lookup(),
-            options: request::chosen(&self.settings),
+            options: options::chosen(&self.settings),
             ..Origin::of_this_host().with_environment()
         })
     }
 
+    fn take_options(&self, spec: &JobSpec, origin: Option<&mut Origin>) -> crate::Result<()> {
+        options::check_environment(spec)?;
+        origin.map_or(Ok(()), |origin| options::add(spec, &mut origin.options))
+    }
+
     fn recover_origin(&self, first: &Launch) -> Result<Option<Origin>, CallError> {
         let Ok(arrays) = self.arrays(first) else { return Ok(None) };
-        let options = request::chosen_before(&self.settings, arrays.options());
+        let options = options::chosen_before(&self.settings, arrays.options());
         Ok(Some(Origin { options, ..self.origin()? }))
     }
 

@@ -6,7 +6,8 @@ use polder_process::{CallError, failed};
 use polder_tools::Tools;
 use polder_tools::slurm::{Config, Settings, Table};
 
-use crate::backend::{Launch, MAX_STARTS, OUTPUTS, Origin, Variables, variables};
+use super::options::{self, ACCOUNT, CONSTRAINT, OWN_FEATURE, PARTITION};
+use crate::backend::{Launch, MAX_STARTS, OUTPUTS, Origin, Variables};
 
 const TASK_SCRIPT: &str = include_str!("task.sh");
 /// The wrapper keeps the wall time itself. This is for unpacking, packing and sending.
@@ -15,36 +16,6 @@ const SLACK: Seconds = Seconds::minutes(10);
 pub(super) struct Partition {
     pub name: String,
     max_time: Option<Seconds>,
-}
-
-/// What `sbatch` is given from the environment, by its variable.
-const PASSED_ON: [(&str, &str); 5] = [
-    (PARTITION, "partition"),
-    (ACCOUNT, "account"),
-    ("SBATCH_QOS", "qos"),
-    ("SBATCH_RESERVATION", "reservation"),
-    (CONSTRAINT, "constraint"),
-];
-const PARTITION: &str = "SBATCH_PARTITION";
-const ACCOUNT: &str = "SBATCH_ACCOUNT";
-const CONSTRAINT: &str = "SBATCH_CONSTRAINT";
-const OWN_FEATURE: &str = "slurm.own_feature";
-
-/// What this process's environment and config add to a request.
-pub(super) fn chosen(settings: &Settings) -> Variables {
-    let configured = [(PARTITION, &settings.partition), (OWN_FEATURE, &settings.own_feature)];
-    let configured =
-        configured.into_iter().filter_map(|(name, it)| Some((name.into(), it.clone()?)));
-    configured.chain(variables(&PASSED_ON.map(|(variable, _)| variable))).collect()
-}
-
-/// The same, from the options that an earlier launch gave `sbatch`.
-pub(super) fn chosen_before(settings: &Settings, options: &[String]) -> Variables {
-    let given = PASSED_ON.into_iter().filter_map(|(variable, name)| {
-        let value = options.iter().find_map(|option| option.strip_prefix(&format!("--{name}=")))?;
-        Some((variable.into(), value.into()))
-    });
-    given.chain(settings.own_feature.clone().map(|it| (OWN_FEATURE.into(), it))).collect()
 }
 
 /// Those that sections go to. There is at least one.
@@ -64,7 +35,7 @@ pub(super) fn partitions(tools: &Tools, chosen: &Variables) -> Result<Vec<Partit
         let lack =
             wanted.map_or("no default partition".into(), |it| format!("no partition {it:?}"));
         let known = known.join(", ");
-        return Err(failed(format!("Slurm has {lack}; set SBATCH_PARTITION to one of: {known}")));
+        return Err(failed(format!("Slurm has {lack}; give --partition one of: {known}")));
     }
     Ok(found)
 }
@@ -98,9 +69,8 @@ pub(super) fn options(
         ("mem", config.counts_memory().then(|| format!("{}M", launch.request.memory_mib))),
         ("time", Some(((time.0 + 59) / 60).to_string())),
     ];
-    let passed_on = PASSED_ON.map(|(variable, name)| (name, chosen.remove(variable)));
     let option = |(name, value): (&str, Option<String>)| Some(format!("--{name}={}", value?));
-    Ok(values.into_iter().chain(passed_on).filter_map(option).collect())
+    Ok(values.into_iter().filter_map(option).chain(options::arguments(&chosen)).collect())
 }
 
 /// For the array whose task 0 is the section at position `first`.

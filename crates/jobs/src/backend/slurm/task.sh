@@ -37,10 +37,12 @@ number=$(sed -n "$((position + 1))p" "$folder/numbers")
 [ -n "$number" ] || give_up
 work=$(mktemp -d "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/polder.XXXXXXXX") || give_up
 trap 'cd / && chmod -R u+rwX "$work"; rm -rf "$work"' EXIT
+# The wrapper has had the signal too, and this shell waits for it to send the logs.
 trap 'exit 143' TERM HUP INT
-{ cd "$work" && link && tell started "$SLURM_JOB_ID $SLURMD_NODENAME $work"; } || give_up
+export POLDER_ALL_ARE_SIGNALLED=1
+{ cd "$work" && link && tell "started-$((1000 + ${SLURM_RESTART_COUNT:-0}))" "$SLURM_JOB_ID $SLURMD_NODENAME $work"; } || give_up
 
-/bin/sh "$folder/section.sh" "$number"
+/bin/sh "$folder/section.sh" "$number" >"$folder/returned/$number.stream"
 code=$?
 [ "$code" = 0 ] || try_elsewhere
 { hand_back && tell ended ""; } || exit 1

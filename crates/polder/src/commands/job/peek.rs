@@ -3,19 +3,19 @@
 use std::io::{ErrorKind, IsTerminal, Read, stdin, stdout};
 
 use anyhow::{Context, Result, ensure};
-use polder_jobs::{JobApi, Peek, SectionState};
+use polder_jobs::{Peek, SectionState};
 use serde_json::json;
 
-use super::wait;
-use crate::output::Output;
+use super::{Session, wait};
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
 
-pub fn run(api: &dyn JobApi, job: u64, section: u32, peek: &Peek, output: Output) -> Result<()> {
+pub fn run(session: &Session, job: u64, section: u32, peek: &Peek) -> Result<()> {
+    let (api, output) = (session.api(), session.output);
     match peek {
         Peek::Tail { follow: true, .. } => {
             ensure!(!output.json, "--follow prints as it goes, which JSON cannot; leave one out");
-            wait::until(api, job, true, output, |report| {
+            wait::until(session, api.status(job, true)?, true, |report| {
                 !report
                     .sections
                     .iter()

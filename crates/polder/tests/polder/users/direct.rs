@@ -33,7 +33,7 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
         let ran = Ran::of(
             alice
                 .command(
-                    "job submit ana --sections 7 --disk 1MiB --output out -- ./run.sh {section}",
+                    "job submit ana --sections 7 --disk 1MiB --attr Note=a\"b --output out -- ./run.sh {section}",
                 )
                 .args(ODD),
         );
@@ -50,12 +50,17 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
         assert_has(&alice.ok("job ls 1 3"), &["arguments"]);
         assert_has(&alice.ok("job top 1 3"), &["./run.sh 3"]);
         assert_has(&alice.ok("job debug 1 3"), &["Process ", "#0 "]);
+        // The site's own accounting group would not be filled in over one of polder's.
+        let is_as_asked = r#"PolderSection == 3 && Note == "a\"b" && isUndefined(AccountingGroup)"#;
+        assert_eq!(pool.count_jobs(is_as_asked), 1);
+        assert_has(&alice.error("job submit ana --qos long -- ./run.sh"), &["HTCondor has no"]);
         alice.ok("job kill 1 6");
+        assert_eq!(alice.ok("job tail 1 6 stdout"), "running 6\n");
         pool.run(&["condor_vacate_job", "-fast", &format!("{cluster}.2")]);
         wait_for("section 3 to start again", 90, || alice.sections(1)[2]["starts"] == 2);
         assert_eq!(pool.count_jobs("PolderSection == 6"), 0);
         fs::write("/tmp/go", "").unwrap();
-        alice.incomplete("job wait 1");
+        assert_has(&alice.incomplete("job wait 1"), &["section 3 took 2 attempts"]);
         let fine = Value::Null;
         assert_eq!(
             alice.each(1, "cause")[2..6],

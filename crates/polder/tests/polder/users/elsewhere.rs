@@ -154,7 +154,7 @@ fn live_a_local_job_runs_only_on_its_own_host() {
         });
 
         // To the second host, a folder on the first one's own disk is not there.
-        fs::remove_dir(alice.path("out")).unwrap();
+        fs::remove_dir_all(alice.path("out")).unwrap();
         assert_has(&on_second(&alice, &[], "job status 1", 1), &["this host has no folder"]);
         fs::write("/tmp/go", "").unwrap();
         on_second(&alice, &[], "job retry 1 --force --wait", 0);

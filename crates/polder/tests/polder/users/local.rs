@@ -21,7 +21,7 @@ fn a_directory_runs_as_sections_and_each_comes_back() {
     assert_eq!(site.names_in("ana/out"), ["ana-1-09.tar.gz", "ana-1-10.tar.gz", "ana-1-12.tar.gz"]);
     assert_eq!(site.unpacked("ana/out/ana-1-09.tar.gz", "stdout"), "9 9 of 3, pt9\n");
     assert_eq!(site.ok("job tail 1 12 -n 1"), "12 12 of 3, pt12\n");
-    assert_has(&site.ok("job ls 1 12"), &["list", "run.sh"]);
+    assert_has(&site.ok("job ls 1 12"), &["list"]);
     assert_has(&site.ok("job list"), &["ana", "done", "3/3"]);
 
     site.ok("job submit ana --output ana/out --wait -- ./run.sh");
@@ -110,13 +110,13 @@ fn the_limits_on_cpu_time_and_output_keep_the_logs() {
 }
 
 #[test]
-fn a_deleted_output_is_missing_and_one_that_cannot_be_delivered_is_kept() {
+fn a_changed_output_is_missing_and_one_that_cannot_be_delivered_is_kept() {
     let site = laptop();
     site.analysis(r#"echo ran >>"$HOME/runs-$1""#);
     fs::create_dir(site.path("out")).unwrap();
     site.write("out/ana-1-2.tar.gz", "another job's");
     site.incomplete("job submit ana --sections 3 --output out --wait -- ./run.sh {section}");
-    fs::remove_file(site.path("out/ana-1-3.tar.gz")).unwrap();
+    site.write("out/ana-1-3.tar.gz", "changed");
     assert_eq!(site.each(1, "cause"), [Value::Null, json!("destination"), json!("missing")]);
     assert_has(
         &site.incomplete("job fetch 1 --to copy"),
@@ -145,7 +145,8 @@ fn a_running_section_can_be_watched_and_killed() {
     let process = format!("/proc/{}/cwd", site.ok("job tail 1 1 pid").trim());
     assert_has(&site.ok("job kill 1"), &["Killed section 1"]);
     wait_for("its process to end", 30, || fs::read_link(&process).is_err());
-    assert_has(&site.incomplete("job wait 1"), &["was killed"]);
+    assert_has(&site.incomplete("job wait 1"), &["was killed", "| first"]);
+    assert_eq!(site.unpacked("out/ana-1-1.failed.tar.gz", "stdout"), "first\n");
 
     site.ok("job retry 1");
     let follower = site
@@ -217,7 +218,7 @@ fn a_key_makes_one_job_and_a_newer_record_is_not_misread() {
     );
     assert_has(&site.error(&submit.replace("--key", "--env A=1 --key")), &["job 1 has that key"]);
     site.ok("job wait 1");
-    site.write("state/sections/jobs/1/job.json", r#"{"format":2}"#);
+    site.write("state/sections/jobs/1/job.json", r#"{"format":3}"#);
     assert_has(&site.error("job status 1"), &["newer polder"]);
 }
 

@@ -1,6 +1,7 @@
 //! `polder job`, `scratch` and `portal`.
 
 mod crashes;
+mod daily;
 mod direct;
 mod elsewhere;
 mod local;
@@ -26,9 +27,9 @@ use serde_json::Value;
 use crate::program::{Daemon, Site, write_script};
 
 /// All that a section's wrapper may need.
-const WORKER_TOOLS: [&str; 16] = [
-    "cat", "chmod", "date", "du", "gzip", "cp", "mkdir", "mv", "rm", "setsid", "sh", "sleep",
-    "tail", "tar", "tr", "wc",
+const WORKER_TOOLS: [&str; 19] = [
+    "cat", "chmod", "date", "du", "find", "gzip", "ln", "cp", "mkdir", "mv", "rm", "setsid", "sh",
+    "sleep", "sort", "tail", "tar", "tr", "wc",
 ];
 const LOOKING_TOOLS: [&str; 3] = ["grep", "ls", "readlink"];
 

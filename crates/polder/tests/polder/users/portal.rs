@@ -153,6 +153,7 @@ fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
         user.ok("job retry 1 --wait");
         assert_eq!(user.names_in("out"), ["ana-1-1.tar.gz", "ana-1-2.tar.gz", "ana-1-3.tar.gz"]);
         assert_has(&user.unpacked("out/ana-1-2.tar.gz", "stdout"), &["1.02"]);
+        assert!(!user.ok("scratch ls -r").contains("tar.gz"));
         assert_has(&user.ok("job fetch 1 --to again"), &["Copied 3 archives"]);
         assert_eq!(user.each(1, "host"), ["n1.test"; 3]);
         wait_for("the retry's own mail", 30, || mail.mails().len() == 2);

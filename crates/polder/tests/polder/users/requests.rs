@@ -53,8 +53,8 @@ fn the_inputs_in_an_output_folder_are_packed_and_earlier_archives_are_not() {
             .current_dir(site.path("ana")),
     );
     let submit = "job submit ana --output ana/data --wait -- ./run.sh";
-    assert_eq!(site.run(submit).stderr, "");
-    assert_has(&site.run(submit).stderr, &["leaves out 1 earlier archive"]);
+    assert!(!site.run(submit).stderr.contains("warning"));
+    assert_has(&site.run(submit).stderr, &["leaves out 1 earlier result"]);
     for job in 1..=2 {
         assert_eq!(
             site.ok(&format!("job tail {job} 1")),

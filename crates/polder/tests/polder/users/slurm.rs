@@ -36,7 +36,7 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
         );
         let ran = Ran::of(
             alice
-                .command(&format!("{submit} --sections 8 --output out -- ./run.sh {{section}}"))
+                .command(&format!("{submit} --sections 8 --attr comment=$(id) --output out -- ./run.sh {{section}}"))
                 .args(ODD),
         );
         assert_has(&(ran.stdout + &ran.stderr), &["8 sections on Slurm"]);
@@ -54,14 +54,20 @@ while not os.path.exists("/tmp/go"): time.sleep(0.2)' ;;
         assert_has(&alice.ok(&format!("job top {job} 3")), &["./run.sh 3"]);
         assert_has(&alice.ok(&format!("job debug {job} 3")), &["Process ", "#0 "]);
 
+        assert_eq!(slurm.run("squeue -h -o %k | sort -u"), "$(id)\n");
+        let elsewhere = Site::of("alice").with("SBATCH_OUTPUT", "log");
+        assert_has(&elsewhere.error("job submit . -- true"), &["SBATCH_OUTPUT is set"]);
+
         alice.ok(&format!("job kill {job} 6"));
+        assert_eq!(alice.ok(&format!("job tail {job} 6 stdout")), "running 6\n");
         let running = || slurm.run("squeue -h -t R -o %i | sort -n");
         wait_for("Slurm to end it", 30, || running().lines().count() == 2);
         let [third, seventh] = [0, 1].map(|line| running().lines().nth(line).unwrap().to_owned());
         slurm.run(&format!("scontrol requeue {third}; scancel {seventh}"));
         wait_for("section 3 to start again", 90, || alice.sections(job)[2]["starts"] == 2);
         fs::write("/tmp/go", "").unwrap();
-        alice.incomplete(&format!("job wait {job}"));
+        assert_has(&alice.incomplete(&format!("job wait {job}")), &["section 3 took 2 attempts"]);
+        assert_eq!(alice.ok(&format!("job tail {job} 7 stdout")), "running 7\n");
         let causes = alice.each(job, "cause");
         assert_eq!(json!(causes[2..7]), json!([null, "exit", null, "killed", "removed"]));
 

@@ -1,0 +1,196 @@
+//! `--merge`: one shell command over all of a job's results, on this machine.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use polder_jobs::files::{digest_of, make_private, open_lock, write_atomically};
+use polder_jobs::unpack::matcher;
+use polder_jobs::{JobReport, Merge};
+use polder_model::{printable, shell_word};
+
+use super::Session;
+use super::fetch::SectionFiles;
+
+/// Linux usually allows 2 MiB of arguments, with the environment.
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+const FAILED: &str = "failed";
+
+pub fn present_folder() -> Result<String> {
+    let folder = std::env::current_dir().context("cannot tell the present folder")?;
+    Ok(folder
+        .to_str()
+        .context("the present folder's name is not UTF-8; work in another")?
+        .to_owned())
+}
+
+/// One that runs in the present folder.
+pub fn here(command: &str) -> Result<Merge> {
+    ensure!(!command.trim().is_empty(), "--merge needs a command, as in 'hadd all.root {{files}}'");
+    matcher(&script(command)?.1).map(drop)?;
+    Ok(Merge { command: command.to_owned(), folder: present_folder()? })
+}
+
+/// The command with the files as its shell's arguments, and the pattern that chooses them.
+fn script(command: &str) -> Result<(String, String)> {
+    let (mut script, mut pattern, mut rest) = (String::new(), None, command);
+    while let Some((before, after)) = rest.split_once('{') {
+        let inner = after.split_once('}').filter(|_| !before.ends_with('$'));
+        let found =
+            inner.map(|(inner, after)| (inner.split_once(':').unwrap_or((inner, "*")), after));
+        let Some(((name @ ("files" | "list"), chosen), after)) = found else {
+            if let Some((("file" | "Files" | "FILES" | "lists", _), _)) = found {
+                bail!("--merge fills in {{files}} and {{list}}; write one of those");
+            }
+            script += &rest[..=before.len()];
+            rest = after;
+            continue;
+        };
+        ensure!(*pattern.get_or_insert(chosen) == chosen, "--merge can have only one pattern");
+        let unquoted = |quote| before.strip_suffix(quote).zip(after.strip_prefix(quote));
+        let (before, after) = unquoted('"').or_else(|| unquoted('\'')).unwrap_or((before, after));
+        script += before;
+        script += if name == "files" { "\"$@\"" } else { "\"$POLDER_FILE_LIST\"" };
+        rest = after;
+    }
+    script += rest;
+    Ok(pattern.map_or((format!("{} \"$@\"", script.trim_end()), "*".into()), |it| {
+        (script.clone(), it.into())
+    }))
+}
+
+fn note(session: &Session, name: &str) -> Result<PathBuf> {
+    let state = session
+        .config
+        .own_state_dir
+        .as_ref()
+        .context("you have no home folder; give --state-dir")?;
+    make_private(&state.join("merges"))?;
+    Ok(state.join("merges").join(name))
+}
+
+fn note_on(session: &Session, job: &JobReport, ending: &str) -> Result<PathBuf> {
+    note(session, &format!("{}.{ending}", digest_of(&(job.id, &job.name, job.submitted_at))))
+}
+
+/// A portal stores the command, and must not be able to choose what runs on its users' machines.
+pub fn approve(session: &Session, merge: &Merge) -> Result<()> {
+    Ok(write_atomically(&note(session, &digest_of(merge))?, b"")?)
+}
+
+pub fn check_approved(session: &Session, merge: &Merge) -> Result<()> {
+    ensure!(
+        !session.entrance.is_portal() || note(session, &digest_of(merge))?.exists(),
+        "this job's merge was not given on this machine; to run it here, add --merge {}",
+        shell_word(&printable(&merge.command))
+    );
+    Ok(())
+}
+
+/// A lock of the job's, such as keeps its monitor and a `wait` from both unpacking.
+pub fn lock_file(session: &Session, job: &JobReport, ending: &str) -> Result<File> {
+    Ok(open_lock(&note_on(session, job, ending)?)?)
+}
+
+/// What has become of the job's own merge, as far as this machine knows.
+pub fn in_words(session: &Session, job: &JobReport) -> Option<String> {
+    let (command, id) = (printable(&job.merge.as_ref()?.command), job.id);
+    Some(match fs::read_to_string(note_on(session, job, "outcome").ok()?).as_deref() {
+        Ok(FAILED) => {
+            format!("The merge failed, and `polder job fetch {id}` tries it again: {command}")
+        }
+        Ok(outcome) => format!("Merged with: {}", printable(outcome.split_once('\n')?.1)),
+        Err(_) => format!("Yet to be merged with: {command}"),
+    })
+}
+
+fn results_of(job: &JobReport) -> String {
+    let checksums = job.sections.iter().map(|it| it.output.as_ref().map(|file| &file.checksum));
+    digest_of(&checksums.collect::<Vec<_>>())
+}
+
+/// The command that has merged these very results, whether or not they are still there.
+pub fn earlier(session: &Session, job: &JobReport) -> Option<String> {
+    let outcome = fs::read_to_string(note_on(session, job, "outcome").ok()?).ok()?;
+    let (results, command) = outcome.split_once('\n')?;
+    (results == results_of(job)).then(|| command.to_owned())
+}
+
+pub fn run(
+    session: &Session,
+    job: &JobReport,
+    merge: &Merge,
+    sections: &[SectionFiles],
+    log: Option<&Path>,
+) -> Result<()> {
+    let ran = execute(session, merge, sections, log);
+    let merged = format!("{}\n{}", results_of(job), merge.command);
+    let outcome = if ran.is_ok() { &merged } else { FAILED };
+    write_atomically(&note_on(session, job, "outcome")?, outcome.as_bytes())?;
+    ran
+}
+
+fn execute(
+    session: &Session,
+    merge: &Merge,
+    sections: &[SectionFiles],
+    log: Option<&Path>,
+) -> Result<()> {
+    let (script, pattern) = script(&merge.command)?;
+    let (is_chosen, mut files) = (matcher(&pattern)?, Vec::new());
+    for SectionFiles { folder, unpacked } in sections {
+        let (folder, before) = (std::path::absolute(folder)?, files.len());
+        files.extend(
+            unpacked.files.iter().filter(|file| is_chosen(file)).map(|file| folder.join(file)),
+        );
+        // A merge that lacks a section looks like a whole one.
+        ensure!(
+            files.len() > before,
+            "{folder:?} has no file that matches {pattern:?}, so nothing was merged"
+        );
+    }
+    let mut list = tempfile::NamedTempFile::new().context("cannot write a temporary file")?;
+    let lines: String = files.iter().map(|file| format!("{}\n", file.display())).collect();
+    list.write_all(lines.as_bytes()).context("cannot write a temporary file")?;
+    let takes_files = script.contains("\"$@\"");
+    ensure!(
+        !takes_files || lines.len() + 8 * files.len() <= MAX_ARGUMENT_BYTES,
+        "the files would not fit a command line; use {{list}} in --merge"
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &script, "merge"]).args(files.iter().filter(|_| takes_files));
+    shell.env("POLDER_FILE_LIST", list.path()).current_dir(&merge.folder).stdin(Stdio::null());
+    if let Some(log) = log {
+        let log = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+        shell.stdout(log.try_clone()?).stderr(log);
+    } else if session.output.json {
+        shell.stdout(std::io::stderr());
+    }
+    let status =
+        shell.status().with_context(|| format!("cannot run the merge in {:?}", merge.folder))?;
+    ensure!(
+        status.success(),
+        "the merge failed ({status}); mend it, and run `polder job fetch` with --merge"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_reach_the_shell_only_as_its_arguments() {
+        for (command, expected, pattern) in [
+            ("hadd all.root", r#"hadd all.root "$@""#, "*"),
+            (r#"cat "{files:*.csv}" >all"#, r#"cat "$@" >all"#, "*.csv"),
+            ("awk '{print}' ${files} {files}", r#"awk '{print}' ${files} "$@""#, "*"),
+            ("hadd all.root @{list}", r#"hadd all.root @"$POLDER_FILE_LIST""#, "*"),
+        ] {
+            assert_eq!(script(command).unwrap(), (expected.into(), pattern.into()));
+        }
+        assert!(script("x {files:a} {files:b}").is_err() && script("x {file}").is_err());
+    }
+}
