@@ -15,6 +15,8 @@ use crate::package::{Member, check_link, visit_archive};
 use crate::{ErrorKind, OnFile, Result, archive, refuse};
 
 const MANIFEST: &str = ".polder-section";
+/// Ends the name of the file to which a merge prints when nobody watches.
+pub const MERGE_LOG: &str = ".merge.log";
 const LOGS: [&str; 2] = ["stdout", "stderr"];
 
 /// What was put in a folder. Only that is ever removed from it.
@@ -25,7 +27,7 @@ pub struct Unpacked {
     pub checksum: Option<u64>,
     /// The section's own, in order and relative to the folder.
     pub files: Vec<PathBuf>,
-    logs: Vec<PathBuf>,
+    pub logs: Vec<PathBuf>,
     /// What could have led outside the folder, or was no file.
     #[serde(skip)]
     pub skipped: Vec<PathBuf>,

@@ -100,6 +100,8 @@ impl Portal {
 
     /// Runs until the process ends. It may be killed at any moment.
     pub fn serve(self, service: JobService) -> Result<()> {
+        // Each waiting request has a thread, and each thread's first allocations would take 2 MB pages.
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
         let mut files = getrlimit(Resource::Nofile);
         files.current =
             files.current.max(files.maximum.map(|most| most.min(4 * MAX_CONNECTIONS as u64)));

@@ -18,7 +18,7 @@ pub(crate) use self::read::tests::archive_of;
 pub use self::read::{Member, Package, check_package, visit_archive};
 use crate::archive::is_an_output;
 use crate::files::PARTIAL;
-use crate::unpack::is_unpacked;
+use crate::unpack::{MERGE_LOG, is_unpacked};
 use crate::{ErrorKind, OnFile, Result, refuse, size_in_words};
 
 const IGNORE_FILE: &str = ".polderignore";
@@ -72,6 +72,7 @@ impl Contents {
             }
             let facts = entry.metadata().map_err(|error| unreadable(&error))?;
             if is_an_output(entry.path())
+                || path.as_os_str().as_encoded_bytes().ends_with(MERGE_LOG.as_bytes())
                 || (entry.depth() > 0 && facts.is_dir() && is_unpacked(entry.path()))
             {
                 earlier_outputs.push(path.to_owned());

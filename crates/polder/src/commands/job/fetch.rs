@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use polder_jobs::files::{check_writable, save};
-use polder_jobs::unpack::{Unpacked, unpack};
+use polder_jobs::unpack::{MERGE_LOG, Unpacked, unpack};
 use polder_jobs::{Download, JobReport, JobState, Numbers, OutputFile, archive, job_name};
 use polder_model::{count, printable};
 use serde::Serialize;
@@ -101,13 +101,17 @@ pub fn collect(session: &Session, report: &JobReport, wanted: &Wanted) -> Result
         given.as_ref().or(report.merge.as_ref()).filter(|_| wanted.sections.is_none())
     {
         // The job's own command runs once for any one set of results. One that is given always runs.
-        let mut merged = merge::earlier(session, report).filter(|_| given.is_none());
+        let earlier = merge::earlier(session, report).filter(|_| given.is_none());
+        if wanted.is_unattended && earlier.is_some() {
+            return Ok(fetched);
+        }
+        let mut merged = earlier.filter(|it| !it.has_failed).map(|it| it.command);
         if merged.is_none() && report.state == JobState::Done && done.len() == report.sections.len()
         {
             if given.is_none() {
                 merge::check_approved(session, merge)?;
             }
-            let log = wanted.is_unattended.then(|| folder.join(format!("{name}.merge.log")));
+            let log = wanted.is_unattended.then(|| folder.join(format!("{name}{MERGE_LOG}")));
             merge::run(session, report, merge, &done, log.as_deref())?;
             merged = Some(merge.command.clone());
         }

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use polder_jobs::files::{digest_of, make_private, open_lock, write_atomically};
+use polder_jobs::files::{digest_of, make_private, open_lock, write_atomically, write_record};
 use polder_jobs::unpack::matcher;
-use polder_jobs::{JobReport, Merge};
+use polder_jobs::{JobReport, JobState, Merge};
 use polder_model::{printable, shell_word};
+use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::fetch::SectionFiles;
 
 /// Linux usually allows 2 MiB of arguments, with the environment.
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
-const FAILED: &str = "failed";
 
 pub fn present_folder() -> Result<String> {
     let folder = std::env::current_dir().context("cannot tell the present folder")?;
@@ -94,15 +94,27 @@ pub fn lock_file(session: &Session, job: &JobReport, ending: &str) -> Result<Fil
     Ok(open_lock(&note_on(session, job, ending)?)?)
 }
 
-/// What has become of the job's own merge, as far as this machine knows.
+/// The last merge of a job on this machine.
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    /// Tells one set of results from another.
+    results: String,
+    pub command: String,
+    pub has_failed: bool,
+}
+
+fn outcome(session: &Session, job: &JobReport) -> Option<Outcome> {
+    serde_json::from_slice(&fs::read(note_on(session, job, "outcome").ok()?).ok()?).ok()
+}
+
 pub fn in_words(session: &Session, job: &JobReport) -> Option<String> {
-    let (command, id) = (printable(&job.merge.as_ref()?.command), job.id);
-    Some(match fs::read_to_string(note_on(session, job, "outcome").ok()?).as_deref() {
-        Ok(FAILED) => {
-            format!("The merge failed, and `polder job fetch {id}` tries it again: {command}")
+    let own = printable(&job.merge.as_ref()?.command);
+    Some(match outcome(session, job).filter(|_| job.state == JobState::Done) {
+        Some(last) if last.has_failed => {
+            format!("The merge failed, and `polder job fetch {}` tries it again: {own}", job.id)
         }
-        Ok(outcome) => format!("Merged with: {}", printable(outcome.split_once('\n')?.1)),
-        Err(_) => format!("Yet to be merged with: {command}"),
+        Some(last) => format!("Merged with: {}", printable(&last.command)),
+        None => format!("Yet to be merged with: {own}"),
     })
 }
 
@@ -111,11 +123,9 @@ fn results_of(job: &JobReport) -> String {
     digest_of(&checksums.collect::<Vec<_>>())
 }
 
-/// The command that has merged these very results, whether or not they are still there.
-pub fn earlier(session: &Session, job: &JobReport) -> Option<String> {
-    let outcome = fs::read_to_string(note_on(session, job, "outcome").ok()?).ok()?;
-    let (results, command) = outcome.split_once('\n')?;
-    (results == results_of(job)).then(|| command.to_owned())
+/// That of these very results, whether or not they are still there.
+pub fn earlier(session: &Session, job: &JobReport) -> Option<Outcome> {
+    outcome(session, job).filter(|last| last.results == results_of(job))
 }
 
 pub fn run(
@@ -126,9 +136,9 @@ pub fn run(
     log: Option<&Path>,
 ) -> Result<()> {
     let ran = execute(session, merge, sections, log);
-    let merged = format!("{}\n{}", results_of(job), merge.command);
-    let outcome = if ran.is_ok() { &merged } else { FAILED };
-    write_atomically(&note_on(session, job, "outcome")?, outcome.as_bytes())?;
+    let (results, command) = (results_of(job), merge.command.clone());
+    let outcome = Outcome { results, command, has_failed: ran.is_err() };
+    write_record(&note_on(session, job, "outcome")?, &outcome)?;
     ran
 }
 
@@ -142,9 +152,10 @@ fn execute(
     let (is_chosen, mut files) = (matcher(&pattern)?, Vec::new());
     for SectionFiles { folder, unpacked } in sections {
         let (folder, before) = (std::path::absolute(folder)?, files.len());
-        files.extend(
-            unpacked.files.iter().filter(|file| is_chosen(file)).map(|file| folder.join(file)),
-        );
+        // A log is a result only if it is named.
+        let logs = unpacked.logs.iter().filter(|log| **log == Path::new(&pattern));
+        let own = unpacked.files.iter().filter(|file| is_chosen(file));
+        files.extend(own.chain(logs).map(|file| folder.join(file)));
         // A merge that lacks a section looks like a whole one.
         ensure!(
             files.len() > before,

@@ -160,7 +160,11 @@ fn a_projects_options_apply_unless_outranked_and_what_cannot_be_honoured_is_refu
         &site.ok("job submit ana --env B=c --wait -- ./run.sh"),
         &["1 GiB, 2h", "--time 10m would fit"],
     );
-    assert_eq!(site.ok("job tail 1 1"), "1 c\n");
+    assert!(
+        Ran::of(site.command("job fetch 1 --merge").arg("cat {files:stdout}"))
+            .stdout
+            .starts_with("1 c\n")
+    );
     assert_has(
         &site.error("job submit ana --qos long -- ./run.sh"),
         &["--qos long needs a batch system"],
