@@ -36,7 +36,7 @@ pub(crate) const OLDER_MARIADB_LIBRARY: &str = "/opt/debian-12/usr/lib/*/libmari
 /// Its argument is the root.
 const UNPACK_OLDER_MARIADB: &str = r#"
 root=$(realpath "$0") && cd "$(mktemp -d)" && mkdir -p lists/partial
-sed -n '1s/trixie/bookworm/p' "$root/etc/apt/sources.list" >sources.list
+sed 's/trixie/bookworm/;q' "$root/etc/apt/sources.list" >sources.list
 apt="apt-get -qq -o APT::Sandbox::User=root -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=none
     -o Dir::State::Lists=$PWD/lists -o Dir::State::Status=/dev/null -o Dir::Cache=$PWD"
 $apt update
