@@ -101,6 +101,13 @@ pub fn compare(system: &str, polder: &Path, seed: u64, requests: u32) -> Tally {
             {
                 decided = scheduler.decide(&id, true);
             }
+            // The scheduler's "never" may be of only one of a job's partitions. Emptying settles it.
+            if later == Verdict::Waits && decided == Verdict::Never {
+                scheduler.remove(&std::mem::take(&mut running));
+                if matches!(scheduler.decide(&id, true), Verdict::Starts(_)) {
+                    decided = Verdict::Waits;
+                }
+            }
             if is_never || !matches!(decided, Verdict::Starts(_)) {
                 (said, answer) = (later, later_answer);
             }
