@@ -89,18 +89,42 @@ pub(super) fn is_a_word(value: &str) -> bool {
 
 pub(super) fn checked_by_scheduler() -> Option<HashSet<String>> {
     let config = home::runs_scheduler().then(|| home::folder().join("sched_priv/sched_config"))?;
-    listed_in(&std::fs::read_to_string(config).ok()?)
+    listed_in(&String::from_utf8_lossy(&std::fs::read(config).ok()?))
 }
 
+/// As the scheduler reads it: a value is in either kind of quotes, or ends at the first space.
 fn listed_in(config: &str) -> Option<HashSet<String>> {
-    let lists = config.lines().filter_map(|line| line.trim().strip_prefix("resources:"));
-    let names = lists.filter_map(|list| list.split('"').nth(1)).flat_map(|list| list.split(','));
+    let config = config.replace("\\\n", "");
+    let lists = config.lines().filter_map(|line| {
+        let rest = line.trim().strip_prefix("resources")?.strip_prefix([':', ' ', '\t'])?.trim();
+        match rest.chars().next()? {
+            quote @ ('"' | '\'') => rest.split(quote).nth(1),
+            _ => rest.split_whitespace().next(),
+        }
+    });
+    let names = lists.flat_map(|list| list.split(','));
     Some(HashSet::from_iter(names.map(|name| name.trim().to_owned()))).filter(|all| !all.is_empty())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_list_of_resources_is_read_in_each_form_that_the_scheduler_takes() {
+        for config in [
+            "resources:\t'ncpus, rack'\r\n",
+            "resources: ncpus,rack all\n",
+            "resources: \"ncpus, \\\n  rack\"\n",
+            "resources: \"ncpus\"\n resources \"rack\"\nresources_old: \"mem\"",
+        ] {
+            assert_eq!(
+                listed_in(config),
+                Some(["ncpus", "rack"].map(String::from).into()),
+                "{config}"
+            );
+        }
+    }
 
     #[test]
     fn a_resource_that_the_scheduler_does_not_check_means_nothing() {
