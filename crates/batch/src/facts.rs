@@ -23,6 +23,9 @@ pub enum JobState {
     },
     Running {
         slot: Option<Name>,
+        /// On Slurm and PBS, the rest of its nodes.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        other_nodes: Vec<Name>,
     },
     /// It has completed or was removed, and is about to leave the queue.
     Ended,
@@ -108,6 +111,22 @@ impl fmt::Display for SchedulerView {
 
 impl fmt::Display for JobFacts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, false, false)
+    }
+}
+
+impl JobFacts {
+    /// With what only a plan tells: whether the job needs several nodes, and more than there are.
+    pub fn describe(&self, has_parts: bool, is_too_large: bool) -> impl fmt::Display {
+        fmt::from_fn(move |f| self.write(f, has_parts, is_too_large))
+    }
+
+    fn write(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        has_parts: bool,
+        is_too_large: bool,
+    ) -> fmt::Result {
         let id = printable(&self.id);
         match &self.state {
             JobState::Unknown => {
@@ -121,10 +140,19 @@ impl fmt::Display for JobFacts {
                     schedds.iter().map(|schedd| format!("{}#{id}", printable(schedd))).collect();
                 write!(f, "several schedds have a job {id}; ask for {}", ids.join(" or "))
             }
-            JobState::Running { slot: Some(slot) } => {
+            JobState::Running { slot: Some(slot), other_nodes } if other_nodes.is_empty() => {
                 write!(f, "job {id} is running on {}", printable(slot))
             }
-            JobState::Running { slot: None } => write!(f, "job {id} is running"),
+            JobState::Running { slot: Some(slot), other_nodes } => {
+                let nodes = count(other_nodes.len() + 1, "node");
+                write!(
+                    f,
+                    "job {id} is running on {nodes}: {}, {}",
+                    printable(slot),
+                    a_few(other_nodes)
+                )
+            }
+            JobState::Running { slot: None, .. } => write!(f, "job {id} is running"),
             JobState::Ended => write!(f, "job {id} has ended"),
             JobState::NotDemand { cause, detail } => {
                 write!(f, "job {id} is not demand, being a job {cause}")?;
@@ -139,9 +167,15 @@ impl fmt::Display for JobFacts {
                 ..
             } => {
                 let nodes = count(*nodes, "node");
+                let state = if is_too_large && *matching_nodes > 0 {
+                    "cannot start on this farm"
+                } else {
+                    "is waiting"
+                };
+                let it = if has_parts { "a part of it" } else { "it" };
                 write!(
                     f,
-                    "job {id} is waiting; {matching_nodes} of {nodes} would take it if empty"
+                    "job {id} {state}; {matching_nodes} of {nodes} would take {it} if empty"
                 )?;
                 if *sleepers > 0 {
                     let sleepers = count(*sleepers, "sleeping machine");

@@ -72,7 +72,7 @@ fn prepare_slurm(folder: &Path, now: i64) -> Result<()> {
             (now - (id % 9000) as i64, if user % 10 == 0 { "el9&(gen1|gen2)" } else { "(null)" });
         format!(
             "{id}|N/A|{id}|N/A|N/A|1|1|1|0|N/A|N/A|*:*:*|N/A|0|0|0|N/A|N/A|N/A|\
-             {state}|{node}|cpu={cores},mem={memory_gib}G,node=1,billing={cores}|1|{memory_gib}G|0|OK|1-00:00:00|\
+             {state}|{node}|(null)|cpu={cores},mem={memory_gib}G,node=1,billing={cores}|1|{memory_gib}G|0|OK|1-00:00:00|\
              {then}|{then}|{then}|{}|user{user}|main|(null)|{reason}|(null)|N/A|N/A|N/A|(null)|{feature}|||group{}|analysis_{id}\n",
             id % 5000,
             user % 20

@@ -117,7 +117,9 @@ impl EventLog {
                     let jobs = count(waiting.count, "job");
                     warn!(
                         "{jobs} of {} ({}) must wait: {}",
-                        waiting.class, waiting.request, waiting.fate
+                        waiting.whose(),
+                        waiting.request,
+                        waiting.fate
                     );
                 }
             }

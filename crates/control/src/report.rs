@@ -66,6 +66,9 @@ pub struct FarmSummary {
 pub struct Waiting {
     /// The ids of the whole group that these jobs are of.
     pub job_ids: Name,
+    /// The first one's name, where `class` has it without its numbering.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_name: Option<Name>,
     pub class: JobClass,
     /// Of each of a job's nodes.
     pub request: Resources,
@@ -85,6 +88,12 @@ pub struct Waiting {
 }
 
 impl Waiting {
+    /// Their owner, group and name, as their user knows them.
+    pub fn whose(&self) -> String {
+        let batch = self.job_name.as_ref().unwrap_or(&self.class.batch).clone();
+        JobClass { batch, ..self.class.clone() }.to_string()
+    }
+
     pub fn each_needs(&self) -> String {
         let request = self.request.named(&self.custom_resources);
         match self.span.nodes {
@@ -108,13 +117,7 @@ impl Waiting {
     pub fn fates(group: &[Waiting]) -> Vec<(u64, String, Option<StartRange>)> {
         let mut kinds: Vec<(u64, &Waiting, usize, Option<StartRange>)> = Vec::new();
         for row in group {
-            let names_node = matches!(
-                row.fate,
-                PendingReason::Gathering { .. }
-                    | PendingReason::BlockReady { .. }
-                    | PendingReason::Booting { .. }
-                    | PendingReason::Renting { .. }
-            );
+            let names_node = row.fate.names_its_node();
             let is_alike = |fate: &PendingReason| {
                 *fate == row.fate || (names_node && discriminant(fate) == discriminant(&row.fate))
             };
@@ -128,7 +131,13 @@ impl Waiting {
             }
         }
         let describe = |(jobs, first, others, start): (u64, &Waiting, usize, _)| {
-            let likewise = if others > 0 { "; and others likewise" } else { "" };
+            let likewise = match others > 0 {
+                true => "; and others likewise",
+                false if first.span.nodes > 1 && first.fate.names_its_node() => {
+                    "; the other parts are no later"
+                }
+                false => "",
+            };
             let cloud =
                 first.not_rented.as_ref().map(|why| format!("; nothing is rented, as {why}"));
             (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()), start)
@@ -183,6 +192,7 @@ impl Report {
             let demand = &snapshot.demand[outcome.demand];
             Waiting {
                 job_ids: demand.jobs.clone(),
+                job_name: demand.job_name.clone(),
                 class: snapshot.job_classes.get(demand.class as usize).cloned().unwrap_or_default(),
                 request: demand.request,
                 span: demand.span,

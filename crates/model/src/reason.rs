@@ -36,6 +36,8 @@ pub enum Reason {
     Unused {
         for_s: Seconds,
     },
+    /// The scheduler gave a free block to jobs that it was not for.
+    Taken,
     OverLimit {
         limit: LimitKind,
         allowed: u64,
@@ -97,6 +99,7 @@ impl fmt::Display for Reason {
                 write!(f, "{} should be ready much sooner", printable(node))
             }
             Self::Unused { for_s } => write!(f, "the scheduler left its block unused for {for_s}"),
+            Self::Taken => f.write_str("the scheduler gave its free block to other jobs"),
             Self::OverLimit { limit, allowed } => limit.describe(*allowed, f),
             Self::CannotHold { barrier } => barrier.fmt(f),
             Self::Requested => f.write_str("`polder release` was run"),
@@ -215,6 +218,8 @@ pub enum PendingReason {
     NotWaitedEnough {
         remaining_s: Seconds,
     },
+    /// The scheduler keeps room for them by itself.
+    LeftToBackfill,
     /// Each needs this many nodes at once, and fewer match.
     TooFewNodes {
         nodes: u32,
@@ -228,7 +233,7 @@ pub enum PendingReason {
         allowance: QuotaKind,
         name: Name,
     },
-    /// The scheduler left a free block unused.
+    /// The scheduler left a free block unused, or gave it to other jobs.
     Unused {
         remaining_s: Seconds,
     },
@@ -246,6 +251,24 @@ pub enum PendingReason {
     NextCycle,
     HoldsDisabled,
     Paused,
+}
+
+impl PendingReason {
+    /// Whether the nodes could not take such a job even when empty.
+    pub fn can_never_fit(&self) -> bool {
+        matches!(self, Self::NoMatch | Self::TooFewNodes { .. })
+    }
+
+    /// Whether room has been found for the jobs, or is on its way.
+    pub fn names_its_node(&self) -> bool {
+        matches!(
+            self,
+            Self::Gathering { .. }
+                | Self::BlockReady { .. }
+                | Self::Booting { .. }
+                | Self::Renting { .. }
+        )
+    }
 }
 
 impl fmt::Display for PendingReason {
@@ -301,6 +324,9 @@ impl fmt::Display for PendingReason {
                     "nothing is held until they have waited {remaining_s} more (holds.min_wait)"
                 )
             }
+            Self::LeftToBackfill => {
+                f.write_str("no smaller job outranks them, so backfill keeps room without a hold")
+            }
             Self::TooFewNodes { nodes } => {
                 write!(
                     f,
@@ -325,7 +351,7 @@ impl fmt::Display for PendingReason {
             Self::Unused { remaining_s } => {
                 write!(
                     f,
-                    "the scheduler left a free block unused; the next try is in {remaining_s}"
+                    "the scheduler did not start them on a free block; the next try is in {remaining_s}"
                 )
             }
             Self::OverLimit { limit, allowed } => limit.describe(*allowed, f),

@@ -75,6 +75,9 @@ pub struct Node {
     pub class: u32,
     pub total: Resources,
     pub free: Resources,
+    /// The cores that are neither free nor in use, since a reservation of the site's keeps them.
+    #[serde(default)]
+    pub withheld_cores: u32,
     /// The size of each slot, where the node is cut into fixed ones that take one job each.
     pub fixed_slot: Option<Resources>,
     pub running: Vec<RunningJob>,
@@ -163,6 +166,9 @@ impl fmt::Display for JobClass {
 pub struct Demand {
     /// Their ids as the batch system abbreviates them, for people to read.
     pub jobs: Name,
+    /// The first one's name, where their class has it without its numbering.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_name: Option<Name>,
     /// A position in [`Snapshot::job_classes`].
     pub class: u32,
     pub count: u64,
@@ -204,6 +210,9 @@ pub struct Priorities {
     pub user_priority: Option<f64>,
     /// Whether their queue also offers them to another pool.
     pub can_flock: bool,
+    /// Whether the scheduler keeps room for the first of them by itself. A hold would keep a second.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_room_kept: bool,
 }
 
 impl Demand {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use polder_model::{
-    Action, CloudError, CloudPolicy, Hold, JobClass, Lever, Name, Policy, PowerPolicy, Seconds,
-    Snapshot, Timestamp,
+    Action, CloudError, CloudPolicy, Hold, JobClass, Lever, Name, Node, Policy, PowerPolicy,
+    Seconds, Snapshot, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -198,6 +198,8 @@ pub(crate) struct Held {
     pub free_since: Option<Timestamp>,
     /// Since when a block has been free with a job waiting for it.
     pub offered_since: Option<Timestamp>,
+    /// Whether that block was freed by this hold, and not merely found free.
+    pub was_gathered: bool,
     /// Since when it has had a block that no job waits for.
     pub lingering_since: Option<Timestamp>,
     /// The cores of the blocks that waiting jobs were promised.
@@ -215,6 +217,14 @@ pub(crate) struct Held {
     pub vacated_at: Option<Timestamp>,
     /// For the float: in how many runs in a row it had a block free and no job waited.
     pub runs_unneeded: u32,
+}
+
+impl Held {
+    /// Whether other jobs have started on the block that was free for a waiting job.
+    pub fn is_taken(&self, node: &Node) -> bool {
+        let has_started = |since| node.running.iter().any(|job| job.started >= since);
+        !self.hold.block.fits_in(node.free) && self.offered_since.is_some_and(has_started)
+    }
 }
 
 /// Jobs that the scheduler passed over although a block was free for them.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use polder_model::{
-    Amounts, Demand, NodeClasses, PendingReason, Policy, Resources, Seconds, Snapshot, Timestamp,
+    Amounts, NodeClasses, PendingReason, Policy, QuotaKind, Resources, Seconds, Snapshot, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -103,8 +103,11 @@ pub fn starts(
         return Vec::new();
     }
     let input = PlanInput::new(snapshot, &plan.memory, forecasts, policy, now);
-    let can_start = |demand: &Demand| if demand.fits.is_empty() { 0 } else { demand.count };
-    let turns = Turns::new(&input, &Vec::from_iter(snapshot.demand.iter().map(can_start)), None);
+    let mut in_line = Vec::from_iter(snapshot.demand.iter().map(|demand| demand.count));
+    for outcome in plan.outcomes.iter().filter(|outcome| outcome.fate.can_never_fit()) {
+        in_line[outcome.demand] = 0;
+    }
+    let turns = Turns::new(&input, &in_line, None);
     let mut farm = Farm::new(&input, plan, turns);
     let mut starts = Vec::with_capacity(plan.outcomes.len());
     for group in plan.outcomes.chunk_by(|a, b| a.demand == b.demand) {
@@ -188,7 +191,15 @@ impl<'a> Farm<'a> {
         let (earliest, latest) = match &outcome.fate {
             PendingReason::NoMatch
             | PendingReason::TooFewNodes { .. }
-            | PendingReason::NodesClosed => return None,
+            | PendingReason::NodesClosed
+            | PendingReason::CannotHold { .. }
+            | PendingReason::Unused { .. }
+            | PendingReason::OverLimit { allowed: 0, .. } => return None,
+            // Such a limit may be 0, and its account's other jobs need not count against it.
+            PendingReason::PastAllowance {
+                allowance: QuotaKind::ConcurrencyLimit | QuotaKind::RunningJobs,
+                ..
+            } if self.is_first_of_its_class(outcome) => return None,
             PendingReason::FreeRoom | PendingReason::BlockReady { .. } => (0.0, 0.0),
             PendingReason::Gathering { ready_in_s, .. } => {
                 around(ready_in_s.as_ref()?.0 as f32, AROUND_A_BLOCK)
@@ -217,6 +228,13 @@ impl<'a> Farm<'a> {
             earliest_s: Seconds(earliest as i64),
             latest_s: Seconds((latest as i64).saturating_add(to_match.0)),
         })
+    }
+
+    /// Whether none of its class runs, and none of its group is about to.
+    fn is_first_of_its_class(&self, outcome: &DemandOutcome) -> bool {
+        let demand = &self.input.snapshot.demand[outcome.demand];
+        outcome.count == demand.count
+            && self.input.running.get(demand.class as usize).is_none_or(|usage| usage.jobs == 0)
     }
 
     /// The early end leaves shares out, since others often stop asking for theirs.

@@ -1,7 +1,7 @@
 //! What the last listing says of one job.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use polder_model::NotDemandCause;
 use polder_process::{CallError, failed};
@@ -15,7 +15,7 @@ use crate::{JobFacts, JobState, RuledOut, SchedulerView};
 /// Takes `12`, Slurm's `12_3` and `12+1`, and PBS's `12[3]` and `12.server`. Gives the job's
 /// position, and the task that was named.
 fn find<'a>(listing: &Listing, id: &'a str) -> (Option<usize>, Option<&'a str>) {
-    let short_id = id.trim().split('.').next().unwrap_or(id).trim_end_matches("[]");
+    let short_id = without_server(id).trim_end_matches("[]");
     let (whole, task) = short_id.split_once('_').map_or((short_id, None), |it| (it.0, Some(it.1)));
     let component =
         whole.split_once('+').and_then(|(job, part)| job.parse().ok().zip(part.parse().ok()));
@@ -40,6 +40,10 @@ fn find<'a>(listing: &Listing, id: &'a str) -> (Option<usize>, Option<&'a str>) 
     (found.map(|(position, _)| position), task)
 }
 
+fn without_server(id: &str) -> &str {
+    id.trim().split('.').next().unwrap_or(id)
+}
+
 pub(super) fn scheduler_view(
     cluster: &Cluster,
     id: &str,
@@ -48,7 +52,7 @@ pub(super) fn scheduler_view(
     let (Some(position), task) = find(listing, id) else { return Ok(None) };
     let job = &listing.jobs[position];
     let (ask, since, priority) = match &job.stage {
-        Stage::Waiting { ask, since, priority } => (ask, *since, *priority),
+        Stage::Waiting { ask, since, priority, .. } => (ask, *since, *priority),
         Stage::NotDemand { .. } => return cluster.system.view_of(job).map(Some),
         _ => return Ok(None),
     };
@@ -58,7 +62,7 @@ pub(super) fn scheduler_view(
     let own = turn(job, priority, since);
     let (mut ahead, mut waiting) = (tasks_before(job, task), 0_u64);
     for other in &listing.jobs {
-        if let Stage::Waiting { ask, since, priority } = &other.stage
+        if let Stage::Waiting { ask, since, priority, .. } = &other.stage
             && ask.needs.queues.split(',').any(|theirs| theirs == queue)
         {
             waiting = waiting.saturating_add(other.count);
@@ -84,11 +88,8 @@ fn tasks_before(job: &Job, task: Option<&str>) -> u64 {
     own.map_or(0, |(tasks, task)| tasks.before(task))
 }
 
-pub(super) fn explain_job(
-    listing: &Listing,
-    evidence: &Evidence,
-    id: &str,
-) -> Result<JobFacts, CallError> {
+pub(super) fn explain_job(cluster: &Cluster, id: &str) -> Result<JobFacts, CallError> {
+    let (listing, evidence) = (&cluster.last, &cluster.evidence);
     let (position, task) = find(listing, id);
     let found = position.and_then(|at| listing.jobs.get(at).zip(evidence.group_of_job.get(at)));
     let alike_ahead = found.map_or(0, |(job, group)| {
@@ -105,10 +106,14 @@ pub(super) fn explain_job(
         None if !listing.is_whole => {
             return Err(failed("the queue cannot be read; run `polder check`"));
         }
+        None if cluster.system.has_ended(without_server(id)) => JobState::Ended,
         None => JobState::Unknown,
         Some((Stage::Ended { .. }, _)) => JobState::Ended,
         Some((Stage::Running(run), _)) => {
-            JobState::Running { slot: run.places.first().map(|(host, _)| host.clone()) }
+            let mut seen = HashSet::new();
+            let mut hosts =
+                run.places.iter().map(|(host, _)| host).filter(|host| seen.insert(*host)).cloned();
+            JobState::Running { slot: hosts.next(), other_nodes: hosts.collect() }
         }
         Some((Stage::NotDemand { cause, detail }, _))
         | Some((_, Some(Group { hindrance: Some((cause, detail)), .. }))) => JobState::NotDemand {

@@ -50,7 +50,7 @@ impl<'a> Enforcement<'a> {
     pub fn waiting(&self, is_chosen: impl Fn(&Waiter) -> bool) -> Vec<Waiter<'a>> {
         let jobs = self.listing.jobs.iter().zip(&self.evidence.group_of_job);
         let waiters = jobs.filter_map(|(job, group)| {
-            let Stage::Waiting { ask, since, priority } = &job.stage else { return None };
+            let Stage::Waiting { ask, since, priority, .. } = &job.stage else { return None };
             let kind = (*group)?;
             let waiter = Waiter {
                 job,

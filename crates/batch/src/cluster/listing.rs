@@ -261,6 +261,8 @@ pub(crate) struct Kind {
     pub cores_at_a_time: u32,
     /// The most cores that the jobs of a queue may have together.
     pub queue_caps: Vec<(Name, u32)>,
+    /// Those that the system keeps, which are not in `total`.
+    pub system_cores: u32,
     pub exclusivity: Exclusivity,
 }
 
@@ -299,6 +301,9 @@ pub(crate) enum Stage {
         ask: Box<Ask>,
         since: Timestamp,
         priority: i64,
+        name: Name,
+        /// Whether its scheduler has set room aside for it, or may yet as the job is new.
+        is_planned: bool,
     },
     NotDemand {
         cause: NotDemandCause,
@@ -321,6 +326,8 @@ pub(crate) struct Run {
     /// On each of them.
     pub gres: Vec<Gres>,
     pub queue: Name,
+    /// As it was when the job started.
+    pub priority: i64,
     /// Empty if it is in none of the site's.
     pub reservation: Name,
 }

@@ -1,6 +1,7 @@
 //! What Slurm and PBS have in common: one server lists whole hosts and single jobs, and no host
 //! can apply a rule by itself. Each of them is a [`System`]; the rest is here.
 
+mod backfill;
 mod check;
 mod explain;
 mod fit;
@@ -85,6 +86,9 @@ pub(crate) trait System: Send + Sync {
 
     /// What its scheduler says of a job that has not started. The place in the queue is left open.
     fn view_of(&self, job: &Job) -> Result<SchedulerView, CallError>;
+
+    /// Whether its history has the end of a job that it no longer lists.
+    fn has_ended(&self, id: &str) -> bool;
 
     /// Whether its holds stay in force when polder is gone.
     fn holds_last(&self) -> bool;
@@ -273,7 +277,7 @@ impl Batch for Cluster {
 
 impl Adapter for Cluster {
     fn explain_job(&mut self, id: &str) -> Result<JobFacts, CallError> {
-        explain::explain_job(&self.last, &self.evidence, id)
+        explain::explain_job(self, id)
     }
 
     fn scheduler_view(&mut self, id: &str) -> Result<Option<SchedulerView>, CallError> {

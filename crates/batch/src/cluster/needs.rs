@@ -27,6 +27,8 @@ pub(crate) struct Needs {
     pub not: String,
     /// The start of the last reservation that it would run into, were it started now.
     pub runs_past: Option<Timestamp>,
+    /// Whether every core that is not free counts as its queue's: against a cap, and in a socket.
+    pub counts_all_cores: bool,
 }
 
 /// Slurm's tasks or PBS's chunks: so many of one size, which the scheduler spreads over hosts.
@@ -98,6 +100,8 @@ pub(super) struct Room<'a> {
     pub gres_used: &'a [Gres],
     /// Whether the job would be given all of the host.
     pub is_whole: bool,
+    /// Whether it may have a socket of which the system or a reservation keeps a part.
+    pub takes_leftovers: bool,
 }
 
 /// What a job has on one host: so many parts, and so much of its `gres_per_job`.
@@ -140,7 +144,7 @@ impl Needs {
     pub(super) fn empty<'a>(&self, kind: &'a Kind) -> Room<'a> {
         let cores = self.cores_allowed(kind, |_| 0).min(kind.total.cores);
         let free = Resources { cores, ..kind.total };
-        Room { kind, free, gres_used: &[], is_whole: self.takes_whole(kind) }
+        Room { kind, free, gres_used: &[], is_whole: self.takes_whole(kind), takes_leftovers: true }
     }
 
     /// The cores that the best of its queues may still take of a host, given what each has `used`.
@@ -220,6 +224,7 @@ impl Parts {
             false => asked,
         };
         let cores = round_up(kept, room.kind.cores_at_a_time.max(1));
+        let cores = if room.takes_leftovers { cores.min(room.free.cores.max(kept)) } else { cores };
         let cores = if room.is_whole { cores.max(room.kind.total.cores) } else { cores };
         let memory_mib = match self.memory {
             Memory::Part(mib) => mib.saturating_mul(share.parts),
@@ -338,7 +343,7 @@ mod tests {
             let least = least.min(count);
             let parts = Parts { count, cores, memory, hosts: (least, least + more), ..Parts::default() };
             let kind = Kind::default();
-            let room = |&(cores, mib)| Room { kind: &kind, free: Resources::new(cores, mib), gres_used: &[], is_whole: false };
+            let room = |&(cores, mib)| Room { kind: &kind, free: Resources::new(cores, mib), gres_used: &[], is_whole: false, takes_leftovers: false };
             let rooms: Vec<_> = free.iter().map(room).collect();
             let offer = |each| Capacity { hosts: 1, each, is_named: false };
             let mut offers: Vec<_> = rooms.iter().filter_map(|room| parts.capacity(room)).map(offer).collect();

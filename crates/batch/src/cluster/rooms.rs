@@ -108,8 +108,9 @@ impl<'a> Alikes<'a> {
     /// What the job could have of each at this moment, and what has made that less than is free.
     pub fn now(&self, needs: &Needs, now: Timestamp) -> (Room<'a>, Obstacle) {
         let (host, Uses { users, queues, lasting }) = (self.host, &self.uses);
-        let mut room =
-            Room { free: host.free, gres_used: &host.gres_used, ..needs.empty(&host.kind) };
+        let (free, gres_used, takes_leftovers) =
+            (host.free, &*host.gres_used, !needs.counts_all_cores);
+        let mut room = Room { free, gres_used, takes_leftovers, ..needs.empty(&host.kind) };
         let mut obstacle = Obstacle::Detail;
         let mut limit = |most: Resources, by: Obstacle| {
             if !room.free.fits_in(most) {
@@ -117,6 +118,9 @@ impl<'a> Alikes<'a> {
             }
         };
         let used = |queue: &str| {
+            if needs.counts_all_cores {
+                return (host.kind.total - free).cores.saturating_add(host.kind.system_cores);
+            }
             let theirs = queues.iter().filter(|(name, _)| **name == *queue);
             theirs.map(|(_, cores)| *cores).fold(0, u32::saturating_add)
         };

@@ -165,7 +165,7 @@ fn attempt(farm: &Farm, placement: &Placement, cut: &Cut) -> Trial {
             && parts.fits(tested, &needs.empty(classes.kind(*class)))
     });
     let fitting: Vec<u32> = fitting.collect();
-    let request = request(farm, needs, cut, &fitting);
+    let request = request(farm, placement, cut, &fitting);
     let places = |kind: &Kind, room: Resources| {
         let cores = if *whole_node { kind.total.cores } else { request.cores };
         let times = Resources { cores, ..request }.times_in(room);
@@ -210,7 +210,8 @@ fn attempt(farm: &Farm, placement: &Placement, cut: &Cut) -> Trial {
 }
 
 /// The least that one of the requests takes on any class that it fits.
-fn request(farm: &Farm, needs: &Needs, cut: &Cut, fitting: &[u32]) -> Resources {
+fn request(farm: &Farm, placement: &Placement, cut: &Cut, fitting: &[u32]) -> Resources {
+    let Placement { needs, fits_now, .. } = placement;
     let Cut { parts, share, span, whole_node } = cut;
     let plain = Kind::default();
     let bare = Room { is_whole: false, ..needs.empty(&plain) };
@@ -229,8 +230,15 @@ fn request(farm: &Farm, needs: &Needs, cut: &Cut, fitting: &[u32]) -> Resources 
         let custom = custom(&farm.listing.custom_resources, &parts.gres);
         return Resources { custom, ..part.size(*share, &bare) };
     }
-    let sizes = fitting.iter().map(|class| {
-        let room = needs.empty(farm.classes.kind(*class));
+    let empty = fitting.iter().map(|class| needs.empty(farm.classes.kind(*class)));
+    // What is left of a socket may be less than the job would get of any empty host.
+    let leftovers = farm.alikes.iter().filter(|alikes| {
+        *fits_now
+            && alikes.host.kind.cores_at_a_time > 1
+            && fitting.binary_search(&alikes.class).is_ok()
+    });
+    let leftovers = leftovers.map(|alikes| alikes.now(needs, farm.listing.taken_at).0);
+    let sizes = empty.chain(leftovers.filter(|room| parts.fits(*share, room))).map(|room| {
         let size = parts.size(*share, &Room { is_whole: room.is_whole && *whole_node, ..room });
         Resources { cores: if *whole_node { room.kind.total.cores } else { size.cores }, ..size }
     });

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use polder_model::{
     CannotHold, Demand, JobClass, JobHints, Machine, Name, Node, NodeClasses, NotDemand,
     NotDemandCause, Offer, Personality, Presence, Priorities, RentedWorker, Resources, RunningJob,
-    Shares, Snapshot, Span,
+    Shares, Snapshot, Span, short,
 };
 
 use super::fit::{FinerClasses, HostClasses};
@@ -16,7 +16,7 @@ use super::machines::Machines;
 use super::placement::Farm;
 use super::rooms::Obstacle;
 use super::shape::{Shape, not_understood, shape};
-use super::{Ask, Host, HostState, Kind, Listing, Notices, Run, Stage, own_note};
+use super::{Ask, Host, HostState, Kind, Listing, Notices, Run, Stage, backfill, own_note};
 use crate::job_classes::JobClasses;
 
 /// What ties a snapshot to the listing that it was made from.
@@ -78,11 +78,15 @@ pub(super) fn build(
                     });
                 }
             }
-            Stage::Waiting { ask, since, priority, .. } => {
+            Stage::Waiting { ask, since, priority, name, .. } => {
                 let position = *positions.entry((&**ask, job.component)).or_insert_with(|| {
                     let standing = Priorities { job_priority: *priority, ..Priorities::default() };
                     let (jobs, waiting_since) = (job.id.clone(), *since);
-                    asks.push((ask, Demand { jobs, waiting_since, standing, ..Demand::default() }));
+                    let job_name = (*name != ask.class.batch).then(|| short(name).into());
+                    asks.push((
+                        ask,
+                        Demand { jobs, job_name, waiting_since, standing, ..Demand::default() },
+                    ));
                     asks.len() - 1
                 });
                 let demand = &mut asks[position].1;
@@ -162,6 +166,7 @@ pub(super) fn build(
     if let left_to_server @ 1.. = leave_to_server(listing, &classes.of_host, &mut demand) {
         *not_demand.entry(NotDemandCause::LeftToWake).or_default() += left_to_server;
     }
+    backfill::note_room_kept(listing, &classes.of_host, &evidence.group_of_job, &mut demand);
     for (demand, group) in demand.into_iter().zip(&mut evidence.groups) {
         group.demand = (demand.count > 0).then_some(snapshot.demand.len());
         snapshot.demand.extend(group.demand.map(|_| demand));
@@ -304,6 +309,7 @@ fn add_host(
         class,
         total,
         free,
+        withheld_cores: host.withheld.cores,
         fixed_slot: None,
         running,
         barrier,

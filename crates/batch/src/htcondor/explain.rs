@@ -124,7 +124,7 @@ fn state(pool: &HtCondor, schedd: &Name, job: &Ad, ahead: u64) -> JobState {
         _ if is_factory && jobs::is_paused(job) => Some(NotDemandCause::Held),
         jobs::IDLE | jobs::HELD => jobs::why_not_demand(job, now),
         jobs::REMOVED | jobs::COMPLETED => return JobState::Ended,
-        _ => return JobState::Running { slot: job.text("RemoteHost") },
+        _ => return JobState::Running { slot: job.text("RemoteHost"), other_nodes: Vec::new() },
     };
     if let Some(cause) = cause {
         let detail = match cause {

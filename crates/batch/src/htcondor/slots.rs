@@ -218,6 +218,7 @@ fn worker(mut parts: Parts, custom: &[Name], classes: &mut JobClasses, now: Time
         name: parts.name.clone(),
         hold: contact.machine_hold.clone().filter(|_| is_held_slot),
         barrier: closure(&parts.slots),
+        withheld_cores: 0,
         has_owner: slot.text_is("State", "Owner"),
         started: slot.time("DaemonStartTime"),
         ..Node::default()

@@ -124,6 +124,7 @@ pub(super) fn build(
         let prefix = if has_several_schedds { format!("{}#", group.schedd) } else { String::new() };
         let demand = Demand {
             jobs: format!("{prefix}{}", group.ids).into(),
+            job_name: None,
             class: classes.position(&class::of_job(&group.ad, request.cores)),
             count: group.count,
             request: Resources { custom: custom::request(&group.ad, &custom), ..request },

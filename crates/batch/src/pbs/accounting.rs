@@ -51,6 +51,14 @@ pub(super) fn finished_jobs(
     text.lines().filter_map(|line| finished(line, flavour, site, &mut classifier)).collect()
 }
 
+/// `id` is without its server. Only the last day's logs are searched, as a person waits for this.
+pub(super) fn has_ended(id: &str) -> bool {
+    let since = SystemClock.now() - Seconds::days(1);
+    let (text, _) = ends_since(&folder(), since, MOST_BYTES_TO_LEARN).unwrap_or_default();
+    let is_it = |job: &str| job.split('.').next() == Some(id);
+    String::from_utf8_lossy(&text).lines().any(|line| line.split(';').nth(2).is_some_and(is_it))
+}
+
 fn finished(
     line: &str,
     flavour: Flavour,

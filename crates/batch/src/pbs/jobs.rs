@@ -183,6 +183,8 @@ impl Reader<'_> {
                 }),
                 since: record.moment("etime").or_else(|| record.moment("qtime")).unwrap_or(now),
                 priority: record.get("Priority").parse().unwrap_or(0),
+                name: classifier.name(record.get("Job_Name")),
+                is_planned: false,
             },
             (state, needs) => {
                 if !["R", "E", "S", "U"].contains(&state) {
@@ -270,7 +272,18 @@ mod tests {
             component: None,
             stage,
         };
-        let waiting = |id| job(id, Stage::Waiting { ask: Box::default(), since: now, priority: 0 });
+        let waiting = |id| {
+            job(
+                id,
+                Stage::Waiting {
+                    ask: Box::default(),
+                    since: now,
+                    priority: 0,
+                    name: "".into(),
+                    is_planned: false,
+                },
+            )
+        };
         let running = job("7[3]", Stage::Running(Box::default()));
         let mut jobs = [waiting("7[1]"), waiting("7[2]"), running, waiting("8[1]"), waiting("7")];
         throttle(&mut jobs, [("7".into(), 1)].into());

@@ -245,6 +245,10 @@ impl System for Pbs {
         jobs::view_of(self, job)
     }
 
+    fn has_ended(&self, id: &str) -> bool {
+        self.server.has_finished(id) || accounting::has_ended(id)
+    }
+
     fn holds_last(&self) -> bool {
         true
     }

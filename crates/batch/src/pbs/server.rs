@@ -125,6 +125,16 @@ impl Server {
         found.into_iter().next().ok_or_else(|| failed("it is no longer listed"))
     }
 
+    /// Only OpenPBS can tell, and only with `job_history_enable`.
+    pub fn has_finished(&self, id: &str) -> bool {
+        let is_finished = |(): &mut (), job: &Record| job.get("job_state") == "F";
+        self.flavour() == Ok(Flavour::OpenPbs)
+            && plain(&id.replace(['[', ']'], "")).is_ok()
+            && self
+                .text(("qstat", &["-x", "-f", "-w", id]), "Job Id: ", is_finished)
+                .is_ok_and(|jobs| jobs.contains(&true))
+    }
+
     /// OpenPBS starts no scheduling cycle when a node changes, and by default waits ten minutes for
     /// the next. Setting `scheduling` starts one. If this fails, that next cycle still comes.
     pub fn start_a_cycle(&self) {

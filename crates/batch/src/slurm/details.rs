@@ -22,9 +22,18 @@ pub(super) struct Details {
     pub oddity: Option<&'static str>,
 }
 
-/// By job id, each with a digest of the request that it was read for.
 #[derive(Default)]
-pub(super) struct KnownDetails(HashMap<u32, (u64, Details)>);
+pub(super) struct KnownDetails {
+    /// By the digest of the question.
+    answers: HashMap<u64, Details>,
+    /// Whether some node gives a job more CPUs than it asks for.
+    pub rounds_cpus_up: bool,
+}
+
+/// squeue shows `--mem` and `--mem-per-cpu` alike for such a job. They differ if it is given more.
+fn has_one_cpu_a_node(row: &Row) -> bool {
+    tres(row.totals, "cpu") == tres(row.totals, "node")
+}
 
 /// Whether squeue leaves open how many nodes a waiting job may have, or what its memory is for.
 pub(super) fn are_needed(row: &Row) -> bool {
@@ -34,30 +43,37 @@ pub(super) fn are_needed(row: &Row) -> bool {
         && (row.tasks.parse().unwrap_or(1) > total("node")
             || !row.per_job.is_empty()
             || amount(row.least_cpus) > amount(row.cpus_per_task).max(Some(1))
-            || (["NO", "NODE"].contains(&row.sharing) && total("cpu") == total("node")))
-}
-
-/// Until its scheduler has tried a job, Slurm shows a guess as the most nodes. So the digest also
-/// has what changes when it does.
-fn digest(row: &Row) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (row.totals, row.tasks, row.least_memory, row.per_job, row.submitted).hash(&mut hasher);
-    (row.likely_nodes, row.eligible, row.started.is_empty(), row.reason == "None")
-        .hash(&mut hasher);
-    hasher.finish()
+            || (["NO", "NODE"].contains(&row.sharing) && has_one_cpu_a_node(row)))
 }
 
 impl KnownDetails {
     pub fn of(&self, row: &Row) -> Option<Details> {
-        self.0.get(&row.id.parse().ok()?).map(|(_, details)| *details)
+        self.answers.get(&self.question(row)?.0).copied()
     }
 
-    /// Asks about those of these jobs that are new or changed, and forgets all others.
-    pub fn update(&mut self, tools: &Tools, rows: &[Row]) -> Result<(), CallError> {
-        let mut wanted: HashMap<u32, u64> =
-            rows.iter().filter_map(|row| Some((row.id.parse().ok()?, digest(row)))).collect();
-        self.0.retain(|id, (digest, _)| wanted.get(id) == Some(digest));
-        wanted.retain(|id, _| !self.0.contains_key(id));
+    /// A digest of what is unclear of a job, if anything is, and the job's id.
+    pub fn question(&self, row: &Row) -> Option<(u64, u32)> {
+        let mut hasher = DefaultHasher::new();
+        if are_needed(row) {
+            // Until its scheduler has tried a job, Slurm shows a guess as the most nodes. So this
+            // also has what changes when it does.
+            (row.id, row.tasks, row.per_job, row.submitted, row.likely_nodes).hash(&mut hasher);
+            (row.eligible, row.started.is_empty(), row.reason == "None").hash(&mut hasher);
+        } else if self.rounds_cpus_up && row.state == "PENDING" && has_one_cpu_a_node(row) {
+            // Most of a queue may be such jobs, so one answers for all that are like it.
+            (row.user, row.partitions).hash(&mut hasher);
+        } else {
+            return None;
+        }
+        (row.totals, row.least_memory).hash(&mut hasher);
+        Some((hasher.finish(), row.id.parse().ok()?))
+    }
+
+    /// Asks those of these questions that are new, and forgets all others.
+    pub fn update(&mut self, tools: &Tools, questions: Vec<(u64, u32)>) -> Result<(), CallError> {
+        let (mut wanted, answers) = (HashMap::<_, _>::from_iter(questions), &mut self.answers);
+        answers.retain(|digest, _| wanted.contains_key(digest));
+        wanted.retain(|digest, _| !answers.contains_key(digest));
         if wanted.len() > MOST_ASKED_SINGLY {
             let text = tools.run("scontrol", &["-a", "-o", "show", "job"])?;
             // A job's name can pose as another job's record. That job is then asked about singly.
@@ -65,21 +81,21 @@ impl KnownDetails {
             for (id, details) in records(&text) {
                 found.entry(id).and_modify(|known| *known = None).or_insert(details);
             }
-            let with = |id: &u32| found.get(id).copied().flatten();
-            self.0
-                .extend(wanted.iter().filter_map(|(id, digest)| Some((*id, (*digest, with(id)?)))));
-            wanted.retain(|id, _| !self.0.contains_key(id));
+            answers.extend(
+                wanted.iter().filter_map(|(digest, id)| Some((*digest, (*found.get(id)?)?))),
+            );
+            wanted.retain(|digest, _| !answers.contains_key(digest));
         }
         let wanted = Vec::from_iter(wanted.into_iter().take(MOST_ASKED_SINGLY));
-        let answers = in_parallel(&wanted, |(id, _)| {
+        let found = in_parallel(&wanted, |(_, id)| {
             match tools.run("scontrol", &["-a", "-o", "show", "job", &id.to_string()]) {
                 Ok(text) => Ok(records(&text).find_map(|(_, details)| details)),
                 Err(error) if error.message.contains("Invalid job id") => Ok(None),
                 Err(error) => Err(error),
             }
         });
-        for ((id, digest), details) in wanted.into_iter().zip(answers) {
-            self.0.extend(details?.map(|details| (id, (digest, details))));
+        for ((digest, _), details) in wanted.into_iter().zip(found) {
+            answers.extend(details?.map(|details| (digest, details)));
         }
         Ok(())
     }

@@ -36,6 +36,12 @@ pub(super) fn finished_jobs(
     }
 }
 
+pub(super) fn has_ended(tools: &Tools, id: &str) -> bool {
+    let jobs = format!("--jobs={id}");
+    let ends = in_utc(tools, "sacct", &["-X", "-n", "-P", "-o", "End", &jobs]).unwrap_or_default();
+    !ends.is_empty() && ends.lines().all(|end| moment(end).is_some())
+}
+
 fn finished(
     classifier: &mut Classifier,
     [user, group, name]: [&str; 3],

@@ -7,6 +7,7 @@ use polder_model::{JobClass, Name, NotDemandCause, Resources, Seconds, Timestamp
 use polder_process::{CallError, Clock, SystemClock};
 use polder_tools::slurm::{Verdict, judge};
 
+use super::backfill::Plans;
 use super::details::{self, KnownDetails};
 use super::request::{Requests, Selection};
 use super::row::{COLUMNS, Row};
@@ -54,6 +55,7 @@ struct Reader<'a> {
     classifier: Classifier,
     requests: Requests<'a>,
     details: &'a KnownDetails,
+    plans: &'a mut Plans,
     /// The planner takes a limit to shrink on a faster machine, and Slurm does not.
     top_speed: Option<f64>,
     now: Timestamp,
@@ -90,22 +92,32 @@ pub(super) fn list(slurm: &mut Slurm, notices: &mut Notices) -> Result<Vec<Job>,
             Ok(row)
         })
     };
-    let unclear = Vec::from_iter(rows().map_while(Result::ok).filter(details::are_needed));
-    slurm.details.update(&slurm.tools, &unclear)?;
+    let mut unclear = Vec::new();
+    for row in rows().map_while(Result::ok) {
+        if !row.nodes.is_empty() && !slurm.partitions_used.contains(row.partitions) {
+            slurm.partitions_used.insert(row.partitions.into());
+        }
+        unclear.extend(slurm.details.question(&row));
+    }
+    slurm.details.update(&slurm.tools, unclear)?;
 
     let (now, templates) = (SystemClock.now(), slurm.cloud.templates.iter());
+    slurm.plans.renew(&slurm.config, &slurm.partitions, now);
     let exclusive = if version >= HAS_EXCLUSIVE_COLUMN { "NODE" } else { "NO" };
     let mut reader = Reader {
         notices,
         classifier: Classifier::default(),
         requests: Requests {
             partitions: &slurm.partitions,
+            partitions_used: &slurm.partitions_used,
             owners: &slurm.owners,
+            node_memories: &slurm.node_memories,
             reservation_starts: reservations::starts(&slurm.reservations, now),
             settings: Selection::new(&slurm.config, exclusive),
             now,
         },
         details: &slurm.details,
+        plans: &mut slurm.plans,
         top_speed: templates.map(|template| template.speed.max(1.0)).reduce(f64::max),
         now,
     };
@@ -222,10 +234,13 @@ impl Reader<'_> {
         };
         let limit = time_limit(row.limit).unwrap_or(ENDLESS);
         let time_limit = self.top_speed.map(|speed| Seconds((limit.0 as f64 * speed) as i64));
+        let since = eligible.or(moment(row.submitted)).unwrap_or(self.now).min(self.now);
         Ok(Stage::Waiting {
             ask: Box::new(Ask { class: self.class(row, 0), needs, time_limit }),
-            since: eligible.or(moment(row.submitted)).unwrap_or(self.now).min(self.now),
+            since,
             priority: row.priority.parse().unwrap_or(0),
+            name: self.classifier.name(row.name),
+            is_planned: self.plans.has_one_for(row, self.requests.partitions, (since, self.now)),
         })
     }
 
@@ -258,6 +273,7 @@ impl Reader<'_> {
             is_uneven: parts > 1,
             gres: resources,
             queue: self.classifier.name(row.partitions),
+            priority: row.priority.parse().unwrap_or(0),
             reservation: self.classifier.name(reservation.unwrap_or_default()),
         })
     }

@@ -1,5 +1,6 @@
 //! Slurm, through the text output of its command-line tools.
 
+mod backfill;
 mod check;
 mod details;
 mod enrol;
@@ -57,7 +58,10 @@ pub fn cluster(
         reservations: Vec::new(),
         partitions: Vec::new(),
         owners: HashSet::new(),
+        node_memories: HashSet::new(),
         details: KnownDetails::default(),
+        plans: backfill::Plans::default(),
+        partitions_used: HashSet::new(),
         throttles: HashMap::new(),
         has_reserved: false,
     };
@@ -75,7 +79,12 @@ struct Slurm {
     partitions: Vec<Partition>,
     /// The users for whose jobs alone some node is kept.
     owners: HashSet<Name>,
+    /// In MiB, what each size of node has for jobs.
+    node_memories: HashSet<u32>,
     details: KnownDetails,
+    plans: backfill::Plans,
+    /// Those that have been seen to run a job.
+    partitions_used: HashSet<String>,
     /// By array. squeue leaves a throttle out once a task has been requeued or changed.
     throttles: HashMap<Name, u64>,
     /// Whether there may be a hold that is newer than `reservations`.
@@ -105,6 +114,8 @@ impl System for Slurm {
             hosts.iter_mut().for_each(nodes::ignore_memory);
         }
         nodes::complete(self, &mut hosts)?;
+        self.details.rounds_cpus_up = hosts.iter().any(|host| host.kind.cores_at_a_time > 1);
+        self.node_memories = hosts.iter().map(|host| host.kind.total.memory_mib).collect();
         self.owners = hosts.iter().map(|host| host.owner.clone()).collect();
         self.reservations = reservations::list(&self.tools)?;
         reservations::show(&self.reservations, &mut hosts, now);
@@ -162,6 +173,10 @@ impl System for Slurm {
 
     fn view_of(&self, job: &Job) -> Result<SchedulerView, CallError> {
         opinion::view_of(self, job)
+    }
+
+    fn has_ended(&self, id: &str) -> bool {
+        self.config.has_database() && history::has_ended(&self.tools, id)
     }
 
     fn holds_last(&self) -> bool {

@@ -119,8 +119,7 @@ pub(super) fn complete(slurm: &Slurm, hosts: &mut [Host]) -> Result<(), CallErro
             Some(usable) => cpus.saturating_sub(usable),
             None => number("CoreSpecCount").unwrap_or(0).saturating_mul(threads),
         };
-        // The system's cores count against each partition's cap.
-        host.kind.queue_caps.iter_mut().for_each(|(_, cap)| *cap = cap.saturating_sub(kept));
+        host.kind.system_cores = kept;
         let kept = Resources::new(kept, number("MemSpecLimit").unwrap_or(0));
         (host.kind.total, host.free) = (host.kind.total - kept, host.free - kept);
         // A rented node must be of the same kind as its shape, in which these are unset.

@@ -20,6 +20,7 @@ pub(super) struct Partition {
     /// As in `NO`, `EXCLUSIVE` or `FORCE:4`.
     pub oversubscribe: String,
     pub is_exclusive_to_users: bool,
+    pub tier: u32,
     pub qos: String,
     pub suspend_time: Option<u64>,
     pub takes_rented_nodes: bool,
@@ -51,6 +52,7 @@ fn read(line: &str) -> Partition {
         default_memory_per_cpu: number("DefMemPerCPU"),
         oversubscribe: pair(line, "OverSubscribe").into(),
         is_exclusive_to_users: pair(line, "ExclusiveUser") == "YES",
+        tier: number("PriorityTier").unwrap_or(0),
         qos: Some(pair(line, "QoS")).filter(|qos| *qos != "N/A").unwrap_or_default().into(),
         suspend_time: pair(line, "SuspendTime").parse().ok(),
         takes_rented_nodes: pair(line, "NodeSets").split(',').any(|it| it == RENTED || it == "ALL"),

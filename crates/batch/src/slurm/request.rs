@@ -13,8 +13,10 @@ use crate::cluster::{Alike, Memory, Needs, Parts, Sharing, Threads, runs_past};
 
 pub(super) struct Requests<'a> {
     pub partitions: &'a [Partition],
+    pub partitions_used: &'a HashSet<String>,
     /// The users for whose jobs alone some node is kept.
     pub owners: &'a HashSet<Name>,
+    pub node_memories: &'a HashSet<u32>,
     /// Of the site's reservations that are yet to begin, sorted.
     pub reservation_starts: Vec<Timestamp>,
     pub settings: Selection,
@@ -108,6 +110,22 @@ impl Requests<'_> {
                 "its partition's MaxCPUsPerNode, where whole sockets are given out",
             ),
             (
+                self.settings.gives_whole_sockets
+                    && (parts.count > parts.hosts.0 && parts.cores == 1)
+                    && matches!(parts.memory, Memory::Core(mib) if Some(mib) != self.default_memory_per_cpu(&partitions)),
+                "--mem-per-cpu for several tasks, where whole sockets are given out",
+            ),
+            (
+                is_spread
+                    && parts.gres_per_job.is_some()
+                    && partitions.iter().any(|it| it.max_cpus_per_node.is_some()),
+                "--gpus on several nodes, under its partition's MaxCPUsPerNode",
+            ),
+            (
+                row.sharing == self.settings.exclusive && number(row.tasks) > Some(total("cpu")),
+                "--overcommit beside --exclusive",
+            ),
+            (
                 differ(|it| it.oversubscribe == "EXCLUSIVE")
                     || differ(|it| it.is_exclusive_to_users),
                 "partitions that differ in how they share nodes",
@@ -134,7 +152,14 @@ impl Requests<'_> {
             _ => Sharing::AsTheHostSays,
         };
         let minds_user = sharing == Sharing::OwnJobs || self.owners.contains(row.user);
+        // Slurm tells a partition's cores from others only once the partition has run a job.
+        let is_unused = |it: &&Partition| !self.partitions_used.contains(&*it.name);
+        let counts_cores =
+            self.settings.gives_whole_sockets || any(|it| it.max_cpus_per_node.is_some());
         Ok(Needs {
+            counts_all_cores: counts_cores
+                && row.reason == "Resources"
+                && partitions.iter().all(is_unused),
             parts,
             chunks: Vec::new(),
             sharing,
@@ -199,7 +224,7 @@ impl Requests<'_> {
         Ok(Parts {
             count,
             cores,
-            memory: self.memory(row, details, partitions, for_each_gpu(row.memory_per_gres)),
+            memory: self.memory(row, details, partitions, for_each_gpu(row.memory_per_gres))?,
             gres: of_tasks,
             gres_per_host,
             gres_per_job,
@@ -217,6 +242,11 @@ impl Requests<'_> {
         })
     }
 
+    fn default_memory_per_cpu(&self, partitions: &[&Partition]) -> Option<u32> {
+        let own = partitions.first().and_then(|partition| partition.default_memory_per_cpu);
+        own.or(self.settings.default_memory_per_cpu)
+    }
+
     /// squeue does not say what `MinMemory` is for, but the job's total is a multiple of it.
     fn memory(
         &self,
@@ -224,27 +254,37 @@ impl Requests<'_> {
         details: Option<Details>,
         partitions: &[&Partition],
         per_gpu: Option<u32>,
-    ) -> Memory {
+    ) -> Result<Memory, &'static str> {
         let total = |name| tres(row.totals, name).and_then(number).unwrap_or(1);
         let (each, all) =
             (mib(row.least_memory).unwrap_or(0), tres(row.totals, "mem").and_then(mib));
-        let default = partitions.first().and_then(|partition| partition.default_memory_per_cpu);
-        let is_default = Some(each) == default.or(self.settings.default_memory_per_cpu);
+        let default = self.default_memory_per_cpu(partitions);
+        let is_default = Some(each) == default;
+        // `DefMemPerGPU` is shown without the prefix `gres`, and hides what the job itself asks for.
+        let hidden = all.zip(default).filter(|(all, default)| {
+            row.memory_per_gres.starts_with("gpu") && *all != default.saturating_mul(total("cpu"))
+        });
         let is_for = |name| all == Some(each.saturating_mul(total(name)));
         let is_per_cpu = details.map_or_else(
             || is_for("cpu") && (is_default || !is_for("node")),
             |details| details.is_memory_per_cpu,
         );
-        match per_gpu {
+        Ok(match (per_gpu, hidden) {
             _ if !self.settings.counts_memory => Memory::Host(0),
-            Some(mib)
+            (Some(mib), Some((all, _))) if each == mib => match all / total("node") {
+                own if self.node_memories.contains(&own) => {
+                    return Err("--mem=0 under DefMemPerGPU");
+                }
+                own => Memory::Host(own),
+            },
+            (Some(mib), _)
                 if [0, mib].contains(&each) || is_default || !(is_for("cpu") || is_for("node")) =>
             {
                 Memory::Gpu(mib)
             }
             _ if is_per_cpu => Memory::Core(each),
             _ => Memory::Host(each),
-        }
+        })
     }
 }
 

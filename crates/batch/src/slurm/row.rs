@@ -40,6 +40,7 @@ row! {
     per_socket: "tres-per-socket",
     state: "State",
     nodes: "NodeList",
+    planned_nodes: "SchedNodes",
     totals: "tres-alloc",
     tasks: "NumTasks",
     least_memory: "MinMemory",

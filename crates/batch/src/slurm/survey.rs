@@ -20,12 +20,6 @@ pub(super) fn scheduler(
 ) -> Result<(Option<SchedulerSettings>, Vec<String>), CallError> {
     let config = Config::read(tools)?;
     let partitions = tools.run("scontrol", &["-a", "-o", "show", "partitions"])?;
-    let parameter = |name: &str| {
-        config
-            .get("SchedulerParameters")
-            .split(',')
-            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse::<u32>().ok())
-    };
     let weight = |factor: &str| {
         config
             .number(&format!("PriorityWeight{factor}"))
@@ -51,10 +45,10 @@ pub(super) fn scheduler(
             .filter(|time| (Seconds(1)..=Seconds::days(3650)).contains(time)),
         weights: (weights != Weights::default()).then_some(weights),
         backfill_window: Some(Seconds::minutes(
-            parameter("bf_window").unwrap_or(USUAL_WINDOW_MINUTES).into(),
+            config.scheduler_parameter("bf_window").unwrap_or(USUAL_WINDOW_MINUTES).into(),
         )),
         backfill_jobs: if backfills {
-            parameter("bf_max_job_test").filter(|jobs| *jobs > 0)
+            config.scheduler_parameter("bf_max_job_test").filter(|jobs| *jobs > 0)
         } else {
             Some(1)
         },

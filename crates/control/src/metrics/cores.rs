@@ -15,7 +15,7 @@ pub struct Cores {
     /// Free because of a hold.
     pub held: u64,
     pub free: u64,
-    /// Free, on a node that takes no jobs.
+    /// Free, on a node that takes no jobs or in a reservation of the site's.
     pub closed: u64,
     /// Of a managed machine that is not in the pool.
     pub asleep: u64,
@@ -94,11 +94,12 @@ impl NodeCores {
                 let (total, free) =
                     (u64::from(node.total.cores), u64::from(node.free.cores.min(node.total.cores)));
                 let held = u64::from(*held).min(free);
-                let (busy, none) = (total - free, Cores::default());
+                let closed = u64::from(node.withheld_cores).min(total - free);
+                let (busy, none) = (total - free - closed, Cores::default());
                 let cores = match node.is_open() {
                     _ if is_rented => Cores { rented: total, ..none },
-                    true => Cores { busy, held, free: free - held, ..none },
-                    false => Cores { busy, closed: free, ..none },
+                    true => Cores { busy, held, free: free - held, closed, ..none },
+                    false => Cores { busy, closed: closed + free, ..none },
                 };
                 Self { name: node.name.clone(), cores }
             },

@@ -211,6 +211,13 @@ impl PbsState {
                 jobs.retain(|(name, _)| name.split('.').next() == Some(id));
                 print::text("Job Id: ", &jobs)
             }
+            (["qstat", "-x", "-f", "-w", id], false) => {
+                let job = id.parse().ok().and_then(|id: usize| self.jobs.get(id.checked_sub(1)?));
+                match job.filter(|job| job.state == 'C') {
+                    Some(_) => format!("Job Id: {id}.srv\n    job_state = F\n\n"),
+                    None => return format!("153 2\nqstat: Unknown Job Id {id}.srv\n"),
+                }
+            }
             (["pbs_rstat", "-f"], false) => print::reservations(self),
             (["pbsnodes", "-x"], true) => cut(print::xml("Node", "name", &print::nodes(self))),
             (["pbsnodes", "-av", "-F", "json"], false) => {

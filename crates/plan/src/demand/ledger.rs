@@ -382,6 +382,7 @@ fn is_late(fate: &PendingReason, within: Seconds) -> bool {
         PendingReason::PastShare { .. }
         | PendingReason::JobsAhead { .. }
         | PendingReason::TooCostly { .. }
+        | PendingReason::LeftToBackfill
         | PendingReason::NotWaitedEnough { .. } => true,
         PendingReason::OrdinaryTurn
         | PendingReason::NodesClosed

@@ -29,7 +29,7 @@ pub(super) fn use_surplus(layout: &mut HoldLayout, ledger: &mut Ledger) {
         let demand = &ledger.demand[*group];
         demand.request.has_devices()
             && !demand.has_several_nodes()
-            && layout.min_wait_left(demand).is_none()
+            && layout.left_alone(demand).is_none()
     };
     let mut groups = Vec::from_iter(ledger.wide.order.iter().copied().filter(wants_devices));
     groups.retain(|group| ledger.unmet(*group) > 0);

@@ -31,7 +31,9 @@ pub(super) fn emit(input: &PlanInput, mut planned: PlannedHolds, plan: &mut Plan
                 let is_shown = node.holder(input.now) == Some(&input.policy.owner)
                     && !plan.memory.released.contains_key(&node.name);
                 if may_remove && (held.is_some() || is_shown) {
-                    let reason = planned.dropped.remove(&index).unwrap_or(Reason::NotNeeded);
+                    let is_taken = held.is_some_and(|held| held.is_taken(node));
+                    let otherwise = if is_taken { Reason::Taken } else { Reason::NotNeeded };
+                    let reason = planned.dropped.remove(&index).unwrap_or(otherwise);
                     release(&node.name, reason, input.now, plan);
                 }
             }
@@ -92,6 +94,7 @@ fn remember(held: &mut Held, node_hold: &NodeHold, node: &Node, now: Timestamp) 
     if node_hold.is_wanted {
         held.wanted_at = now;
     }
+    held.was_gathered = has_free_block && (held.was_gathered || held.gathering_since.is_some());
     held.free_since = since(held.free_since, has_free_block);
     held.offered_since = since(held.offered_since, node_hold.is_offered(node));
     held.lingering_since = since(held.lingering_since, node_hold.blocks.lingering > 0);

@@ -41,7 +41,7 @@ impl Gathering {
             // The rest of such a job's nodes would have to be woken all the same.
             while !demand.has_several_nodes()
                 && ledger.is_owed(group)
-                && layout.min_wait_left(demand).is_none()
+                && layout.left_alone(demand).is_none()
                 && self.searches < MAX_SEARCHES / 2
                 && layout.may_hold_more_nodes()
                 && let Some(waking) = fleet.firm_offer(demand).and_then(Sleepers::estimate)
@@ -62,9 +62,7 @@ impl Gathering {
                 if ledger.unmet(group) == 0 {
                     return false;
                 }
-                let not_yet = layout
-                    .min_wait_left(demand)
-                    .map(|remaining_s| PendingReason::NotWaitedEnough { remaining_s });
+                let not_yet = layout.left_alone(demand);
                 let not_owed = || {
                     (!ledger.is_owed(group)).then(|| ledger.turns.why_not_owed(layout.input, group))
                 };

@@ -143,7 +143,7 @@ fn first_of(
         let request = demand.request_on(layout.node(index));
         (if was_begun { ledger.is_tolerated(group) } else { ledger.is_owed(group) })
             && ledger.may_use(group, index)
-            && layout.min_wait_left(demand).is_none()
+            && layout.left_alone(demand).is_none()
             && accepts(demand, request)
             && (was_begun
                 || layout

@@ -184,10 +184,14 @@ impl<'a> HoldLayout<'a> {
         self.node_limits[index] & of_jobs.unwrap_or(self.limits_of_all_jobs)
     }
 
-    /// For how much longer these jobs must wait before anything is held for them.
-    pub fn min_wait_left(&self, demand: &Demand) -> Option<Seconds> {
+    /// Why these jobs are left to the scheduler for now, if they are.
+    pub fn left_alone(&self, demand: &Demand) -> Option<PendingReason> {
+        if demand.standing.has_room_kept {
+            return Some(PendingReason::LeftToBackfill);
+        }
         let waited = (self.input.now - demand.waiting_since).max(Seconds(0));
-        Some(Seconds(self.input.policy.holds.min_wait.0 - waited.0)).filter(|left| left.0 > 0)
+        let remaining_s = Seconds(self.input.policy.holds.min_wait.0 - waited.0);
+        (remaining_s.0 > 0).then_some(PendingReason::NotWaitedEnough { remaining_s })
     }
 
     pub fn back_off(&self, demand: &Demand) -> Option<&'a DemandBackOff> {

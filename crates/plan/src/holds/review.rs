@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polder_model::{
-    Demand, Hold, Node, PendingReason, Reason, RunningJob, Seconds, Threshold, Timestamp,
+    Demand, Hold, Node, PendingReason, Reason, Resources, RunningJob, Seconds, Threshold, Timestamp,
 };
 
 use super::budget::idle_limit;
 use crate::demand::Ledger;
 use crate::input::PlanInput;
-use crate::memory::{DemandBackOff, Held, Memory};
+use crate::memory::{BackOff, DemandBackOff, Held, Memory};
 
 /// Bounds the memory of one class of demand.
 const MAX_UNUSED_NODES: usize = 64;
@@ -58,23 +58,27 @@ fn note_handover(input: &PlanInput, node: &Node, held: &mut Held) {
     held.handover = (left > 0).then_some((left, if occupied < before { input.now } else { since }));
 }
 
-/// Finds the nodes whose free block the scheduler has left unused, and backs off whatever is to
-/// blame: the jobs if they start nowhere, and otherwise the node.
+/// Finds the nodes whose free block the scheduler has left unused or given to other jobs, and backs
+/// off whatever is to blame: the jobs if they start nowhere, and otherwise the node.
 pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize, Reason)> {
     let patience = input.policy.unused_after(input.snapshot.match_period);
-    let overdue = memory.holds.iter().filter_map(|(name, held)| {
+    let overdue = memory.holds.iter_mut().filter_map(|(name, held)| {
         let (since, index) = (held.offered_since?, input.snapshot.node_index(name)?);
-        let waited = input.now - since;
+        let (node, waited) = (&input.snapshot.nodes[index], input.now - since);
+        // A node that closes whole may have to open to every job to let in the one that waits.
+        let is_taken =
+            node.closes_whole && held.is_taken(node) && std::mem::take(&mut held.was_gathered);
         let is_overdue = waited >= patience
             || (waited >= input.policy.handover_time(input.snapshot.match_period)
-                && cannot_wait(input, &input.snapshot.nodes[index], held));
-        is_overdue.then_some((index, held.hold.wide, since))
+                && cannot_wait(input, node, held));
+        (is_taken || is_overdue).then_some((index, held.hold.wide, since, is_taken))
     });
     let mut unused = Vec::new();
-    for (index, wide, since) in overdue.collect::<Vec<_>>() {
+    for (index, wide, since, is_taken) in overdue.collect::<Vec<_>>() {
         let node = &input.snapshot.nodes[index];
+        let room = if is_taken { node.total } else { node.free };
         let offered =
-            || input.snapshot.demand.iter().filter(|demand| could_start(demand, node, wide));
+            || input.snapshot.demand.iter().filter(|demand| could_start(demand, node, room, wide));
         if offered().next().is_none() {
             continue;
         }
@@ -86,16 +90,20 @@ pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize,
             passed_over.filter_map(|it| input.snapshot.job_classes.get(it.class as usize));
         let mut jobs_are_to_blame = false;
         for class in classes {
-            jobs_are_to_blame = true;
             let entries = &mut memory.demand_backed_off;
             let position =
                 entries.iter().position(|entry| entry.class == *class).unwrap_or_else(|| {
-                    entries.push(DemandBackOff { class: class.clone(), ..Default::default() });
+                    let (class, back_off) = (class.clone(), BackOff::warning(input.now));
+                    entries.push(DemandBackOff { class, back_off, ..Default::default() });
                     entries.len() - 1
                 });
             let entry = &mut entries[position];
-            if entry.back_off.remaining(input.now).is_none() {
-                entry.back_off.strike(patience * 2, input.now);
+            // One block may be taken by bad luck.
+            if !is_taken || !entry.unused_on.is_empty() {
+                jobs_are_to_blame = true;
+                if entry.back_off.remaining(input.now).is_none() {
+                    entry.back_off.strike(patience * 2, input.now);
+                }
             }
             if entry.unused_on.len() < MAX_UNUSED_NODES {
                 entry.unused_on.insert(node.name.clone());
@@ -105,6 +113,8 @@ pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize,
             // Their other blocks must not linger for them.
             let alike = memory.holds.values_mut().filter(|held| held.hold.wide == wide);
             alike.for_each(|held| held.wanted_at = Timestamp::default());
+        } else if is_taken {
+            continue;
         } else {
             memory
                 .nodes_set_aside
@@ -112,7 +122,8 @@ pub(super) fn find_unused(input: &PlanInput, memory: &mut Memory) -> Vec<(usize,
                 .or_default()
                 .strike(patience * 2, input.now);
         }
-        unused.push((index, Reason::Unused { for_s: input.now - since }));
+        let for_s = input.now - since;
+        unused.push((index, if is_taken { Reason::Taken } else { Reason::Unused { for_s } }));
     }
     unused
 }
@@ -155,10 +166,10 @@ pub(super) fn passed_over(input: &PlanInput, memory: &Memory) -> BTreeSet<u32> {
         .collect()
 }
 
-fn could_start(demand: &Demand, node: &Node, wide: Threshold) -> bool {
+fn could_start(demand: &Demand, node: &Node, room: Resources, wide: Threshold) -> bool {
     let request = demand.request_on(node);
     demand.fits.contains(node.class)
         && demand.span.nodes == wide.nodes
         && wide.lets_in(request, true)
-        && request.fits_in(node.free)
+        && request.fits_in(room)
 }

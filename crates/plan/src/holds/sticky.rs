@@ -223,7 +223,7 @@ fn heirs(layout: &HoldLayout, ledger: &mut Ledger, index: usize, wide: Threshold
         let demand = &demand[*group];
         !layout.is_served_elsewhere(*group)
             && layout.backed_off_for(demand).is_none()
-            && layout.min_wait_left(demand).is_none()
+            && layout.left_alone(demand).is_none()
             && layout.input.threshold_for(demand, node) == wide
     };
     fitting.all.iter().copied().filter(is_heir).take(MAX_HEIRS).collect()

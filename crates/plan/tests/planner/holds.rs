@@ -195,6 +195,43 @@ fn an_unused_block_is_released_and_its_demand_backs_off_longer_each_time() {
 }
 
 #[test]
+fn jobs_whose_blocks_go_to_narrow_jobs_back_off_from_the_second_time() {
+    let mut world = World::new(8, &[0]).without_limits().closing_nodes_whole();
+    world.queue("wide", cores(8), 1);
+    let lose_a_block = |world: &mut World| {
+        world.cycle();
+        assert_eq!(world.held(), ["n0:8"]);
+        world.end(0, 1, 8);
+        world.cycle();
+        (0..8).for_each(|_| world.start(0, "narrow", cores(1)));
+        world.cycle()
+    };
+    let plan = lose_a_block(&mut world);
+    assert!(matches!(world.fates(&plan, "wide")[..], [(1, PendingReason::Gathering { .. })]));
+    for minutes in [20, 40] {
+        let (plan, remaining_s) = (lose_a_block(&mut world), Seconds::minutes(minutes));
+        assert_eq!(actions(&plan), ["release n0"]);
+        assert_eq!(plan.decisions[0].reason, Reason::Taken);
+        assert_eq!(world.fates(&plan, "wide"), [(1, PendingReason::Unused { remaining_s })]);
+        assert_eq!(world.cycles(minutes as usize * 2 - 1), NOTHING);
+    }
+}
+
+#[test]
+fn nothing_is_held_for_a_job_whose_scheduler_keeps_room_for_it() {
+    let mut world = World::new(16, &[7, 0]).without_limits().closing_nodes_whole();
+    world.end(1, 1, 8);
+    world.start(1, "wide", cores(8));
+    world.queue("wide", cores(8), 2).standing.has_room_kept = true;
+    let plan = world.cycle();
+    assert_eq!(world.held(), NOTHING);
+    assert_eq!(world.fates(&plan, "wide"), [(2, PendingReason::LeftToBackfill)]);
+    world.queue("wide", cores(8), 2).standing.has_room_kept = false;
+    world.cycle();
+    assert_eq!(world.held().len(), 2);
+}
+
+#[test]
 fn a_node_is_blamed_when_the_same_jobs_start_elsewhere() {
     let mut world = World::new(16, &[8, 8, 0]).without_limits();
     world.queue("wide", cores(8), 2);

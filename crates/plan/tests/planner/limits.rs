@@ -2,8 +2,9 @@
 
 use polder_model::{
     CannotHold, Charge, LimitKind, NodeClasses, ObservationFailure, PendingReason, Quota,
-    QuotaKind, Resources,
+    QuotaKind, Resources, Seconds,
 };
+use polder_plan::starts;
 
 use crate::world::{NOTHING, World, cores};
 
@@ -97,6 +98,37 @@ fn jobs_past_a_quota_or_matching_no_node_are_not_demand() {
         PendingReason::PastAllowance { allowance: QuotaKind::GroupQuota, name: "atlas".into() };
     assert_eq!(world.fates(&plan, "wide")[1], (999, past));
     assert_eq!(world.fates(&plan, "picky"), [(5, PendingReason::NoMatch)]);
+}
+
+#[test]
+fn only_jobs_that_something_would_start_have_a_start_or_a_place_in_line() {
+    let place = |change: fn(&mut World)| {
+        let mut world = World::new(8, &[0, 0]).without_limits();
+        world.teach(&[("narrow", 1, Seconds::hours(1)), ("wide", 8, Seconds::hours(1))]);
+        world.queue("wide", cores(8), 1);
+        change(&mut world);
+        let plan = world.plan_only();
+        let starts = starts(&world.snapshot, &plan, &world.forecasts, &world.policy, world.now);
+        let own = plan.outcomes.iter().position(|outcome| outcome.demand == 1).unwrap();
+        starts[own].map(|start| start.place)
+    };
+    assert_eq!(place(|_| {}), Some(1));
+    let too_large_ahead = |world: &mut World| {
+        let demand = world.queue("vast", cores(8), 1);
+        (demand.span.nodes, demand.standing.job_priority) = (3, 9);
+    };
+    assert_eq!(place(too_large_ahead), Some(1));
+    assert_eq!(place(|world| world.policy.holds.max_idle_cores = "0".parse().ok()), None);
+    let unholdable = |world: &mut World| {
+        world.snapshot.nodes.iter_mut().for_each(|node| node.barrier = Some(CannotHold::NotSetUp));
+    };
+    assert_eq!(place(unholdable), None);
+    let no_licence = |world: &mut World| {
+        let quota = Quota { kind: QuotaKind::ConcurrencyLimit, name: "cad".into(), remaining: 0.0 };
+        world.snapshot.allowances.push(quota);
+        world.snapshot.demand[1].charges.push(Charge { allowance: 0, amount: 1.0 });
+    };
+    assert_eq!(place(no_licence), None);
 }
 
 #[test]

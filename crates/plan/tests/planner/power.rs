@@ -163,6 +163,7 @@ fn priority_waiting_time_and_flocking_decide_whether_jobs_are_worth_a_machine() 
         job_priority,
         user_priority: Some(user),
         can_flock,
+        ..Priorities::default()
     };
     for (standing, woken) in [
         (standing(0, 500.0, false), &["2: wake pc0"][..]),

@@ -7,8 +7,8 @@ use polder_batch::{JobFacts, JobState, SchedulerView};
 use polder_control::Waiting;
 use polder_journal::{JournalReader, LoggedAction};
 use polder_model::{
-    Machine, Name, ObservationFailure, PendingReason, Reach, Resources, Seconds, count, is_job_id,
-    printable,
+    Machine, Name, ObservationFailure, PendingReason, Reach, Resources, Seconds, a_few, count,
+    is_job_id, printable,
 };
 use polder_plan::{
     CapacityOption, MachineStatus, NodeVerdict, RentalStatus, StartRange, explain_node, options,
@@ -48,6 +48,8 @@ enum Subject {
         place: Option<u64>,
         start: Option<StartRange>,
         options: Vec<CapacityOption>,
+        /// Where room is held for jobs of its shape, if it needs several nodes.
+        held_nodes: Vec<Name>,
     },
     Node {
         node: Name,
@@ -102,13 +104,13 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     };
     let report = look.controller.report();
     let mut notices = report.notices.clone();
-    if let (Subject::Job { scheduler, waiting, place, start, options, .. }, true) =
+    if let (Subject::Job { scheduler, waiting, place, start, options, held_nodes, .. }, true) =
         (&mut subject, is_blind)
     {
         if let Some(view) = scheduler {
             (view.place, view.waiting, view.nodes_with_room) = Default::default();
         }
-        (*waiting, *place, *start, *options) = Default::default();
+        (*waiting, *place, *start, *options, *held_nodes) = Default::default();
         notices.push(
             "this account does not see every job, so it cannot tell what polder does for this one"
                 .into(),
@@ -155,7 +157,18 @@ fn job(id: &str, look: &mut Observation) -> Result<Subject> {
                 cycle.now,
             )
         });
+    let is_served = waiting.iter().any(|row| row.fate.names_its_node());
+    let spread = group.map(|group| &cycle.snapshot.demand[group]);
+    let spread = spread.filter(|demand| is_served && demand.has_several_nodes());
+    let held_nodes = cycle.plan.memory.holds().filter(|(name, hold)| {
+        spread.zip(cycle.snapshot.node(name)).is_some_and(|(demand, node)| {
+            demand.fits.contains(node.class)
+                && hold.wide.nodes == demand.span.nodes
+                && hold.wide.lets_in(demand.request_on(node), true)
+        })
+    });
     Ok(Subject::Job {
+        held_nodes: held_nodes.map(|(name, _)| name.clone()).collect(),
         job,
         scheduler,
         waiting,
@@ -249,12 +262,29 @@ fn describe_power(MachineStatus { machine, personality, state }: &MachineStatus)
 fn describe(answer: &Answer) -> String {
     let mut text = String::new();
     match &answer.subject {
-        Subject::Job { job, scheduler, waiting, mean_run_time_s, place, start, options } => {
-            let _ = writeln!(text, "{job}");
+        Subject::Job {
+            job,
+            scheduler,
+            waiting,
+            mean_run_time_s,
+            place,
+            start,
+            options,
+            held_nodes,
+        } => {
+            let has_parts = waiting.first().is_some_and(|row| row.span.nodes > 1);
+            let is_too_large = waiting.iter().any(|row| row.fate.can_never_fit());
+            let _ = writeln!(text, "{}", job.describe(has_parts, is_too_large));
             text.extend(scheduler.as_ref().map(ToString::to_string));
             if let Some((place, start)) = place.zip(*start) {
-                let _ =
-                    writeln!(text, "It should start {start}. It is number {place} in its line.");
+                let ahead = match place.saturating_sub(1) {
+                    0 => "no job".to_owned(),
+                    jobs => count(jobs, "job"),
+                };
+                let _ = writeln!(
+                    text,
+                    "It should start {start}. Its account has {ahead} waiting ahead of it for the same nodes."
+                );
             }
             if let Some(first) = waiting.first() {
                 let jobs = count(waiting.iter().map(|row| row.count).sum::<u64>(), "such job");
@@ -265,15 +295,19 @@ fn describe(answer: &Answer) -> String {
                     text,
                     "The queue has {jobs} ({}, of {}{usually}):",
                     first.each_needs(),
-                    first.class
+                    first.whose()
                 );
                 for (jobs, fate, _) in Waiting::fates(waiting) {
                     let _ = writeln!(text, "  {}: {fate}", count(jobs, "job"));
                 }
             }
-            if !options.is_empty() {
+            if !held_nodes.is_empty() {
+                let _ = writeln!(text, "Room for such jobs is held on {}.", a_few(held_nodes));
+            }
+            let lacks_room =
+                |row: &Waiting| row.fate != PendingReason::FreeRoom && !row.fate.names_its_node();
+            if !options.is_empty() && !is_too_large && waiting.iter().any(lacks_room) {
                 let options = Vec::from_iter(options.iter().map(ToString::to_string));
-                let has_parts = waiting.first().is_some_and(|row| row.span.nodes > 1);
                 let one = if has_parts { "one of its parts" } else { "one" };
                 let _ = writeln!(text, "To make room for {one}: {}.", options.join("; "));
             }

@@ -120,7 +120,7 @@ fn waiting(title: &str, report: &Report) -> String {
             [
                 jobs.to_string(),
                 ids.clone(),
-                first.class.to_string(),
+                first.whose(),
                 first.each_needs(),
                 start.map(|start| start.to_string()).unwrap_or_default(),
                 fate,

@@ -48,6 +48,7 @@ fn real_openpbs_needs_polder_only_for_a_starved_job_and_teaches_it_run_times() {
         );
         let unaided = pbs.submit("bob", "-q multi -l select=1:ncpus=4", 1);
         await_state(&pbs, &unaided, "");
+        assert_has(&site.ok(&format!("why {unaided}")), &["has ended"]);
 
         // Each core has a rhythm of its own, so that no four come free at once.
         pbs.run("printf '#!/bin/sh\\nsleep $((PBS_ARRAY_INDEX %% 5 + 3))\\n' >/tmp/narrow");
@@ -60,7 +61,10 @@ fn real_openpbs_needs_polder_only_for_a_starved_job_and_teaches_it_run_times() {
         let wide = pbs.submit("bob", "-q multi -l select=1:ncpus=4", 2);
         let never = pbs.submit("bob", "-q multi -l select=3:ncpus=4", 2);
         site.await_output(&format!("why {wide}"), &["OpenPBS's own reason: Not Running"]);
-        assert_has(&site.ok(&format!("why {never}")), &["too few nodes match"]);
+        assert_has(
+            &site.ok(&format!("why {never}")),
+            &["cannot start on this farm", "too few nodes match"],
+        );
         let mut polder = site.start(ACT);
         await_state(&pbs, &wide, "");
         let nodes = || pbs.run("pbsnodes -a");

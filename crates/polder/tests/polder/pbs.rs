@@ -171,6 +171,38 @@ fn with_both_properties_a_hold_only_takes_the_ordinary_one_away() {
 }
 
 #[test]
+fn a_wide_job_in_an_ordinary_queue_does_not_have_block_after_block_freed_in_vain() {
+    let (site, fake) = farm(PbsFlavour::OpenPbs, &[4]);
+    site.write("polder.toml", HOLDS);
+    fill(&fake, 30);
+    let wide = fake.submit("batch", 4) + 1;
+    let polder = site.start(ACT);
+    for _ in 0..2 {
+        wait_for("a hold", 30, || held(&fake) == 1);
+        (0..4).for_each(|_| churn(&fake));
+        wait_for("the node to open", 30, || held(&fake) == 0);
+        fake.schedule();
+    }
+    polder.await_log(&["release n1: the scheduler gave its free block to other jobs"]);
+    site.await_output(
+        &format!("why {wide}"),
+        &["did not start them on a free block; the next try"],
+    );
+    assert_eq!(held(&fake), 0);
+}
+
+#[test]
+fn a_job_that_is_no_longer_listed_is_found_in_the_accounting_log() {
+    let (site, _fake) = farm(PbsFlavour::OpenPbs, &[4]);
+    let home = site.path("pbs");
+    let site = site.with("PBS_HOME", &home);
+    std::fs::create_dir_all(home.join("server_priv/accounting")).unwrap();
+    site.write("pbs/server_priv/accounting/99991231", "12/31/9999 10:00:00;E;71.srv;user=ann\n");
+    assert_has(&site.ok("why 71.srv"), &["job 71.srv has ended"]);
+    assert_has(&site.error("why 7"), &["is in no queue"]);
+}
+
+#[test]
 fn an_empty_reservation_is_neither_a_job_nor_room() {
     let (site, fake) = farm(PbsFlavour::OpenPbs, &[8, 2]);
     fake.state().nodes[0].reserved = 6;
@@ -182,6 +214,7 @@ fn an_empty_reservation_is_neither_a_job_nor_room() {
         json!([0, 2, []])
     );
     assert_has(&site.ok(&format!("why {job}")), &["the reservation Rn1"]);
+    assert_has(&site.ok("status"), &["Cores: 4 free, 6 closed."]);
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn live_tasks_are_spread_over_nodes_and_why_adds_what_slurm_says() {
         let used = |node| 8 - site.json(&format!("why {node}"))["free"]["cores"].as_u64().unwrap();
         let by_slurm = slurm.run("sinfo -h -N -o %C | cut -d / -f 1");
         assert_eq!(["n1", "n2", "n3"].map(|node| format!("{}\n", used(node))).concat(), by_slurm);
+        assert_has(&site.ok(&format!("why {uneven}")), &["running on 3 nodes: n1, n2, n3"]);
         slurm.run(&format!("scancel {uneven}"));
         start(&slurm, "alice", "-N3 --exclusive -t 60");
 
@@ -193,6 +194,7 @@ fn live_holds_serve_a_throttled_array_under_enforced_associations_and_yield_to_t
             slurm.run(&format!("squeue -h -r -t all -j {wide} -o %T")).matches("COMPLETED").count()
                 == 3
         });
+        assert_eq!(slurm.run(&format!("squeue -h -r -t all -j {wide} -S S -o %K")), "1\n2\n3\n");
         assert_eq!(slurm.run("squeue -h -t TIMEOUT,FAILED,PREEMPTED,NODE_FAIL"), "");
     });
 }

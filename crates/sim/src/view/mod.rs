@@ -163,6 +163,7 @@ impl<'a> View<'a> {
                 .map(|(owner, hold)| SeenHold { owner: owner.clone(), until: hold.until }),
             closes_whole: site.system() == System::Slurm,
             has_owner: worker.has_owner,
+            withheld_cores: 0,
             started: None,
         }
     }
@@ -185,6 +186,7 @@ impl<'a> View<'a> {
                 .filter(|quota| !shares.quotas[*quota].takes_surplus);
             Demand {
                 jobs: Default::default(),
+                job_name: None,
                 class: self.classes.number(key.class),
                 count: group.len() as u64,
                 request,

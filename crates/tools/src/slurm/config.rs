@@ -50,6 +50,12 @@ impl Config {
         (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
     }
 
+    /// A number among `SchedulerParameters`.
+    pub fn scheduler_parameter(&self, name: &str) -> Option<u32> {
+        let mut pairs = self.get("SchedulerParameters").split(',');
+        pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+    }
+
     pub fn selects(&self, word: &str) -> bool {
         self.get("SelectTypeParameters").to_ascii_uppercase().contains(word)
     }

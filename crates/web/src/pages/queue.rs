@@ -13,9 +13,7 @@ pub(crate) fn queue(visit: &PageRequest) -> Result<Markup, HttpError> {
     let is_job = is_job_id(asked);
     let wanted = if is_job { String::new() } else { asked.to_lowercase() };
     let mut groups = report.waiting_groups();
-    groups.retain(|group| {
-        wanted.is_empty() || group[0].class.to_string().to_lowercase().contains(&wanted)
-    });
+    groups.retain(|group| wanted.is_empty() || group[0].whose().to_lowercase().contains(&wanted));
     let content = html! {
         h1 { "Why is this job waiting?" }
         (search("queue", asked, "A job's id, or a user, group or batch name", "Explain"))
@@ -32,7 +30,7 @@ pub(crate) fn queue(visit: &PageRequest) -> Result<Markup, HttpError> {
                     td.number { (number(jobs)) }
                     td.words { (fate) }
                     td.tight { @if let Some(start) = start { (start) } }
-                    td.words { (group[0].class) }
+                    td.words { (group[0].whose()) }
                     td.tight { (group[0].each_needs()) }
                     td.tight { (group[0].job_ids.chars().take(28).collect::<String>()) }
                 } } }
