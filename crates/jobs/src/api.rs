@@ -23,6 +23,10 @@ pub trait JobApi: Sync {
     /// The newest `count`, oldest first, without their sections.
     fn list(&self, count: usize) -> Result<Vec<JobReport>>;
     fn status(&self, job: u64, with_sections: bool) -> Result<JobReport>;
+    /// As `status`, but it does not wait for a portal to come back, so that the caller chooses how long to.
+    fn poll(&self, job: u64, with_sections: bool) -> Result<JobReport> {
+        self.status(job, with_sections)
+    }
     fn kill(&self, job: u64, sections: Option<&Numbers>) -> Result<Changed>;
     /// With a package, the sections run that version of the directory.
     fn retry(&self, job: u64, retry: &Retry, package: Option<Source>) -> Result<Changed>;

@@ -108,9 +108,12 @@ impl Sweep {
     }
 
     pub(crate) fn validate(&self, sections: &Numbers) -> Result<()> {
-        let keys: HashSet<_> = self.columns.iter().map(|column| column_key(column)).collect();
-        if keys.len() < self.columns.len() || keys.len() > MAX_COLUMNS {
-            refuse!(Invalid, "the table may have {MAX_COLUMNS} columns, and no two of one name");
+        if self.columns.len() > MAX_COLUMNS {
+            refuse!(Invalid, "the table has over {MAX_COLUMNS} columns; put some in a file");
+        }
+        let mut keys = HashSet::new();
+        if let Some(column) = self.columns.iter().find(|column| !keys.insert(column_key(column))) {
+            refuse!(Invalid, "the table has two columns named {column:?}; rename one");
         }
         for (number, row) in (1..).zip(&self.rows) {
             if row.len() != self.columns.len() || row.iter().any(|cell| cell.contains('\0')) {

@@ -129,6 +129,17 @@ impl Client {
         route: &str,
         fill: impl Fn(RequestBuilder) -> Result<RequestBuilder>,
     ) -> Result<Response> {
+        self.call_through(true, method, route, fill)
+    }
+
+    /// A portal that is only busy is always asked again.
+    fn call_through(
+        &self,
+        outages: bool,
+        method: Method,
+        route: &str,
+        fill: impl Fn(RequestBuilder) -> Result<RequestBuilder>,
+    ) -> Result<Response> {
         let (mut first_failure, mut pause) = (None, Duration::from_millis(100));
         loop {
             let failure = match fill(self.request(method.clone(), route)?)?.send() {
@@ -140,7 +151,8 @@ impl Client {
                         _ => return Err(refusal(response)),
                     }
                 }
-                Err(error) => self.unreachable(&error),
+                Err(error) if outages => self.unreachable(&error),
+                Err(error) => return Err(self.unreachable(&error)),
             };
             if !self.has_answered.load(Ordering::Relaxed)
                 || first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE
@@ -255,6 +267,12 @@ impl JobApi for Client {
 
     fn status(&self, job: u64, with_sections: bool) -> Result<JobReport> {
         self.ask(&format!("jobs/{job}?sections={with_sections}"))
+    }
+
+    fn poll(&self, job: u64, with_sections: bool) -> Result<JobReport> {
+        let route = format!("jobs/{job}?sections={with_sections}");
+        let fill = |request: RequestBuilder| Ok(request.timeout(ANSWER_TIMEOUT));
+        self.read(self.call_through(false, Method::GET, &route, fill)?)
     }
 
     fn kill(&self, job: u64, sections: Option<&Numbers>) -> Result<Changed> {

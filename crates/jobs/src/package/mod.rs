@@ -32,12 +32,20 @@ pub struct Contents {
     entries: Vec<(PathBuf, u64)>,
     /// The archives of earlier jobs, and the folders unpacked from them, which are left out.
     pub earlier_outputs: Vec<PathBuf>,
+    /// What their merges wrote, which is left out too.
+    pub earlier_merges: Vec<PathBuf>,
 }
 
 impl Contents {
     /// Leaves out `.git`, what `.polderignore` names, the state folder, and earlier jobs'
-    /// results. Whatever else the `output` folder holds may be an input.
-    pub fn of(folder: &Path, output: Option<&Path>, state: Option<&Path>) -> Result<Self> {
+    /// results, with the files that are `merged` from them. Whatever else the `output` folder holds
+    /// may be an input.
+    pub fn of(
+        folder: &Path,
+        output: Option<&Path>,
+        state: Option<&Path>,
+        merged: &HashSet<PathBuf>,
+    ) -> Result<Self> {
         let Some(folder) = folder.canonicalize().ok().filter(|it| it.is_dir()) else {
             refuse!(Invalid, "{folder:?} is not a folder; name the one that holds your script");
         };
@@ -58,6 +66,7 @@ impl Contents {
             ErrorKind::Invalid.saying(format!("{}; mend that, or {IGNORE_FILE}", printable(&cause)))
         };
         let (mut entries, mut earlier_outputs) = (Vec::new(), Vec::<PathBuf>::new());
+        let mut earlier_merges = Vec::new();
         for entry in walk.build() {
             let entry = entry.map_err(|error| unreadable(&error))?;
             entry.error().map_or(Ok(()), |error| Err(unreadable(error)))?;
@@ -76,6 +85,10 @@ impl Contents {
                 || (entry.depth() > 0 && facts.is_dir() && is_unpacked(entry.path()))
             {
                 earlier_outputs.push(path.to_owned());
+                continue;
+            }
+            if merged.contains(entry.path()) {
+                earlier_merges.push(path.to_owned());
                 continue;
             }
             if facts.is_symlink() {
@@ -101,7 +114,7 @@ impl Contents {
         let needed: HashSet<_> =
             others.flat_map(|(path, _)| path.ancestors()).filter_map(|it| made.get(it)).collect();
         entries.retain(|(path, _)| !made.contains(&**path) || needed.contains(&&**path));
-        Ok(Self { folder, entries, earlier_outputs })
+        Ok(Self { folder, entries, earlier_outputs, earlier_merges })
     }
 
     pub fn folder(&self) -> &Path {
@@ -118,6 +131,14 @@ impl Contents {
             .filter(is_sign)
             .filter_map(|it| it.parent())
             .collect()
+    }
+
+    /// The first file whose name says that it holds credentials.
+    pub fn secret(&self) -> Option<&Path> {
+        const NAMES: [&str; 6] =
+            [".env", ".netrc", "id_rsa", "id_ecdsa", "id_ed25519", "userkey.pem"];
+        let mut files = self.entries.iter().filter(|(_, bytes)| *bytes > 0).map(|it| &*it.0);
+        files.find(|path| NAMES.iter().any(|name| path.ends_with(name)))
     }
 
     /// Refuses an image that is said to be in the directory, and would not be packed.

@@ -66,6 +66,9 @@ pub struct Attempt {
     /// Of the directory, from 0 for the submission's.
     #[serde(default)]
     pub version: usize,
+    /// The jobs that it followed, each with how many attempts it had when this one was launched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub followed: Vec<(u64, usize)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -159,6 +162,7 @@ impl Attempt {
             has_kills: false,
             is_over: false,
             version: 0,
+            followed: Vec::new(),
         }
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::failures::{FailureGroup, Fault, failure_group};
+pub(crate) use self::text::stale_in_words;
 use crate::record::Usage;
 use crate::{BackendKind, Cause, Merge, Numbers, SiteOptions};
 
@@ -63,6 +64,9 @@ pub struct JobReport {
     /// The done sections whose archives have since been moved or deleted.
     #[serde(default)]
     pub gone: Numbers,
+    /// The sections that started before a job that they follow was retried.
+    #[serde(default)]
+    pub stale: Numbers,
     pub unpack_in: Option<String>,
     pub merge: Option<Merge>,
 }

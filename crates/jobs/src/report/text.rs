@@ -5,15 +5,25 @@ use std::fmt;
 use polder_model::{Megabytes, Seconds, count, printable, shell_word};
 
 use super::{Counts, Fault, JobReport, JobState, MailReport, MailState, Renamed, SectionState};
-use crate::BackendKind;
 use crate::record::Cause;
+use crate::{BackendKind, Numbers};
+
+pub(crate) fn stale_in_words(job: u64, stale: &Numbers) -> Option<String> {
+    (!stale.as_slice().is_empty()).then(|| {
+        format!(
+            "{} of job {job} started before an earlier step was retried; \
+             `polder job retry {job} {stale} --force` runs on the new results",
+            stale.in_words()
+        )
+    })
+}
 
 impl JobReport {
     /// One line, which names the sections that failed.
     pub fn headline(&self) -> String {
         let Self { id, name, state, counts, .. } = self;
         let sections = self.failures.iter().flat_map(|group| group.sections.as_slice());
-        let lacking: crate::Numbers = sections.copied().collect();
+        let lacking: Numbers = sections.copied().collect();
         match state {
             JobState::Failed
                 if self.failures.iter().all(|failure| failure.cause == Cause::Missing) =>
@@ -50,6 +60,10 @@ impl JobReport {
             options.into_iter().chain(time.map(|_| format!("--time {minutes}m"))).collect();
         (!options.is_empty())
             .then(|| format!("{} would fit a job like this better", options.join(" ")))
+    }
+
+    pub fn stale_in_words(&self) -> Option<String> {
+        stale_in_words(self.id, &self.stale)
     }
 
     pub fn renamed_in_words(&self) -> Option<String> {
@@ -96,6 +110,7 @@ impl fmt::Display for JobReport {
                 ),
             )?;
         }
+        self.stale_in_words().iter().try_for_each(|stale| line("Stale", stale))?;
         if self.versions.len() > 1 {
             let used =
                 (1..).zip(&self.versions).filter(|(_, it)| !it.sections.as_slice().is_empty());

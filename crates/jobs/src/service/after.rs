@@ -26,6 +26,11 @@ impl Progress {
     }
 }
 
+/// The place, among `takers` sections, of the one that gets the output at `index` of `outputs`.
+fn taker(index: usize, outputs: usize, takers: usize) -> usize {
+    index * takers / outputs
+}
+
 impl JobService {
     /// Refuses to follow a job that has failed already.
     pub(super) fn check_earlier(&self, user: &str, id: u64) -> Result<(Job, Progress)> {
@@ -115,6 +120,30 @@ impl JobService {
         Ok(later.filter(|job| job.after.contains(&id)).collect())
     }
 
+    /// The sections that have started, and not failed, on what an earlier job has since run again.
+    pub(super) fn stale(&self, job: &Job, progress: &Progress) -> Numbers {
+        let mut stale = Vec::new();
+        for id in &job.after {
+            let Ok(earlier) = self.store.folder(*id).progress() else { continue };
+            // Without --input, any section may have read what any of the other job's wrote.
+            let is_shared = job.outputs_of.iter().any(|(other, _)| other == id);
+            let shares = if is_shared { progress.sections.len().max(1) } else { 1 };
+            let mut newest = vec![0; shares];
+            for (index, section) in earlier.sections.iter().enumerate() {
+                let share = &mut newest[taker(index, earlier.sections.len(), shares)];
+                *share = section.attempt.max(*share);
+            }
+            for (section, newest) in progress.sections.iter().zip(newest.iter().cycle()) {
+                let followed = &progress.attempts[section.attempt].followed;
+                let is_behind = followed.iter().any(|(other, seen)| other == id && newest >= seen);
+                if is_behind && section.phase != Phase::Waiting && section.failure.is_none() {
+                    stale.push(section.number);
+                }
+            }
+        }
+        stale.into_iter().collect()
+    }
+
     /// Links each section to its share of the earlier jobs' archives, wherever those are now. It
     /// gives the MiB that any one section needs for them.
     pub(super) fn link_outputs(&self, job: &Job, sections: &[u32]) -> Result<u32> {
@@ -125,7 +154,7 @@ impl JobService {
             let Ok(earlier) = self.store.job_of(&job.user, *id) else { return Ok(0) };
             let progress = self.store.folder(*id).progress()?;
             for (index, section) in progress.sections.iter().enumerate() {
-                let number = sections[index * sections.len() / progress.sections.len()];
+                let number = sections[taker(index, progress.sections.len(), sections.len())];
                 let output = section.output.filter(|output| !output.is_failure);
                 let name = output.map_or_else(
                     || format!("{}.tar.gz", earlier.stem(section.number)),

@@ -149,6 +149,9 @@ impl JobService {
     ) -> Result<Launch> {
         let outputs_mib = self.link_outputs(job, progress.attempts[0].sections.as_slice())?;
         progress.outputs_mib = progress.outputs_mib.max(outputs_mib);
+        let attempts_of =
+            |id: &u64| Some((*id, self.store.folder(*id).progress().ok()?.attempts.len()));
+        progress.attempts[index].followed = job.after.iter().filter_map(attempts_of).collect();
         let attempt = folder.attempt(index);
         make_private(&attempt.join(RETURNED))?;
         let wrapper = format!("#!/bin/sh\n{TREE_SCRIPT}\n{}\n{SECTION_SCRIPT}", url::SCRIPT);

@@ -14,6 +14,7 @@ use super::{JobService, Locked};
 use crate::files::make_private;
 use crate::names::check_key;
 use crate::record::{Cause, JOB_FORMAT, Limits, Mail, Phase, Progress};
+use crate::report::stale_in_words;
 use crate::{BackendKind, Changed, Destination, ErrorKind, Numbers, OnFile, Result, Retry, refuse};
 
 impl JobService {
@@ -79,7 +80,8 @@ impl JobService {
         Ok(changed)
     }
 
-    /// Those that were called off for this job's failure wait for it again.
+    /// Those that were called off for this job's failure wait for it again. Of those that have run,
+    /// the user is told, since a result is replaced only when asked.
     fn resume_followers(
         &self,
         user: &str,
@@ -89,6 +91,9 @@ impl JobService {
     ) -> Result<()> {
         let again = Retry { key: key.to_owned(), ..Retry::default() };
         for follower in self.followers(user, id)? {
+            if let Ok(progress) = self.store.folder(follower.id).progress() {
+                notes.extend(stale_in_words(follower.id, &self.stale(&follower, &progress)));
+            }
             match self.retry_sections(user, follower.id, &again, Some(Cause::Dependency)) {
                 Ok(changed) if changed.sections.as_slice().is_empty() => {}
                 Ok(_) => self.resume_followers(user, follower.id, key, notes)?,

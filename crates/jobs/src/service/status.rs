@@ -262,6 +262,7 @@ impl JobService {
             restarted: those(&|it| it.starts > 1),
             most_starts: progress.sections.iter().map(|it| it.starts).max().unwrap_or(0),
             gone: those(&is_tidied),
+            stale: self.stale(job, progress),
             unpack_in: job.unpack_in.clone(),
             merge: job.merge.clone(),
         }

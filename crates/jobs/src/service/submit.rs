@@ -1,5 +1,6 @@
 //! Accepts a job: whole or not at all, and once for each key.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -248,6 +249,8 @@ impl JobService {
                 .iter()
                 .copied()
                 .chain(inputs.jobs.iter().map(|(id, _)| *id))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
                 .collect(),
             outputs_of: inputs.jobs.clone(),
             max_running: spec.max_running,

@@ -101,6 +101,7 @@ pub fn job(user: &str, job: &JobReport) -> Markup {
                 tally(counts.failed + counts.missing + counts.killed, "without an output", "failed, killed or missing"),
             ]))
             @if let Some(why) = &job.why_waiting { p.notice { "Why sections wait: " (why) "." } }
+            @if let Some(stale) = job.stale_in_words() { p.notice { "Stale: " (stale) "." } }
             @for failure in &job.failures {
                 h2 { @if failure.sections.as_slice().len() == 1 { "Section " } @else { "Sections " } (failure.sections) ": " (failure.what) }
                 @if !failure.log_tail.is_empty() { pre { (failure.log_tail.join("\n")) } }

@@ -225,6 +225,11 @@ pub struct Retry {
     /// Pack this directory, and run it in place of the one before
     #[arg(long)]
     pub dir: Option<PathBuf>,
+    // This and the next are taken only to say what to do instead.
+    #[arg(long, hide = true)]
+    pub table: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    pub split: Option<PathBuf>,
     #[command(flatten)]
     pub choices: Choices,
     /// Also run those that would meet the same limit again, that are named and done, or that ran on another host with --local

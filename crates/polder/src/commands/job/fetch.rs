@@ -65,6 +65,7 @@ pub fn run(session: &Session, job: u64, wanted: &Wanted) -> Result<ExitCode> {
     if let Some(cause) = report.unreachable.as_ref().filter(|_| wanted.to.is_none()) {
         bail!("{cause}, or give --to");
     }
+    report.stale_in_words().iter().for_each(|stale| session.output.warn(stale));
     let fetched = collect(session, &report, wanted)?;
     session.output.print(&fetched, |fetched| {
         let (done, lacking) = (fetched.in_words(), fetched.lacking.in_words());
@@ -88,7 +89,7 @@ pub fn collect(session: &Session, report: &JobReport, wanted: &Wanted) -> Result
     if !(wanted.results.unpack || given.is_some() || report.unpack_in.is_some()) {
         return copy(session, report, wanted.sections, &folder, wanted.force);
     }
-    let lock = merge::lock_file(session, report, "lock")?;
+    let lock = merge::lock_file(session, report, merge::UNPACKING)?;
     lock.lock()?;
     let mut fetched = copy(session, report, wanted.sections, &folder, wanted.force)?;
     let (done, failed) = unpack_all(session, report, wanted.sections, &folder)?;
@@ -105,20 +106,22 @@ pub fn collect(session: &Session, report: &JobReport, wanted: &Wanted) -> Result
         if wanted.is_unattended && earlier.is_some() {
             return Ok(fetched);
         }
-        let mut merged = earlier.filter(|it| !it.has_failed).map(|it| it.command);
+        let mut merged = earlier.filter(|it| !it.has_failed);
         if merged.is_none() && report.state == JobState::Done && done.len() == report.sections.len()
         {
             if given.is_none() {
                 merge::check_approved(session, merge)?;
             }
             let log = wanted.is_unattended.then(|| folder.join(format!("{name}{MERGE_LOG}")));
-            merge::run(session, report, merge, &done, log.as_deref())?;
-            merged = Some(merge.command.clone());
+            merged = Some(merge::run(session, report, merge, &done, log.as_deref())?);
         }
         fetched.is_merged = merged.is_some();
         fetched.merge = Some(match merged {
-            Some(command) => format!("Merged with: {}", printable(&command)),
-            None => "Nothing is merged until every section has its result.".into(),
+            Some(outcome) => outcome.in_words(report.id),
+            None => format!(
+                "Nothing is merged until every section has its result.{}",
+                merge::out_of_date(session, report)
+            ),
         });
     }
     Ok(fetched)

@@ -5,7 +5,7 @@ use polder_jobs::{Changed, Numbers};
 use polder_model::printable;
 use serde_json::json;
 
-use super::Session;
+use super::{Session, merge};
 
 pub fn one(session: &Session, job: u64, sections: Option<&Numbers>) -> Result<()> {
     session.output.print(&kill(session, job, sections)?, |changed| in_words(job, changed))
@@ -22,7 +22,9 @@ pub fn all(session: &Session) -> Result<()> {
 
 pub fn remove(session: &Session, jobs: Vec<u64>, force: bool) -> Result<()> {
     each(session, jobs.into_iter(), "", |job| {
+        let report = session.api().status(job, false);
         session.api().remove_job(job, force)?;
+        report.iter().for_each(|report| merge::forget(session, report));
         Ok(format!("Removed job {job}."))
     })
 }

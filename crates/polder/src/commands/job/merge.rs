@@ -1,12 +1,16 @@
 //! `--merge`: one shell command over all of a job's results, on this machine.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use polder_jobs::files::{digest_of, make_private, open_lock, write_atomically, write_record};
+use polder_jobs::files::{
+    digest_of, make_private, names_in, open_lock, write_atomically, write_record,
+};
 use polder_jobs::unpack::matcher;
 use polder_jobs::{JobReport, JobState, Merge};
 use polder_model::{printable, shell_word};
@@ -17,6 +21,13 @@ use super::fetch::SectionFiles;
 
 /// Linux usually allows 2 MiB of arguments, with the environment.
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+/// This lock keeps a job's monitor and a `wait` from both unpacking.
+pub const UNPACKING: &str = "lock";
+/// Each `wait` shares this lock, and the monitor then leaves the merge to it.
+pub const WAITING: &str = "waiting";
+const OUTCOME: &str = "outcome";
+/// Ends the name of a note on a file that a merge wrote, which outlasts its job.
+const WRITTEN: &str = ".written";
 
 pub fn present_folder() -> Result<String> {
     let folder = std::env::current_dir().context("cannot tell the present folder")?;
@@ -61,18 +72,23 @@ fn script(command: &str) -> Result<(String, String)> {
     }))
 }
 
+fn notes(session: &Session) -> Result<PathBuf> {
+    let state = session.config.own_state_dir.as_ref();
+    Ok(state.context("you have no home folder; give --state-dir")?.join("merges"))
+}
+
 fn note(session: &Session, name: &str) -> Result<PathBuf> {
-    let state = session
-        .config
-        .own_state_dir
-        .as_ref()
-        .context("you have no home folder; give --state-dir")?;
-    make_private(&state.join("merges"))?;
-    Ok(state.join("merges").join(name))
+    let folder = notes(session)?;
+    make_private(&folder)?;
+    Ok(folder.join(name))
+}
+
+fn note_name(job: &JobReport, ending: &str) -> String {
+    format!("{}.{ending}", digest_of(&(job.id, &job.name, job.submitted_at)))
 }
 
 fn note_on(session: &Session, job: &JobReport, ending: &str) -> Result<PathBuf> {
-    note(session, &format!("{}.{ending}", digest_of(&(job.id, &job.name, job.submitted_at))))
+    note(session, &note_name(job, ending))
 }
 
 /// A portal stores the command, and must not be able to choose what runs on its users' machines.
@@ -89,7 +105,6 @@ pub fn check_approved(session: &Session, merge: &Merge) -> Result<()> {
     Ok(())
 }
 
-/// A lock of the job's, such as keeps its monitor and a `wait` from both unpacking.
 pub fn lock_file(session: &Session, job: &JobReport, ending: &str) -> Result<File> {
     Ok(open_lock(&note_on(session, job, ending)?)?)
 }
@@ -99,23 +114,109 @@ pub fn lock_file(session: &Session, job: &JobReport, ending: &str) -> Result<Fil
 pub struct Outcome {
     /// Tells one set of results from another.
     results: String,
-    pub command: String,
+    command: String,
     pub has_failed: bool,
+    /// Those that the command names, and wrote.
+    #[serde(default)]
+    files: Vec<PathBuf>,
 }
 
 fn outcome(session: &Session, job: &JobReport) -> Option<Outcome> {
-    serde_json::from_slice(&fs::read(note_on(session, job, "outcome").ok()?).ok()?).ok()
+    serde_json::from_slice(&fs::read(note_on(session, job, OUTCOME).ok()?).ok()?).ok()
+}
+
+impl Outcome {
+    /// Of one that succeeded.
+    pub fn in_words(&self, job: u64) -> String {
+        let command = printable(&self.command);
+        let gone = self.files.iter().find(|file| !file.exists()).map(|file| {
+            format!(
+                "\n{file:?} has since been moved or deleted; `polder job fetch {job} --merge {}` makes it again.",
+                shell_word(&command)
+            )
+        });
+        format!("Merged with: {command}{}", gone.unwrap_or_default())
+    }
 }
 
 pub fn in_words(session: &Session, job: &JobReport) -> Option<String> {
     let own = printable(&job.merge.as_ref()?.command);
-    Some(match outcome(session, job).filter(|_| job.state == JobState::Done) {
+    // Only the sections tell whether the last merge was of the present results.
+    let whole = job.sections.is_empty().then(|| session.api().status(job.id, true));
+    let whole = whole.transpose().ok()?;
+    let job = whole.as_ref().unwrap_or(job);
+    Some(match earlier(session, job).filter(|_| job.state == JobState::Done) {
         Some(last) if last.has_failed => {
             format!("The merge failed, and `polder job fetch {}` tries it again: {own}", job.id)
         }
-        Some(last) => format!("Merged with: {}", printable(&last.command)),
-        None => format!("Yet to be merged with: {own}"),
+        Some(last) => last.in_words(job.id),
+        None => format!("Yet to be merged with: {own}{}", out_of_date(session, job)),
     })
+}
+
+/// A further line, if the last merge was of results that a retry has since replaced.
+pub fn out_of_date(session: &Session, job: &JobReport) -> String {
+    let last = outcome(session, job).filter(|last| last.results != results_of(job));
+    match last.as_ref().map(|last| last.files.iter().find(|file| file.exists())) {
+        Some(Some(file)) => format!("\n{file:?} is out of date: it was merged before a retry."),
+        Some(None) => "\nThe last merge is out of date: it ran before a retry.".into(),
+        None => String::new(),
+    }
+}
+
+pub fn forget(session: &Session, job: &JobReport) {
+    let Ok(folder) = notes(session) else { return };
+    for ending in [UNPACKING, WAITING, OUTCOME] {
+        let _ = fs::remove_file(folder.join(note_name(job, ending)));
+    }
+}
+
+/// A file as it stood at one time.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    path: PathBuf,
+    bytes: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let path = path.canonicalize().ok().filter(|it| it.to_str().is_some())?;
+        let facts = path.metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(Self { path, bytes: facts.len(), changed: (facts.mtime(), facts.mtime_nsec()) })
+    }
+}
+
+/// Only these can be taken for a merge's work: its user may be editing any other file meanwhile.
+fn named_files(merge: &Merge) -> Vec<Stamp> {
+    let words = merge.command.split(|c: char| c.is_whitespace() || "<>|&;=()'\"".contains(c));
+    let names: BTreeSet<_> = words.chain(merge.command.split(['"', '\''])).collect();
+    let path = |name: &str| {
+        let inner = ["~/", "$HOME/"].iter().find_map(|home| name.strip_prefix(home));
+        match inner.zip(std::env::var_os("HOME")) {
+            Some((inner, home)) => Path::new(&home).join(inner),
+            None => Path::new(&merge.folder).join(name),
+        }
+    };
+    // `/dev/stdout` may lead to a file of the user's.
+    let names = names.into_iter().filter(|name| !name.starts_with("/dev/"));
+    names.filter_map(|name| Stamp::of(&path(name))).collect()
+}
+
+/// The files that are still as a merge left them. It forgets the others.
+pub fn untouched_files(session: &Session) -> HashSet<PathBuf> {
+    let Ok(folder) = notes(session) else { return HashSet::new() };
+    let untouched = |name: &String| {
+        let note = folder.join(name);
+        let then: Stamp = serde_json::from_slice(&fs::read(&note).ok()?).ok()?;
+        if Stamp::of(&then.path).as_ref() == Some(&then) {
+            return Some(then.path);
+        }
+        let _ = fs::remove_file(note);
+        None
+    };
+    let names = names_in(&folder).unwrap_or_default();
+    names.iter().filter(|name| name.ends_with(WRITTEN)).filter_map(untouched).collect()
 }
 
 fn results_of(job: &JobReport) -> String {
@@ -134,12 +235,18 @@ pub fn run(
     merge: &Merge,
     sections: &[SectionFiles],
     log: Option<&Path>,
-) -> Result<()> {
+) -> Result<Outcome> {
+    let before = named_files(merge);
     let ran = execute(session, merge, sections, log);
+    let mut files = Vec::new();
+    for stamp in named_files(merge).into_iter().filter(|it| !before.contains(it)) {
+        write_record(&note(session, &format!("{}{WRITTEN}", digest_of(&stamp.path)))?, &stamp)?;
+        files.push(stamp.path);
+    }
     let (results, command) = (results_of(job), merge.command.clone());
-    let outcome = Outcome { results, command, has_failed: ran.is_err() };
-    write_record(&note_on(session, job, "outcome")?, &outcome)?;
-    ran
+    let outcome = Outcome { results, command, has_failed: ran.is_err(), files };
+    write_record(&note_on(session, job, OUTCOME)?, &outcome)?;
+    ran.map(|()| outcome)
 }
 
 fn execute(
@@ -159,7 +266,8 @@ fn execute(
         // A merge that lacks a section looks like a whole one.
         ensure!(
             files.len() > before,
-            "{folder:?} has no file that matches {pattern:?}, so nothing was merged"
+            "{folder:?} has no file that matches {pattern:?}, so nothing was merged; have every \
+             section write one, or merge the unpacked files yourself"
         );
     }
     let mut list = tempfile::NamedTempFile::new().context("cannot write a temporary file")?;

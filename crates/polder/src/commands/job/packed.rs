@@ -9,10 +9,17 @@ use anyhow::Result;
 use polder_jobs::{Contents, Download, OnFile, check_package};
 use polder_model::{count, printable};
 
+use super::{Session, merge};
 use crate::output::Output;
 use crate::show::transfer_bar;
 
 pub struct Packed(File);
+
+/// What would be packed of `folder`, for a job whose results go to `output`.
+pub fn contents(session: &Session, folder: &Path, output: Option<&Path>) -> Result<Contents> {
+    let state = session.config.own_state_dir.as_deref();
+    Ok(Contents::of(folder, output, state, &merge::untouched_files(session))?)
+}
 
 /// Refuses a directory in which the command could not start.
 pub fn check(
@@ -26,6 +33,16 @@ pub fn check(
             "the package leaves out {}, such as {}; --input job:ID sends a job's results",
             count(contents.earlier_outputs.len(), "earlier result"),
             printable(&first.to_string_lossy())
+        ));
+    }
+    for file in &contents.earlier_merges {
+        output.warn(format_args!(
+            "the package leaves out {file:?}, which a merge wrote; `touch` it to have it packed"
+        ));
+    }
+    if let Some(file) = contents.secret() {
+        output.warn(format_args!(
+            "{file:?} is packed, and may hold secrets; list it in .polderignore unless the job needs it"
         ));
     }
     contents.check_command(command)?;

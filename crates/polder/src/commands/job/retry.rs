@@ -21,12 +21,15 @@ pub fn run(session: &Session, arguments: &cli::Retry) -> Result<ExitCode> {
         choices.wait || !(choices.results.unpack || choices.results.merge.is_some()),
         "with `retry`, --unpack and --merge need --wait; those given to `submit` still apply"
     );
+    ensure!(
+        arguments.table.is_none() && arguments.split.is_none(),
+        "in a retry, each section keeps its row and its files; for mended rows, submit a new job \
+         with --table and such as --sections 3-3, and for other files, one with a list of only those"
+    );
     let target = Target::of(choices, entrance)?;
     target.test(output)?;
-    let report = session.api().status(job, false)?;
-    let contents = |dir: &Path| {
-        Contents::of(dir, report.folder().as_deref(), session.config.own_state_dir.as_deref())
-    };
+    let report = session.api().status(job, true)?;
+    let contents = |dir: &Path| packed::contents(session, dir, report.folder().as_deref());
     let mended = arguments.dir.as_deref().map(contents).transpose()?;
     if let Some(contents) = &mended {
         packed::check(contents, &report.command, report.site.image.as_deref(), output)?;
@@ -64,11 +67,13 @@ pub fn run(session: &Session, arguments: &cli::Retry) -> Result<ExitCode> {
         None if is_idle && changed.notes.is_empty() => {}
         None => warn_of_changes(session, &report, &contents),
     }
+    let has_rows = report.sections.iter().any(|section| !section.row.is_empty());
+    let rows = if has_rows { " The table is not read again." } else { "" };
     if !(choices.wait && output.json) {
         output.print(&changed, |changed| match (is_idle, &changed.notes[..]) {
             (true, []) => format!("Nothing of that has failed in job {job}."),
             (true, _) => "Nothing was retried. With --force, sections run again unchanged.".into(),
-            _ => format!("Retrying {} of job {job}{version}.", changed.sections.in_words()),
+            _ => format!("Retrying {} of job {job}{version}.{rows}", changed.sections.in_words()),
         })?;
     }
     if choices.wait {
@@ -81,7 +86,7 @@ pub fn run(session: &Session, arguments: &cli::Retry) -> Result<ExitCode> {
 fn warn_of_changes(
     session: &Session,
     report: &JobReport,
-    contents: &dyn Fn(&Path) -> polder_jobs::Result<Contents>,
+    contents: &dyn Fn(&Path) -> Result<Contents>,
 ) {
     let last = report.versions.last();
     let Some((dir, digest)) = last.and_then(|it| it.directory.as_ref().zip(it.digest.as_ref()))

@@ -12,11 +12,11 @@ use super::{Session, merge, request, usual, wait};
 use crate::cli::{Results, Submit};
 
 pub fn run(session: &Session, arguments: &Submit) -> Result<ExitCode> {
-    let Session { entrance, config, output } = *session;
+    let Session { entrance, output, .. } = *session;
     let arguments = &mut arguments.clone();
     usual::add(arguments, entrance.way())?;
     let (api, target) = (entrance.jobs(), Target::of(&arguments.choices, entrance)?);
-    let contents = Contents::of(&arguments.dir, target.folder(), config.own_state_dir.as_deref())?;
+    let contents = packed::contents(session, &arguments.dir, target.folder())?;
     packed::check(&contents, &arguments.command, arguments.image.as_deref(), output)?;
     let spec = request::spec(session, arguments, &contents, &target)?;
     let terms = api.check(&spec)?;

@@ -13,7 +13,8 @@ use polder_model::{Seconds, printable};
 use serde::Serialize;
 
 use super::fetch::{self, Wanted};
-use super::{Session, exit_code, merge};
+use super::merge::{self, WAITING};
+use super::{Session, exit_code};
 use crate::cli::Results;
 use crate::output::Output;
 use crate::show;
@@ -25,8 +26,6 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(120);
 /// Between lines of progress where there is no terminal, and between copies of finished outputs.
 const NOW_AND_THEN: Duration = Duration::from_secs(10);
 const TIMED_OUT: u8 = 4;
-/// Each `wait` shares this lock, and the monitor then leaves the merge to it.
-const WAITING: &str = "waiting";
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -145,7 +144,7 @@ fn patiently(
 ) -> Result<JobReport> {
     let mut has_warned = false;
     loop {
-        match session.api().status(job, with_sections) {
+        match session.api().poll(job, with_sections) {
             Err(error) if error.kind == ErrorKind::Unavailable && !is_late() => {
                 if !std::mem::replace(&mut has_warned, true) {
                     session.output.warn(format!("still waiting: {error}"));

@@ -140,13 +140,23 @@ fn live_a_portal_killed_at_any_step_loses_no_job_and_doubles_none() {
         assert_eq!(assert_whole(&user, &pool), 10);
         (1..=20).for_each(|job| drop(user.run(&format!("job kill {job}"))));
 
-        pool.add_worker("n1", 4, "");
         let job = user.json("job submit ana --sections 8 -- ./run.sh")["id"].as_u64().unwrap();
+        let said = user.path("said");
+        let has_said = |text| fs::read_to_string(&said).unwrap().contains(text);
+        let mut waiter = user.command(&format!("job wait {job} --timeout 5m"));
+        waiter.stdout(Stdio::null()).stderr(fs::File::create(&said).unwrap());
+        let mut waiter = waiter.spawn().unwrap();
+        wait_for("`wait` to follow the job", 60, || has_said("0 of 8"));
+        portal.kill();
+        wait_for("`wait` to miss the portal", 30, || has_said("still waiting"));
+        portal = host.portal("portal").0;
+        pool.add_worker("n1", 4, "");
         wait_for("the job to end, while its portal dies again and again", 120, || {
             portal.kill();
             portal = host.portal("portal").0;
             user.json(&format!("job status {job}"))["state"] == "done"
         });
+        assert!(waiter.wait().unwrap().success());
         assert_eq!(user.each(job, "starts"), [1; 8]);
         assert_eq!(user.json("scratch info")["files"], 8);
     });

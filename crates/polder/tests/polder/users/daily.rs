@@ -108,6 +108,61 @@ fn a_sweep_runs_one_at_a_time_and_a_second_step_follows_its_retry_unattended() {
 }
 
 #[test]
+fn a_merged_file_is_not_packed_and_is_known_to_be_gone_or_out_of_date() {
+    let site = laptop();
+    site.analysis(r#"[ ! -e "$HOME/broken" ] && ls >seen"#);
+    site.write("ana/head", "head\n");
+    site.write("ana/.env", "KEY=1");
+    let mut submit = site.command("job submit ana --output out --wait --merge");
+    let ran = Ran::of(submit.args(["cat ana/head {files} >'ana/all of it'", "--", "./run.sh"]));
+    assert_has(&ran.stderr, &["\".env\" is packed"]);
+    let again = "job submit ana --output out --unpack --wait -- ./run.sh";
+    assert_has(&site.run(again).stderr, &["leaves out \"all of it\", which a merge wrote"]);
+    assert_eq!(site.read("out/ana-2-1/seen"), "head\nrun.sh\nseen\n");
+
+    fs::rename(site.path("ana/all of it"), site.path("away")).unwrap();
+    assert_has(&site.ok("job fetch 1"), &["all of it\" has since been moved", "fetch 1 --merge"]);
+    site.write("ana/all of it", "the user's own");
+    site.ok(again);
+    assert_has(&site.read("out/ana-3-1/seen"), &["all of it"]);
+
+    site.write("broken", "");
+    let retried = site.incomplete("job retry 1 1 --force --wait");
+    for text in [retried, site.ok("job status 1")] {
+        assert_has(&text, &["all of it\" is out of date"]);
+    }
+    wait_for("the monitors to end", 30, || site.names_in("state/sections/active").is_empty());
+    site.ok("job rm 1");
+    assert!(!site.names_in("state/merges").iter().any(|name| name.ends_with(".outcome")));
+}
+
+#[test]
+fn a_later_step_is_stale_once_what_it_read_has_run_again() {
+    let site = laptop();
+    site.analysis("echo >made");
+    site.write("points.csv", "mass\n1\n2\n3\n4\n");
+    site.write("twice.csv", "mass,Mass\n1,2\n");
+    let sweep = |table| format!("job submit ana --table {table} --wait -- ./run.sh {{mass}}");
+    assert_has(&site.error(&sweep("twice.csv")), &["two columns named \"Mass\""]);
+    site.ok(&sweep("points.csv"));
+    site.ok("job submit ana --sections 2 --after 1 --input job:1 --wait -- ./run.sh");
+    site.ok("job submit ana --sections 2 --after 1 --wait -- ./run.sh");
+    assert_eq!(site.json("job status 2")["after"], json!([1]));
+    assert!(!site.ok("job status 2").contains("Stale"));
+    assert_has(&site.error("job retry 1 --table points.csv"), &["submit a new job"]);
+
+    let ran = site.run("job retry 1 3 --force --wait");
+    assert_has(&ran.stdout, &["The table is not read again"]);
+    assert_has(
+        &ran.stderr,
+        &["`polder job retry 2 2 --force`", "`polder job retry 3 1-2 --force`"],
+    );
+    assert_has(&site.ok("job status 2"), &["Stale    section 2 of job 2"]);
+    assert_has(&site.run("job fetch 2").stderr, &["section 2 of job 2 started before"]);
+    assert!(!site.ok("job retry 2 2 --force --wait").contains("Stale"));
+}
+
+#[test]
 fn a_venv_is_packed_without_its_link_and_finds_the_workers_python() {
     let site = laptop();
     // It stands for an interpreter: it gives its version, or else says how it was started.
