@@ -94,3 +94,18 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of this {{ $labels.period }}'s budget is spent"
           description: "Renting stops at the limit, which is cloud.budget."
+
+      - alert: PolderDrainIsLate
+        expr: polder_drain_nodes{state="late"} > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Jobs still run on {{ $value }} drained nodes"
+          description: "`polder status` names the jobs and their owners."
+
+      - alert: PolderRollHasStopped
+        expr: polder_roll_stopped == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "The roll has stopped for its failures"
+          description: "`polder status` names the nodes, and `polder roll resume` goes on."

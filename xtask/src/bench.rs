@@ -10,7 +10,7 @@ use crate::{cargo, lab_root, run_to_success, target_folder};
 
 /// These take many minutes of waiting, so they run only when named.
 const SLOW: [&str; 3] = ["live", "backfill", "site"];
-const USUAL: [&str; 18] = [
+const USUAL: [&str; 19] = [
     "speed",
     "cycle",
     "clusters",
@@ -23,6 +23,7 @@ const USUAL: [&str; 18] = [
     "trace",
     "gpus",
     "starts",
+    "drains",
     "campus",
     "tokyo",
     "all-levers",
@@ -58,7 +59,9 @@ fn run_one(name: &str) -> Result<Option<String>> {
     let bench = || Command::new(built("polder-bench"));
     let corpus =
         std::env::var_os(CORPUS_VARIABLE).and_then(|it| PathBuf::from(it).canonicalize().ok());
-    if matches!(name, "match" | "trace" | "gpus" | "starts" | "speed") && corpus.is_none() {
+    if matches!(name, "match" | "trace" | "gpus" | "starts" | "drains" | "speed")
+        && corpus.is_none()
+    {
         return Ok(Some(format!("{CORPUS_VARIABLE} names no folder; see docs/testing.md")));
     }
     let (corpus, root) = (corpus.unwrap_or_default(), lab_root());
@@ -93,7 +96,9 @@ fn run_one(name: &str) -> Result<Option<String>> {
                 sandboxed(&root, &built("polder-bench").canonicalize()?).args([name, part]),
             )
         }),
-        "trace" | "gpus" | "starts" => run_to_success(bench().arg(name).arg(corpus.join("traces"))),
+        "trace" | "gpus" | "starts" | "drains" => {
+            run_to_success(bench().arg(name).arg(corpus.join("traces")))
+        }
         "speed" => {
             run_to_success(bench().arg(name).arg(corpus.join("traces/metacentrum-wagap-2013.swf")))
         }

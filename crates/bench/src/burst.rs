@@ -80,6 +80,7 @@ fn burst(root: &Path, label: &str, pace: &str) -> Result<()> {
         holds: Default::default(),
         power: Default::default(),
         cloud,
+        drains: Default::default(),
     };
     let mut controller = Controller::start(Queue, journal, settings)?.with_cloud(clouds);
 

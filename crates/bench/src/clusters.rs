@@ -250,6 +250,7 @@ pub fn run(system: &str) -> Result<()> {
         holds: HoldPolicy { backfill: false, ..HoldPolicy::default() },
         power: Default::default(),
         cloud: Default::default(),
+        drains: Default::default(),
     };
 
     let (mut rounds, mut bytes) = (Vec::<[Duration; 3]>::new(), 0);

@@ -25,6 +25,7 @@ pub fn run(folder: &Path, is_asleep: bool) -> Result<()> {
     let mut forecasts = trained(&snapshot);
     let policy = Policy {
         cloud: Default::default(),
+        drains: Default::default(),
         owner: "bench".into(),
         interval: Policy::DEFAULT_INTERVAL,
         holds: HoldPolicy::default(),

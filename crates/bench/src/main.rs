@@ -4,6 +4,7 @@ mod burst;
 mod cloud;
 mod clusters;
 mod cycle;
+mod drains;
 mod energy;
 mod fairness;
 mod jobs;
@@ -35,6 +36,9 @@ fn main() -> Result<()> {
             print!("{}", workloads::scenario(seed.parse()?));
             Ok(())
         }
+        ["drains", folder] => ["downtime", "roll", "cap"]
+            .into_iter()
+            .try_for_each(|part| drains::run(part, drains::HELD_OUT, Path::new(folder))),
         ["shares"] => fairness::shares(),
         ["gpus", folder] => fairness::gpus(Path::new(folder)),
         ["starts", folder] => starts::run(Path::new(folder)),

@@ -52,6 +52,7 @@ pub fn run() -> Result<()> {
         holds: HoldPolicy::default(),
         power: Default::default(),
         cloud: Default::default(),
+        drains: Default::default(),
     };
     let mut controller = Controller::start(
         clusters::prepare("slurm", tools.path())?,

@@ -1,19 +1,22 @@
 //! Carries out a plan whose intent is in the journal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Action, Decision, Policy, Seconds, SleepDriver};
+use polder_model::{Action, Decision, Lever, Name, Policy, Seconds, SleepDriver};
 use polder_plan::Memory;
-use polder_process::{CallErrorKind, CallResult, Clock, failed};
+use polder_process::{CallError, CallErrorKind, CallResult, Clock, failed};
 
-use crate::{Batch, Cloud, Power};
+use crate::{Batch, Cloud, Commands, Power};
 
 pub(crate) struct Executor<'a, B> {
     pub batch: &'a mut B,
     pub power: Option<&'a mut (dyn Power + 'static)>,
     pub cloud: Option<&'a mut (dyn Cloud + 'static)>,
+    pub commands: Option<&'a mut (dyn Commands + 'static)>,
     pub policy: &'a Policy,
     pub memory: &'a mut Memory,
+    /// The hosts whose downtimes could not be kept, although no action was for them.
+    pub undrained: BTreeMap<Name, CallError>,
 }
 
 const NOT_CLOSED: &str = "it was not closed, and stays as it is";
@@ -35,9 +38,21 @@ impl<B: Batch> Executor<'_, B> {
         for position in select(&|action| matches!(action, Action::Wake(_) | Action::Rent(_))) {
             outcomes[position] = self.begin(actions[position], clock);
         }
-        let is_for_batch =
-            |action: &Action| action.order().is_none() && action.provider().is_none();
+        let is_for_batch = |action: &Action| {
+            action.order().is_none()
+                && action.provider().is_none()
+                && action.lever() != Lever::Drains
+        };
         self.apply(&select(&is_for_batch), &actions, &mut outcomes);
+        // After the holds, so that a host which reopens is already held for a wide job.
+        self.undrained
+            .extend(self.batch.keep_downtimes(&self.policy.owner, self.memory.downtimes()));
+        for position in
+            select(&|action| matches!(action, Action::Drain { .. } | Action::Undrain { .. }))
+        {
+            outcomes[position] =
+                self.undrained.remove(actions[position].node()).map_or(Ok(()), Err);
+        }
 
         // The second looks come last, so that no other call makes them out of date.
         let errors = actions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
@@ -58,6 +73,9 @@ impl<B: Batch> Executor<'_, B> {
             outcomes[position] = Err(failed(NOT_CLOSED));
         }
         for positions in closed.chunks(LOOKS_AT_ONCE) {
+            self.look_and_begin(positions, &actions, &mut outcomes, clock);
+        }
+        for positions in select(&|action| matches!(action, Action::Run(_))).chunks(LOOKS_AT_ONCE) {
             self.look_and_begin(positions, &actions, &mut outcomes, clock);
         }
         for position in going_down.into_iter().filter(|position| outcomes[*position].is_err()) {
@@ -118,6 +136,13 @@ impl<B: Batch> Executor<'_, B> {
     }
 
     fn begin(&mut self, action: &Action, clock: &impl Clock) -> CallResult {
+        if let Action::Run(order) = action {
+            return self
+                .commands
+                .as_mut()
+                .ok_or_else(|| failed("this loop runs no commands"))?
+                .begin(order);
+        }
         if action.provider().is_some() {
             let cloud =
                 self.cloud.as_mut().ok_or_else(|| failed("this loop has no cloud drivers"))?;

@@ -1,7 +1,7 @@
 //! What the loop needs from a batch system.
 
-use polder_model::{Action, FinishedJob, Hold, Name, Snapshot, Timestamp};
-use polder_process::CallError;
+use polder_model::{Action, Downtimes, FinishedJob, Hold, Name, Snapshot, Timestamp};
+use polder_process::{CallError, failed};
 
 /// A batch system. Every call has a deadline, so one dead host stalls nothing for long.
 pub trait Batch {
@@ -23,6 +23,9 @@ pub trait Batch {
     /// `CloseRental` is the second look at a rented machine. It succeeds only if the machine itself
     /// closes while empty or, where the pool does not list it, if no queue has a job on it. The
     /// actions that are for a cloud never come here.
+    ///
+    /// `Run` is the second look at a host in a roll. It fails unless the host answers, is empty, and
+    /// is in a downtime of `owner`'s. `Drain` and `Undrain` never come here.
     fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<Result<(), CallError>>;
 
     /// Recent jobs that ended after `since`, in any order. It may leave out the older ones.
@@ -65,6 +68,12 @@ pub trait Batch {
     /// observation, and ends those that have lapsed. An acting loop calls it once in each cycle.
     fn uphold(&mut self, _owner: &str, _is_paused: bool) -> Vec<CallError> {
         Vec::new()
+    }
+
+    /// Makes these the downtimes of `owner`'s on each host that they name, for the batch system to
+    /// keep by itself, and gives the hosts where that failed. It is called in each cycle.
+    fn keep_downtimes(&mut self, _owner: &str, downtimes: &Downtimes) -> Vec<(Name, CallError)> {
+        downtimes.hosts.keys().map(|host| (host.clone(), failed("it cannot be drained"))).collect()
     }
 
     /// Ends every hold of `owner`'s, if this system's cannot lapse. `None` if they can.
@@ -116,6 +125,10 @@ impl<B: Batch + ?Sized> Batch for Box<B> {
 
     fn uphold(&mut self, owner: &str, is_paused: bool) -> Vec<CallError> {
         (**self).uphold(owner, is_paused)
+    }
+
+    fn keep_downtimes(&mut self, owner: &str, downtimes: &Downtimes) -> Vec<(Name, CallError)> {
+        (**self).keep_downtimes(owner, downtimes)
     }
 
     fn end_lasting_holds(&mut self, owner: &str) -> Option<Result<(), CallError>> {

@@ -8,6 +8,7 @@ mod act;
 mod announce;
 mod batch;
 mod cloud;
+mod commands;
 mod controller;
 mod cycle;
 mod freshness;
@@ -18,7 +19,8 @@ mod report;
 
 pub use batch::{Batch, Remembered};
 pub use cloud::{Cloud, Enrolment, WorkerCommands};
-pub use controller::{Controller, CycleError, Mode, Released, Settings};
+pub use commands::Commands;
+pub use controller::{Controller, CycleError, Mode, Released, RequestError, Settings};
 pub use cycle::Cycle;
 pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
 pub use metrics::{Cores, MetricsBucket, NodeCores, Recorder, WIDTHS, WidthSums, width_of};

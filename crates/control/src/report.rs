@@ -9,7 +9,8 @@ use polder_model::{
     PendingReason, Policy, Reason, Resources, Seconds, Span, StaysAsleep, StaysAwake, Timestamp,
 };
 use polder_plan::{
-    CloudStatus, Energy, Forecasts, HoldStatus, MachineStatus, Memory, Start, StartRange, starts,
+    CloudStatus, DrainsStatus, Energy, Forecasts, HoldStatus, MachineStatus, Memory, Start,
+    StartRange, drains, starts,
 };
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,8 @@ pub struct Report {
     pub energy: Option<Energy>,
     /// Absent where there is no cloud.
     pub cloud: Option<CloudStatus>,
+    /// Absent where there is no drain, roll or power cap.
+    pub drains: Option<DrainsStatus>,
     pub waiting: Vec<Waiting>,
     pub not_demand: Vec<NotDemand>,
 }
@@ -218,8 +221,15 @@ impl Report {
         self.set_gaps(snapshot.gaps.clone());
     }
 
-    /// Says when the jobs of the cycle that was described last should start.
-    pub fn add_starts(&mut self, cycle: &Cycle, forecasts: &Forecasts, policy: &Policy) {
+    /// Says when the jobs of the cycle that was described last should start, and its drained nodes be empty.
+    pub fn add_forecasts(&mut self, cycle: &Cycle, forecasts: &Forecasts, policy: &Policy) {
+        self.drains = drains(
+            &cycle.snapshot,
+            (&cycle.plan.memory, &cycle.plan.caps),
+            forecasts,
+            policy,
+            cycle.now,
+        );
         let starts = starts(&cycle.snapshot, &cycle.plan, forecasts, policy, cycle.now);
         self.waiting.iter_mut().zip(starts).for_each(|(row, start)| row.start = start);
     }

@@ -51,6 +51,7 @@ impl Fake {
     fn start(&self, mode: Mode) -> Controller<Fake, Fake> {
         let settings = Settings {
             cloud: Default::default(),
+            drains: Default::default(),
             mode,
             interval: Seconds(30),
             holds: HoldPolicy::default(),

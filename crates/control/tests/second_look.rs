@@ -86,6 +86,7 @@ fn a_person_who_comes_while_another_machine_hangs_is_seen() {
     let power = PowerPolicy { machines: vec![group], ..PowerPolicy::default() };
     let settings = Settings {
         mode: Mode::Act,
+        drains: Default::default(),
         interval: Seconds(30),
         holds: Default::default(),
         power,

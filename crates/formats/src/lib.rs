@@ -1,5 +1,6 @@
 //! Reads text as users and batch systems write it: tables, numbers, dates, sizes and lists.
 
+pub mod caps;
 mod cells;
 pub mod jobcomp;
 pub mod machines;

@@ -30,7 +30,7 @@ pub use config::{JobsConfig, MailConfig, ScratchConfig, size_in_words};
 pub use error::{Error, ErrorKind, OnFile, Result};
 pub use service::{JobService, LocalClient, QueueState, Role, Setup, Watch};
 
-pub use mail::check_mail;
+pub use mail::{check_mail, recipient, send as send_mail};
 pub use names::{check_user, job_name};
 pub use numbers::Numbers;
 pub use package::{Contents, check_package};

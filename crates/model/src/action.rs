@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hold, InstanceRef, Name, Reach, Reason, RentOrder, count, printable};
+use crate::{
+    Downtime, Hold, InstanceRef, Name, Reach, Reason, RentOrder, RunOrder, count, printable, short,
+};
 
 /// One change. It names everything, so an adapter makes no choice, and it is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +67,16 @@ pub enum Action {
         setting: Name,
         addresses: Vec<Name>,
     },
+    /// Gives a host these downtimes, in place of those that it had of ours.
+    Drain {
+        host: Name,
+        downtimes: Vec<Downtime>,
+    },
+    Undrain {
+        host: Name,
+    },
+    /// Begins a roll's command, once a second look shows the host closed and empty.
+    Run(Box<RunOrder>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +84,7 @@ pub enum Lever {
     Holds,
     Power,
     Cloud,
+    Drains,
 }
 
 /// What a driver is told of a machine.
@@ -86,9 +99,9 @@ pub struct PowerOrder {
 
 impl Action {
     /// As in its JSON.
-    pub const KINDS: [&str; 15] = [
+    pub const KINDS: [&str; 18] = [
         "hold", "release", "vacate", "close", "reopen", "sleep", "wake", "switch", "rent", "shut",
-        "retire", "stop", "delete", "clear", "allow",
+        "retire", "stop", "delete", "clear", "allow", "drain", "undrain", "run",
     ];
 
     pub fn kind(&self) -> &'static str {
@@ -108,6 +121,9 @@ impl Action {
             Action::DeleteInstance { .. } => "delete",
             Action::UnlistRental { .. } => "clear",
             Action::Allow { .. } => "allow",
+            Action::Drain { .. } => "drain",
+            Action::Undrain { .. } => "undrain",
+            Action::Run(_) => "run",
         }
     }
 
@@ -125,6 +141,8 @@ impl Action {
             Action::Rent(order) => &order.machine,
             Action::StopInstance(instance) | Action::DeleteInstance(instance) => &instance.machine,
             Action::Allow { setting, .. } => setting,
+            Action::Drain { host, .. } | Action::Undrain { host } => host,
+            Action::Run(order) => &order.host,
             Action::Sleep(order) | Action::Wake(order) | Action::Switch(order) => &order.machine,
         }
     }
@@ -137,6 +155,7 @@ impl Action {
             Action::Rent(_) | Action::StopInstance(_) | Action::DeleteInstance(_) => Lever::Cloud,
             Action::CloseRental { .. } | Action::RetireRental { .. } => Lever::Cloud,
             Action::UnlistRental { .. } | Action::Allow { .. } => Lever::Cloud,
+            Action::Drain { .. } | Action::Undrain { .. } | Action::Run(_) => Lever::Drains,
         }
     }
 
@@ -192,6 +211,13 @@ impl fmt::Display for Action {
             Action::Allow { addresses, .. } => {
                 write!(f, "list {} in {node}", count(addresses.len(), "worker"))
             }
+            Action::Drain { downtimes, .. } => {
+                write!(f, "drain {node}")?;
+                downtimes.first().map_or(Ok(()), |first| write!(f, " by {}", first.from))
+            }
+            Action::Undrain { .. } => write!(f, "undrain {node}"),
+            Action::Run(order) if order.command.is_empty() => write!(f, "see that {node} answers"),
+            Action::Run(order) => write!(f, "run `{}`", short(&order.command.join(" "))),
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod action;
 mod cloud;
+mod downtime;
 mod hold;
 mod policy;
 mod power;
@@ -20,6 +21,10 @@ mod units;
 
 pub use action::{Action, Decision, Lever, PowerOrder};
 pub use cloud::*;
+pub use downtime::{
+    Downtime, DowntimeCause, Downtimes, DrainMethod, DrainPolicy, RunOrder, RunTimes,
+    SeenDowntimes, host_of,
+};
 pub use hold::{Backfill, Hold, OfferedJob, Threshold};
 pub use policy::{FloatPolicy, HoldLimit, HoldPolicy, NodePatterns, Policy, Strategy};
 pub use power::*;

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    Calendar, CloudPolicy, Hold, Limit, Megabytes, Name, PowerPolicy, Resources, Seconds, Share,
-    Timestamp,
+    Calendar, CloudPolicy, DrainPolicy, Hold, Limit, Megabytes, Name, PowerPolicy, Resources,
+    Seconds, Share, Timestamp,
 };
 
 /// Everything that the planner is told, apart from what it sees and remembers.
@@ -19,6 +19,7 @@ pub struct Policy {
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
+    pub drains: DrainPolicy,
 }
 
 impl Policy {

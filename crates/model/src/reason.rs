@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Money, Name, QuotaKind, Resources, Seconds, StaysAsleep, count, printable};
+use crate::{
+    DowntimeCause, Ending, Money, Name, QuotaKind, Resources, Seconds, StaysAsleep, count,
+    printable,
+};
 
 /// Why an action is taken, or a hold is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +80,15 @@ pub enum Reason {
         why: Ending,
     },
     WorkersChanged,
+    /// The host has a downtime for this.
+    Downtime {
+        cause: DowntimeCause,
+    },
+    DowntimeEnded,
+    /// The host is closed and empty, and it is its turn.
+    RollTurn,
+    /// The host is back after a roll's command.
+    RollHealth,
 }
 
 impl fmt::Display for Reason {
@@ -124,6 +136,12 @@ impl fmt::Display for Reason {
             Self::InDoubt => f.write_str("the first order may not have arrived"),
             Self::Ends { why } => why.fmt(f),
             Self::WorkersChanged => f.write_str("the workers have changed"),
+            Self::Downtime { cause } => write!(f, "for {cause}"),
+            Self::DowntimeEnded => {
+                f.write_str("its drain, its turn in a roll or its power cap is over")
+            }
+            Self::RollTurn => f.write_str("the node is empty, and it is its turn in the roll"),
+            Self::RollHealth => f.write_str("the node is back after the roll's command"),
         }
     }
 }
@@ -229,6 +247,10 @@ pub enum PendingReason {
     NoMatch,
     /// The jobs are not wide, and every node that they match is draining or closed.
     NodesClosed,
+    /// So many nodes that they match are drained, or will be before these jobs should end.
+    Drained {
+        nodes: u32,
+    },
     PastAllowance {
         allowance: QuotaKind,
         name: Name,
@@ -348,6 +370,11 @@ impl fmt::Display for PendingReason {
                 write!(f, "{} runs as many jobs as its MAX_JOBS_RUNNING allows", printable(name))
             }
             Self::NodesClosed => f.write_str("every matching node is draining or closed"),
+            Self::Drained { nodes } => write!(
+                f,
+                "they are kept off {}, since they might run into a drain, a roll or a power cap there",
+                count(*nodes, "matching node")
+            ),
             Self::Unused { remaining_s } => {
                 write!(
                     f,
@@ -375,6 +402,10 @@ pub enum CannotHold {
     /// It takes no jobs: it is offline, or its owner is using it.
     Closed {
         state: Name,
+    },
+    /// One of polder's downtimes has begun.
+    Downtime {
+        cause: DowntimeCause,
     },
     /// It lacks polder's rule.
     NotSetUp,
@@ -416,6 +447,7 @@ impl fmt::Display for CannotHold {
                 write!(f, "it is closed to new jobs, with the note {reason:?}")
             }
             Self::Closed { state } => write!(f, "it takes no jobs: {}", printable(state)),
+            Self::Downtime { cause } => write!(f, "it is closed for {cause}"),
             Self::NotSetUp => f.write_str("it lacks the config from `polder setup worker`"),
             Self::UnknownRule { version } => {
                 write!(f, "its rule is version {version}; install this `polder setup worker`")

@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CannotHold, CloudView, JobHints, Machine, Name, ObservationFailure, Offer, Resources, Seconds,
-    Shares, Timestamp, count, printable,
+    CannotHold, CloudView, DrainMethod, JobHints, Machine, Name, ObservationFailure, Offer,
+    Resources, Seconds, SeenDowntimes, Shares, Timestamp, count, printable,
 };
 
 /// What one observation found.
@@ -32,6 +32,8 @@ pub struct Snapshot {
     pub not_demand: Vec<NotDemand>,
     /// The time between the scheduler's matching cycles, where it tells.
     pub match_period: Option<Seconds>,
+    #[serde(default)]
+    pub drain_method: DrainMethod,
     /// What could not be seen. Unknown is not empty, so with any gap nothing is removed.
     pub gaps: Vec<ObservationFailure>,
     /// Oddities that an administrator should hear of once, such as an unknown function.
@@ -94,12 +96,24 @@ pub struct Node {
     /// When its daemon started, where it tells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub downtimes: Option<SeenDowntimes>,
+    /// Whether it lacks the config by which it would keep a downtime.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cannot_drain: bool,
 }
 
 impl Node {
-    /// Whether the node takes new jobs.
+    /// Whether the node takes new jobs, downtimes aside: those show in its class.
     pub fn is_open(&self) -> bool {
         !matches!(self.barrier, Some(CannotHold::Draining { .. } | CannotHold::Closed { .. }))
+    }
+
+    /// A node keeps the downtimes of only one installation.
+    pub fn can_be_drained_by(&self, owner: &str, now: Timestamp) -> bool {
+        let others = self.downtimes.iter().filter(|seen| *seen.owner != *owner);
+        !self.cannot_drain
+            && others.flat_map(|seen| &seen.downtimes).all(|downtime| downtime.is_over(now))
     }
 
     /// Who holds this node at `now`.
@@ -133,6 +147,9 @@ pub struct RunningJob {
     pub ends_by: Option<Timestamp>,
     /// The id by which to vacate the job, only if it declared itself preemptable.
     pub preemptable: Option<Name>,
+    /// For people to read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Name>,
 }
 
 /// A restarted collector has been seen to take an hour to list every worker again.
@@ -185,6 +202,9 @@ pub struct Demand {
     pub charges: Vec<Charge>,
     pub standing: Priorities,
     pub wishes: JobHints,
+    /// How many nodes that they match are left out of `fits` for a downtime.
+    #[serde(default)]
+    pub drained_nodes: u32,
 }
 
 /// The nodes of one job, which it needs all at once.
@@ -254,6 +274,16 @@ impl NodeClasses {
 
     pub fn intersects(&self, other: &NodeClasses) -> bool {
         self.0.iter().zip(&other.0).any(|(ours, theirs)| ours & theirs != 0)
+    }
+
+    /// No class of the set is as high as this.
+    pub fn end(&self) -> u32 {
+        self.0.last().map_or(0, |last| self.0.len() as u32 * 64 - last.leading_zeros())
+    }
+
+    pub fn keep_only(&mut self, other: &NodeClasses) {
+        (0..).zip(&mut self.0).for_each(|(number, ours)| *ours &= other.word(number));
+        while self.0.pop_if(|last| *last == 0).is_some() {}
     }
 
     pub fn insert_all(&mut self, other: &NodeClasses) {

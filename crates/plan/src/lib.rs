@@ -7,6 +7,7 @@ mod check;
 mod cloud;
 mod demand;
 mod drain;
+mod drains;
 mod explain;
 mod forecast;
 mod halt;
@@ -30,6 +31,11 @@ pub use check::{Violation, check, keep_promises};
 use cloud::Rentals;
 pub use cloud::{BudgetStatus, CloudStatus, RentalStatus, Spending, Usage};
 use demand::{Caps, Ledger};
+pub use drains::{
+    CapStatus, DrainCosts, DrainEvent, DrainRequest, DrainStatus, DrainsStatus, HostOutlook,
+    Overrun, RefusedRequest, RollOrder, RollStage, RollState, RollStatus, RunState, TurnStatus,
+    drains, nodes_by_host, show_downtimes,
+};
 pub use explain::{NodeVerdict, Readiness, explain_node, readiness};
 pub use forecast::Forecasts;
 pub use halt::Halt;
@@ -60,6 +66,7 @@ pub fn plan(
         let jobs = ledger.whole_jobs(&unserved);
         if !jobs.iter().any(|(.., is_partial)| *is_partial) {
             plan.outcomes = ledger.close(&snapshot.nodes, unserved, &not_rented);
+            drains::plan(&input, drains::Scope::All, &mut plan);
             return plan;
         }
         for (group, whole, why, is_partial) in jobs {
@@ -108,6 +115,20 @@ pub fn plan_without_pool(
     rentals.end_workers(&Ledger::open(&input, memory, &Caps::new()));
     rentals.conclude(&mut plan);
     Some(plan)
+}
+
+/// Plans only what puts administrators' drains in force, for a loop that does nothing else.
+pub fn plan_drains(
+    snapshot: &Snapshot,
+    memory: &Memory,
+    forecasts: &Forecasts,
+    policy: &Policy,
+    now: Timestamp,
+) -> Plan {
+    let input = PlanInput::new(snapshot, memory, forecasts, policy, now);
+    let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
+    drains::plan(&input, drains::Scope::Orders, &mut plan);
+    plan
 }
 
 /// Brings the rented machines in `memory` up to date, and charges for them, but supposes no order.
@@ -169,6 +190,10 @@ pub struct Plan {
     pub outcomes: Vec<DemandOutcome>,
     /// The levers that touch no more nodes, since others have failed.
     pub halts: Vec<Halt>,
+    pub caps: Vec<CapStatus>,
+    pub drain_events: Vec<DrainEvent>,
+    /// Since the last cycle.
+    pub drain_costs: DrainCosts,
     /// What to remember once the decisions are carried out.
     pub memory: Memory,
 }

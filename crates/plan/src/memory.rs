@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use polder_model::{
-    Action, CloudError, CloudPolicy, Hold, JobClass, Lever, Name, Node, Policy, PowerPolicy,
-    Seconds, Snapshot, Timestamp,
+    Action, CapPeriod, CloudError, CloudPolicy, Downtimes, Hold, JobClass, Lever, Name, Node,
+    Policy, PowerPolicy, Seconds, Snapshot, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{CloudMemory, Spending};
 use crate::demand::Credits;
+use crate::drains::{DrainMemory, DrainRequest, LOOK_AHEAD, RefusedRequest, RunState};
 use crate::halt::Watch;
 use crate::power::PowerMemory;
 
@@ -38,6 +39,7 @@ pub struct Memory {
     pub(crate) power: PowerMemory,
     /// Shared, as a cycle copies the memory several times and there may be thousands of rentals.
     pub(crate) cloud: Arc<CloudMemory>,
+    pub(crate) drains: Arc<DrainMemory>,
 }
 
 impl Memory {
@@ -56,7 +58,7 @@ impl Memory {
     pub fn doubt(&mut self, action: &Action) {
         match action.lever() {
             // An order to a machine is followed up by what the pool shows of it.
-            Lever::Power => return,
+            Lever::Power | Lever::Drains => return,
             Lever::Cloud => return self.cloud_mut().take_back(action),
             Lever::Holds => {}
         }
@@ -101,6 +103,62 @@ impl Memory {
 
     pub(crate) fn cloud_mut(&mut self) -> &mut CloudMemory {
         Arc::make_mut(&mut self.cloud)
+    }
+
+    /// Notes what an administrator has asked for. The next plan carries it out.
+    pub fn take_request(
+        &mut self,
+        request: DrainRequest,
+        now: Timestamp,
+    ) -> Result<(), RefusedRequest> {
+        Arc::make_mut(&mut self.drains).take(request, now)
+    }
+
+    /// What the batch system is to keep in force.
+    pub fn downtimes(&self) -> &Downtimes {
+        &self.drains.downtimes
+    }
+
+    /// The hosts and the reason of each drain that an administrator has asked for.
+    pub fn drains(&self) -> impl Iterator<Item = (&BTreeSet<Name>, &Name)> {
+        self.drains.orders.iter().map(|order| (&order.hosts, &order.reason))
+    }
+
+    pub fn has_roll(&self) -> bool {
+        self.drains.roll.as_ref().is_some_and(|roll| roll.ended.is_none())
+    }
+
+    /// Drains are real even where all else is only supposed.
+    pub fn take_back_drains(&mut self, truth: &Memory) {
+        if !truth.drains.is_idle() {
+            self.drains.clone_from(&truth.drains);
+        }
+    }
+
+    /// Notes what has become of each command of the roll that was under way.
+    pub fn follow_commands(&mut self, mut state_of: impl FnMut(&str) -> RunState) {
+        if self.has_roll() {
+            let turns = Arc::make_mut(&mut self.drains)
+                .roll
+                .iter_mut()
+                .flat_map(|roll| roll.turns.values_mut());
+            turns
+                .filter_map(|turn| turn.run.as_mut())
+                .for_each(|(id, state)| *state = state_of(id));
+        }
+    }
+
+    /// Takes the rows of the caps' tables, in place of the last.
+    pub fn set_cap_table(&mut self, rows: &[CapPeriod], now: Timestamp) {
+        let coming = rows.iter().filter(|row| row.until > now && row.from < now + LOOK_AHEAD);
+        if !coming.clone().eq(&self.drains.cap_table) {
+            Arc::make_mut(&mut self.drains).cap_table = coming.copied().collect();
+        }
+    }
+
+    /// For `polder release`. The batch system is told of it by the next plan.
+    pub(crate) fn lift_caps(&mut self) {
+        Arc::make_mut(&mut self.drains).capped.clear();
     }
 
     pub fn spending(&self) -> &Spending {
@@ -153,6 +211,8 @@ impl Memory {
     /// Notes the outcome of an action. `back_off` is the first wait for a node that keeps failing.
     pub fn record(&mut self, action: &Action, succeeded: bool, back_off: Seconds, now: Timestamp) {
         match action.lever() {
+            // Downtimes are put in force again in each cycle, and a command tells its own outcome.
+            Lever::Drains => return,
             Lever::Power | Lever::Cloud if succeeded => return,
             Lever::Power => return self.power.record_failure(action, back_off, now),
             Lever::Cloud => return self.cloud_mut().take_back(action),

@@ -33,4 +33,6 @@ pub fn is_at_rest(snapshot: &Snapshot, plan: &Plan, policy: &Policy) -> bool {
         && policy.power.calendars.is_empty()
         && memory.cloud.rentals.is_empty()
         && !may_rent
+        && memory.drains.is_idle()
+        && policy.power.caps.is_empty()
 }

@@ -74,6 +74,7 @@ impl Observation {
             warn("a plan from saved output leaves the cloud out, since it asks nothing live");
         }
         let mut controller = Controller::start(pool, journal, settings)?;
+        controller.set_cap_table(config.cap_table());
         if saved_at.is_none() {
             controller =
                 controller.with_cloud(config.clouds(system, Default::default())?.patient());

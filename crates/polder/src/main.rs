@@ -7,6 +7,8 @@ mod config;
 mod farm;
 mod files;
 mod look;
+mod node_names;
+mod notify;
 mod output;
 mod show;
 mod socket;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use polder_control::Released;
+use polder_plan::DrainRequest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,12 +20,13 @@ const CLIENT_DEADLINE: Duration = Duration::from_secs(2);
 /// A release may have to wait for a server that hangs.
 const LOOP_DEADLINE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
     Pause,
     Resume,
     Release,
+    Drains { drains: DrainRequest },
 }
 
 pub type Reply = Result<Released, String>;
@@ -91,7 +93,7 @@ pub fn is_listening(folder: &Path) -> bool {
 }
 
 /// Asks the running loop. `None` if there is none.
-pub fn ask(folder: &Path, request: Request) -> Result<Option<Reply>> {
+pub fn ask(folder: &Path, request: &Request) -> Result<Option<Reply>> {
     let stream = match connect(folder) {
         Err(error)
             if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
@@ -105,7 +107,7 @@ pub fn ask(folder: &Path, request: Request) -> Result<Option<Reply>> {
             )
         })?,
     };
-    let reply = write_line(&stream, &request).and_then(|()| read_line(&stream, LOOP_DEADLINE));
+    let reply = write_line(&stream, request).and_then(|()| read_line(&stream, LOOP_DEADLINE));
     reply.map(Some).context("the loop gave no answer; see its log, and `polder status`")
 }
 

@@ -5,6 +5,7 @@ mod clock;
 mod error;
 mod files;
 mod guard;
+mod once;
 mod parallel;
 mod peers;
 
@@ -27,6 +28,7 @@ pub use self::files::{
     replace_file, sync_folder, why_not_runnable,
 };
 use self::guard::Guard;
+pub use self::once::{Once, Progress};
 pub use self::parallel::{in_parallel, on_every_core, shares};
 pub use self::peers::{Peer, PeerKind, Peers};
 

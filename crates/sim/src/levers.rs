@@ -1,6 +1,8 @@
 //! polder's settings in a run, and how a site's config is fitted to the simulated farm.
 
-use polder_model::{CloudPolicy, HoldPolicy, NodePatterns, PowerPolicy, SleepDriver, System};
+use polder_model::{
+    CloudPolicy, DrainPolicy, HoldPolicy, NodePatterns, PowerPolicy, SleepDriver, System,
+};
 
 use crate::Layout;
 
@@ -9,6 +11,7 @@ pub struct Levers {
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
+    pub drains: DrainPolicy,
 }
 
 impl Levers {

@@ -23,6 +23,7 @@ mod starts;
 mod sweep;
 mod view;
 mod workload;
+mod works;
 
 pub use compare::{
     Entrant, Estimate, REPLAY_SHIFT, Run, compare, disagree, is_outdone, waste_at, waste_at_wait,
@@ -32,7 +33,7 @@ pub use layout::{FarmNode, Layout, LayoutError};
 pub use levers::Levers;
 pub use manager::Manager;
 pub use measures::{Energy, Measures, OwnerWaits, Ranges, Waits, WidthWaits};
-pub use rivals::{Defrag, Gcpm, Huddersfield, RalScript, Rooster, Ties};
+pub use rivals::{Defrag, Drainer, Gcpm, Huddersfield, NextNode, RalScript, Rooster, Ties};
 pub use run::{Moment, simulate};
 pub use scenario::{Scenario, ScenarioError, with_random_faults};
 pub use scheduler::Scheduler;
@@ -40,3 +41,4 @@ pub use setup::{Focus, Setup, SimError, SimulateSettings};
 pub use site::ManualFarm;
 pub use starts::{Foretold, foretell_starts};
 pub use sweep::{entrants, standard_entrants};
+pub use works::{Works, WorksOutcome, play_works};

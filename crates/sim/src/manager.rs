@@ -4,12 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use polder_control::{Controller, Cycle, CycleError, MemoryJournal, Mode, Saved, Settings};
-use polder_model::Seconds;
+use polder_model::{Seconds, Timestamp};
+use polder_plan::DrainRequest;
 use rand::RngExt;
 
 use crate::site::Site;
 use crate::view::{MortalJournal, View};
-use crate::{Defrag, FaultKind, Gcpm, Huddersfield, Levers, RalScript, Rooster, SimError};
+use crate::{
+    Defrag, Drainer, FaultKind, Gcpm, Huddersfield, Levers, RalScript, Rooster, SimError, Works,
+};
 
 /// While it is prone to, polder dies in one cycle in so many.
 const CYCLES_TO_A_CRASH: u32 = 3;
@@ -27,6 +30,9 @@ pub struct Manager {
     pub job_size_weight: Option<u32>,
     pub gcpm: Option<Gcpm>,
     pub polder: Option<Box<Levers>>,
+    /// What the administrator has to do, and the rival that does it where polder does not run.
+    pub works: Option<Works>,
+    pub drainer: Option<Drainer>,
 }
 
 impl Manager {
@@ -46,12 +52,15 @@ pub(crate) struct Polder<'a> {
     pub cycle: Option<Cycle>,
     /// The site's changes when it was last found to have nothing to do until the next.
     rests_at: Option<u64>,
+    /// What the administrator will ask for and when, the next last.
+    requests: Vec<(Timestamp, DrainRequest)>,
 }
 
 impl<'a> Polder<'a> {
-    pub fn new(site: Rc<RefCell<Site<'a>>>, levers: &'a Levers) -> Self {
+    pub fn new(site: Rc<RefCell<Site<'a>>>, levers: &'a Levers, works: Option<Works>) -> Self {
+        let requests = works.map(|works| works.requests(site.borrow().setup)).unwrap_or_default();
         let journal = Some(MemoryJournal(Saved::new("polder")));
-        Self { site, levers, controller: None, journal, cycle: None, rests_at: None }
+        Self { site, levers, controller: None, journal, cycle: None, rests_at: None, requests }
     }
 
     pub fn controller(&self) -> Option<&Controller<View<'a>, MortalJournal>> {
@@ -73,10 +82,18 @@ impl<'a> Polder<'a> {
             self.controller = Some(self.start(journal)?);
         }
         let Some(controller) = &mut self.controller else { return Ok(()) };
+        if let Some((_, request)) = self.requests.last().filter(|(at, _)| *at <= now) {
+            // As an administrator would, it asks again if the pool is down.
+            if controller.request(request.clone(), &now).is_ok() {
+                self.requests.pop();
+            }
+            self.rests_at = None;
+        }
         if self.rests_at == Some(changes) {
             controller.rest(now);
             return Ok(());
         }
+        controller.batch().drivers.post_commands(&self.site.borrow());
         controller.batch().fuse.set(steps_to_a_crash(&mut self.site.borrow_mut()));
         self.cycle = match controller.cycle(&now) {
             Err(CycleError::Batch(_)) => None,
@@ -98,7 +115,7 @@ impl<'a> Polder<'a> {
         &self,
         journal: MemoryJournal,
     ) -> Result<Controller<View<'a>, MortalJournal>, CycleError> {
-        let Levers { holds, power, cloud } = self.levers.clone();
+        let Levers { holds, power, cloud, drains } = self.levers.clone();
         let interval = self.site.borrow().setup.scheduler.cycle;
         let view = View::new(self.site.clone(), self.levers);
         let (drivers, will_be_read) = (view.drivers.clone(), self.site.borrow().history.is_some());
@@ -106,9 +123,13 @@ impl<'a> Polder<'a> {
         let controller = Controller::start(
             view,
             journal,
-            Settings { mode: Mode::Act, interval, holds, power, cloud },
+            Settings { mode: Mode::Act, interval, holds, power, cloud, drains },
         )?;
-        Ok(controller.with_power(drivers.clone()).with_cloud(drivers).without_starts())
+        Ok(controller
+            .with_power(drivers.clone())
+            .with_cloud(drivers.clone())
+            .with_commands(drivers)
+            .without_starts())
     }
 
     fn die(&mut self) {

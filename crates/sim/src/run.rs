@@ -20,7 +20,8 @@ pub fn simulate(
 ) -> Result<Measures, SimError> {
     let shared = Rc::new(RefCell::new(Site::new(setup, seed)));
     let mut rivals = Rivals::new(manager, &mut shared.borrow_mut(), seed);
-    let mut polder = manager.polder.as_deref().map(|levers| Polder::new(shared.clone(), levers));
+    let mut polder =
+        manager.polder.as_deref().map(|levers| Polder::new(shared.clone(), levers, manager.works));
     let (cycle, mut now) = (setup.scheduler.cycle, setup.start);
     while now < setup.end {
         shared.borrow_mut().advance_to(now);
@@ -48,7 +49,7 @@ pub fn simulate(
 
 /// The site at one point of a run.
 pub struct Moment<'a> {
-    site: &'a Site<'a>,
+    pub(crate) site: &'a Site<'a>,
     /// polder's last report, if it is running.
     pub report: Option<&'a Report>,
     /// What it saw and planned just before, unless that cycle failed or was skipped.

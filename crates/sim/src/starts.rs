@@ -30,7 +30,7 @@ pub fn foretell_starts(
     seed: u64,
 ) -> Result<Vec<Foretold>, SimError> {
     let shared = Rc::new(RefCell::new(Site::new(setup, seed)));
-    let (mut polder, mut notes) = (Polder::new(shared.clone(), levers), Notes::default());
+    let (mut polder, mut notes) = (Polder::new(shared.clone(), levers, None), Notes::default());
     let (cycle, mut now) = (setup.scheduler.cycle, setup.start);
     while now < setup.end {
         shared.borrow_mut().advance_to(now);

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use polder_control::{Cores, WIDTHS, width_of};
 use polder_model::{Action, MachineState, StaysAsleep};
+use polder_plan::RollState;
 
 use crate::board::Shown;
 
@@ -49,6 +50,7 @@ pub fn of(shown: &Shown) -> String {
     of_farm(shown, &mut text);
     of_power(shown, &mut text);
     of_cloud(shown, &mut text);
+    of_drains(shown, &mut text);
     text.0
 }
 
@@ -84,6 +86,66 @@ fn of_loop(shown: &Shown, text: &mut Exposition) {
         "The actions that were tried, without renewals of holds.",
         "action",
         Action::KINDS.map(|it| (it, count(it))),
+    );
+}
+
+fn of_drains(shown: &Shown, text: &mut Exposition) {
+    let (now, costs) = (shown.report.at, shown.totals.drain_costs);
+    let status = shown.report.drains.clone().unwrap_or_default();
+    let nodes = status.drains.iter().flat_map(|drain| {
+        drain.nodes.iter().map(move |node| match (drain.by > now, node.running_jobs) {
+            (true, _) => "draining",
+            (false, 0) => "empty",
+            (false, _) => "late",
+        })
+    });
+    let by_state = ["draining", "empty", "late"]
+        .map(|state| (state, nodes.clone().filter(|it| *it == state).count() as f64));
+    text.labelled(
+        "drain_nodes",
+        "The nodes of each drain, before its time and after it.",
+        "state",
+        by_state,
+    );
+    let overruns = status.drains.iter().map(|drain| drain.overruns.len() as f64).sum();
+    text.one(
+        "drain_overrunning_jobs",
+        "The jobs that run into a drain, or are likely to.",
+        overruns,
+    );
+    let roll = status.roll.as_ref();
+    let counts = roll
+        .map(|roll| [roll.waiting.len(), roll.turns.len(), roll.done as usize, roll.failed.len()])
+        .unwrap_or_default();
+    text.labelled(
+        "roll_nodes",
+        "The nodes of the roll.",
+        "state",
+        ["waiting", "under_way", "done", "failed"].into_iter().zip(counts.map(|it| it as f64)),
+    );
+    text.one(
+        "roll_stopped",
+        "1 if the roll has stopped for its failures.",
+        roll.is_some_and(|roll| roll.state == RollState::Stopped).into(),
+    );
+    let cap = status.caps.iter().find(|cap| cap.from <= now);
+    text.if_known(
+        "power_cap_watts",
+        "The power cap, while one applies.",
+        cap.map(|cap| cap.max_watts),
+    );
+    let lost = [("drain", costs.drained_core_hours), ("cap", costs.capped_core_hours)]
+        .map(|(cause, hours)| (cause, hours * 3600.0));
+    text.labelled(
+        "lost_core_seconds_total",
+        "The time that waiting jobs would have used, but for drains and rolls, or caps.",
+        "cause",
+        lost,
+    );
+    text.one(
+        "cap_saved_joules_total",
+        "The energy that power caps have saved.",
+        costs.cap_saved.kwh * 3.6e6,
     );
 }
 

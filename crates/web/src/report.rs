@@ -3,6 +3,7 @@
 use polder_control::{Cores, MetricsBucket, WIDTHS};
 use polder_journal::History;
 use polder_model::{CloudPolicy, PowerPolicy, Seconds, count};
+use polder_plan::DrainCosts;
 
 use crate::charts;
 use crate::kit::{Cell, Chart, Figure, Series, Sheet, Table, Unit, moment};
@@ -75,6 +76,24 @@ fn headlines(sum: &MetricsBucket, currency: &str) -> Vec<Figure> {
             value.trim().into(),
             "of electricity saved",
             carbon.unwrap_or_default(),
+        ));
+    }
+    let DrainCosts { drained_core_hours, capped_core_hours, cap_saved } = sum.drain_costs;
+    if capped_core_hours > 0.0 {
+        let money = format!("{} {currency}", number(cap_saved.cost));
+        let note = format!(
+            "{} and {} kg of CO₂, for {} core-hours lost",
+            money.trim(),
+            number(cap_saved.co2_kg),
+            number(capped_core_hours)
+        );
+        figures.push(Figure::new(number(cap_saved.kwh), "kWh saved by power caps", note));
+    }
+    if drained_core_hours > 0.0 {
+        figures.push(Figure::new(
+            number(drained_core_hours),
+            "core-hours lost to drains and rolls",
+            "that waiting jobs would have used",
         ));
     }
     let wait =
@@ -201,6 +220,11 @@ fn columns(it: &MetricsBucket) -> Vec<(String, f64)> {
         ("co2_kg_saved", it.co2_kg_saved),
         ("spent_usd", it.spent_usd),
         ("preemptions", it.preemptions as f64),
+        ("drained_core_hours", it.drain_costs.drained_core_hours),
+        ("capped_core_hours", it.drain_costs.capped_core_hours),
+        ("cap_kwh_saved", it.drain_costs.cap_saved.kwh),
+        ("cap_electricity_saved", it.drain_costs.cap_saved.cost),
+        ("cap_co2_kg_saved", it.drain_costs.cap_saved.co2_kg),
     ];
     all.extend(rest.map(|(name, value)| (name.into(), value)));
     all

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use polder_formats::slurm::{Gres, total_of};
 use polder_formats::strip_numbering;
 use polder_model::{
-    CUSTOM_RESOURCES, CannotHold, JobClass, Mac, Name, NotDemandCause, Resources, Seconds,
-    SeenHold, Timestamp,
+    CUSTOM_RESOURCES, CannotHold, Downtime, JobClass, Mac, Name, NotDemandCause, Resources,
+    Seconds, SeenDowntimes, SeenHold, Timestamp,
 };
 
 use super::Needs;
@@ -194,6 +194,11 @@ pub(crate) struct Host {
     pub rented_speed: Option<f64>,
     /// Whether it shares its machine with other hosts, whose jobs a power-off would end.
     pub is_part: bool,
+    pub downtimes: Option<SeenDowntimes>,
+    /// Whether one of those keeps all jobs off it now. Its `state` does not show that.
+    pub is_in_downtime: bool,
+    /// When its daemon started, where the server tells.
+    pub started: Option<Timestamp>,
 }
 
 impl Host {
@@ -202,17 +207,45 @@ impl Host {
     }
 
     pub fn is_on_call(&self) -> bool {
-        !self.is_drained && self.state == HostState::Asleep { is_on_call: true }
+        !self.is_drained
+            && !self.is_in_downtime
+            && self.state == HostState::Asleep { is_on_call: true }
+    }
+
+    /// Notes a reservation of polder's, which begins at `start` by the server's account.
+    pub fn add_downtime(
+        &mut self,
+        (owner, downtime): (&str, Downtime),
+        (start, end): (Timestamp, Timestamp),
+        now: Timestamp,
+    ) {
+        let blank = || SeenDowntimes { owner: owner.into(), downtimes: Vec::new() };
+        let seen = self.downtimes.get_or_insert_with(blank);
+        seen.downtimes.extend((*seen.owner == *owner).then_some(downtime));
+        if start <= now {
+            self.is_in_downtime = true;
+        } else {
+            let name = format!("{owner}_{}", downtime.label()).into();
+            self.reservations.push(Reserved {
+                name,
+                size: self.kind.total,
+                start,
+                end,
+                is_downtime: true,
+            });
+        }
     }
 }
 
-/// One host's part in a reservation of the site's.
+/// One host's part in a reservation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reserved {
     pub name: Name,
     pub size: Resources,
     pub start: Timestamp,
     pub end: Timestamp,
+    /// Whether it is polder's, in which no job will run.
+    pub is_downtime: bool,
 }
 
 /// The start of the last of these reservations that a job would run into. `starts` are sorted.
@@ -336,6 +369,15 @@ impl Job {
     /// The lowest index of an array's tasks. Users count on that one to start first.
     pub fn first_task(&self) -> Option<u32> {
         super::hostlist::Tasks::parse(&self.tasks)?.each().next()
+    }
+
+    /// As its owner knows it.
+    pub fn name(&self) -> Name {
+        if self.tasks.is_empty() {
+            self.id.clone()
+        } else {
+            format!("{}[{}]", self.id, self.tasks).into()
+        }
     }
 
     pub fn run(&self) -> Option<&Run> {

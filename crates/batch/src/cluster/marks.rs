@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Action, Name, short};
+use polder_model::{Action, Name, host_of, short};
 use polder_process::{CallResult, failed, in_parallel};
 
 use super::{Host, HostState, Job, Listing, System};
@@ -60,11 +60,11 @@ pub(super) fn apply(
     outcomes
 }
 
-fn take_turn(
+fn take_turn<'a>(
     system: &dyn System,
-    listing: &Listing,
+    listing: &'a Listing,
     owner: &str,
-    actions: &[&Action],
+    actions: &[&'a Action],
 ) -> Vec<CallResult> {
     let look = |names: Vec<&Name>| {
         let hosts = if names.is_empty() { Ok(Vec::new()) } else { system.look(&names) };
@@ -72,12 +72,30 @@ fn take_turn(
             hosts.into_iter().map(|host| (host.name.clone(), host)).collect::<BTreeMap<_, _>>()
         })
     };
-    let before = match look(actions.iter().map(|action| action.node()).collect()) {
+    // A roll is for a whole machine, which may have several vnodes.
+    let parts =
+        |name: &'a Name| listing.hosts.iter().filter(move |host| host_of(&host.name) == &**name);
+    let named = actions.iter().flat_map(|action| match action {
+        Action::Run(order) => parts(&order.host).map(|host| &host.name).collect(),
+        _ => vec![action.node()],
+    });
+    let before = match look(named.collect()) {
         Ok(hosts) => hosts,
         Err(error) => return vec![Err(error); actions.len()],
     };
     let begun = in_parallel(actions, |it| match (it, before.get(it.node())) {
         (Action::CloseRental { machine }, None) => (*it, confirm_unused(listing, machine)),
+        (Action::Run(order), _) => {
+            let mut looks =
+                parts(&order.host).map(|part| confirm_ready(part, before.get(&part.name)));
+            (
+                *it,
+                looks
+                    .next()
+                    .unwrap_or_else(|| Err(failed("it is not listed")))
+                    .and_then(|()| looks.collect()),
+            )
+        }
         (_, host) => (*it, begin(system, owner, it, host)),
     });
     // A job can land just before a mark, and Torque's tool reports no failure to set one.
@@ -100,6 +118,16 @@ fn take_turn(
 }
 
 const TAKEN: &str = "it has just been taken by a job";
+
+/// The second look before a roll's command. `listed` is from the cycle's own listing.
+fn confirm_ready(listed: &Host, now: Option<&Host>) -> CallResult {
+    match now {
+        _ if !listed.is_in_downtime => Err(failed("it is not closed yet")),
+        Some(host) if host.is_busy => Err(failed("it has a job")),
+        Some(Host { state: HostState::Up, is_drained: false, .. }) => Ok(()),
+        _ => Err(failed("it is no longer up")),
+    }
+}
 
 /// A host that has been taken out of its partitions is not listed, and its jobs run on.
 fn confirm_unused(listing: &Listing, name: &Name) -> CallResult {

@@ -3,6 +3,7 @@
 
 mod backfill;
 mod check;
+mod downtimes;
 mod explain;
 mod fit;
 mod holds;
@@ -18,16 +19,17 @@ mod shape;
 mod starts;
 mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use polder_control::{Batch, Remembered};
 use polder_model::{
-    Action, FinishedJob, Hold, Lever, ListedMachine, Name, ObservationFailure, PowerPolicy,
-    Resources, SchedulerSettings, Snapshot, Timestamp,
+    Action, Downtime, Downtimes, DrainMethod, FinishedJob, Hold, Lever, ListedMachine, Name,
+    ObservationFailure, PowerPolicy, Resources, SchedulerSettings, Snapshot, Timestamp,
 };
 use polder_process::{CallError, CallErrorKind, CallResult, Clock, SystemClock, failed};
 use polder_tools::Finding;
 
+pub(crate) use self::downtimes::{Booking, LONGEST_DOWNTIME};
 pub(crate) use self::holds::{Enforcement, Gate, Waiter};
 pub(crate) use self::leftovers::Leftover;
 pub(crate) use self::listing::{
@@ -72,6 +74,25 @@ pub(crate) trait System: Send + Sync {
     /// Makes these the only holds of the round's owner, and gives the hosts where that failed. It
     /// may be called twice for one listing.
     fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)>;
+
+    fn drain_method(&self) -> DrainMethod;
+
+    /// The downtimes that the server has of `owner`'s at this moment.
+    fn bookings(&self, owner: &str) -> Result<Vec<Booking>, CallError>;
+
+    /// Gives a downtime just these hosts, in place of those that it is `known` to have. With none, it ends.
+    fn book(
+        &self,
+        owner: &str,
+        downtime: Downtime,
+        hosts: &BTreeSet<Name>,
+        known: Option<&Booking>,
+    ) -> CallResult;
+
+    /// Returns a host in a roll to service, if the server has taken it out only for its reboot.
+    fn accept_reboot(&self, _host: &Host) -> CallResult {
+        Ok(())
+    }
 
     /// The time by the server's own clock, if it tells.
     fn time(&self) -> Option<Timestamp> {
@@ -204,7 +225,8 @@ impl Batch for Cluster {
             view::build(&self.last, &self.system.shapes(), &self.machines, &mut notices);
         self.evidence = evidence;
         self.show_holds(&mut snapshot);
-        Ok(Snapshot { gaps, notices: notices.into_list(), ..snapshot })
+        let drain_method = self.system.drain_method();
+        Ok(Snapshot { gaps, drain_method, notices: notices.into_list(), ..snapshot })
     }
 
     fn apply(&mut self, owner: &str, actions: &[Action]) -> Vec<CallResult> {
@@ -264,6 +286,10 @@ impl Batch for Cluster {
         let mut errors: Vec<_> = of_holds.chain(of_hosts).collect();
         errors.dedup();
         errors
+    }
+
+    fn keep_downtimes(&mut self, owner: &str, downtimes: &Downtimes) -> Vec<(Name, CallError)> {
+        downtimes::keep(&*self.system, &self.last, owner, downtimes)
     }
 
     fn end_lasting_holds(&mut self, owner: &str) -> Option<CallResult> {

@@ -89,7 +89,7 @@ pub(super) fn survey<'a>(listing: &'a Listing, classes: &[u32]) -> Vec<Alikes<'a
     }
     let (mut all, mut positions) = (Vec::<Alikes>::new(), HashMap::new());
     for (position, (host, uses)) in listing.hosts.iter().zip(uses).enumerate() {
-        let is_open = host.state == HostState::Up && !host.is_drained;
+        let is_open = host.state == HostState::Up && !host.is_drained && !host.is_in_downtime;
         if (is_open && host.free.cores > 0) || !host.reservations.is_empty() {
             let class = classes[position];
             let sizes = (host.free, host.withheld, &host.gres_used);

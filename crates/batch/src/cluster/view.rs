@@ -75,6 +75,7 @@ pub(super) fn build(
                         started,
                         ends_by: *ends_by,
                         preemptable: None,
+                        id: Some(job.name()),
                     });
                 }
             }
@@ -277,8 +278,10 @@ fn add_host(
         let offers = vec![Offer { class, total, fixed_slot: None }];
         let nodes = vec![snapshot.nodes.len()];
         // PBS would not wake a host for its reservation, and Slurm would have to at once.
-        let is_reserved =
-            host.reservations.iter().any(|it| !machines.server_wakes || it.start <= now);
+        let is_reserved = host
+            .reservations
+            .iter()
+            .any(|it| !it.is_downtime && (!machines.server_wakes || it.start <= now));
         let busy_at = is_reserved.then_some(now);
         let presence = Presence { nodes, heard_at, busy_at, closed_by, ..Presence::default() };
         snapshot.machines.push(Machine {
@@ -316,7 +319,9 @@ fn add_host(
         hold,
         closes_whole: true,
         has_owner: false,
-        started: None,
+        started: host.started,
+        downtimes: host.downtimes.clone(),
+        cannot_drain: false,
     });
 }
 

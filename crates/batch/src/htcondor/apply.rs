@@ -9,7 +9,7 @@ use polder_tools::htcondor::{Daemon, Tools};
 
 use super::holds::Seen;
 use super::power::Levers;
-use super::{HtCondor, attributes, cloud, schedds, slots};
+use super::{HtCondor, attributes, cloud, downtimes, schedds, slots};
 
 pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec<CallResult> {
     let of = |lever| actions.iter().filter(|action| action.lever() == lever).collect::<Vec<_>>();
@@ -19,11 +19,15 @@ pub(super) fn apply(pool: &mut HtCondor, owner: &str, actions: &[Action]) -> Vec
     let of_rented =
         pool.cloud.as_ref().map(|cloud| cloud::apply(cloud, &pool.tools, owner, &of(Lever::Cloud)));
     let mut of_rented = of_rented.unwrap_or_default().into_iter();
+    let (tools, contacts) = (pool.tools.impatient(), &pool.contacts);
+    let look = |action: &&Action| downtimes::second_look(&tools, contacts, owner, action.node());
+    let mut of_rolls = in_parallel(&of(Lever::Drains), look).into_iter();
     let outcome = |action: &Action| {
         let outcome = match action.lever() {
             Lever::Holds => of_holds.next(),
             Lever::Power => of_machines.next(),
             Lever::Cloud => of_rented.next(),
+            Lever::Drains => of_rolls.next(),
         };
         outcome
             .unwrap_or_else(|| Err(failed(format!("{:?} is not a managed machine", action.node()))))

@@ -14,6 +14,9 @@ pub(super) type Names = BTreeSet<String>;
 const MAX_NAMES: usize = 1000;
 const MAX_NAME_BYTES: usize = 100;
 
+/// polder's own expressions, which are long and which it never reads back.
+const RULES: [&str; 2] = ["polderadmit", "polderdrainadmit"];
+
 /// Enough to name the nodes and reach them.
 pub(super) const SLOT_IDENTITY: [&str; 21] = [
     "Name",
@@ -40,7 +43,8 @@ pub(super) const SLOT_IDENTITY: [&str; 21] = [
 ];
 
 /// What decides whether a node can be held.
-pub(super) const SLOT_CONDITION: [&str; 17] = [
+pub(super) const SLOT_CONDITION: [&str; 18] = [
+    "PolderDowntimes",
     "State",
     "DedicatedScheduler",
     "Offline",
@@ -60,7 +64,8 @@ pub(super) const SLOT_CONDITION: [&str; 17] = [
     "ChildJobStart",
 ];
 
-const CHILDREN: [&str; 10] = [
+const CHILDREN: [&str; 11] = [
+    "ChildJobId",
     "ChildPolderTimeLimit",
     "NumDynamicSlots",
     "ChildCpus",
@@ -202,7 +207,7 @@ impl Wanted {
     pub fn of_slots(&self) -> BTreeSet<&str> {
         let fixed = [&SLOT_IDENTITY[..], &SLOT_CONDITION, &running::FIELDS, &CHILDREN].concat();
         let named = self.slots.own.iter().chain(&self.jobs.other);
-        projection(fixed, named.map(String::as_str).filter(|name| *name != "polderadmit"))
+        projection(fixed, named.map(String::as_str).filter(|name| !RULES.contains(name)))
     }
 
     /// The attributes of a slot from which matching starts.
@@ -301,8 +306,8 @@ fn follow<'a>(ad: &Ad, roots: impl Iterator<Item = &'a str>, found: &mut Named) 
             let mut name = reference.name;
             name.make_ascii_lowercase();
             let is_own = reference.scope != Scope::Target;
-            // The slot is judged as if it were not held.
-            if is_own && name != "polderadmit" {
+            // The slot is judged as if it were neither held nor drained.
+            if is_own && !RULES.contains(&&*name) {
                 let next = has_references(&name);
                 pending.extend(next.filter(|_| followed.insert(name.clone())));
             }

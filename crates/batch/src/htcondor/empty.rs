@@ -33,7 +33,8 @@ pub(super) const OF_ITS_JOB: [&str; 17] = [
 /// Shared between all slots, so that matching sees at once that they agree.
 static WHEN_EMPTY: LazyLock<Ad> = LazyLock::new(|| {
     let text = r#"[ State = "Unclaimed"; Activity = "Idle"; NumDynamicSlots = 0; Draining = false;
-        PolderHoldUntil = 0; PolderAdmit = true; CondorLoadAvg = 0.0 ]"#;
+        PolderHoldUntil = 0; PolderAdmit = true; PolderDowntimes = "";
+        PolderDrainAdmit = true; CondorLoadAvg = 0.0 ]"#;
     Ad::parse(text).expect("the ad is valid")
 });
 static NO_CHILDREN: LazyLock<Expr> = LazyLock::new(|| Value::List([].into()).into());

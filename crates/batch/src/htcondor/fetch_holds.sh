@@ -2,12 +2,14 @@
 # HTCondor expands its macros in this script, so commands are substituted with backquotes.
 export LC_ALL=C PATH=/usr/bin:/bin
 bin='$(BIN)' sbin='$(SBIN)' pipe='$(POLDER_PIPE)' usual='$(POLDER_FETCH_INTERVAL)'
+saved='$(POLDER_DOWNTIMES)'
 trap 'exit 0' TERM QUIT
 trap 'exec /bin/sh -c "`"$bin/condor_config_val" POLDER_FETCH`" polder-holds' HUP
 [ -p "$pipe" ] || mkfifo -m 600 "$pipe" || exit
 chown -h --reference="${pipe%/*}" "$pipe"
 exec 3<>"$pipe"
-key=Hold_`printf %s '$(STARTD_NAME)@$(FULL_HOSTNAME)' | od -An -v -tx1 | tr -dc 0-9a-f`
+hex() { printf %s "$1" | od -An -v -tx1 | tr -dc 0-9a-f; }
+key=Hold_`hex '$(STARTD_NAME)@$(FULL_HOSTNAME)'` host=Drain_`hex '$(FULL_HOSTNAME)'`
 
 anonymously() {
   _CONDOR_SEC_CLIENT_NEGOTIATION=NEVER _CONDOR_SEC_CLIENT_AUTHENTICATION=NEVER \
@@ -19,9 +21,17 @@ logged_in() {
 }
 # Each polder answers with "UNTIL INTERVAL;NAME = VALUE;...". With so low a limit, the collector
 # answers without forking.
-ask() { "$1" -subsystem PolderHolds -limit 9 -af "$key ?: Others ?: \"\""; }
+ask() {
+  "$1" -subsystem PolderHolds -limit 9 -af \
+    "strcat($key ?: Others ?: \"\", isString($host) ? strcat($host, RunTimes) : \"\")"
+}
+of_drain() { tr ';' '\n' | grep -E '^Polder(Downtimes|DrainAdmit|DrainTime|RollTime|CapTime) = '; }
+save() {
+  new=`mktemp "$saved.XXXXXX"` && printf '%s\n-\n' "$drain" >"$new" && chmod 644 "$new" &&
+    sync "$new" && mv -fT "$new" "$saved"
+}
 
-own='PartitionableSlot && PolderWorker == "$(STARTD_NAME)@$(FULL_HOSTNAME)"'
+own='DynamicSlot =!= true && PolderWorker == "$(STARTD_NAME)@$(FULL_HOSTNAME)"'
 # From the startd, or from the collector if the startd refuses a stranger. Not if it hangs.
 own_slots() {
   anonymously -direct "`head -n 1 '$(STARTD_ADDRESS_FILE)'`" -constraint "$own" "$@" ||
@@ -69,6 +79,7 @@ is_taken() {
 }
 
 answer=unknown records='' settings='' logins=0 interval=$usual
+drain=`{ of_drain <"$saved"; } 2>/dev/null` || { drain='PolderDowntimes = ""' && save; }
 # The first wait differs between workers, so that they do not all ask at once.
 nap=`od -An -N2 -tu2 /dev/urandom | awk -v most="$usual" '{ print $1 % most + 1 }'`
 while :; do
@@ -92,12 +103,18 @@ while :; do
       records=`printf '%s\n' "$found" | sort -n`
       interval=`printf '%s\n' "$found" | sed 's/^[0-9]* //; s/;.*//' | sort -n | head -n 1`
     fi
+    # Only an answer that names this host ends its downtimes.
+    if found=`printf '%s\n' "$answer" | of_drain` && [ "$found" != "$drain" ]; then
+      drain=$found
+      save
+    fi
     # Every name is set each time, which overrides what a user may have set on the startd.
     earlier=$settings
     settings=`printf '%s;' 'PolderOwner = ""' 'PolderSlotId = 0' 'PolderInBlock = false' \
       'PolderAdmit = true' 'PolderHoldUntil = 0' 'PolderProbe = ""' "$records" \
       "PolderFetchError = \"$failure\"" | tr ';' '\n' |
-      grep -E '^Polder(Owner|SlotId|InBlock|Admit|HoldUntil|Probe|FetchError) = '`
+      grep -E '^Polder(Owner|SlotId|InBlock|Admit|HoldUntil|Probe|FetchError) = '
+      printf '%s\n' "$drain"`
     [ "$settings" != "$earlier" ] || changed=''
   fi
   printf '%s\n-\n' "$settings" >&3

@@ -1,18 +1,19 @@
-//! The ad in the collector from which workers fetch their holds.
+//! The ad in the collector from which workers fetch their holds and downtimes.
 //!
 //! It has an attribute for each held worker, and `Others` for the rest. Each is a record of the
-//! form `UNTIL INTERVAL;NAME = VALUE;...`, which `fetch_holds.sh` reads.
+//! form `UNTIL INTERVAL;NAME = VALUE;...`, which `fetch_holds.sh` reads. A host with downtimes has an
+//! attribute too, to which it adds `RunTimes`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use polder_classad::quote;
-use polder_model::{Action, Hold, Name, Seconds, SeenHold, Timestamp};
+use polder_model::{Action, Downtimes, Hold, Name, Seconds, SeenHold, Timestamp, host_of};
 use polder_process::{CallError, CallResult, failed};
 use polder_tools::htcondor::Tools;
 
-use super::rule;
 use super::slots::Contact;
+use super::{downtimes, rule};
 
 /// How long a worker waits between two fetches while no polder acts, as in its config.
 const USUAL_FETCH_INTERVAL: i64 = 25;
@@ -23,11 +24,14 @@ const FETCHES_A_SECOND_BY_HELD: usize = 50;
 /// From a change of the ad until a worker that fetches it just then has applied it, at most.
 const TIME_TO_APPLY: i64 = 2;
 const LEAST_LIFETIME: Seconds = Seconds::minutes(10);
+/// With downtimes, for the hosts that are off and have yet to hear of theirs.
+const LONGEST_LIFETIME: Seconds = Seconds::days(365);
 
 pub(super) struct Holds {
     /// The loop's, unless holds are off.
     pub interval: Option<Seconds>,
     by_node: BTreeMap<Name, Entry>,
+    downtimes: Downtimes,
     /// Whether the ad has been sent since the last observation.
     is_sent: bool,
 }
@@ -48,7 +52,12 @@ pub(super) struct Seen<'a> {
 
 impl Default for Holds {
     fn default() -> Self {
-        Self { interval: Some(Seconds(1)), by_node: BTreeMap::new(), is_sent: false }
+        Self {
+            interval: Some(Seconds(1)),
+            by_node: BTreeMap::new(),
+            downtimes: Downtimes::default(),
+            is_sent: false,
+        }
     }
 }
 
@@ -65,6 +74,21 @@ impl Holds {
             entry.slot = slot.or(entry.slot.take());
         }
         self.is_sent = false;
+    }
+
+    pub fn keep_downtimes(
+        &mut self,
+        tools: &Tools,
+        seen: Seen,
+        owner: &str,
+        downtimes: &Downtimes,
+    ) -> CallResult {
+        let are_any = !downtimes.hosts.is_empty() || !self.downtimes.hosts.is_empty();
+        if !are_any || (self.is_sent && self.downtimes == *downtimes) {
+            return Ok(());
+        }
+        self.downtimes.clone_from(downtimes);
+        self.send(tools, seen, owner)
     }
 
     /// Carries out holds and releases in one step, and gives an outcome for each.
@@ -122,13 +146,28 @@ impl Holds {
             (ours.clone().count().div_ceil(FETCHES_A_SECOND_BY_HELD) as i64).clamp(1, of_others);
         let longest =
             ours.clone().map(|entry| entry.hold.until - seen.at).fold(LEAST_LIFETIME, Seconds::max);
-        let mut ad = head(owner, longest) + &format!("Others = \"0 {of_others};\"\n");
+        let has_downtimes = !self.downtimes.hosts.is_empty();
+        let lifetime = if has_downtimes { LONGEST_LIFETIME } else { longest };
+        let mut ad = head(owner, lifetime) + &format!("Others = \"0 {of_others};\"\n");
+        if has_downtimes {
+            // A startd's name need not end in its host's.
+            let workers = seen
+                .contacts
+                .iter()
+                .filter_map(|(node, it)| Some((host_of(node), host_of(&it.slot.as_ref()?.worker))));
+            let hosts: HashMap<_, _> = workers.collect();
+            for (host, of_host) in &self.downtimes.hosts {
+                let host = hosts.get(&**host).copied().unwrap_or(host);
+                add_record(&mut ad, ("Drain", host), &downtimes::settings(owner, of_host)?);
+            }
+            let _ = writeln!(ad, "RunTimes = {}", quote(&downtimes::run_times(&self.downtimes)));
+        }
         for Entry { hold, slot, .. } in ours {
             let Some(slot) = slot else { continue };
             let settings = rule::settings(owner, slot, hold)?.join(";");
             add_record(
                 &mut ad,
-                &slot.worker,
+                ("Hold", &slot.worker),
                 &format!("{} {of_held};{settings}", hold.until.0.max(0)),
             );
         }
@@ -147,7 +186,7 @@ pub(super) fn send_probe<'a>(
 ) -> CallResult {
     let mut ad = head(mark, Seconds(LONGEST_FETCH_INTERVAL * 2));
     workers.for_each(|worker| {
-        add_record(&mut ad, worker, &format!("0 1;PolderProbe = {}", quote(mark)))
+        add_record(&mut ad, ("Hold", worker), &format!("0 1;PolderProbe = {}", quote(mark)))
     });
     tools.advertise("UPDATE_AD_GENERIC", &ad)
 }
@@ -178,9 +217,9 @@ fn head(name: &str, lifetime: Seconds) -> String {
 }
 
 /// A worker's name may hold any character, and an attribute's may not.
-fn add_record(ad: &mut String, worker: &str, record: &str) {
+fn add_record(ad: &mut String, (kind, worker): (&str, &str), record: &str) {
     let key: String = worker.bytes().map(|byte| format!("{byte:02x}")).collect();
-    let _ = writeln!(ad, "Hold_{key} = {}", quote(record));
+    let _ = writeln!(ad, "{kind}_{key} = {}", quote(record));
 }
 
 #[cfg(test)]

@@ -5,10 +5,12 @@ mod apply;
 mod attributes;
 mod check;
 mod class;
+mod class_rules;
 mod cloud;
 mod custom;
 mod dates;
 mod defrag;
+mod downtimes;
 mod empty;
 mod explain;
 mod history;
@@ -37,8 +39,8 @@ use std::sync::atomic::AtomicBool;
 
 use polder_control::{Batch, Remembered};
 use polder_model::{
-    Action, CloudPolicy, FinishedJob, Hold, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy,
-    Seconds, Snapshot, Timestamp,
+    Action, CloudPolicy, Downtimes, FinishedJob, Hold, HoldPolicy, ListedMachine, Mistake, Name,
+    PowerPolicy, Seconds, Snapshot, Timestamp,
 };
 use polder_process::{CallError, Clock, SystemClock};
 use polder_tools::Finding;
@@ -172,6 +174,14 @@ impl Batch for HtCondor {
     fn uphold(&mut self, owner: &str, _is_paused: bool) -> Vec<CallError> {
         let seen = holds::Seen { contacts: &self.contacts, at: self.last_seen };
         self.holds.uphold(&self.tools, seen, owner).err().into_iter().collect()
+    }
+
+    fn keep_downtimes(&mut self, owner: &str, downtimes: &Downtimes) -> Vec<(Name, CallError)> {
+        let seen = holds::Seen { contacts: &self.contacts, at: self.last_seen };
+        let Err(error) = self.holds.keep_downtimes(&self.tools, seen, owner, downtimes) else {
+            return Vec::new();
+        };
+        downtimes.hosts.keys().map(|host| (host.clone(), error.clone())).collect()
     }
 
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {

@@ -7,7 +7,7 @@ use polder_tools::htcondor::{Fields, clamped};
 use crate::job_classes::JobClasses;
 
 /// What a slot says of its job. A partitionable slot lists each as `Child...`.
-pub(super) const FIELDS: [&str; 11] = [
+pub(super) const FIELDS: [&str; 12] = [
     "Cpus",
     "Memory",
     "Disk",
@@ -19,6 +19,7 @@ pub(super) const FIELDS: [&str; 11] = [
     "EnteredCurrentState",
     "PolderFillerId",
     "PolderTimeLimit",
+    "JobId",
 ];
 
 /// Whether only the ads of its dynamic slots can tell what runs in this partitionable slot.
@@ -64,8 +65,20 @@ pub(super) fn number(value: &Value) -> Option<i64> {
 }
 
 fn job(fields: [&Value; FIELDS.len()], classes: &mut JobClasses, now: Timestamp) -> RunningJob {
-    let [cores, memory, disk, gpus, user, group, batch, started, claimed, filler_id, time_limit] =
-        fields;
+    let [
+        cores,
+        memory,
+        disk,
+        gpus,
+        user,
+        group,
+        batch,
+        started,
+        claimed,
+        filler_id,
+        time_limit,
+        id,
+    ] = fields;
     let size = size([cores, memory, disk, gpus]);
     let [group, batch] = [group, batch].map(|text| text.as_str().unwrap_or_default());
     let started = [started, claimed].into_iter().filter_map(Value::as_int).find(|time| *time > 0);
@@ -77,5 +90,6 @@ fn job(fields: [&Value; FIELDS.len()], classes: &mut JobClasses, now: Timestamp)
             .zip(time_limit.as_int())
             .map(|(started, limit)| Timestamp(started) + Seconds(limit)),
         preemptable: filler_id.as_str().map(Into::into),
+        id: id.as_str().map(Into::into),
     }
 }

@@ -8,8 +8,9 @@ use polder_model::{CannotHold, Name, Node, Resources, Seconds, SeenHold, Timesta
 use polder_process::{in_parallel, shares};
 use polder_tools::htcondor::{Daemon, Fields};
 
+use super::attributes::reaches;
 use super::rule::{self, Flaw};
-use super::{check, custom, empty, parallel, running, static_slots};
+use super::{check, custom, downtimes, empty, parallel, running, static_slots};
 use crate::job_classes::JobClasses;
 use crate::notices::Notices;
 
@@ -221,6 +222,8 @@ fn worker(mut parts: Parts, custom: &[Name], classes: &mut JobClasses, now: Time
         withheld_cores: 0,
         has_owner: slot.text_is("State", "Owner"),
         started: slot.time("DaemonStartTime"),
+        downtimes: downtimes::shown(slot),
+        cannot_drain: contact.slot.is_none(),
         ..Node::default()
     };
     let is_partitionable = slot.is_true("PartitionableSlot");
@@ -266,6 +269,8 @@ fn worker(mut parts: Parts, custom: &[Name], classes: &mut JobClasses, now: Time
     let advertised_flaw = rule::advertised_flaw(slot);
     let empty_slot =
         empty::emptied(parts.slots.swap_remove(0), node.fixed_slot.unwrap_or(node.total));
+    node.cannot_drain |=
+        node.is_open() && !reaches(&empty_slot, "Requirements", "PolderDrainAdmit");
     // A drain replaces START for its duration.
     let flaw = advertised_flaw
         .or_else(|| (node.is_open() && !rule::is_in_start(&empty_slot)).then_some(Flaw::NotInStart))

@@ -138,6 +138,7 @@ pub(super) fn build(
             charges: factory_limit(&group, &prefix, &mut snapshot.allowances),
             standing: Default::default(),
             wishes: Default::default(),
+            drained_nodes: 0,
         };
         // A dedicated scheduler's claims are for its oldest job, which comes first here.
         let claims = parallel::take_claims(&mut idle_claims, &group.ad, request.cores);

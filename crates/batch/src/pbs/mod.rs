@@ -2,6 +2,7 @@
 
 mod accounting;
 mod check;
+mod downtimes;
 mod forms;
 mod holds;
 mod home;
@@ -13,16 +14,16 @@ mod reservations;
 mod resources;
 mod server;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use polder_model::{
-    FinishedJob, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy, SchedulerSettings, Seconds,
-    Timestamp,
+    Downtime, DrainMethod, FinishedJob, HoldPolicy, ListedMachine, Mistake, Name, PowerPolicy,
+    SchedulerSettings, Seconds, Timestamp,
 };
-use polder_process::{CallError, CallResult};
+use polder_process::{CallError, CallResult, Clock, SystemClock};
 use polder_tools::{Finding, Tools, plain};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,9 +31,9 @@ use serde::Deserialize;
 pub use self::nodes::saved_nodes;
 use self::records::Record;
 use self::request::Site;
-use self::server::Server;
+use self::server::{Flavour, Server};
 use crate::cluster::{
-    Enforcement, Host, Job, Leftover, Listing, Notices, System, closing_note, own_note,
+    Booking, Enforcement, Host, Job, Leftover, Listing, Notices, System, closing_note, own_note,
 };
 use crate::{Cluster, History, SchedulerView};
 
@@ -194,9 +195,17 @@ impl System for Pbs {
 
     fn look(&self, names: &[&Name]) -> Result<Vec<Host>, CallError> {
         let names: std::collections::HashSet<_> = names.iter().collect();
-        let nodes = nodes::list(self, &mut Notices::default())?.0.into_iter();
-        let chosen = nodes.filter(|node| names.contains(&&node.host.name));
-        Ok(chosen
+        let mut nodes = nodes::list(self, &mut Notices::default())?.0;
+        nodes.retain(|node| names.contains(&&node.host.name));
+        if nodes.iter().any(|node| node.is_reserved) {
+            reservations::show(&self.server.reservations()?, &mut nodes, SystemClock.now());
+            for node in nodes.iter_mut().filter(|node| node.host.downtimes.is_some()) {
+                node.is_reserved =
+                    node.host.reservations.iter().any(|reserved| !reserved.is_downtime);
+            }
+        }
+        Ok(nodes
+            .into_iter()
             .map(|it| Host {
                 is_busy: it.host.is_busy || it.reports_jobs || it.is_reserved,
                 ..it.host
@@ -218,6 +227,28 @@ impl System for Pbs {
     fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
         self.remove_old_notes(enforcement);
         holds::keep(self, enforcement)
+    }
+
+    fn drain_method(&self) -> DrainMethod {
+        if self.server.flavour() == Ok(Flavour::Torque) {
+            DrainMethod::Offline
+        } else {
+            DrainMethod::TimeLimit
+        }
+    }
+
+    fn bookings(&self, owner: &str) -> Result<Vec<Booking>, CallError> {
+        downtimes::bookings(self, owner)
+    }
+
+    fn book(
+        &self,
+        owner: &str,
+        downtime: Downtime,
+        hosts: &BTreeSet<Name>,
+        known: Option<&Booking>,
+    ) -> CallResult {
+        downtimes::book(self, owner, downtime, hosts, known)
     }
 
     fn is_public(&self) -> bool {

@@ -16,12 +16,13 @@ use super::resources::{Definitions, Meaning, checked_by_scheduler};
 use super::server::Flavour;
 use crate::cluster::{Exclusivity, Host, HostState, Kind, Notices};
 
+pub(super) const RESERVED: &str = "resv-exclusive";
 const HARMLESS: [&str; 7] =
     ["free", "job-exclusive", "job-sharing", "job-busy", "busy", "offline", "mom-list-not-sent"];
 const SILENT: [&str; 3] = ["down", "state-unknown", "unresolvable"];
 const UNUSABLE: [&str; 8] = [
     "reserve",
-    "resv-exclusive",
+    RESERVED,
     "stale",
     "provisioning",
     "wait-provisioning",
@@ -77,6 +78,7 @@ pub(super) fn list(pbs: &Pbs, notices: &mut Notices) -> Result<(Vec<PbsNode>, Si
         node.host.is_part = !record.get("Mom").is_empty() && vnodes[record.get("Mom")] > 1;
         node.host.rank = rank;
         read_state(record, &mut node, notices);
+        super::downtimes::read_mark(&mut node.host);
         let host = record.get("resources_available.host").to_ascii_lowercase();
         if !host.is_empty() && host != record.name && !node.host.is_part {
             site.node_of_host.insert(host, node.host.name.clone());

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use polder_model::{CannotHold, Name, Seconds, Timestamp, short};
 
-use super::nodes::PbsNode;
+use super::downtimes::of_reservation;
+use super::nodes::{PbsNode, RESERVED};
 use super::records::Record;
 use super::request::shares_of_vnodes;
-use crate::cluster::Reserved;
+use crate::cluster::{HostState, Reserved};
 
 /// A block that is gathered this shortly before a reservation would be of no use to most jobs.
 const TOO_SOON: Seconds = Seconds::hours(1);
@@ -39,6 +40,17 @@ pub(super) fn show(reservations: &[Record], nodes: &mut [PbsNode], now: Timestam
                 host.free = (host.free + size).least(host.kind.total);
                 host.is_busy = *has_jobs;
             }
+            if let Some(downtime) = of_reservation(reservation) {
+                if has_begun && host.state == HostState::Unusable(RESERVED.into()) {
+                    host.state = HostState::Up;
+                }
+                host.add_downtime(
+                    downtime,
+                    (if has_begun { start.min(now) } else { start }, end),
+                    now,
+                );
+                continue;
+            }
             if start <= now + TOO_SOON {
                 let reason = format!("the reservation {} has it", short(&name)).into();
                 host.barrier = Some(CannotHold::Unholdable { reason });
@@ -50,6 +62,7 @@ pub(super) fn show(reservations: &[Record], nodes: &mut [PbsNode], now: Timestam
                 size,
                 start,
                 end: end.max(now + Seconds(1)),
+                is_downtime: false,
             });
         }
     }

@@ -57,7 +57,7 @@ impl Server {
     }
 
     /// The tools print times in their caller's zone, and do not name it.
-    fn ask(&self, tool: &str, arguments: &[&str]) -> Result<String, CallError> {
+    pub fn ask(&self, tool: &str, arguments: &[&str]) -> Result<String, CallError> {
         self.flavour()?;
         self.tools.finish(self.tools.command(tool, arguments).env("TZ", "UTC").env("LC_ALL", "C"))
     }

@@ -3,6 +3,7 @@
 mod backfill;
 mod check;
 mod details;
+mod downtimes;
 mod enrol;
 mod history;
 mod holds;
@@ -18,13 +19,13 @@ mod row;
 mod setup;
 mod survey;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use polder_model::{
-    CloudPolicy, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy, SchedulerSettings,
-    Timestamp,
+    CloudPolicy, Downtime, DrainMethod, FinishedJob, HoldPolicy, ListedMachine, Name, PowerPolicy,
+    SchedulerSettings, Timestamp,
 };
 use polder_process::{CallError, CallResult, failed};
 use polder_tools::slurm::{Config, Table};
@@ -37,7 +38,9 @@ pub use self::power::{NodeOrder, Program, Waker, orders_for};
 pub use self::rented::check_templates;
 use self::reservations::Reservation;
 pub use self::setup::{program_script, slurm_config};
-use crate::cluster::{Enforcement, Host, Job, Kind, Listing, Notices, System, closing_note};
+use crate::cluster::{
+    Booking, Enforcement, Host, Job, Kind, Listing, Notices, System, closing_note,
+};
 use crate::{Cluster, History, SchedulerView};
 pub use polder_tools::slurm::Settings;
 
@@ -127,7 +130,9 @@ impl System for Slurm {
     }
 
     fn look(&self, names: &[&Name]) -> Result<Vec<Host>, CallError> {
-        nodes::look(&self.tools, &self.table, names, &self.cloud)
+        let mut hosts = nodes::look(&self.tools, &self.table, names, &self.cloud)?;
+        hosts.iter_mut().for_each(|host| reservations::overlook_downtime(&self.reservations, host));
+        Ok(hosts)
     }
 
     fn close(&self, host: &Host, owner: &str) -> CallResult {
@@ -155,6 +160,28 @@ impl System for Slurm {
 
     fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)> {
         holds::keep(self, enforcement)
+    }
+
+    fn drain_method(&self) -> DrainMethod {
+        DrainMethod::TimeLimit
+    }
+
+    fn bookings(&self, owner: &str) -> Result<Vec<Booking>, CallError> {
+        downtimes::bookings(self, owner)
+    }
+
+    fn book(
+        &self,
+        owner: &str,
+        downtime: Downtime,
+        hosts: &BTreeSet<Name>,
+        known: Option<&Booking>,
+    ) -> CallResult {
+        downtimes::book(self, owner, downtime, hosts, known)
+    }
+
+    fn accept_reboot(&self, host: &Host) -> CallResult {
+        downtimes::accept_reboot(self, host)
     }
 
     fn time(&self) -> Option<Timestamp> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use polder_formats::slurm::{gres, mib, without_id};
+use polder_formats::slurm::{gres, mib, moment, without_id};
 use polder_model::{CloudPolicy, Name, Resources, short};
 use polder_process::CallError;
 use polder_tools::slurm::{HARMLESS, Table, pair, total_and_used};
@@ -25,13 +25,14 @@ const COLUMNS: [&str; 11] = [
     "GresUsed",
     "Reason",
 ];
+pub(super) const MAINTENANCE: &str = "maintenance";
 const CLOSING: [&str; 3] = ["drain", "fail", "power_down"];
 const UNUSABLE: [&str; 10] = [
     "down",
     "not_responding",
     "unknown",
     "error",
-    "maintenance",
+    MAINTENANCE,
     "invalid_reg",
     "reboot_requested",
     "reboot_issued",
@@ -132,6 +133,7 @@ pub(super) fn complete(slurm: &Slurm, hosts: &mut [Host]) -> Result<(), CallErro
         } else {
             1
         });
+        host.started = moment(pair(line, "SlurmdStartTime"));
         host.owner = match (pair(line, "Owner"), pair(line, "MCS_label")) {
             ("" | "N/A", "" | "N/A") => Name::default(),
             ("" | "N/A", label) => format!("the label {label}").into(),
@@ -179,7 +181,9 @@ fn read(row: [&str; 11], cloud: &CloudPolicy, notices: &mut Notices) -> Option<H
     let is_busy = used.cores > 0 || ["mixed", "allocated", "completing"].into_iter().any(has);
     let is_meant_down = has("down") && !SLURMS_OWN_REASONS.iter().any(|it| reason.starts_with(it));
     let rented_speed = rented::speed(&features, cloud).filter(|_| state.contains("dynamic"));
-    let hindrance = flags.iter().find(|flag| !HARMLESS.contains(flag) && !CLOSING.contains(flag));
+    let hindrance = flags.iter().filter(|flag| !HARMLESS.contains(flag) && !CLOSING.contains(flag));
+    // It may be only polder's own downtime, so any other comes first.
+    let hindrance = hindrance.min_by_key(|flag| **flag == MAINTENANCE);
     let state = match hindrance {
         _ if has("powering_up") || has("power_up") => HostState::Booting,
         _ if has("powered_down") || has("powering_down") => {

@@ -1,14 +1,17 @@
-//! Reads reservations: the site's, which bar nodes, and those that are holds.
+//! Reads reservations: the site's, which bar nodes, and those that are polder's holds and downtimes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use polder_formats::pbs::cores_in;
 use polder_formats::slurm::moment;
-use polder_model::{CannotHold, Name, Resources, Seconds, SeenHold, Threshold, Timestamp, short};
+use polder_model::{
+    CannotHold, Downtime, Name, Resources, Seconds, SeenHold, Threshold, Timestamp, short,
+};
 use polder_process::{CallError, failed};
 use polder_tools::Tools;
 use polder_tools::slurm::pair;
 
+use super::nodes::MAINTENANCE;
 use super::rented::END_PREFIX;
 use crate::cluster::{Host, HostState, Reserved, hostlist};
 
@@ -60,6 +63,11 @@ impl Reservation {
         self.name.rsplit_once(HOLD_MARK).filter(|_| is_hold(&self.name)).map(|it| it.0)
     }
 
+    /// With its owner, if it is one of some polder's downtimes.
+    pub fn downtime(&self) -> Option<(&str, Downtime)> {
+        Downtime::from_label(&self.name).filter(|(owner, _)| owner.starts_with("polder"))
+    }
+
     fn is_sites(&self) -> bool {
         !is_hold(&self.name) && !self.name.starts_with(END_PREFIX)
     }
@@ -99,8 +107,21 @@ pub(super) fn starts(reservations: &[Reservation], now: Timestamp) -> Vec<Timest
     BTreeSet::from_iter(coming.map(|reservation| reservation.start)).into_iter().collect()
 }
 
+/// A host that is in maintenance only for polder's own downtime is as fit as ever.
+pub(super) fn overlook_downtime(reservations: &[Reservation], host: &mut Host) {
+    let is_ours = |reservation: &Reservation| {
+        reservation.downtime().is_some() && reservation.nodes.contains(&*host.name)
+    };
+    if matches!(&host.state, HostState::Unusable(state) if **state == *MAINTENANCE)
+        && reservations.iter().any(is_ours)
+    {
+        host.state = HostState::Up;
+    }
+}
+
 /// `hosts` are sorted by name.
 pub(super) fn show(reservations: &[Reservation], hosts: &mut [Host], now: Timestamp) {
+    hosts.iter_mut().for_each(|host| overlook_downtime(reservations, host));
     let is_shown = |it: &&Reservation| !it.is_ending(now) && !it.name.starts_with(END_PREFIX);
     for reservation @ Reservation { start, end, .. } in reservations.iter().filter(is_shown) {
         let name = Name::from(&*reservation.name);
@@ -110,6 +131,10 @@ pub(super) fn show(reservations: &[Reservation], hosts: &mut [Host], now: Timest
                 continue;
             };
             let (host, cores) = (&mut hosts[position], reservation.cores.get(node));
+            if let Some(downtime) = reservation.downtime() {
+                host.add_downtime(downtime, (*start, *end), now);
+                continue;
+            }
             let has_it_all = cores.is_none() && *start <= now;
             match (reservation.holder(), &host.state) {
                 (Some(owner), _) => host.hold = Some(SeenHold { owner: owner.into(), until: *end }),
@@ -129,6 +154,7 @@ pub(super) fn show(reservations: &[Reservation], hosts: &mut [Host], now: Timest
                         size,
                         start: *start,
                         end: *end,
+                        is_downtime: false,
                     });
                     if *start <= now + TOO_SOON {
                         host.barrier = Some(CannotHold::Unholdable { reason: why.clone() });

@@ -99,8 +99,14 @@ pub fn sees_one_moment(mut batch: impl Batch, site: &dyn Site, turnstile: &Turns
 
     let holds = HoldPolicy { enabled: Some(true), ..HoldPolicy::default() };
     let (mode, interval) = (Mode::Act, Seconds(30));
-    let settings =
-        Settings { mode, interval, holds, power: Default::default(), cloud: Default::default() };
+    let settings = Settings {
+        mode,
+        interval,
+        holds,
+        power: Default::default(),
+        cloud: Default::default(),
+        drains: Default::default(),
+    };
     let journal = MemoryJournal(Saved::new(OWNER));
     let mut controller =
         turnstile.during(drop, || Controller::start(batch, journal, settings).unwrap()).0;

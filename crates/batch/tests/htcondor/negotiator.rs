@@ -205,6 +205,7 @@ fn agrees_on_limits(seed: u64) {
         holds: HoldPolicy::default(),
         power: Default::default(),
         cloud: Default::default(),
+        drains: Default::default(),
     };
     let outcomes = plan(&seen, &Memory::default(), &Forecasts::default(), &policy, now()).outcomes;
     let expected = kinds.map(|(_, _, batch, _)| {

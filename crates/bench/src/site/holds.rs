@@ -52,6 +52,7 @@ pub fn with_hanging_workers() -> Result<()> {
         holds,
         power: Default::default(),
         cloud: Default::default(),
+        drains: Default::default(),
     };
     let mut controller = Controller::start(
         adapter(&settings.holds, INTERVAL),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use polder_model::Name;
+use polder_model::{CannotHold, Name};
 use serde::{Deserialize, Serialize};
 
 use crate::Cycle;
@@ -96,7 +96,8 @@ impl NodeCores {
                 let held = u64::from(*held).min(free);
                 let closed = u64::from(node.withheld_cores).min(total - free);
                 let (busy, none) = (total - free - closed, Cores::default());
-                let cores = match node.is_open() {
+                let is_in_downtime = matches!(node.barrier, Some(CannotHold::Downtime { .. }));
+                let cores = match node.is_open() && !is_in_downtime {
                     _ if is_rented => Cores { rented: total, ..none },
                     true => Cores { busy, held, free: free - held, closed, ..none },
                     false => Cores { busy, closed: closed + free, ..none },

@@ -6,6 +6,7 @@ mod recorder;
 use std::collections::BTreeMap;
 
 use polder_model::{Name, Timestamp};
+use polder_plan::DrainCosts;
 use serde::{Deserialize, Serialize};
 
 pub use self::cores::{Cores, NodeCores};
@@ -42,6 +43,7 @@ pub struct MetricsBucket {
     pub co2_kg_saved: f64,
     pub spent_usd: f64,
     pub preemptions: u64,
+    pub drain_costs: DrainCosts,
     /// How many of each kind were carried out or tried. Renewals are left out.
     pub actions: BTreeMap<Name, u64>,
 }
@@ -72,6 +74,7 @@ impl MetricsBucket {
         self.co2_kg_saved += other.co2_kg_saved;
         self.spent_usd += other.spent_usd;
         self.preemptions += other.preemptions;
+        self.drain_costs.add(&other.drain_costs);
         for (kind, count) in &other.actions {
             *self.actions.entry(kind.clone()).or_default() += count;
         }

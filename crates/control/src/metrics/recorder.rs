@@ -68,6 +68,7 @@ impl Recorder {
         starts.into_iter().flatten().for_each(|cores| bucket.widths[width_of(cores)].started += 1);
         if let Some(cycle) = seen.filter(|_| report.acting) {
             self.time_drains(cycle, policy, &mut bucket);
+            bucket.drain_costs = cycle.plan.drain_costs;
         }
         report.energy.iter().for_each(|energy| self.charge_energy(energy, &mut bucket));
         self.charge_money(spending, bucket)

@@ -1,10 +1,12 @@
 //! Numbers, sizes, durations and dates, as programs and spreadsheets write them.
 
 mod date;
+mod local;
 mod number;
 mod quantity;
 
 pub use date::moment;
+pub use local::{TimeError, local_moment, show_moment, time_or_duration};
 pub use number::number;
 pub use quantity::{MIB_PER_BYTE, duration, memory_mib, mib_in, seconds_in};
 

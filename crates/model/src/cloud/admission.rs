@@ -38,8 +38,16 @@ pub struct ClassRule {
     /// Without it, every batch.
     #[serde(rename = "batch_name")]
     pub batch: Option<Name>,
-    /// How much of the machine's life must be left. Without it, these jobs are kept at home.
+    /// How much time the machine must have left. Without it, a rented one keeps these jobs at home.
     pub needs_s: Option<Seconds>,
+}
+
+impl ClassRule {
+    pub fn names(&self, class: &JobClass) -> bool {
+        self.cores == class.cores
+            && self.owner == class.owner
+            && self.batch.as_ref().is_none_or(|batch| *batch == class.batch)
+    }
 }
 
 impl Admission {
@@ -52,12 +60,8 @@ impl Admission {
         (market, speed): (Market, f64),
         left: Seconds,
     ) -> bool {
-        let names_it = |rule: &&ClassRule| {
-            rule.cores == class.cores
-                && rule.owner == class.owner
-                && rule.batch.as_ref().is_none_or(|batch| *batch == class.batch)
-        };
-        let need = self.rules.iter().find(names_it).map_or(self.others_need_s, |it| it.needs_s);
+        let rule = self.rules.iter().find(|rule| rule.names(class));
+        let need = rule.map_or(self.others_need_s, |rule| rule.needs_s);
         let most_output = self.max_output_mib_per_core.map(|it| it.saturating_mul(class.cores));
         need.is_some_and(|need| need <= left)
             && wishes.run_time.is_none_or(|time| time.0 as f64 <= left.0 as f64 * speed)

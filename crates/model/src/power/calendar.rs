@@ -40,6 +40,26 @@ impl Calendar {
             || clock.date().yesterday().is_ok_and(|day| starts_on(day, minute + DAY_MINUTES))
     }
 
+    /// The start and end of each stretch that overlaps this time, in no order. They may touch.
+    pub fn spans(&self, from: Timestamp, until: Timestamp) -> Vec<(Timestamp, Timestamp)> {
+        let day_of = |moment: Timestamp| {
+            Some(self.zone.to_datetime(jiff::Timestamp::from_second(moment.0).ok()?).date())
+        };
+        let at = |day: Date, minute: u16| {
+            let clock = day.at(0, 0, 0, 0).checked_add(jiff::Span::new().minutes(minute)).ok()?;
+            Some(Timestamp(self.zone.to_timestamp(clock).ok()?.as_second()))
+        };
+        let (first, last) = (day_of(from).and_then(|day| day.yesterday().ok()), day_of(until));
+        let days = std::iter::successors(first, |day| day.tomorrow().ok())
+            .take_while(|day| Some(*day) <= last)
+            .filter(|day| self.applies_on(*day));
+        let spans = days.flat_map(|day| {
+            let on_it = self.hours.iter().filter(move |hours| hours.contains(day, hours.start));
+            on_it.filter_map(move |hours| at(day, hours.start).zip(at(day, hours.end)))
+        });
+        spans.filter(|(start, end)| *end > from && *start < until).collect()
+    }
+
     fn applies_on(&self, day: Date) -> bool {
         let is_in = |list: &[Dates]| list.iter().any(|dates| dates.0.contains(&day));
         self.dates.as_deref().is_none_or(is_in) && !is_in(&self.except)
@@ -262,6 +282,18 @@ mod tests {
     fn hours_in(keys: &str, from: &str, hours: i64) -> usize {
         let calendar = london(keys).unwrap();
         (0..hours).filter(|hour| calendar.contains(Timestamp(at(from).0 + hour * 3600))).count()
+    }
+
+    #[test]
+    fn spans_cover_just_the_moments_that_the_calendar_contains() {
+        let keys = "hours = ['Mon-Fri 16:00-20:00', 'Sat 22:00-06:00']\nexcept = ['2026-03-31']";
+        let (calendar, from) = (london(keys).unwrap(), at("2026-03-27T17:00Z"));
+        let spans = calendar.spans(from, Timestamp(from.0 + 7 * 86_400));
+        for moment in (0..7 * 48).map(|step| Timestamp(from.0 + step * 1800)) {
+            let is_in_span = spans.iter().any(|(start, end)| (*start..*end).contains(&moment));
+            assert_eq!(is_in_span, calendar.contains(moment), "{moment}");
+        }
+        assert_eq!(spans.len(), 6);
     }
 
     #[test]

@@ -13,7 +13,8 @@ pub use drivers::{
 };
 pub use machine::{ListedMachine, Mac, Machine, Offer, Personality, Presence, Reach};
 pub use policy::{
-    AttributeValue, MachineGroup, PersonalityPolicy, PowerPolicy, Tariff, WakePolicy, Watts,
+    AttributeValue, CapPeriod, MachineGroup, PersonalityPolicy, PowerCap, PowerPolicy, Tariff,
+    WakePolicy, Watts,
 };
 pub use state::{MachineState, StaysAsleep, StaysAwake};
 pub use template::{Placeholder, SiteCommand, Template};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Bmc, Calendar, SiteCommand, SleepDriver, Subnet, WakeDriver};
-use crate::{Limit, Name, NodePatterns, Seconds, Timestamp};
+use crate::{Limit, Machine, Name, NodePatterns, Seconds, Timestamp};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +39,14 @@ pub struct PowerPolicy {
     pub tariffs: Vec<Tariff>,
     /// Shown after sums of money.
     pub currency: Name,
+    /// [Limits on what the farm draws](drains.md#power-caps). Where several apply, the lowest does.
+    pub caps: Vec<PowerCap>,
+    /// What counts towards a cap beside the machines that have `watts`.
+    ///
+    /// Default: the pool's other nodes, at those machines' mean watts for a core.
+    #[serde(deserialize_with = "large_amount")]
+    #[schemars(range(min = 0, max = 1_000_000_000))]
+    pub unmanaged_watts: Option<f64>,
 }
 
 impl Default for PowerPolicy {
@@ -57,6 +65,8 @@ impl Default for PowerPolicy {
             timeout: Seconds(30),
             tariffs: Vec::new(),
             currency: "".into(),
+            caps: Vec::new(),
+            unmanaged_watts: None,
         }
     }
 }
@@ -66,6 +76,13 @@ impl PowerPolicy {
     pub fn group_of(&self, machine: &str) -> Option<usize> {
         let group = self.machines.iter().position(|group| group.names.matches(machine));
         group.filter(|_| !self.exclude.matches(machine))
+    }
+
+    /// What a managed machine draws, if that is known.
+    pub fn watts_of(&self, machine: &Machine) -> Option<Watts> {
+        let of_group = self.machines[machine.group].watts;
+        let idle = machine.idle_watts.or(of_group.map(|watts| watts.idle))?;
+        Some(Watts { idle, ..of_group.unwrap_or_default() })
     }
 
     pub fn tariff_at(&self, moment: Timestamp) -> Option<&Tariff> {
@@ -247,6 +264,47 @@ pub struct Watts {
     #[serde(default, deserialize_with = "amount")]
     #[schemars(range(min = 0, max = 1_000_000))]
     pub booting: f64,
+}
+
+impl Watts {
+    /// While it is awake.
+    pub fn with_busy(self, cores: f64) -> f64 {
+        self.idle + self.per_busy_core * cores
+    }
+}
+
+/// A limit by calendar, or a table of limits.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PowerCap {
+    /// The most that the farm may draw.
+    ///
+    /// Required without `file`.
+    #[serde(deserialize_with = "large_amount")]
+    #[schemars(range(min = 0, max = 1_000_000_000))]
+    pub max_watts: Option<f64>,
+    /// The calendars during which `max_watts` applies.
+    pub during: Vec<Name>,
+    /// A [table of times and limits](drains.md#a-table-of-limits), read again in each cycle.
+    pub file: Option<PathBuf>,
+}
+
+/// A stretch of time with one limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CapPeriod {
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub max_watts: f64,
+    /// In place of the tariff's, for what the cap saves.
+    pub price_per_kwh: Option<f64>,
+    pub co2_kg_per_kwh: Option<f64>,
+}
+
+fn large_amount<'de, D: Deserializer<'de>>(source: D) -> Result<Option<f64>, D::Error> {
+    match f64::deserialize(source)? {
+        number if (0.0..=1e9).contains(&number) => Ok(Some(number)),
+        _ => Err(serde::de::Error::custom("must be from 0 to 1000000000")),
+    }
 }
 
 /// The price and the carbon of a kilowatt-hour.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, Seconds, printable};
+use crate::{DowntimeCause, Name, Seconds, printable};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -148,6 +148,9 @@ pub enum StaysAsleep {
     },
     /// Someone else was draining it when it was last seen.
     WasDrained,
+    Downtime {
+        cause: DowntimeCause,
+    },
     StillStopping,
     Calendar {
         name: Name,
@@ -194,6 +197,7 @@ impl fmt::Display for StaysAsleep {
                 "what it offers is not known; start it once, or list its cores in power.inventory_files",
             ),
             Self::WasDrained => f.write_str("someone else was draining it when it was last seen"),
+            Self::Downtime { cause } => write!(f, "it is closed for {cause}"),
             Self::StillStopping => f.write_str("it has only just been told to sleep"),
             Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
             Self::Reserve { personality } => {

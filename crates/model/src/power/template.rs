@@ -36,7 +36,7 @@ pub struct Template(Vec<Piece>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Piece {
     Literal(char),
-    ObservationFailure(Placeholder),
+    Placeholder(Placeholder),
 }
 
 impl Template {
@@ -44,7 +44,7 @@ impl Template {
     pub fn fill<E>(&self, value: impl Fn(Placeholder) -> Result<String, E>) -> Result<String, E> {
         let text = |piece: &Piece| match *piece {
             Piece::Literal(literal) => Ok(literal.to_string()),
-            Piece::ObservationFailure(placeholder) => value(placeholder),
+            Piece::Placeholder(placeholder) => value(placeholder),
         };
         self.0.iter().map(text).collect()
     }
@@ -52,7 +52,7 @@ impl Template {
     pub fn placeholders(&self) -> impl Iterator<Item = Placeholder> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Literal(_) => None,
-            Piece::ObservationFailure(placeholder) => Some(*placeholder),
+            Piece::Placeholder(placeholder) => Some(*placeholder),
         })
     }
 }
@@ -66,7 +66,7 @@ impl FromStr for Template {
             let known = PLACEHOLDERS.iter().find(|(written, _)| rest.starts_with(written));
             let (piece, length) = match (known, next) {
                 (Some((written, placeholder)), _) => {
-                    (Piece::ObservationFailure(*placeholder), written.len())
+                    (Piece::Placeholder(*placeholder), written.len())
                 }
                 (_, '{' | '}') if rest[1..].starts_with(next) => (Piece::Literal(next), 2),
                 (_, '{' | '}') => {

@@ -61,6 +61,8 @@ impl Violation {
             | Self::DoesNotLookAgain(node)
             | Self::RentsTwice(node)
             | Self::RentsOnStaleData(node)
+            | Self::RunsTwice(node)
+            | Self::RollsTooMany(node)
             | Self::NeverEnds(node) => action.node() == node,
             // No one action is to blame for a total, so none of its kind is taken. Holds then lapse.
             Self::OverLimit { .. } => matches!(action, Action::Hold { .. }),
@@ -84,5 +86,7 @@ fn take_back(action: &Action, before: &Memory, plan: &mut Plan) {
         }
         Lever::Power => memory.power.take_back(action),
         Lever::Cloud => memory.cloud_mut().restore(action, &before.cloud),
+        // The other hosts' changes then count as unrecorded, and are dropped in turn.
+        Lever::Drains => memory.drains.clone_from(&before.drains),
     }
 }

@@ -5,6 +5,7 @@
 
 mod amend;
 mod cloud;
+mod drains;
 mod holds;
 mod power;
 
@@ -46,6 +47,10 @@ pub enum Violation {
     NeverEnds(Name),
     #[error("it could pass the {0}'s budget")]
     OverBudget(Period),
+    #[error("it would run a roll's command for {0} a second time")]
+    RunsTwice(Name),
+    #[error("it would drain {0} past its roll's --max")]
+    RollsTooMany(Name),
 }
 
 /// Every promise that `plan` would break, given the memory from `before` it was made.
@@ -65,6 +70,7 @@ pub fn check(
     violations.extend(review.hold_limits());
     violations.extend(review.power());
     violations.extend(review.cloud());
+    violations.extend(review.drains());
     violations
 }
 

@@ -56,9 +56,10 @@ impl<'a> Ledger<'a> {
             let class =
                 snapshot.job_classes.get(jobs.class as usize).filter(|_| input.is_starved[group]);
             if jobs.fits.is_empty() {
-                eligible.keep(group, 0, PendingReason::NoMatch);
+                eligible.keep(group, 0, unless_drained(jobs, PendingReason::NoMatch));
             } else if jobs.has_several_nodes() && !has_enough_nodes(jobs, snapshot) {
-                eligible.keep(group, 0, PendingReason::TooFewNodes { nodes: jobs.span.nodes });
+                let too_few = PendingReason::TooFewNodes { nodes: jobs.span.nodes };
+                eligible.keep(group, 0, unless_drained(jobs, too_few));
             } else if let Some(&remaining_s) = class.and_then(|class| backed_off.get(class)) {
                 eligible.keep(group, 0, PendingReason::Unused { remaining_s });
             }
@@ -327,10 +328,9 @@ impl<'a> Ledger<'a> {
         for demand in std::mem::take(&mut self.all.order) {
             let fits = &self.demand[demand].fits;
             let is_shut_out = fits.intersects(&closed) && !fits.intersects(&open);
-            self.strike_rest(
-                demand,
-                if is_shut_out { PendingReason::NodesClosed } else { PendingReason::OrdinaryTurn },
-            );
+            let fate =
+                if is_shut_out { PendingReason::NodesClosed } else { PendingReason::OrdinaryTurn };
+            self.strike_rest(demand, unless_drained(&self.demand[demand], fate));
         }
         self.outcomes.retain(|outcome| outcome.count > 0);
         for outcome in &mut self.outcomes {
@@ -367,6 +367,10 @@ impl<'a> Ledger<'a> {
     }
 }
 
+fn unless_drained(jobs: &Demand, fate: PendingReason) -> PendingReason {
+    if jobs.drained_nodes > 0 { PendingReason::Drained { nodes: jobs.drained_nodes } } else { fate }
+}
+
 /// Whether jobs with this fate would be started sooner by more machines.
 fn is_late(fate: &PendingReason, within: Seconds) -> bool {
     match fate {
@@ -386,6 +390,7 @@ fn is_late(fate: &PendingReason, within: Seconds) -> bool {
         | PendingReason::NotWaitedEnough { .. } => true,
         PendingReason::OrdinaryTurn
         | PendingReason::NodesClosed
+        | PendingReason::Drained { .. }
         | PendingReason::HoldsDisabled
         | PendingReason::Paused => true,
         PendingReason::FreeRoom

@@ -73,6 +73,8 @@ static FUTURE_PLACES: LazyLock<Vec<(Place, [Place; LANES])>> = LazyLock::new(|| 
 pub(crate) struct Curve {
     rows: Vec<Lanes>,
     mean_run_time: f32,
+    /// For each band, the share of jobs that reach it, and the chance that one of those ends in it.
+    bands: Vec<(f64, f32)>,
 }
 
 impl Curve {
@@ -93,7 +95,15 @@ impl Curve {
                 *ended = (1.0 - alive(then) * scale) as f32;
             }
         }
-        Self { mean_run_time: over_time(&rows[0].map(|ended| 1.0 - ended)), rows }
+        let bands = alive_at_start.into_iter().zip(*chances).collect();
+        Self { mean_run_time: over_time(&rows[0].map(|ended| 1.0 - ended)), rows, bands }
+    }
+
+    /// The share of jobs that run for longer than this.
+    pub fn outlasting(&self, age: Seconds) -> f64 {
+        let position = position(age.0 as f32);
+        let (reached, chance) = self.bands[position as usize];
+        reached * f64::from(1.0 - chance * position.fract())
     }
 
     #[inline]

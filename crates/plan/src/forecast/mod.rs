@@ -24,6 +24,8 @@ const TRUSTED_FROM: f32 = 15.0;
 const MAX_SCOPES: usize = 10_000;
 /// A batch system takes some minutes to end a job at its limit.
 const TIME_TO_KILL: Seconds = Seconds::minutes(5);
+/// To end in each band of ages, which leaves a quarter of the jobs with each doubling.
+const LEAST_CHANCE_WHEN_OLD: f32 = 0.3;
 /// The position of the whole farm's record.
 const FARM: usize = 0;
 
@@ -230,6 +232,18 @@ impl Forecast<'_> {
     pub fn ended_within(&self, share: f32) -> f32 {
         self.record.tail.ended_within(share, &self.record.chances)
     }
+
+    /// The same for a share so near to all that few classes have had enough jobs to show it. A class
+    /// that is known thins out past its longest job, where otherwise it would go on as the farm's do.
+    pub fn nearly_all_ended_within(&self, share: f32) -> f32 {
+        let mut running = 1.0;
+        let prior = self.record.chances.map(|chance| {
+            let is_old = self.trusted && running < 0.5;
+            running *= 1.0 - chance;
+            if is_old { chance.max(LEAST_CHANCE_WHEN_OLD) } else { chance }
+        });
+        self.record.tail.ended_within(share, &prior)
+    }
 }
 
 /// The forecasts for the jobs of one snapshot.
@@ -249,13 +263,28 @@ impl<'a> Outlook<'a> {
     #[inline]
     pub fn ended_by(&self, job: &RunningJob) -> Lanes {
         let forecast = *self.of_class(job.class).curve.ended_by(self.now - job.started);
-        // A job that is well past its limit shows that the limit is not enforced.
-        match job.ends_by.map(|end| end - self.now).filter(|left| left.0 > -TIME_TO_KILL.0) {
+        match self.limit(job).map(|end| end - self.now) {
             Some(left) => std::array::from_fn(|lane| {
                 if HORIZONS[lane] > left.0 as f32 { 1.0 } else { forecast[lane] }
             }),
             None => forecast,
         }
+    }
+
+    /// The same for one moment, more exactly.
+    pub fn chance_to_end(&self, job: &RunningJob, by: Timestamp) -> f64 {
+        if by > self.now && self.limit(job).is_some_and(|end| end <= by) {
+            return 1.0;
+        }
+        let curve = self.of_class(job.class).curve;
+        let [then, now] = [by.max(self.now), self.now].map(|at| curve.outlasting(at - job.started));
+        1.0 - then / now
+    }
+
+    /// A job that is well past its limit shows that the limit is not enforced.
+    #[inline]
+    fn limit(&self, job: &RunningJob) -> Option<Timestamp> {
+        job.ends_by.filter(|end| *end + TIME_TO_KILL > self.now)
     }
 
     /// Whether forecasts rest on this farm's jobs, and so are worth showing to people.

@@ -140,6 +140,7 @@ pub fn release_all(snapshot: &Snapshot, memory: &Memory, policy: &Policy, now: T
         release(node, Reason::Requested, now, &mut plan);
     }
     plan.memory.holds.clear();
+    plan.memory.lift_caps();
     plan.memory.power.begin_restoring();
     plan.memory.cloud_mut().begin_releasing();
     plan

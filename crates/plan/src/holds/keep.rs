@@ -70,10 +70,15 @@ pub(super) fn fill_free_room(
     }
 }
 
-/// Holds free room that other jobs would otherwise take first.
-pub(super) fn hold_free_room(layout: &mut HoldLayout, ledger: &mut Ledger) {
+/// Holds free room on these nodes that other jobs would otherwise take first.
+pub(super) fn hold_free_room(
+    layout: &mut HoldLayout,
+    ledger: &mut Ledger,
+    is_chosen: impl Fn(&Node) -> bool,
+) {
     let input = layout.input;
-    for (index, node) in input.snapshot.nodes.iter().enumerate() {
+    for (index, node) in input.snapshot.nodes.iter().enumerate().filter(|(_, node)| is_chosen(node))
+    {
         while ledger.room[index].cores > 0
             && layout.is_holdable(index)
             && layout.may_hold_more_nodes()

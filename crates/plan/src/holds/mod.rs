@@ -21,12 +21,12 @@ mod several;
 mod sticky;
 mod worth;
 
-use polder_model::{Demand, PendingReason, Reason, Strategy};
+use polder_model::{Demand, PendingReason, Reason, Strategy, host_of};
 
 use crate::demand::Ledger;
 use crate::input::PlanInput;
 use crate::power::Fleet;
-use crate::{Memory, Plan};
+use crate::{Memory, Plan, RollStage};
 pub use emit::release_all;
 use gather::Gathering;
 use layout::HoldLayout;
@@ -97,9 +97,16 @@ fn follow_demand(
     let mut search = Search::new(layout);
     keep::free_blocks(layout, ledger);
     rented(ledger);
+    // A roll has paid for emptying such a node, so it comes before the blocks that are under way.
+    let drains = &layout.memory.drains;
+    if drains.roll.is_some() {
+        keep::hold_free_room(layout, ledger, |node| {
+            drains.stage_of(host_of(&node.name)) == Some(RollStage::Reopening)
+        });
+    }
     keep::blocks_under_way(layout, ledger, &mut search, fleet);
     layout.freeze_unjustified();
-    keep::hold_free_room(layout, ledger);
+    keep::hold_free_room(layout, ledger, |_| true);
     let mut gathering = Gathering::new(layout, ledger, search);
     fleet.serve_wide(ledger, |fleet, ledger| gathering.instead_of_waking(layout, ledger, fleet));
     layout.note_served_elsewhere(ledger);

@@ -66,15 +66,13 @@ impl Energy {
         (self.until, self.currency) = (now, power.currency.clone());
         (self.watts, self.always_on_watts, self.machines_not_counted) = (0.0, 0.0, 0);
         for (index, machine) in snapshot.machines.iter().enumerate() {
-            let of_group = power.machines[machine.group].watts;
-            let Some(idle) = machine.idle_watts.or(of_group.map(|it| it.idle)) else {
+            let Some(watts @ Watts { asleep, idle, booting, .. }) = power.watts_of(machine) else {
                 self.machines_not_counted += 1;
                 continue;
             };
-            let Watts { asleep, per_busy_core, booting, .. } = of_group.unwrap_or_default();
             let nodes = machine.presence.iter().flat_map(|it| &it.nodes);
             let jobs = nodes.flat_map(|node| &snapshot.nodes[*node].running);
-            let on = idle + per_busy_core * jobs.map(|job| f64::from(job.size.cores)).sum::<f64>();
+            let on = watts.with_busy(jobs.map(|job| f64::from(job.size.cores)).sum());
             let (draw, is_off) = match plan.map(|plan| &plan.machines[index].state) {
                 Some(MachineState::Asleep { .. }) => (asleep, true),
                 Some(MachineState::Booting { .. } | MachineState::Switching { .. }) => {

@@ -3,14 +3,15 @@
 use std::cell::OnceCell;
 
 use polder_model::{
-    Action, CannotHold, Decision, Machine, MachineGroup, Name, Node, PowerOrder, Reason,
-    StaysAsleep, WakeDriver,
+    Action, CannotHold, Decision, DowntimeCause, Machine, MachineGroup, Name, Node, PowerOrder,
+    PowerPolicy, Reason, StaysAsleep, WakeDriver,
 };
 
 use super::memory::{Phase, PowerMemory, Tracked};
 use super::offer::Sleepers;
 use super::pack::PendingCapacity;
 use crate::Memory;
+use crate::drains::DrainMemory;
 use crate::input::PlanInput;
 
 pub(crate) struct Fleet<'a> {
@@ -19,6 +20,7 @@ pub(crate) struct Fleet<'a> {
     /// Its `machines` are in `tracked` meanwhile, in the snapshot's order.
     pub(super) memory: PowerMemory,
     pub(super) before: &'a PowerMemory,
+    pub(super) drains: &'a DrainMemory,
     pub(super) tracked: Vec<Tracked>,
     pub(super) groups: Vec<GroupNow<'a>>,
     /// The machines on their way, and the room on them that no job has been counted against.
@@ -76,6 +78,7 @@ impl<'a> Fleet<'a> {
             wakes_to_switch_left: switches_left,
             memory: own,
             before: &before.power,
+            drains: &before.drains,
             decisions: Vec::new(),
         };
         fleet.review();
@@ -142,21 +145,13 @@ impl<'a> Fleet<'a> {
             && self.nodes(index).all(is_vacant)
     }
 
-    /// What polder lacks to wake a machine for a job.
     pub(super) fn lacks(&self, index: usize) -> Option<StaysAsleep> {
-        let (machine, group) = (self.machine(index), self.group(index).policy);
-        let has_bmc = machine.reach.bmc.is_some() || group.bmc.address.is_some();
-        if self.input.policy.power.max_wakes_per_minute == 0 {
-            Some(StaysAsleep::TurnedOff { key: "power.max_wakes_per_minute".into() })
-        } else if group.wake == WakeDriver::Wol && machine.reach.mac.is_none() {
-            Some(StaysAsleep::NoMac)
-        } else if matches!(group.wake, WakeDriver::Ipmi | WakeDriver::Redfish) && !has_bmc {
-            Some(StaysAsleep::NoBmc)
-        } else if machine.personalities.iter().all(|personality| personality.offers.is_empty()) {
-            Some(StaysAsleep::NothingKnown)
-        } else {
-            None
-        }
+        lacks(self.machine(index), &self.input.policy.power)
+    }
+
+    /// What it is closed for just now, if it has a downtime.
+    pub(super) fn closed_for(&self, index: usize) -> Option<DowntimeCause> {
+        self.drains.closed_for(&self.machine(index).name, self.input.now)
     }
 
     /// Why a sleeper cannot be woken now, whatever the jobs.
@@ -164,6 +159,8 @@ impl<'a> Fleet<'a> {
         let tracked = &self.tracked[index];
         if let Some(remaining_s) = tracked.set_aside.remaining(self.input.now) {
             Some(StaysAsleep::SetAside { remaining_s })
+        } else if let Some(cause) = self.closed_for(index) {
+            Some(StaysAsleep::Downtime { cause })
         } else if tracked.was_drained {
             Some(StaysAsleep::WasDrained)
         } else if let Some(name) = self.group(index).no_wake {
@@ -203,6 +200,8 @@ impl<'a> Fleet<'a> {
     pub(super) fn sleep(&mut self, index: usize, reason: Reason) {
         self.close(index, Phase::Stopping, &reason);
         self.tracked[index].slept_by_us = true;
+        self.tracked[index].slept_for_cap =
+            reason == Reason::Downtime { cause: DowntimeCause::Cap };
         self.sleeps_left -= 1;
         self.memory.sleeps.note(self.input.now);
         let action = Action::Sleep(self.order(index, self.machine(index).personality));
@@ -257,5 +256,22 @@ impl<'a> Fleet<'a> {
             reach: machine.reach.clone(),
             personality: self.personality_name(index, personality),
         }
+    }
+}
+
+/// What polder lacks to wake a machine for a job.
+pub(crate) fn lacks(machine: &Machine, policy: &PowerPolicy) -> Option<StaysAsleep> {
+    let group = &policy.machines[machine.group];
+    let has_bmc = machine.reach.bmc.is_some() || group.bmc.address.is_some();
+    if policy.max_wakes_per_minute == 0 {
+        Some(StaysAsleep::TurnedOff { key: "power.max_wakes_per_minute".into() })
+    } else if group.wake == WakeDriver::Wol && machine.reach.mac.is_none() {
+        Some(StaysAsleep::NoMac)
+    } else if matches!(group.wake, WakeDriver::Ipmi | WakeDriver::Redfish) && !has_bmc {
+        Some(StaysAsleep::NoBmc)
+    } else if machine.personalities.iter().all(|personality| personality.offers.is_empty()) {
+        Some(StaysAsleep::NothingKnown)
+    } else {
+        None
     }
 }

@@ -51,6 +51,9 @@ pub(crate) struct Tracked {
     pub was_drained: bool,
     #[serde(skip_serializing_if = "is_blank")]
     pub slept_by_us: bool,
+    /// Whether it is to be woken when its power cap lifts.
+    #[serde(skip_serializing_if = "is_blank")]
+    pub slept_for_cap: bool,
     /// Whether its tries have run out since the last `polder release`.
     #[serde(skip_serializing_if = "is_blank")]
     pub is_given_up: bool,
@@ -136,6 +139,22 @@ impl PowerMemory {
             .take(NEIGHBOURS)
             .chain(before.rev().take(NEIGHBOURS))
             .find_map(|(_, tracked)| tracked.boot_time)
+    }
+
+    /// Whether a sleeper would not come up, or is someone else's to wake.
+    pub fn is_out_of_reach(&self, machine: &str, now: Timestamp) -> bool {
+        self.machines
+            .get(machine)
+            .is_some_and(|it| it.was_drained || it.set_aside.remaining(now).is_some())
+    }
+
+    pub fn is_on_its_way(&self, machine: &str) -> bool {
+        let phase = self.machines.get(machine).map(|tracked| tracked.phase);
+        matches!(phase, Some(Phase::Waking { .. } | Phase::Opening { .. }))
+    }
+
+    pub fn fails_to_sleep(&self, machine: &str, now: Timestamp) -> bool {
+        self.machines.get(machine).is_some_and(|it| it.left_alone.until.max(it.kept_up_until) > now)
     }
 
     /// Begins `polder release`. Machines that failed before get their tries again.

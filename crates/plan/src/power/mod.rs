@@ -11,6 +11,7 @@ mod review;
 mod supply;
 mod worth;
 
+pub(crate) use self::fleet::lacks;
 pub use energy::{Energy, EnergyUse};
 pub(crate) use fleet::Fleet;
 pub(crate) use memory::{Phase, PowerMemory};

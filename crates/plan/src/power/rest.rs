@@ -4,14 +4,15 @@
 use std::cmp::Reverse;
 
 use polder_model::{
-    Action, Decision, MachineState, Reason, Seconds, SleepDriver, StaysAwake, Timestamp,
+    Action, Decision, DowntimeCause, MachineState, Reason, Seconds, SleepDriver, StaysAwake,
+    Timestamp,
 };
 
 use super::fleet::Fleet;
 use super::memory::Phase;
 use crate::demand::Ledger;
 use crate::halt::FEWEST_FAILURES;
-use crate::{Halt, MachineStatus, Plan};
+use crate::{Halt, MachineStatus, Plan, RollStage};
 
 const CALLS_COUNT_FOR: Seconds = Seconds::hours(1);
 
@@ -96,8 +97,10 @@ impl Fleet<'_> {
             spares[machine.group] -= u64::from(is_spare);
             match self.tracked[index].phase {
                 Phase::Waking { tries, .. } if self.is_overdue(index) => {
-                    let is_for_us =
-                        pending.jobs > 0 || is_spare || self.group(index).stay_awake.is_some();
+                    let is_for_us = pending.jobs > 0
+                        || is_spare
+                        || self.group(index).stay_awake.is_some()
+                        || self.drains.stage_of(&machine.name).is_some();
                     let may_call = !self.is_paused && self.group(index).no_wake.is_none();
                     if !(self.is_owed_a_wake(index) || (is_for_us && may_call)) {
                         self.set_phase(index, Phase::Asleep);
@@ -166,13 +169,18 @@ impl Fleet<'_> {
                 StaysAwake::SiteSleeps
             });
         }
-        if is_held || !self.is_vacant(index) {
+        let downtime = self.closed_for(index);
+        let is_capped = downtime == Some(DowntimeCause::Cap);
+        let is_in_works =
+            self.drains.stage_of(&machine.name).is_some() || (downtime.is_some() && !is_capped);
+        if is_held || is_in_works || !self.is_vacant(index) {
             return Some(StaysAwake::DrainedOrHeld);
         }
         let backed_off = tracked.left_alone.remaining(now);
         if let Some((personality, name)) = self.group(index).required
             && personality != machine.personality
             && backed_off.is_none()
+            && !is_capped
         {
             if !self.may_switch(index) {
                 return Some(StaysAwake::Calendar { name: name.clone() });
@@ -183,7 +191,7 @@ impl Fleet<'_> {
         if self.node_indices(index).iter().any(|node| ledger.offered[*node].is_some()) {
             return Some(StaysAwake::Wanted);
         }
-        if spares[machine.group] > 0 {
+        if spares[machine.group] > 0 && !is_capped {
             spares[machine.group] -= 1;
             return Some(StaysAwake::Spare);
         }
@@ -197,11 +205,11 @@ impl Fleet<'_> {
             StaysAwake::CannotWake { why: cause }
         } else if tracked.kept_up_until > now {
             StaysAwake::FailedToWake { remaining_s: tracked.kept_up_until - now }
-        } else if let Some(name) = group.stay_awake.or(group.no_sleep) {
+        } else if let Some(name) = group.stay_awake.or(group.no_sleep).filter(|_| !is_capped) {
             StaysAwake::Calendar { name: name.clone() }
-        } else if idle_for < group.policy.idle_time {
+        } else if idle_for < group.policy.idle_time && !is_capped {
             StaysAwake::IdleTime { for_s: idle_for, of_s: group.policy.idle_time }
-        } else if up_for < group.policy.min_uptime {
+        } else if up_for < group.policy.min_uptime && !is_capped {
             StaysAwake::Uptime { for_s: up_for, of_s: group.policy.min_uptime }
         } else if let Some(remaining_s) = backed_off {
             StaysAwake::FailedToSleep { remaining_s }
@@ -214,17 +222,22 @@ impl Fleet<'_> {
         } else if self.sleeps_left == 0 {
             StaysAwake::RateLimit
         } else {
-            self.sleep(index, Reason::Idle { for_s: idle_for });
+            self.sleep(
+                index,
+                downtime
+                    .map_or(Reason::Idle { for_s: idle_for }, |cause| Reason::Downtime { cause }),
+            );
             return None;
         })
     }
 
-    /// Wakes machines for `polder release`, for a calendar, and as spares.
+    /// Wakes machines for `polder release`, a roll or a calendar, after a power cap, and as spares.
     fn wake_without_jobs(&mut self, mut spares: Vec<u64>) {
         let is_wanted = |group: &super::fleet::GroupNow| group.stay_awake.is_some();
         if !self.memory.restoring
             && spares.iter().all(|lacking| *lacking == 0)
             && !self.groups.iter().any(is_wanted)
+            && self.drains.is_idle()
         {
             return;
         }
@@ -240,8 +253,16 @@ impl Fleet<'_> {
                 break;
             } else if self.is_owed_a_wake(index) && self.lacks(index).is_none() {
                 Reason::Requested
-            } else if self.is_paused || self.sleeps_on(index).is_some() {
+            } else if self.is_paused {
                 continue;
+            } else if self.drains.stage_of(&machine.name) == Some(RollStage::Emptying)
+                && self.lacks(index).is_none()
+            {
+                Reason::Downtime { cause: DowntimeCause::Roll }
+            } else if self.sleeps_on(index).is_some() {
+                continue;
+            } else if self.tracked[index].slept_for_cap {
+                Reason::DowntimeEnded
             } else if let Some(name) = self.group(index).stay_awake {
                 Reason::Calendar { name: name.clone() }
             } else if spares[machine.group] > 0 && !self.nodes_are_in_doubt() {

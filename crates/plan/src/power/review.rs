@@ -143,7 +143,7 @@ impl Fleet<'_> {
         }
         if is_arrival {
             (tracked.up_since, tracked.idle_since) = (now, None);
-            (tracked.slept_by_us, tracked.is_given_up) = (false, false);
+            (tracked.slept_by_us, tracked.slept_for_cap, tracked.is_given_up) = Default::default();
         }
         if let Phase::Opening { personality, .. } = tracked.phase {
             // A desktop that has just booted looks as if someone had just typed on it. Were it

@@ -4,6 +4,7 @@ mod campus;
 mod checker;
 mod cloud;
 mod cloud_properties;
+mod drains;
 mod forecasts;
 mod halts;
 mod holds;

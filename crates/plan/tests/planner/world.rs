@@ -2,9 +2,10 @@
 
 use polder_model::{
     Action, Demand, FinishedJob, Hold, HoldPolicy, JobClass, Node, OfferedJob, PendingReason,
-    Policy, Priorities, Resources, RunningJob, Seconds, SeenHold, Snapshot, Timestamp,
+    Policy, Priorities, Resources, RunningJob, Seconds, SeenDowntimes, SeenHold, Snapshot,
+    Timestamp,
 };
-use polder_plan::{Forecasts, Memory, Plan, check, plan};
+use polder_plan::{Forecasts, Memory, Plan, check, plan, show_downtimes};
 
 pub struct World {
     pub snapshot: Snapshot,
@@ -34,6 +35,7 @@ impl World {
                 holds: HoldPolicy::default(),
                 power: Default::default(),
                 cloud: Default::default(),
+                drains: Default::default(),
             },
             now,
         };
@@ -157,7 +159,9 @@ impl World {
     }
 
     pub fn plan_only(&self) -> Plan {
-        plan(&self.snapshot, &self.memory, &self.forecasts, &self.policy, self.now)
+        let mut snapshot = self.snapshot.clone();
+        show_downtimes(&mut snapshot, &self.memory, self.now);
+        plan(&snapshot, &self.memory, &self.forecasts, &self.policy, self.now)
     }
 
     /// Plans, checks, acts, and lets one interval pass.
@@ -177,6 +181,11 @@ impl World {
             }
         }
         self.memory = plan.memory.clone();
+        for node in &mut self.snapshot.nodes {
+            let downtimes = self.memory.downtimes().of(&node.name).to_vec();
+            node.downtimes =
+                (!downtimes.is_empty()).then(|| SeenDowntimes { owner: "us".into(), downtimes });
+        }
         self.now = self.now + self.policy.interval;
         plan
     }

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod documented;
+mod drains;
 mod replays;
 mod users;
 
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use polder_model::Seconds;
 
+pub use self::drains::{Drain, Roll, RollTask, Undrain};
 pub use self::users::{
     Choices, Job, JobRef, JobsHost, Portal, PortalTask, Results, Retry, Scratch, Submit, TokenTask,
     Where, units,
@@ -97,7 +99,11 @@ pub enum Command {
     #[command(subcommand)]
     Import(Import),
     /// Test the config, tools, rights and workers, and say how to mend each fault
-    Check,
+    Check {
+        /// Also send a trial message to the command and the addresses under [notify]
+        #[arg(long)]
+        notify: bool,
+    },
     /// Run the loop. It only observes unless given --act
     Run(Run),
     /// Show one cycle's actions and reasons, and change nothing
@@ -137,6 +143,12 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         csv: Option<PathBuf>,
     },
+    /// Empty nodes by a set time, while they go on taking the jobs that should end before it
+    Drain(Drain),
+    /// End the drains of nodes
+    Undrain(Undrain),
+    /// Empty a few nodes at a time, run a command for each, and reopen it
+    Roll(Roll),
     /// Start nothing new, and let holds lapse
     Pause,
     /// Carry on after `pause` or `release`

@@ -11,6 +11,7 @@ use polder_batch::htcondor::HtCondor;
 use polder_control::{Batch, Cloud, JournalError};
 use polder_journal::{JournalReader, owner_in};
 use polder_model::{HoldLimit, Name, Seconds, Snapshot, count};
+use polder_plan::CapStatus;
 use polder_portal::PortalConfig;
 use polder_process::{Clock, SystemClock, is_open_to_all};
 use polder_tools::{Finding, Severity};
@@ -18,6 +19,7 @@ use rustix::fs::Access;
 use serde::Serialize;
 
 use crate::config::{BatchSystem, Config};
+use crate::look::Observation;
 use crate::output::Output;
 use crate::socket;
 
@@ -27,7 +29,7 @@ struct Verdict {
     findings: Vec<Finding>,
 }
 
-pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
+pub fn run(config: Result<Config>, sends_trial: bool, output: Output) -> Result<ExitCode> {
     let findings = match config {
         Err(error) => vec![fault(
             "config",
@@ -67,6 +69,8 @@ pub fn run(config: Result<Config>, output: Output) -> Result<ExitCode> {
             };
             findings
                 .extend(of_pool.into_iter().filter(|it| Some(&it.subject) != own_holds.as_ref()));
+            findings.extend(check_caps(&config));
+            findings.extend(check_messages(&config, sends_trial));
             findings.extend(check_portal(&config));
             findings
         }
@@ -111,6 +115,46 @@ fn check_pool(config: &Config, system: BatchSystem, owner: Option<&str>) -> Vec<
         findings.push(Finding::warning("clock", found, mend));
     }
     findings
+}
+
+/// What the unmanaged machines draw is known only from the pool, so this takes a look.
+fn check_caps(config: &Config) -> Vec<Finding> {
+    if config.power.caps.is_empty() {
+        return Vec::new();
+    }
+    if let Err(error) = config.cap_table() {
+        return vec![fault("power caps", error, None)];
+    }
+    // A pool that does not answer has its own finding.
+    let Ok(look) = Observation::take_with(config, &Default::default(), &|_| {}) else {
+        return Vec::new();
+    };
+    let caps = &look.cycle.plan.caps;
+    vec![match caps.iter().find_map(CapStatus::fault) {
+        Some(cause) => fault("power caps", cause, None),
+        None if caps.is_empty() => Finding::warning(
+            "power caps",
+            "none applies in the next 8 days",
+            "check their calendars and tables",
+        ),
+        None => Finding::fine(
+            "power caps",
+            format!("the next {} can be met", count(caps.len(), "period")),
+        ),
+    }]
+}
+
+fn check_messages(config: &Config, sends_trial: bool) -> Vec<Finding> {
+    let mut problems = config.notify.problems(&config.mail);
+    if sends_trial && problems.is_empty() {
+        problems = config
+            .notify
+            .try_out(&config.mail)
+            .unwrap_or_else(|| vec!["[notify] has neither a command nor an address".into()]);
+    }
+    let sent = (sends_trial && problems.is_empty())
+        .then(|| Finding::fine("notify", "a trial message has been sent"));
+    problems.into_iter().map(|problem| fault("notify", problem, None)).chain(sent).collect()
 }
 
 /// A limit with a misspelt name would limit nothing.

@@ -4,6 +4,7 @@ mod advise;
 mod check;
 mod cost;
 mod demo;
+mod drain;
 mod generate;
 mod job;
 mod plan;
@@ -11,6 +12,7 @@ mod portal;
 mod report;
 mod requests;
 mod reset;
+mod roll;
 mod run;
 mod scratch;
 mod setup;
@@ -30,6 +32,8 @@ use crate::output::Output;
 use crate::socket::Request;
 pub use advise::Advised;
 pub use cost::{Costs, parse_scale};
+pub use drain::Drained;
+pub use roll::Rolled;
 pub use simulate::Simulation;
 pub use status::FarmReadiness;
 
@@ -63,7 +67,7 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
         Command::Slurm { program, nodes } => slurm::run(*program, nodes, &config()?, output),
         Command::Import(Import::Defrag { file }) => setup::import_defrag(file, output),
         Command::Import(Import::Gcpm { file }) => setup::import_gcpm(file, output),
-        Command::Check => return check::run(config(), output),
+        Command::Check { notify } => return check::run(config(), *notify, output),
         Command::Run(arguments) => run::run(arguments, &config, output),
         Command::Plan { replay: Some(file), .. } => {
             plan::replay(file, cli.config.is_some().then(config).transpose()?, output)
@@ -76,6 +80,9 @@ pub fn dispatch(cli: Cli, output: Output) -> Result<ExitCode> {
             status::readiness(*cores, &config()?, saved, output)
         }
         Command::Why { subject } => why::run(subject, &config()?, output),
+        Command::Drain(arguments) => drain::drain(arguments, &config()?, output),
+        Command::Undrain(arguments) => drain::undrain(arguments, &config()?, output),
+        Command::Roll(arguments) => roll::run(arguments, &config, output),
         Command::Pause => requests::send(Request::Pause, &config()?, output),
         Command::Resume => requests::send(Request::Resume, &config()?, output),
         Command::Release => requests::send(Request::Release, &config()?, output),

@@ -85,6 +85,7 @@ pub fn replay(file: &Path, other_config: Option<Config>, output: Output) -> Resu
         holds: settings.holds,
         power: settings.power,
         cloud: settings.cloud,
+        drains: settings.drains,
     };
     snapshot
         .check_against(&policy)
@@ -98,7 +99,7 @@ pub fn replay(file: &Path, other_config: Option<Config>, output: Output) -> Resu
     report.cloud = review_rentals(&snapshot, &mut memory, &policy, now);
     let cycle = Cycle::new(snapshot, plan, false, &memory, &policy, now);
     report.describe(&cycle);
-    report.add_starts(&cycle, &forecasts, &policy);
+    report.add_forecasts(&cycle, &forecasts, &policy);
     output.print(&report, show::plan)
 }
 

@@ -1,4 +1,4 @@
-//! `polder pause`, `resume` and `release`. Only a loop acts: the running one is asked, and if there
+//! `polder pause`, `resume` and `release`, and the requests of `drain` and `roll`. Only a loop acts: the running one is asked, and if there
 //! is none, one is opened for the moment that it takes.
 
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use polder_control::{Mode, Released};
 use polder_model::{Action, MachineState, Seconds, StaysAsleep, count};
-use polder_plan::MachineStatus;
+use polder_plan::{DrainRequest, MachineStatus};
 use polder_process::SystemClock;
 use serde::Serialize;
 use tracing::info;
@@ -16,6 +16,8 @@ use crate::config::{BatchSystem, Config};
 use crate::output::{Output, start_log};
 use crate::socket::{self, Reply, Request};
 
+const MAX_FAILURES_SHOWN: usize = 5;
+
 #[derive(Serialize)]
 struct Done {
     paused: bool,
@@ -24,17 +26,39 @@ struct Done {
     released: usize,
     /// Whether the running loop has machines left to wake, reopen or end.
     restoring: bool,
+    /// The drains that stay in force.
+    drains: usize,
+}
+
+/// Has the loop store a drain or a roll, and put it in force.
+pub fn ask_for_drains(drains: DrainRequest, config: &Config) -> Result<()> {
+    let request = Request::Drains { drains };
+    let reply = match socket::ask(&config.state_dir, &request)? {
+        Some(reply) => reply,
+        None => carry_out(&mut stand_in(config)?, request),
+    };
+    let failures = reply.map_err(|error| anyhow!(error))?.failures;
+    ensure!(
+        failures.is_empty(),
+        "the request is stored, and a running loop tries again in each cycle, but it is not yet in force; run `polder check`:\n  {}",
+        failures[..failures.len().min(MAX_FAILURES_SHOWN)].join("\n  ")
+    );
+    Ok(())
+}
+
+fn stand_in(config: &Config) -> Result<Loop> {
+    // Making a journal here would report success while the real loop, elsewhere, carried on.
+    config.journal()?;
+    open_loop(config, Mode::Act, Default::default())
 }
 
 pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
     let folder = &config.state_dir;
-    let (reply, running) = match socket::ask(folder, request)? {
+    let (reply, running) = match socket::ask(folder, &request)? {
         Some(reply) => (reply, true),
         None => {
-            // Making a journal here would report success while the real loop, elsewhere, carried on.
-            config.journal()?;
-            let mut controller = open_loop(config, Mode::Act, Default::default())?;
-            let mut reply = carry_out(&mut controller, request);
+            let mut controller = stand_in(config)?;
+            let mut reply = carry_out(&mut controller, request.clone());
             if let Ok(released @ Released { restoring: true, .. }) = &mut reply {
                 ensure_all_is_managed(&controller, config).context("the holds are released")?;
                 start_log(output);
@@ -44,7 +68,8 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
             (reply, false)
         }
     };
-    let Released { released, failures, restoring } = reply.map_err(|error| anyhow!(error))?;
+    let Released { released, failures, restoring, drains, has_roll } =
+        reply.map_err(|error| anyhow!(error))?;
     ensure!(
         failures.is_empty(),
         "polder is paused and released {}, but these {}:\n  {}",
@@ -55,7 +80,7 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
         },
         failures.join("\n  ")
     );
-    output.print(&Done { paused: request != Request::Resume, running, released, restoring }, |done| {
+    output.print(&Done { paused: request != Request::Resume, running, released, restoring, drains }, |done| {
         let what = match request {
             Request::Pause if !running && config.batch_system().ok() == Some(BatchSystem::Pbs) => {
                 "Paused. Any holds stay in force until `polder release` ends them.".to_owned()
@@ -63,14 +88,17 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
             Request::Pause => {
                 "Paused. Holds in force will lapse; `polder release` ends them now.".to_owned()
             }
-            Request::Resume => "Resumed.".to_owned(),
             Request::Release => {
                 format!(
                     "Released {}. polder is paused until `polder resume`.",
                     count(done.released, "hold")
                 )
             }
+            _ => "Resumed.".to_owned(),
         };
+        let drains = (drains > 0).then(|| format!("\nThis does not cancel {} in force; `polder undrain` does.", count(drains, "drain")));
+        let roll = has_roll.then_some("\nThe roll waits, and is not cancelled; `polder roll cancel` ends it.");
+        let what = what + &drains.unwrap_or_default() + roll.unwrap_or_default();
         if done.restoring {
             format!("{what}\nSleeping machines are being woken, and rented ones ended as they empty; see `polder status`.")
         } else if done.running {
@@ -131,12 +159,31 @@ fn restore(controller: &mut Loop) -> Result<()> {
 }
 
 pub fn carry_out(controller: &mut Loop, request: Request) -> Reply {
-    info!("asked to {}", format!("{request:?}").to_lowercase());
+    let what = match &request {
+        Request::Drains { drains: DrainRequest::Drain { .. } } => "drain".into(),
+        Request::Drains { drains: DrainRequest::Undrain { .. } } => "undrain".into(),
+        Request::Drains { drains: DrainRequest::Roll { .. } } => "roll".into(),
+        Request::Drains { drains: DrainRequest::PauseRoll } => "pause the roll".into(),
+        Request::Drains { drains: DrainRequest::ResumeRoll } => "resume the roll".into(),
+        Request::Drains { drains: DrainRequest::CancelRoll } => "cancel the roll".into(),
+        other => format!("{other:?}").to_lowercase(),
+    };
+    info!("asked to {what}");
     match request {
+        Request::Drains { drains } => match controller.request(drains, &SystemClock) {
+            Ok(failures) => Ok(Released { failures, ..Released::default() }),
+            Err(error) => Err(error.to_string()),
+        },
         Request::Release => controller.release(&SystemClock).map_err(|error| error.to_string()),
         Request::Pause | Request::Resume => controller
             .set_paused(request == Request::Pause, &SystemClock)
-            .map(|()| Released::default())
+            .map(|()| {
+                if request == Request::Pause {
+                    controller.what_stays()
+                } else {
+                    Released::default()
+                }
+            })
             .map_err(|error| format!("that was done, but will be forgotten at a restart: {error}")),
     }
 }

@@ -30,6 +30,9 @@ struct Answer {
     /// Whether a loop is carrying out such plans. If not, the answer is what polder would do.
     /// `None` for an account that may not read the journal.
     acting: Option<bool>,
+    /// What drains, a roll and power caps do with the node, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    downtimes: Vec<String>,
     gaps: Vec<ObservationFailure>,
     notices: Vec<String>,
 }
@@ -63,6 +66,11 @@ enum Subject {
     },
     Rental {
         rental: RentalStatus,
+        recent_actions: Vec<LoggedAction>,
+    },
+    /// A host that has a downtime, and is not in the pool.
+    Unlisted {
+        node: Name,
         recent_actions: Vec<LoggedAction>,
     },
     /// A managed machine that is not in the pool, or is several nodes.
@@ -120,7 +128,19 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
         true => is_known.then(|| last.is_some_and(|last| last.acting)),
         false => Some(false),
     };
-    Ok(Answer { subject, acting, gaps: report.gaps.clone(), notices })
+    let host = match &subject {
+        Subject::Node { power: Some(power), .. } | Subject::Machine { power, .. } => {
+            &*power.machine
+        }
+        Subject::Node { node, .. } | Subject::Unlisted { node, .. } => polder_model::host_of(node),
+        _ => "",
+    };
+    let downtimes = report
+        .drains
+        .iter()
+        .flat_map(|drains| drains.verdicts(host, report.at, show::moment))
+        .collect();
+    Ok(Answer { subject, acting, downtimes, gaps: report.gaps.clone(), notices })
 }
 
 fn job(id: &str, look: &mut Observation) -> Result<Subject> {
@@ -198,7 +218,22 @@ fn node(name: &str, look: &Observation, journal: Option<&JournalReader>) -> Resu
     let machine = find(name, machines.iter().map(|machine| &*machine.name));
     let index = match (find(name, nodes.iter().map(|node| &*node.name)), machine) {
         (Ok(index), _) => index,
-        (Err(error), Err(_)) => return Err(error),
+        (Err(error), Err(_)) => {
+            // One that a roll reboots, or that is off for its downtime.
+            let drained = Vec::from_iter(
+                cycle
+                    .plan
+                    .memory
+                    .downtimes()
+                    .hosts
+                    .iter()
+                    .filter(|(_, downtimes)| !downtimes.is_empty()),
+            );
+            let position =
+                find(name, drained.iter().map(|(host, _)| &***host)).map_err(|_| error)?;
+            let node = drained[position].0.clone();
+            return Ok(Subject::Unlisted { recent_actions: recent_actions(&node)?, node });
+        }
         (Err(_), Ok(index)) => {
             let machine = &machines[index];
             let offers = &machine.personalities[machine.personality].offers;
@@ -260,7 +295,8 @@ fn describe_power(MachineStatus { machine, personality, state }: &MachineStatus)
 }
 
 fn describe(answer: &Answer) -> String {
-    let mut text = String::new();
+    let mut text =
+        String::from_iter(answer.downtimes.iter().map(|verdict| format!("It is {verdict}.\n")));
     match &answer.subject {
         Subject::Job {
             job,
@@ -320,6 +356,10 @@ fn describe(answer: &Answer) -> String {
                 "It runs {}. Free: {free} (of {total}).",
                 count(*running_jobs, "job")
             );
+            text += &show::recent_actions(recent_actions);
+        }
+        Subject::Unlisted { node, recent_actions } => {
+            let _ = writeln!(text, "{} is not in the pool now.", printable(node));
             text += &show::recent_actions(recent_actions);
         }
         Subject::Rental { rental, recent_actions } => {

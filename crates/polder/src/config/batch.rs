@@ -180,7 +180,7 @@ impl Config {
 
     pub fn loop_settings(&self, system: BatchSystem, mode: Mode) -> Settings {
         let (holds, power, cloud) = (self.holds_on(system), self.power.clone(), self.cloud.clone());
-        Settings { mode, interval: self.interval, holds, power, cloud }
+        Settings { mode, interval: self.interval, holds, power, cloud, drains: self.drains.clone() }
     }
 
     fn holds_on(&self, system: BatchSystem) -> HoldPolicy {

@@ -15,7 +15,9 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use polder_batch::{htcondor, pbs, slurm};
 use polder_jobs::{JobsConfig, MailConfig, ScratchConfig};
-use polder_model::{CloudPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds};
+use polder_model::{
+    CloudPolicy, DrainPolicy, HoldPolicy, Mistake, Policy, PowerPolicy, Problem, Seconds,
+};
 use polder_portal::PortalConfig;
 use polder_sim::{Levers, SimulateSettings};
 use schemars::JsonSchema;
@@ -27,6 +29,7 @@ pub use self::dashboard::{Dashboard, Listen};
 pub use self::reference::reference;
 pub use self::schema::schema;
 use crate::files::{explain_at, explain_toml_error, read_text};
+use crate::notify::NotifyConfig;
 
 pub const LOCAL_FILE: &str = "polder.toml";
 const SYSTEM_FILE: &str = "/etc/polder/polder.toml";
@@ -63,6 +66,10 @@ pub struct Config {
     /// [Renting](cloud.md) explains these, and has an example. [Some keys differ on
     /// Slurm](slurm.md#cloud).
     pub cloud: CloudPolicy,
+    /// [Drains, rolls and power caps](drains.md) explains these.
+    pub drains: DrainPolicy,
+    /// [Messages](operation.md#messages) for the administrator.
+    pub notify: NotifyConfig,
     /// [The simulator](simulator.md#schedulers) explains these. Nothing else reads them.
     pub simulate: SimulateSettings,
     /// [HTCondor](htcondor.md) explains these.
@@ -74,7 +81,7 @@ pub struct Config {
     /// [Jobs](jobs.md) and [the portal](portal.md) explain these. Through a portal, its config
     /// applies, and a user's own gives only `portal` and `portal_ca_file`.
     pub jobs: JobsConfig,
-    /// For [a job's summary](jobs.md#mail).
+    /// For [a job's summary](jobs.md#mail), and for `notify.mail`.
     pub mail: MailConfig,
     /// Space for users' files, which jobs can read and write.
     pub scratch: ScratchConfig,
@@ -103,6 +110,8 @@ impl Default for Config {
             holds: HoldPolicy::default(),
             power: PowerPolicy::default(),
             cloud: CloudPolicy::default(),
+            drains: DrainPolicy::default(),
+            notify: NotifyConfig::default(),
             simulate: SimulateSettings::default(),
             htcondor: htcondor::Settings::default(),
             slurm: slurm::Settings::default(),
@@ -158,6 +167,7 @@ impl Config {
         power::validate(&config.power).map_err(|mistake| explain("power", mistake))?;
         polder_cloud::validate(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;
         config.simulate.validate().map_err(|mistake| explain("simulate", mistake))?;
+        config.notify.validate().map_err(|mistake| explain("notify", mistake))?;
         config.pbs.validate().map_err(|mistake| explain("pbs", mistake))?;
         config.jobs.validate().map_err(|mistake| explain("jobs", mistake))?;
         polder_jobs::check_mail(&config.mail).map_err(|mistake| explain("mail", mistake))?;
@@ -168,12 +178,18 @@ impl Config {
 
         power::resolve_paths(&mut config.power, folder);
         config.cloud.resolve_paths(folder);
+        config.notify.resolve_paths(folder);
         config.make_absolute(&absolute(Path::new(".").join(folder))?);
         Ok(config)
     }
 
     pub fn levers(&self) -> Levers {
-        Levers { holds: self.holds.clone(), power: self.power.clone(), cloud: self.cloud.clone() }
+        Levers {
+            holds: self.holds.clone(),
+            power: self.power.clone(),
+            cloud: self.cloud.clone(),
+            drains: self.drains.clone(),
+        }
     }
 
     /// Whether nothing but the defaults applies, as when the file has gone or was emptied.

@@ -2,7 +2,12 @@
 
 use std::path::Path;
 
-use polder_model::{Mistake, Name, PowerPolicy, Seconds};
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+use polder_model::{CapPeriod, Mistake, Name, PowerPolicy, Seconds};
+
+use super::Config;
+use crate::files::read_text;
 
 pub fn validate(power: &PowerPolicy) -> Result<(), Mistake> {
     let require = Mistake::unless;
@@ -23,6 +28,26 @@ pub fn validate(power: &PowerPolicy) -> Result<(), Mistake> {
             &format!("tariffs.{position}"),
             "a tariff without `during` always applies, so it must be the last",
         )?;
+    }
+    for (position, cap) in power.caps.iter().enumerate() {
+        let at = |key: &str| format!("caps.{position}.{key}");
+        calendars(&cap.during, &at("during"))?;
+        let by_calendar = (cap.max_watts.is_some(), !cap.during.is_empty());
+        let message = "a cap needs either `max_watts` and `during`, or a `file`";
+        require(by_calendar == (cap.file.is_none(), cap.file.is_none()), &at(""), message)?;
+        let message = "a cap needs a group of [[power.machines]] that has `watts`, and that polder puts to sleep";
+        require(
+            power.machines.iter().any(|group| {
+                group.watts.is_some() && group.sleep != polder_model::SleepDriver::Site
+            }),
+            &at(""),
+            message,
+        )?;
+        let unmanaged = power.unmanaged_watts.unwrap_or(0.0);
+        let message = format!(
+            "this is less than the {unmanaged} W that the unmanaged machines draw; raise it, or correct power.unmanaged_watts"
+        );
+        require(cap.max_watts.is_none_or(|most| most >= unmanaged), &at("max_watts"), &message)?;
     }
     for (position, group) in power.machines.iter().enumerate() {
         let at = |key: &str| format!("machines.{position}.{key}");
@@ -57,5 +82,23 @@ pub fn resolve_paths(power: &mut PowerPolicy, folder: &Path) {
     power.resolve_driver_paths(folder);
     let personalities = power.machines.iter_mut().flat_map(|group| &mut group.personalities);
     let ad_files = personalities.filter_map(|personality| personality.ad_file.as_mut());
-    ad_files.chain(&mut power.inventory_files).for_each(|path| *path = folder.join(&path));
+    let tables = power.caps.iter_mut().filter_map(|cap| cap.file.as_mut());
+    ad_files
+        .chain(tables)
+        .chain(&mut power.inventory_files)
+        .for_each(|path| *path = folder.join(&path));
+}
+
+impl Config {
+    /// The rows of every cap's table, as they are now.
+    pub fn cap_table(&self) -> Result<Vec<CapPeriod>, String> {
+        let read = |file: &std::path::PathBuf| -> Result<Vec<CapPeriod>> {
+            let text = read_text(file)?.replace("\r\n", "\n").replace('\r', "\n");
+            polder_formats::caps::read(&text, &TimeZone::system())
+                .with_context(|| file.display().to_string())
+        };
+        let tables: Result<Vec<_>> =
+            self.power.caps.iter().filter_map(|cap| cap.file.as_ref()).map(read).collect();
+        tables.map(|tables| tables.concat()).map_err(|error| format!("{error:#}"))
+    }
 }

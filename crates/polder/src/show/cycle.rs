@@ -8,12 +8,13 @@ use polder_model::{ObservationFailure, Reason, count, printable};
 use polder_plan::StartRange;
 use polder_web::Status;
 
-use super::{cloud, duration, power, section, table};
+use super::{cloud, drains, duration, power, section, table};
 use crate::commands::FarmReadiness;
 
 pub fn plan(report: &Report) -> String {
     let mut text = farm(report) + &power::machines(report);
     text.extend(report.cloud.as_ref().map(cloud::summary));
+    text += &downtimes(report);
     if report.actions.is_empty() {
         text += if report.stale { "\nNo action is planned.\n" } else { "\nNo action is needed.\n" };
     } else {
@@ -57,6 +58,7 @@ pub fn status(status: &Status) -> String {
             .map(|it| cloud::summary(it) + &cloud::details(it))
             .unwrap_or_default()
         + &report.energy.as_ref().map(power::energy).unwrap_or_default()
+        + &downtimes(report)
         + &holds(
             if status.running && !report.acting { "Holds, were polder acting" } else { "Holds" },
             report,
@@ -65,6 +67,15 @@ pub fn status(status: &Status) -> String {
         + &waiting(waiting_title, report)
         + &recent_actions(&status.recent_actions)
         + &trouble(report)
+}
+
+fn downtimes(report: &Report) -> String {
+    let currency = report.energy.as_ref().map(|energy| &energy.currency);
+    report
+        .drains
+        .as_ref()
+        .map(|status| drains::summary(status, report.at, currency))
+        .unwrap_or_default()
 }
 
 fn farm(report: &Report) -> String {

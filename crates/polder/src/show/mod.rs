@@ -5,6 +5,7 @@ mod cloud;
 mod columns;
 mod cost;
 mod cycle;
+mod drains;
 mod jobs;
 mod power;
 pub mod sheets;
@@ -19,6 +20,7 @@ pub use advice::advice;
 pub use cloud::rental;
 pub use cost::costs;
 pub use cycle::{doubts, plan, readiness, recent_actions, status};
+pub use drains::{drained, moment, rolled};
 pub use jobs::{entries, job, jobs, quota, scratch_users, transfer_bar};
 pub use simulation::simulation;
 

@@ -9,6 +9,7 @@ mod config;
 mod cost;
 mod daemon;
 mod dashboard;
+mod drains;
 mod farms;
 mod figures;
 mod offline;

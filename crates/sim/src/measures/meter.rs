@@ -46,6 +46,10 @@ impl Meter {
         meter
     }
 
+    pub fn watts(&self) -> f64 {
+        self.all.total
+    }
+
     pub fn follow_tariff(&mut self, power: &PowerPolicy, now: Timestamp) {
         let tariff = power
             .tariff_at(now)

@@ -6,6 +6,7 @@ mod drains;
 mod gcpm;
 mod power;
 mod ral;
+mod works;
 
 use polder_model::{Seconds, SleepDriver};
 use rand::rngs::ChaCha8Rng;
@@ -16,6 +17,8 @@ pub use self::gcpm::Gcpm;
 pub use self::power::{Huddersfield, Rooster, Ties};
 pub use self::ral::RalScript;
 use self::ral::RalState;
+use self::works::DrainerState;
+pub use self::works::{Drainer, NextNode};
 use crate::Manager;
 use crate::random::Stream;
 use crate::site::Site;
@@ -25,6 +28,7 @@ pub(crate) struct Rivals<'a> {
     manager: &'a Manager,
     defrag: Option<DefragState>,
     ral: Option<RalState>,
+    drainer: Option<DrainerState>,
     /// The nodes that sleep by a timer of their own, each with its idle time.
     timers: Vec<(usize, Seconds)>,
     random: ChaCha8Rng,
@@ -38,6 +42,11 @@ impl<'a> Rivals<'a> {
             weights.job_size =
                 weights.age.saturating_add(weights.fair_share).max(1).saturating_mul(multiple);
         }
+        site.drains.declared_share = manager.works.map(|_| 1.0);
+        let drainer = manager
+            .drainer
+            .zip(manager.works)
+            .map(|(drainer, works)| DrainerState::new(drainer, works, site));
         let idle_time = manager
             .idle_timer
             .or(manager.huddersfield.map(|script| script.idle_time))
@@ -55,6 +64,7 @@ impl<'a> Rivals<'a> {
             manager,
             defrag: manager.defrag.map(|settings| DefragState { settings, last_poll: None }),
             ral: manager.ral.map(RalState::new),
+            drainer,
             timers: timers.collect(),
             random: Stream::Rivals.seeded(seed),
         }
@@ -64,6 +74,7 @@ impl<'a> Rivals<'a> {
         let (elapsed, cycle) = (site.now - site.setup.start, site.setup.scheduler.cycle);
         let is_due = |poll: Seconds| elapsed.0 % poll.0.max(1) < cycle.0;
         self.defrag.iter_mut().for_each(|defrag| defrag.tick(site));
+        self.drainer.iter_mut().for_each(|drainer| drainer.tick(site));
         self.ral.iter_mut().for_each(|script| script.tick(site));
         if let Some(script) = self.manager.huddersfield.filter(|script| is_due(script.poll)) {
             script.poll(site);

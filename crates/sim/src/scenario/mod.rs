@@ -15,9 +15,10 @@ pub(crate) use self::machines::{Machines, Os, Owners, Sleepers};
 pub(crate) use self::sources::{Source, Spell};
 use crate::{Fault, FaultKind, Focus, Layout, Levers, Scheduler};
 
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 8] = [
     ("grid-32", include_str!("../../scenarios/grid-32.toml")),
     ("grid-8", include_str!("../../scenarios/grid-8.toml")),
+    ("backlogs", include_str!("../../scenarios/backlogs.toml")),
     ("mixed", include_str!("../../scenarios/mixed.toml")),
     ("demo", include_str!("../../scenarios/demo.toml")),
     ("tokyo", include_str!("../../scenarios/tokyo.toml")),

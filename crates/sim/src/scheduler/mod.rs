@@ -52,7 +52,7 @@ impl Site<'_> {
                     System::Htcondor => self.negotiate(),
                     System::Slurm => self.backfill(),
                 }
-                [self.cores_kept_idle(), self.gpus_left_idle()]
+                [self.cores_kept_idle(false), self.gpus_left_idle()]
             }
         };
         self.scheduling.fruitless = (self.changes == before).then_some((before, kept_idle));
@@ -115,6 +115,7 @@ impl Site<'_> {
             None => part.cores > 1 || self.now >= worker.wide_only_until,
         };
         is_open
+            && self.ends_in_time(index, key)
             && facts.runs_in(worker.os)
             && !(part.cores > 1 && self.faults.strikes(FaultKind::WideJobsRefused, index))
             && worker.lease.as_ref().is_none_or(|lease| lease.admits(facts, key, self.now))
@@ -168,12 +169,16 @@ impl Site<'_> {
         usable.map(|worker| u64::from(worker.free.gpus)).sum::<u64>().min(wanted)
     }
 
+    /// The same as [`Self::cores_kept_idle`], with those of the nodes that sleep.
+    pub fn cores_kept_from_jobs(&self) -> u64 {
+        if self.queue.is_empty() { 0 } else { self.cores_kept_idle(true) }
+    }
+
     /// The free cores that waiting jobs could use now, were nothing held, drained or reserved.
-    fn cores_kept_idle(&self) -> u64 {
-        let open = self
-            .workers
-            .iter()
-            .filter(|worker| worker.free.cores > 0 && worker.is_awake() && !worker.has_owner);
+    fn cores_kept_idle(&self, counts_sleepers: bool) -> u64 {
+        let open = self.workers.iter().filter(|worker| {
+            worker.free.cores > 0 && (counts_sleepers || worker.is_awake()) && !worker.has_owner
+        });
         let mut rooms: Vec<_> = open.map(|worker| (worker, worker.free)).collect();
         let most_free = rooms.iter().map(|(_, room)| room.cores).max().unwrap_or(0);
         let mut groups: Vec<_> =

@@ -15,7 +15,7 @@ impl Site<'_> {
     fn enqueue(&mut self, queued: Queued) {
         self.changes += 1;
         let account = self.scheduling.shares.note_queued(&queued.job);
-        self.queue.push(account, queued);
+        self.queue.push(account, queued, self.drains.limit_of(&queued.job));
     }
 
     /// Starts a waiting job, with a part on each of `nodes`. Those that sleep are woken for it.

@@ -1,6 +1,7 @@
 //! The simulated site on virtual time: its nodes, its queue, and the events that change them.
 
 mod by_hand;
+mod drains;
 mod jobs;
 mod power;
 mod provider;
@@ -8,12 +9,13 @@ mod queue;
 mod worker;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
-use polder_model::{Resources, Seconds, System, Timestamp};
+use polder_model::{Name, Resources, Seconds, System, Timestamp};
 use rand::rngs::ChaCha8Rng;
 
 pub use self::by_hand::ManualFarm;
+use self::drains::Drains;
 pub(crate) use self::provider::{Instances, Life};
 pub(crate) use self::queue::{GroupKey, Queue, Queued};
 pub(crate) use self::worker::{Drain, PowerState, Rule, Slot, Worker};
@@ -39,6 +41,9 @@ pub(crate) struct Site<'a> {
     pub scheduling: Scheduling,
     pub instances: Instances,
     pub faults: ActiveFaults,
+    pub drains: Drains,
+    /// When each command of a roll ends.
+    pub commands: BTreeMap<Name, Timestamp>,
     /// How long after a boot, or an owner's visit, a node begins to take jobs.
     pub start_delay: Seconds,
     /// Counts up with all that a scheduler or a manager could notice.
@@ -108,6 +113,8 @@ impl<'a> Site<'a> {
             scheduling: Scheduling::new(setup, &classes),
             instances: Instances::default(),
             faults: ActiveFaults::default(),
+            drains: Drains::new(setup.scheduler.system),
+            commands: BTreeMap::new(),
             start_delay: Seconds(0),
             changes: 0,
             history: setup.faults.iter().any(|fault| restarts.contains(&fault.kind)).then(Vec::new),

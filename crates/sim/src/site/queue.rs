@@ -13,6 +13,8 @@ pub(crate) struct GroupKey {
     pub class: u32,
     pub request: Request,
     pub was_cut_off: bool,
+    /// What its jobs declare. Only where nodes are drained, since it splits groups.
+    pub time_limit: Option<Seconds>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,9 +41,12 @@ impl Queued {
 pub(crate) struct Queue(BTreeMap<GroupKey, VecDeque<Queued>>);
 
 impl Queue {
-    pub fn push(&mut self, account: u32, queued: Queued) {
+    pub fn push(&mut self, account: u32, queued: Queued, time_limit: Option<Seconds>) {
         let Queued { job: Job { class, request, .. }, was_cut_off, .. } = queued;
-        let group = self.0.entry(GroupKey { account, class, request, was_cut_off }).or_default();
+        let group = self
+            .0
+            .entry(GroupKey { account, class, request, was_cut_off, time_limit })
+            .or_default();
         // A preempted job returns to its old place.
         group.insert(group.partition_point(|other| other.id < queued.id), queued);
     }

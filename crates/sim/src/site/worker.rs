@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use polder_model::{Admission, Hold, Market, Name, Resources, Timestamp};
+use polder_model::{Admission, Downtime, Hold, Market, Name, Resources, Timestamp};
 
 use super::queue::{GroupKey, Queued};
 use crate::scenario::Os;
@@ -23,6 +23,7 @@ pub(crate) struct Worker {
     /// On Slurm, whether its hold keeps narrow jobs off it until polder's next cycle.
     pub is_shut: bool,
     pub drain: Option<Drain>,
+    pub downtimes: Vec<Downtime>,
     /// Until when a rival lets only wide jobs start.
     pub wide_only_until: Timestamp,
     /// It survives sleep, as a drain does, but not a switch, which starts a new daemon.

@@ -24,6 +24,7 @@ impl View<'_> {
                     reach(site, action).and_then(|index| self.close(site, index, owner, action))
                 }
                 Lever::Cloud => close_rented(site, action),
+                Lever::Drains => reach(site, action).and_then(|index| site.confirm_drained(index)),
             };
             outcome.inspect_err(|_| stopped.push(action.node()))
         });

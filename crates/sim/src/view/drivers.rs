@@ -1,13 +1,15 @@
 //! The power drivers and the clouds'. They do as they are told, with no look at what is running.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use polder_control::{Cloud, Power};
+use polder_control::{Cloud, Commands, Power};
 use polder_model::{
     Action, CloudError, CloudErrorKind, CloudPolicy, Instance, Lever, Listing, Market, Name,
-    RentOrder, Role, Timestamp,
+    RentOrder, Role, RunOrder, Timestamp,
 };
+use polder_plan::RunState;
 use polder_process::{CallResult, failed};
 
 use super::View;
@@ -26,6 +28,23 @@ struct Exchange {
     ended: Vec<(Action, Result<(), String>)>,
     listings: Vec<(Name, Result<Listing, CloudError>)>,
     failures: Vec<(Action, CloudError)>,
+    /// The commands of a roll that have been begun, and whether each has ended.
+    commands: BTreeMap<Name, bool>,
+}
+
+impl Commands for Drivers {
+    fn begin(&mut self, order: &RunOrder) -> CallResult {
+        Power::begin(self, &Action::Run(order.clone().into()));
+        Ok(())
+    }
+
+    fn state(&mut self, id: &str) -> RunState {
+        match self.0.borrow().commands.get(id) {
+            None => RunState::NotBegun,
+            Some(false) => RunState::Running,
+            Some(true) => RunState::Succeeded,
+        }
+    }
 }
 
 impl Power for Drivers {
@@ -55,6 +74,12 @@ impl Cloud for Drivers {
 }
 
 impl Drivers {
+    /// A command's record outlasts polder, so the site keeps it.
+    pub(crate) fn post_commands(&self, site: &Site) {
+        let commands = site.commands.iter().map(|(id, ends)| (id.clone(), *ends <= site.now));
+        self.0.borrow_mut().commands = commands.collect();
+    }
+
     pub(super) fn post_listings(&self, site: &Site, cloud: &CloudPolicy) {
         let listings =
             cloud.providers.keys().map(|provider| (provider.clone(), listing(site, provider)));
@@ -86,7 +111,11 @@ impl View<'_> {
     pub fn deliver(&self) {
         let (site, exchange) = (&mut *self.site.borrow_mut(), &mut *self.drivers.0.borrow_mut());
         for order in std::mem::take(&mut exchange.orders).into_iter().filter(|_| self.fuse.step()) {
-            if order.lever() == Lever::Power {
+            if let Action::Run(run) = &order {
+                if let Ok(index) = reach(site, &order) {
+                    site.run_command(index, &run.id, !run.command.is_empty());
+                }
+            } else if order.lever() == Lever::Power {
                 let outcome = drive_power(site, &order).map_err(|error| error.message);
                 exchange.ended.push((order, outcome));
             } else if let Err(error) = call_cloud(site, &self.levers.cloud, &order) {

@@ -13,9 +13,9 @@ use std::rc::Rc;
 
 use polder_control::Batch;
 use polder_model::{
-    Action, CannotHold, Charge, Demand, FinishedJob, JobClass, Machine, Node, NodeClasses,
-    ObservationFailure, Priorities, Quota, QuotaKind, RunningJob, SeenHold, Shares, Snapshot, Span,
-    System, Timestamp,
+    Action, CannotHold, Charge, Demand, Downtimes, FinishedJob, JobClass, Machine, Name, Node,
+    NodeClasses, ObservationFailure, Priorities, Quota, QuotaKind, RunningJob, SeenDowntimes,
+    SeenHold, Shares, Snapshot, Span, System, Timestamp,
 };
 use polder_process::{CallError, CallResult, failed};
 
@@ -75,6 +75,13 @@ impl Batch for View<'_> {
         self.apply_all(owner, actions)
     }
 
+    fn keep_downtimes(&mut self, owner: &str, downtimes: &Downtimes) -> Vec<(Name, CallError)> {
+        if !downtimes.hosts.is_empty() && self.fuse.step() {
+            self.site.borrow_mut().set_downtimes(owner, downtimes);
+        }
+        Vec::new()
+    }
+
     fn finished_jobs(&mut self, since: Timestamp) -> Result<Vec<FinishedJob>, CallError> {
         let site = self.site.borrow();
         let recent = site.history.iter().flatten().filter(|(_, ended, _)| *ended > since);
@@ -123,6 +130,7 @@ impl<'a> View<'a> {
         Snapshot {
             machines: self.machines(site, &positions),
             nodes,
+            drain_method: site.drains.method,
             match_period: Some(site.setup.scheduler.cycle),
             ..Snapshot::default()
         }
@@ -140,6 +148,7 @@ impl<'a> View<'a> {
                 .has_time_limit
                 .then(|| slot.begins + slot.queued.job.time_limit),
             preemptable: slot.preemptable.then(|| slot.queued.id.to_string().into()),
+            id: None,
         });
         let barrier = match &worker.closed_by {
             Some(owner) => Some(CannotHold::Draining { reason: owner.clone() }),
@@ -165,6 +174,11 @@ impl<'a> View<'a> {
             has_owner: worker.has_owner,
             withheld_cores: 0,
             started: None,
+            downtimes: (!worker.downtimes.is_empty()).then(|| SeenDowntimes {
+                owner: site.drains.owner.clone(),
+                downtimes: worker.downtimes.clone(),
+            }),
+            cannot_drain: false,
         }
     }
 
@@ -208,6 +222,7 @@ impl<'a> View<'a> {
                     ..Priorities::default()
                 },
                 wishes: facts.hints(key),
+                drained_nodes: 0,
             }
         });
         demand.collect()

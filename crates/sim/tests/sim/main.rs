@@ -3,6 +3,7 @@
 mod advice;
 mod campus;
 mod cloud;
+mod drains;
 mod faults;
 mod model;
 mod scenarios;
@@ -71,7 +72,12 @@ struct Config {
 
 impl Config {
     fn levers(&self) -> Levers {
-        Levers { holds: self.holds.clone(), power: self.power.clone(), cloud: self.cloud.clone() }
+        Levers {
+            holds: self.holds.clone(),
+            power: self.power.clone(),
+            cloud: self.cloud.clone(),
+            ..Levers::default()
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use polder_control::MetricsBucket;
 use polder_model::{Seconds, count};
 use polder_plan::CloudStatus;
 
-use super::{decisions, map, number, page};
+use super::{decisions, drains, map, number, page};
 use crate::board::Shown;
 use crate::charts;
 use crate::kit::{Figure, Unit, figures, table};
@@ -18,6 +18,7 @@ pub(crate) fn farm(PageRequest { board, shown, .. }: &PageRequest) -> Result<Mar
     let content = html! {
         (figures(&headlines(shown, &MetricsBucket::sum(&history.buckets))))
         @if shown.cycle.is_some() { (map::map(&shown.nodes)) }
+        @if let Some(status) = &shown.report.drains { (drains::drains(status, shown.report.at)) }
         div.charts { (charts::cores(&history)) (charts::waiting(&history)) (charts::held(&history)) }
         @if let Some(cloud) = &shown.report.cloud { (budgets(cloud)) }
         h2 { (decisions::heading(shown)) }

@@ -1,6 +1,7 @@
 //! The dashboard's pages. Their links are relative, so a proxy may serve them under any path.
 
 mod decisions;
+mod drains;
 mod farm;
 mod history;
 mod map;

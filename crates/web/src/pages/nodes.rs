@@ -2,12 +2,12 @@
 
 use axum::http::StatusCode;
 use maud::{Markup, html};
-use polder_model::count;
+use polder_model::{count, host_of};
 use polder_plan::explain_node;
 
 use super::{MAX_ROWS, decisions, map, page, search};
 use crate::board::Shown;
-use crate::kit::{address, table};
+use crate::kit::{address, moment, table};
 use crate::routes::{HttpError, PageRequest};
 
 /// What each lever makes of it, each to follow its name and "is".
@@ -25,7 +25,13 @@ fn verdicts(shown: &Shown, name: &str) -> Vec<String> {
     let of_holds = snapshot
         .node(name)
         .map(|node| explain_node(node, snapshot, plan, &shown.policy, cycle.now));
-    of_power.into_iter().chain(of_holds.map(|it| it.to_string())).collect()
+    let in_utc = |time| format!("{} UTC", moment(time));
+    let of_drains = shown
+        .report
+        .drains
+        .iter()
+        .flat_map(|drains| drains.verdicts(host_of(name), cycle.now, in_utc));
+    of_drains.chain(of_power).chain(of_holds.map(|it| it.to_string())).collect()
 }
 
 fn it_is(shown: &Shown) -> &'static str {

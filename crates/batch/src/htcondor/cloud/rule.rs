@@ -1,13 +1,9 @@
 //! The expression that gives a rented worker the meaning of [`Admission::admits`].
 
-use polder_model::{Admission, ClassRule, Market, Seconds, Timestamp};
+use polder_model::{Admission, Market, Timestamp};
 
-use crate::htcondor::rule::{CORES, literal};
-
-/// Longer names are told apart by their length and this much of their start.
-const MAX_TEXT_BYTES: usize = 64;
-/// Longer than any machine lives.
-const NEVER: Seconds = Seconds::days(9999);
+use crate::htcondor::class_rules::{self, begins_with};
+use crate::htcondor::rule::CORES;
 
 pub(super) fn admits(
     admission: &Admission,
@@ -16,10 +12,7 @@ pub(super) fn admits(
     ends_at: Timestamp,
 ) -> String {
     let left = format!("({} - time())", ends_at.0);
-    let others = admission.others_need_s.unwrap_or(NEVER).0.to_string();
-    let need = admission.rules.iter().rev().fold(others, |rest, rule| {
-        format!("ifThenElse({}, {}, {rest})", names(rule), rule.needs_s.unwrap_or(NEVER).0)
-    });
+    let need = class_rules::time_needed(&admission.rules, admission.others_need_s);
     // What is no number says nothing, and must not make the whole rule an error.
     let at_most = |name: &str, most: String| format!("(TARGET.{name} > {most}) =!= true");
     let is_unset = |name: &str| format!("(TARGET.{name} ?: false) =?= false");
@@ -37,46 +30,10 @@ pub(super) fn admits(
     conditions.join(" && ")
 }
 
-fn names(rule: &ClassRule) -> String {
-    let is = |attribute: &str, text: &str| match literal(text)
-        .filter(|_| text.len() <= MAX_TEXT_BYTES)
-    {
-        Some(text) => format!("(TARGET.{attribute} ?: \"\") =?= {text}"),
-        None => format!(
-            "size(TARGET.{attribute}) =?= {} && {}",
-            text.len(),
-            begins_with(attribute, text)
-        ),
-    };
-    let batch = rule.batch.as_ref().map(|batch| format!(" && {}", is("JobBatchName", batch)));
-    format!(
-        "{} && {CORES} =?= {}{}",
-        is("Owner", &rule.owner),
-        rule.cores,
-        batch.unwrap_or_default()
-    )
-}
-
-/// A startd expands macros in its config even inside quotes, so any character that is not known
-/// to be safe is matched by a wildcard instead.
-fn begins_with(attribute: &str, text: &str) -> String {
-    let stand_in = |character: char| match character.len_utf8() {
-        1 if character.is_ascii_alphanumeric() || " _-:/@,=".contains(character) => {
-            character.into()
-        }
-        1 => ".".to_owned(),
-        // A wildcard is a byte to one matcher and a character to another.
-        bytes => format!(".{{1,{bytes}}}"),
-    };
-    let start = text.char_indices().take_while(|(at, _)| *at < MAX_TEXT_BYTES);
-    let pattern: String = start.map(|(_, character)| stand_in(character)).collect();
-    format!("(regexp(\"^{pattern}\", TARGET.{attribute}, \"s\") =?= true)")
-}
-
 #[cfg(test)]
 mod tests {
     use polder_classad::{Ad, Expr};
-    use polder_model::JobClass;
+    use polder_model::{ClassRule, JobClass, Seconds};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

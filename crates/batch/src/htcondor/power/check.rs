@@ -165,7 +165,7 @@ impl Power {
         startd: &Startd,
     ) -> Result<Vec<Fault>, CallError> {
         let group = &self.policy.machines[machine.group];
-        let slots = ask_startd(tools, startd)?;
+        let slots = ask_startd(tools, &startd.daemon)?;
         let mut faults = Vec::new();
         // The startd tests the right first, and the check then keeps it from draining.
         let slot = slots.first().and_then(|slot| slot.text("Name")).unwrap_or_default();

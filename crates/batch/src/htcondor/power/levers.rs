@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use polder_classad::{Ad, quote};
 use polder_model::{Action, MachineGroup, Name, Seconds, SleepDriver, short};
 use polder_process::{CallError, CallResult, Clock, PeerKind, SystemClock, failed};
-use polder_tools::htcondor::{Fields, Tools};
+use polder_tools::htcondor::{Daemon, Fields, Tools};
 
 use super::inventory::Memory;
 use super::last_seen::{self, DRAIN_REASON, Startd};
 use super::{Managed, Power, key_of};
-use crate::htcondor::slots;
+use crate::htcondor::{downtimes, slots};
 use crate::notices::Notices;
 
-const FIELDS: [&str; 19] = [
+const FIELDS: [&str; 20] = [
+    downtimes::SHOWN,
     "Name",
     "Machine",
     "State",
@@ -264,7 +265,7 @@ impl<'a> Levers<'a> {
     }
 
     fn look<'m>(&self, host: &'m str, startd: &'m Startd) -> Result<Recheck<'m>, CallError> {
-        let slots = ask_startd(&self.tools, startd)?;
+        let slots = ask_startd(&self.tools, &startd.daemon)?;
         // Its address may have passed to another machine.
         let is_its =
             |slot: &Ad| last_seen::host_of(slot).is_some_and(|name| *key_of(&name) == *host);
@@ -336,6 +337,6 @@ pub fn obstacle_to_sleep(slot: &Ad) -> Option<(&'static str, &'static str)> {
 }
 
 /// What a startd itself says of its slots.
-pub fn ask_startd(tools: &Tools, startd: &Startd) -> Result<Vec<Ad>, CallError> {
-    Ok(tools.direct(&startd.daemon)?.only(FIELDS).ads()?.ads)
+pub fn ask_startd(tools: &Tools, startd: &Daemon) -> Result<Vec<Ad>, CallError> {
+    Ok(tools.direct(startd)?.only(FIELDS).ads()?.ads)
 }

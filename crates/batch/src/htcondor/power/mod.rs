@@ -25,7 +25,8 @@ use polder_model::{ListedMachine, Name, PowerPolicy, Reach, Timestamp};
 
 use self::inventory::Memory;
 use self::last_seen::LastSeenAd;
-pub(super) use self::levers::{IS_EMPTY, Levers, drain_reason};
+pub(super) use self::last_seen::has_job;
+pub(super) use self::levers::{IS_EMPTY, Levers, ask_startd, drain_reason};
 pub(super) use self::roll::value_of;
 use self::store::{Store, Templates};
 use super::attributes::{Wanted, is_plain};

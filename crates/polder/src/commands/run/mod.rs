@@ -25,9 +25,11 @@ use tracing::{error, info, warn};
 pub use self::history::History;
 use self::privacy::Privacy;
 pub use self::service::{Flags, stop_flag, tell};
+use super::roll::Supervisor;
 use super::{requests, why};
 use crate::cli::Run;
 use crate::config::{BatchSystem, Config};
+use crate::notify::Notifier;
 use crate::output::{Output, start_log};
 use crate::socket::{Reply, Request, Server};
 
@@ -48,6 +50,7 @@ struct Daemon<'a> {
     board: Arc<Board>,
     history: History,
     privacy: Privacy,
+    notifier: Notifier,
     events: Sender<Event>,
     server: Option<Server>,
     has_seen_pool: bool,
@@ -98,6 +101,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         board,
         history: History::resume(&mut controller)?,
         privacy,
+        notifier: Notifier::start(),
         events: sender,
         server: Some(server),
         has_seen_pool: false,
@@ -119,7 +123,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
 fn listen(config: &Config, events: &Sender<Event>, flags: &Flags) -> Result<Server> {
     let (events, interrupt) = (events.clone(), flags.interrupt.clone());
     Server::start(&config.state_dir, move |request| {
-        interrupt.fetch_or(request != Request::Resume, Ordering::SeqCst);
+        interrupt.fetch_or(matches!(request, Request::Pause | Request::Release), Ordering::SeqCst);
         let (sender, reply) = mpsc::channel();
         drop(events.send(Event::Call(request, sender)));
         reply.recv().unwrap_or_else(|_| Err("the loop is stopping; run this again".into()))
@@ -197,8 +201,9 @@ fn wait(
         match events.recv_timeout(left.min(service::feed_watchdog())) {
             Ok(Event::Call(request, reply)) => {
                 flags.end_interruption();
+                let is_for_drains = matches!(request, Request::Drains { .. });
                 drop(reply.send(requests::carry_out(controller, request)));
-                if controller.is_restoring() {
+                if controller.is_restoring() || is_for_drains {
                     return None;
                 }
             }
@@ -228,6 +233,8 @@ impl Daemon<'_> {
     }
 
     fn cycle(&mut self, controller: &mut Loop) -> Result<()> {
+        let config = current(&self.config);
+        controller.set_cap_table(config.cap_table());
         let cycle = match controller.cycle(&SystemClock) {
             // Waiting mends a pool that is down, but not tools that were never there.
             Err(CycleError::Batch(error))
@@ -241,6 +248,8 @@ impl Daemon<'_> {
             // The loop has logged any other error, and the next cycle tries again.
             outcome => outcome.ok(),
         };
+        let events = controller.take_drain_events();
+        self.notifier.follow(controller.report(), &events, (&config.notify, &config.mail));
         let buckets = self.history.record(controller, cycle.as_ref());
         self.privacy.follow(controller, &self.board, &self.flags);
         let has_seen_pool = cycle.is_some();
@@ -335,7 +344,8 @@ impl Parts {
     fn start(self, config: &Config, journal: SqliteJournal, mode: Mode) -> Result<Loop> {
         let Self { system, pool, clouds, flags: Flags { stop, .. } } = self;
         let controller = Controller::start(pool, journal, config.loop_settings(system, mode))?
-            .with_cloud(clouds);
+            .with_cloud(clouds)
+            .with_commands(Supervisor::new(config));
         Ok(match system {
             BatchSystem::Slurm => controller.with_power(Waker::new(&config.slurm, stop)),
             _ => controller.with_power(Drivers::new(&config.power, stop)),

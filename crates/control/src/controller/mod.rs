@@ -1,20 +1,26 @@
 //! The loop: observe, plan, check, journal the intent, act.
 
+mod drains;
+
 use polder_model::{
-    Action, CannotHold, CloudPolicy, Decision, HoldPolicy, Node, Policy, PowerPolicy, Reason,
-    Seconds, Snapshot, Timestamp, count,
+    Action, CannotHold, CapPeriod, CloudPolicy, Decision, DrainPolicy, HoldPolicy, Node, Policy,
+    PowerPolicy, Reason, Seconds, Snapshot, Timestamp, a_few, count,
 };
 use polder_plan::{
-    Forecasts, Plan, Violation, keep_promises, plan, plan_without_pool, release_all, review_rentals,
+    CapStatus, DrainEvent, Forecasts, Plan, Violation, keep_promises, plan, plan_without_pool,
+    release_all, review_rentals, show_downtimes,
 };
 use polder_process::{CallError, CallErrorKind, Clock, ClockState};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
+pub use self::drains::RequestError;
 use crate::act::Executor;
 use crate::announce::{EventLog, Supposed};
 use crate::freshness::{mark_clock, mark_doubts};
-use crate::{Batch, Cloud, Cycle, Intent, Journal, JournalError, Power, Remembered, Report, State};
+use crate::{
+    Batch, Cloud, Commands, Cycle, Intent, Journal, JournalError, Power, Remembered, Report, State,
+};
 
 /// With no forecasts yet, this much of the batch system's history is read.
 const FIRST_HISTORY: Seconds = Seconds::days(14);
@@ -37,6 +43,7 @@ pub struct Settings {
     pub holds: HoldPolicy,
     pub power: PowerPolicy,
     pub cloud: CloudPolicy,
+    pub drains: DrainPolicy,
 }
 
 /// Why a cycle did nothing. The next may succeed.
@@ -61,6 +68,11 @@ pub struct Released {
     /// Whether the next cycles have machines to wake, reopen or end.
     #[serde(default)]
     pub restoring: bool,
+    /// The drains that an administrator has asked for, and that stay.
+    #[serde(default)]
+    pub drains: usize,
+    #[serde(default)]
+    pub has_roll: bool,
 }
 
 pub struct Controller<B, J> {
@@ -68,6 +80,9 @@ pub struct Controller<B, J> {
     journal: J,
     power: Option<Box<dyn Power>>,
     cloud: Option<Box<dyn Cloud>>,
+    commands: Option<Box<dyn Commands>>,
+    cap_table: Option<Result<Vec<CapPeriod>, String>>,
+    drain_events: Vec<DrainEvent>,
     mode: Mode,
     policy: Policy,
     /// What the journal holds.
@@ -90,7 +105,7 @@ pub struct Controller<B, J> {
 impl<B: Batch, J: Journal> Controller<B, J> {
     /// Takes up whatever an earlier run left in the journal.
     pub fn start(mut batch: B, mut journal: J, settings: Settings) -> Result<Self, JournalError> {
-        let Settings { mode, interval, holds, power, cloud } = settings;
+        let Settings { mode, interval, holds, power, cloud, drains } = settings;
         let mut saved = journal.recover()?;
         for action in &saved.unfinished {
             info!("the last run stopped while it was to {action}; that will be looked at again");
@@ -106,9 +121,12 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             batch,
             journal,
             mode,
-            policy: Policy { owner: saved.owner, interval, holds, power, cloud },
+            policy: Policy { owner: saved.owner, interval, holds, power, cloud, drains },
             power: None,
             cloud: None,
+            commands: None,
+            cap_table: None,
+            drain_events: Vec::new(),
             supposed: (mode != Mode::Act).then(|| saved.state.clone()),
             state: saved.state,
             supposed_orders: Supposed::default(),
@@ -128,7 +146,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         Self { power: Some(Box::new(power)), ..self }
     }
 
-    /// Saves the work of saying when each waiting job should start, where nobody would read it.
+    /// Saves the work of saying when jobs should start and drained nodes be empty, where nobody would read it.
     pub fn without_starts(self) -> Self {
         Self { reports_starts: false, ..self }
     }
@@ -148,6 +166,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         self.violations.clear();
         self.report.acting = self.is_acting();
         self.collect_orders(clock);
+        self.collect_drain_news(clock);
         let outcome = match self.observe(time, clock) {
             Ok(snapshot) => self.decide(snapshot, clock),
             Err(error) if error.kind == CallErrorKind::Cancelled => return Err(error.into()),
@@ -252,19 +271,29 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         }
     }
 
-    fn decide(&mut self, snapshot: Snapshot, clock: &impl Clock) -> Result<Cycle, CycleError> {
+    fn decide(&mut self, mut snapshot: Snapshot, clock: &impl Clock) -> Result<Cycle, CycleError> {
         let (now, is_acting) = (clock.now(), self.is_acting());
+        if !is_acting && self.commands.is_some() && !self.state.memory.downtimes().hosts.is_empty()
+        {
+            let failures = self.keep_drains(&snapshot, &self.state.memory.clone(), clock)?;
+            self.report.faults.extend(failures);
+        }
         let memory = &self.supposed.as_ref().filter(|_| !is_acting).unwrap_or(&self.state).memory;
+        show_downtimes(&mut snapshot, memory, now);
         let mut plan = plan(&snapshot, memory, &self.forecasts, &self.policy, now);
-        self.violations = keep_promises(&snapshot, memory, &mut plan, &self.policy, now);
+        self.violations.extend(keep_promises(&snapshot, memory, &mut plan, &self.policy, now));
         if !snapshot.machines.is_empty() {
             self.state.energy.advance(&snapshot, is_acting.then_some(&plan), &self.policy, now);
             self.report.energy = Some(self.state.energy.clone());
         }
         let mut outcome = self.save_inventory();
         if is_acting {
-            outcome = outcome.and_then(|()| self.act(&plan, now, clock));
+            let failures = outcome.and_then(|()| self.act(&plan, now, clock));
+            outcome = failures.map(|failures| self.report.faults.extend(failures));
         }
+        let mut ignored_caps = Vec::from_iter(plan.caps.iter().filter_map(CapStatus::fault));
+        ignored_caps.dedup();
+        self.report.faults.extend(ignored_caps);
         self.report.faults.extend(plan.halts.iter().map(ToString::to_string));
         let is_done = is_acting && outcome.is_ok();
         // Holds that cannot lapse must be ended in time, even while nothing else can be done.
@@ -272,14 +301,16 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             let upkeep = self.uphold(self.state.memory.paused || !is_done);
             self.report.faults.extend(upkeep);
         }
-        if !is_done {
+        if is_done {
+            self.report.cloud.clone_from(&plan.cloud);
+        } else {
             self.report.cloud =
                 review_rentals(&snapshot, &mut self.state.memory, &self.policy, now);
         }
         let cycle = Cycle::new(snapshot, plan, is_done, &self.state.memory, &self.policy, now);
         self.report.describe(&cycle);
         if self.reports_starts {
-            self.report.add_starts(&cycle, &self.forecasts, &self.policy);
+            self.report.add_forecasts(&cycle, &self.forecasts, &self.policy);
         }
         if is_acting && !is_done {
             self.report.show_only_holds_in_force(&cycle, &self.state.memory, &self.policy);
@@ -306,8 +337,9 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             return Ok(());
         };
         self.violations = keep_promises(&snapshot, &self.state.memory, &mut plan, policy, now);
-        self.act(&plan, now, clock)?;
-        self.report.actions = plan.decisions;
+        let failures = self.act(&plan, now, clock)?;
+        self.report.faults.extend(failures);
+        (self.report.actions, self.report.cloud) = (plan.decisions, plan.cloud);
         Ok(())
     }
 
@@ -320,7 +352,13 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         Ok(())
     }
 
-    fn act(&mut self, plan: &Plan, now: Timestamp, clock: &impl Clock) -> Result<(), CycleError> {
+    /// Returns what failed.
+    fn act(
+        &mut self,
+        plan: &Plan,
+        now: Timestamp,
+        clock: &impl Clock,
+    ) -> Result<Vec<String>, CycleError> {
         let next = State {
             memory: plan.memory.clone(),
             farm_size: self.state.farm_size,
@@ -328,10 +366,8 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         };
         let intent = self.journal.intend(now, &plan.decisions, &next)?;
         self.state = next;
-        self.report.cloud.clone_from(&plan.cloud);
-        let failures = self.carry_out(&plan.decisions, Some(intent), clock);
-        self.report.faults.extend(failures);
-        Ok(())
+        self.announce_drain_events(plan);
+        Ok(self.carry_out(&plan.decisions, Some(intent), clock))
     }
 
     /// Notes a plan as if it had been carried out, so that the next builds on it.
@@ -340,6 +376,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         supposed.memory.clone_from(&plan.memory);
         supposed.memory.take_back_all(plan.decisions.iter().map(|decision| &decision.action));
         supposed.memory.take_back_rentals(&self.state.memory);
+        supposed.memory.take_back_drains(&self.state.memory);
         let is_repeat = self.supposed_orders.repeats(&self.report);
         let is_news = |it: &&Decision| it.reason != Reason::Renewal && !is_repeat(&it.action);
         let news: Vec<_> = plan.decisions.iter().filter(is_news).cloned().collect();
@@ -357,14 +394,23 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             batch: &mut self.batch,
             power: self.power.as_deref_mut(),
             cloud: self.cloud.as_deref_mut(),
+            commands: self.commands.as_deref_mut(),
             policy: &self.policy,
             memory: &mut self.state.memory,
+            undrained: Default::default(),
         };
         let outcomes = executor.act(decisions, clock);
         let failure = |(decision, outcome): (&Decision, &Result<(), CallError>)| {
             Some(format!("could not {}: {}", decision.action, outcome.as_ref().err()?))
         };
         let mut failures: Vec<_> = decisions.iter().zip(&outcomes).filter_map(failure).collect();
+        let mut undrained = executor.undrained;
+        undrained.retain(|_, error| error.kind != CallErrorKind::Cancelled);
+        if let Some(error) = undrained.values().next() {
+            let hosts = a_few(&Vec::from_iter(undrained.keys().cloned()));
+            failures
+                .push(format!("could not keep the drains of {hosts} as they should be: {error}"));
+        }
         if let Some(intent) = intent.filter(|_| !decisions.is_empty())
             && let Err(error) = self.journal.settle(intent, &outcomes, &self.state)
         {
@@ -458,7 +504,17 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         intent
             .and_then(|_| self.journal.save_report(&self.report))
             .map_err(|cause| CycleError::ReleaseUnrecorded { released, cause })?;
-        Ok(Released { released, failures, restoring: self.is_restoring() })
+        Ok(Released { released, failures, restoring: self.is_restoring(), ..self.what_stays() })
+    }
+
+    /// What neither a pause nor a release ends.
+    pub fn what_stays(&self) -> Released {
+        let memory = &self.state.memory;
+        Released {
+            drains: memory.drains().count(),
+            has_roll: memory.has_roll(),
+            ..Released::default()
+        }
     }
 
     /// Whether [`Self::release`] has machines left to wake, reopen or end.

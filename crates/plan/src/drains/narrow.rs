@@ -1,0 +1,96 @@
+//! Shows downtimes to the other levers. A draining node moves to a class of its own, which only the
+//! jobs fit that it would still take. So nothing is held, woken or counted as room for the rest.
+
+use std::collections::BTreeMap;
+
+use polder_model::{
+    CannotHold, Downtime, DrainMethod, NodeClasses, Seconds, Snapshot, Timestamp, host_of,
+};
+
+use crate::Memory;
+
+/// Changes a snapshot as the downtimes in `memory` change the farm.
+pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) {
+    let drains = &*memory.drains;
+    if drains.downtimes.hosts.is_empty() {
+        return;
+    }
+    // For each group of demand, the time that it needs before a downtime of each cause.
+    let tables = drains.downtimes.run_times.each_ref();
+    let needs = Vec::from_iter(snapshot.demand.iter().map(|demand| {
+        let class = snapshot.job_classes.get(demand.class as usize);
+        tables.map(|table| match class {
+            // The adapter has matched time limits against the reservations.
+            Some(class) if snapshot.drain_method != DrainMethod::TimeLimit => {
+                snapshot.drain_method.run_time(table, class, None)
+            }
+            _ => Seconds(0),
+        })
+    }));
+    let steps = [0, 1, 2].map(|table| {
+        let mut steps = Vec::from_iter(needs.iter().map(|needs| needs[table]));
+        steps.sort();
+        steps.dedup();
+        steps
+    });
+    // For each table, the shortest need that a host refuses.
+    let refused = |host: &str| {
+        [0, 1, 2].map(|table| {
+            let is_its = |downtime: &&Downtime| downtime.cause as usize == table;
+            let downtimes = drains.in_force(host).filter(is_its);
+            let is_taken = |need: &Seconds| downtimes.clone().all(|it| it.admits(*need, now));
+            steps[table].get(steps[table].partition_point(is_taken)).copied()
+        })
+    };
+
+    let rented = snapshot.cloud.offers.iter().flatten().map(|offer| offer.class);
+    let mut unchanged: Vec<u32> = rented.collect();
+    let mut classes: Vec<(&mut u32, &str, bool)> = Vec::new();
+    for node in &mut snapshot.nodes {
+        let host = host_of(&node.name);
+        if let Some(cause) = drains.closed_for(host, now).filter(|_| node.is_open()) {
+            node.barrier = Some(CannotHold::Downtime { cause });
+        }
+        classes.push((&mut node.class, host, true));
+    }
+    for machine in &mut snapshot.machines {
+        let offers = machine.personalities.iter_mut().flat_map(|it| &mut it.offers);
+        let is_asleep = machine.presence.is_none();
+        classes.extend(offers.map(|offer| (&mut offer.class, &*machine.name, is_asleep)));
+    }
+    let in_use = classes.iter().map(|(class, ..)| **class).chain(unchanged.iter().copied());
+    let named = snapshot.demand.iter().map(|demand| demand.fits.end());
+    let first_new = in_use.map(|class| class + 1).chain(named).max().unwrap_or(0);
+    let mut finer = BTreeMap::<(u32, [Option<Seconds>; 3]), (u32, u32)>::new();
+    for (class, host, is_counted) in classes {
+        match refused(host) {
+            [None, None, None] => unchanged.push(*class),
+            refused => {
+                let next = first_new + finer.len() as u32;
+                let (number, nodes) = finer.entry((*class, refused)).or_insert((next, 0));
+                (*class, *nodes) = (*number, *nodes + u32::from(is_counted));
+            }
+        }
+    }
+    if finer.is_empty() {
+        return;
+    }
+    let unchanged = NodeClasses::from_iter(unchanged);
+    for (demand, needs) in snapshot.demand.iter_mut().zip(needs) {
+        let mut fits = Vec::new();
+        for ((_, refused), (number, nodes)) in
+            finer.iter().filter(|(key, _)| demand.fits.contains(key.0))
+        {
+            match refused
+                .iter()
+                .zip(needs)
+                .all(|(refused, need)| refused.is_none_or(|it| need < it))
+            {
+                true => fits.push(*number),
+                false => demand.drained_nodes += nodes,
+            }
+        }
+        demand.fits.keep_only(&unchanged);
+        demand.fits.insert_all(&fits.into_iter().collect());
+    }
+}
