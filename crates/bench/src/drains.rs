@@ -79,7 +79,9 @@ pub fn run(part: &str, seeds: Range<u64>, traces: &Path) -> Result<()> {
     let cases = cases(part, seeds, traces)?;
     let ratios = on_every_core(&cases, |case| -> Result<f64> {
         let (own, rival, words) = play(case).with_context(|| case.name.clone())?;
-        println!("{:>22} {own:9.0} {rival:9.0} {:6.2}  {words}", case.name, own / rival);
+        // A farm with room to spare loses nothing either way.
+        let ratio = if rival < 1.0 { "-".into() } else { format!("{:.2}", own / rival) };
+        println!("{:>22} {own:9.0} {rival:9.0} {ratio:>6}  {words}", case.name);
         Ok(own / rival)
     });
     let ratios: Vec<f64> = ratios.into_iter().collect::<Result<_>>()?;

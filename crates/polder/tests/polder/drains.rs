@@ -58,6 +58,8 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
         wait_for("the long jobs to start", 60, || pool.started(long) == 4);
         pool.submit("alice", "arguments = 1\nqueue 20");
         wait_for("run times to learn from", 120, || pool.count_jobs("true") == 1);
+        // Only a class that is in the queue gets a rule.
+        pool.submit("alice", "arguments = 1\nrequirements = false\nqueue");
         let mut polder = site.start(ACT);
         assert_has(&site.error("drain n2"), &["no node matches \"n2\""]);
         assert_has(&site.error("drain n1 --by 2020-01-01"), &["in the past"]);
