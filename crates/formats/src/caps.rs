@@ -17,6 +17,8 @@ pub enum CapsError {
     NoHeader,
     #[error("it has two columns for {0}; remove one")]
     TwoColumns(&'static str),
+    #[error("its column {0:?} has times; name it `until`, or remove it")]
+    StrayTimes(String),
     #[error("it has more than {MAX_ROWS} rows; leave out the past")]
     TooLong,
     #[error("line {0}: {1}")]
@@ -76,6 +78,18 @@ pub fn read(text: &str, zone: &TimeZone) -> Result<Vec<CapPeriod>, CapsError> {
     let rows = Vec::from_iter(rows.take(MAX_ROWS + 1));
     if rows.len() > MAX_ROWS {
         return Err(CapsError::TooLong);
+    }
+    // Without its `until`, a limit would last until the next row.
+    let has_times = |at: usize| {
+        let cells = rows.iter().filter_map(|row| row.cells.get(at));
+        cells
+            .filter(|cell| cell.contains(':'))
+            .take(1)
+            .any(|cell| local_moment(cell.trim(), zone, &mut Style::default()).is_ok())
+    };
+    let stray = (0..columns.len()).find(|at| columns[*at].is_none() && has_times(*at));
+    if let (Some(at), None) = (stray, until) {
+        return Err(CapsError::StrayTimes(short(&table.header.cells[at])));
     }
     let (mut dates, mut numbers) = (Style::default(), Style::default());
     let mut read_row = |row: &Row| {
@@ -186,6 +200,7 @@ mod tests {
         for (text, cause) in [
             ("2027-01-13 16:00,5000", "no header"),
             ("time,watts,kW\n", "two columns"),
+            ("time,watts,untill\n2027-01-13 16:00,1,2027-01-13 17:00", "\"untill\" has times"),
             ("time,watts\n2027-01-13 16:00,5000", "line 2: its limit has no end"),
             (
                 "time,watts\n02/03/2027 16:00,5000\n02/03/2027 18:00,",

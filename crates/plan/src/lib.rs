@@ -67,7 +67,10 @@ pub fn plan(
         if !jobs.iter().any(|(.., is_partial)| *is_partial) {
             plan.outcomes = ledger.close(&snapshot.nodes, unserved, &not_rented);
             drains::plan(&input, drains::Scope::All, &mut plan);
-            return plan;
+            return match drains::without_spared(memory, &plan, now) {
+                Some(memory) => self::plan(snapshot, &memory, forecasts, policy, now),
+                None => plan,
+            };
         }
         for (group, whole, why, is_partial) in jobs {
             if is_partial || attempt >= ATTEMPTS_FOR_LATER_JOBS {

@@ -15,7 +15,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use polder_model::{Action, Decision, Downtime, Name, Reason, host_of};
+use polder_model::{Action, Decision, Downtime, DowntimeCause, Name, Reason, Timestamp, host_of};
 
 pub use self::caps::CapStatus;
 pub(crate) use self::caps::LOOK_AHEAD;
@@ -27,8 +27,8 @@ pub(crate) use self::memory::DrainMemory;
 pub use self::memory::{DrainRequest, RefusedRequest, RollOrder, RollStage, RollState, RunState};
 pub use self::narrow::show_downtimes;
 pub use self::status::{DrainStatus, DrainsStatus, HostOutlook, RollStatus, TurnStatus, drains};
-use crate::Plan;
 use crate::input::PlanInput;
+use crate::{Memory, Plan};
 
 /// How much of the lever a plan is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +56,24 @@ pub(crate) fn plan(input: &PlanInput, scope: Scope, plan: &mut Plan) {
     place(&hosts, &mut memory, &mut plan.decisions);
     plan.decisions.append(&mut commands);
     plan.memory.drains = memory.into();
+}
+
+/// A cap needs fewer machines once they are empty, which is also when they are put to sleep. If `plan`
+/// does both to one, this is the memory with which to plan again, so that it stays up.
+pub(crate) fn without_spared(before: &Memory, plan: &Plan, now: Timestamp) -> Option<Memory> {
+    let cause = DowntimeCause::Cap;
+    let sleeps = plan.decisions.iter().filter(|it| {
+        matches!(it.action, Action::Sleep { .. }) && it.reason == Reason::Downtime { cause }
+    });
+    let spared = Vec::from_iter(sleeps.map(|it| it.action.node()).filter(|name| {
+        before.drains.capped.contains_key(*name)
+            && plan.memory.drains.closed_for(name, now) != Some(cause)
+    }));
+    (!spared.is_empty()).then(|| {
+        let mut memory = before.clone();
+        Arc::make_mut(&mut memory.drains).capped.retain(|name, _| !spared.contains(&name));
+        memory
+    })
 }
 
 /// Brings what the batch system is to keep into line with all three sources.

@@ -50,7 +50,7 @@ pub(super) fn advance(hosts: &Hosts, memory: &mut DrainMemory, plan: &mut Plan) 
     for (name, mut turn) in std::mem::take(&mut roll.turns) {
         match step(hosts, &roll, &name, &mut turn) {
             Step::Wait => {}
-            Step::Run(decision) => commands.push(decision),
+            Step::Run(decision) => commands.push(*decision),
             Step::Done => {
                 roll.done += 1;
                 roll.emptying_s += (turn.command_began - turn.began).0;
@@ -108,7 +108,7 @@ fn keep_closed(name: &Name, why: &str, memory: &mut DrainMemory, now: Timestamp)
 
 enum Step {
     Wait,
-    Run(Decision),
+    Run(Box<Decision>),
     Done,
     Failed(String),
 }
@@ -125,7 +125,7 @@ fn step(hosts: &Hosts, roll: &Roll, name: &Name, turn: &mut Turn) -> Step {
         turn.run = Some((id.clone(), RunState::Running));
         let (host, command) = (name.clone(), fill(words, name));
         let order = RunOrder { host, id, command, timeout_s: order.timeout_s };
-        Step::Run(Decision { action: Action::Run(order.into()), reason })
+        Step::Run(Box::new(Decision { action: Action::Run(order.into()), reason }))
     };
     if turn.stage != RollStage::Emptying {
         turn.was_down |= is_whole && host.is_none_or(Host::is_down);

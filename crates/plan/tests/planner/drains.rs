@@ -19,7 +19,7 @@ fn hosts(names: &str) -> BTreeSet<Name> {
 }
 
 fn ask(world: &mut World, request: DrainRequest) {
-    world.memory.take_request(request, world.now).unwrap();
+    world.memory.take_request(request, world.now).expect("the request is valid");
 }
 
 fn drain(world: &mut World, names: &str, within: Seconds, reason: &str) {
@@ -255,6 +255,18 @@ fn the_least_efficient_machines_sleep_through_a_cap_and_are_woken_as_it_lifts() 
     campus.world.withdraw("narrow");
     campus.minutes(8);
     assert_eq!(awake(&campus).len(), 4);
+}
+
+#[test]
+fn a_sudden_cap_closes_every_busy_machine_but_only_those_that_it_needs_go_to_sleep() {
+    let mut campus = capped(450.0);
+    campus.queue("narrow", cores(1), 16);
+    campus.minutes(22);
+    assert!(campus.pcs.iter().all(|pc| pc.jobs.len() == 4));
+    assert_eq!(campus.world.plan_only().caps[0].machines, 4);
+    campus.pcs.iter_mut().for_each(|pc| pc.jobs.clear());
+    campus.minutes(3);
+    assert_eq!(campus.pcs.iter().filter(|pc| pc.is_awake).count(), 2);
 }
 
 #[test]

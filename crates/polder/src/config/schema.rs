@@ -107,6 +107,7 @@ mod tests {
         [power]
         wake = {}
         tariffs = [{}]
+        caps = [{}]
         calendars.NAME = { time_zone = "UTC", hours = ["Mon"] }
         [[power.machines]]
         bmc = {}
