@@ -74,7 +74,8 @@ pub fn read(text: &str, zone: &TimeZone) -> Result<Vec<CapPeriod>, CapsError> {
     let carbon = one(find("the carbon", |it| it == Column::Carbon))?;
     let unit = if let Some(Column::Limit(unit)) = columns[limit] { unit } else { 1.0 };
 
-    let rows = table.rows().filter(|row| !row.cells[0].starts_with('#'));
+    let rows =
+        table.rows().filter(|row| !row.cells.first().is_some_and(|cell| cell.starts_with('#')));
     let rows = Vec::from_iter(rows.take(MAX_ROWS + 1));
     if rows.len() > MAX_ROWS {
         return Err(CapsError::TooLong);
