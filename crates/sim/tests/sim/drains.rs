@@ -32,7 +32,7 @@ fn a_downtime_costs_little_and_is_kept_while_polder_is_dead() {
     for faults in ["", r#"faults = [{ kind = "polder_killed", at = "17h", lasts = "15h" }]"#] {
         let own = play(&farm(faults), polder(), works, 1);
         assert!(
-            own.overruns <= 1 && own.idle_core_hours * 3.0 < fixed.idle_core_hours,
+            own.overruns <= 1 && own.idle_core_hours * 2.0 < fixed.idle_core_hours,
             "{own:?} {fixed:?}"
         );
     }

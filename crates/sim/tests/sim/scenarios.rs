@@ -7,7 +7,7 @@ use crate::{run, watch};
 
 #[test]
 fn every_built_in_scenario_is_valid() {
-    assert_eq!(Scenario::names().filter_map(Scenario::built_in).count(), 7);
+    assert_eq!(Scenario::names().filter_map(Scenario::built_in).count(), 8);
 }
 
 #[test]
