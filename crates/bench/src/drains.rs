@@ -86,15 +86,7 @@ pub fn run(part: &str, seeds: Range<u64>, traces: &Path) -> Result<()> {
     });
     let ratios: Vec<f64> = ratios.into_iter().collect::<Result<_>>()?;
     let generated = cases.iter().zip(ratios).filter(|(case, _)| case.name.starts_with("workload"));
-    let mut ratios = Vec::from_iter(generated.map(|(_, ratio)| ratio));
-    ratios.sort_by(f64::total_cmp);
-    if let Some(worst) = ratios.last() {
-        let median = ratios[(ratios.len() - 1) / 2].midpoint(ratios[ratios.len() / 2]);
-        println!(
-            "Over {} workloads, the median is {median:.2} and the worst {worst:.2}.",
-            ratios.len()
-        );
-    }
+    workloads::print_summary(generated.map(|(_, ratio)| ratio).collect());
     Ok(())
 }
 

@@ -122,6 +122,12 @@ pub fn against_rivals(seeds: Range<u64>) -> Result<()> {
             own / best
         );
     }
+    print_summary(ratios);
+    Ok(())
+}
+
+/// Each ratio is polder's figure over the best rival's on one workload.
+pub fn print_summary(mut ratios: Vec<f64>) {
     ratios.sort_by(f64::total_cmp);
     if let Some(worst) = ratios.last() {
         let median = ratios[(ratios.len() - 1) / 2].midpoint(ratios[ratios.len() / 2]);
@@ -130,5 +136,4 @@ pub fn against_rivals(seeds: Range<u64>) -> Result<()> {
             ratios.len()
         );
     }
-    Ok(())
 }
