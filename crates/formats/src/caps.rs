@@ -93,11 +93,11 @@ pub fn read(text: &str, zone: &TimeZone) -> Result<Vec<CapPeriod>, CapsError> {
         return Err(CapsError::StrayTimes(short(&table.header.cells[at])));
     }
     let (mut dates, mut numbers) = (Style::default(), Style::default());
-    let mut read_row = |row: &Row| {
+    let mut read_row = |row: &Row, numbers: &mut Style| {
         if row.has_open_quote || row.cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
             return Err(CapsError::Row(
                 row.line,
-                "its cells do not fit the header; mend its quotes or separators",
+                "its cells do not fit the header; fix its quotes or separators",
             ));
         }
         let cell =
@@ -112,7 +112,7 @@ pub fn read(text: &str, zone: &TimeZone) -> Result<Vec<CapPeriod>, CapsError> {
         let mut amount = |at: Option<usize>, least: f64| {
             let text = Some(cell(at)).filter(|text| !NO_LIMIT.contains(&&*text.to_lowercase()));
             text.map(|text| {
-                amount(text, least, &mut numbers)
+                amount(text, least, numbers)
                     .map_err(|why| CapsError::Number(row.line, short(text), why))
             })
             .transpose()
@@ -129,8 +129,14 @@ pub fn read(text: &str, zone: &TimeZone) -> Result<Vec<CapPeriod>, CapsError> {
         Ok((row.line, period, until.transpose()?, watts?.map(|watts| watts * unit)))
     };
     // A later row may settle how an earlier one is written.
-    rows.iter().for_each(|row| drop(read_row(row)));
-    let mut read: Vec<_> = rows.iter().map(read_row).collect::<Result<_, _>>()?;
+    rows.iter().for_each(|row| drop(read_row(row, &mut numbers)));
+    // Where the comma is the decimal mark, programs separate cells by something else, or quote them.
+    let has_comma = |row: &Row| row.cells.iter().any(|cell| cell.contains(','));
+    if table.separator == b',' && !rows.iter().any(has_comma) {
+        numbers.assume_decimal_point();
+    }
+    let mut read: Vec<_> =
+        rows.iter().map(|row| read_row(row, &mut numbers)).collect::<Result<_, _>>()?;
     read.sort_by_key(|(line, period, ..)| (period.from, *line));
     let starts = Vec::from_iter(read.iter().map(|(_, period, ..)| period.from));
     let mut periods = Vec::new();
@@ -194,6 +200,14 @@ mod tests {
         ] {
             assert_eq!(hours(text), Ok(vec![(15, 17, 50_500.0), (18, 19, 40_000.0)]), "{text}");
         }
+    }
+
+    #[test]
+    fn three_decimals_are_a_fraction_only_where_commas_separate_the_cells() {
+        let table = "time,kW\n2027-01-13 16:00,12.125\n2027-01-13 18:00,\n";
+        assert_eq!(hours(table), Ok(vec![(15, 17, 12_125.0)]));
+        assert!(hours(&table.replace("12.125", "\"12,125\"")).is_err());
+        assert!(hours(&table.replace(',', ";")).unwrap_err().contains("a number of thousands"));
     }
 
     #[test]

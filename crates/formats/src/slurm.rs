@@ -88,6 +88,11 @@ pub fn gres(list: &str) -> Vec<Gres> {
     if list.is_empty() { Vec::new() } else { list.split(ends_item).filter_map(read).collect() }
 }
 
+/// So many GPUs of any model, unless that is none.
+pub fn gpu(count: u64) -> Option<Gres> {
+    (count > 0).then(|| Gres { name: "gpu".into(), model: "".into(), count, is_consumed: true })
+}
+
 pub fn gpus(list: &[Gres]) -> u32 {
     total_of("gpu", list)
 }

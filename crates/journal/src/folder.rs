@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use polder_model::Name;
+use polder_process::sync_folder;
 use rusqlite::Connection;
 
 use crate::FILE_NAME;
@@ -86,7 +87,7 @@ impl Draft {
         File::open(&self.path)?.sync_all()?;
         logs.iter().try_for_each(|log| unless_missing(fs::remove_file(log)))?;
         fs::rename(&self.path, journal)?;
-        File::open(folder)?.sync_all()
+        sync_folder(folder)
     }
 }
 

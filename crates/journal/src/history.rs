@@ -23,7 +23,7 @@ const DAYS_OF_ACTIONS: i64 = 30;
 /// At some 400 bytes each, with their indexes.
 const MAX_ACTIONS: i64 = 1_000_000;
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct History {
     pub from: Timestamp,
     pub until: Timestamp,
@@ -65,7 +65,7 @@ impl SqliteJournal {
         })
     }
 
-    /// Every stretch of a day, oldest first.
+    /// Every bucket of a day, oldest first.
     pub fn days(&self) -> Result<Vec<MetricsBucket>, JournalError> {
         let all_time = [Timestamp(i64::MIN), Timestamp(i64::MAX)];
         self.database.transact(|connection| buckets(connection, Seconds::days(1), all_time))

@@ -22,7 +22,7 @@ use fault::Fault;
 pub use folder::owner_in;
 pub use history::History;
 pub use lock::{Lock, LockError};
-pub use reader::{JournalReader, LoggedAction};
+pub use reader::{ActionFilter, JournalReader, LoggedAction};
 pub use writer::SqliteJournal;
 
 pub const FILE_NAME: &str = "journal.sqlite";

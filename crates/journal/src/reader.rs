@@ -16,12 +16,25 @@ pub struct JournalReader(pub(crate) Database);
 /// An entry of the audit log.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LoggedAction {
+    /// A later action has a greater one.
+    #[serde(skip)]
+    pub id: i64,
     pub at: Timestamp,
     #[serde(flatten)]
     pub decision: Decision,
     /// `intended`, `done`, `failed`, `interrupted` or `dry_run`.
     pub outcome: String,
     pub error: Option<String>,
+}
+
+/// Which entries of the audit log are wanted. By default, all.
+#[derive(Clone, Copy, Default)]
+pub struct ActionFilter<'a> {
+    /// The names that one node goes by, such as its slot's, its host's and its rental's.
+    pub names: &'a [&'a str],
+    /// Only those older than the one with this id.
+    pub before: Option<i64>,
+    pub only_failed: bool,
 }
 
 impl JournalReader {
@@ -59,12 +72,24 @@ impl JournalReader {
         node: Option<&str>,
         most: u32,
     ) -> Result<Vec<LoggedAction>, JournalError> {
-        let which = if node.is_some() { "node = ?1" } else { "?1 IS NULL" };
-        let filter = format!(
-            "{which} AND (decision ->> '$.reason.kind' != 'renewal' OR outcome = 'failed') ORDER BY id DESC LIMIT ?2"
-        );
-        let mut actions =
-            self.0.transact(|connection| actions(connection, &filter, (node, most)))?;
+        self.find_actions(ActionFilter { names: node.as_slice(), ..ActionFilter::default() }, most)
+    }
+
+    /// The same, of those that pass a filter.
+    pub fn find_actions(
+        &self,
+        ActionFilter { names, before, only_failed }: ActionFilter,
+        most: u32,
+    ) -> Result<Vec<LoggedAction>, JournalError> {
+        let nodes =
+            if names.is_empty() { "" } else { "node IN (SELECT value FROM json_each(?1)) AND" };
+        let others = if only_failed { "" } else { "OR decision ->> '$.reason.kind' != 'renewal'" };
+        let filter =
+            format!("{nodes} id < ?2 AND (outcome = 'failed' {others}) ORDER BY id DESC LIMIT ?3");
+        let mut actions = self.0.transact(|connection| {
+            let names = serde_json::to_string(names)?;
+            actions(connection, &filter, (names, before.unwrap_or(i64::MAX), most))
+        })?;
         actions.reverse();
         Ok(actions)
     }
@@ -104,13 +129,14 @@ fn actions(
     parameters: impl rusqlite::Params,
 ) -> Result<Vec<LoggedAction>, Fault> {
     let mut query = connection
-        .prepare(&format!("SELECT at, decision, outcome, error FROM actions WHERE {filter}"))?;
+        .prepare(&format!("SELECT at, decision, outcome, error, id FROM actions WHERE {filter}"))?;
     let rows = query.query_and_then(parameters, |row| {
         Ok(LoggedAction {
             at: Timestamp(row.get(0)?),
             decision: serde_json::from_str(&row.get::<_, String>(1)?)?,
             outcome: row.get(2)?,
             error: row.get(3)?,
+            id: row.get(4)?,
         })
     })?;
     rows.collect()

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Downtime, Hold, InstanceRef, Name, Reach, Reason, RentOrder, RunOrder, count, printable, short,
+    Downtime, Hold, InstanceRef, Name, Reach, Reason, RentOrder, RunOrder, command_line, count,
+    printable,
 };
 
 /// One change. It names everything, so an adapter makes no choice, and it is safe to repeat.
@@ -203,7 +204,7 @@ impl fmt::Display for Action {
                 let place = if order.zone.is_empty() { &order.provider } else { &order.zone };
                 write!(f, "{verb} {node} ({} {} in {place})", order.market, order.shape)
             }
-            Action::CloseRental { .. } => write!(f, "shut {node}"),
+            Action::CloseRental { .. } => write!(f, "close {node} to new jobs"),
             Action::RetireRental { .. } => write!(f, "let {node} finish its jobs and end"),
             Action::StopInstance(_) => write!(f, "stop {node}"),
             Action::DeleteInstance(_) => write!(f, "delete {node}"),
@@ -216,8 +217,10 @@ impl fmt::Display for Action {
                 downtimes.first().map_or(Ok(()), |first| write!(f, " by {}", first.from))
             }
             Action::Undrain { .. } => write!(f, "undrain {node}"),
-            Action::Run(order) if order.command.is_empty() => write!(f, "see that {node} answers"),
-            Action::Run(order) => write!(f, "run `{}`", short(&order.command.join(" "))),
+            Action::Run(order) if order.command.is_empty() => {
+                write!(f, "check that {node} is back")
+            }
+            Action::Run(order) => write!(f, "run `{}`", command_line(&order.command)),
         }
     }
 }

@@ -37,7 +37,9 @@ pub use snapshot::{
     Charge, Demand, FinishedJob, JobClass, Node, NodeClasses, NotDemand, NotDemandCause,
     Priorities, Quota, QuotaKind, RELISTING_TIME, RunningJob, SeenHold, Snapshot, Span,
 };
-pub use text::{a_few, count, is_job_id, printable, shell_word, short, with_thousands};
+pub use text::{
+    a_few, command_line, count, is_job_id, printable, shell_word, short, with_thousands,
+};
 pub use time::{Seconds, Timestamp};
 pub use units::{Limit, Megabytes, Share, UnitError};
 

@@ -64,7 +64,7 @@ pub struct HoldPolicy {
     /// `false` releases every hold and places none. On PBS, holds also need [two
     /// properties](#pbs).
     ///
-    /// Default: `true`, except on Slurm, whose own backfill usually serves.
+    /// Default: `true`, except on Slurm, whose own backfill is usually enough.
     pub enabled: Option<bool>,
     /// [How nodes are chosen](holds.md): blocks placed by forecasts, or Nikhef's float.
     pub strategy: Strategy,

@@ -103,9 +103,9 @@ impl fmt::Display for Reason {
             }
             Self::FillerInTheWay => f.write_str("that completes a block for a waiting wide job"),
             Self::NotNeeded => f.write_str("no waiting job needs it"),
-            Self::TooCostly => {
-                f.write_str("the block would idle too many cores, and its job may start unaided")
-            }
+            Self::TooCostly => f.write_str(
+                "the block would idle too many cores, and its job may start without a hold",
+            ),
             Self::NotOwed => f.write_str("it is other jobs' turn"),
             Self::BetterElsewhere { node } => {
                 write!(f, "{} should be ready much sooner", printable(node))
@@ -117,7 +117,7 @@ impl fmt::Display for Reason {
             Self::Requested => f.write_str("`polder release` was run"),
             Self::JobsWait { jobs } => write!(f, "it has room for {}", count(*jobs, "waiting job")),
             Self::NoAnswer { tries } => {
-                write!(f, "it has not joined the pool after {}", count(*tries, "call"))
+                write!(f, "it has not joined the pool after {}", count(*tries, "wake attempt"))
             }
             Self::Spare => f.write_str("its group is short of warm spares"),
             Self::Calendar { name } => write!(f, "the calendar {name:?} applies"),
@@ -250,6 +250,7 @@ pub enum PendingReason {
     /// So many nodes that they match are drained, or will be before these jobs should end.
     Drained {
         nodes: u32,
+        cause: DowntimeCause,
     },
     PastAllowance {
         allowance: QuotaKind,
@@ -296,7 +297,9 @@ impl PendingReason {
 impl fmt::Display for PendingReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::FreeRoom => f.write_str("there is room now; the scheduler has only to match"),
+            Self::FreeRoom => {
+                f.write_str("there is room now; the scheduler should start them shortly")
+            }
             Self::BlockReady { node } => write!(f, "a held block is free on {}", printable(node)),
             Self::Gathering { node, ready_in_s } => {
                 write!(f, "a block is being freed on {}", printable(node))?;
@@ -337,7 +340,7 @@ impl fmt::Display for PendingReason {
             }
             Self::TooCostly { idle_core_hours } => write!(
                 f,
-                "they may start unaided, and a hold would idle {}; they get one if they wait much longer",
+                "they may start without a hold, which would idle {}; they get one if they wait much longer",
                 count(*idle_core_hours, "core-hour")
             ),
             Self::NotWaitedEnough { remaining_s } => {
@@ -370,9 +373,9 @@ impl fmt::Display for PendingReason {
                 write!(f, "{} runs as many jobs as its MAX_JOBS_RUNNING allows", printable(name))
             }
             Self::NodesClosed => f.write_str("every matching node is draining or closed"),
-            Self::Drained { nodes } => write!(
+            Self::Drained { nodes, cause } => write!(
                 f,
-                "they are kept off {}, since they might run into a drain, a roll or a power cap there",
+                "no other node has room, and they are kept off {}, closed now or soon for {cause}",
                 count(*nodes, "matching node")
             ),
             Self::Unused { remaining_s } => {

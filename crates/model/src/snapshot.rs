@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CannotHold, CloudView, DrainMethod, JobHints, Machine, Name, ObservationFailure, Offer,
-    Resources, Seconds, SeenDowntimes, Shares, Timestamp, count, printable,
+    CannotHold, CloudView, DowntimeCause, DrainMethod, JobHints, Machine, Name, ObservationFailure,
+    Offer, Resources, Seconds, SeenDowntimes, Shares, Timestamp, count, printable,
 };
 
 /// What one observation found.
@@ -205,6 +205,9 @@ pub struct Demand {
     /// How many nodes that they match are left out of `fits` for a downtime.
     #[serde(default)]
     pub drained_nodes: u32,
+    /// The gravest cause of those downtimes.
+    #[serde(default)]
+    pub drained_for: Option<DowntimeCause>,
 }
 
 /// The nodes of one job, which it needs all at once.
@@ -236,6 +239,14 @@ pub struct Priorities {
 }
 
 impl Demand {
+    /// Counts matching nodes that a downtime keeps its jobs off.
+    pub fn note_drained(&mut self, nodes: u32, cause: DowntimeCause) {
+        if nodes > 0 {
+            self.drained_nodes = self.drained_nodes.saturating_add(nodes);
+            self.drained_for = Some(self.drained_for.map_or(cause, |known| known.min(cause)));
+        }
+    }
+
     #[inline]
     pub fn has_several_nodes(&self) -> bool {
         self.span.nodes > 1
@@ -337,6 +348,9 @@ pub struct Charge {
 pub struct NotDemand {
     pub cause: NotDemandCause,
     pub count: u64,
+    /// The same count by owner, group and batch name. It is only for the dashboard's search.
+    #[serde(skip)]
+    pub by_class: Vec<(JobClass, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

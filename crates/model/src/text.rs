@@ -24,6 +24,16 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// For people to read: only the words that need quotes have them.
+pub fn command_line(words: &[String]) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=@%+,{}".contains(c);
+    let quoted = words.iter().map(|word| match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.clone(),
+        false => shell_word(word),
+    });
+    short(&Vec::from_iter(quoted).join(" "))
+}
+
 /// Takes HTCondor's `12.3`, Slurm's `12_3` and `12+1`, and PBS's `12[3]` and `12.server`, but no address.
 pub fn is_job_id(subject: &str) -> bool {
     let id = subject.split('#').nth(1).unwrap_or(subject);

@@ -72,9 +72,7 @@ impl Megabytes {
     pub fn gib(self) -> f64 {
         self.0 as f64 / 1024.0
     }
-}
 
-impl Megabytes {
     /// Reads `4G` as 4 GiB, as the batch systems do.
     pub fn parse_binary(text: &str) -> Result<Self, UnitError> {
         let text = text.trim();

@@ -1,6 +1,7 @@
 //! What polder needs of its host: the time, small files, and other programs, which run without a
 //! shell, within a deadline, and a few at a time.
 
+mod account;
 mod clock;
 mod error;
 mod files;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 use polder_model::Seconds;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+pub use self::account::account_name;
 pub use self::clock::{Clock, ClockState, SystemClock};
 pub use self::error::{CallError, CallErrorKind, CallResult, failed};
 pub use self::files::{

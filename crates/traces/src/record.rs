@@ -81,9 +81,8 @@ impl Record<'_> {
         if self.no_sign_of_start && run_time.is_none_or(|seconds| seconds <= 0.0) {
             return Err(SkipReason::NeverStarted);
         }
-        let run_time = run_time
-            .filter(|seconds| (0.0..=MAX_RUN_TIME.0 as f64).contains(seconds))
-            .ok_or(SkipReason::BadRunTime)?;
+        let within_ten_years = |seconds: &f64| (0.0..=MAX_RUN_TIME.0 as f64).contains(seconds);
+        let run_time = run_time.filter(within_ten_years).ok_or(SkipReason::BadRunTime)?;
         let cores = self
             .cores
             .filter(|cores| (1.0..=u32::MAX.into()).contains(cores) && cores.fract() == 0.0)
@@ -96,7 +95,6 @@ impl Record<'_> {
         let started =
             self.first_start.or(self.start).filter(|start| *start >= submit && !self.lacks_submit);
         let wait = self.wait.or(started.map(|start| (start - submit) as f64));
-        let within_ten_years = |seconds: &f64| (0.0..=MAX_RUN_TIME.0 as f64).contains(seconds);
         Ok(TraceJob {
             submitted: Timestamp(submit),
             run_time: Seconds(run_time.round() as i64),

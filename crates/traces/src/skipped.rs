@@ -4,12 +4,12 @@ use std::fmt;
 
 use polder_model::{Resources, count};
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::TraceJob;
 use crate::error::excerpt;
 
-/// Every job record that is not among a trace's jobs. It serializes as a list of [`Skip`].
+/// Every job record that is not among a trace's jobs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Skipped {
     skips: Vec<Skip>,
@@ -102,12 +102,6 @@ impl Skipped {
     pub(crate) fn add_for_size(&mut self, reason: SkipReason, job: &TraceJob) {
         self.unfit_core_seconds += job.core_seconds();
         self.add(reason, self.first_line_by_size.get(&(job.size(), job.nodes)).copied());
-    }
-}
-
-impl Serialize for Skipped {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.skips.serialize(serializer)
     }
 }
 

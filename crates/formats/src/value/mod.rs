@@ -23,6 +23,11 @@ pub struct Style {
 }
 
 impl Style {
+    /// For numbers that have not shown their decimal mark.
+    pub fn assume_decimal_point(&mut self) {
+        self.decimal_mark.get_or_insert('.');
+    }
+
     /// How batch systems write, whatever the locale.
     pub fn of_programs() -> Self {
         Self { decimal_mark: Some('.'), short_clock_is_minutes: true, ..Self::default() }

@@ -29,6 +29,8 @@ pub struct Admission {
     pub refuses_reruns: bool,
     /// The beginnings of owners' names.
     pub barred_owners: Vec<Name>,
+    /// What the times rest on, where the farm's cores have 1,000.
+    pub speed_per_mille: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,4 +14,4 @@ pub use order::{CloudError, CloudErrorKind, InstanceRef, Market, RentOrder, Role
 pub use policy::{AllowList, CloudPolicy, GcpmImage, Join, Shape, Slot, WorkerTemplate};
 pub use provider::{Credentials, Driver, Prices, Provider, UnitPrices};
 pub use state::{Ending, NotRented, RentalState};
-pub use view::{CloudView, Instance, InstanceState, Listing, RentedWorker};
+pub use view::{CloudView, Instance, InstanceState, Listing, MachineKind, RentedWorker};

@@ -199,6 +199,19 @@ impl Period {
             _ => (start, start + length),
         }
     }
+
+    /// The start of each such period that a span touches, and how much of the span lies in it.
+    pub fn split(
+        self,
+        from: Timestamp,
+        until: Timestamp,
+    ) -> impl Iterator<Item = (Timestamp, Seconds)> {
+        let starts = std::iter::successors(Some(from), move |from| Some(self.around(*from).1));
+        starts.take_while(move |from| *from < until).map(move |from| {
+            let (start, end) = self.around(from);
+            (start, end.min(until) - from)
+        })
+    }
 }
 
 impl fmt::Display for Period {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Admission, Name, Timestamp};
+use crate::{Admission, MachineKind, Name, Seconds, Timestamp, WorkerTemplate};
 
 /// One machine to create or restart. It holds no secret, since it is journaled and printed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct RentOrder {
     pub join_by: Timestamp,
     /// The end of its hard lifetime. A required machine has none.
     pub ends_at: Option<Timestamp>,
+    /// The last part of that lifetime, which is only for jobs that run for longer than was expected.
+    #[serde(default)]
+    pub overtime_s: Seconds,
     pub admission: Arc<Admission>,
     /// The cloud's id of the stopped instance to start, in place of making a new one.
     pub restarts: Option<Name>,
@@ -34,9 +37,29 @@ pub struct RentOrder {
 }
 
 impl RentOrder {
+    pub fn kind(&self) -> MachineKind {
+        let (template, shape) = (self.template.clone(), self.shape.clone());
+        MachineKind { template, shape, zone: self.zone.clone() }
+    }
+
+    /// It takes only the jobs that should end by then.
+    pub fn jobs_end_by(&self) -> Option<Timestamp> {
+        self.ends_at.map(|end| end - self.overtime_s)
+    }
+
+    /// It takes no job after this.
+    pub fn last_start(&self) -> Option<Timestamp> {
+        self.jobs_end_by().map(|end| end - self.admission.least_need().unwrap_or_default())
+    }
+
+    /// Of its cores, as it was known at the order.
+    pub fn speed(&self, template: &WorkerTemplate) -> f64 {
+        self.admission.speed_per_mille.map_or(template.speed, |speed| f64::from(speed) / 1000.0)
+    }
+
     /// No driver sends the order after this, so that polder can tell when nothing came of it.
     pub fn send_by(&self) -> Timestamp {
-        self.ordered_at + crate::Seconds((self.join_by - self.ordered_at).0 / 2)
+        self.ordered_at + Seconds((self.join_by - self.ordered_at).0 / 2)
     }
 }
 

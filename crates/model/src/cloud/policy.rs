@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttributeValue, Budget, Endpoint, HourlyCost, Market, Megabytes, Name, Provider, Rate,
+    AttributeValue, Budget, Driver, Endpoint, HourlyCost, Market, Megabytes, Name, Provider, Rate,
     Resources, Seconds, Share,
 };
 
@@ -115,6 +115,16 @@ impl CloudPolicy {
         })
     }
 
+    /// Fills in what depends on a template's provider: OpenStack has no spot market.
+    pub fn fill_defaults(&mut self) {
+        for template in &mut self.templates {
+            let driver = self.providers.get(&template.provider).and_then(|it| it.driver);
+            if driver == Some(Driver::Openstack) {
+                template.market.get_or_insert(Market::OnDemand);
+            }
+        }
+    }
+
     /// Takes relative paths to start at `folder`.
     pub fn resolve_paths(&mut self, folder: &Path) {
         self.providers.values_mut().for_each(|provider| provider.resolve_paths(folder));
@@ -147,26 +157,33 @@ pub struct WorkerTemplate {
     pub required: bool,
     /// A required machine is always on demand.
     ///
-    /// Default: `"spot"`.
+    /// Default: `"spot"`, but `"on_demand"` on OpenStack.
     pub market: Option<Market>,
     /// How long spot must have been refused before on-demand machines stand in.
     ///
     /// Default: never.
     pub on_demand_after: Option<Seconds>,
-    /// The share of spot machines that the cloud takes back in an hour.
+    /// The share of spot machines that the cloud takes back in an hour, until polder has
+    /// [learned](cloud.md#what-polder-learns) it.
     #[schemars(extend("default" = "3%"))]
     pub preempted_per_hour: Share,
-    /// Of its cores, where the farm's have 1.
+    /// Of its cores, where the farm's have 1, until polder has learned it.
     #[schemars(range(min = 0.01, max = 100))]
     pub speed: f64,
-    /// How long a boot usually takes.
+    /// How long a boot usually takes, until polder has learned it.
     pub boot_time: Seconds,
     /// How long a boot may take.
     pub boot_timeout: Seconds,
     /// How long a worker is kept with no job.
-    pub idle_time: Seconds,
-    /// How long a worker may live; at most 14 days.
+    ///
+    /// Default: learned, from 5 to 20 minutes.
+    pub idle_time: Option<Seconds>,
+    /// A worker takes the jobs that should end this long after its order; at most 14 days.
     pub lifetime: Seconds,
+    /// How much longer a worker may live while a job still runs, up to 14 days in all.
+    ///
+    /// Default: as long as `lifetime`.
+    pub overtime: Option<Seconds>,
     /// One-shot: how long a worker takes jobs after it joins, for about one job a slot.
     pub off_timer: Option<Seconds>,
     /// How long an idle worker is kept stopped, to be started again.
@@ -207,8 +224,9 @@ impl Default for WorkerTemplate {
             speed: 1.0,
             boot_time: Seconds::minutes(3),
             boot_timeout: Seconds::minutes(15),
-            idle_time: Seconds::minutes(5),
+            idle_time: None,
             lifetime: Seconds::hours(24),
+            overtime: None,
             off_timer: None,
             keep_stopped: None,
             slot: Slot::Partitionable,
@@ -228,6 +246,14 @@ impl Default for WorkerTemplate {
 impl WorkerTemplate {
     /// Budgets look no further ahead than next month.
     pub const LONGEST_LIFETIME: Seconds = Seconds::days(14);
+    /// The least and the most that an idle worker is kept, where `idle_time` is not set.
+    pub const LEARNED_IDLE_TIMES: [Seconds; 2] = [Seconds::minutes(5), Seconds::minutes(20)];
+
+    /// With all its overtime.
+    pub fn longest_life(&self) -> Seconds {
+        let overtime = self.overtime.unwrap_or(self.lifetime).0.max(0);
+        Seconds(self.lifetime.0.saturating_add(overtime)).min(Self::LONGEST_LIFETIME)
+    }
 
     pub fn market(&self) -> Market {
         self.market.unwrap_or(if self.required { Market::OnDemand } else { Market::Spot })
@@ -240,7 +266,8 @@ impl WorkerTemplate {
 
     /// After this long with no job a worker ends itself. polder, if it runs, is there sooner.
     pub fn own_idle_time(&self, interval: Seconds) -> Seconds {
-        Seconds(self.idle_time.0.saturating_add(self.boot_time.max(interval * 10).0))
+        let kept = self.idle_time.unwrap_or(Self::LEARNED_IDLE_TIMES[1]);
+        Seconds(kept.0.saturating_add(self.boot_time.max(interval * 10).0))
     }
 }
 
@@ -270,7 +297,7 @@ pub struct Shape {
     pub gpus: u32,
     /// A swap file on the disk.
     pub swap: Option<Megabytes>,
-    /// The cloud's name for it. Required for `ec2`.
+    /// The cloud's name for it. Required for `ec2`, and for `openstack`, where it is the flavour.
     ///
     /// Default: a custom type.
     pub machine_type: Option<Name>,

@@ -15,13 +15,13 @@ pub struct Provider {
     pub driver: Option<Driver>,
     /// [Their source](cloud-drivers.md#credentials). polder never goes looking for any.
     ///
-    /// Required for `gce` and `ec2`.
+    /// Required for `gce`, `ec2` and `openstack`.
     pub credentials: Option<Credentials>,
     /// The Google project's id.
     ///
     /// Required for `gce`.
     pub project: Option<String>,
-    /// The AWS region.
+    /// The AWS region, or an OpenStack region in place of the one in clouds.yaml.
     ///
     /// Required for `ec2`.
     pub region: Option<String>,
@@ -117,18 +117,23 @@ impl Provider {
 pub enum Driver {
     Gce,
     Ec2,
+    Openstack,
     Command,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(tag = "source", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Credentials {
-    /// A Google service account's key, or an AWS credentials file.
+    /// A Google service account's key, an AWS credentials file, or OpenStack's clouds.yaml.
     File {
         /// Where the file is.
         path: PathBuf,
         /// The profile in an AWS file.
         profile: Option<String>,
+        /// The entry of a clouds.yaml.
+        ///
+        /// Default: its only one.
+        cloud: Option<String>,
     },
     /// A command prints a Google access token, or what AWS's `credential_process` does.
     Command {

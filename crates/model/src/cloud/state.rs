@@ -154,6 +154,13 @@ pub enum NotRented {
     Paused,
 }
 
+impl NotRented {
+    /// Whether a template would serve the jobs, but for a limit that the site has set.
+    pub fn is_a_limit(&self) -> bool {
+        matches!(self, Self::OverBudget { .. } | Self::MaxCores { .. } | Self::ShapeLimit { .. })
+    }
+}
+
 impl fmt::Display for NotRented {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

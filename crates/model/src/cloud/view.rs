@@ -37,6 +37,17 @@ pub struct RentedWorker {
     pub jobs_started: u64,
     /// Its cores' speed, where the farm's own have 1.
     pub speed: f64,
+    /// The planner fills it in.
+    #[serde(default)]
+    pub kind: MachineKind,
+}
+
+/// Rented machines that should boot, run and be preempted alike.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct MachineKind {
+    pub template: Name,
+    pub shape: Name,
+    pub zone: Name,
 }
 
 /// Every instance of one provider that has polder's label, or that the config names.

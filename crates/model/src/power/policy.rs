@@ -161,8 +161,8 @@ pub struct MachineGroup {
     pub spares: Limit,
     /// How long a machine may take to join the pool, after a wake or a switch.
     pub boot_timeout: Seconds,
-    /// How long it may take to go down, and at least twice `power.timeout`. Until then it is
-    /// neither woken nor given jobs.
+    /// How long it may take to go down. If twice `power.timeout` is longer, that is used. Until then
+    /// it is neither woken nor given jobs.
     pub shutdown_time: Seconds,
     /// Calendars during which all are kept awake.
     pub stay_awake: Vec<Name>,

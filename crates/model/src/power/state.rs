@@ -44,7 +44,7 @@ impl fmt::Display for MachineState {
             Self::Asleep { why: None } => f.write_str("asleep; no waiting job needs it"),
             Self::Asleep { why: Some(why) } => write!(f, "asleep, and not woken: {why}"),
             Self::Booting { for_s, tries: ..=1 } => write!(f, "booting for {for_s}"),
-            Self::Booting { for_s, tries } => write!(f, "called {for_s} ago, in try {tries}"),
+            Self::Booting { for_s, tries } => write!(f, "woken {for_s} ago (attempt {tries})"),
             Self::Opening => f.write_str("awake, and about to take jobs"),
             Self::Switching { to } => write!(f, "switching to {}", printable(to)),
             Self::Unknown => f.write_str("not listed, while the data is stale"),

@@ -81,6 +81,13 @@ impl<'c> Call<'c> {
         self.settings(levels.map(|level| (level, "OPTIONAL")))
     }
 
+    /// For a command whose right comes from the collector, which hands it only to a caller whom it
+    /// knows. HTCondor 24 leaves a login optional for queries, and before 24.0.14 the tools then ask
+    /// without one. To require it would shut out pools that go by host alone.
+    pub fn login_preferred(self) -> Self {
+        self.settings([("SEC_CLIENT_AUTHENTICATION", "PREFERRED")])
+    }
+
     pub fn is_installed(&self) -> bool {
         why_not_runnable(Path::new(self.command.get_program())).is_none()
     }
@@ -116,7 +123,7 @@ impl<'c> Call<'c> {
         let write = || {
             // In memory, so that holds can be released with the disk full.
             let mut file = File::from(memfd_create("ads", MemfdFlags::CLOEXEC)?);
-            file.write_all(ads.as_bytes()).and_then(|()| file.rewind()).map(|()| file)
+            file.write_all(ads.as_bytes()).map(|()| file)
         };
         let file = write().map_err(|error| failed(format!("cannot pass the ads on: {error}")))?;
         let (tool, output) = (self.tool, Self { input: Some(Input::Ads(file)), ..self }.run()?);
@@ -166,7 +173,12 @@ fn run_once(
     match input {
         None => runner.run(command),
         Some(Input::Lock(lock)) => runner.run_holding(command, lock.as_ref().map_err(failed)?),
-        Some(Input::Ads(file)) => runner.run_with_input(command, file.try_clone().map_err(failed)?),
+        Some(Input::Ads(file)) => {
+            // A copy shares its position with that of an earlier try.
+            let mut copy = file.try_clone().map_err(failed)?;
+            copy.rewind().map_err(failed)?;
+            runner.run_with_input(command, copy)
+        }
     }
 }
 

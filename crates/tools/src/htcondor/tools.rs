@@ -142,7 +142,7 @@ impl Tools {
     /// Drains the startd of a slot. It goes by name, since the collector then hands an ADMINISTRATOR
     /// of its own the right to do so, which a startd that has only a token could not check itself.
     pub fn drain(&self, slot: &str, arguments: &[&str]) -> Result<(), CallError> {
-        let call = self.in_pool("condor_drain").args(arguments.iter().copied());
+        let call = self.in_pool("condor_drain").login_preferred().args(arguments.iter().copied());
         call.args([name_for(slot, "condor_drain")?])
             .to(PeerKind::Worker, slot)
             .confirm("Sent request", 1)

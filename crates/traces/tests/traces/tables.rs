@@ -105,7 +105,7 @@ fn each_unusable_row_is_counted_with_its_reason() {
             (BadCores, 2, 7)
         ]
     );
-    let json = serde_json::to_value(&trace.skipped).unwrap();
+    let json = serde_json::to_value(trace.skipped.reasons()).unwrap();
     assert_eq!(
         json[2],
         serde_json::json!({"reason": "never_started", "count": 1, "first_line": 11})
