@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
 
 use polder_model::{
-    Action, Lever, MachineState, Name, NotRented, PendingReason, Reason, StaysAsleep, StaysAwake,
-    count, printable,
+    Action, Lever, MachineState, Name, NotRented, PendingReason, Reason, RentalState, StaysAsleep,
+    StaysAwake, count, printable,
 };
 use polder_plan::MachineStatus;
 use tracing::{Level, debug, error, info, warn};
@@ -23,6 +23,7 @@ pub(crate) struct EventLog {
     obstacles: Vec<Discriminant<PendingReason>>,
     troubled: BTreeSet<Name>,
     paused_templates: BTreeSet<Name>,
+    unlisted: BTreeSet<Name>,
     supposed_orders: Supposed,
 }
 
@@ -39,10 +40,10 @@ impl EventLog {
 
         let gaps: BTreeSet<String> = report.gaps.iter().map(ToString::to_string).collect();
         for gap in gaps.difference(&self.gaps) {
-            warn!("the data is stale, so nothing will be removed: {gap}");
+            warn!("the data is stale, so no hold is released and no machine is stopped: {gap}");
         }
         if gaps.is_empty() && !self.gaps.is_empty() {
-            info!("the data is whole again");
+            info!("the data is complete again");
         }
         self.gaps = gaps;
 
@@ -58,6 +59,7 @@ impl EventLog {
         }
         self.announce_trouble(report);
         self.announce_pauses(report);
+        self.announce_unlisted(report);
 
         let faults: BTreeSet<String> = report.faults.iter().cloned().collect();
         faults.difference(&self.faults).for_each(|fault| error!("{}", printable(fault)));
@@ -85,6 +87,21 @@ impl EventLog {
             troubled.insert(machine.clone());
         }
         self.troubled = troubled;
+    }
+
+    /// Says when a machine goes from its cloud, though polder has not ended it.
+    fn announce_unlisted(&mut self, report: &Report) {
+        let rentals = report.cloud.iter().flat_map(|cloud| &cloud.rentals);
+        let unlisted =
+            rentals.filter(|rental| matches!(rental.state, RentalState::NotListed { .. }));
+        let unlisted: BTreeSet<Name> = unlisted.map(|rental| rental.machine.clone()).collect();
+        for machine in unlisted.difference(&self.unlisted) {
+            info!(
+                "its cloud does not list {}, though polder has not deleted it",
+                printable(machine)
+            );
+        }
+        self.unlisted = unlisted;
     }
 
     fn announce_pauses(&mut self, report: &Report) {

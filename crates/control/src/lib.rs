@@ -23,6 +23,6 @@ pub use commands::Commands;
 pub use controller::{Controller, CycleError, Mode, Released, RequestError, Settings};
 pub use cycle::Cycle;
 pub use journal::{Intent, Journal, JournalError, MemoryJournal, Saved, State};
-pub use metrics::{Cores, MetricsBucket, NodeCores, Recorder, WIDTHS, WidthSums, width_of};
+pub use metrics::{Cores, Gpus, MetricsBucket, NodeCores, Recorder, WIDTHS, WidthSums, width_of};
 pub use power::Power;
 pub use report::{FarmSummary, Report, Waiting};

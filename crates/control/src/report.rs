@@ -135,15 +135,20 @@ impl Waiting {
         }
         let describe = |(jobs, first, others, start): (u64, &Waiting, usize, _)| {
             let likewise = match others > 0 {
-                true => "; and others likewise",
+                true => " (and others on other machines)",
                 false if first.span.nodes > 1 && first.fate.names_its_node() => {
                     "; the other parts are no later"
                 }
                 false => "",
             };
-            let cloud =
-                first.not_rented.as_ref().map(|why| format!("; nothing is rented, as {why}"));
-            (jobs, format!("{}{likewise}{}", first.fate, cloud.unwrap_or_default()), start)
+            let words = match (&first.fate, &first.not_rented) {
+                (PendingReason::NoMatch, Some(why)) if why.is_a_limit() => {
+                    format!("only a rented worker can run them; no more are rented, as {why}")
+                }
+                (fate, Some(why)) => format!("{fate}{likewise}; nothing is rented, as {why}"),
+                (fate, None) => format!("{fate}{likewise}"),
+            };
+            (jobs, words, start)
         };
         kinds.into_iter().map(describe).collect()
     }

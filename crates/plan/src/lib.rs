@@ -29,7 +29,9 @@ use serde::{Deserialize, Serialize};
 
 pub use check::{Violation, check, keep_promises};
 use cloud::Rentals;
-pub use cloud::{BudgetStatus, CloudStatus, RentalStatus, Spending, Usage};
+pub use cloud::{
+    BudgetStatus, CloudStatus, KindStatus, Performance, RentalStatus, Spending, Usage, show_speeds,
+};
 use demand::{Caps, Ledger};
 pub use drains::{
     CapStatus, DrainCosts, DrainEvent, DrainRequest, DrainStatus, DrainsStatus, HostOutlook,
@@ -58,19 +60,18 @@ pub fn plan(
     now: Timestamp,
 ) -> Plan {
     let input = PlanInput::new(snapshot, memory, forecasts, policy, now);
+    let (memory, power_caps, cap_events) = drains::plan_caps(&input, memory);
     // A job gets all its nodes or none. That some would have only a few shows at the end, and the
     // cycle is then planned again without them.
     let mut caps = Caps::new();
     for attempt in 1.. {
-        let (mut plan, ledger, unserved, not_rented) = plan_within(&input, memory, &caps);
+        let (mut plan, ledger, unserved, not_rented) = plan_within(&input, &memory, &caps);
         let jobs = ledger.whole_jobs(&unserved);
         if !jobs.iter().any(|(.., is_partial)| *is_partial) {
             plan.outcomes = ledger.close(&snapshot.nodes, unserved, &not_rented);
+            (plan.caps, plan.drain_events) = (power_caps, cap_events);
             drains::plan(&input, drains::Scope::All, &mut plan);
-            return match drains::without_spared(memory, &plan, now) {
-                Some(memory) => self::plan(snapshot, &memory, forecasts, policy, now),
-                None => plan,
-            };
+            return plan;
         }
         for (group, whole, why, is_partial) in jobs {
             if is_partial || attempt >= ATTEMPTS_FOR_LATER_JOBS {

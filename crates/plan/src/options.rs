@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use polder_model::{Name, Offer, Policy, Seconds, Snapshot, Timestamp, printable};
+use polder_model::{MachineKind, Name, Offer, Policy, Seconds, Snapshot, Timestamp, printable};
 use serde::Serialize;
 
 use crate::demand::taken_by_each;
@@ -84,8 +84,13 @@ pub fn options(
         |offers: &[Offer]| offers.iter().any(|offer| taken_by_each(demand, offer).is_some());
     let templates = policy.cloud.templates.iter().zip(&snapshot.cloud.offers);
     let suited = templates.filter(|(_, offers)| !demand.wishes.avoids_rented && any_fits(offers));
-    let rent = suited.min_by_key(|(template, _)| template.boot_time).map(|(template, _)| {
-        CapacityOption::Rent { template: template.name.clone(), ready_in_s: template.boot_time }
+    let boots = suited.map(|(template, _)| {
+        let kind = MachineKind { template: template.name.clone(), ..MachineKind::default() };
+        let any_shape = (template, &kind, template.market());
+        (memory.cloud.learned.performance(any_shape, &forecasts.speeds).boot_time_s, &template.name)
     });
+    let rent = boots
+        .min_by_key(|(time, _)| *time)
+        .map(|(ready_in_s, name)| CapacityOption::Rent { template: name.clone(), ready_in_s });
     [hold, wake, rent].into_iter().flatten().collect()
 }

@@ -210,9 +210,9 @@ impl<'a> Farm<'a> {
             ),
             PendingReason::Renting { machine } => {
                 let order = &memory.cloud.rentals.get(machine)?.order;
-                let mut templates = self.input.policy.cloud.templates.iter();
-                let template = templates.find(|template| template.name == order.template)?;
-                around(template.boot_time.0 as f32, AROUND_A_BOOT)
+                let (policy, speeds) = (self.input.policy, self.input.outlook.speeds);
+                let expected = memory.cloud.learned.of_order(order, policy, speeds)?;
+                around(expected.boot_time_s.0 as f32, AROUND_A_BOOT)
             }
             PendingReason::Inherits { within_s } => {
                 let (least, likely) = self.time_to_turn(outcome, ahead).unwrap_or((0.0, f32::MAX));

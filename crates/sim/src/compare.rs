@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{Manager, Measures, Setup, SimError, Waits, simulate};
 
 /// Enough to change who meets whom, and too little to change the load.
-pub const REPLAY_SHIFT: Seconds = Seconds::minutes(2);
+const REPLAY_SHIFT: Seconds = Seconds::minutes(2);
 
 /// A manager with one choice of settings.
 #[derive(Clone, Debug)]
@@ -110,10 +110,7 @@ pub fn is_outdone(point: (f64, f64), mut rivals: impl Iterator<Item = (f64, f64)
 /// The least waste that a policy reaches at a mean wait of at most `wait_s`, and the 95th
 /// percentile there. Between two of its settings the figures are interpolated, which favours the
 /// policy. `None` if no setting is that quick.
-pub fn waste_at_wait<'a>(
-    runs: impl Iterator<Item = &'a Run> + Clone,
-    wait_s: f64,
-) -> Option<(f64, f64)> {
+pub fn waste_at_wait<'a>(runs: impl Iterator<Item = &'a Run>, wait_s: f64) -> Option<(f64, f64)> {
     waste_at(runs, wait_s, |waits| waits.wide_wait_mean_s)
 }
 

@@ -25,9 +25,7 @@ mod view;
 mod workload;
 mod works;
 
-pub use compare::{
-    Entrant, Estimate, REPLAY_SHIFT, Run, compare, disagree, is_outdone, waste_at, waste_at_wait,
-};
+pub use compare::{Entrant, Estimate, Run, compare, disagree, is_outdone, waste_at, waste_at_wait};
 pub use fault::{Fault, FaultKind};
 pub use layout::{FarmNode, Layout, LayoutError};
 pub use levers::Levers;

@@ -60,7 +60,7 @@ pub struct Setup {
     pub levers: Levers,
     pub boot_time: Seconds,
     /// By how much, at most, a seed moves each of a trace's submissions either way.
-    pub shift: Seconds,
+    pub(crate) shift: Seconds,
     /// Whether polder's loop runs also in the cycles in which it is known to do nothing.
     pub plays_every_cycle: bool,
     /// What was assumed, as sentences for the user.
@@ -90,7 +90,7 @@ pub enum Focus {
 #[derive(Debug, thiserror::Error)]
 pub enum SimError {
     #[error(
-        "the trace spans {0}, from {1}; cut it to at most ten years and five million cycles, or mend its submit times"
+        "the trace spans {0}, from {1}; cut it to at most ten years and five million cycles, or fix its submit times"
     )]
     TraceTooLong(Seconds, Timestamp),
     #[error(transparent)]

@@ -56,7 +56,7 @@ impl Works {
         }
         let drain = |by: Timestamp| DrainRequest::Drain {
             hosts: hosts(),
-            by,
+            by: Some(by),
             until: Some(by + setup.scheduler.cycle),
             reason: "".into(),
         };

@@ -42,7 +42,14 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         memory.take_request(request, clock.now())?;
         let snapshot = self.observe(time, clock).map_err(CycleError::from)?;
         let failures = self.keep_drains(&snapshot, &memory, clock)?;
-        self.report.drains = self.drains_status(&snapshot, &self.state.memory, clock);
+        let caps = self.report.drains.as_ref().map_or(&[][..], |last| &last.caps);
+        self.report.drains = drains(
+            &snapshot,
+            (&self.state.memory, caps),
+            &self.forecasts,
+            &self.policy,
+            clock.now(),
+        );
         self.journal.save_report(&self.report).map_err(CycleError::from)?;
         Ok(failures)
     }
@@ -63,16 +70,6 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// What the administrator has yet to be told of.
     pub fn take_drain_events(&mut self) -> Vec<DrainEvent> {
         std::mem::take(&mut self.drain_events)
-    }
-
-    fn drains_status(
-        &self,
-        snapshot: &Snapshot,
-        memory: &Memory,
-        clock: &impl Clock,
-    ) -> Option<DrainsStatus> {
-        let caps = self.report.drains.as_ref().map_or(&[][..], |last| &last.caps);
-        drains(snapshot, (memory, caps), &self.forecasts, &self.policy, clock.now())
     }
 
     /// Carries out only the drains of `memory`, and leaves what is supposed as it is.

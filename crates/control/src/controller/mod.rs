@@ -8,7 +8,7 @@ use polder_model::{
 };
 use polder_plan::{
     CapStatus, DrainEvent, Forecasts, Plan, Violation, keep_promises, plan, plan_without_pool,
-    release_all, review_rentals, show_downtimes,
+    release_all, review_rentals, show_downtimes, show_speeds,
 };
 use polder_process::{CallError, CallErrorKind, Clock, ClockState};
 use serde::{Deserialize, Serialize};
@@ -206,6 +206,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         let is_acting = self.is_acting();
         let state = self.supposed.as_mut().filter(|_| !is_acting).unwrap_or(&mut self.state);
         mark_doubts(&mut snapshot, state, &self.policy, clock.now());
+        show_speeds(&mut snapshot, &state.memory, &self.forecasts, &self.policy);
         mark_clock(&mut snapshot, time);
         if self.mode == Mode::Observe {
             suppose_set_up(&mut snapshot);

@@ -1,6 +1,7 @@
 //! What the farm did over time, as sums that can be merged into ever longer buckets.
 
 mod cores;
+mod gpus;
 mod recorder;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use polder_plan::DrainCosts;
 use serde::{Deserialize, Serialize};
 
 pub use self::cores::{Cores, NodeCores};
+pub use self::gpus::Gpus;
 pub use self::recorder::Recorder;
 
 /// The fewest cores of a job in each band of widths, and the band's name.
@@ -32,6 +34,7 @@ pub struct MetricsBucket {
     pub core_seconds: Cores,
     /// What holds would have kept idle, while polder only observed.
     pub supposed_held_core_seconds: u64,
+    pub gpu_seconds: Gpus,
     pub widths: [WidthSums; WIDTHS.len()],
     /// The holds on whose node a wide job started, and the time that they took together.
     pub drains: u64,
@@ -65,6 +68,7 @@ impl MetricsBucket {
         self.acting_s += other.acting_s;
         self.core_seconds.add(other.core_seconds, 1);
         self.supposed_held_core_seconds += other.supposed_held_core_seconds;
+        self.gpu_seconds.add(other.gpu_seconds, 1);
         self.widths.iter_mut().zip(&other.widths).for_each(|(ours, theirs)| ours.add(theirs));
         self.drains += other.drains;
         self.drain_s += other.drain_s;

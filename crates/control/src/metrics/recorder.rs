@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polder_model::{Name, Period, Policy, Reason, Seconds, Timestamp};
 use polder_plan::{Energy, Spending};
 
-use super::{MetricsBucket, width_of};
+use super::{Gpus, MetricsBucket, width_of};
 use crate::{Cycle, Report};
 
 /// Less than this is the rounding of sums.
@@ -62,6 +62,7 @@ impl Recorder {
             bucket.acting_s = if report.acting { bucket.seen_s } else { 0 };
             bucket.core_seconds.add(report.farm.cores, bucket.seen_s);
             bucket.supposed_held_core_seconds = report.farm.supposed_held_cores * bucket.seen_s;
+            bucket.gpu_seconds.add(Gpus::of_pool(&cycle.snapshot), bucket.seen_s);
             count_jobs(cycle, &mut bucket);
             starts.get_or_insert_with(|| started_since(last_look, cycle));
         }

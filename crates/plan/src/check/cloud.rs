@@ -6,7 +6,7 @@ use polder_model::{
     Action, InstanceRef, InstanceState, Lever, Name, RentOrder, Role, Seconds, Timestamp,
 };
 
-use super::{Review, Violation};
+use super::{Review, Violation, require};
 use crate::cloud::Rental;
 
 impl Review<'_> {
@@ -78,7 +78,8 @@ impl Review<'_> {
         let template = policy
             .template(&order.template)
             .ok_or(Violation::TouchesWhatIsNotOurs(name.clone()))?;
-        let ends_in_time = order.ends_at.is_some_and(|end| end - self.now <= template.lifetime);
+        let ends_in_time =
+            order.ends_at.is_some_and(|end| end - self.now <= template.longest_life());
         require(ends_in_time || template.required, name, Violation::NeverEnds)
     }
 
@@ -157,8 +158,4 @@ fn yet_to_cost(rental: &Rental, (start, end): (Timestamp, Timestamp)) -> f64 {
     let time = end.min(rental.order.ends_at.unwrap_or(end)) - start.max(rental.charged_until);
     let runs = rental.phase.runs() && time > Seconds(0);
     rental.cost.filter(|_| runs).map_or(0.0, |cost| cost.total() * time.0 as f64 / 3600.0)
-}
-
-fn require(holds: bool, name: &Name, violation: fn(Name) -> Violation) -> Result<(), Violation> {
-    if holds { Ok(()) } else { Err(violation(name.clone())) }
 }

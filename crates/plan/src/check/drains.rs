@@ -1,6 +1,6 @@
 //! The promises, for downtimes and the commands of a roll.
 
-use polder_model::{Action, DowntimeCause, Lever, Name, Reason, host_of};
+use polder_model::{Action, DowntimeCause, Lever, Reason, host_of};
 
 use super::{Review, Violation};
 use crate::RollStage;
@@ -13,9 +13,7 @@ impl Review<'_> {
 
     fn drain_action(&self, action: &Action, reason: &Reason) -> Result<(), Violation> {
         let (name, before, after) = (action.node(), &self.before.drains, &self.plan.memory.drains);
-        let require = |holds: bool, violation: fn(Name) -> Violation| {
-            if holds { Ok(()) } else { Err(violation(name.clone())) }
-        };
+        let require = |holds, violation| super::require(holds, name, violation);
         let (mut turns, max) =
             (after.turns(), after.roll.as_ref().map_or(0, |roll| roll.order.max));
         match action {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polder_model::{Action, Hold, HoldPolicy, LimitKind, Name};
+use polder_model::{Action, Hold, HoldPolicy, LimitKind};
 
 use super::{Review, Violation};
 use crate::demand::Starvation;
@@ -11,9 +11,7 @@ use crate::memory::Held;
 impl Review<'_> {
     pub(super) fn hold_action(&self, action: &Action, is_requested: bool) -> Result<(), Violation> {
         let name = action.node();
-        let require = |holds: bool, violation: fn(Name) -> Violation| {
-            if holds { Ok(()) } else { Err(violation(name.clone())) }
-        };
+        let require = |holds, violation| super::require(holds, name, violation);
         let node = self.snapshot.node(name);
         let holder = node.and_then(|node| node.holder(self.now));
         let is_fresh = self.snapshot.gaps.is_empty();

@@ -1,7 +1,8 @@
 //! polder's promises, restated as checks on a finished plan.
 //!
-//! This module shares no logic with the passes, so a fault in one of them is caught here before
-//! anything is done. The loop runs it on every plan, in production as in the simulator.
+//! Apart from the test of which jobs starve, this module shares no logic with the passes, so a fault
+//! in one of them is caught here before anything is done. The loop runs it on every plan, in
+//! production as in the simulator.
 
 mod amend;
 mod cloud;
@@ -80,4 +81,8 @@ struct Review<'a> {
     plan: &'a Plan,
     policy: &'a Policy,
     now: Timestamp,
+}
+
+fn require(holds: bool, name: &Name, violation: fn(Name) -> Violation) -> Result<(), Violation> {
+    if holds { Ok(()) } else { Err(violation(name.clone())) }
 }

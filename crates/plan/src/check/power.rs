@@ -50,9 +50,7 @@ impl Review<'_> {
         closed: &mut BTreeSet<&'a Name>,
     ) -> Result<(), Violation> {
         let name = action.node();
-        let require = |holds: bool, violation: fn(Name) -> Violation| {
-            if holds { Ok(()) } else { Err(violation(name.clone())) }
-        };
+        let require = |holds, violation| super::require(holds, name, violation);
         let not_ours = || Violation::TouchesWhatIsNotOurs(name.clone());
         let group = self.policy.power.group_of(name).ok_or_else(not_ours)?;
         let machine = self.snapshot.machine(name).ok_or_else(not_ours)?;

@@ -30,7 +30,7 @@ impl Rentals<'_> {
         role: Role,
         is_choosy: bool,
     ) -> Admission {
-        let (snapshot, speed) = (self.input.snapshot, candidate.template.speed);
+        let (snapshot, speed) = (self.input.snapshot, candidate.expected.speed);
         let own: Vec<Jobs> = groups.iter().map(|group| self.jobs_of(*group)).collect();
         // A job that takes whatever node it gets has no one width for a rule to name.
         let takes_any_width = groups.iter().any(|group| snapshot.demand[*group].whole_node);
@@ -78,8 +78,9 @@ impl Rentals<'_> {
             max_output_mib_per_core: pays_for_output
                 .then(|| most_output.unwrap_or(0).saturating_mul(2).max(HARMLESS_OUTPUT_MIB)),
             refuses_reruns: is_choosy
-                && candidate.preemptions_a_second() > 0.0
+                && candidate.expected.preemptions_a_second() > 0.0
                 && own.iter().all(|jobs| !jobs.wishes.has_run),
+            speed_per_mille: Some((speed * 1000.0).round() as u32),
             barred_owners: if role == Role::Test {
                 self.policy.primary_accounts.clone()
             } else {

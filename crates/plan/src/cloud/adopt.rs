@@ -58,7 +58,7 @@ impl Rentals<'_> {
         });
         let lifetime = templates
             .iter()
-            .map(|template| template.lifetime)
+            .map(|template| template.longest_life())
             .max()
             .unwrap_or(WorkerTemplate::LONGEST_LIFETIME);
         let order = RentOrder {

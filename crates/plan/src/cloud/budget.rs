@@ -6,6 +6,9 @@ use super::memory::CloudMemory;
 use super::rental::{Phase, Rental};
 use super::status::BudgetStatus;
 
+/// The budgets allow for polder itself being down so long.
+const LONGEST_OUTAGE: Seconds = Seconds::hours(3);
+
 #[derive(Clone)]
 pub(super) struct RentBudget {
     /// Each period now, and the next one. Machines only end, so no later one can cost more.
@@ -36,14 +39,24 @@ pub(super) struct Commitment {
 
 impl Commitment {
     pub fn of(rental: &Rental, now: Timestamp) -> Self {
-        let (runs_until, kept_for) = match (rental.phase, rental.keep_stopped.unwrap_or_default()) {
+        let last_moment = rental.paid_until().max(now + Rental::LAST_MOMENTS);
+        let (runs_until, kept_for) = match (rental.phase, Self::disk_time(rental.keep_stopped)) {
             (Phase::Gone { may_be_alive: false }, _) => (rental.charged_until, Seconds(0)),
+            (Phase::Gone { .. }, kept) => {
+                let until = if rental.is_stopped { rental.charged_until } else { last_moment };
+                (until, kept.max(rental.since + Rental::DOUBTED_FOR - until))
+            }
             (Phase::Stopped, _) if rental.order.ends_at.is_none() => (now, Seconds(i64::MAX)),
             (Phase::Stopped, kept) => (now, (rental.since + kept - now).max(Rental::LAST_MOMENTS)),
-            (_, kept) => (rental.paid_until().max(now + Rental::LAST_MOMENTS), kept),
+            (_, kept) => (last_moment, kept),
         };
         let (cost, from) = (rental.cost.unwrap_or_default(), rental.charged_until);
         Self { cost, copies: rental.copies(), from, runs_until, kept_for }
+    }
+
+    /// Only polder deletes a machine that is kept stopped, and it may be down when that is due.
+    pub fn disk_time(keep_stopped: Option<Seconds>) -> Seconds {
+        keep_stopped.map_or(Seconds(0), |kept| Seconds(kept.0.saturating_add(LONGEST_OUTAGE.0)))
     }
 
     fn within(self, window: &Window) -> f64 {
@@ -67,7 +80,8 @@ impl RentBudget {
         let windows = budget.limits().flat_map(|(period, limit)| {
             let window = |moment: Timestamp, spent: f64| {
                 let (start, end) = period.around(moment);
-                Window { period, start, end, limit, spent, committed: 0.0 }
+                let committed = memory.spending.doubted_between(start, end);
+                Window { period, start, end, limit, spent, committed }
             };
             let current = window(now, memory.spending.spent_in(period, now));
             [current, window(current.end, 0.0)]

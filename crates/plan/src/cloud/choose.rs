@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    HourlyCost, JobClass, Market, Name, NotRented, Offer, Provider, Role, Seconds, Shape,
-    WorkerTemplate,
+    HourlyCost, JobClass, MachineKind, Market, Name, NotRented, Offer, Provider, Role, Seconds,
+    Shape, WorkerTemplate,
 };
 
 use super::back_offs::Failures;
+use super::learned::Performance;
 use super::rental::Rental;
 use super::rentals::Rentals;
 
@@ -22,18 +23,10 @@ pub(super) struct Candidate<'a> {
     pub cost: Option<HourlyCost>,
     /// The first zone that has not lately refused it.
     pub zone: Result<Name, NotRented>,
+    pub expected: Performance,
 }
 
 impl Candidate<'_> {
-    pub fn preemptions_a_second(&self) -> f64 {
-        let share = if self.market == Market::Spot {
-            self.template.preempted_per_hour.fraction()
-        } else {
-            0.0
-        };
-        -(1.0 - share.min(0.99)).ln() / 3600.0
-    }
-
     pub fn has(&self, rental: &Rental) -> bool {
         rental.order.template == self.template.name && rental.order.shape == self.name
     }
@@ -100,15 +93,28 @@ impl<'a> Rentals<'a> {
                 let Some(offer) = offer.or(template.required.then(Offer::default)) else {
                     continue;
                 };
-                let in_market = |market| Candidate {
-                    template,
-                    shape,
-                    name: shape.name(),
-                    provider,
-                    market,
-                    offer,
-                    cost: self.policy.cost(template, shape, market),
-                    zone: self.zone(template, provider, &shape.name(), market),
+                let in_market = |market| {
+                    let (name, speeds) = (shape.name(), self.input.outlook.speeds);
+                    let zone = self.zone(template, provider, &name, market);
+                    let kind = MachineKind {
+                        template: template.name.clone(),
+                        shape: name.clone(),
+                        zone: zone.clone().unwrap_or_default(),
+                    };
+                    let expected =
+                        self.memory.learned.performance((template, &kind, market), speeds);
+                    let cost = self.policy.cost(template, shape, market);
+                    Candidate {
+                        template,
+                        shape,
+                        name,
+                        provider,
+                        market,
+                        offer,
+                        cost,
+                        zone,
+                        expected,
+                    }
                 };
                 let usual = in_market(template.market());
                 let falls_back = self.has_been_short(&usual);

@@ -41,6 +41,12 @@ impl Rentals<'_> {
                 if why == Ending::Idle && self.groups_meant_for(rental).next().is_some() {
                     self.note_use(rental, false);
                 }
+                if why == Ending::Idle
+                    && rental.ending.is_none()
+                    && self.input.now < rental.open_until
+                {
+                    self.memory.learned.note_given_up(&rental.order.template, rental.busy_at);
+                }
                 self.end(rental, why, why == Ending::Idle && rental.keep_stopped.is_some());
             } else if self.memory.releasing
                 && !rental.phase.is_retired()
@@ -80,7 +86,7 @@ impl Rentals<'_> {
             zone: order.zone.clone(),
             ids: rental.ids.clone(),
         };
-        rental.ending = Some((why, self.input.now));
+        (rental.ending, rental.is_ending_in_doubt) = (Some((why, self.input.now)), false);
         let action =
             if is_kept { Action::StopInstance(instance) } else { Action::DeleteInstance(instance) };
         self.decide(action, Reason::Ends { why });
@@ -107,15 +113,20 @@ impl Rentals<'_> {
             ];
             return endings.into_iter().find(|ending| ending.0).map(|it| it.1);
         }
+        // A restarted machine's ad may look to be from its last life, but its jobs may be real.
+        let snapshot = self.input.snapshot;
+        let listed =
+            snapshot.cloud.worker(&order.machine).and_then(|it| snapshot.nodes.get(it.node));
+        let shows_jobs = !rental.is_stopped && listed.is_some_and(|node| !node.running.is_empty());
         if rental.is_incoming() {
             // A worker that began to join at its deadline has had time to get there.
             let is_late = now >= order.join_by + self.input.policy.interval.max(Seconds(30));
             let has_failed = rental.is_stopped && rental.phase == Phase::Booting;
             // With the pool out of sight it may well have joined, but its lifetime binds it still.
-            if self.is_stale() && rental.is_over(now) {
+            if (self.is_stale() || shows_jobs) && rental.is_over(now) {
                 return Some(Ending::LifetimeOver);
             }
-            return (is_late || has_failed).then_some(Ending::NeverJoined);
+            return ((is_late && !shows_jobs) || has_failed).then_some(Ending::NeverJoined);
         }
         if rental.is_stopped {
             return Some(Ending::HasStopped);
@@ -124,7 +135,7 @@ impl Rentals<'_> {
             return Some(Ending::LifetimeOver);
         }
         let Some((worker, node)) = self.in_pool(rental) else {
-            let absence = rental.phase.absence()?;
+            let absence = rental.phase.absence().filter(|_| !shows_jobs)?;
             let least = if absence.in_a_crowd { RELISTING_TIME } else { Seconds(0) };
             let is_long = now - absence.since >= self.policy.grace.max(least);
             let why = if order.role == Role::Orphan { Ending::Orphan } else { Ending::LeftPool };
@@ -135,7 +146,7 @@ impl Rentals<'_> {
         if !node.running.is_empty() || is_anothers {
             return None;
         }
-        let (template, shape) = match configured() {
+        let (_, shape) = match configured() {
             _ if self.memory.releasing => return Some(Ending::Requested),
             _ if order.role == Role::Orphan => return Some(Ending::Orphan),
             None => return Some(Ending::NotInConfig),
@@ -144,10 +155,10 @@ impl Rentals<'_> {
         if !node.is_open() {
             return Some(Ending::Idle);
         }
-        let idle = now - rental.busy_at;
+        let (idle, idle_time) = (now - rental.busy_at, self.expected_of(order)?.idle_time_s);
         if ledger.offered[worker.node].is_some() {
             let unused_after = self.input.policy.match_grace(self.input.snapshot.match_period);
-            return (idle >= template.idle_time.max(unused_after)).then_some(Ending::Idle);
+            return (idle >= idle_time.max(unused_after)).then_some(Ending::Idle);
         }
         let kept = spares.entry((order.template.clone(), order.shape.clone())).or_default();
         if *kept < shape.spares && order.role != Role::Test && takes_jobs(rental) && !self.is_paused
@@ -155,6 +166,6 @@ impl Rentals<'_> {
             *kept += 1;
             return None;
         }
-        (idle >= template.idle_time).then_some(Ending::Idle)
+        (idle >= idle_time).then_some(Ending::Idle)
     }
 }

@@ -88,8 +88,8 @@ impl<'a> Rentals<'a> {
     /// What these jobs cost beyond their own run time, in lost work and in egress, as a share of it.
     /// The farm has neither cost, so the jobs with the most of it should stay there.
     pub(super) fn penalty(&self, jobs: Jobs, candidate: &Candidate) -> f64 {
-        let times = self.run_times(jobs.class, candidate.template.speed);
-        let lost = 1.0 / times.useful_share(candidate.preemptions_a_second()) - 1.0;
+        let times = self.run_times(jobs.class, candidate.expected.speed);
+        let lost = 1.0 / times.useful_share(candidate.expected.preemptions_a_second()) - 1.0;
         let core_price =
             candidate.cost.map_or(0.0, |it| it.machine()) / f64::from(candidate.shape.cores);
         let egress = self.egress_per_core_hour(jobs, times, candidate) / core_price.max(1e-4);
@@ -113,21 +113,21 @@ impl<'a> Rentals<'a> {
         (jobs, cores): (u64, u64),
         backlog: Seconds,
     ) -> f64 {
-        let (template, hazard) = (candidate.template, candidate.preemptions_a_second());
-        let times = self.run_times(leader.class, template.speed);
+        let (template, expected) = (candidate.template, candidate.expected);
+        let hazard = expected.preemptions_a_second();
+        let times = self.run_times(leader.class, expected.speed);
         let open_for = template.off_timer.unwrap_or(template.lifetime);
-        let open_for = open_for.0.min(template.lifetime.0 - self.need(leader, template.speed).0);
+        let open_for = open_for.0.min(template.lifetime.0 - self.need(leader, expected.speed).0);
         let refilled_for = backlog.0.min(open_for).max(0) as f64;
         let survives = (-hazard * refilled_for).exp();
         let full_for = if hazard > 0.0 { (1.0 - survives) / hazard } else { refilled_for };
-        let idle =
-            template.idle_time.min(template.off_timer.map_or(template.idle_time, |_| Seconds(0)));
+        let idle = template.off_timer.map_or(expected.idle_time_s, |_| Seconds(0));
         let last_jobs = times.slowest_of(jobs) + idle.0 as f64;
-        let paid_for = template.boot_time.0 as f64 + full_for + survives * last_jobs;
+        let paid_for = expected.boot_time_s.0 as f64 + full_for + survives * last_jobs;
         let finished =
             cores as f64 * (full_for + survives * times.mean()) * times.useful_share(hazard);
         let price = candidate.cost.map_or(f64::from(candidate.shape.cores), |it| it.machine());
         (price * paid_for / finished + self.egress_per_core_hour(leader, times, candidate))
-            / template.speed
+            / expected.speed
     }
 }

@@ -6,6 +6,7 @@ use polder_model::{Action, CloudError, CloudErrorKind, CloudPolicy, Name, Role, 
 use serde::{Deserialize, Serialize};
 
 use super::back_offs::LaunchBackOffs;
+use super::learned::Learned;
 use super::rental::{Phase, Rental};
 use super::spending::Spending;
 
@@ -23,6 +24,7 @@ pub(crate) struct CloudMemory {
     /// Whether the present pause came from `polder release`.
     pub releasing: bool,
     pub reviewed_at: Timestamp,
+    pub learned: Learned,
 }
 
 impl CloudMemory {
@@ -33,6 +35,9 @@ impl CloudMemory {
             (Action::Rent(_), Some(rental)) => rental.phase.doubt(),
             (Action::CloseRental { .. }, Some(rental)) => rental.ending = None,
             (Action::RetireRental { .. }, Some(rental)) => rental.phase.set_retired(false),
+            (Action::StopInstance(_) | Action::DeleteInstance(_), Some(rental)) => {
+                rental.is_ending_in_doubt = true
+            }
             _ => {}
         }
     }
@@ -48,7 +53,8 @@ impl CloudMemory {
                 *rental = Rental { charged_until: rental.charged_until, ..earlier.clone() }
             }
             (Action::StopInstance(_) | Action::DeleteInstance(_), Some(rental), _) => {
-                rental.ending = earlier.and_then(|earlier| earlier.ending)
+                rental.ending = earlier.and_then(|earlier| earlier.ending);
+                rental.is_ending_in_doubt = true;
             }
             _ => self.take_back(action),
         }
@@ -56,7 +62,10 @@ impl CloudMemory {
 
     /// Orders that were waiting for their turn died with the last run.
     pub fn doubt_orders(&mut self) {
-        self.rentals.values_mut().for_each(|rental| rental.phase.doubt());
+        for rental in self.rentals.values_mut() {
+            rental.phase.doubt();
+            rental.is_ending_in_doubt = true;
+        }
     }
 
     pub fn record_refusal(
@@ -66,8 +75,11 @@ impl CloudMemory {
         policy: &CloudPolicy,
         now: Timestamp,
     ) {
-        // A stop or a delete is repeated for as long as the instance is listed.
-        let Action::Rent(order) = action else { return };
+        let Action::Rent(order) = action else {
+            // A stop or a delete is repeated for as long as the instance is listed.
+            let rental = self.rentals.get_mut(action.node());
+            return rental.into_iter().for_each(|rental| rental.is_ending_in_doubt = true);
+        };
         self.back_offs.note_refusal(order, error, policy, now);
         let is_its = |it: &&mut Rental| it.order.request_id == order.request_id && it.is_incoming();
         let Some(rental) = self.rentals.get_mut(&order.machine).filter(is_its) else { return };

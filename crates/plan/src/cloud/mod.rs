@@ -9,6 +9,7 @@ mod choose;
 mod end;
 mod estimate;
 mod in_time;
+mod learned;
 mod memory;
 mod order;
 mod rental;
@@ -19,8 +20,9 @@ mod status;
 mod supply;
 mod support;
 
+pub use learned::{Performance, show_speeds};
 pub(crate) use memory::CloudMemory;
 pub(crate) use rental::Rental;
 pub(crate) use rentals::Rentals;
 pub use spending::{Spending, Usage};
-pub use status::{BudgetStatus, CloudStatus, RentalStatus};
+pub use status::{BudgetStatus, CloudStatus, KindStatus, RentalStatus};

@@ -29,7 +29,7 @@ impl Rentals<'_> {
             copies: 1,
             from: now,
             runs_until: life.map_or(Timestamp(i64::MAX), |life| now + life + Rental::LAST_MOMENTS),
-            kept_for: candidate.template.keep_stopped.unwrap_or_default(),
+            kept_for: Commitment::disk_time(candidate.template.keep_stopped),
         }
     }
 
@@ -59,6 +59,7 @@ impl Rentals<'_> {
         let zone = candidate.zone.clone()?;
         self.budget.commit(commitment);
         self.memory.orders += 1;
+        self.memory.learned.note_order(&template.name, now);
         let [first, second] = draw(&self.input.policy.owner, now, self.memory.orders);
 
         let can_restart = |it: &&Rental| {
@@ -86,6 +87,7 @@ impl Rentals<'_> {
             ordered_at: now,
             join_by: now + template.boot_timeout,
             ends_at: life.map(|life| now + life),
+            overtime_s: Seconds(0),
             admission: Default::default(),
             restarts: stopped.and_then(|it| it.ids.first().cloned()),
             is_repeat: false,
@@ -106,15 +108,21 @@ impl Rentals<'_> {
     }
 
     /// Each machine has so far been given just the life that its first jobs need. All are now given
-    /// as much more as the budget can spare, so that they can be used again.
+    /// as much more as the budget can spare, so that they can be used again, and overtime in proportion.
     pub(super) fn lengthen_lives(&mut self, launches: &[Launch], candidates: &[Candidate]) {
         let now = self.input.now;
         let least =
             |launch: &Launch| self.memory.rentals[&launch.machine].order.ends_at.map(|it| it - now);
         let lives: Vec<_> =
             launches.iter().map(|launch| (&candidates[launch.candidate], least(launch))).collect();
+        let overtime = |candidate: &Candidate, to: i64| {
+            let (usual, longest) =
+                (candidate.template.lifetime.0, candidate.template.longest_life().0);
+            Seconds((longest - usual).max(0) * to.min(usual) / usual.max(1))
+        };
         let lengthened = |(candidate, least): &(&Candidate, Option<Seconds>), to: i64| {
-            least.map(|least| least.max(candidate.template.lifetime.min(Seconds(to))))
+            let usual = candidate.template.lifetime.min(Seconds(to));
+            least.map(|least| Seconds(least.max(usual).0 + overtime(candidate, to).0))
         };
         let longest = lives.iter().map(|life| life.0.template.lifetime.0).max().unwrap_or(0);
         let (mut affordable, mut too_long) = (0, longest + 1);
@@ -128,6 +136,7 @@ impl Rentals<'_> {
         for (launch, life) in launches.iter().zip(&lives) {
             if let Some(rental) = self.memory.rentals.get_mut(&launch.machine) {
                 rental.order.ends_at = lengthened(life, affordable).map(|life| now + life);
+                rental.order.overtime_s = overtime(life.0, affordable);
             }
         }
     }

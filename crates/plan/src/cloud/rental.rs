@@ -29,10 +29,14 @@ pub(crate) struct Rental {
     /// The jobs that it came for, until it has run any or been blamed for running none.
     pub meant_for: Option<JobClass>,
     pub busy_at: Timestamp,
+    /// From then on it takes no jobs, and ends itself after its last.
+    pub open_until: Timestamp,
     pub jobs_started: u64,
     pub unlisted_since: Option<Timestamp>,
     /// Why and when it was last told to stop or be deleted.
     pub ending: Option<(Ending, Timestamp)>,
+    /// That order was refused, or may have died with polder.
+    pub is_ending_in_doubt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +131,9 @@ impl Rental {
 
     /// A machine takes a moment to act on its deadline, and is paid for meanwhile.
     pub const LAST_MOMENTS: Seconds = Seconds::minutes(2);
+
+    /// An empty list is often true, as after the last worker, so it is doubted only for so long.
+    pub const DOUBTED_FOR: Seconds = Seconds::hours(3);
 
     pub fn is_incoming(&self) -> bool {
         matches!(self.phase, Phase::Ordered { .. } | Phase::Booting)

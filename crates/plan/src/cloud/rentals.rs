@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use polder_model::{
-    Action, CloudPolicy, Decision, Name, Node, NotRented, PendingReason, Policy, Reason,
+    Action, CloudPolicy, Decision, Name, Node, NotRented, PendingReason, Policy, Reason, RentOrder,
     RentedWorker, Resources, Role,
 };
 
 use super::budget::RentBudget;
+use super::learned::Performance;
 use super::memory::CloudMemory;
 use super::rental::Rental;
 use crate::demand::Ledger;
@@ -19,6 +20,8 @@ pub(crate) struct Rentals<'a> {
     pub(super) policy: &'a CloudPolicy,
     pub(super) memory: CloudMemory,
     pub(super) is_paused: bool,
+    /// Whether more than one machine may have been running before this cycle.
+    pub(super) has_several: bool,
     pub(super) budget: RentBudget,
     /// For each class of job, the age of the oldest that runs, in the farm's own seconds.
     pub(super) oldest_running: Vec<f64>,
@@ -41,6 +44,7 @@ impl<'a> Rentals<'a> {
             policy,
             memory: CloudMemory::clone(&memory.cloud),
             is_paused: memory.paused,
+            has_several: false,
             budget: RentBudget::new(Default::default(), &CloudMemory::default(), input.now),
             oldest_running: oldest_running(input),
             decisions: Vec::new(),
@@ -100,6 +104,16 @@ impl<'a> Rentals<'a> {
 
     pub(super) fn decide(&mut self, action: Action, reason: Reason) {
         self.decisions.push(Decision { action, reason });
+    }
+
+    pub(super) fn expected_of(&self, order: &RentOrder) -> Option<Performance> {
+        self.memory.learned.of_order(order, self.input.policy, self.input.outlook.speeds)
+    }
+
+    /// While polder was away, or the pool out of sight, a machine may have joined, worked and left unseen.
+    pub(super) fn has_watched(&self) -> bool {
+        !self.is_stale()
+            && self.memory.reviewed_at.is_within(self.input.policy.lease(), self.input.now)
     }
 
     pub(super) fn is_stale(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use polder_model::{
     Action, CloudPolicy, Demand, Ending, Instance, InstanceState, Listing, Market, Reason, Role,
-    Seconds,
+    Seconds, WorkerTemplate,
 };
 
 use super::rental::{Absence, Phase, Rental};
@@ -10,8 +10,8 @@ use super::rentals::Rentals;
 
 /// By then a collector has dropped a dead worker's ad by itself.
 const AD_LINGERS: Seconds = Seconds::minutes(20);
-/// An empty list is often true, as after the last worker, so it is doubted only for so long.
-const EMPTY_LIST_IS_BELIEVED_AFTER: Seconds = Seconds::hours(3);
+/// For so long, a cloud may leave out a new machine that it has already listed.
+const LIST_LAGS: Seconds = Seconds(20);
 /// Fewer than this many workers can go missing together by chance.
 const CROWD: usize = 3;
 
@@ -22,6 +22,11 @@ impl Rentals<'_> {
         self.memory.spending.forget_the_past();
         self.input.snapshot.cloud.listings.iter().for_each(|listing| self.adopt(listing));
         let mut rentals = std::mem::take(&mut self.memory.rentals);
+        let may_run = |rental: &&Rental| {
+            rental.phase.runs()
+                || (rental.phase == Phase::Gone { may_be_alive: true } && !rental.is_stopped)
+        };
+        self.has_several = rentals.values().filter(may_run).nth(1).is_some();
         rentals.retain(|_, rental| self.follow(rental));
 
         let working =
@@ -49,11 +54,16 @@ impl Rentals<'_> {
     /// Returns whether it is still worth remembering.
     fn follow(&mut self, rental: &mut Rental) -> bool {
         let now = self.input.now;
-        if let Phase::Gone { may_be_alive } = &mut rental.phase {
+        if let Phase::Gone { may_be_alive: was_doubted } = rental.phase {
             let listing = self.input.snapshot.cloud.listing(&rental.order.provider);
-            *may_be_alive &= listing.is_none_or(|it| it.instances.is_empty())
-                && rental.since.is_within(EMPTY_LIST_IS_BELIEVED_AFTER, now);
-            return *may_be_alive
+            let may_be_alive = was_doubted
+                && listing.is_none_or(|it| it.instances.is_empty())
+                && rental.since.is_within(Rental::DOUBTED_FOR, now);
+            if was_doubted && !may_be_alive {
+                self.memory.spending.doubt(rental, now);
+            }
+            rental.phase = Phase::Gone { may_be_alive };
+            return may_be_alive
                 || (self.in_pool(rental).is_some() && rental.since.is_within(AD_LINGERS, now));
         }
         if rental.is_anothers && !self.is_required(rental) {
@@ -67,6 +77,9 @@ impl Rentals<'_> {
         });
         if !rental.phase.is_ordered() {
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
+        }
+        if self.shows_preemptions(rental) {
+            self.memory.learned.note_spot(&rental.order, 0, now - self.memory.reviewed_at);
         }
         self.follow_in_pool(rental);
         let listing = self.input.snapshot.cloud.listing(&rental.order.provider);
@@ -103,6 +116,9 @@ impl Rentals<'_> {
         }
         // The count shows the jobs that came and went between two cycles.
         if !node.running.is_empty() || worker.jobs_started > rental.jobs_started {
+            if self.has_watched() && rental.order.role != Role::Spare {
+                self.memory.learned.note_gap(&rental.order.template, now - rental.busy_at);
+            }
             (rental.busy_at, rental.jobs_started) = (now, worker.jobs_started);
             rental.ending.take_if(|(why, _)| !node.running.is_empty() && *why == Ending::Idle);
             self.note_use(rental, true);
@@ -137,6 +153,12 @@ impl Rentals<'_> {
     fn note_up(&mut self, rental: &mut Rental) {
         let now = self.input.now;
         (rental.phase, rental.since, rental.busy_at) = (Phase::WORKING, now, now);
+        let template = self.policy.template(&rental.order.template);
+        let timer = template.and_then(|template| Some(now + template.off_timer?));
+        rental.open_until = rental.order.last_start().into_iter().chain(timer).min().unwrap_or(now);
+        if self.has_watched() && rental.order.restarts.is_none() {
+            self.memory.learned.note_boot(&rental.order, now);
+        }
         (rental.order.admission, rental.ending) = Default::default();
         self.memory.back_offs.note_boot(&rental.order);
     }
@@ -189,11 +211,12 @@ impl Rentals<'_> {
     fn follow_unlisted(&mut self, rental: &mut Rental, listing: &Listing) -> bool {
         let now = self.input.now;
         if rental.is_incoming() && rental.ending.is_none() {
-            // A list can lag, so until its deadline a machine counts, though no job waits for it.
-            if listing.taken_at < rental.order.join_by {
-                if rental.phase == Phase::Booting {
-                    rental.unlisted_since.get_or_insert(now);
-                }
+            // A list can lag, so a machine counts for a while, though no job waits for it. One that has
+            // never been listed counts until its deadline.
+            let has_vanished = rental.phase == Phase::Booting
+                && listing.taken_at - *rental.unlisted_since.get_or_insert(now)
+                    >= LIST_LAGS.max(self.input.policy.interval * 2);
+            if listing.taken_at < rental.order.join_by && !has_vanished {
                 self.repeat_if_in_doubt(rental);
                 return true;
             }
@@ -201,6 +224,8 @@ impl Rentals<'_> {
             self.memory.spending.charge(rental, now.min(rental.paid_until()), now);
             if rental.phase.is_ordered() && rental.unlisted_since.is_none() {
                 self.note_if_failed_boot(rental, "its cloud never listed it");
+            } else if has_vanished {
+                self.note_if_failed_boot(rental, "its machines vanish before they join the pool");
             }
             return self.take_for_gone(rental, listing);
         }
@@ -225,35 +250,67 @@ impl Rentals<'_> {
 
     /// Returns whether it may be alive all the same.
     fn take_for_gone(&self, rental: &mut Rental, listing: &Listing) -> bool {
-        let was_closed = matches!(rental.ending, Some((Ending::Idle | Ending::Requested, _)));
-        let fell_silent = self.in_pool(rental).is_some() && !self.is_stale();
+        let now = self.input.now;
+        let was_deleted = rental.ending.is_some_and(|(why, _)| {
+            !rental.is_ending_in_doubt && (why != Ending::Idle || rental.keep_stopped.is_none())
+        });
+        // A worker that has been closed ends itself, whatever became of the order to its cloud.
+        let was_closed =
+            rental.ending.is_some_and(|(why, _)| matches!(why, Ending::Idle | Ending::Requested));
+        // When several go at once, a collector that has frozen is as likely as their end.
+        let fell_silent = self.in_pool(rental).is_some() && !self.is_stale() && !self.has_several;
+        // One that is surely off may still have its disk.
+        let is_off = rental.is_stopped || was_closed || fell_silent || rental.is_over(now);
+        let may_cost = !is_off || rental.cost.is_some_and(|cost| cost.disk > 0.0);
         let may_be_alive = listing.instances.is_empty()
-            && !(rental.is_stopped || was_closed || fell_silent || rental.is_over(self.input.now))
+            && may_cost
+            && !was_deleted
             && rental.order.role != Role::Required;
-        (rental.phase, rental.since) = (Phase::Gone { may_be_alive }, self.input.now);
+        rental.is_stopped |= may_be_alive && is_off;
+        (rental.phase, rental.since) = (Phase::Gone { may_be_alive }, now);
         may_be_alive
     }
 
-    /// For a machine that is no longer running. One that ends by itself withdraws its ad first,
-    /// so an ad that lingers shows that it was cut off.
+    /// Whether it is a spot worker that would not end of its own accord now.
+    fn shows_preemptions(&self, rental: &Rental) -> bool {
+        let (now, order) = (self.input.now, &rental.order);
+        let idles_for =
+            |template: &WorkerTemplate| template.own_idle_time(self.input.policy.interval);
+        let has_idled = || {
+            self.policy
+                .template(&order.template)
+                .is_none_or(|it| now - rental.busy_at >= idles_for(it))
+        };
+        order.market == Market::Spot
+            && rental.phase.is_working()
+            && !(rental.phase.is_retired() || rental.ending.is_some())
+            && now < rental.open_until
+            && self.has_watched()
+            && (order.role == Role::Spare || !has_idled())
+    }
+
+    /// For a machine that is no longer running. One that ends by itself, or is given notice, withdraws its
+    /// ad first. So an ad that lingers shows that it was cut off.
     fn clear_from_pool(&mut self, rental: &Rental) {
-        if self.in_pool(rental).is_none() {
-            return;
-        }
+        let (now, lingers) = (self.input.now, self.in_pool(rental).is_some());
         let why = match rental.ending {
             Some((why, _)) => why,
-            None if rental.is_over(self.input.now) => Ending::LifetimeOver,
+            None if rental.is_over(now) => Ending::LifetimeOver,
             None if rental.order.market == Market::Spot => Ending::Preempted,
             None => Ending::Vanished,
         };
-        // Its ad may take several tries to clear.
-        if why == Ending::Preempted && !rental.phase.is_gone() {
-            self.memory.spending.count_preemption(self.input.now);
+        let is_untimely = self.shows_preemptions(rental);
+        if is_untimely {
+            self.memory.learned.note_spot(&rental.order, 1, Seconds(0));
         }
-        self.decide(
-            Action::UnlistRental { machine: rental.order.machine.clone() },
-            Reason::Ends { why },
-        );
+        // Its ad may take several tries to clear.
+        if why == Ending::Preempted && !rental.phase.is_gone() && (lingers || is_untimely) {
+            self.memory.spending.count_preemption(now);
+        }
+        if lingers {
+            let machine = rental.order.machine.clone();
+            self.decide(Action::UnlistRental { machine }, Reason::Ends { why });
+        }
     }
 
     fn repeat_if_in_doubt(&mut self, rental: &mut Rental) {
@@ -266,12 +323,9 @@ impl Rentals<'_> {
         }
     }
 
-    /// While polder was away, or the pool out of sight, a machine may have joined, worked and left unseen.
     pub(super) fn note_if_failed_boot(&mut self, rental: &Rental, cause: &str) {
         let now = self.input.now;
-        let was_watched =
-            !self.is_stale() && now - self.memory.reviewed_at <= self.input.policy.lease();
-        if rental.is_incoming() && rental.ending.is_none() && was_watched {
+        if rental.is_incoming() && rental.ending.is_none() && self.has_watched() {
             self.memory.back_offs.note_failed_boot(&rental.order, cause, self.policy, now);
         }
     }

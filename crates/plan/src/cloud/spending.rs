@@ -20,6 +20,8 @@ pub struct Spending {
     hour: (Timestamp, f64),
     pub first_charge_at: Option<Timestamp>,
     pub last_charge_at: Timestamp,
+    /// By the hour, what machines may have cost while an empty listing hid them.
+    doubted: BTreeMap<Timestamp, f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,7 +105,7 @@ impl Spending {
 
     /// Adds what a machine has cost since it was last charged.
     pub(crate) fn charge(&mut self, rental: &mut Rental, until: Timestamp, now: Timestamp) {
-        let mut from = rental.charged_until.max(now - Seconds::days(KEPT_DAYS as i64));
+        let from = rental.charged_until.max(now - Seconds::days(KEPT_DAYS as i64));
         if from >= until {
             return;
         }
@@ -115,11 +117,25 @@ impl Spending {
             self.hour = (hour, 0.0);
         }
         self.hour.1 += Usage::of(rental, (until - from.max(hour)).max(Seconds(0))).usd();
-        while from < until {
-            let (day, end) = Period::Day.around(from);
-            *self.days.entry(day).or_default() += Usage::of(rental, end.min(until) - from);
-            from = end;
+        for (day, time) in Period::Day.split(from, until) {
+            *self.days.entry(day).or_default() += Usage::of(rental, time);
         }
+    }
+
+    /// For a machine that is now known to be gone, but not since when.
+    pub(crate) fn doubt(&mut self, rental: &Rental, now: Timestamp) {
+        let from = rental.charged_until.max(now - Seconds::days(31));
+        let off_at = now.min(rental.paid_until()).max(from);
+        let off = Rental { is_stopped: true, ..rental.clone() };
+        for (rental, from, until) in [(rental, from, off_at), (&off, off_at, now)] {
+            for (hour, time) in Period::Hour.split(from, until) {
+                *self.doubted.entry(hour).or_default() += Usage::of(rental, time).usd();
+            }
+        }
+    }
+
+    pub(crate) fn doubted_between(&self, start: Timestamp, end: Timestamp) -> f64 {
+        self.doubted.range(start..end.max(start)).fold(0.0, |sum, (_, usd)| sum + usd)
     }
 
     pub(crate) fn count_preemption(&mut self, now: Timestamp) {
@@ -130,6 +146,9 @@ impl Spending {
     pub(crate) fn forget_the_past(&mut self) {
         while self.days.len() > 2 * KEPT_DAYS {
             self.days.pop_first();
+        }
+        while self.doubted.len() > 32 * 24 {
+            self.doubted.pop_first();
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The rented machines and their money, as people see them.
 
-use polder_model::{Market, Money, Name, NotRented, Period, RentalState, Role, Timestamp};
+use polder_model::{
+    MachineKind, Market, Money, Name, NotRented, Period, RentalState, Role, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
+use super::learned::Performance;
 use super::rental::{Phase, Rental};
 use super::rentals::Rentals;
 use super::spending::Usage;
@@ -17,6 +20,18 @@ pub struct CloudStatus {
     pub this_month: Usage,
     /// The shapes and templates that are not being tried for now.
     pub setbacks: Vec<NotRented>,
+    /// For each shape and zone of the config that has had a worker.
+    #[serde(default)]
+    pub learned: Vec<KindStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KindStatus {
+    pub template: Name,
+    pub shape: Name,
+    pub zone: Name,
+    #[serde(flatten)]
+    pub expected: Performance,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +84,24 @@ impl Rentals<'_> {
             today: memory.spending.since(Period::Day.around(now).0),
             this_month: memory.spending.since(Period::Month.around(now).0),
             setbacks: shortages.chain(pauses).collect(),
+            learned: self.learned(),
         }
+    }
+
+    fn learned(&self) -> Vec<KindStatus> {
+        let (learned, speeds) = (&self.memory.learned, self.input.outlook.speeds);
+        let each = learned.kinds().filter_map(|kind| {
+            let MachineKind { template, shape, zone } = kind;
+            let (template, _) = self.policy.shape(template, shape).filter(|it| !it.0.required)?;
+            let expected = learned.performance((template, kind, template.market()), speeds);
+            Some(KindStatus {
+                template: template.name.clone(),
+                shape: shape.clone(),
+                zone: zone.clone(),
+                expected,
+            })
+        });
+        each.collect()
     }
 
     fn describe(&self, rental: &Rental) -> RentalStatus {

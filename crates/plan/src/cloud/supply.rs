@@ -11,6 +11,7 @@ use polder_model::{
 use super::budget::RentBudget;
 use super::choose::{Candidate, InFlightCounts};
 use super::in_time::Turnover;
+use super::learned::Performance;
 use super::order::Launch;
 use super::rentals::{Rentals, takes_jobs};
 use crate::demand::{Ledger, Packed, pack, taken_by_each};
@@ -59,8 +60,9 @@ impl Rentals<'_> {
                 continue;
             };
             *room = room.least(offer.total);
-            let joins_at = now.max(order.ordered_at + template.boot_time);
-            let left = order.ends_at.unwrap_or(now) - joins_at;
+            let Some(expected) = self.expected_of(order) else { continue };
+            let joins_at = now.max(order.ordered_at + expected.boot_time_s);
+            let left = order.jobs_end_by().unwrap_or(now) - joins_at;
             let queue = if are_wide { &mut ledger.wide } else { &mut ledger.all };
             let fitting = queue.fitting(offer.class, &snapshot.demand);
             let is_admitted = |group: &usize| {
@@ -71,14 +73,14 @@ impl Rentals<'_> {
                         order.admission.admits(
                             class,
                             demand.wishes,
-                            (order.market, template.speed),
+                            (order.market, order.speed(template)),
                             left,
                         )
                     })
             };
             let groups = fitting.unmet(ledger).take(MAX_GROUPS_TRIED).filter(is_admitted);
             let groups = groups.map(|group| (group, ledger.unmet(group)));
-            let turnover = |group| self.starts_in_a_slot(group, template);
+            let turnover = |group| self.starts_in_a_slot(group, template, expected);
             for Packed { group, served, .. } in
                 pack(groups, &snapshot.demand, (&offer, room), fitting.smallest, turnover)
             {
@@ -96,11 +98,16 @@ impl Rentals<'_> {
     }
 
     /// How many of these jobs one slot of a new machine starts in time.
-    fn starts_in_a_slot(&self, group: usize, template: &WorkerTemplate) -> u64 {
-        let in_time = Seconds(self.policy.max_wait.0.saturating_sub(template.boot_time.0));
+    fn starts_in_a_slot(
+        &self,
+        group: usize,
+        template: &WorkerTemplate,
+        expected: Performance,
+    ) -> u64 {
+        let in_time = Seconds(self.policy.max_wait.0.saturating_sub(expected.boot_time_s.0));
         let open_for = template.off_timer.map_or(in_time, |timer| timer.min(in_time));
         let class = self.input.snapshot.demand[group].class;
-        (1.0 + self.run_times(class, template.speed).turnover(open_for)) as u64
+        (1.0 + self.run_times(class, expected.speed).turnover(open_for)) as u64
     }
 
     /// Rents for the jobs that are left. Returns whether any of them had a block under way.
@@ -216,7 +223,7 @@ impl Rentals<'_> {
             if template.required || taken_by_each(demand, &candidate.offer).is_none() {
                 continue;
             }
-            let needs_s = self.need(self.jobs_of(group), template.speed);
+            let needs_s = self.need(self.jobs_of(group), candidate.expected.speed);
             if demand.wishes.avoids_spot && candidate.market == Market::Spot {
                 why_not = NotRented::AvoidsSpot;
             } else if needs_s.0 > template.lifetime.0 - template.boot_timeout.0 {
@@ -301,22 +308,23 @@ impl Rentals<'_> {
             .filter(is_suited)
             .map(|unmet| (unmet.group, unmet.wanted));
         let (offer, mut room) = (&candidate.offer, candidate.offer.total);
-        let turnover = |group| self.starts_in_a_slot(group, template);
+        let turnover = |group| self.starts_in_a_slot(group, template, candidate.expected);
         let mut packed =
             pack(groups, &snapshot.demand, (offer, &mut room), Resources::default(), turnover);
         packed.truncate(MAX_GROUPS_PACKED);
         let (jobs, cores) = packed
             .iter()
             .fold((0, 0), |(jobs, cores), packed| (jobs + packed.slots, cores + packed.cores));
-        let needs =
-            packed.iter().map(|packed| self.need(self.jobs_of(packed.group), template.speed));
+        let needs = packed
+            .iter()
+            .map(|packed| self.need(self.jobs_of(packed.group), candidate.expected.speed));
         let need = needs.max().unwrap_or_default();
         let leader = self.jobs_of(unmet_demands[0].group);
         let usd_per_core_hour = self.cost_of_work(
             leader,
             candidate,
             (jobs, cores),
-            self.backlog(&unmet_demands[0], template),
+            self.backlog(&unmet_demands[0], candidate),
         );
         Packing {
             candidate: position,
@@ -328,11 +336,11 @@ impl Rentals<'_> {
 
     /// For how long a machine is likely to find more such jobs: while the limit on cores works
     /// through those that wait, or for as long again as there have been some.
-    fn backlog(&self, unmet_demand: &UnmetDemand, template: &WorkerTemplate) -> Seconds {
+    fn backlog(&self, unmet_demand: &UnmetDemand, candidate: &Candidate) -> Seconds {
         let demand = &self.input.snapshot.demand[unmet_demand.group];
         let cores = unmet_demand.wanted as f64 * f64::from(demand.request.cores);
         let rounds = self.policy.max_cores.map_or(0.0, |most| cores / f64::from(most.max(1)));
-        let mean = self.run_times(demand.class, template.speed).mean();
+        let mean = self.run_times(demand.class, candidate.expected.speed).mean();
         Seconds(((rounds - 1.0) * mean) as i64).max(self.input.now - demand.waiting_since)
     }
 
@@ -351,7 +359,8 @@ impl Rentals<'_> {
             let idle = kept
                 .entry((&template.name, &candidate.name))
                 .or_insert_with(|| self.count_idle(candidate, ledger));
-            let need = (self.policy.assumed_run_time.0 as f64 / template.speed).ceil() as i64;
+            let need =
+                (self.policy.assumed_run_time.0 as f64 / candidate.expected.speed).ceil() as i64;
             let life = Seconds(need.saturating_add(template.boot_timeout.0)).min(template.lifetime);
             while *idle < candidate.shape.spares {
                 let booked = self.clearance(candidate, None, census).and_then(|role| {

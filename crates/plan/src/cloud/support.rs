@@ -79,7 +79,8 @@ impl Rentals<'_> {
         // A worker that has gone stays for as long as the pool lists it.
         let workers = self.memory.rentals.values().filter(|rental| {
             rental.order.role != Role::Required
-                && !matches!(rental.phase, Phase::Stopped | Phase::Gone { may_be_alive: true })
+                && rental.phase != Phase::Stopped
+                && (!rental.phase.is_gone() || self.in_pool(rental).is_some())
         });
         let rented = workers.filter_map(|rental| Some(Name::from(rental.address?.to_string())));
         let addresses: BTreeSet<Name> =

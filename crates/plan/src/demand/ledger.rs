@@ -368,7 +368,8 @@ impl<'a> Ledger<'a> {
 }
 
 fn unless_drained(jobs: &Demand, fate: PendingReason) -> PendingReason {
-    if jobs.drained_nodes > 0 { PendingReason::Drained { nodes: jobs.drained_nodes } } else { fate }
+    jobs.drained_for
+        .map_or(fate, |cause| PendingReason::Drained { nodes: jobs.drained_nodes, cause })
 }
 
 /// Whether jobs with this fate would be started sooner by more machines.

@@ -1,31 +1,28 @@
-//! Chooses the machines that sleep through each power cap.
+//! Chooses the machines that close for each power cap, and when they do.
 //!
-//! A machine that stays open may fill with jobs at any moment, so it counts at its full draw.
+//! Closed early, a machine works on short jobs until the cap and then sleeps. That costs nothing while
+//! short jobs keep it full. Where they do not, it is cheaper to close more machines, and later.
 
 use std::collections::BTreeMap;
 
-use polder_model::{
-    CapPeriod, Downtime, DowntimeCause, Name, Policy, Seconds, SleepDriver, Timestamp, Watts,
-};
+use polder_model::{CapPeriod, Demand, Downtime, DowntimeCause, Name, Policy, Seconds, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::DrainEvent;
+use super::costs::{cores_kept_out, cores_of};
+use super::draw::Draw;
 use super::hosts::{Host, Hosts};
-use super::memory::DrainMemory;
-use crate::power::lacks;
-use crate::{Memory, Plan};
+use super::memory::{DrainMemory, PutOff};
+use super::savings::{Candidates, JobMix};
+use crate::Memory;
 
 /// Longer than nearly all jobs.
 pub(crate) const LOOK_AHEAD: Seconds = Seconds::days(8);
 const MAX_PERIODS: usize = 48;
 /// The second must be in force as the first ends, or long jobs would land in between.
 const DOWNTIMES_OF_A_HOST: usize = 2;
-/// The margin for jobs that overrun, in standard deviations of what the chosen machines save.
-const MARGIN: f64 = 2.0;
-/// About this share of a machine's cores still run one of the last jobs that it took.
-const STRAGGLERS: f64 = 0.03;
-/// With less chance to be empty in time, a machine is chosen last.
-const HOPELESS: f64 = 0.1;
+/// With more of their cores idle, the machines that are closed early have run out of short jobs.
+const TOLERATED_IDLE: f64 = 0.05;
 
 /// A cap that applies now or is to come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,9 +36,17 @@ pub struct CapStatus {
     pub expected_watts: f64,
     /// What it draws with every machine asleep that polder can put to sleep. A lower cap is ignored.
     pub least_watts: f64,
+    /// What it draws, once the cap has begun.
+    #[serde(default)]
+    pub present_watts: Option<f64>,
 }
 
 impl CapStatus {
+    pub fn overshoot(&self) -> Option<DrainEvent> {
+        let watts = self.present_watts.filter(|watts| *watts > self.max_watts)?;
+        Some(DrainEvent::CapMissed { max_watts: self.max_watts, watts })
+    }
+
     pub fn fault(&self) -> Option<String> {
         let Self { max_watts, least_watts, .. } = self;
         (max_watts < least_watts).then(|| format!(
@@ -49,55 +54,6 @@ impl CapStatus {
              {least_watts:.0} W; raise it, manage more machines, or correct power.unmanaged_watts"
         ))
     }
-}
-
-/// What the farm draws, as far as the config tells.
-pub(super) struct Draw<'a> {
-    /// The machines that polder can close and put to sleep.
-    pub managed: Vec<(&'a Host<'a>, Watts)>,
-    /// Of all the rest, at its most and at this moment.
-    others_full: f64,
-    others_now: f64,
-}
-
-impl<'a> Draw<'a> {
-    pub fn new(hosts: &'a Hosts<'a>) -> Self {
-        let policy = hosts.input.policy;
-        let mut draw = Self { managed: Vec::new(), others_full: 0.0, others_now: 0.0 };
-        let (mut known, mut unknown_cores) = ((0.0, 0.0), 0.0);
-        for host in hosts.all() {
-            let cores = f64::from(host.cores());
-            let Some((machine, watts)) =
-                host.machine.and_then(|it| Some((it, policy.power.watts_of(it)?)))
-            else {
-                unknown_cores += cores;
-                continue;
-            };
-            known = (known.0 + watts.with_busy(cores), known.1 + cores);
-            let can_sleep = policy.power.machines[machine.group].sleep != SleepDriver::Site;
-            if can_sleep && host.can_drain() && lacks(machine, &policy.power).is_none() {
-                draw.managed.push((host, watts));
-            } else {
-                draw.others_full += watts.with_busy(cores);
-                draw.others_now += present(host, watts);
-            }
-        }
-        let unmanaged = policy
-            .power
-            .unmanaged_watts
-            .unwrap_or(unknown_cores * known.0 / f64::max(known.1, 1.0));
-        draw.others_full += unmanaged;
-        draw.others_now += unmanaged;
-        draw
-    }
-
-    fn sum(&self, others: f64, each: impl Fn(&Host, Watts) -> f64) -> f64 {
-        others + self.managed.iter().map(|(host, watts)| each(host, *watts)).sum::<f64>()
-    }
-}
-
-pub(super) fn present(host: &Host, watts: Watts) -> f64 {
-    if host.is_asleep() { watts.asleep } else { watts.with_busy(host.busy_cores().into()) }
 }
 
 /// The stretches of one limit each that have not ended, in order.
@@ -122,136 +78,89 @@ pub(super) fn periods(policy: &Policy, table: &[CapPeriod], now: Timestamp) -> V
     parts.take(MAX_PERIODS).collect()
 }
 
-pub(super) fn choose(hosts: &Hosts, memory: &mut DrainMemory, plan: &mut Plan) {
+pub(super) fn choose(
+    hosts: &Hosts,
+    memory: &mut DrainMemory,
+    others: &Memory,
+) -> (Vec<CapStatus>, Vec<DrainEvent>) {
     let (policy, now) = (hosts.input.policy, hosts.input.now);
-    if policy.power.caps.is_empty() {
-        (memory.capped, memory.cap_table) = Default::default();
-        return;
-    }
-    let draw = Draw::new(hosts);
-    let full = draw.sum(draw.others_full, |host, watts| watts.with_busy(host.cores().into()));
-    let least_watts = draw.sum(draw.others_full, |_, watts| watts.asleep);
+    let (draw, mix) = (Draw::new(hosts, others), JobMix::new(hosts.input, memory));
+    let (full, least_watts) = (draw.full(), draw.least());
+    let (mut statuses, mut events) = (Vec::new(), Vec::new());
     let mut chosen = BTreeMap::<Name, Vec<Downtime>>::new();
+    let mut put_off = memory.put_off.filter(|put_off| put_off.period > now);
     for period in periods(policy, &memory.cap_table, now) {
         let CapPeriod { from, until, max_watts, .. } = period;
-        let mut status =
-            CapStatus { from, until, max_watts, machines: 0, expected_watts: full, least_watts };
+        let mut status = CapStatus {
+            from,
+            until,
+            max_watts,
+            machines: 0,
+            expected_watts: full,
+            least_watts,
+            present_watts: None,
+        };
         if least_watts <= max_watts && max_watts < full {
-            for saving in enough(
-                savings(hosts, &draw, period, (memory, &plan.memory)),
-                full - max_watts,
-                from <= now,
-            ) {
-                (status.machines, status.expected_watts) =
-                    (status.machines + 1, status.expected_watts - saving.mean);
-                let downtimes = chosen.entry(saving.host.into()).or_default();
-                match downtimes.last_mut().filter(|last| last.until >= Some(saving.downtime.from)) {
+            let candidates = Candidates::new(hosts, &draw, period, &chosen, (memory, others));
+            let at_once = candidates.closed_now(&mix, full - max_watts);
+            // To close for a later period would keep out the jobs that an earlier one is put off for.
+            let may_wait = match put_off {
+                Some(PutOff { period, has_closed }) => !has_closed && period <= from,
+                None => idles_before(hosts, memory, from),
+            };
+            let later = may_wait.then(|| candidates.closed_later(&mix, &at_once)).flatten();
+            match &mut put_off {
+                Some(put_off) if put_off.period == from => put_off.has_closed = later.is_none(),
+                None if later.is_some() => {
+                    put_off = Some(PutOff { period: from, has_closed: false });
+                }
+                _ => {}
+            }
+            for (host, downtime) in at_once.machines.iter().filter(|_| later.is_none()) {
+                let downtimes = chosen.entry((*host).into()).or_default();
+                match downtimes.last_mut().filter(|last| last.until >= Some(downtime.from)) {
                     Some(last) => last.until = Some(until),
-                    None => downtimes.push(saving.downtime),
+                    None => downtimes.push(*downtime),
                 }
             }
-            let watts = draw.sum(draw.others_now, present);
+            let choice = later.unwrap_or(at_once);
+            (status.machines, status.expected_watts) =
+                (choice.machines.len() as u64, full - choice.saved_watts);
+            status.present_watts = (from <= now).then_some(draw.present);
             let is_due = now - from >= policy.interval * 5 && memory.missed_until < from;
-            if from <= now && watts > max_watts && (is_due || memory.missed_until >= from) {
-                plan.drain_events
-                    .extend(is_due.then_some(DrainEvent::CapMissed { max_watts, watts }));
+            if let Some(event) =
+                status.overshoot().filter(|_| is_due || memory.missed_until >= from)
+            {
+                events.extend(is_due.then_some(event));
                 memory.missed_until = until;
             }
         }
-        plan.caps.push(status);
+        statuses.push(status);
     }
     chosen.values_mut().for_each(|downtimes| downtimes.truncate(DOWNTIMES_OF_A_HOST));
-    if hosts.input.snapshot.gaps.is_empty() && !plan.memory.paused {
-        memory.capped = chosen;
+    if hosts.input.snapshot.gaps.is_empty() && !others.paused {
+        (memory.capped, memory.put_off) = (chosen, put_off);
     }
     memory.capped.retain(|_, downtimes| downtimes.iter().any(|downtime| !downtime.is_over(now)));
+    (statuses, events)
 }
 
-/// What closing one machine for a period takes off the farm's full draw.
-struct Saving<'a> {
-    host: &'a str,
-    downtime: Downtime,
-    mean: f64,
-    variance: f64,
-    was_chosen: bool,
-}
-
-/// The best first.
-fn savings<'a>(
-    hosts: &Hosts,
-    draw: &Draw<'a>,
-    period: CapPeriod,
-    (memory, others): (&DrainMemory, &Memory),
-) -> Vec<Saving<'a>> {
-    let (input, policy, now) = (hosts.input, hosts.input.policy, hosts.input.now);
-    let times = memory.downtimes.run_times_for(DowntimeCause::Cap);
-    let shortest =
-        times.rules.iter().filter_map(|rule| rule.needs_s).min().unwrap_or(times.others_s);
-    let to_order_all = Seconds::minutes(
-        draw.managed.len() as i64 / i64::from(policy.power.max_sleeps_per_minute.max(1)),
-    );
-    let each = draw.managed.iter().filter_map(|&(host, watts)| {
-        let group = &policy.power.machines[host.machine?.group];
-        let from = period.from - group.shutdown_time - to_order_all - policy.interval * 2;
-        let cores = f64::from(host.cores());
-        let (mut chance, mut busy) = (1.0, 0.0);
-        for job in host.jobs() {
-            let ends = input.outlook.chance_to_end(job, from);
-            (chance, busy) = (chance * ends, busy + (1.0 - ends) * f64::from(job.size.cores));
-        }
-        let is_hopeless = chance < HOPELESS;
-        // Some of the jobs that it has yet to take will overrun.
-        if now + shortest < from {
-            (chance, busy) =
-                (chance * (1.0 - STRAGGLERS).powf(cores), busy + STRAGGLERS * (cores - busy));
-        }
-        let placed = memory.downtimes.of(host.name).iter();
-        let is_in_works = placed
-            .clone()
-            .any(|it| it.cause != DowntimeCause::Cap && it.contains(period.from.max(now)));
-        let stays_up = is_in_works
-            || others.power.fails_to_sleep(host.name, now)
-            || (from <= now && host.has_person());
-        if stays_up && (!host.is_asleep() || memory.stage_of(host.name).is_some()) {
-            chance = 0.0;
-        }
-        let asleep = watts.idle - watts.asleep;
-        let mut of_caps = placed.filter(|it| it.cause == DowntimeCause::Cap);
-        let is_usual = of_caps.clone().next().is_some();
-        let was_chosen = of_caps.any(|it| it.contains(period.from.max(now)));
-        let saving = Saving {
-            host: host.name,
-            downtime: Downtime { from, until: Some(period.until), cause: DowntimeCause::Cap },
-            mean: chance * asleep + watts.per_busy_core * (cores - busy).max(0.0),
-            variance: chance * (1.0 - chance) * asleep * asleep,
-            was_chosen,
-        };
-        // A change of mind throws away the emptying that has been done.
-        let per_core = (watts.with_busy(cores) - watts.asleep) / cores.max(1.0);
-        let rank = (
-            is_hopeless || chance == 0.0,
-            !was_chosen,
-            !is_usual,
-            -(per_core * 1e3) as i64,
-            !host.is_asleep(),
-        );
-        Some((rank, saving))
-    });
-    let mut ranked: Vec<_> = each.collect();
-    ranked.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.mean.total_cmp(&a.1.mean)));
-    ranked.into_iter().map(|(_, saving)| saving).collect()
-}
-
-/// The first few, which together surely save `watts`. Before the cap begins, one to spare is kept.
-fn enough(mut savings: Vec<Saving>, watts: f64, has_begun: bool) -> Vec<Saving> {
-    let (mut mean, mut variance, mut count) = (0.0, 0.0, 0);
-    while let Some(next) =
-        savings.get(count).filter(|_| mean - MARGIN * f64::sqrt(variance) < watts)
-    {
-        (mean, variance, count) = (mean + next.mean, variance + next.variance, count + 1);
-    }
-    let is_spare =
-        !has_begun && variance > 0.0 && savings.get(count).is_some_and(|next| next.was_chosen);
-    savings.truncate(count + usize::from(is_spare));
-    savings
+/// Whether the machines that are being emptied for the period which begins at `from` have room that
+/// none but the jobs which they refuse would take.
+fn idles_before(hosts: &Hosts, memory: &DrainMemory, from: Timestamp) -> bool {
+    let (snapshot, now) = (hosts.input.snapshot, hosts.input.now);
+    let is_emptying = |(_, downtimes): &(&Name, &Vec<Downtime>)| {
+        let next = downtimes.iter().find(|downtime| !downtime.is_over(now));
+        next.is_some_and(|it| it.cause == DowntimeCause::Cap && now < it.from && it.contains(from))
+    };
+    let emptying = memory.downtimes.hosts.iter().filter(is_emptying);
+    let emptying = Vec::from_iter(emptying.filter_map(|(name, _)| hosts.get(name)));
+    let sum = |each: fn(&Host) -> u32| emptying.iter().map(|it| f64::from(each(it))).sum::<f64>();
+    let (cores, busy) = (sum(|host| host.cores()), sum(|host| host.busy_cores()));
+    let has_room = |jobs: &&Demand| {
+        let mut nodes = emptying.iter().flat_map(|host| host.nodes());
+        nodes.any(|node| jobs.fits.contains(node.class) && jobs.request_on(node).fits_in(node.free))
+    };
+    let idle = cores - busy - cores_of(snapshot.demand.iter().filter(has_room));
+    f64::min(idle, cores_kept_out(snapshot)) > TOLERATED_IDLE * cores
 }

@@ -1,9 +1,10 @@
 //! Counts the work that downtimes cost, and the electricity that caps save.
 
-use polder_model::{DowntimeCause, NotDemandCause};
+use polder_model::{Demand, DowntimeCause, NotDemandCause, Snapshot};
 use serde::{Deserialize, Serialize};
 
-use super::caps::{periods, present};
+use super::caps::periods;
+use super::draw::present;
 use super::hosts::Hosts;
 use super::memory::DrainMemory;
 use crate::EnergyUse;
@@ -29,6 +30,19 @@ impl DrainCosts {
     }
 }
 
+pub(super) fn cores_of<'a>(demand: impl Iterator<Item = &'a Demand>) -> f64 {
+    demand.map(|it| it.count as f64 * f64::from(it.request.cores) * f64::from(it.span.nodes)).sum()
+}
+
+/// Those of the waiting jobs that a downtime keeps off some node.
+pub(super) fn cores_kept_out(snapshot: &Snapshot) -> f64 {
+    let kept_out = snapshot.demand.iter().filter(|demand| demand.drained_nodes > 0);
+    // The size of a job that waits for a reservation is not known.
+    let reserved =
+        snapshot.not_demand.iter().filter(|jobs| jobs.cause == NotDemandCause::Reservation);
+    cores_of(kept_out) + reserved.map(|jobs| jobs.count as f64).sum::<f64>()
+}
+
 /// Returns those since the last cycle, and adds them to the totals.
 pub(super) fn count(hosts: &Hosts, memory: &mut DrainMemory) -> DrainCosts {
     let (snapshot, policy, now) = (hosts.input.snapshot, hosts.input.policy, hosts.input.now);
@@ -37,13 +51,7 @@ pub(super) fn count(hosts: &Hosts, memory: &mut DrainMemory) -> DrainCosts {
         return costs;
     }
     let hours = (now - last).0 as f64 / 3600.0;
-    let kept_out = snapshot.demand.iter().filter(|demand| demand.drained_nodes > 0);
-    let cores =
-        kept_out.map(|it| it.count as f64 * f64::from(it.request.cores) * f64::from(it.span.nodes));
-    // The size of a job that waits for a reservation is not known.
-    let reserved =
-        snapshot.not_demand.iter().filter(|jobs| jobs.cause == NotDemandCause::Reservation);
-    let mut wanted: f64 = cores.chain(reserved.map(|jobs| jobs.count as f64)).sum();
+    let mut wanted = cores_kept_out(snapshot);
     for (name, downtimes) in &memory.downtimes.hosts {
         let Some((host, first)) = hosts.get(name).zip(downtimes.first()) else { continue };
         let free = f64::from(host.cores() - host.busy_cores());

@@ -137,7 +137,7 @@ impl fmt::Display for DrainEvent {
             ),
             Self::CapMissed { max_watts, watts } => write!(
                 f,
-                "the farm draws about {watts:.0} W, over its cap of {max_watts:.0} W, until more jobs have ended"
+                "the farm draws about {watts:.0} W, over its cap of {max_watts:.0} W, until more jobs have ended and machines have gone to sleep"
             ),
         }
     }

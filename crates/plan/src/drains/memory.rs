@@ -21,6 +21,7 @@ pub(crate) struct DrainMemory {
     /// The last, which may have ended.
     pub roll: Option<Roll>,
     pub capped: BTreeMap<Name, Vec<Downtime>>,
+    pub put_off: Option<PutOff>,
     /// The coming rows of the caps' tables, as they were last read whole.
     pub cap_table: Vec<CapPeriod>,
     /// The end of the last period whose cap was reported as missed.
@@ -33,11 +34,22 @@ pub(crate) struct DrainMemory {
     pub counted_at: Timestamp,
 }
 
+/// A capped period for which machines close late, since closing early left them idle.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PutOff {
+    /// When it begins.
+    pub period: Timestamp,
+    pub has_closed: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DrainOrder {
     pub hosts: BTreeSet<Name>,
     pub downtime: Downtime,
     pub reason: Name,
+    /// Without one, its hosts just closed, and no job on them is late.
+    #[serde(default)]
+    pub has_deadline: bool,
     pub told: Told,
 }
 
@@ -59,7 +71,8 @@ pub enum DrainRequest {
     /// a downtime of the whole farm does not reopen a host that is broken.
     Drain {
         hosts: BTreeSet<Name>,
-        by: Timestamp,
+        /// Without it, they close now.
+        by: Option<Timestamp>,
         until: Option<Timestamp>,
         reason: Name,
     },
@@ -194,14 +207,21 @@ impl DrainMemory {
         let roll = self.roll.as_mut().filter(|roll| roll.ended.is_none());
         match (request, roll) {
             (DrainRequest::Drain { hosts, by, until, reason }, _) => {
-                let downtime = Downtime { from: by, until, cause: DowntimeCause::Drain };
+                let downtime =
+                    Downtime { from: by.unwrap_or(now), until, cause: DowntimeCause::Drain };
                 self.orders.retain(|order| order.hosts != hosts || order.reason != reason);
                 let earlier =
                     |host| self.orders.iter().filter(|order| order.hosts.contains(host)).count();
                 if hosts.iter().any(|host| earlier(host) >= MAX_DRAINS_OF_A_HOST) {
                     return Err(RefusedRequest::TooManyDrains);
                 }
-                self.orders.push(DrainOrder { hosts, downtime, reason, told: Told::default() });
+                self.orders.push(DrainOrder {
+                    hosts,
+                    downtime,
+                    reason,
+                    has_deadline: by.is_some(),
+                    told: Told::default(),
+                });
             }
             (DrainRequest::Undrain { hosts, reason }, _) => {
                 for order in self
@@ -259,6 +279,12 @@ impl DrainMemory {
     pub fn closed_for(&self, host: &str, now: Timestamp) -> Option<DowntimeCause> {
         let begun = self.in_force(host).filter(|downtime| downtime.contains(now));
         begun.map(|downtime| downtime.cause).min()
+    }
+
+    /// Whether a cap still needs a host that was closed for it.
+    pub fn is_capped(&self, host: &str, now: Timestamp) -> bool {
+        self.closed_for(host, now) == Some(DowntimeCause::Cap)
+            && self.capped.get(host).is_some_and(|chosen| chosen.iter().any(|it| it.contains(now)))
     }
 
     /// The downtimes that the other levers must count with.

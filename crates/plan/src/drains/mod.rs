@@ -3,6 +3,7 @@
 
 mod caps;
 mod costs;
+mod draw;
 mod event;
 mod hosts;
 mod memory;
@@ -10,12 +11,14 @@ mod narrow;
 mod orders;
 mod roll;
 mod run_times;
+mod savings;
 mod status;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use polder_model::{Action, Decision, Downtime, DowntimeCause, Name, Reason, Timestamp, host_of};
+use polder_model::{Action, Decision, Downtime, Name, Reason, host_of};
 
 pub use self::caps::CapStatus;
 pub(crate) use self::caps::LOOK_AHEAD;
@@ -51,29 +54,30 @@ pub(crate) fn plan(input: &PlanInput, scope: Scope, plan: &mut Plan) {
     if scope == Scope::All {
         commands = roll::advance(&hosts, &mut memory, plan);
         plan.drain_costs = costs::count(&hosts, &mut memory);
-        caps::choose(&hosts, &mut memory, plan);
     }
     place(&hosts, &mut memory, &mut plan.decisions);
     plan.decisions.append(&mut commands);
     plan.memory.drains = memory.into();
 }
 
-/// A cap needs fewer machines once they are empty, which is also when they are put to sleep. If `plan`
-/// does both to one, this is the memory with which to plan again, so that it stays up.
-pub(crate) fn without_spared(before: &Memory, plan: &Plan, now: Timestamp) -> Option<Memory> {
-    let cause = DowntimeCause::Cap;
-    let sleeps = plan.decisions.iter().filter(|it| {
-        matches!(it.action, Action::Sleep { .. }) && it.reason == Reason::Downtime { cause }
-    });
-    let spared = Vec::from_iter(sleeps.map(|it| it.action.node()).filter(|name| {
-        before.drains.capped.contains_key(*name)
-            && plan.memory.drains.closed_for(name, now) != Some(cause)
-    }));
-    (!spared.is_empty()).then(|| {
-        let mut memory = before.clone();
-        Arc::make_mut(&mut memory.drains).capped.retain(|name, _| !spared.contains(&name));
-        memory
-    })
+/// Chooses the machines for each cap. That comes before the other levers, since a cap needs fewer
+/// machines once they are empty, which is also when they would be put to sleep.
+pub(crate) fn plan_caps<'a>(
+    input: &PlanInput,
+    before: &'a Memory,
+) -> (Cow<'a, Memory>, Vec<CapStatus>, Vec<DrainEvent>) {
+    let has_caps = !input.policy.power.caps.is_empty();
+    if !has_caps && before.drains.capped.is_empty() && before.drains.cap_table.is_empty() {
+        return (Cow::Borrowed(before), Vec::new(), Vec::new());
+    }
+    let mut after = before.clone();
+    let memory = Arc::make_mut(&mut after.drains);
+    if !has_caps {
+        (memory.capped, memory.cap_table) = Default::default();
+    }
+    run_times::refresh(input, memory);
+    let (statuses, events) = caps::choose(&Hosts::new(input), memory, before);
+    (Cow::Owned(after), statuses, events)
 }
 
 /// Brings what the batch system is to keep into line with all three sources.
@@ -102,8 +106,11 @@ fn place(hosts: &Hosts, memory: &mut DrainMemory, decisions: &mut Vec<Decision>)
         let before = placed.get(&name);
         if before != Some(&downtimes) {
             let is_new = |downtime: &&Downtime| before.is_none_or(|old| !old.contains(downtime));
-            let reason =
-                downtimes.iter().find(is_new).map(|new| Reason::Downtime { cause: new.cause });
+            let reason = downtimes
+                .iter()
+                .find(is_new)
+                .or(downtimes.first())
+                .map(|new| Reason::Downtime { cause: new.cause });
             let host = name.clone();
             let action = match downtimes.is_empty() {
                 true => Action::Undrain { host },

@@ -1,20 +1,27 @@
 //! Shows downtimes to the other levers. A draining node moves to a class of its own, which only the
 //! jobs fit that it would still take. So nothing is held, woken or counted as room for the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use polder_model::{
-    CannotHold, Downtime, DrainMethod, NodeClasses, Seconds, Snapshot, Timestamp, host_of,
+    CannotHold, Downtime, DowntimeCause, DrainMethod, Name, NodeClasses, Seconds, Snapshot,
+    Timestamp, a_few, host_of,
 };
 
 use crate::Memory;
 
-/// Changes a snapshot as the downtimes in `memory` change the farm.
+/// Changes a snapshot as the downtimes in `memory`, and any others that nodes show, change the farm.
 pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) {
     let drains = &*memory.drains;
-    if drains.downtimes.hosts.is_empty() {
+    let unknown = unknown_downtimes(snapshot, memory, now);
+    if drains.downtimes.hosts.is_empty() && unknown.is_empty() {
         return;
     }
+    snapshot.notices.extend(notice_of(&unknown));
+    let in_force = |host: &str| {
+        let others = unknown.get(host).into_iter().flatten();
+        Vec::from_iter(drains.in_force(host).chain(others).copied())
+    };
     // For each group of demand, the time that it needs before a downtime of each cause.
     let tables = drains.downtimes.run_times.each_ref();
     let needs = Vec::from_iter(snapshot.demand.iter().map(|demand| {
@@ -35,9 +42,10 @@ pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) 
     });
     // For each table, the shortest need that a host refuses.
     let refused = |host: &str| {
+        let in_force = in_force(host);
         [0, 1, 2].map(|table| {
             let is_its = |downtime: &&Downtime| downtime.cause as usize == table;
-            let downtimes = drains.in_force(host).filter(is_its);
+            let downtimes = in_force.iter().filter(is_its);
             let is_taken = |need: &Seconds| downtimes.clone().all(|it| it.admits(*need, now));
             steps[table].get(steps[table].partition_point(is_taken)).copied()
         })
@@ -48,7 +56,8 @@ pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) 
     let mut classes: Vec<(&mut u32, &str, bool)> = Vec::new();
     for node in &mut snapshot.nodes {
         let host = host_of(&node.name);
-        if let Some(cause) = drains.closed_for(host, now).filter(|_| node.is_open()) {
+        let begun = in_force(host).into_iter().filter(|downtime| downtime.contains(now));
+        if let Some(cause) = begun.map(|downtime| downtime.cause).min().filter(|_| node.is_open()) {
             node.barrier = Some(CannotHold::Downtime { cause });
         }
         classes.push((&mut node.class, host, true));
@@ -77,20 +86,47 @@ pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) 
     }
     let unchanged = NodeClasses::from_iter(unchanged);
     for (demand, needs) in snapshot.demand.iter_mut().zip(needs) {
-        let mut fits = Vec::new();
+        let (mut fits, matched) = (Vec::new(), demand.fits.clone());
         for ((_, refused), (number, nodes)) in
-            finer.iter().filter(|(key, _)| demand.fits.contains(key.0))
+            finer.iter().filter(|(key, _)| matched.contains(key.0))
         {
-            match refused
-                .iter()
-                .zip(needs)
-                .all(|(refused, need)| refused.is_none_or(|it| need < it))
-            {
-                true => fits.push(*number),
-                false => demand.drained_nodes += nodes,
+            let mut causes = DowntimeCause::ALL.into_iter().zip(refused).zip(needs);
+            match causes.find(|((_, refused), need)| refused.is_some_and(|it| *need >= it)) {
+                None => fits.push(*number),
+                Some(((cause, _), _)) => demand.note_drained(*nodes, cause),
             }
         }
         demand.fits.keep_only(&unchanged);
         demand.fits.insert_all(&fits.into_iter().collect());
     }
+}
+
+/// Those that were placed from another state folder, or from one that is lost. Hosts keep them all the same.
+fn unknown_downtimes(
+    snapshot: &Snapshot,
+    memory: &Memory,
+    now: Timestamp,
+) -> BTreeMap<Name, BTreeSet<Downtime>> {
+    let mut unknown = BTreeMap::<Name, BTreeSet<Downtime>>::new();
+    for node in &snapshot.nodes {
+        for downtime in node.downtimes.iter().flat_map(|seen| &seen.downtimes) {
+            let host = host_of(&node.name);
+            if !downtime.is_over(now) && !memory.downtimes().hosts.contains_key(host) {
+                unknown.entry(host.into()).or_default().insert(*downtime);
+            }
+        }
+    }
+    unknown
+}
+
+fn notice_of(unknown: &BTreeMap<Name, BTreeSet<Downtime>>) -> Option<String> {
+    let first = unknown.values().flatten().min()?;
+    let hosts = unknown.iter().filter(|(_, downtimes)| downtimes.contains(first));
+    let until = first.until.map_or("it is undrained".into(), |until| until.to_string());
+    Some(format!(
+        "{} that is not in this state folder closes {} from {} until {until}; before that, jobs that might not end in time are kept off",
+        first.cause,
+        a_few(&Vec::from_iter(hosts.map(|(host, _)| host.clone()))),
+        first.from
+    ))
 }

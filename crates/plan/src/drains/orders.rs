@@ -22,6 +22,7 @@ pub(super) fn review(hosts: &Hosts, memory: &mut DrainMemory, events: &mut Vec<D
 /// Takes on the drains that nodes show and a lost journal no longer has. A host in a roll that was
 /// lost may be unfit for jobs, so it stays closed too.
 fn adopt(hosts: &Hosts, memory: &mut DrainMemory) {
+    let now = hosts.input.now;
     let mut found = BTreeMap::<Downtime, BTreeSet<Name>>::new();
     for host in hosts.all() {
         let unknown =
@@ -37,7 +38,14 @@ fn adopt(hosts: &Hosts, memory: &mut DrainMemory) {
     }
     for (downtime, hosts) in found {
         let reason = "found on the nodes, and not in the journal".into();
-        memory.orders.push(DrainOrder { hosts, downtime, reason, told: Told::default() });
+        let has_deadline = downtime.from > now;
+        memory.orders.push(DrainOrder {
+            hosts,
+            downtime,
+            reason,
+            has_deadline,
+            told: Told::default(),
+        });
     }
 }
 
@@ -54,7 +62,7 @@ fn news(hosts: &Hosts, order: &mut DrainOrder) -> Option<DrainEvent> {
         });
     }
     let may_tell = match is_past {
-        true => !told.late,
+        true => order.has_deadline && !told.late,
         false => {
             hosts.input.outlook.has_history()
                 && told.at.is_none_or(|at| !at.is_within(BETWEEN_WARNINGS, now))

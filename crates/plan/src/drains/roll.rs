@@ -102,6 +102,7 @@ fn keep_closed(name: &Name, why: &str, memory: &mut DrainMemory, now: Timestamp)
         hosts: [name.clone()].into(),
         downtime: Downtime { from: now, until: None, cause: DowntimeCause::Drain },
         reason: format!("it failed in a roll: {why}").into(),
+        has_deadline: false,
         told: Told { empty: true, ..Told::default() },
     });
 }

@@ -18,7 +18,7 @@ const LEAST_PART_OF_RISK: f32 = 0.1;
 /// These are for each of a job's first few cores. An overrun keeps a whole host of a roll waiting.
 const ROLL_RISK: f32 = 0.002;
 /// For a cap it only keeps an idle machine awake, for which another can make up.
-const CAP_RISK: f32 = 0.1;
+const CAP_RISK: f32 = 0.03;
 
 pub(super) fn refresh(input: &PlanInput, memory: &mut DrainMemory) {
     let (snapshot, now) = (input.snapshot, input.now);

@@ -20,6 +20,8 @@ pub struct DrainsStatus {
     pub drains: Vec<DrainStatus>,
     pub roll: Option<RollStatus>,
     pub caps: Vec<CapStatus>,
+    /// Whether the config has any, which may all be over.
+    pub has_caps: bool,
     /// Each machine that is chosen for a cap, with its next downtime.
     pub capped: Vec<(Name, Downtime)>,
     pub costs: DrainCosts,
@@ -140,10 +142,19 @@ impl DrainsStatus {
             let turn = roll.turns.iter().find(|turn| *turn.node == *host);
             let waits = roll.state != RollState::Cancelled
                 && roll.waiting.iter().any(|name| **name == *host);
+            let failed = roll.failed.iter().find(|(name, _)| **name == *host && roll.ends_at > now);
             let words = turn
                 .map(|turn| turn.describe(now))
-                .or(waits.then(|| "waiting for its turn".into()));
-            Some(format!("in the roll, {}", words?))
+                .or(waits.then(|| "waiting for its turn".into()))
+                .or(failed.map(|(_, why)| format!("and failed: {}", polder_model::printable(why))));
+            let state = match roll.state {
+                RollState::Paused => "; the roll is paused until `polder roll resume`",
+                RollState::Stopped => {
+                    "; the roll has stopped for its failures, until `polder roll resume`"
+                }
+                _ => "",
+            };
+            Some(format!("in the roll, {}{state}", words?))
         });
         let capped = self.capped.iter().filter(|(name, _)| **name == *host);
         let of_caps =
@@ -174,6 +185,7 @@ pub fn drains(
         drains: drains.orders.iter().map(|order| of_order(&hosts, order, &fillers)).collect(),
         roll: drains.roll.as_ref().map(|roll| of_roll(&hosts, roll)),
         caps: caps.to_vec(),
+        has_caps: !policy.power.caps.is_empty(),
         capped: next.collect(),
         costs: drains.costs,
         method: snapshot.drain_method,
@@ -210,7 +222,8 @@ fn of_order(hosts: &Hosts, order: &DrainOrder, needs: &[Seconds]) -> DrainStatus
             idle_core_hours,
         }
     };
-    let known = order.hosts.iter().filter_map(|name| hosts.get(name));
+    let known =
+        order.hosts.iter().filter_map(|name| hosts.get(name).filter(|_| order.has_deadline));
     DrainStatus {
         by,
         until,

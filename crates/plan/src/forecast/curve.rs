@@ -106,6 +106,18 @@ impl Curve {
         reached * f64::from(1.0 - chance * position.fract())
     }
 
+    /// Of the jobs that run at a moment when they have long been starting at a steady rate, the share
+    /// whose age is in this range.
+    pub fn share_of_ages(&self, from: Seconds, to: Seconds) -> f64 {
+        const STEPS: i32 = 12;
+        let (from, to) = (from.0.max(1) as f64, to.0 as f64);
+        let ratio = (to / from).max(1.0).powf(1.0 / f64::from(STEPS));
+        let each = (0..STEPS).map(|step| from * ratio.powi(step)).map(|age| {
+            self.outlasting(Seconds((age * (1.0 + ratio) / 2.0) as i64)) * age * (ratio - 1.0)
+        });
+        (each.sum::<f64>() / f64::from(self.mean_run_time.max(1.0))).min(1.0)
+    }
+
     #[inline]
     pub fn ended_by(&self, age: Seconds) -> &Lanes {
         &self.rows[1 + band(age.0 as f32)]

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use polder_model::{FinishedJob, JobClass, Name, Node, Seconds, Snapshot, Timestamp};
+use polder_model::{FinishedJob, JobClass, MachineKind, Name, Node, Seconds, Snapshot, Timestamp};
 
 use super::life_table::LifeTable;
+use super::speed::ByPlace;
 use super::{FARM, Forecasts, MAX_SCOPES, Scope, Stored};
 
 /// A rented worker reports at least once a minute. A preempted one's ad lingers for longer.
@@ -30,7 +31,7 @@ pub(super) struct RunningJobs {
 #[derive(Clone, Debug)]
 struct NodeJobs {
     name: Name,
-    speed: f64,
+    place: Place,
     /// Sorted.
     jobs: Vec<SeenJob>,
     /// Of the jobs' starts and records, in any order.
@@ -53,6 +54,38 @@ struct RecordNews {
     table: LifeTable,
     started: u32,
     ended: u32,
+    by_place: ByPlace,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    /// Of a site that rents nothing, and so needs no speeds.
+    Anywhere,
+    Home,
+    Rented {
+        kind: MachineKind,
+        speed: f64,
+    },
+}
+
+impl RecordNews {
+    /// `add` takes two ages.
+    fn note(
+        &mut self,
+        place: &Place,
+        ages: [Seconds; 2],
+        add: fn(&mut LifeTable, Seconds, Seconds),
+    ) {
+        let (kind, speed) = match place {
+            Place::Anywhere => return add(&mut self.table, ages[0], ages[1]),
+            Place::Home => (None, 1.0),
+            Place::Rented { kind, speed } => (Some(kind.clone()), *speed),
+        };
+        add(&mut self.table, work_done(ages[0], speed), work_done(ages[1], speed));
+        let (_, table) =
+            self.by_place.tables.entry(kind).or_insert_with(|| (speed, LifeTable::default()));
+        add(table, ages[0], ages[1]);
+    }
 }
 
 impl Forecasts {
@@ -73,6 +106,8 @@ impl Forecasts {
             .flat_map(|node| &mut node.jobs)
             .for_each(|job| job.counted_until = since);
         running.count_survival(&mut news);
+        // History does not say where its jobs ran, and those that still run would look long without them.
+        news.values_mut().for_each(|news| news.by_place = ByPlace::default());
         self.absorb(news, running);
     }
 
@@ -127,12 +162,24 @@ impl Forecasts {
                 earlier[position].replace_jobs(Vec::new(), halfway, news);
             }
         }
+        let vanished = earlier.iter().filter(|it| {
+            matches!(it.place, Place::Rented { .. })
+                && !snapshot.node(&it.name).is_some_and(Node::is_open)
+        });
+        for job in vanished.flat_map(|node| &node.jobs) {
+            news.entry(job.record).or_default().by_place.lost += 1.0;
+        }
         let mut earlier = earlier.into_iter().peekable();
         let mut nodes = Vec::with_capacity(snapshot.nodes.len());
         // Jobs on a closed node may have been evicted, which says nothing of their run time.
-        for (node, speed) in
-            snapshot.nodes.iter().zip(snapshot.speeds()).filter(|(node, _)| node.is_open())
-        {
+        let rented: BTreeMap<_, _> =
+            snapshot.cloud.workers.iter().map(|it| (it.node, it)).collect();
+        for (position, node) in snapshot.nodes.iter().enumerate().filter(|it| it.1.is_open()) {
+            let place = match rented.get(&position) {
+                Some(worker) => Place::Rented { kind: worker.kind.clone(), speed: worker.speed },
+                None if snapshot.cloud.offers.is_empty() => Place::Anywhere,
+                None => Place::Home,
+            };
             // The jobs of a node that has vanished are unknown, not ended.
             while earlier
                 .next_if(|other| other.name != node.name && other.name < node.name)
@@ -150,12 +197,13 @@ impl Forecasts {
                 jobs
             };
             nodes.push(match earlier.next_if(|other| other.name == node.name) {
-                Some(known) if known.checksum == checksum => known,
                 Some(mut known) => {
-                    known.replace_jobs(jobs(), halfway, news);
-                    NodeJobs { speed, checksum, ..known }
+                    if known.checksum != checksum {
+                        known.replace_jobs(jobs(), halfway, news);
+                    }
+                    NodeJobs { place, checksum, ..known }
                 }
-                None => NodeJobs { name: node.name.clone(), speed, jobs: jobs(), checksum },
+                None => NodeJobs { name: node.name.clone(), place, jobs: jobs(), checksum },
             });
         }
         let alive = snapshot.cloud.workers.iter().filter(|worker| now - worker.heard_at <= LATELY);
@@ -180,6 +228,7 @@ impl Forecasts {
         while let Some((position, own)) = news.pop_last() {
             let jobs = own.started.max(own.ended);
             let record = &mut self.records[position];
+            record.by_place.absorb(own.by_place, &mut self.speeds, running.at);
             record.table.absorb(&own.table, jobs);
             record.tail.absorb(&own.table);
             record.last_news = running.at;
@@ -220,9 +269,8 @@ impl RunningJobs {
         self.counted_at = self.at;
         for node in &mut self.nodes {
             for job in node.jobs.iter_mut().filter(|job| job.counted_until < self.at) {
-                let then = work_done(job.counted_until - job.started, node.speed);
-                let now = work_done(self.at - job.started, node.speed);
-                news.entry(job.record).or_default().table.survived(then, now);
+                let ages = [job.counted_until, self.at].map(|at| at - job.started);
+                news.entry(job.record).or_default().note(&node.place, ages, LifeTable::survived);
                 job.counted_until = self.at;
             }
         }
@@ -241,10 +289,9 @@ impl NodeJobs {
             if let Some(same) = later.next_if(|other| identity(other) == identity(job)) {
                 same.counted_until = job.counted_until;
             } else {
-                let [from, at] =
-                    [job.counted_until, ended_at].map(|at| work_done(at - job.started, self.speed));
+                let ages = [job.counted_until, ended_at].map(|at| at - job.started);
                 let news = news.entry(job.record).or_default();
-                news.table.ended(from, at);
+                news.note(&self.place, ages, LifeTable::ended);
                 news.ended += 1;
             }
         }

@@ -13,7 +13,7 @@ const YOUNGEST: f32 = 4.0;
 const BAND_SHIFT: u32 = 21;
 
 /// The table forgets over about this many jobs. Fewer would follow drift sooner, but be noisier.
-const MEMORY_IN_JOBS: f32 = 400.0;
+pub(super) const MEMORY_IN_JOBS: f32 = 400.0;
 const MEAN_WITHOUT_HISTORY: f32 = 8.0 * 3600.0;
 
 /// An age on the scale of bands: the whole part is the band, the rest is how far through it.
@@ -108,6 +108,18 @@ impl LifeTable {
     /// The number of ends that the table remembers.
     pub fn evidence(&self) -> f32 {
         self.ended.iter().sum()
+    }
+
+    /// The age by which this share of the jobs end, once so many have.
+    pub fn quantile(&self, share: f32) -> Option<f32> {
+        let mut running = 1.0;
+        (0..BANDS).find_map(|band| {
+            let ending = running * self.ended[band] / self.reached[band].max(1.0);
+            let part = (running - (1.0 - share)) / ending;
+            running -= ending;
+            (running <= 1.0 - share)
+                .then(|| band_start(band) + part * (band_start(band + 1) - band_start(band)))
+        })
     }
 
     /// For each band, the chance that a job which reaches it ends in it. The prior counts as one

@@ -6,6 +6,8 @@
 mod curve;
 mod learn;
 mod life_table;
+mod ratio;
+mod speed;
 mod tail;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use curve::{Curve, HORIZONS, LANES, Lanes, SPANS, over_time, value_at};
 pub(crate) use learn::work_done;
 use life_table::{BANDS, LifeTable};
+pub(crate) use ratio::{ByKind, Ratio, Weights};
 use tail::Tail;
 
 /// Backfill and inheritance rely on a forecast only once it rests on this many finished jobs.
@@ -40,6 +43,7 @@ pub struct Forecasts {
     batches: BTreeMap<JobClass, usize>,
     learned_until: Option<Timestamp>,
     last_seen: Option<learn::RunningJobs>,
+    pub(crate) speeds: ByKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,6 +74,7 @@ struct Record {
     table: LifeTable,
     tail: Tail,
     last_news: Timestamp,
+    by_place: speed::ByPlace,
     /// What follows is derived from the table, and lags it a little to save work.
     evidence: f32,
     chances: [f32; BANDS],
@@ -99,6 +104,7 @@ impl Forecasts {
         Outlook {
             by_class: snapshot.job_classes.iter().map(|class| self.of_class(class)).collect(),
             any_job: self.of_record(FARM),
+            speeds: &self.speeds,
             now,
         }
     }
@@ -146,6 +152,7 @@ impl Forecasts {
             table: LifeTable::default(),
             tail: Tail::default(),
             last_news: Timestamp::default(),
+            by_place: Default::default(),
             evidence: 0.0,
             chances: wider.map_or([0.0; BANDS], |wider| self.records[wider].chances),
             curve: None,
@@ -172,6 +179,8 @@ impl Forecasts {
 struct Stored {
     learned_until: Option<Timestamp>,
     records: Vec<StoredRecord>,
+    #[serde(default)]
+    speeds: ByKind,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -194,6 +203,7 @@ impl From<Forecasts> for Stored {
         Stored {
             learned_until: forecasts.learned_until,
             records: forecasts.records.into_iter().map(store).collect(),
+            speeds: forecasts.speeds,
         }
     }
 }
@@ -206,6 +216,7 @@ impl From<Stored> for Forecasts {
             batches: BTreeMap::new(),
             learned_until: stored.learned_until,
             last_seen: None,
+            speeds: stored.speeds,
         };
         forecasts.record_for(Scope::Farm);
         for stored in stored.records.into_iter().filter(|record| record.table.is_sound()) {
@@ -250,6 +261,7 @@ impl Forecast<'_> {
 pub(crate) struct Outlook<'a> {
     by_class: Vec<Forecast<'a>>,
     any_job: Forecast<'a>,
+    pub speeds: &'a ByKind,
     now: Timestamp,
 }
 

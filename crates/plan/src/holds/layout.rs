@@ -61,9 +61,8 @@ pub(super) struct PlannedHolds {
 pub(super) struct NodeHold {
     pub hold: Hold,
     pub blocks: Blocks,
-    /// What the node's wide jobs use, and how many they are.
+    /// What the node's wide jobs use.
     pub in_blocks: Resources,
-    pub wide_jobs: u32,
     /// The blocks that no job occupies yet.
     pub pending: Resources,
     /// The cores of those that are for a waiting job.
@@ -395,7 +394,6 @@ impl<'a> HoldLayout<'a> {
                 ..Blocks::default()
             },
             in_blocks,
-            wide_jobs,
             ..NodeHold::default()
         }
     }

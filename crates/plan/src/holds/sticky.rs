@@ -196,7 +196,7 @@ fn sticky_draft(
         let is_wanted = !heirs.is_empty();
         let lingers = !layout.is_stale() && input.now - held.wanted_at < input.policy.linger();
         let node_hold = layout.blank_draft(index, held.hold.wide, held.hold.block);
-        return (node_hold.wide_jobs > 0 && (is_wanted || lingers))
+        return (node_hold.blocks.occupied > 0 && (is_wanted || lingers))
             .then_some((NodeHold { is_wanted, ..node_hold }, heirs));
     }
     if !layout.may_hold_more_nodes() || ledger.wide.order.is_empty() {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use polder_model::{
     Action, CannotHold, Decision, DowntimeCause, Machine, MachineGroup, Name, Node, PowerOrder,
-    PowerPolicy, Reason, StaysAsleep, WakeDriver,
+    PowerPolicy, Reason, Seconds, StaysAsleep, WakeDriver,
 };
 
 use super::memory::{Phase, PowerMemory, Tracked};
@@ -220,8 +220,7 @@ impl<'a> Fleet<'a> {
 
     fn close(&mut self, index: usize, phase: Phase, reason: &Reason) {
         let policy = self.input.policy;
-        // The order may wait its turn at the driver, and then take as long again.
-        let time = self.group(index).policy.shutdown_time.max(policy.power.timeout * 2);
+        let time = time_to_go_down(self.group(index).policy, &policy.power);
         self.enter(index, phase);
         self.tracked[index].down_by = self.input.now + time;
         let action = Action::CloseMachine { machine: self.machine(index).name.clone() };
@@ -274,4 +273,9 @@ pub(crate) fn lacks(machine: &Machine, policy: &PowerPolicy) -> Option<StaysAsle
     } else {
         None
     }
+}
+
+/// The order may wait its turn at the driver, and then take as long again.
+pub(crate) fn time_to_go_down(group: &MachineGroup, power: &PowerPolicy) -> Seconds {
+    group.shutdown_time.max(power.timeout * 2)
 }

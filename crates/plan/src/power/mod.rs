@@ -11,7 +11,7 @@ mod review;
 mod supply;
 mod worth;
 
-pub(crate) use self::fleet::lacks;
+pub(crate) use self::fleet::{lacks, time_to_go_down};
 pub use energy::{Energy, EnergyUse};
 pub(crate) use fleet::Fleet;
 pub(crate) use memory::{Phase, PowerMemory};

@@ -170,8 +170,7 @@ impl Fleet<'_> {
             });
         }
         let downtime = self.closed_for(index);
-        let is_capped =
-            downtime == Some(DowntimeCause::Cap) && self.drains.capped.contains_key(&machine.name);
+        let is_capped = self.drains.is_capped(&machine.name, now);
         let is_in_works =
             self.drains.stage_of(&machine.name).is_some() || (downtime.is_some() && !is_capped);
         if is_held || is_in_works || !self.is_vacant(index) {

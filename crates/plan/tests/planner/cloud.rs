@@ -179,7 +179,8 @@ fn the_cap_counts_busy_draining_booting_and_deleting_machines() {
 #[test]
 fn spent_and_committed_money_both_count_and_survive_a_restart() {
     // Each machine lives for three hours at $10, and is paid for two minutes more.
-    let template = SHAPE.replace("$1", "$10") + "\nlifetime = '3h'\nboot_timeout = '10m'";
+    let template =
+        SHAPE.replace("$1", "$10") + "\nlifetime = '3h'\novertime = 0\nboot_timeout = '10m'";
     let mut sky = Sky::new("budget.month = '$100'\nassumed_run_time = '170m'", &template);
     sky.wait("a", cores(1), 3);
     sky.cycle();
@@ -225,7 +226,7 @@ fn a_collector_that_refills_over_an_hour_loses_no_worker_though_a_lone_exit_is_c
     let name = sky.name(0);
     sky.leave(&name);
     assert_eq!(sky.minutes(10), NOTHING);
-    assert_eq!(sky.minutes(1), [format!("shut {name}"), format!("delete {name}")]);
+    assert_eq!(sky.minutes(1), [format!("close {name} to new jobs"), format!("delete {name}")]);
 }
 
 #[test]
@@ -258,14 +259,14 @@ fn orphans_go_after_a_grace_period_once_idle_and_strangers_stay() {
     }
     sky.join(&"polder-w-busy".into(), Some("a"));
     assert_eq!(sky.minutes(10), NOTHING);
-    assert_eq!(sky.minutes(60), ["shut polder-w-lost", "delete polder-w-lost"]);
+    assert_eq!(sky.minutes(60), ["close polder-w-lost to new jobs", "delete polder-w-lost"]);
     sky.join(&"polder-w-busy".into(), None);
     sky.snapshot
         .gaps
         .push(ObservationFailure::QueueSuddenlyEmpty { source: "schedd".into(), advertised: 5000 });
     assert_eq!(sky.minutes(30), NOTHING);
     sky.snapshot.gaps.clear();
-    assert_eq!(sky.minutes(1), ["shut polder-w-busy", "delete polder-w-busy"]);
+    assert_eq!(sky.minutes(1), ["close polder-w-busy to new jobs", "delete polder-w-busy"]);
 }
 
 #[test]
@@ -456,4 +457,121 @@ fn orphans_count_against_the_limits() {
     sky.wait("b", cores(1), 9);
     sky.cycle();
     assert_eq!(sky.orders.len(), 1);
+}
+
+#[test]
+fn a_machine_that_vanishes_while_it_boots_is_replaced_until_the_template_pauses() {
+    let mut sky = Sky::new("max_cores = 1", SHAPE);
+    sky.wait("narrow", cores(1), 1);
+    sky.minutes(1);
+    for orders in [2, 3, 3] {
+        sky.instances.clear();
+        sky.minutes(4);
+        assert_eq!(sky.orders.len(), orders);
+    }
+    let plan = sky.cycle();
+    assert!(matches!(sky.why_not(&plan, "narrow"), Some(NotRented::TemplatePaused { .. })));
+}
+
+#[test]
+fn overtime_is_given_only_from_what_the_budget_can_spare() {
+    let hours = |budget: &str| {
+        let keys = format!("max_cores = 1\nassumed_run_time = '1h'\n{budget}");
+        let mut sky = Sky::new(&keys, &format!("{SHAPE}\nlifetime = '4h'"));
+        sky.wait("narrow", cores(1), 1);
+        sky.cycle();
+        let order = &sky.orders[0];
+        [order.jobs_end_by(), order.ends_at].map(|end| (end.unwrap() - order.ordered_at).0 / 3600)
+    };
+    assert_eq!(
+        [hours(""), hours("budget.month = 7"), hours("budget.month = 1.4")],
+        [[4, 8], [2, 4], [1, 1]]
+    );
+}
+
+#[test]
+fn what_a_machine_may_have_cost_behind_an_empty_listing_stays_committed() {
+    let template = format!("{SHAPE}\nlifetime = '2h'\novertime = 0");
+    let mut sky = Sky::new("budget.month = 100\nassumed_run_time = '1h'", &template);
+    sky.wait("a", cores(1), 1);
+    sky.cycle();
+    sky.withdraw("a");
+    sky.minutes(1);
+    sky.instances.clear();
+    sky.minutes(200);
+    let budget = sky.cycle().cloud.unwrap().budgets[0];
+    assert!(budget.spent_usd.0 < 0.1 && (1.9..2.1).contains(&budget.committed_usd.0), "{budget:?}");
+}
+
+#[test]
+fn the_disk_of_a_stopped_machine_stays_committed_through_an_outage_or_an_empty_listing() {
+    let keys =
+        "budget.month = 100\nassumed_run_time = '1h'\nproviders.p.prices.disk_gib = '$0.01/h'";
+    let shape = "shapes = [{ cores = 1, memory = '8GiB', disk = '100GiB', spot_price = '$1/h' }]";
+    let mut sky = Sky::new(keys, &format!("{shape}\nlifetime = '2h'\nkeep_stopped = '1h'"));
+    sky.wait("a", cores(1), 1);
+    sky.minutes(2);
+    sky.withdraw("a");
+    let name = sky.name(0);
+    sky.join(&name, Some("a"));
+    sky.minutes(2);
+    sky.leave(&name);
+    sky.instances[0].state = InstanceState::Stopped;
+    let committed_after = |sky: &mut Sky, minutes| {
+        sky.minutes(minutes);
+        sky.cycle().cloud.unwrap().budgets[0].committed_usd.0.round()
+    };
+    // The disk costs $1 an hour. It is kept for one, and polder may then be down for three.
+    assert_eq!(committed_after(&mut sky, 2), 4.0);
+    sky.instances.clear();
+    assert_eq!(committed_after(&mut sky, 10), 4.0);
+    // It was doubted for three.
+    assert_eq!(committed_after(&mut sky, 200), 3.0);
+}
+
+#[test]
+fn a_restarted_machine_that_does_not_join_is_kept_while_its_old_ad_has_jobs() {
+    let mut sky = Sky::new("max_cores = 1", &format!("{SHAPE}\nkeep_stopped = '1d'"));
+    sky.wait("a", cores(1), 1);
+    sky.minutes(2);
+    let name = sky.name(0);
+    sky.join(&name, Some("a"));
+    sky.minutes(2);
+    sky.instances[0].state = InstanceState::Stopped;
+    sky.heard_at = Some(sky.now - Seconds(60));
+    sky.minutes(20);
+    assert!(sky.orders[1].restarts.is_some() && sky.instances[0].name == name);
+    sky.leave(&name);
+    sky.minutes(1);
+    assert!(sky.instances.iter().all(|instance| instance.name != name));
+}
+
+#[test]
+fn the_money_of_a_last_machine_is_freed_once_polder_has_deleted_it() {
+    let mut sky = Sky::new("budget.month = 100\nassumed_run_time = '1h'", SHAPE);
+    sky.wait("a", cores(1), 1);
+    sky.cycle();
+    sky.withdraw("a");
+    sky.minutes(20);
+    assert!(sky.instances.is_empty());
+    assert_eq!(sky.cycle().cloud.unwrap().budgets[0].committed_usd.0, 0.0);
+}
+
+#[test]
+fn workers_that_fall_silent_behind_an_empty_listing_free_their_money_only_if_alone() {
+    let committed = |workers: usize| {
+        let mut sky = Sky::new("budget.month = 1000\nassumed_run_time = '1h'", SHAPE);
+        sky.wait("a", cores(1), workers as u64);
+        sky.minutes(2);
+        sky.withdraw("a");
+        for name in Vec::from_iter((0..workers).map(|order| sky.name(order))) {
+            sky.join(&name, Some("a"));
+        }
+        sky.minutes(2);
+        sky.heard_at = Some(sky.now);
+        sky.instances.clear();
+        sky.minutes(15);
+        sky.cycle().cloud.unwrap().budgets[0].committed_usd.0
+    };
+    assert!(committed(1) < 0.1 && committed(2) > 50.0, "{:?}", [1, 2].map(committed));
 }

@@ -90,7 +90,7 @@ proptest! {
         }
         (sky.is_listed, sky.snapshot.gaps, sky.snapshot.demand) = (true, Vec::new(), Vec::new());
         sky.instances.retain(|instance| instance.state != InstanceState::Stopping);
-        for _ in 0..16 {
+        for _ in 0..26 {
             sky.cycle();
             sky.now = sky.now + Seconds::minutes(30);
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use polder_model::{
-    Action, CapPeriod, Decision, DrainMethod, JobClass, Name, PendingReason, Reason, RunOrder,
-    Seconds, Timestamp,
+    Action, CapPeriod, Decision, Downtime, DowntimeCause, DrainMethod, JobClass, Name,
+    PendingReason, Reason, RunOrder, Seconds, SeenDowntimes, Timestamp,
 };
 use polder_plan::{
     DrainEvent, DrainRequest, Memory, Plan, RollOrder, RunState, Violation, check, drains,
-    release_all,
+    release_all, show_downtimes,
 };
 
 use crate::campus::Campus;
@@ -24,7 +24,15 @@ fn ask(world: &mut World, request: DrainRequest) {
 
 fn drain(world: &mut World, names: &str, within: Seconds, reason: &str) {
     let by = world.now + within;
-    ask(world, DrainRequest::Drain { hosts: hosts(names), by, until: None, reason: reason.into() });
+    ask(
+        world,
+        DrainRequest::Drain {
+            hosts: hosts(names),
+            by: Some(by),
+            until: None,
+            reason: reason.into(),
+        },
+    );
 }
 
 fn roll(world: &mut World, names: &str, max: u32) {
@@ -73,12 +81,30 @@ fn a_draining_node_is_room_only_for_the_jobs_that_should_end_in_time() {
     );
     let plan = world.cycle();
     assert_eq!(world.fates(&plan, "short"), [(3, PendingReason::FreeRoom)]);
-    assert_eq!(world.fates(&plan, "narrow"), [(500, PendingReason::Drained { nodes: 1 })]);
+    assert_eq!(
+        world.fates(&plan, "narrow"),
+        [(500, PendingReason::Drained { nodes: 1, cause: DowntimeCause::Drain })]
+    );
 
     world.now = world.now + Seconds::minutes(110);
     assert!(!takes(&world, "n0", "short"));
     world.now = world.now + Seconds::minutes(10);
     assert_eq!([world.cycle(), world.cycle()].each_ref().map(events), [vec!["drain_done"], vec![]]);
+}
+
+#[test]
+fn a_node_that_another_state_folder_has_closed_is_no_room() {
+    let mut world = taught(4, &[4]);
+    world.queue("short", cores(1), 3);
+    let cause = DowntimeCause::Drain;
+    let downtimes = vec![Downtime { from: world.now, until: None, cause }];
+    world.snapshot.nodes[0].downtimes = Some(SeenDowntimes { owner: "other".into(), downtimes });
+    let mut seen = world.snapshot.clone();
+    show_downtimes(&mut seen, &world.memory, world.now);
+    assert!(seen.notices[0].starts_with("a drain that is not in this state folder closes n0 "));
+    let plan = world.cycle();
+    assert_eq!(world.fates(&plan, "short"), [(3, PendingReason::Drained { nodes: 1, cause })]);
+    assert_eq!(actions(&plan), NOTHING);
 }
 
 #[test]
@@ -122,7 +148,7 @@ fn a_drain_outlasts_a_release_a_later_downtime_and_a_lost_journal() {
     let (by, until) = (world.now + Seconds::hours(1), Some(world.now + Seconds::hours(2)));
     ask(
         &mut world,
-        DrainRequest::Drain { hosts: hosts("n0 n1"), by, until, reason: "kernel".into() },
+        DrainRequest::Drain { hosts: hosts("n0 n1"), by: Some(by), until, reason: "kernel".into() },
     );
     world.cycle();
     world.memory = release_all(&world.snapshot, &world.memory, &world.policy, world.now).memory;

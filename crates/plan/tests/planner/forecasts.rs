@@ -146,3 +146,15 @@ fn no_block_is_begun_for_a_job_that_will_soon_inherit_one() {
         [(1, PendingReason::Gathering { .. })]
     ));
 }
+
+#[test]
+fn a_node_that_vanishes_does_not_hide_the_jobs_that_end_on_others() {
+    let mut world = World::new(20, &[0, 0]);
+    let mut forecasts = Forecasts::default();
+    forecasts.learn(&world.snapshot, Seconds::minutes(10));
+    world.snapshot.taken_at = world.snapshot.taken_at + Seconds::minutes(1);
+    world.snapshot.nodes.remove(0);
+    world.snapshot.nodes[0].running.clear();
+    forecasts.learn(&world.snapshot, Seconds::minutes(10));
+    assert!(mean_minutes(&forecasts, "narrow", "").is_some());
+}

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use polder_model::{
     Action, CannotHold, Demand, Instance, InstanceState, Listing, Name, Node, NotRented, Offer,
-    RentOrder, RentedWorker, Resources, Seconds,
+    RentOrder, RentedWorker, Resources, Seconds, Timestamp,
 };
 use polder_plan::Plan;
 
@@ -16,6 +16,8 @@ pub struct Sky {
     pub orders: Vec<RentOrder>,
     /// Whether the cloud answers.
     pub is_listed: bool,
+    /// When the pool last heard from its rented workers, if not just now.
+    pub heard_at: Option<Timestamp>,
 }
 
 impl Deref for Sky {
@@ -55,7 +57,7 @@ impl Sky {
             .iter()
             .map(|template| template.shapes.iter().map(offer).collect())
             .collect();
-        Self { world, instances: Vec::new(), orders: Vec::new(), is_listed: true }
+        Self { world, instances: Vec::new(), orders: Vec::new(), is_listed: true, heard_at: None }
     }
 
     /// Jobs that match both the farm and the templates.
@@ -77,9 +79,9 @@ impl Sky {
         let worker = |(node, it): (usize, &Node)| RentedWorker {
             name: it.name.clone(),
             node,
-            heard_at: now,
-            jobs_started: 0,
+            heard_at: self.heard_at.unwrap_or(now),
             speed: 1.0,
+            ..RentedWorker::default()
         };
         snapshot.cloud.workers = rented.map(worker).collect();
     }

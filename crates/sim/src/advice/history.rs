@@ -39,7 +39,7 @@ pub enum Unfit {
     #[error("this history is too uneven to judge: one half of its time has only {}. Give a period of ordinary use", count(*.0, "job"))]
     Uneven(usize),
     #[error(
-        "this history does not fit the farm: {percent:.0}% of its work cannot run there: {skipped}. Give the farm that the jobs ran on, with its largest nodes and its GPUs; if jobs spanned nodes, add --scheduler slurm or a column `nodes`"
+        "this history does not fit the farm: {percent:.0}% of its work cannot run there: {skipped}. Give the farm that the jobs ran on, with its largest nodes and its GPUs; a job can span nodes only with --scheduler slurm or a column `nodes`"
     )]
     DoesNotFit { percent: f64, skipped: String },
     #[error(
@@ -68,6 +68,14 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
     let Some(trace) = setup.trace() else {
         return Err(Unfit::TooShort { jobs: 0, span: Seconds(0) });
     };
+    let too_short = || Unfit::TooShort {
+        jobs: trace.jobs.len(),
+        span: Seconds::about(span_of(&trace.jobs).0 as f64),
+    };
+    // A larger farm would bring more jobs, but not more time.
+    if trace.jobs.len() >= FEWEST_JOBS && !is_long_enough(&trace.jobs) {
+        return Err(too_short());
+    }
     let mut warnings = Vec::new();
     let unfit = trace.skipped.unfit_core_seconds();
     let unfit =
@@ -102,10 +110,7 @@ pub(super) fn examine(setup: &Setup) -> Result<Halves, Unfit> {
     }
 
     if !is_long_enough(&trace.jobs) {
-        return Err(Unfit::TooShort {
-            jobs: trace.jobs.len(),
-            span: Seconds::about(span_of(&trace.jobs).0 as f64),
-        });
+        return Err(too_short());
     }
     let gaps = gaps(&trace.jobs, setup.farm.cores());
     let part = best_part(&trace.jobs, &gaps);

@@ -185,20 +185,17 @@ impl Wording {
 
     /// `by_timer` is what Slurm's own power saving would do.
     pub fn sleep(&self, without: Figures, with: Figures, by_timer: Option<Figures>) -> LeverAdvice {
-        let saved = |figure: fn(&Figures) -> Estimate, with: &Figures| {
-            figure(&without).difference(figure(with)).unwrap_or(0.0)
+        let saved = |figure: fn(&Figures) -> Estimate| {
+            figure(&without).difference(figure(&with)).unwrap_or(0.0)
         };
-        let (kwh, money) = (
-            saved(|figures| figures.total_kwh, &with),
-            saved(|figures| figures.electricity_cost, &with),
-        );
+        let (kwh, money) = (kwh_saved(without, with), saved(|figures| figures.electricity_cost));
         let share = kwh / without.total_kwh.mean.max(1e-9);
         let is_advised = share >= LEAST_ENERGY_SAVED && !self.delays(without, with);
         let saving = format!(
             "{} kWh ({:.0}%), {} kg of CO2 and {} {currency}, which is {}{again} a year",
             whole(kwh),
             100.0 * share,
-            whole(saved(|figures| figures.co2_kg, &with)),
+            whole(saved(|figures| figures.co2_kg)),
             whole(money),
             whole(self.yearly(money)),
             currency = money_unit(&self.currency),

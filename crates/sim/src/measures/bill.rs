@@ -24,13 +24,10 @@ impl Bill {
         Self { span, hours, machines_usd, egress_usd, finished_core_hours, preempted_core_hours }
     }
 
-    pub fn charge(&mut self, usd_per_hour: f64, mut from: Timestamp, until: Timestamp) {
+    pub fn charge(&mut self, usd_per_hour: f64, from: Timestamp, until: Timestamp) {
         self.machines_usd += usd_per_hour * self.span.overlap(from, until) as f64 / 3600.0;
-        while from < until {
-            let (hour, end) = Period::Hour.around(from);
-            *self.hours.entry(hour).or_default() +=
-                usd_per_hour * (end.min(until) - from).0 as f64 / 3600.0;
-            from = end;
+        for (hour, time) in Period::Hour.split(from, until) {
+            *self.hours.entry(hour).or_default() += usd_per_hour * time.0 as f64 / 3600.0;
         }
     }
 

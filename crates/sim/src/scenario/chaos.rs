@@ -18,6 +18,9 @@ pub fn with_random_faults(seed: u64) -> Scenario {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let of_the_pool = [
         FaultKind::CollectorDown,
+        FaultKind::CollectorStale,
+        FaultKind::HoldsForgotten,
+        FaultKind::WideJobsRefused,
         FaultKind::NodeUnlisted,
         FaultKind::QueueDown,
         FaultKind::CommandsFail,

@@ -109,6 +109,9 @@ impl Site<'_> {
                 self.instances.made
             }
         };
+        // The scenario has the truth, whatever a manager's config says.
+        let template = self.setup.levers.cloud.template(&template.name).unwrap_or(template);
+        let life = Life { speed: template.speed, ..life };
         // Negating would make no risk at all -0, and so end the machine at once.
         let hazard = (1.0 - template.preempted_per_hour.fraction().min(0.99)).ln().abs();
         let hours: f64 = self.random.sample::<f64, _>(Exp1) / hazard;

@@ -181,10 +181,10 @@ fn rent(site: &mut Site, cloud: &CloudPolicy, order: &RentOrder) -> Result<(), C
     }
     site.instances.requests.insert(order.request_id.clone());
     let mut life = Life::endless(template, order.market, None);
-    if let Some(ends_at) = order.ends_at {
+    if let Some((ends_at, jobs_end_by)) = order.ends_at.zip(order.jobs_end_by()) {
         life = Life {
-            rule: Some(Rule::Admission(order.admission.clone(), ends_at)),
-            last_start: ends_at - order.admission.least_need().unwrap_or_default(),
+            rule: Some(Rule::Admission(order.admission.clone(), jobs_end_by)),
+            last_start: order.last_start().unwrap_or(jobs_end_by),
             idle_time: (order.role != Role::Spare)
                 .then(|| template.own_idle_time(site.setup.scheduler.cycle)),
             ends_at,

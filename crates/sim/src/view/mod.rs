@@ -201,6 +201,7 @@ impl<'a> View<'a> {
             Demand {
                 jobs: Default::default(),
                 job_name: None,
+                drained_for: None,
                 class: self.classes.number(key.class),
                 count: group.len() as u64,
                 request,

@@ -22,9 +22,16 @@ pub(super) fn add(snapshot: &mut Snapshot, site: &Site, cloud: &CloudPolicy) {
     let rented: BTreeMap<_, _> = rented
         .filter_map(|worker| Some((&worker.name, (worker, worker.lease.as_ref()?))))
         .collect();
-    let mut workers = BTreeMap::new();
+    let (mut workers, is_stale) = (BTreeMap::new(), site.faults.has(FaultKind::CollectorStale));
     for node in &mut snapshot.nodes {
-        let Some((worker, lease)) = rented.get(&node.name) else { continue };
+        let Some((worker, lease)) = rented.get(&node.name) else {
+            // A stale collector still lists a worker that has gone.
+            if is_stale && !site.setup.farm.nodes().iter().any(|own| own.name == node.name) {
+                (node.class, node.barrier) = (class_of(&|_| false), Some(CannotHold::Rented));
+                workers.insert(node.name.clone(), (site.setup.start, 0, 1.0));
+            }
+            continue;
+        };
         node.class = class_of(&|key| {
             key.request.total.fits_in(worker.total)
                 && lease.admits(&site.classes[key.class as usize], key, site.now)
@@ -37,8 +44,11 @@ pub(super) fn add(snapshot: &mut Snapshot, site: &Site, cloud: &CloudPolicy) {
         );
         workers.insert(node.name.clone(), (site.now, worker.jobs_started, lease.speed));
     }
-    for (name, (total, heard_at, was_busy)) in
-        site.instances.ghosts.iter().filter(|_| !site.faults.has(FaultKind::NodeUnlisted))
+    for (name, (total, heard_at, was_busy)) in site
+        .instances
+        .ghosts
+        .iter()
+        .filter(|_| !is_stale && !site.faults.has(FaultKind::NodeUnlisted))
     {
         let job = RunningJob { size: *total, started: *heard_at, ..RunningJob::default() };
         snapshot.nodes.push(Node {
@@ -61,6 +71,7 @@ pub(super) fn add(snapshot: &mut Snapshot, site: &Site, cloud: &CloudPolicy) {
             heard_at,
             jobs_started,
             speed,
+            kind: Default::default(),
         })
     });
     snapshot.cloud.workers = workers.collect();

@@ -135,11 +135,7 @@ impl Workload {
         }
         if let Workload::Trace(trace) = self {
             for job in &trace.jobs {
-                add(
-                    job.cores.div_ceil(job.nodes),
-                    1.0,
-                    f64::from(job.cores) * job.run_time.0 as f64,
-                );
+                add(job.cores.div_ceil(job.nodes), 1.0, job.core_seconds());
             }
         }
         widths.into_iter().map(|(cores, (jobs, work))| (cores, jobs, work)).collect()

@@ -274,6 +274,7 @@ fn a_history_that_cannot_be_judged_gets_the_cause_and_no_advice() {
     );
     for (rows, cause) in [
         (stream("a", 1, 36_000, 2.0), "too short to judge: it has 28 jobs"),
+        (one_hour.clone() + "\nb,9,36000,16", "too short to judge"),
         (one_hour, "too short to judge"),
         (lopsided, "too uneven"),
         (stream("a", 1, 3600, 4.0) + &stream("b", 16, 3600, 4.0), "of its work cannot run there"),

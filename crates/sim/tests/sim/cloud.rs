@@ -213,7 +213,7 @@ fn with_polder_dead_every_machine_ends_by_itself() {
 #[test]
 fn no_crash_or_mix_of_faults_leaks_doubles_or_overspends() {
     let machines = (1..=24)
-        .chain([44, 81, 82])
+        .chain([44, 81, 82, 1038, 1156, 39_419, 50_931, 78_131])
         .map(|seed| play(&with_random_faults(seed), seed, &mut |_| {}).machines_rented);
     assert!(machines.sum::<u64>() > 500);
 }
@@ -246,4 +246,56 @@ fn long_and_output_heavy_jobs_stay_at_home_while_others_can_go() {
         gcpm.egress_usd / gcpm.finished_core_hours > 0.0022 && polder.finished_core_hours > 900.0,
         "{gcpm:?}"
     );
+}
+
+fn polder_on(text: &str, change: impl FnOnce(&mut Levers)) -> (Measures, Report) {
+    let (setup, mut last) = (crate::setup(text), None);
+    let manager = Manager::polder(setup.levers.with(change));
+    let measures = simulate(&setup, &manager, 1, &mut |moment| last = moment.report.cloned());
+    (measures.expect("no plan breaks a promise"), last.expect("polder is running"))
+}
+
+#[test]
+fn a_job_that_runs_past_the_lifetime_has_overtime_unless_there_is_none() {
+    // Each job is expected to take an hour, until some have ended.
+    let site = SITE.replace("\"3h\"", "\"1h\"").replace("\"w\"", "\"w\"\nlifetime = \"90m\"");
+    let outlived =
+        |overtime| polder_on(&site, |it| it.cloud.templates[0].overtime = overtime).0.jobs_outlived;
+    assert!(outlived(Some(Seconds(0))) > 50);
+    assert_eq!(outlived(None), 0);
+}
+
+#[test]
+fn an_idle_worker_is_kept_through_the_gaps_between_bursts_unless_the_config_says_how_long() {
+    let site = SITE
+        .replace("backlog = 200", "backlog = 3")
+        .replace("max_cores = 100", "max_cores = 2\nmax_wait = 0")
+        .replace("\"6h\"", "\"1m\"")
+        .replace("\"99d\"", "\"11m\"")
+        .replace("\"100m\"", "\"3m\"");
+    let rented =
+        |time| polder_on(&site, |it| it.cloud.templates[0].idle_time = time).0.machines_rented;
+    let (fixed, learned) = (rented(Some(Seconds::minutes(5))), rented(None));
+    assert!(fixed > 30 && learned <= 8, "{fixed} and {learned}");
+}
+
+#[test]
+fn boot_time_speed_and_preemption_are_learned_whatever_the_config_says() {
+    let site = SITE
+        .replace("1x1", "1x100")
+        .replace("\"6h\"", "\"14h\"")
+        .replace("median = \"100m\", sigma = 0.1", "median = \"20m\", sigma = 0.6")
+        .replace("\"0%\"", "\"10%\"\nspeed = 0.5\nboot_time = \"6m\"");
+    for factor in [3.0, 1.0 / 3.0] {
+        let (_, report) = polder_on(&site, |levers| {
+            let template = &mut levers.cloud.templates[0];
+            (template.speed, template.boot_time) = (0.5 * factor, Seconds(60));
+            template.preempted_per_hour = polder_model::Share::percent(10.0 * factor);
+        });
+        let learned = report.cloud.unwrap().learned[0].expected;
+        // It stops once what is left could be chance, or a difference between the jobs.
+        assert!((0.37..0.68).contains(&learned.speed), "{learned:?}");
+        assert!((0.075..0.125).contains(&learned.preempted_per_hour), "{learned:?}");
+        assert!((330..=430).contains(&learned.boot_time_s.0), "{learned:?}");
+    }
 }

@@ -60,3 +60,32 @@ fn a_roll_kills_no_job_and_keeps_to_its_limit_whatever_fails() {
         );
     }
 }
+
+/// One backlog for both kinds of job, so the long ones that are refused soon fill the queue.
+#[test]
+fn machines_close_late_for_a_cap_where_closing_early_would_idle_them() {
+    let mut setup = setup(
+        r#"
+        farm = "6x32"
+        duration = "72h"
+        warm_up = "24h"
+        [[sources]]
+        backlog = "50%"
+        classes = [
+          { owner = "short", share = "80%", median = "15m", sigma = 0.5 },
+          { owner = "long", share = "20%", median = "3h", sigma = 1.1 },
+        ]"#,
+    );
+    let power = r#"
+        calendars.evening = { time_zone = "UTC", hours = ["16:00-20:00"] }
+        caps = [{ max_watts = 1500, during = ["evening"] }]
+        [[machines]]
+        names = ["*"]
+        sleep = "command"
+        idle_time = "999d"
+        watts = { asleep = 10, idle = 128, per_busy_core = 8 }"#;
+    setup.levers.power = toml::from_str(power).unwrap();
+    let own = play(&setup, Manager::polder(setup.levers.clone()), Works::Caps, 1);
+    // The cap itself takes half of 192 cores for four hours, twice.
+    assert!(own.idle_core_hours < 2000.0 && own.kwh_over_caps < 0.05, "{own:?}");
+}
