@@ -2,6 +2,7 @@
 
 mod bench;
 mod differential;
+mod openstack;
 mod package;
 mod soak;
 mod test;
@@ -17,12 +18,15 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "test" => test::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if task == "slurm-22.05" => test::on_older_slurm(rest),
+        Some((task, rest)) if task == "boot" => test::on_qemu(rest),
         Some((task, rest)) if task == "differential" => differential::run(rest),
+        Some((task, rest)) if task == "openstack" => openstack::run(rest),
         Some((task, rest)) if task == "soak" => soak::run(rest),
         Some((task, rest)) if task == "package" => package::run(rest),
         Some((task, rest)) if task == "wheel" => package::run_wheel(rest),
         _ => bail!(
             "usage: cargo xtask test [CARGO TEST ARGUMENTS] | slurm-22.05 [TEST...] | differential SYSTEM [CLUSTERS [FIRST_SEED]] \
+             | boot [TEST...] | openstack [TEST... | shell [COMMAND...]] \
              | bench [NAME...] | soak [MINUTES [SEED]] | package | wheel [BINARY]"
         ),
     }

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use polder_lab::{
-    CORPUS_VARIABLE, OPENPBS_VARIABLE, ROOT_VARIABLE, prepare_older_root, prepare_root,
+    CORPUS_VARIABLE, OPENPBS_VARIABLE, QEMU_VARIABLE, ROOT_VARIABLE, prepare_older_root,
+    prepare_qemu_root, prepare_root,
 };
 
-use crate::{cargo, lab_root, older_root, run_to_success};
+use crate::{cargo, lab_root, older_root, run_to_success, target_folder};
 
 /// Live tests mostly wait, so more of them than cores can run at once; but each pool's daemons
 /// need some CPU to keep their 2 s cycle.
@@ -20,7 +21,14 @@ pub fn run(cargo_arguments: &[String]) -> Result<()> {
         tests.arg("--");
     }
     tests.args(["--include-ignored", "--test-threads", TEST_THREADS]);
-    let mut skipped = Vec::new();
+    tests.args(["--skip", "qemu_"]);
+    let mut skipped =
+        vec!["the boots of whole machines (qemu_*): run `cargo xtask boot`".to_owned()];
+
+    tests.args(["--skip", "real_openstack_"]);
+    skipped.push(
+        "the suites on a real OpenStack (real_openstack_*): run `cargo xtask openstack`".into(),
+    );
 
     let root = lab_root();
     match prepare_root(&root) {
@@ -77,4 +85,14 @@ pub fn on_older_slurm(names: &[String]) -> Result<()> {
         names => tests.args(names),
     };
     run_to_success(&mut tests)
+}
+
+/// Runs the tests that boot whole machines, or those that are named. Each takes a core.
+pub fn on_qemu(names: &[String]) -> Result<()> {
+    let root = target_folder().join("lab-root-qemu");
+    prepare_qemu_root(&root)?;
+    let mut tests = cargo();
+    tests.args(["test", "--locked", "-p", "polder", "--test", "polder", "--"]);
+    tests.args(["--ignored", "--test-threads", "1"]).env(QEMU_VARIABLE, root);
+    run_to_success(if names.is_empty() { tests.arg("qemu_") } else { tests.args(names) })
 }

@@ -132,7 +132,7 @@ impl JobFacts {
             JobState::Unknown => {
                 write!(
                     f,
-                    "job {id} is in no queue; if it has ended, the batch system's history has it"
+                    "job {id} is in no queue; if it has ended, the batch system's history has it. For a number from `polder job`, run `polder job status {id}`"
                 )
             }
             JobState::Ambiguous { schedds } => {
@@ -155,7 +155,7 @@ impl JobFacts {
             JobState::Running { slot: None, .. } => write!(f, "job {id} is running"),
             JobState::Ended => write!(f, "job {id} has ended"),
             JobState::NotDemand { cause, detail } => {
-                write!(f, "job {id} is not demand, being a job {cause}")?;
+                write!(f, "more capacity would not start job {id}, as it is a job {cause}")?;
                 detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {}", printable(detail)))
             }
             JobState::Waiting {
@@ -172,7 +172,7 @@ impl JobFacts {
                 } else {
                     "is waiting"
                 };
-                let it = if has_parts { "a part of it" } else { "it" };
+                let it = if has_parts { "one part of it" } else { "it" };
                 write!(
                     f,
                     "job {id} {state}; {matching_nodes} of {nodes} would take {it} if empty"

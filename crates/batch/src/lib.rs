@@ -2,9 +2,11 @@
 
 mod cluster;
 mod custom;
+mod daemon;
 mod facts;
 pub mod htcondor;
 mod job_classes;
+mod not_demand;
 mod notices;
 pub mod pbs;
 pub mod slurm;

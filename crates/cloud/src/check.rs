@@ -1,8 +1,10 @@
 //! Finds what would make an order fail, or cost more than the site expects, without contacting anything.
 
-use polder_model::{CloudPolicy, Credentials, Problem};
+use polder_model::{CloudPolicy, Credentials, Driver, Money, Problem};
 use polder_process::{is_open_to_all, why_not_runnable};
 
+use crate::gce::has_service_account;
+use crate::openstack::secure_file;
 use crate::validate::commands;
 
 /// Looks at programs and files as the present user sees them.
@@ -17,9 +19,9 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
         {
             add(true, format!("cloud.providers.{name}: {what}"), &mend);
         }
-        if let Some(Credentials::File { path, .. }) = &provider.credentials
-            && is_open_to_all(path)
-        {
+        let Some(Credentials::File { path, .. }) = &provider.credentials else { continue };
+        let secure = secure_file(path).filter(|_| provider.driver == Some(Driver::Openstack));
+        for path in secure.iter().chain([path]).filter(|path| is_open_to_all(path)) {
             let path = path.display();
             add(false, format!("{path} is open to every user"), &format!("chmod 600 {path}"));
         }
@@ -34,6 +36,17 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
         );
     }
     for template in &policy.templates {
+        let driver = policy.providers.get(&template.provider).and_then(|provider| provider.driver);
+        if driver == Some(Driver::Gce) && !template.required && !has_service_account(template) {
+            add(
+                false,
+                format!(
+                    "workers of {} cannot delete themselves, so while polder is down an idle one is billed until its lifetime ends",
+                    template.name
+                ),
+                "add serviceAccounts to its extra, with an account that has only compute.instances.delete",
+            );
+        }
         for (market, shape) in
             template.markets().flat_map(|it| template.shapes.iter().map(move |shape| (it, shape)))
         {
@@ -59,5 +72,36 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
             "set cloud.budget, such as { day = \"$100\" }",
         );
     }
+    if let Some(cheapest) = least_hourly_cost(policy) {
+        for (period, limit) in policy.budget.limits().filter(|(_, limit)| limit.0 < cheapest.0) {
+            let what = format!(
+                "the {period}'s budget of {limit} is less than an hour of the cheapest shape ({cheapest}), so little or nothing is rented"
+            );
+            add(false, what, &format!("raise cloud.budget.{period}"));
+        }
+    }
     problems
+}
+
+fn least_hourly_cost(policy: &CloudPolicy) -> Option<Money> {
+    let costs = policy.templates.iter().filter(|it| !it.required).flat_map(|template| {
+        template.markets().flat_map(move |market| {
+            template.shapes.iter().filter_map(move |shape| policy.cost(template, shape, market))
+        })
+    });
+    costs.map(|cost| cost.total()).min_by(f64::total_cmp).map(Money)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_that_pays_for_no_machine_is_named() {
+        let text = "budget = { hour = 0.25, day = 5 }\nproviders.p = {}\n[[templates]]\nname = 'w'\nprovider = 'p'\n\
+            shapes = [{ cores = 8, memory = '8GiB', spot_price = '$9/h' }, { cores = 1, memory = '1GiB', spot_price = '$0.5/h' }]";
+        let problems = check(&toml::from_str(text).unwrap());
+        let mends = Vec::from_iter(problems.iter().map(|it| &*it.mend));
+        assert_eq!(mends, ["raise cloud.budget.hour"], "{problems:?}");
+    }
 }

@@ -1,18 +1,23 @@
 //! Every provider of the config, behind the loop's trait.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use polder_control::{Cloud, Enrolment};
-use polder_model::{Action, CloudError, CloudPolicy, Listing, Name, Provider, Timestamp};
+use polder_model::{
+    Action, CloudError, CloudPolicy, Listing, Name, Problem, Provider, Timestamp, WorkerTemplate,
+    printable,
+};
 use polder_process::Runner;
 
 use crate::command::Commands;
 use crate::driver::Driver;
 use crate::ec2::Ec2;
 use crate::gce::Gce;
+use crate::openstack::{LockoutGuard, OpenStack};
 use crate::provider_queue::ProviderQueue;
 use crate::rate_limiter::{Paces, Withdrawals};
 
@@ -33,6 +38,7 @@ impl Clouds {
     pub fn new(
         policy: &CloudPolicy,
         enrolment: impl Enrolment + 'static,
+        state_dir: &Path,
         stop: Arc<AtomicBool>,
     ) -> Result<Self, String> {
         let (shared, enrolment) = (Arc::new(policy.clone()), Arc::new(enrolment));
@@ -40,8 +46,14 @@ impl Clouds {
             let withdrawals = Withdrawals::default();
             let provider_queue = ProviderQueue {
                 provider: name.clone(),
-                driver: driver(provider, &stop, withdrawals.clone())
-                    .map_err(|cause| format!("cloud.providers.{name}: {cause}"))?,
+                driver: driver(
+                    (name, provider),
+                    &policy.templates,
+                    state_dir,
+                    &stop,
+                    withdrawals.clone(),
+                )
+                .map_err(|cause| format!("cloud.providers.{name}: {cause}"))?,
                 policy: shared.clone(),
                 enrolment: enrolment.clone(),
                 stop: stop.clone(),
@@ -66,6 +78,20 @@ impl Clouds {
             .flat_map(|provider_queue| provider_queue.policy.providers.values());
         self.patience = providers.map(|it| it.timeout.to_std() * 2).max().unwrap_or_default();
         self
+    }
+
+    /// Asks a provider for what its templates name, and rents nothing.
+    pub fn check(&self, provider: &str) -> Vec<Problem> {
+        let Some(queue) = self.provider_queues.get(provider) else { return Vec::new() };
+        let templates = queue.policy.templates.iter().filter(|it| *it.provider == *provider);
+        let problems = queue.driver.check(&templates.collect::<Vec<_>>()).into_iter();
+        problems
+            .map(|it| Problem {
+                what: printable(&it.what).into(),
+                mend: printable(&it.mend).into(),
+                ..it
+            })
+            .collect()
     }
 }
 
@@ -119,7 +145,9 @@ impl Drop for Clouds {
 }
 
 fn driver(
-    provider: &Provider,
+    (name, provider): (&str, &Provider),
+    templates: &[WorkerTemplate],
+    state_dir: &Path,
     stop: &Arc<AtomicBool>,
     withdrawals: Withdrawals,
 ) -> Result<Box<dyn Driver>, String> {
@@ -132,6 +160,9 @@ fn driver(
     Ok(match provider.driver.ok_or("it names no driver")? {
         polder_model::Driver::Gce => Box::new(Gce::new(provider, paces, runner)?),
         polder_model::Driver::Ec2 => Box::new(Ec2::new(provider, paces, runner)?),
+        polder_model::Driver::Openstack => {
+            Box::new(OpenStack::new(provider, templates, LockoutGuard::new(state_dir, name), paces))
+        }
         polder_model::Driver::Command => {
             Box::new(Commands { provider: provider.clone(), paces, runner })
         }

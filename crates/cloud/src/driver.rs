@@ -1,7 +1,8 @@
 //! What every cloud's driver does.
 
 use polder_model::{
-    CloudError, CloudErrorKind, Instance, InstanceRef, Name, RentOrder, Shape, WorkerTemplate,
+    CloudError, CloudErrorKind, Instance, InstanceRef, Name, Problem, RentOrder, Shape,
+    WorkerTemplate,
 };
 
 /// The label, or tag, whose value is the installation that an instance belongs to.
@@ -21,8 +22,18 @@ pub trait Driver: Send + Sync {
     /// What is gone already counts as deleted.
     fn delete(&self, owner: &str, instance: &InstanceRef) -> Result<(), CloudError>;
 
+    /// Shell for a worker to run before it powers off, where that alone would leave a cost behind.
+    fn before_poweroff(&self, _order: &RentOrder, _template: &WorkerTemplate) -> Option<String> {
+        None
+    }
+
     /// The orders that were accepted and have failed since, given a new listing.
     fn late_failures(&self, _listed: &[Instance]) -> Vec<(RentOrder, CloudError)> {
+        Vec::new()
+    }
+
+    /// What the cloud would refuse in these templates. It changes nothing there.
+    fn check(&self, _templates: &[&WorkerTemplate]) -> Vec<Problem> {
         Vec::new()
     }
 }

@@ -4,8 +4,10 @@ use std::net::IpAddr;
 
 use polder_model::{CloudError, Seconds};
 use polder_process::{read_at_most, root_cause};
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Url, redirect};
+use serde_json::Value;
 
 use crate::driver::unknown;
 
@@ -16,15 +18,22 @@ pub const MAX_PAGES: usize = 2000;
 
 pub struct Answer {
     pub status: u16,
+    pub headers: HeaderMap,
     pub body: String,
+}
+
+pub fn client(url: &str, timeout: Seconds) -> Result<Client, String> {
+    build(builder(url, timeout))
 }
 
 /// A proxy in the environment is used, but never for plain HTTP, which only stays on this host or
 /// its own metadata server.
-pub fn client(url: &str, timeout: Seconds) -> Result<Client, String> {
+pub fn builder(url: &str, timeout: Seconds) -> ClientBuilder {
     let builder = Client::builder().redirect(redirect::Policy::none()).timeout(timeout.to_std());
-    let builder =
-        if url.starts_with("http:") { builder.no_proxy().tls_certs_only([]) } else { builder };
+    if url.starts_with("http:") { builder.no_proxy().tls_certs_only([]) } else { builder }
+}
+
+pub fn build(builder: ClientBuilder) -> Result<Client, String> {
     builder.build().map_err(|error| format!("cannot set up TLS: {}", root_cause(&error)))
 }
 
@@ -45,9 +54,11 @@ pub fn send(request: RequestBuilder) -> Result<Answer, CloudError> {
         let host = error.url().and_then(Url::host_str).unwrap_or("the cloud").to_owned();
         unknown(format!("{host} gave no answer: {}", root_cause(&error.without_url())))
     })?;
-    let status = response.status().as_u16();
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
     match read_at_most(response, MAX_ANSWER_BYTES) {
-        Ok(Some(body)) => Ok(Answer { status, body: String::from_utf8_lossy(&body).into() }),
+        Ok(Some(body)) => {
+            Ok(Answer { status, headers, body: String::from_utf8_lossy(&body).into() })
+        }
         Ok(None) => {
             Err(unknown(format!("the cloud's answer is over {} MiB", MAX_ANSWER_BYTES >> 20)))
         }
@@ -55,6 +66,10 @@ pub fn send(request: RequestBuilder) -> Result<Answer, CloudError> {
             Err(unknown(format!("the cloud's answer was cut short: {}", root_cause(&error))))
         }
     }
+}
+
+pub fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
+    request.header(CONTENT_TYPE, "application/json").body(body.to_string())
 }
 
 pub fn encoded<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {

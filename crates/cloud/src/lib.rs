@@ -1,4 +1,5 @@
-//! Rents machines: from Google Compute Engine, AWS EC2, or any cloud that a site's commands reach.
+//! Rents machines: from Google Compute Engine, AWS EC2, OpenStack, or any cloud that a site's
+//! commands reach.
 //!
 //! Each driver talks only to the endpoint, and with the credentials, that the config names. None
 //! looks for a default.
@@ -11,6 +12,7 @@ mod ec2;
 mod gce;
 mod gcpm;
 mod http;
+mod openstack;
 mod provider_queue;
 mod rate_limiter;
 mod script;

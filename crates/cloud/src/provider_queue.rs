@@ -192,7 +192,9 @@ impl ProviderQueue {
         let (template, shape) =
             configured.ok_or_else(|| invalid("its shape is no longer in the config"))?;
         let worker = (order.role != Role::Required).then(|| self.enrolment.commands(order));
-        let script = script::startup(order, template, shape, worker.transpose().map_err(invalid)?);
+        let (worker, ending) =
+            (worker.transpose().map_err(invalid)?, self.driver.before_poweroff(order, template));
+        let script = script::startup(order, template, shape, worker, ending);
         self.driver.rent(&Request { owner, order, template, shape, script })
     }
 

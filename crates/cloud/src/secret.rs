@@ -30,6 +30,16 @@ impl<T: Clone> Cached<T> {
         fetch: impl Fn() -> Result<T, CloudError>,
         call: impl Fn(&T) -> Result<R, CloudError>,
     ) -> Result<R, CloudError> {
+        self.renewed_on(CloudErrorKind::Denied, fetch, call)
+    }
+
+    /// The same for anything else that is kept, and that `refusal` shows to be out of date.
+    pub fn renewed_on<R>(
+        &self,
+        refusal: CloudErrorKind,
+        fetch: impl Fn() -> Result<T, CloudError>,
+        call: impl Fn(&T) -> Result<R, CloudError>,
+    ) -> Result<R, CloudError> {
         let get = |is_fresh: &dyn Fn(Instant) -> bool| {
             let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some((credentials, _)) = kept.as_ref().filter(|(_, at)| is_fresh(*at)) {
@@ -40,9 +50,7 @@ impl<T: Clone> Cached<T> {
         let began = Instant::now();
         let (credentials, are_new) = get(&|at| at.elapsed() < KEPT_FOR)?;
         match call(&credentials) {
-            Err(error) if error.kind == CloudErrorKind::Denied && !are_new => {
-                call(&get(&|at| at > began)?.0)
-            }
+            Err(error) if error.kind == refusal && !are_new => call(&get(&|at| at > began)?.0),
             outcome => outcome,
         }
     }

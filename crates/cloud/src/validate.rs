@@ -6,7 +6,7 @@ use polder_model::{
 };
 
 use crate::gce::{self, is_resource_name};
-use crate::{ec2, http};
+use crate::{ec2, http, openstack};
 
 type Validation = Result<(), Mistake>;
 
@@ -79,6 +79,11 @@ fn under(table: &str) -> impl Fn(Mistake) -> Mistake {
     move |mistake| Mistake { place: format!("{table}.{}", mistake.place), ..mistake }
 }
 
+/// Letters, digits and `others`.
+fn is_word(text: &str, others: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+}
+
 pub fn commands(provider: &Provider) -> impl Iterator<Item = (&'static str, &SiteCommand)> {
     let of_credentials = match &provider.credentials {
         Some(Credentials::Command { command }) => Some(command),
@@ -100,13 +105,17 @@ fn provider(provider: &Provider) -> Validation {
         return Mistake::unless(
             false,
             "driver",
-            "a provider needs a driver: \"gce\", \"ec2\" or \"command\"",
+            "a provider needs a driver: \"gce\", \"ec2\", \"openstack\" or \"command\"",
         );
     };
     let keys = [
         ("project", provider.project.is_some(), &[Driver::Gce][..]),
-        ("region", provider.region.is_some(), &[Driver::Ec2]),
-        ("credentials", provider.credentials.is_some(), &[Driver::Gce, Driver::Ec2]),
+        ("region", provider.region.is_some() && driver != Driver::Openstack, &[Driver::Ec2]),
+        (
+            "credentials",
+            provider.credentials.is_some(),
+            &[Driver::Gce, Driver::Ec2, Driver::Openstack],
+        ),
         ("create_command", provider.create_command.is_some(), &[Driver::Command]),
         ("list_command", provider.list_command.is_some(), &[Driver::Command]),
         ("delete_command", provider.delete_command.is_some(), &[Driver::Command]),
@@ -133,6 +142,10 @@ fn provider(provider: &Provider) -> Validation {
         Mistake::unless(command.placeholders().next().is_none(), key, message)?;
     }
     let suits = match (&provider.credentials, driver) {
+        (credentials, Driver::Openstack) => {
+            matches!(credentials, Some(Credentials::File { profile: None, .. }))
+        }
+        (Some(Credentials::File { cloud: Some(_), .. }), _) => false,
         (
             Some(Credentials::Environment {} | Credentials::File { profile: Some(_), .. }),
             Driver::Gce,
@@ -142,19 +155,16 @@ fn provider(provider: &Provider) -> Validation {
         }
         _ => true,
     };
-    let message = "Google takes a file, a command or metadata; AWS a file with a profile, a command or the environment";
+    let message = "Google takes a file, a command or metadata; AWS a file with a profile, a command or the environment; \
+        OpenStack a clouds.yaml, as { source = \"file\", path = \"...\", cloud = \"NAME\" }";
     Mistake::unless(suits, "credentials", message)?;
-    let is_word = |text: &str| {
-        !text.is_empty()
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
-    };
     Mistake::unless(
-        provider.project.iter().all(|it| is_word(it)),
+        provider.project.iter().all(|it| is_word(it, "-_.:")),
         "project",
         "must be a project's id, such as \"physics-2027\"",
     )?;
     Mistake::unless(
-        provider.region.iter().all(|it| is_resource_name(it)),
+        driver == Driver::Openstack || provider.region.iter().all(|it| is_resource_name(it)),
         "region",
         "must be a region such as \"eu-west-1\"",
     )?;
@@ -162,7 +172,7 @@ fn provider(provider: &Provider) -> Validation {
         if driver == Driver::Gce {
             is_resource_name(zone) && zone.matches('-').count() >= 2
         } else {
-            is_word(zone)
+            is_word(zone, "-_.:")
         }
     };
     let has_zones = !provider.zones.is_empty() || driver != Driver::Gce;
@@ -171,6 +181,11 @@ fn provider(provider: &Provider) -> Validation {
         has_zones && provider.zones.iter().all(|zone| is_zone(zone)),
         "zones",
         message,
+    )?;
+    Mistake::unless(
+        provider.endpoint.is_none() || driver != Driver::Openstack,
+        "endpoint",
+        "OpenStack's addresses come from clouds.yaml; remove it",
     )?;
     let message = "must be an https:// address, or an http:// one on this host";
     Mistake::unless(
@@ -214,16 +229,18 @@ fn template(cloud: &CloudPolicy, template: &WorkerTemplate) -> Validation {
     let is_image = match driver {
         Driver::Gce => is_resource_name(template.image.rsplit('/').next().unwrap_or_default()),
         Driver::Ec2 => template.image.starts_with("ami-") && is_resource_name(&template.image),
+        Driver::Openstack => !template.image.is_empty(),
         Driver::Command => !template.image.contains('\0'),
     };
     Mistake::unless(
         is_image,
         "image",
-        "must name an image, such as \"worker-el9\" at Google or \"ami-0abc1234\" at AWS",
+        "must name an image, such as \"worker-el9\" at Google or OpenStack, or \"ami-0abc1234\" at AWS",
     )?;
     let forbidden = match driver {
         Driver::Gce => gce::forbidden_extra(&template.extra),
         Driver::Ec2 => ec2::forbidden_extra(&template.extra),
+        Driver::Openstack => openstack::Extra::of(template).err(),
         Driver::Command => None,
     };
     forbidden.map_or(Ok(()), |message| Mistake::unless(false, "extra", &message))?;
@@ -276,7 +293,7 @@ fn template(cloud: &CloudPolicy, template: &WorkerTemplate) -> Validation {
     }
     let can_stop = match driver {
         Driver::Gce => true,
-        Driver::Ec2 => false,
+        Driver::Ec2 | Driver::Openstack => false,
         Driver::Command => provider.stop_command.is_some() && provider.start_command.is_some(),
     };
     let message = "workers can be stopped and started again only at Google, or with stop_command and start_command";
@@ -305,7 +322,7 @@ fn life(template: &WorkerTemplate) -> Validation {
         "must be at least 10s, and longer than boot_time (by default 3m)",
     )?;
     let times = [
-        ("idle_time", Some(template.idle_time)),
+        ("idle_time", template.idle_time),
         ("off_timer", template.off_timer),
         ("keep_stopped", template.keep_stopped),
     ];
@@ -339,21 +356,23 @@ fn shape(
         "disk",
         &format!("must be from {least_disk}GiB to 64TiB, and larger than swap"),
     )?;
-    let is_word = |text: &str| {
-        !text.is_empty()
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    };
     let fault = match (driver, &shape.machine_type) {
         (Driver::Gce, _) => gce::check_machine_type(template, shape).err(),
         (Driver::Ec2, Some(name))
-            if is_word(name)
+            if is_word(name, "-_.")
                 && name.matches('.').count() == 1
                 && !name.contains(char::is_uppercase) =>
         {
             None
         }
         (Driver::Ec2, _) => Some("EC2 needs a machine_type such as \"c6a.2xlarge\"".into()),
-        (Driver::Command, name) => (!name.iter().all(|it| is_word(it)))
+        (Driver::Openstack, Some(name)) if !name.is_empty() && !name.contains(char::is_control) => {
+            None
+        }
+        (Driver::Openstack, _) => Some(
+            "OpenStack needs a flavour's name or id as machine_type, such as \"m1.large\"".into(),
+        ),
+        (Driver::Command, name) => (!name.iter().all(|it| is_word(it, "-_.")))
             .then(|| "must be letters, digits, . _ and -".into()),
     };
     fault.map_or(Ok(()), |message| Mistake::unless(false, "machine_type", &message))?;
@@ -397,17 +416,15 @@ fn join(cloud: &CloudPolicy) -> Validation {
             "workers need trust_domain, as `condor_config_val -collector TRUST_DOMAIN` prints it";
         Mistake::unless(join.trust_domain.is_some(), "trust_domain", message)?;
     }
-    let is_plain = |text: &str| {
-        !text.is_empty()
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
-    };
     Mistake::unless(
-        join.trust_domain.iter().all(|it| is_plain(it)),
+        join.trust_domain.iter().all(|it| is_word(it, "-_.:")),
         "trust_domain",
         "must be a name such as \"cm.example.org\"",
     )?;
     let is_own_key = |path: &std::path::Path| {
-        path.file_name().and_then(|it| it.to_str()).is_some_and(|it| is_plain(it) && it != "POOL")
+        path.file_name()
+            .and_then(|it| it.to_str())
+            .is_some_and(|it| is_word(it, "-_.:") && it != "POOL")
     };
     let message =
         "must be a key for rented workers alone, in a plainly named file; not the pool's own";
@@ -417,8 +434,7 @@ fn join(cloud: &CloudPolicy) -> Validation {
         message,
     )?;
     let Some(list) = &join.allow_list else { return Ok(()) };
-    let is_setting = !list.setting.is_empty()
-        && list.setting.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_setting = is_word(&list.setting, "_");
     Mistake::unless(is_setting, "allow_list.setting", "must be a name such as \"WNS\"")?;
     let are_hosts = list.static_workers.iter().all(|name| is_host_name(name));
     Mistake::unless(

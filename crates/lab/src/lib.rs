@@ -4,7 +4,8 @@
 //! Tests that need more than Cargo provides are marked `#[ignore = "why"]`, so that a plain
 //! `cargo test` reports them as skipped, and are named for what they need, so that
 //! `cargo xtask test` can select them: `live_*` for daemons, `corpus_*` for the public data in
-//! `POLDER_CORPUS`, `live_corpus_*` for both, and `real_openpbs_*` for an installed OpenPBS.
+//! `POLDER_CORPUS`, `live_corpus_*` for both, `real_openpbs_*` for an installed OpenPBS,
+//! `real_openstack_*` for OpenStack's services, and `qemu_*` for emulated machines.
 //!
 //! Everything here panics on failure, as test fixtures do.
 
@@ -14,6 +15,7 @@ mod nat;
 mod openpbs;
 mod pbs;
 mod pool;
+mod qemu;
 mod root;
 mod sandbox;
 mod services;
@@ -22,22 +24,29 @@ mod slurm;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use cloud::{Dialect, FakeCloud, Faults, Vm};
+pub use cloud::{Dialect, FakeCloud, Faults, OpenStack, Vm};
 pub use nat::Nat;
 pub use openpbs::OpenPbs;
 pub use pbs::{FakePbs, PbsFlavour, PbsJob, PbsNode, PbsState};
 pub use pool::{
     Pool, RIGHT_TO_DRAIN, SERVICE_ACCOUNT, SERVICE_TOOLS, SIGNING_KEY, as_service, output_of,
 };
-pub use root::{Unavailable, prepare_older_root, prepare_root};
-pub use sandbox::{is_inside, live, sandboxed, with_openpbs};
-pub use services::{Kdc, MailServer, certificates, start_storage};
+pub use qemu::Qemu;
+pub use root::{
+    Unavailable, prepare_older_root, prepare_openstack_root, prepare_qemu_root, prepare_root,
+};
+pub use sandbox::{is_inside, live, sandboxed, with_openpbs, with_openstack, with_qemu};
+pub use services::{Kdc, MailServer, add_tls, certificates, start_storage};
 pub use slurm::Slurm;
 
 /// Names the Debian root that holds HTCondor and Slurm.
 pub const ROOT_VARIABLE: &str = "POLDER_LAB_ROOT";
+/// Names the root that holds OpenStack.
+pub const OPENSTACK_VARIABLE: &str = "POLDER_OPENSTACK_ROOT";
 /// Names a root directory in which OpenPBS is installed.
 pub const OPENPBS_VARIABLE: &str = "POLDER_OPENPBS_ROOT";
+/// Names the root that holds QEMU and a worker's image.
+pub const QEMU_VARIABLE: &str = "POLDER_QEMU_ROOT";
 /// Names the folder of public ads, traces and configs.
 pub const CORPUS_VARIABLE: &str = "POLDER_CORPUS";
 

@@ -22,6 +22,8 @@ nsenter --net=/run/netns/router sh -ec 'echo 1 >/proc/sys/net/ipv4/ip_forward
 pub struct Nat(());
 
 impl Nat {
+    /// The test's own address, as the private network reaches it.
+    pub const OUTSIDE: &str = "198.51.100.1";
     /// Puts the central manager where the private network can reach it.
     pub const CENTRAL_CONFIG: &str = "NETWORK_INTERFACE = 198.51.100.1\n";
 

@@ -323,10 +323,11 @@ impl Pool {
         output_of(Command::new(arguments[0]).args(&arguments[1..]))
     }
 
-    /// Runs `condor_drain` until it is heard. A busy startd sometimes drops the connection.
-    pub fn drain(&self, arguments: &[&str]) {
-        wait_for("condor_drain to succeed", 60, || {
-            Command::new("condor_drain").args(arguments).status().is_ok_and(|it| it.success())
+    /// Runs a tool that commands a daemon, again and again until it succeeds. It fails while the collector
+    /// lacks that daemon's ad or its master's, and when a busy startd drops the connection.
+    pub fn insist(&self, arguments: &[&str]) {
+        wait_for(&format!("{} to succeed", arguments[0]), 60, || {
+            Command::new(arguments[0]).args(&arguments[1..]).status().is_ok_and(|it| it.success())
         });
     }
 

@@ -5,6 +5,8 @@ use std::fmt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use crate::qemu;
+
 const PACKAGES: &str = "condor,iproute2,mount,procps,ipmitool,openssl,python3-bcrypt,\
     python3-cryptography,python3-dateutil,python3-flask,python3-requests,python3-tenacity,\
     python3-webob,python3-yaml,krb5-kdc,krb5-admin-server,krb5-user,gdb,curl,ca-certificates,\
@@ -44,8 +46,14 @@ $apt download libmariadb3
 dpkg-deb -x libmariadb3_*.deb "$root/opt/debian-12"
 rm -r "$PWD"
 "#;
+const OPENSTACK_PACKAGES: &str = "condor,iproute2,mount,procps,curl,openssl,ca-certificates,\
+    mariadb-server,rabbitmq-server,python3-pymysql,uwsgi-core,uwsgi-plugin-python3,python3-keystone,\
+    python3-placement,python3-nova,nova-common,python3-glance,glance-common,python3-neutron,\
+    neutron-common,python3-cinder,cinder-common,python3-openstackclient";
 const OLDER_PACKAGES: &str = "iproute2,mount,procps,curl,ca-certificates,nftables,iptables,faketime,\
     python3,gdb,slurmctld,slurmd,slurm-client,munge,slurmdbd,mariadb-server-core,mariadb-client-core";
+const QEMU_PACKAGES: &str = "condor,iproute2,mount,procps,nftables,curl,python3,\
+    qemu-system-x86,qemu-utils,dnsmasq-base,genisoimage,slurmctld,slurmd,slurm-client,munge";
 /// The fake clouds' machines mount over these.
 const ADD_CONDORS_FOLDERS: &str = r#"--customize-hook=chroot "$1" sh -c "useradd condor && \
     mkdir -p /etc/condor/config.d /var/lib/condor /var/log/condor""#;
@@ -64,21 +72,42 @@ impl fmt::Display for Unavailable {
 
 impl std::error::Error for Unavailable {}
 
+/// Makes sure that `root` holds OpenStack and HTCondor.
+pub fn prepare_openstack_root(root: &Path) -> Result<(), Unavailable> {
+    prepare(root, ("trixie", OPENSTACK_PACKAGES), &[], "", || Ok(()))
+}
+
 /// Makes sure that `root` holds HTCondor and the emulators, and that this process may enter it.
 pub fn prepare_root(root: &Path) -> Result<(), Unavailable> {
-    prepare(root, ("trixie", PACKAGES), &[], &EMULATORS)
+    prepare(root, ("trixie", PACKAGES), &[], &EMULATORS.join(" "), || {
+        add_downloads(root, &EMULATORS)
+    })
 }
 
 /// The same for Debian 12, with only its Slurm 22.05.
 pub fn prepare_older_root(root: &Path) -> Result<(), Unavailable> {
-    prepare(root, ("bookworm", OLDER_PACKAGES), &[ADD_CONDORS_FOLDERS], &[GOOGLE_CLIENT])
+    prepare(root, ("bookworm", OLDER_PACKAGES), &[ADD_CONDORS_FOLDERS], GOOGLE_CLIENT, || {
+        add_downloads(root, &[GOOGLE_CLIENT])
+    })
 }
 
+/// The same for QEMU, the central daemons, and a worker's image.
+pub fn prepare_qemu_root(root: &Path) -> Result<(), Unavailable> {
+    prepare(root, ("trixie", QEMU_PACKAGES), &[], qemu::MAKE_IMAGE, || {
+        let mut make = Command::new("sh");
+        make.args(["-c", qemu::MAKE_IMAGE, "image"]).arg(root.join(qemu::IMAGE)).arg(ADD_USERS);
+        let is_made = make.status().is_ok_and(|status| status.success());
+        is_made.then_some(()).ok_or(Unavailable("cannot make the image; see above".into()))
+    })
+}
+
+/// `add` puts in what is not a package. A change to `additions` outdates the root.
 fn prepare(
     root: &Path,
     (release, packages): (&str, &str),
     hooks: &[&str],
-    emulators: &[&str],
+    additions: &str,
+    add: impl FnOnce() -> Result<(), Unavailable>,
 ) -> Result<(), Unavailable> {
     if !succeeds(Command::new("unshare").args(["--mount", "--net", "--pid", "--fork", "true"])) {
         return Err(Unavailable(
@@ -86,7 +115,7 @@ fn prepare(
         ));
     }
     let stamp = root.join(STAMP);
-    let contents = format!("{packages} {ADD_USERS} {}", emulators.join(" "));
+    let contents = format!("{packages} {ADD_USERS} {additions}");
     match std::fs::read_to_string(&stamp) {
         Ok(found) if found == contents => return Ok(()),
         Err(_) if !root.exists() => {}
@@ -111,6 +140,8 @@ fn prepare(
     );
     let built = Command::new("mmdebstrap")
         .args(["--quiet", "--variant=apt", &format!("--include={packages}"), ADD_USERS])
+        // To sync each of the many small files would take minutes.
+        .arg("--dpkgopt=force-unsafe-io")
         .args(hooks)
         .arg(release)
         .arg(root)
@@ -119,7 +150,7 @@ fn prepare(
     if !built {
         return Err(Unavailable("mmdebstrap failed; its messages are above".into()));
     }
-    add_downloads(root, emulators)?;
+    add()?;
     std::fs::write(&stamp, contents)
         .map_err(|error| Unavailable(format!("cannot write {}: {error}", stamp.display())))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{CORPUS_VARIABLE, OPENPBS_VARIABLE, ROOT_VARIABLE};
+use crate::{CORPUS_VARIABLE, OPENPBS_VARIABLE, QEMU_VARIABLE, ROOT_VARIABLE};
 
 /// Ends a test that hangs, so that the others still report.
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -26,19 +26,29 @@ exec chroot "$root" bash -ec 'hostname localhost; ip link set lo up; cd /tmp; "$
 
 /// Runs the body of the calling test in a sandbox of its own, by starting that one test again.
 pub fn live(body: impl FnOnce()) {
-    in_root(ROOT_VARIABLE, body);
+    in_root(ROOT_VARIABLE, DEADLINE, body);
+}
+
+/// The same, in the root that has OpenStack, which takes minutes to start.
+pub fn with_openstack(body: impl FnOnce()) {
+    in_root(crate::OPENSTACK_VARIABLE, DEADLINE * 4, body);
 }
 
 /// The same, in the root that has OpenPBS.
 pub fn with_openpbs(body: impl FnOnce()) {
-    in_root(OPENPBS_VARIABLE, body);
+    in_root(OPENPBS_VARIABLE, DEADLINE, body);
 }
 
-fn in_root(variable: &str, body: impl FnOnce()) {
+/// The same, in the root that has QEMU, where each boot takes minutes.
+pub fn with_qemu(body: impl FnOnce()) {
+    in_root(QEMU_VARIABLE, DEADLINE * 4, body);
+}
+
+fn in_root(variable: &str, deadline: Duration, body: impl FnOnce()) {
     if is_inside() {
-        std::thread::spawn(|| {
-            std::thread::sleep(DEADLINE);
-            eprintln!("the test was still running after {DEADLINE:?}");
+        std::thread::spawn(move || {
+            std::thread::sleep(deadline);
+            eprintln!("the test was still running after {deadline:?}");
             std::process::exit(1);
         });
         return body();

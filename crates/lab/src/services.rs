@@ -66,6 +66,23 @@ server.socket = context.wrap_socket(server.socket, server_side=True)
 server.serve_forever()
 "#;
 
+/// Its arguments are a port of its own and that of a plain server.
+const TLS_RELAY: &str = r#"
+import asyncio, ssl, sys
+async def copy(source, sink):
+    while data := await source.read(65536):
+        sink.write(data)
+    sink.close()
+async def relay(reader, writer):
+    answers, requests = await asyncio.open_connection("127.0.0.1", sys.argv[2])
+    await asyncio.gather(copy(reader, requests), copy(answers, writer))
+async def main():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("/tmp/tls/host.pem", "/tmp/tls/host.key")
+    await (await asyncio.start_server(relay, "127.0.0.1", sys.argv[1], ssl=context)).serve_forever()
+asyncio.run(main())
+"#;
+
 fn shell(folder: &str, script: &str) -> Command {
     assert!(crate::is_inside(), "a service may only run inside polder_lab::live");
     fs::create_dir_all(folder).expect("/tmp is writable");
@@ -162,6 +179,13 @@ pub fn certificates() -> &'static Path {
     );
     output_of(&mut shell("/tmp/tls", &script));
     Path::new("/tmp/tls")
+}
+
+/// Serves a plain server on loopback over TLS too. It gives that address, and the authority's file.
+pub fn add_tls(url: &str) -> (&'static str, PathBuf) {
+    let (authority, port) = (certificates().join("ca.pem"), url.rsplit(':').next());
+    serve(Command::new("python3").args(["-c", TLS_RELAY, "8444"]).args(port), 8444);
+    ("https://localhost:8444", authority)
 }
 
 /// Starts sshd on port 2222, XRootD on 1094 and an HTTPS server on 8443, all for `/tmp/remote`. It

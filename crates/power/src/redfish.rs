@@ -20,6 +20,14 @@ use crate::login::Login;
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 const MAX_CA_FILE_BYTES: u64 = 4 << 20;
 const MAX_REDIRECTS: usize = 3;
+/// How rustls tells of a server that takes none of its ciphers or versions. Some just hang up.
+const NO_COMMON_TLS: [&str; 5] = [
+    "HandshakeFailure",
+    "InsufficientSecurity",
+    "ProtocolVersion",
+    "peer is incompatible",
+    "handshake eof",
+];
 
 /// The client of one group. It is made when first needed, since it has a thread of its own.
 #[derive(Default)]
@@ -184,6 +192,11 @@ impl Session<'_> {
             cause if cause.contains("certificate") => format!(
                 "it is not trusted{cause}; name its authority's certificate as bmc.ca_file, or \
                  accept any with bmc.tls = \"unverified\""
+            ),
+            cause if NO_COMMON_TLS.iter().any(|sign| cause.contains(sign)) => format!(
+                "it broke off the TLS handshake{cause}; polder needs TLS 1.2 or later with an ECDHE \
+                 cipher and AES-GCM or ChaCha20, so turn one on there, update its firmware, or use \
+                 IPMI or a command instead"
             ),
             cause => format!("the connection failed{cause}"),
         }

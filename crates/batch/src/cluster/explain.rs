@@ -115,7 +115,7 @@ pub(super) fn explain_job(cluster: &Cluster, id: &str) -> Result<JobFacts, CallE
                 run.places.iter().map(|(host, _)| host).filter(|host| seen.insert(*host)).cloned();
             JobState::Running { slot: hosts.next(), other_nodes: hosts.collect() }
         }
-        Some((Stage::NotDemand { cause, detail }, _))
+        Some((Stage::NotDemand { cause, detail, .. }, _))
         | Some((_, Some(Group { hindrance: Some((cause, detail)), .. }))) => JobState::NotDemand {
             cause: *cause,
             detail: Some(detail.to_string()).filter(|it| !it.is_empty()),

@@ -39,7 +39,7 @@ pub(super) fn findings(cluster: &Cluster, owner: Option<&str>, is_acting: bool) 
         let (changer, state) = (short(&first.owner), &first.state);
         if owner != Some(&first.owner) {
             let found =
-                format!("another polder, {changer}, has {nodes} {state}; that does not lapse");
+                format!("another polder, {changer}, has {nodes} {state}; that does not expire");
             let mend = format!(
                 "run `polder release` with its state folder; if that is lost, undo each node by hand, as for {}: {}",
                 short(&first.host),
@@ -48,7 +48,7 @@ pub(super) fn findings(cluster: &Cluster, owner: Option<&str>, is_acting: bool) 
             return Some(Finding::warning("nodes", found, &mend));
         }
         let found =
-            format!("polder is not acting, and has left {nodes} {state}; that does not lapse");
+            format!("polder is not acting, and has left {nodes} {state}; that does not expire");
         let mend = "`polder release` undoes it; or start `polder run --act` again";
         let finding = if first.turns_jobs_away { Finding::fault } else { Finding::warning };
         (!is_acting).then(|| finding("nodes", found, mend))

@@ -341,11 +341,26 @@ pub(crate) enum Stage {
     NotDemand {
         cause: NotDemandCause,
         detail: Name,
+        /// With the job's whole name, by which its user would seek it.
+        whose: JobClass,
     },
     /// With the cores that it had, if it is known to have run.
     Ended {
         cores: Option<u32>,
     },
+}
+
+impl Stage {
+    /// That of a waiting job once its array's throttle keeps it back.
+    pub fn throttled(&self, detail: &str) -> Self {
+        let whose = match self {
+            Self::Waiting { ask, name, .. } => {
+                JobClass { batch: name.clone(), ..ask.class.clone() }
+            }
+            _ => JobClass::default(),
+        };
+        Self::NotDemand { cause: NotDemandCause::Limit, detail: detail.into(), whose }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -376,7 +391,7 @@ impl Job {
         if self.tasks.is_empty() {
             self.id.clone()
         } else {
-            format!("{}[{}]", self.id, self.tasks).into()
+            format!("{}_{}", self.id, self.tasks).into()
         }
     }
 

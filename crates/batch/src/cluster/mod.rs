@@ -71,7 +71,7 @@ pub(crate) trait System: Send + Sync {
         Err(failed("this batch system has no rented machines"))
     }
 
-    /// Makes these the only holds of the round's owner, and gives the hosts where that failed. It
+    /// Makes these the only holds of their owner, and gives the hosts where that failed. It
     /// may be called twice for one listing.
     fn hold(&mut self, enforcement: &Enforcement) -> Vec<(Name, CallError)>;
 

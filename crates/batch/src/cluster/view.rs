@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use polder_model::{
-    CannotHold, Demand, JobClass, JobHints, Machine, Name, Node, NodeClasses, NotDemand,
-    NotDemandCause, Offer, Personality, Presence, Priorities, RentedWorker, Resources, RunningJob,
-    Shares, Snapshot, Span, short,
+    CannotHold, Demand, JobClass, JobHints, Machine, Name, Node, NodeClasses, NotDemandCause,
+    Offer, Personality, Presence, Priorities, RentedWorker, Resources, RunningJob, Shares,
+    Snapshot, Span, short,
 };
 
 use super::fit::{FinerClasses, HostClasses};
@@ -18,6 +18,7 @@ use super::rooms::Obstacle;
 use super::shape::{Shape, not_understood, shape};
 use super::{Ask, Host, HostState, Kind, Listing, Notices, Run, Stage, backfill, own_note};
 use crate::job_classes::JobClasses;
+use crate::not_demand::NotDemandTally;
 
 /// What ties a snapshot to the listing that it was made from.
 #[derive(Default)]
@@ -57,7 +58,7 @@ pub(super) fn build(
         ..Snapshot::default()
     };
     let (mut evidence, mut job_classes) = (Evidence::default(), JobClasses::default());
-    let mut not_demand = BTreeMap::<NotDemandCause, u64>::new();
+    let mut not_demand = NotDemandTally::default();
     let mut running = vec![Vec::new(); listing.hosts.len()];
     let (mut asks, mut positions) = (Vec::<(&Ask, Demand)>::new(), HashMap::new());
     evidence.group_of_job = vec![None; listing.jobs.len()];
@@ -99,10 +100,7 @@ pub(super) fn build(
                 demand.standing.job_priority = demand.standing.job_priority.max(*priority);
                 *group = Some(position);
             }
-            Stage::NotDemand { cause, .. } => {
-                let count = not_demand.entry(*cause).or_default();
-                *count = count.saturating_add(job.count);
-            }
+            Stage::NotDemand { cause, whose, .. } => not_demand.add(*cause, whose, job.count),
             Stage::Ended { .. } => {}
         }
     }
@@ -144,6 +142,12 @@ pub(super) fn build(
         demand.class =
             job_classes.position(&JobClass { cores: request.cores, ..ask.class.clone() });
         demand.fits = fits.clone();
+        let reserved = barred.iter().filter(|(_, by)| matches!(by, Obstacle::Reservation(_)));
+        for seen in reserved.filter_map(|(host, _)| listing.hosts[*host].downtimes.as_ref()) {
+            if let Some(next) = seen.downtimes.iter().min() {
+                demand.note_drained(1, next.cause);
+            }
+        }
         demand.wishes = JobHints { run_time: ask.time_limit, ..JobHints::default() };
         let hindrance = shapes[*number].hindrance.clone();
         evidence.groups.push(Group {
@@ -158,15 +162,20 @@ pub(super) fn build(
     }
     tie_components(listing, &mut evidence, |group| &shapes[shape_of[group]]);
     let mut demand: Vec<Demand> = asks.into_iter().map(|(_, demand)| demand).collect();
+    let mut set_aside = |cause, demand: &Demand, jobs| {
+        let class = &job_classes.list[demand.class as usize];
+        let batch = demand.job_name.as_ref().unwrap_or(&class.batch).clone();
+        not_demand.add(cause, &JobClass { batch, ..class.clone() }, jobs);
+    };
     for (demand, group) in demand.iter_mut().zip(&evidence.groups) {
         if let Some((cause, _)) = group.hindrance {
-            let count = not_demand.entry(cause).or_default();
-            *count = count.saturating_add(std::mem::take(&mut demand.count));
+            let jobs = std::mem::take(&mut demand.count);
+            set_aside(cause, demand, jobs);
         }
     }
-    if let left_to_server @ 1.. = leave_to_server(listing, &classes.of_host, &mut demand) {
-        *not_demand.entry(NotDemandCause::LeftToWake).or_default() += left_to_server;
-    }
+    leave_to_server(listing, &classes.of_host, &mut demand, |demand, jobs| {
+        set_aside(NotDemandCause::LeftToWake, demand, jobs);
+    });
     backfill::note_room_kept(listing, &classes.of_host, &evidence.group_of_job, &mut demand);
     for (demand, group) in demand.into_iter().zip(&mut evidence.groups) {
         group.demand = (demand.count > 0).then_some(snapshot.demand.len());
@@ -181,8 +190,7 @@ pub(super) fn build(
     evidence.class_of_host = classes.of_host;
     snapshot.job_classes = job_classes.list;
     snapshot.shares = Shares::by_job_priority(&snapshot.job_classes, &snapshot.demand);
-    snapshot.not_demand =
-        not_demand.into_iter().map(|(cause, count)| NotDemand { cause, count }).collect();
+    snapshot.not_demand = not_demand.into_list();
     (snapshot, evidence)
 }
 
@@ -218,14 +226,18 @@ fn tie_components<'a>(
 
 /// Strikes out the jobs that sleepers have room for, where the server wakes those by itself. Were
 /// polder to wake or rent for them too, the two would serve one job twice.
-fn leave_to_server(listing: &Listing, classes: &[u32], demand: &mut [Demand]) -> u64 {
+fn leave_to_server(
+    listing: &Listing,
+    classes: &[u32],
+    demand: &mut [Demand],
+    mut struck: impl FnMut(&Demand, u64),
+) {
     let mut rooms = BTreeMap::<u32, Vec<(Resources, bool)>>::new();
     for (host, class) in listing.hosts.iter().zip(classes).filter(|(host, _)| host.is_on_call()) {
         rooms.entry(*class).or_default().push((host.kind.total, true));
     }
     let mut in_turn: Vec<_> = demand.iter_mut().collect();
     in_turn.sort_by_key(|demand| Reverse(demand.standing.job_priority));
-    let mut struck = 0;
     for demand in in_turn {
         let room_for = |(room, is_empty): &(Resources, bool)| match demand.request.times_in(*room) {
             _ if demand.whole_node => u64::from(*is_empty),
@@ -249,9 +261,9 @@ fn leave_to_server(listing: &Listing, classes: &[u32], demand: &mut [Demand]) ->
                 host.0.cores > 0 && (!demand.whole_node || taken == 0)
             });
         }
-        (demand.count, struck) = (demand.count - jobs, struck + jobs);
+        demand.count -= jobs;
+        struck(demand, jobs);
     }
-    struck
 }
 
 fn add_host(
@@ -295,8 +307,13 @@ fn add_host(
         return;
     }
     let (name, node) = (host.name.clone(), snapshot.nodes.len());
-    let worker =
-        |speed| RentedWorker { name: name.clone(), node, heard_at, jobs_started: 0, speed };
+    let worker = |speed| RentedWorker {
+        name: name.clone(),
+        node,
+        heard_at,
+        speed,
+        ..RentedWorker::default()
+    };
     snapshot.cloud.workers.extend(host.rented_speed.map(worker));
     // One that is down stays in the list, so that `why` can tell, but adds nothing to the farm.
     let is_lost = matches!(&host.state, HostState::Unusable(it) if ["down", "not_responding", "unknown"].contains(&&**it));

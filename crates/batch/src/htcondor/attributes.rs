@@ -281,6 +281,12 @@ pub(super) fn is_among(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// What follows `prefix` in an attribute's name, in any letter case.
+pub(super) fn after<'a>(prefix: &str, name: &'a str) -> Option<&'a str> {
+    let (start, rest) = name.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
 /// Says whether any were left out.
 fn add_within_bounds(names: &mut Names, more: Names) -> bool {
     let mut new = more.into_iter().filter(|name| !names.contains(name)).collect::<Vec<_>>();

@@ -1,6 +1,6 @@
 //! A job's class, which must come out the same from the queue, a slot and the history.
 
-use polder_classad::Ad;
+use polder_classad::{Ad, Expr, Value};
 use polder_model::JobClass;
 use polder_tools::htcondor::Fields;
 
@@ -21,6 +21,19 @@ pub(super) fn of_job(job: &Ad, cores: u32) -> JobClass {
     let owner = text("Owner");
     let group = group_of(&text("AccountingGroup"), &owner).into();
     JobClass { owner, group, batch: text("JobBatchName"), cores }
+}
+
+/// Whose a job is, with nothing evaluated, for a job whose expressions may cost any amount of work.
+pub(super) fn as_written(job: &Ad) -> JobClass {
+    let text =
+        |name| job.get(name).and_then(Expr::as_literal).and_then(Value::as_str).unwrap_or_default();
+    let (owner, batch) = (text("Owner"), text("JobBatchName").into());
+    JobClass {
+        owner: owner.into(),
+        group: group_of(text("AccountingGroup"), owner).into(),
+        batch,
+        cores: 0,
+    }
 }
 
 impl JobClasses {

@@ -6,7 +6,7 @@ use polder_classad::{Ad, Value};
 use polder_model::{CUSTOM_RESOURCES, Name, Node, Offer};
 use polder_tools::htcondor::{Fields, clamped};
 
-use super::attributes::{is_among, is_plain};
+use super::attributes::{after, is_among, is_plain};
 use super::jobs::Group;
 use super::running::number;
 use crate::custom::most_wanted;
@@ -23,10 +23,7 @@ pub(super) fn names<'a>(
 ) -> Vec<Name> {
     let mut names = BTreeMap::new();
     for slot in slots {
-        let totals = slot.iter().filter_map(|(name, _)| {
-            let (start, resource) = name.split_at_checked("TotalSlot".len())?;
-            start.eq_ignore_ascii_case("TotalSlot").then_some(resource)
-        });
+        let totals = slot.iter().filter_map(|(name, _)| after("TotalSlot", name));
         let own = totals.filter(|name| {
             is_plain(name) && !is_among(name, &STANDARD) && slot.get(name).is_some()
         });

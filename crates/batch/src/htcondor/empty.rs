@@ -6,6 +6,7 @@ use polder_classad::{Ad, Expr, Value};
 use polder_model::Resources;
 use polder_tools::htcondor::Fields;
 
+use super::attributes::after;
 use super::slots::refuses_all;
 use super::{request, running};
 
@@ -49,15 +50,12 @@ pub(super) fn emptied(mut slot: Ad, size: Resources) -> Ad {
     let is_closed = slot.is_true("Draining") || refuses_all(&slot);
     let mut changes = Vec::new();
     for (name, expr) in slot.iter() {
-        let after = |prefix: &str| {
-            let (start, rest) = name.split_at_checked(prefix.len())?;
-            start.eq_ignore_ascii_case(prefix).then_some(rest)
-        };
-        if after("Child").is_some() {
+        if after("Child", name).is_some() {
             changes.push((name.to_owned(), NO_CHILDREN.clone()));
         } else if let Some(empty) = WHEN_EMPTY.get(name) {
             changes.push((name.to_owned(), empty.clone()));
-        } else if let Some(resource) = after("TotalSlot").filter(|it| slot.get(it).is_some()) {
+        } else if let Some(resource) = after("TotalSlot", name).filter(|it| slot.get(it).is_some())
+        {
             let whole = running::number(&slot.value(name));
             let whole = whole.map_or_else(|| expr.clone(), |it| Value::Int(it).into());
             changes.push((resource.to_owned(), whole));
@@ -102,8 +100,6 @@ fn free_gpus(slot: &mut Ad) {
 }
 
 pub(super) fn gpu_ads(slot: &Ad) -> impl Iterator<Item = (&str, &Expr)> {
-    slot.iter().filter(|(name, _)| {
-        name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("GPUs_"))
-            && slot.value(name).as_ad().is_some()
-    })
+    slot.iter()
+        .filter(|(name, _)| after("GPUs_", name).is_some() && slot.value(name).as_ad().is_some())
 }

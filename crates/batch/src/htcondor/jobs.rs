@@ -10,6 +10,7 @@ use polder_tools::htcondor::Fields;
 use super::attributes::Wanted;
 use super::dates::waiting_since;
 use super::parallel;
+use crate::not_demand::NotDemandTally;
 
 pub(super) const IDLE: i64 = 1;
 pub(super) const REMOVED: i64 = 3;
@@ -44,7 +45,7 @@ pub(super) struct Factory {
 #[derive(Default)]
 pub(super) struct ScheddQueue {
     pub groups: Vec<Group>,
-    pub not_demand: BTreeMap<NotDemandCause, u64>,
+    pub not_demand: NotDemandTally,
     pub costly_owners: BTreeSet<Name>,
 }
 
@@ -88,14 +89,13 @@ impl ScheddQueue {
         }
     }
 
-    pub fn set_aside(&mut self, cause: NotDemandCause, count: u64) {
-        let total = self.not_demand.entry(cause).or_default();
-        *total = total.saturating_add(count);
+    pub fn set_aside(&mut self, cause: NotDemandCause, job: &Ad, count: u64) {
+        self.not_demand.add(cause, &super::class::as_written(job), count);
     }
 
     pub fn set_aside_as_too_costly(&mut self, job: &Ad, count: u64) {
         if count > 0 {
-            self.set_aside(NotDemandCause::TooCostly, count);
+            self.set_aside(NotDemandCause::TooCostly, job, count);
             self.costly_owners.insert(owner(job).unwrap_or("nobody").into());
         }
     }
@@ -103,7 +103,7 @@ impl ScheddQueue {
     fn add_jobs(&mut self, jobs: Group, now: Timestamp) {
         if jobs.count > 0 && (jobs.factory.is_some() || matches!(status(&jobs.ad), IDLE | HELD)) {
             match why_not_demand(&jobs.ad, now) {
-                Some(cause) => self.set_aside(cause, jobs.count),
+                Some(cause) => self.set_aside(cause, &jobs.ad, jobs.count),
                 None => self.groups.push(jobs),
             }
         }

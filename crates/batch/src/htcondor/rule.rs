@@ -212,8 +212,7 @@ pub(super) enum Flaw {
     NoRollUp,
 }
 
-/// What the slot's own attributes say is wrong. [`is_in_start`] and [`is_in_claim_worklife`] cost
-/// more, and are asked once for each kind of slot.
+/// What the slot's own attributes say is wrong.
 pub(super) fn advertised_flaw(slot: &Ad) -> Option<Flaw> {
     match slot.int("PolderRuleVersion") {
         None => Some(Flaw::Missing),

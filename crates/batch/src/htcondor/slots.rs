@@ -31,7 +31,7 @@ pub(super) struct Worker {
     pub empty_slot: Ad,
     /// Why its rule would not work, if it is a partitionable slot.
     pub flaw: Option<Flaw>,
-    /// The dedicated scheduler of each claim that waits for its job's other nodes.
+    /// The dedicated scheduler's claims that wait for their jobs' other nodes.
     pub idle_claims: Vec<parallel::IdleClaim>,
 }
 
@@ -244,10 +244,7 @@ fn worker(mut parts: Parts, custom: &[Name], classes: &mut JobClasses, now: Time
     } else {
         let size = parts.slots.iter().map(unused).reduce(Resources::least).unwrap_or_default();
         let is_free = |slot: &&Ad| slot.text("State").is_none_or(|state| &*state == "Unclaimed");
-        let is_taken = |slot: &&Ad| {
-            matches!(slot.text("State").as_deref(), Some("Claimed" | "Matched" | "Preempting"))
-        };
-        let taken = parts.slots.iter().filter(is_taken);
+        let taken = parts.slots.iter().filter(|slot| is_taken(slot));
         node.running = taken.clone().map(|slot| running::from_slot(slot, classes, now)).collect();
         node.fixed_slot = Some(size);
         node.total = size * parts.slots.len() as u32;
@@ -295,7 +292,7 @@ fn closure(slots: &[Ad]) -> Option<CannotHold> {
     let closed = |state: &str| Some(CannotHold::Closed { state: state.into() });
     if slot.is_true("Offline") {
         closed("it is offline")
-    } else if slot.is_true("Draining") || slot.text_is("State", "Drained") {
+    } else if is_draining(slot) {
         Some(CannotHold::Draining { reason: slot.text("DrainReason").unwrap_or_default() })
     } else if slots.iter().all(|slot| slot.text_is("State", "Owner")) {
         closed("it is in the Owner state")
@@ -304,6 +301,14 @@ fn closure(slots: &[Ad]) -> Option<CannotHold> {
     } else {
         None
     }
+}
+
+pub(super) fn is_taken(slot: &Ad) -> bool {
+    matches!(slot.text("State").as_deref(), Some("Claimed" | "Matched" | "Preempting"))
+}
+
+pub(super) fn is_draining(slot: &Ad) -> bool {
+    slot.is_true("Draining") || slot.text_is("State", "Drained")
 }
 
 pub(super) fn refuses_all(slot: &Ad) -> bool {

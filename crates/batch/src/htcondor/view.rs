@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use polder_classad::{Ad, Expr, MatchTable};
 use polder_model::{
-    Charge, Demand, Machine, Name, NotDemand, NotDemandCause, Offer, Quota, QuotaKind, Resources,
-    Snapshot, Span, Timestamp, short,
+    Charge, Demand, Machine, Name, NotDemandCause, Offer, Quota, QuotaKind, Resources, Snapshot,
+    Span, Timestamp, short,
 };
 
 use super::jobs::{self, Group, ScheddQueue};
@@ -118,7 +118,7 @@ pub(super) fn build(
             continue;
         };
         let Some((request, whole_node)) = request else {
-            queue.set_aside(NotDemandCause::BadRequest, group.count);
+            queue.set_aside(NotDemandCause::BadRequest, &group.ad, group.count);
             continue;
         };
         let prefix = if has_several_schedds { format!("{}#", group.schedd) } else { String::new() };
@@ -139,6 +139,7 @@ pub(super) fn build(
             standing: Default::default(),
             wishes: Default::default(),
             drained_nodes: 0,
+            drained_for: None,
         };
         // A dedicated scheduler's claims are for its oldest job, which comes first here.
         let claims = parallel::take_claims(&mut idle_claims, &group.ad, request.cores);
@@ -147,7 +148,7 @@ pub(super) fn build(
         if first > 0 {
             with_claims.push((group.clone(), span.nodes));
             if span.nodes == 0 {
-                queue.set_aside(NotDemandCause::Other, 1);
+                queue.set_aside(NotDemandCause::Other, &group.ad, 1);
             }
         }
         for (count, span) in [(first, span), (demand.count - first, demand.span)]
@@ -168,8 +169,7 @@ pub(super) fn build(
     }
     (snapshot.job_classes, snapshot.custom_resources) = (classes.list, custom);
     snapshot.shares = allowances::equal_shares(&snapshot.job_classes);
-    let not_demand = queue.not_demand.into_iter().map(|(cause, count)| NotDemand { cause, count });
-    snapshot.not_demand = not_demand.collect();
+    snapshot.not_demand = queue.not_demand.into_list();
     View { snapshot, contacts, evidence }
 }
 

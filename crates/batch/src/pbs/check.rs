@@ -43,7 +43,7 @@ fn history() -> Finding {
 /// The server has no request that tests rights and changes nothing, so its lists are read.
 fn rights(pbs: &Pbs, holds_nodes: bool, sleeps_nodes: bool) -> Result<Finding, CallError> {
     let settings = pbs.server.settings()?;
-    let user = std::env::var("USER").or(std::env::var("LOGNAME")).unwrap_or_default();
+    let user = polder_process::account_name().unwrap_or_default();
     let is_in = |list: &str| {
         settings.get(list).split(',').any(|it| it.trim().split('@').next() == Some(&user))
     };

@@ -148,6 +148,9 @@ impl Reader<'_> {
         let is_refused = comment.starts_with("Not Running") || comment.starts_with("Can Never Run");
         let hindrance = HINDRANCES.iter().find(|(words, _)| is_refused && comment.contains(words));
         let reservation = self.reserved_queues.get(record.get("queue")).copied();
+        let whose = JobClass { batch: classifier.name(record.get("Job_Name")), ..class.clone() };
+        let not_demand =
+            |cause, detail: &str| Stage::NotDemand { cause, detail: short(detail).into(), whose };
         match (record.get("job_state"), needs) {
             ("C" | "F" | "X" | "M", _) => {
                 let cores = request::places(record, None).into_iter().map(|(_, size)| size.cores);
@@ -239,10 +242,6 @@ pub(super) fn view_of(pbs: &Pbs, job: &Job) -> Result<SchedulerView, CallError> 
     })
 }
 
-fn not_demand(cause: NotDemandCause, detail: &str) -> Stage {
-    Stage::NotDemand { cause, detail: short(detail).into() }
-}
-
 fn array_of(job: &Job) -> Option<&str> {
     job.id.split_once('[').map(|(array, _)| array)
 }
@@ -251,7 +250,7 @@ fn array_of(job: &Job) -> Option<&str> {
 fn throttle(jobs: &mut [Job], mut left: HashMap<String, u64>) {
     for job in jobs.iter_mut().filter(|job| matches!(job.stage, Stage::Waiting { .. })) {
         match array_of(job).and_then(|it| left.get_mut(it)) {
-            Some(0) => job.stage = not_demand(NotDemandCause::Limit, "its array's max_run_subjobs"),
+            Some(0) => job.stage = job.stage.throttled("its array's max_run_subjobs"),
             Some(left) => *left -= 1,
             None => {}
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use polder_formats::pbs::cores_in;
-use polder_formats::slurm::Gres;
+use polder_formats::slurm::gpu;
 use polder_model::{Name, Resources, Timestamp, short};
 use polder_process::{CallError, failed};
 
@@ -169,15 +169,9 @@ fn of_torque(record: &Record) -> Option<PbsNode> {
     let memory_mib = status("physmem").and_then(mib).unwrap_or(u32::MAX);
     let gpus = record.get("gpus").parse().unwrap_or(0);
     let total = Resources { gpus, ..Resources::new(record.get("np").parse().ok()?, memory_mib) };
-    let devices = (gpus > 0).then(|| Gres {
-        name: "gpu".into(),
-        model: "".into(),
-        count: gpus.into(),
-        is_consumed: true,
-    });
     let used = cores_in_use(record.get("jobs"))?;
     let host = Host {
-        kind: Kind { total, gres: Vec::from_iter(devices), ..Kind::default() },
+        kind: Kind { total, gres: Vec::from_iter(gpu(gpus.into())), ..Kind::default() },
         free: total - Resources::new(used, 0),
         is_busy: used > 0,
         note: record.get("note").into(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polder_formats::pbs::cores_in;
-use polder_formats::slurm::{Gres, gpus};
+use polder_formats::slurm::{Gres, gpu, gpus};
 use polder_model::{Amounts, Name, Resources};
 use polder_tools::plain;
 
@@ -42,10 +42,6 @@ enum Arrangement {
     Free,
     Pack,
     Scatter,
-}
-
-fn gpu(count: u64) -> Option<Gres> {
-    (count > 0).then(|| Gres { name: "gpu".into(), model: "".into(), count, is_consumed: true })
 }
 
 impl Chunk {

@@ -91,7 +91,7 @@ fn holds(slurm: &Slurm, listing: &Listing) -> Finding {
     if !slurm.holds {
         return Finding::fine(
             "holds",
-            "they are off, as Slurm's backfill usually serves; see holds.enabled",
+            "they are off, as Slurm's backfill is usually enough; see holds.enabled",
         );
     }
     // slurmctld tests who may use a reservation before it looks for the node, and no node has this name.

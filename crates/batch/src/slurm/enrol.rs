@@ -4,7 +4,11 @@ use polder_control::{Enrolment, WorkerCommands};
 use polder_model::{CloudPolicy, Endpoint, RentOrder, Role, Seconds, shell_word};
 
 use super::rented::{self, END_PREFIX, JOINING};
+use crate::daemon::{self, PID_FILE, Start};
 
+/// The image may start slurmd by itself, as a node that it is not.
+const PREPARE: &str =
+    "systemctl disable --now slurmd 2>/dev/null || true\nsystemctl start munge 2>/dev/null || true";
 const JOIN_SCRIPT: &str = include_str!("scripts/join.sh");
 const LEAVE_SCRIPT: &str = include_str!("scripts/leave.sh");
 /// Slurm ends a job up to a minute after its limit, and then gives it 30 s to die.
@@ -42,19 +46,25 @@ impl Enrolment for Enroller {
             shell_word(&order.machine),
             shell_word(&format!("{END_PREFIX}{}", order.machine))
         );
-        let settings = format!(
-            "conf={} server={}\njoin_by={} jobs_end_by={} open_for={} idle_time={} heartbeat={}\n",
+        let server = self.conf_server.as_ref().map(|server| shell_word(&server.to_string()));
+        let slurmd = format!(
+            "slurmd -D -Z -N {} --conf {}{}",
+            shell_word(&order.machine),
             shell_word(conf.trim()),
-            shell_word(&self.conf_server.as_ref().map(Endpoint::to_string).unwrap_or_default()),
+            server.map(|server| format!(" --conf-server {server}")).unwrap_or_default(),
+        );
+        let start = daemon::start("slurmd", Start::InPlaceOfUnits(&slurmd));
+        let settings = format!(
+            "join_by={} jobs_end_by={} open_for={} idle_time={} heartbeat={}\n",
             order.join_by.0,
-            (ends_at - LAST_JOB_MARGIN).0,
+            (ends_at - order.overtime_s - LAST_JOB_MARGIN).0,
             template.off_timer.unwrap_or(lifetime).0,
             idle_time.min(lifetime).0,
             CloudPolicy::heartbeat(self.interval).0,
         );
         Ok(WorkerCommands {
-            run: format!("{names}{settings}{JOIN_SCRIPT}"),
-            stop: names + LEAVE_SCRIPT,
+            run: format!("{PREPARE}\n{start}\n{names}{settings}{JOIN_SCRIPT}"),
+            stop: format!("{names}pid_file={PID_FILE}\n{LEAVE_SCRIPT}"),
         })
     }
 }

@@ -158,10 +158,7 @@ fn throttle(jobs: &mut Vec<Job>, throttles: &HashMap<Name, u64>) {
         let Some(left) = left.get_mut(&job.id) else { continue };
         let allowed = job.count.min(*left);
         *left -= allowed;
-        let stage = Stage::NotDemand {
-            cause: NotDemandCause::Limit,
-            detail: "its array's throttle".into(),
-        };
+        let stage = job.stage.throttled("its array's throttle");
         if allowed == 0 {
             job.stage = stage;
         } else if allowed < job.count {
@@ -229,7 +226,9 @@ impl Reader<'_> {
         let needs = match needs {
             Ok(needs) => needs,
             Err((cause, detail)) => {
-                return Ok(Stage::NotDemand { cause, detail: self.classifier.name(detail) });
+                let whose =
+                    JobClass { batch: self.classifier.name(row.name), ..self.class(row, 0) };
+                return Ok(Stage::NotDemand { cause, detail: self.classifier.name(detail), whose });
             }
         };
         let limit = time_limit(row.limit).unwrap_or(ENDLESS);

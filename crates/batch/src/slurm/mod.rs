@@ -76,7 +76,7 @@ struct Slurm {
     table: Table,
     holds: bool,
     cloud: CloudPolicy,
-    /// These four are as of the last listing.
+    /// These five are as of the last listing.
     config: Config,
     reservations: Vec<Reservation>,
     partitions: Vec<Partition>,

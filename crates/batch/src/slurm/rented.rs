@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use polder_formats::slurm::Gres;
+use polder_formats::slurm::gpu;
 use polder_model::{
     AttributeValue, CloudPolicy, Mistake, Name, Resources, Shape, Slot, WorkerTemplate,
 };
@@ -62,18 +62,12 @@ pub(super) fn shapes(slurm: &Slurm) -> Vec<Vec<Kind>> {
     let kind = |template: &WorkerTemplate, shape: &Shape| {
         let room = room(shape);
         let memory_mib = if slurm.config.counts_memory() { room.memory_mib } else { 0 };
-        let gpus = Gres {
-            name: "gpu".into(),
-            is_consumed: true,
-            model: "".into(),
-            count: room.gpus.into(),
-        };
         Kind {
             total: Resources { memory_mib, disk_mib: 0, ..room },
             queues: Some(partitions(slurm)),
             queue_caps: nodes::caps(slurm, &partitions(slurm)),
             features: features(template),
-            gres: Some(gpus).filter(|it| it.count > 0).into_iter().collect(),
+            gres: Vec::from_iter(gpu(room.gpus.into())),
             // A node that claims more TmpDisk than its /tmp has is drained, and images differ.
             disk_mib: 0,
             unscheduled_memory_mib: room.memory_mib - memory_mib,

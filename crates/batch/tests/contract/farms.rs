@@ -38,7 +38,7 @@ impl Farm for (HtCondor, Pool) {
     }
 
     fn drain_as_administrator(&mut self) {
-        self.1.drain(&["-graceful", "-reason", "repair", "n1.test"]);
+        self.1.insist(&["condor_drain", "-graceful", "-reason", "repair", "n1.test"]);
     }
 
     fn stop_server(&mut self) {

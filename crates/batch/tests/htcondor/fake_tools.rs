@@ -129,6 +129,20 @@ fn a_login_that_is_dropped_is_tried_once_more() {
 }
 
 #[test]
+fn holds_are_sent_whole_after_a_login_that_is_dropped() {
+    let fake = Fake::new();
+    fake.does(
+        "advertise",
+        "cat >$folder/ad; mkdir $folder/once 2>/dev/null && echo SECMAN:2007 >&2 && exit 1
+         echo Sent 1 of 1 ad to cm.",
+    );
+    let mut condor = fake.adapter();
+    look(&mut condor, 10);
+    assert_eq!(condor.apply(OWNER, &[hold("n1")]), [Ok(())]);
+    assert!(fs::read_to_string(fake.0.path().join("ad")).unwrap().contains("\nHold_"));
+}
+
+#[test]
 fn a_schedd_that_vanishes_is_missed_for_a_while() {
     let fake = Fake::new();
     let mut condor = fake.adapter();

@@ -238,8 +238,8 @@ fn live_a_job_is_told_of_conflicts_undefined_names_and_nodes_that_are_closing() 
         }
         let first = pool.submit("alice", "arguments = 900\nrequirements = Machine == $(m)\nqueue m in \"draining.test\", \"leaving.test\"");
         wait_for("a job on each", 90, || pool.started(first) == 2);
-        pool.drain(&["-graceful", "slot1@draining.test"]);
-        pool.run(&["condor_off", "-peaceful", "-daemon", "startd", "-name", "leaving.test"]);
+        pool.insist(&["condor_drain", "-graceful", "slot1@draining.test"]);
+        pool.insist(&["condor_off", "-peaceful", "-daemon", "startd", "-name", "leaving.test"]);
         let mut condor = adapter(Settings::default());
         observe_until(&mut condor, "both to close", |it| {
             it.nodes.iter().filter(|node| node.is_open()).count() == 1

@@ -27,7 +27,7 @@ fn live_check_names_each_fault_and_changes_nothing() {
         wait_for("all to be well", 60, || {
             condor.check().iter().all(|it| it.severity == Severity::Ok)
         });
-        assert_found(&condor.check(), Severity::Ok, "reached 1 node tried");
+        assert_found(&condor.check(), Severity::Ok, "reached the 1 node");
         assert_eq!(
             pool.lines(&["condor_status", "-subsystem", "PolderHolds", "-af", "Name"]),
             [""; 0]
@@ -65,7 +65,7 @@ fn live_check_names_each_fault_and_changes_nothing() {
             assert_eq!(seen.node(node).unwrap().barrier, Some(CannotHold::NotSetUp), "{node}");
         }
 
-        pool.drain(&["-reason", "Defrag central", "bare.test"]);
+        pool.insist(&["condor_drain", "-reason", "Defrag central", "bare.test"]);
         pool.submit("alice", "requirements = Machine == \"bare.test\"\nqueue");
         let seen = observe_until(&mut condor, "the drain", |it| !it.nodes[0].is_open());
         assert_eq!(fitting(&seen, &seen.demand[0]), ["bare.test"]);

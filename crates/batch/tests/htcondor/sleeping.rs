@@ -8,7 +8,7 @@ use std::time::Duration;
 use polder_batch::Adapter;
 use polder_batch::htcondor::{HtCondor, Settings, hibernation_config, negotiator_config};
 use polder_control::Batch;
-use polder_lab::{Pool, RIGHT_TO_DRAIN, SIGNING_KEY, live, wait_for};
+use polder_lab::{Pool, RIGHT_TO_DRAIN, SIGNING_KEY, as_service, live, wait_for};
 use polder_model::{Presence, Snapshot};
 use polder_tools::Severity;
 
@@ -41,6 +41,25 @@ fn all_idle(condor: &mut HtCondor, machines: usize, cores: u64) -> Snapshot {
 fn write_script(path: &str, text: &str) {
     fs::write(path, format!("#!/bin/sh\n{text}\n")).expect("/tmp is writable");
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).expect("the file is ours");
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_a_machine_is_closed_where_queries_need_no_login() {
+    live(|| {
+        // As HTCondor 24 recommends.
+        let pool = Pool::start(&format!("{RIGHT_TO_DRAIN}SEC_CLIENT_AUTHENTICATION = OPTIONAL"));
+        pool.add_worker("n1", 2, "");
+        let mut condor = managing(Settings::default(), "");
+        all_idle(&mut condor, 1, 2);
+        let by_hand = as_service("condor_drain").arg("n1.test").output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&by_hand.stderr).contains("Failed to start DRAIN_JOBS"),
+            "{by_hand:?}"
+        );
+        assert_eq!(outcomes(&mut condor, [close("n1.test")]), [""]);
+        observe_until(&mut condor, "it to be closed", |seen| !seen.nodes[0].is_open());
+    });
 }
 
 #[test]
@@ -150,8 +169,8 @@ fn live_only_our_own_drain_is_ended_and_a_person_keeps_a_machine_open() {
             };
             is_closed("ours.test") && is_closed("theirs.test")
         });
-        pool.drain(&["-cancel", "slot1@theirs.test"]);
-        pool.drain(&["-reason", "new disk", "slot1@theirs.test"]);
+        pool.insist(&["condor_drain", "-cancel", "slot1@theirs.test"]);
+        pool.insist(&["condor_drain", "-reason", "new disk", "slot1@theirs.test"]);
         assert!(condor.apply("another", &[reopen("ours.test")])[0].is_ok());
         assert_eq!(reason("ours").trim(), "polder:polder@test");
         assert_eq!(outcomes(&mut condor, [reopen("ours.test"), reopen("theirs.test")]), ["", ""]);

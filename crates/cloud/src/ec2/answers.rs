@@ -160,6 +160,11 @@ pub fn refusal(answer: &Answer) -> CloudError {
             // Its own message may quote the request.
             return CloudError::new(CloudErrorKind::Denied, format!("{advice} ({code})"));
         }
+        "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => (
+            CloudErrorKind::Denied,
+            "The account has no role for Spot yet; as its administrator, run once \
+             `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`. ",
+        ),
         "UnauthorizedOperation" => (
             CloudErrorKind::Denied,
             "The account lacks a right; docs/cloud-drivers.md lists those needed. ",

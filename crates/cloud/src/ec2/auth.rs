@@ -17,7 +17,7 @@ const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; 
 
 pub fn credentials(provider: &Provider, runner: &Runner) -> Result<Keys, CloudError> {
     match &provider.credentials {
-        Some(Credentials::File { path, profile }) => {
+        Some(Credentials::File { path, profile, .. }) => {
             from_file(path, profile.as_deref().unwrap_or("default"))
         }
         Some(Credentials::Command { command }) => {

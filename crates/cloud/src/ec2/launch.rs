@@ -80,7 +80,28 @@ pub fn parameters(
     for (key, value) in template.extra.iter().filter(|(key, _)| *key != TAGS) {
         flatten(key.clone(), value, &mut parameters);
     }
+    move_into_interfaces(&mut parameters);
     Ok(parameters)
+}
+
+/// EC2 refuses a subnet or security groups beside a network interface, so each new interface takes
+/// those that it lacks.
+fn move_into_interfaces(parameters: &mut Parameters) {
+    let has =
+        |parameters: &Parameters, start: &str| parameters.keys().any(|it| it.starts_with(start));
+    let interfaces = (1..).map(|number| format!("NetworkInterface.{number}."));
+    let interfaces: Vec<_> = interfaces.take_while(|it| has(parameters, it)).collect();
+    for field in ["SubnetId", "SecurityGroupId"].iter().filter(|_| !interfaces.is_empty()) {
+        let moved: Vec<_> = parameters.extract_if(.., |key, _| key.starts_with(field)).collect();
+        for interface in &interfaces {
+            let has_own = |field| has(parameters, &format!("{interface}{field}"));
+            if !has_own(*field) && !has_own("NetworkInterfaceId") {
+                parameters.extend(
+                    moved.iter().map(|(key, it)| (format!("{interface}{key}"), it.clone())),
+                );
+            }
+        }
+    }
 }
 
 fn flatten(key: String, value: &Value, parameters: &mut Parameters) {

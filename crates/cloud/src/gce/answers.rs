@@ -133,6 +133,7 @@ fn classified(status: u16, reason: &str, message: &Value) -> CloudError {
             (CloudErrorKind::Throttled, "")
         }
         _ if plain.contains("quotaexceeded") => (CloudErrorKind::Quota, ""),
+        400 | 404 if is_not_in_zone(&message) => (CloudErrorKind::NoCapacity, ""),
         429 => (CloudErrorKind::Throttled, ""),
         401 => (
             CloudErrorKind::Denied,
@@ -147,4 +148,13 @@ fn classified(status: u16, reason: &str, message: &Value) -> CloudError {
         _ => (CloudErrorKind::Unknown, ""),
     };
     CloudError::new(kind, format!("{advice}{message}"))
+}
+
+/// Zones differ in their machine types and GPUs. Google calls such an order invalid, with no reason
+/// of its own, though the next zone may take it.
+fn is_not_in_zone(message: &str) -> bool {
+    let names_a_type =
+        ["/machineTypes/", "/acceleratorTypes/"].iter().any(|it| message.contains(it));
+    message.contains("does not exist in zone")
+        || (names_a_type && message.contains("was not found"))
 }

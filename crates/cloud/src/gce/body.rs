@@ -1,15 +1,16 @@
 //! The body that creates an instance.
 
-use polder_model::{Market, Timestamp};
+use polder_model::{Market, Seconds, Timestamp};
 use polder_process::{Clock, SystemClock};
 use serde_json::{Map, Value, json};
 
+use super::ending::deleted_at;
 use super::machine_type::machine_type;
 use crate::driver::{OWNER_LABEL, Request};
 use crate::script;
 
-/// The least that Google takes.
-const SHORTEST_RUN_S: i64 = 30;
+/// Google takes no deadline that is less than 30 s away.
+const SHORTEST_RUN: Seconds = Seconds(45);
 const MAX_LABELS: usize = 60;
 
 pub fn now() -> Timestamp {
@@ -43,7 +44,8 @@ pub fn instance(Request { owner, order, template, shape, script }: &Request) -> 
             "onHostMaintenance": if is_spot || shape.gpus > 0 { "TERMINATE" } else { "MIGRATE" },
             "automaticRestart": false,
             "instanceTerminationAction": "DELETE",
-            "maxRunDuration": { "seconds": (ends_at - now()).0.max(SHORTEST_RUN_S).to_string() },
+            // A duration would count from each start, and so pass what was paid for.
+            "terminationTime": deleted_at(ends_at).max(now() + SHORTEST_RUN).to_string(),
         });
     }
 

@@ -3,12 +3,14 @@
 mod answers;
 mod auth;
 mod body;
+mod ending;
 mod machine_type;
 
 use std::sync::{Mutex, PoisonError};
 
 use polder_model::{
     CloudError, Instance, InstanceRef, InstanceState, Name, Provider, RentOrder, Role,
+    WorkerTemplate,
 };
 use polder_process::Runner;
 use reqwest::Method;
@@ -18,6 +20,7 @@ use serde_json::Value;
 
 use self::answers::{Operation, Page};
 pub use self::body::forbidden_extra;
+pub use self::ending::has_service_account;
 pub use self::machine_type::check_machine_type;
 use crate::driver::{Driver, OWNER_LABEL, Request, unknown};
 use crate::http::{self, MAX_PAGES};
@@ -88,6 +91,10 @@ impl Driver for Gce {
 
     fn delete(&self, _owner: &str, instance: &InstanceRef) -> Result<(), CloudError> {
         self.call_on_each(instance, Method::DELETE, "", &[])
+    }
+
+    fn before_poweroff(&self, order: &RentOrder, template: &WorkerTemplate) -> Option<String> {
+        ending::before_poweroff(&self.base, order, template)
     }
 
     fn late_failures(&self, listed: &[Instance]) -> Vec<(RentOrder, CloudError)> {
@@ -176,10 +183,9 @@ impl Gce {
 
     fn wait_for(&self, mut operation: Option<Operation>, zone: &str) -> Result<(), CloudError> {
         for _ in 0..MAX_WAITS {
-            let Some(current) = operation else { break };
-            if let Some(outcome) = current.outcome() {
-                return outcome;
-            }
+            let Some(current) = operation.as_ref().filter(|it| it.outcome().is_none()) else {
+                break;
+            };
             operation = self.call(
                 Method::POST,
                 &format!("zones/{zone}/operations/{}/wait", current.name),
@@ -188,7 +194,8 @@ impl Gce {
                 &[],
             )?;
         }
-        Err(unknown("a change to a stopped instance has not ended"))
+        let outcome = operation.and_then(|last| last.outcome());
+        outcome.unwrap_or_else(|| Err(unknown("a change to a stopped instance has not ended")))
     }
 
     /// An id names one incarnation, where a name might since have passed to another.
@@ -222,9 +229,7 @@ impl Gce {
         let send = |token: &String| {
             let request = self.client.request(method.clone(), &url).bearer_auth(token);
             let request = match body {
-                Some(body) => {
-                    request.header("Content-Type", "application/json").body(body.to_string())
-                }
+                Some(body) => http::with_json(request, body),
                 // Google refuses a POST with no length.
                 None if method == Method::POST => request.header("Content-Length", "0"),
                 None => request,

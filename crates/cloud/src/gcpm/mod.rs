@@ -65,7 +65,7 @@ pub fn import_gcpm(bytes: &[u8]) -> Result<Imported, String> {
     }
     let mut warnings = settings.finish();
     warnings.extend([
-        "GCPM has no prices, so nothing limits the money yet; add cloud.providers.google.prices and cloud.budget".to_owned(),
+        "GCPM has no prices, so nothing limits spending yet; add cloud.providers.google.prices and cloud.budget".to_owned(),
         "polder touches only instances with its label; let GCPM's own workers end before you stop it".to_owned(),
     ]);
     let policy = cloud.try_into().map_err(|error: toml::de::Error| {

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Keeps all but root from the start-up script: in the cloud's metadata, and in the copies on disk.
+# Keeps all but root from the start-up script: in the cloud's metadata, on a config drive, and in
+# the copies on disk.
 set -e
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -35,6 +36,13 @@ with_nft || {
     echo 'polder: cannot keep jobs from the metadata service; install nftables or iptables in the image' >&2
     exit 1
 }
+
+# Its files are readable by all wherever it is mounted, and its device by the group cdrom.
+for drive in /dev/disk/by-label/config-2 /dev/disk/by-label/CONFIG-2 /dev/disk/by-label/cidata /dev/disk/by-label/CIDATA; do
+    [ -e $drive ] || continue
+    while findmnt -S $drive >/dev/null; do umount -l $drive; done
+    chmod go= $drive
+done
 
 for copy in "$@" /var/lib/cloud/instances /var/lib/cloud/seed /run/cloud-init /var/log/cloud-init*.log /var/lib/waagent; do
     [ ! -e "$copy" ] || find -H "$copy" -maxdepth 0 -perm /077 -exec chmod go= {} +

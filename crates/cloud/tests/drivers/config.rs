@@ -5,6 +5,8 @@ use super::*;
 const GOOGLE: &str = "driver = 'gce'\nproject = 'p'\ncredentials = { source = 'file', path = 'k' }";
 const AWS: &str = "driver = 'ec2'\nregion = 'us-east-1'\ncredentials = { source = 'environment' }";
 
+const OPENSTACK: &str = "driver = 'openstack'\ncredentials = { source = 'file', path = 'c' }";
+
 fn refusal(text: &str) -> String {
     match toml::from_str::<CloudPolicy>(text) {
         Err(error) => error.message().to_owned(),
@@ -17,7 +19,8 @@ fn refusal(text: &str) -> String {
 #[test]
 fn each_mistake_names_its_place_and_cause() {
     let (google, aws) = (config(Dialect::Gce, GOOGLE, "#more"), config(Dialect::Ec2, AWS, "#more"));
-    assert_eq!([refusal(&google), refusal(&aws)], ["accepted"; 2]);
+    let openstack = config(Dialect::OpenStack, OPENSTACK, "#more");
+    assert_eq!([refusal(&google), refusal(&aws), refusal(&openstack)], ["accepted"; 3]);
     for (valid, from, to, cause) in [
         (&google, "cores = 2", "cores = 3", "shapes.0.machine_type: custom-3-4096 cannot exist"),
         (&google, "'4GiB'", "'2.5GB'", "steps of 256 MiB; write \"2560MiB\""),
@@ -72,6 +75,15 @@ fn each_mistake_names_its_place_and_cause() {
         (&aws, "#more", "extra.Tags = { 'aws:x' = 'y' }", "is not a tag"),
         (&aws, "#more", "extra.BlockDeviceMapping = [{ DeviceName = 'sdb' }]", "the root disk"),
         (&aws, "#more", "extra.MaxCount = 9", "polder sets MaxCount"),
+        (&google, "path = 'k'", "path = 'k', cloud = 'c'", "OpenStack a clouds.yaml"),
+        (&openstack, "path = 'c'", "path = 'c', profile = 'p'", "cloud = \"NAME\""),
+        (&openstack, ", machine_type = 'm1.small'", "", "needs a flavour"),
+        (&openstack, "driver", "endpoint = 'https://a.invalid'\ndriver", "come from clouds.yaml"),
+        (&openstack, "#more", "keep_stopped = '1h'", "only at Google"),
+        (&openstack, "#more", "extra.config_drive = true", "jobs could read"),
+        (&openstack, "#more", "extra.network = 'a'", "expected one of `networks`"),
+        (&openstack, "#more", "extra.networks = 'a'", "extra: networks: invalid type"),
+        (&openstack, "#more", "extra.metadata.polder-owner = 'a'", "cannot be metadata"),
         (&aws, "'environment'", "'metadata'", "AWS a file"),
     ] {
         let found = refusal(&valid.replace(from, to));

@@ -3,9 +3,22 @@
 use std::time::Duration;
 
 use polder_lab::{Vm, live};
-use polder_model::{CloudErrorKind, InstanceState};
+use polder_model::{CloudErrorKind, Driver};
 
 use super::*;
+
+/// Each begins with an empty cloud.
+pub type Story = fn(&mut Rig, &FakeCloud);
+
+pub const STORIES: [Story; 7] = [
+    a_machines_life,
+    lost_replies_make_no_duplicate,
+    only_our_own_are_listed_and_from_every_page,
+    a_broken_list_is_no_empty_one,
+    refusals_are_told_apart,
+    rate_limits_are_waited_out,
+    expired_credentials_change_nothing,
+];
 
 macro_rules! for_every_driver {
     ($($test:ident: $dialect:ident),*) => {$(
@@ -13,12 +26,7 @@ macro_rules! for_every_driver {
         #[ignore = "needs the lab's root: run `cargo xtask test`"]
         fn $test() {
             live(|| {
-                let stories = [
-                    a_machines_life, lost_replies_make_no_duplicate, only_our_own_are_listed_and_from_every_page,
-                    a_broken_list_is_no_empty_one, refusals_are_told_apart, rate_limits_are_waited_out,
-                    expired_credentials_change_nothing,
-                ];
-                for story in stories {
+                for story in STORIES {
                     let (fake, _folder) = fake(Dialect::$dialect);
                     story(&mut Rig::on(Dialect::$dialect, &fake), &fake);
                 }
@@ -58,7 +66,8 @@ fn a_machines_life(rig: &mut Rig, fake: &FakeCloud) {
     assert_eq!(fake.counts().0, 2);
     let order = rig.rent("w-2");
     let vm = fake.vms().remove(0);
-    assert!(vm.is_spot && vm.script.contains(&format!("join {}", order.request_id)));
+    assert_eq!(vm.is_spot, rig.policy.providers["it"].driver != Some(Driver::Openstack));
+    assert!(vm.script.contains(&format!("join {}", order.request_id)));
     fake.preempt("w-2");
     assert_eq!(rig.list(), Ok(Vec::new()));
 }
@@ -123,8 +132,9 @@ fn refusals_are_told_apart(rig: &mut Rig, fake: &FakeCloud) {
 
     let mut policy = rig.policy.clone();
     policy.templates[1].image += "missing";
-    rig.clouds =
-        Clouds::new(&policy, AnyPool, Default::default()).expect("it is the same").patient();
+    rig.clouds = Clouds::new(&policy, AnyPool, Path::new(NO_STATE), Default::default())
+        .expect("it is the same")
+        .patient();
     let order = rig.order("w-3");
     rig.send(&order);
     assert_eq!(rig.failure().kind, CloudErrorKind::Invalid);
@@ -133,7 +143,7 @@ fn refusals_are_told_apart(rig: &mut Rig, fake: &FakeCloud) {
     let late = RentOrder { ordered_at: order.ordered_at - Seconds::hours(1), ..rig.order("w-4") };
     rig.send(&late);
     assert_eq!(rig.failure().kind, CloudErrorKind::Throttled);
-    assert!(fake.vms().is_empty());
+    wait_for("nothing to be left", 60, || fake.vms().is_empty());
 }
 
 fn rate_limits_are_waited_out(rig: &mut Rig, fake: &FakeCloud) {
@@ -150,8 +160,7 @@ fn rate_limits_are_waited_out(rig: &mut Rig, fake: &FakeCloud) {
 }
 
 fn expired_credentials_change_nothing(rig: &mut Rig, fake: &FakeCloud) {
-    rig.rent("w-1");
-    let worker = rig.list().expect("it lists").remove(0);
+    let worker = rig.rent_and_boot("w-1");
     fake.set_faults(|it| it.credentials_expired = true);
     let error = rig.list().expect_err("they have expired");
     assert!(error.kind == CloudErrorKind::Denied && error.message.contains("expired"), "{error}");

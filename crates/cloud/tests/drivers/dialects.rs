@@ -1,7 +1,7 @@
 //! What is particular to each cloud: what is sent, and where credentials come from.
 
 use polder_lab::live;
-use polder_model::{CloudErrorKind, InstanceState};
+use polder_model::CloudErrorKind;
 use serde_json::json;
 
 use super::*;
@@ -15,16 +15,13 @@ fn live_a_google_worker_ends_by_itself_and_takes_a_sites_extra_fields() {
             metadata.items = [{ key = 'enable-oslogin', value = 'TRUE' }]\n\
             disks = [{ type = 'SCRATCH', initializeParams = { diskType = 'zones/{zone}/diskTypes/local-ssd' } }]";
         let mut rig = Rig::new(Dialect::Gce, &config(Dialect::Gce, &fake.provider_keys, keys));
-        rig.rent("w-1");
+        let order = rig.rent("w-1");
         let body = fake.vms().remove(0).request;
-        let run_time = |body: &serde_json::Value| {
-            body["scheduling"]["maxRunDuration"]["seconds"]
-                .as_str()
-                .unwrap()
-                .parse::<i64>()
-                .unwrap()
+        let is_deleted_after = |body: &serde_json::Value, order: &RentOrder| {
+            let deadline = order.ends_at.unwrap() + Seconds(30);
+            body["scheduling"]["terminationTime"] == deadline.to_string()
         };
-        assert!((7000..=7200).contains(&run_time(&body)));
+        assert!(is_deleted_after(&body, &order));
         assert_eq!(body["scheduling"]["instanceTerminationAction"], "DELETE");
         assert_eq!(body["machineType"], "zones/test-east1-a/machineTypes/n2-custom-2-4096");
         assert_eq!(body["labels"], json!({ "polder-owner": OWNER, "team": "physics" }));
@@ -34,7 +31,6 @@ fn live_a_google_worker_ends_by_itself_and_takes_a_sites_extra_fields() {
             "zones/test-east1-a/diskTypes/local-ssd"
         );
         assert_eq!(body["metadata"]["items"].as_array().unwrap().len(), 3);
-        // Jobs could read a service account's tokens.
         assert!(body.get("serviceAccounts").is_none());
 
         let worker = rig.list().unwrap().remove(0);
@@ -45,7 +41,7 @@ fn live_a_google_worker_ends_by_itself_and_takes_a_sites_extra_fields() {
         rig.send(&again);
         rig.wait_until(|listed| listed[0].state == InstanceState::Running);
         let vm = fake.vms().remove(0);
-        assert!(vm.script.contains(&*again.request_id) && run_time(&vm.request) <= 3600);
+        assert!(vm.script.contains(&*again.request_id) && is_deleted_after(&vm.request, &again));
     });
 }
 
@@ -147,5 +143,35 @@ fn live_orders_that_wait_for_their_turn_can_be_withdrawn() {
         assert!(!withdrawn.is_empty());
         assert!(withdrawn.iter().all(|it| it.1.message.contains("before its turn")));
         rig.wait_until(|listed| listed.len() + withdrawn.len() == 500);
+    });
+}
+
+#[test]
+#[ignore = "needs the lab's root: run `cargo xtask test`"]
+fn live_a_type_that_a_google_zone_lacks_is_a_shortage_of_that_zone_alone() {
+    live(|| {
+        let (fake, _folder) = fake(Dialect::Gce);
+        let mut rig = Rig::on(Dialect::Gce, &fake);
+        fake.set_faults(|it| it.lacking_the_type = vec![rig.zones[0].into()]);
+        let order = rig.order("w-1");
+        rig.send(&order);
+        let error = rig.failure();
+        assert_eq!(error.kind, CloudErrorKind::NoCapacity, "{error}");
+        rig.zones.reverse();
+        rig.rent("w-2");
+    });
+}
+
+#[test]
+#[ignore = "needs the lab's root: run `cargo xtask test`"]
+fn live_a_first_ec2_spot_launch_says_how_to_make_the_role() {
+    live(|| {
+        let (fake, _folder) = fake(Dialect::Ec2);
+        let mut rig = Rig::on(Dialect::Ec2, &fake);
+        fake.set_faults(|it| it.lacks_spot_role = true);
+        let order = rig.order("w-1");
+        rig.send(&order);
+        let error = rig.failure();
+        assert!(error.message.contains("aws iam create-service-linked-role"), "{error}");
     });
 }

@@ -54,13 +54,13 @@ fn lose_rules() {
 }
 
 /// Rents a worker on whose image the `broken` tools fail.
-fn rent(broken: &str) -> (FakeCloud, Rig, tempfile::TempDir) {
-    let (fake, folder) = fake(Dialect::Gce);
+fn rent(dialect: Dialect, broken: &str) -> (FakeCloud, Rig, tempfile::TempDir) {
+    let (fake, folder) = fake(dialect);
     fake.boot_for_real(&[]);
     let hook =
         format!("for tool in {broken}; do ln -sf /bin/false /usr/local/sbin/$tool; done\n{HOOK}");
-    let config = config(Dialect::Gce, &fake.provider_keys, &format!("startup_hook = {hook:?}"));
-    let mut rig = Rig::new(Dialect::Gce, &config);
+    let config = config(dialect, &fake.provider_keys, &format!("startup_hook = {hook:?}"));
+    let mut rig = Rig::new(dialect, &config);
     let order = rig.order(&format!("w{}", broken.len()));
     rig.send(&order);
     wait_for("the machine", 30, || !fake.vms().is_empty());
@@ -74,7 +74,7 @@ fn live_only_root_reaches_the_metadata_or_the_script_also_after_a_reboot() {
         serve_metadata();
         for broken in ["iptables ip6tables", "nft"] {
             lose_rules();
-            let (fake, _rig, _folder) = rent(broken);
+            let (fake, _rig, _folder) = rent(Dialect::Gce, broken);
             let vm = fake.vms().remove(0);
             wait_for("it to join", 30, || vm.disk().join("joined").exists());
             assert_guarded();
@@ -95,7 +95,7 @@ fn live_only_root_reaches_the_metadata_or_the_script_also_after_a_reboot() {
 fn live_a_worker_that_cannot_guard_the_metadata_powers_off_and_never_joins() {
     live(|| {
         for broken in ["nft iptables", "nft ip6tables"] {
-            let (fake, _rig, _folder) = rent(broken);
+            let (fake, _rig, _folder) = rent(Dialect::Commands, broken);
             wait_for("it to power off", 30, || fake.vms()[0].is_stopped);
             let disk = fake.vms()[0].disk();
             assert!(!disk.join("joined").exists());

@@ -1,11 +1,13 @@
-//! The drivers, against fake clouds and moto. All run where there is no network but loopback.
+//! The drivers, against fake clouds, moto and OpenStack. All run where there is no network but loopback.
 
 mod config;
 mod contract;
 mod dialects;
+mod ending;
 mod gcpm;
 mod guard;
 mod moto;
+mod openstack;
 
 use std::path::Path;
 
@@ -13,7 +15,7 @@ use polder_cloud::Clouds;
 use polder_control::{Cloud, Enrolment, WorkerCommands};
 use polder_lab::{Dialect, FakeCloud, wait_for};
 use polder_model::{
-    Action, CloudError, CloudPolicy, Instance, InstanceRef, RentOrder, Role, Seconds,
+    Action, CloudError, CloudPolicy, Instance, InstanceRef, InstanceState, RentOrder, Role, Seconds,
 };
 use polder_process::{Clock, SystemClock};
 use tempfile::TempDir;
@@ -39,6 +41,7 @@ struct Rig {
 fn config(dialect: Dialect, provider_keys: &str, template_keys: &str) -> String {
     let (image, kind) = match dialect {
         Dialect::Ec2 => ("ami-12c6146b", ", machine_type = 'c5.large'"),
+        Dialect::OpenStack => ("worker", ", machine_type = 'm1.small'"),
         _ => ("worker", ""),
     };
     let common = format!(
@@ -58,12 +61,19 @@ fn fake(dialect: Dialect) -> (FakeCloud, TempDir) {
     (FakeCloud::start(dialect, folder.path(), Path::new("/")), folder)
 }
 
+/// A state folder that cannot be written.
+const NO_STATE: &str = "/dev/null";
+
 impl Rig {
     fn new(dialect: Dialect, config: &str) -> Self {
+        Self::with_state(dialect, config, Path::new(NO_STATE))
+    }
+
+    fn with_state(dialect: Dialect, config: &str, state_dir: &Path) -> Self {
         let policy: CloudPolicy = toml::from_str(config).expect("the config is valid");
         assert_eq!(polder_cloud::validate(&policy), Ok(()));
-        let clouds =
-            Clouds::new(&policy, AnyPool, Default::default()).expect("it has all it needs");
+        let clouds = Clouds::new(&policy, AnyPool, state_dir, Default::default())
+            .expect("it has all it needs");
         Self { clouds: clouds.patient(), policy, zones: dialect.zones(), orders: 0 }
     }
 
@@ -79,7 +89,7 @@ impl Rig {
             provider: "it".into(),
             zone: self.zones[0].into(),
             template: "worker".into(),
-            shape: self.policy.templates[0].shapes[0].name(),
+            shape: self.policy.templates[usize::from(machine != "cache")].shapes[0].name(),
             request_id: format!("00000000-0000-4000-8000-{:012}", self.orders).into(),
             ordered_at: now,
             join_by: now + Seconds::minutes(15),
@@ -109,6 +119,17 @@ impl Rig {
         self.send(&order);
         self.wait_until(|listed| listed.iter().any(|it| &*it.name == machine));
         order
+    }
+
+    fn rent_and_boot(&mut self, machine: &str) -> Instance {
+        self.rent(machine);
+        self.wait_for_state(machine, InstanceState::Running)
+    }
+
+    #[track_caller]
+    fn wait_for_state(&mut self, machine: &str, state: InstanceState) -> Instance {
+        let is_it = |it: &Instance| &*it.name == machine && it.state == state;
+        self.wait_until(|listed| listed.iter().any(is_it)).into_iter().find(is_it).expect("it is")
     }
 
     fn list(&mut self) -> Result<Vec<Instance>, CloudError> {

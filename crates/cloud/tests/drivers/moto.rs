@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
-use polder_lab::live;
+use polder_lab::{live, output_of};
 
 use super::*;
 
@@ -23,6 +23,33 @@ fn live_ec2_works_with_moto() {
             Dialect::Ec2,
             &config(Dialect::Ec2, keys, ""),
         ));
+        a_subnet_and_groups_go_into_a_network_interface(keys);
         server.kill().and_then(|()| server.wait()).unwrap();
     });
+}
+
+/// Like EC2, moto refuses a subnet beside an interface.
+fn a_subnet_and_groups_go_into_a_network_interface(provider_keys: &str) {
+    let ask = |request: &str, tag: &str| {
+        let signed =
+            "Authorization: AWS4-HMAC-SHA256 Credential=a/20270101/us-east-1/ec2/aws4_request";
+        let arguments = ["-s", "-H", signed, "-d", request, "http://127.0.0.1:5000/"];
+        let answer = output_of(Command::new("curl").args(arguments));
+        let values = answer.split(tag).skip(1).filter_map(|it| it.split('<').next());
+        values.map(str::to_owned).collect::<Vec<_>>()
+    };
+    let subnet =
+        ask("Action=DescribeSubnets", "<subnetId>").pop().expect("moto has default subnets");
+    let group =
+        ask("Action=CreateSecurityGroup&GroupName=w&GroupDescription=w", "<groupId>").remove(0);
+    let extra = format!(
+        "[templates.extra]\nSecurityGroupId = ['{group}']\n\
+         NetworkInterface = [{{ DeviceIndex = 0, AssociatePublicIpAddress = false }}]"
+    );
+    let config = config(Dialect::Ec2, provider_keys, &extra).replace("us-east-1b", &subnet);
+    let mut rig = Rig::new(Dialect::Ec2, &config);
+    let order = RentOrder { zone: subnet.into(), ..rig.order("w-9") };
+    rig.send(&order);
+    assert_eq!(rig.wait_for_state("w-9", InstanceState::Running).zone, order.zone);
+    assert!(ask("Action=DescribeNetworkInterfaces", "<groupId>").contains(&group));
 }

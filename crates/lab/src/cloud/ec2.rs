@@ -112,6 +112,9 @@ fn run(parameters: &Parameters, state: &mut State) -> Result<String, Failure> {
         request: request.clone(),
         ..Vm::default()
     };
+    if vm.is_spot && state.faults.lacks_spot_role {
+        return Err((403, "AuthFailure.ServiceLinkedRoleCreationNotPermitted"));
+    }
     state.create(vm).map_err(|refusal| match refusal {
         Refusal::NoCapacity => (500, "InsufficientInstanceCapacity"),
         Refusal::Quota => (400, "MaxSpotInstanceCountExceeded"),

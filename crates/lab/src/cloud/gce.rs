@@ -41,6 +41,7 @@ impl Google {
 
     pub fn answer(&self, request: &Request, state: &mut State) -> Reply {
         state.notice_power_offs(Dialect::Gce);
+        delete_expired(state);
         if request.path.starts_with("/computeMetadata/")
             && request.headers.get("metadata-flavor").is_some_and(|it| it == "Google")
         {
@@ -57,6 +58,17 @@ impl Google {
             _ if is_change && state.is_throttled() => Err((403, "rateLimitExceeded")),
             _ if !is_change && state.faults.lists_are_garbage => {
                 return Some((200, GARBAGE.into()));
+            }
+            Ok(call)
+                if call.body["machineType"].is_string()
+                    && state.faults.lacking_the_type.contains(&call.parts["zone"]) =>
+            {
+                let message = format!(
+                    "Invalid value for field 'resource.machineType': {}. Machine type with name 'it' does not exist in zone '{}'.",
+                    call.body["machineType"], call.parts["zone"]
+                );
+                let error = json!({ "message": message, "errors": [{ "reason": "invalid" }] });
+                return Some((400, json!({ "error": error }).to_string()));
             }
             Ok(call) => carry_out(&call, request, state).inspect(|answer| {
                 state.complaints.extend(self.discovery.check_answer(&call, answer).err());
@@ -93,6 +105,16 @@ impl Google {
             )
         };
         token.is_some_and(|token| token == ACCESS_TOKEN || verify(token) == Some(true))
+    }
+}
+
+/// Google forgets the deadline of a machine that has stopped.
+fn delete_expired(state: &mut State) {
+    let deadline = |vm: &Vm| vm.request["scheduling"]["terminationTime"].as_str()?.parse().ok();
+    let is_expired =
+        |vm: &&Vm| !vm.is_stopped && deadline(vm).is_some_and(|at| jiff::Timestamp::now() >= at);
+    for id in Vec::from_iter(state.vms.iter().filter(is_expired).map(|vm| vm.id)) {
+        state.delete(id);
     }
 }
 
@@ -174,7 +196,7 @@ fn insert(call: &Call, state: &mut State) -> Result<Result<u64, Refusal>, Failur
             "spot scheduling",
         ),
         (
-            scheduling["maxRunDuration"].is_null()
+            scheduling["terminationTime"].is_null()
                 || scheduling["instanceTerminationAction"].is_string(),
             "a termination action",
         ),

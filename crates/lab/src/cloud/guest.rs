@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use super::state::Vm;
-use crate::output_of;
+use crate::{Qemu, output_of};
 
 /// Debian's own config, and what it takes to share one loopback with the pool.
 const LAB_CONFIG: &str = "\
@@ -29,6 +29,7 @@ mount --bind "$1/units" /etc/systemd/system
 mount --bind "$1/sbin" /usr/local/sbin
 for folder in /run /var/lib/condor /var/spool; do mount -t tmpfs tmpfs $folder; done
 mount --bind "$1/log" /var/log/condor
+[ ! -d /dev/disk ] || mount -t tmpfs tmpfs /dev/disk
 mkdir /run/lock /run/disk && mount --bind "$1" /run/disk && mount -t tmpfs tmpfs /tmp
 install -d -o condor /var/spool/condor /var/lib/condor/execute /var/log/condor
 printf '#!/bin/sh\nkill -USR1 1\n' >/usr/local/sbin/poweroff
@@ -37,28 +38,34 @@ chmod +x /usr/local/sbin/poweroff /usr/local/sbin/gsutil
 cd /
 trap exit USR1
 PATH=/usr/local/sbin:$PATH
-sed -n 's/^ExecStart=//p' /etc/systemd/system/multi-user.target.wants/* 2>/dev/null | sh -e || exit
+for unit in $(ls -d /etc/systemd/system/multi-user.target.wants/* 2>/dev/null); do
+  $(sed -n 's/^ExecStart=//p' $unit) &
+  ! grep -q ^Type=oneshot $unit || wait $! || exit
+done
 touch /run/disk/booted
 sh /run/disk/startup-script &
 while :; do sleep 1 & wait $!; done
 "#;
 
-pub(super) struct Image(Vec<(String, String)>);
+pub(super) enum Image {
+    Namespaces { config_files: Vec<(String, String)>, is_behind_nat: bool },
+    Emulated(Qemu),
+}
 
 pub(super) struct Guest(Child);
 
 impl Image {
-    pub fn new(config_files: &[(&str, &str)]) -> Self {
+    pub fn new(config_files: &[(&str, &str)], is_behind_nat: bool) -> Self {
         assert!(crate::is_inside(), "a machine may only boot inside polder_lab::live");
-        Self(
-            config_files
-                .iter()
-                .map(|(name, text)| ((*name).to_owned(), (*text).to_owned()))
-                .collect(),
-        )
+        let owned = |(name, text): &(&str, &str)| ((*name).to_owned(), (*text).to_owned());
+        Self::Namespaces { config_files: config_files.iter().map(owned).collect(), is_behind_nat }
     }
 
     pub fn boot(&self, vm: &Vm) -> Guest {
+        let (config_files, is_behind_nat) = match self {
+            Self::Namespaces { config_files, is_behind_nat } => (config_files, *is_behind_nat),
+            Self::Emulated(qemu) => return Guest(qemu.boot(vm)),
+        };
         let disk = vm.disk();
         let write =
             |file: &str, text: &str| fs::write(disk.join(file), text).expect("/tmp is writable");
@@ -71,14 +78,18 @@ impl Image {
                 "etc/config.d/10-lab",
                 &format!("{LAB_CONFIG}NETWORK_HOSTNAME = vm{}.cloud\n", vm.id as u16),
             );
-            self.0.iter().for_each(|(name, text)| write(&format!("etc/config.d/{name}"), text));
+            config_files
+                .iter()
+                .for_each(|(name, text)| write(&format!("etc/config.d/{name}"), text));
         }
         let _ = fs::remove_file(disk.join("booted"));
         write("startup-script", &vm.script);
         let console = File::create(disk.join("console")).expect("/tmp is writable");
-        let mut command = Command::new("unshare");
+        let mut command = Command::new(if is_behind_nat { "nsenter" } else { "env" });
         command
+            .args(is_behind_nat.then_some("--net=/run/netns/private"))
             .args([
+                "unshare",
                 "--mount",
                 "--pid",
                 "--fork",
@@ -115,6 +126,7 @@ impl Guest {
     pub fn command(&self, script: &str) -> Command {
         let init = output_of(Command::new("pgrep").args(["-P", &self.0.id().to_string()]));
         let mut command = Command::new("nsenter");
+        command.env("PATH", "/usr/local/sbin:/usr/sbin:/usr/bin");
         command.args([
             "--target",
             init.trim(),

@@ -1,10 +1,11 @@
 //! A cloud on loopback that holds state and can be told to fail. It speaks as Google does, as EC2
-//! does, and to a site's commands.
+//! does, as OpenStack does, and to a site's commands.
 
 mod discovery;
 mod ec2;
 mod gce;
 mod guest;
+mod openstack;
 mod server;
 mod site;
 mod state;
@@ -14,6 +15,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use openstack::OpenStack;
 use state::State;
 pub use state::{Faults, Vm};
 
@@ -21,6 +23,7 @@ pub use state::{Faults, Vm};
 pub enum Dialect {
     Gce,
     Ec2,
+    OpenStack,
     Commands,
 }
 
@@ -28,6 +31,7 @@ impl Dialect {
     pub fn zones(self) -> [&'static str; 2] {
         match self {
             Dialect::Gce => ["test-east1-a", "test-east1-b"],
+            Dialect::OpenStack => ["north", "south"],
             Dialect::Ec2 | Dialect::Commands => ["us-east-1a", "us-east-1b"],
         }
     }
@@ -36,6 +40,8 @@ impl Dialect {
 pub struct FakeCloud {
     dialect: Dialect,
     state: Arc<Mutex<State>>,
+    /// If it is there, it has the instances, and `state` only the orders for them.
+    real: Option<OpenStack>,
     /// The keys of a provider's table that reach it, but for its zones.
     pub provider_keys: String,
 }
@@ -43,6 +49,17 @@ pub struct FakeCloud {
 impl FakeCloud {
     /// Its credentials are written to `folder`. Google's description of its API is read from `root`.
     pub fn start(dialect: Dialect, folder: &Path, root: &Path) -> Self {
+        Self::new(dialect, folder, root, None)
+    }
+
+    /// The same in front of real services, which it first empties.
+    pub fn in_front_of(real: &OpenStack, folder: &Path) -> Self {
+        real.set_faults(&Faults::default(), &Faults::default());
+        real.delete(None);
+        Self::new(Dialect::OpenStack, folder, Path::new("/"), Some(real.clone()))
+    }
+
+    fn new(dialect: Dialect, folder: &Path, root: &Path, real: Option<OpenStack>) -> Self {
         let (state, credentials) =
             (Arc::new(Mutex::new(State::default())), folder.join("credentials"));
         let write = |text: String| {
@@ -64,15 +81,35 @@ impl FakeCloud {
                     (server::serve(&state, ec2::answer), write(ec2::CREDENTIALS.into()));
                 format!("driver = 'ec2'\nregion = 'us-east-1'\nendpoint = '{url}'\n{credentials}\n")
             }
+            Dialect::OpenStack => {
+                let behind = real.clone();
+                let url = server::serve(&state, move |request, state| {
+                    openstack::answer(request, state, behind.as_ref())
+                });
+                let credentials = write(openstack::clouds_yaml(&url, real.as_ref()));
+                // Calls are answered one at a time, and on a busy machine Nova takes long over each.
+                format!("driver = 'openstack'\ntimeout = '5m'\n{credentials}\n")
+            }
             Dialect::Commands => site::provider_keys(&server::serve(&state, site::answer)),
         };
-        Self { dialect, state, provider_keys }
+        Self { dialect, state, real, provider_keys }
     }
 
     /// From now on each instance runs its start-up script, on an image with HTCondor and these
     /// further files in its `config.d`.
     pub fn boot_for_real(&self, config_files: &[(&str, &str)]) {
-        self.lock().image = Some(guest::Image::new(config_files));
+        self.lock().image = Some(guest::Image::new(config_files, false));
+    }
+
+    /// The same, with an address that nothing outside can connect to.
+    pub fn boot_behind(&self, _: &crate::Nat) {
+        let card = ("20-nat", "NETWORK_INTERFACE = 10.0.0.2");
+        self.lock().image = Some(guest::Image::new(&[card], true));
+    }
+
+    /// From now on each instance is a whole emulated machine.
+    pub fn boot_in(&self, qemu: crate::Qemu) {
+        self.lock().image = Some(guest::Image::Emulated(qemu));
     }
 
     /// Fails the test if any request so far was one that the real cloud would refuse.
@@ -81,15 +118,45 @@ impl FakeCloud {
         let mut state = self.lock();
         state.notice_power_offs(self.dialect);
         assert_eq!(state.complaints, [""; 0]);
-        state.vms.clone()
+        self.real.as_ref().map_or_else(|| state.vms.clone(), |real| real.vms(&state.vms))
+    }
+
+    /// How many volumes OpenStack has.
+    pub fn volumes(&self) -> usize {
+        let state = self.lock();
+        let in_use = state.vms.iter().filter(|vm| openstack::dies_with_it(vm)).count();
+        self.real.as_ref().map_or(state.volumes_kept + in_use, OpenStack::volumes)
+    }
+
+    /// How often Keystone has been asked for a token, with or without success.
+    pub fn sign_ins(&self) -> u64 {
+        self.lock().sign_ins
+    }
+
+    /// Ends every token that Keystone has issued, and returns how many it ever has.
+    pub fn expire_tokens(&self) -> u64 {
+        let mut state = self.lock();
+        for token in state.tokens.drain(..) {
+            self.real.iter().for_each(|real| real.revoke(&token));
+        }
+        state.tokens_issued
+    }
+
+    /// As some operators do with servers that seem unused. The stand-in only stops it.
+    pub fn shelve(&self, name: &str) {
+        self.real.as_ref().map_or_else(|| self.power_off(name), |real| real.act(name, "shelve"));
     }
 
     pub fn set_faults(&self, change: impl FnOnce(&mut Faults)) {
-        change(&mut self.lock().faults);
+        let faults = &mut self.lock().faults;
+        let old = faults.clone();
+        change(faults);
+        self.real.iter().for_each(|real| real.set_faults(&old, faults));
     }
 
     /// Makes an instance as somebody else would.
     pub fn add(&self, vm: Vm) {
+        self.real.iter().for_each(|real| real.add(&vm));
         self.lock().add(vm);
     }
 
@@ -100,17 +167,19 @@ impl FakeCloud {
 
     /// The same, for an instance that polder may be deleting. Returns whether it was there.
     pub fn preempt_if_there(&self, name: &str) -> bool {
+        self.real.iter().for_each(|real| real.delete(Some(name)));
         let mut state = self.lock();
         let id = state.vms.iter().find(|vm| vm.name == name).map(|vm| vm.id);
         id.map(|id| state.delete(id)).is_some()
     }
 
-    /// Gives an instance the notice that Google does, and waits for its shutdown script.
+    /// Gives an instance the notice that Google does, and stops it after its shutdown script.
     pub fn give_notice(&self, name: &str) {
         let vm = self.named(name);
         let mut shutdown = self.lock().guests[&vm.id].command(&vm.shutdown_script);
         // The machine may power itself off before the script has ended.
         shutdown.output().expect("nsenter runs");
+        self.lock().stop(vm.id);
     }
 
     /// What a script prints that root runs on an instance.
@@ -122,6 +191,7 @@ impl FakeCloud {
 
     /// As if the guest had shut itself down.
     pub fn power_off(&self, name: &str) {
+        self.real.iter().for_each(|real| real.act(name, "os-stop"));
         let id = self.named(name).id;
         self.lock().stop(id);
     }

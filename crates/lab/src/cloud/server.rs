@@ -34,10 +34,13 @@ pub(super) fn serve(
         for mut stream in listener.incoming().flatten() {
             // A client may be killed at any moment.
             let Ok(request) = read(&stream) else { continue };
-            let reply = answer(&request, &mut state.lock().expect("no test has panicked with it"));
+            let (reply, header) = {
+                let state = &mut *state.lock().expect("no test has panicked with it");
+                (answer(&request, state), std::mem::take(&mut state.reply_header))
+            };
             if let Some((status, body)) = reply {
                 let head = format!(
-                    "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}",
+                    "HTTP/1.1 {status} -\r\n{header}Connection: close\r\nContent-Length: {}",
                     body.len()
                 );
                 let _ = stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes());

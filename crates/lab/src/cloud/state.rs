@@ -16,6 +16,8 @@ pub struct Vm {
     pub labels: BTreeMap<String, String>,
     pub is_spot: bool,
     pub is_stopped: bool,
+    /// Why it was never built, and stays in OpenStack's ERROR.
+    pub fault: Option<&'static str>,
     pub script: String,
     pub shutdown_script: String,
     /// The body or parameters that made it.
@@ -25,6 +27,10 @@ pub struct Vm {
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
     pub stocked_out: Vec<String>,
+    /// Google's zones that do not offer the machine type.
+    pub lacking_the_type: Vec<String>,
+    /// The AWS account has never had a spot instance, and the caller may not make the role for that.
+    pub lacks_spot_role: bool,
     /// The most instances that there may be.
     pub quota: Option<usize>,
     /// So many of the next changes are made, and not answered.
@@ -39,6 +45,10 @@ pub struct Faults {
     /// Lists are answered, successfully, by a proxy's page.
     pub lists_are_garbage: bool,
     pub credentials_expired: bool,
+    /// Nova cannot reach the database that has the servers.
+    pub cell_is_down: bool,
+    /// Nova leaves each change unanswered for so long, and has yet to begin on it.
+    pub backlog: Duration,
 }
 
 pub(super) enum Refusal {
@@ -58,6 +68,14 @@ pub(super) struct State {
     pub guests: BTreeMap<u64, Guest>,
     pub made: u64,
     pub throttled: u64,
+    /// Keystone's tokens that are still good.
+    pub tokens: Vec<String>,
+    pub tokens_issued: u64,
+    pub sign_ins: u64,
+    /// A line for the head of the reply that is being made.
+    pub reply_header: String,
+    /// Volumes that outlive their servers.
+    pub volumes_kept: usize,
     changes: VecDeque<Instant>,
 }
 
@@ -119,6 +137,12 @@ impl State {
         self.throttled += u64::from(is_refused);
         self.changes.extend((!is_refused).then(Instant::now));
         is_refused
+    }
+
+    pub fn issue_token(&mut self, token: String) {
+        self.reply_header = format!("X-Subject-Token: {token}\r\n");
+        self.tokens.push(token);
+        self.tokens_issued += 1;
     }
 
     pub fn loses_reply(&mut self) -> bool {

@@ -108,7 +108,7 @@ impl FakePbs {
         );
         let server = fake.clone();
         std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|call| drop(server.serve(&call)))
+            listener.incoming().flatten().for_each(|call| _ = server.serve(&call))
         });
         fake
     }
@@ -164,14 +164,14 @@ impl FakePbs {
         }
     }
 
-    fn serve(&self, mut call: &TcpStream) -> Option<String> {
+    fn serve(&self, mut call: &TcpStream) -> Option<()> {
         let mut words =
             BufReader::new(call).split(0).map_while(|it| String::from_utf8(it.ok()?).ok());
         let count = words.next()?.parse().ok()?;
         let words: Vec<String> = words.take(count).collect();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let answer = self.0.lock().expect("the test has not panicked").answer(&words);
-        call.write_all(answer.as_bytes()).ok().map(|()| answer)
+        call.write_all(answer.as_bytes()).ok()
     }
 }
 

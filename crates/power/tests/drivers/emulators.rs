@@ -118,3 +118,34 @@ fn live_redfish_switches_sushy_over_tls() {
         end(emulator);
     });
 }
+
+#[test]
+#[ignore = "needs openssl"]
+fn live_redfish_names_the_cause_when_a_controller_has_only_old_ciphers() {
+    live(|| {
+        let site = Site::new();
+        site.write("secret", "sesame", 0o600);
+        let run = |script: &str| {
+            let mut command = Command::new("sh");
+            command
+                .args(["-c", &format!("exec openssl {script} >log 2>&1")])
+                .current_dir(site.path());
+            command
+        };
+        output_of(&mut run("req -x509 -newkey rsa:2048 -noenc -subj /CN=bmc -keyout key -out pem"));
+        for (port, offer) in [
+            (8001, "-tls1_2 -cipher AES256-GCM-SHA384"),
+            (8002, "-tls1_2 -cipher DHE-RSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-SHA"),
+            (8003, "-tls1 -cipher DEFAULT@SECLEVEL=0"),
+        ] {
+            let serve =
+                format!("s_server -www -key key -cert pem -accept 127.0.0.1:{port} {offer}");
+            let controller = run(&serve).spawn().unwrap();
+            wait_for("it to listen", 60, || TcpStream::connect(("127.0.0.1", port)).is_ok());
+            let bmc = format!("address = '127.0.0.1', port = {port}, tls = 'unverified'");
+            let drivers = &mut site.drivers(&group("pc1", "redfish", &bmc));
+            assert_fails(carry_out(drivers, wake("pc1")), "with an ECDHE cipher");
+            end(controller);
+        }
+    });
+}

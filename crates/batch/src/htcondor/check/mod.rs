@@ -192,7 +192,7 @@ impl Report<'_> {
                 self.add(Severity::Fault, "negotiator", found.into(), "start condor_negotiator");
             }
             names => {
-                self.ok("negotiator", format!("it runs: {}", a_few(names)));
+                self.ok("negotiator", format!("running on {}", a_few(names)));
                 self.right_to_read_limits();
             }
         }

@@ -67,11 +67,11 @@ impl Report<'_> {
         deaf.sort();
         if deaf.is_empty() {
             let reached = (tried > 0).then(|| {
-                format!(", and one that changes nothing reached {} tried", count(tried, "node"))
+                format!("; a test hold reached the {} that it was sent to", count(tried, "node"))
             });
             self.ok(
                 "rights",
-                format!("the collector takes this user's holds{}", reached.unwrap_or_default()),
+                format!("the collector accepts this user's holds{}", reached.unwrap_or_default()),
             );
         } else {
             let found = format!(

@@ -9,9 +9,9 @@ use polder_model::{
 };
 
 use super::{rule, token};
+use crate::daemon::{self, PID_FILE, Start};
 
 const CONFIG_FOLDER: &str = "/etc/condor/config.d";
-const PID_FILE: &str = "/run/polder-condor.pid";
 
 pub struct Enroller {
     pub policy: CloudPolicy,
@@ -41,7 +41,7 @@ impl Enrolment for Enroller {
                 format!("mkdir -p /etc/condor/tokens.d\n(umask 077; echo {token} >/etc/condor/tokens.d/polder)")
             }
         });
-        let last_start = ends_at - order.admission.least_need().unwrap_or_default();
+        let last_start = order.last_start().unwrap_or(ends_at);
         lines.push(format!("open_until={}", last_start.0));
         lines.extend(template.off_timer.map(|timer| {
             format!(
@@ -54,14 +54,16 @@ impl Enrolment for Enroller {
             "printf 'PolderOpenUntil = %s\\n%s' $open_until {} >{CONFIG_FOLDER}/99-polder-rented.conf",
             shell_word(&config)
         ));
-        // These are otherwise made by the service that was just stopped.
+        // Without systemd nothing else makes these.
         lines.push("install -d -o condor -g condor \"$(condor_config_val RUN)\" \"$(condor_config_val LOCK)\"".into());
-        lines.push(format!("condor_master -f -pidfile {PID_FILE} || true\nrm -f {PID_FILE}"));
+        lines.push(daemon::start("condor", Start::AsInUnit("condor_master -f")));
+        lines
+            .push(format!("while kill -0 $daemon 2>/dev/null; do sleep 2; done\nrm -f {PID_FILE}"));
         Ok(WorkerCommands {
             run: lines.join("\n"),
             stop: format!(
                 "[ ! -s {PID_FILE} ] || kill -QUIT \"$(cat {PID_FILE})\"\n\
-                 for second in $(seq 20); do [ -s {PID_FILE} ] && sleep 1; done\n\
+                 while [ -s {PID_FILE} ] && kill -0 \"$(cat {PID_FILE})\" 2>/dev/null; do sleep 1; done\n\
                  rm -f /etc/condor/tokens.d/polder"
             ),
         })
@@ -82,6 +84,7 @@ impl Enroller {
         let mut config = format!(
             "CONDOR_HOST = {host}
 COLLECTOR_HOST = {collector}
+CCB_ADDRESS = $(CCB_ADDRESS:$(COLLECTOR_HOST))
 NUM_CPUS = {cores}
 MEMORY = {memory}
 NUM_SLOTS_TYPE_1 = 1
@@ -109,9 +112,9 @@ MASTER.DAEMON_SHUTDOWN = STARTD_StartTime =?= 0
             is_partitionable = template.slot == Slot::Partitionable,
             gpus = if shape.gpus > 0 { "use FEATURE : GPUs\n" } else { "" },
             site = template.worker_config.replace("\r\n", "\n") + "\n",
-            speed = template.speed,
-            admits = rule::admits(&order.admission, order.market, template.speed, ends_at),
-            lifetime = template.lifetime.0,
+            speed = order.speed(template),
+            admits = rule::admits(&order.admission, order.market, order.speed(template), ends_at - order.overtime_s),
+            lifetime = template.longest_life().0,
         );
         let join = &self.policy.join;
         let idle_time = template.own_idle_time(self.interval).0.min(template.lifetime.0);

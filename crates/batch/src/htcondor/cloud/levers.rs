@@ -41,6 +41,7 @@ pub fn apply(cloud: &Cloud, tools: &Tools, owner: &str, actions: &[&Action]) -> 
         (Action::RetireRental { .. }, Some(worker)) => {
             let call = impatient.in_pool("condor_off").args(["-peaceful", "-daemon", "startd"]);
             call.args(["-name", &worker.startd])
+                .login_preferred()
                 .to(PeerKind::Worker, &worker.startd)
                 .confirm("Sent", 2)
         }

@@ -95,6 +95,7 @@ impl Cloud {
             );
             snapshot.cloud.workers.push(RentedWorker {
                 name,
+                kind: Default::default(),
                 node: position,
                 heard_at: slot.time("LastHeardFrom").unwrap_or(now),
                 jobs_started: slot.amount("JobStarts"),

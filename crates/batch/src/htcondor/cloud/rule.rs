@@ -73,6 +73,7 @@ mod tests {
                 max_output_mib_per_core: limits.1,
                 refuses_reruns: limits.2,
                 barred_owners: limits.3.then(|| "ann".into()).into_iter().collect(),
+                speed_per_mille: None,
             };
             let class = JobClass { owner: class.0.into(), batch: class.1.into(), cores: class.2, ..JobClass::default() };
             let mut job = Ad::default();

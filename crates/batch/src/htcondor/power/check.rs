@@ -150,7 +150,10 @@ impl Power {
         }
         let tried = sample.len();
         if faults.keys().all(|fault| fault.0 != Severity::Fault) {
-            report.ok("closing", format!("this user can close {} tried", count(tried, "machine")));
+            report.ok(
+                "closing",
+                format!("this user may drain the {} tested", count(tried, "machine")),
+            );
         }
         for ((severity, found, mend), names) in faults {
             let found = format!("{}, of {tried} tried: {found}", machines(&names));

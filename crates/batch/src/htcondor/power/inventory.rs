@@ -8,7 +8,7 @@ use polder_model::{Name, Reach, Seconds, Timestamp, short};
 use polder_process::CallError;
 use polder_tools::htcondor::{Fields, Tools};
 
-use super::last_seen::{self, Edition, LastSeenAd, host_of};
+use super::last_seen::{Edition, LastSeenAd, host_of};
 use super::record::Record;
 use super::store::Templates;
 use super::survey::Latest;
@@ -194,8 +194,7 @@ impl Power {
                 && roll::personality_of(group, name, &last_seen.host, slot) == last_seen.personality
         });
         // A drained ad's Requirements must be rebuilt, which is only better than knowing nothing.
-        let is_spoiled =
-            |slot: &Ad| hides_start(slot) || (is_known && last_seen::is_draining(slot));
+        let is_spoiled = |slot: &Ad| hides_start(slot) || (is_known && slots::is_draining(slot));
         if ads.len() < last_seen.slots.len() || ads.iter().any(is_spoiled) {
             Vec::new()
         } else {
@@ -239,5 +238,5 @@ impl Power {
 
 /// A drain that admits jobs puts its own expression in the place of START.
 fn hides_start(slot: &Ad) -> bool {
-    last_seen::is_draining(slot) && !slots::refuses_all(slot)
+    slots::is_draining(slot) && !slots::refuses_all(slot)
 }

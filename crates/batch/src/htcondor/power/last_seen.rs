@@ -108,7 +108,7 @@ impl LastSeenAd {
             has_person: ads.iter().any(is_attended),
             may_hide_person: keyboard_idle > Seconds(0)
                 && !ads.iter().any(|slot| sees_keyboard(slot, slot.time("DaemonStartTime"))),
-            is_draining: ads.iter().any(|slot| is_draining(slot)),
+            is_draining: ads.iter().any(|slot| slots::is_draining(slot)),
             closed_by: ads.iter().find_map(|slot| closed_by(slot)),
             edition: Edition {
                 started: latest("DaemonStartTime"),
@@ -161,15 +161,11 @@ pub fn has_job(slot: &Ad) -> bool {
         || slots::is_dynamic(slot)
         || slot.amount("NumDynamicSlots") > 0
         || slot.amount("NumCODClaims") > 0
-        || matches!(slot.text("State").as_deref(), Some("Claimed" | "Matched" | "Preempting"))
-}
-
-pub fn is_draining(slot: &Ad) -> bool {
-    slot.is_true("Draining") || slot.text_is("State", "Drained")
+        || slots::is_taken(slot)
 }
 
 pub fn closed_by(slot: &Ad) -> Option<Name> {
-    let reason = slot.text("DrainReason").filter(|_| is_draining(slot))?;
+    let reason = slot.text("DrainReason").filter(|_| slots::is_draining(slot))?;
     reason.strip_prefix(DRAIN_REASON).map(Name::from)
 }
 

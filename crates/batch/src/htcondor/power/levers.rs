@@ -295,7 +295,7 @@ impl Recheck<'_> {
     fn refusal(&self, owner: &str, group: &MachineGroup) -> CallResult {
         let is_attended =
             |slot| last_seen::has_person(slot, self.startd.started, group.keyboard_idle);
-        let drain = self.slots.iter().find(|slot| last_seen::is_draining(slot));
+        let drain = self.slots.iter().find(|slot| slots::is_draining(slot));
         let host = self.host;
         if self.slots.iter().any(last_seen::has_job) {
             Err(failed(format!("{host:?} has a job")))

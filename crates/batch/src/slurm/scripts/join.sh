@@ -1,13 +1,9 @@
 # shellcheck shell=sh disable=SC2154
-# Joins Slurm as a dynamic node, and returns once it is drained and empty. It runs under `set -e`.
+# Opens the dynamic node that slurmd has just been started for, and returns once it is drained and
+# empty. It runs under `set -e`.
 
-systemctl disable --now slurmd 2>/dev/null || true
-systemctl start munge 2>/dev/null || true
-slurmd -D -Z -N "$node" ${server:+--conf-server "$server"} --conf "$conf" &
-slurmd=$!
-echo "$slurmd" >/run/polder-slurmd.pid
 until scontrol show node "$node" >/dev/null 2>&1; do
-    kill -0 "$slurmd"
+    kill -0 "$daemon" 2>/dev/null || { echo 'polder: slurmd has failed; check worker_config' >&2; exit 1; }
     [ "$(date +%s)" -lt "$join_by" ]
     sleep 1
 done
@@ -20,7 +16,7 @@ scontrol create reservation reservationname="$reservation" nodes="$node" users=r
 scontrol update nodename="$node" state=resume
 
 busy_at=$joined
-while kill -0 "$slurmd" && sleep "$heartbeat"; do
+while kill -0 "$daemon" && sleep "$heartbeat"; do
     now=$(date +%s)
     if ! state=$(scontrol -o show node "$node" 2>&1); then
         # Without its controller it cannot tell that it is empty, so only its lifetime ends it.
