@@ -2,21 +2,9 @@
 
 #![no_main]
 
-// The module is private. This crate stands in for the three names that it imports, and so need
-// not build the adapters.
-extern crate self as polder_control;
+// The module is private, and so the adapters need not be built.
 #[path = "../../crates/batch/src/cluster/hostlist.rs"]
 mod hostlist;
-
-pub struct CallError;
-
-pub fn failed(_: String) -> CallError {
-    CallError
-}
-
-fn short(_: &str) -> &str {
-    ""
-}
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for name in hostlist::expand(text).unwrap_or_default().iter().rev().take(1000) {

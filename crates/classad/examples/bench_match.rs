@@ -79,7 +79,7 @@ fn single_matches(job: &Ad, slots: &[Ad], now: i64) -> Result<()> {
         (whole - overhead) * 1e6,
         overhead * 1e6
     );
-    println!("  polder is {:.1} times as fast (target: 3)", (whole - overhead) / ours);
+    println!("  polder is {:.1} times as fast", (whole - overhead) / ours);
     Ok(())
 }
 

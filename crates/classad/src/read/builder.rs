@@ -29,7 +29,6 @@ pub(super) struct Builder {
     plain_lists: PlainLists,
     shared_bytes: usize,
     attributes: Vec<(Name, Expr)>,
-    finished: usize,
     first_line: usize,
     problems: Vec<Problem>,
 }
@@ -96,12 +95,11 @@ impl Builder {
     pub fn report(&mut self, line: usize, name: &Name, cause: String) {
         if self.problems.len() < MAX_PROBLEMS {
             let attribute = name.as_str().into();
-            self.problems.push(Problem { line, ad: self.finished, attribute, cause });
+            self.problems.push(Problem { line, attribute, cause });
         }
     }
 
     pub fn finish(&mut self) -> Ad {
-        self.finished += 1;
         Ad::from_attributes(self.attributes.drain(..).collect::<Attributes>())
     }
 

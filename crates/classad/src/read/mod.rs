@@ -36,8 +36,6 @@ pub struct Ads {
 #[error("line {line}: {attribute}: {cause}")]
 pub struct Problem {
     pub line: usize,
-    /// The position of its ad in the file, from 0.
-    pub ad: usize,
     pub attribute: String,
     pub cause: String,
 }

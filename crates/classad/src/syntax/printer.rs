@@ -219,6 +219,7 @@ fn is_number(node: &Node) -> bool {
     match node {
         Node::Path(base, _) => is_number(base),
         Node::Elvis(parts) => is_number(&parts[0]),
-        _ => matches!(node, Node::Literal(Value::Int(_) | Value::Real(_))),
+        Node::Literal(Value::Real(real)) => real.is_finite(),
+        _ => matches!(node, Node::Literal(Value::Int(_))),
     }
 }

@@ -77,7 +77,8 @@ fn a_syntax_error_names_its_column() {
 #[test]
 fn a_printed_expression_parses_back_to_itself() {
     let mut generator = Generator::new(7, 0.2);
-    let awkward = ["- 1", "1 - -1", "- 1[0]", "1 .a", "'is' + 'a b'", "1e400", "a ? .b : -.5"];
+    let awkward =
+        ["- 1", "1 - -1", "- 1[0]", "1 .a", "'is' + 'a b'", "1e400", "--1e400", "a ? .b : -.5"];
     for text in (0..2000).map(|_| generator.expression()).chain(awkward.map(String::from)) {
         let Ok(expr) = Expr::parse(&text) else { continue };
         let printed = expr.to_string();

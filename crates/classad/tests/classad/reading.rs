@@ -137,7 +137,7 @@ fn a_faulty_attribute_is_an_error_in_an_otherwise_readable_ad() {
         ads[0].insert_value("Start", Value::Error);
         assert_eq!(read.ads, ads);
         let [problem] = &read.problems[..] else { panic!("{:?}", read.problems) };
-        assert_eq!((problem.line, problem.ad, problem.attribute.as_str()), (line, 0, "Start"));
+        assert_eq!((problem.line, problem.attribute.as_str()), (line, "Start"));
     }
 }
 
