@@ -46,7 +46,7 @@ pub struct JobsConfig {
     ///
     /// Default: [`small`, `medium` and `large`](jobs.md#classes-and-limits).
     pub classes: BTreeMap<String, Class>,
-    /// Users who have first pick of a part of the farm. Names have letters, digits and `_`.
+    /// Users who have priority on a part of the farm. Names have letters, digits and `_`.
     pub groups: BTreeMap<String, Group>,
     /// The pools that jobs may run in. Names have letters, digits, `_`, `-` and `.`.
     pub sites: BTreeMap<String, Site>,
@@ -174,7 +174,7 @@ impl Default for ScratchConfig {
     }
 }
 
-/// Exact to the byte, where [`Megabytes`] would attempt 50GB up.
+/// Exact to the byte, where [`Megabytes`] would round 50GB up.
 struct Bytes(u64);
 
 impl<'de> Deserialize<'de> for Bytes {

@@ -22,6 +22,7 @@ mod spec;
 mod split;
 mod sweep;
 mod template;
+mod terminal;
 pub mod unpack;
 mod url;
 
@@ -34,7 +35,7 @@ pub use mail::{check_mail, recipient, send as send_mail};
 pub use names::{check_user, job_name};
 pub use numbers::Numbers;
 pub use package::{Contents, check_package};
-pub use peek::{Ender, Peek, Stream};
+pub use peek::{Ender, MAX_TAIL_BYTES, Peek, Stream};
 pub use record::{BackendKind, Cause};
 pub use report::{
     Counts, FailureGroup, Fault, JobList, JobReport, JobState, MailState, OutputFile,
@@ -44,4 +45,5 @@ pub use scratch::{Entry, EntryList, Scratch, ScratchInfo};
 pub use spec::{Destination, JobSpec, Merge, Retry, SiteOptions, UrlAccess};
 pub use split::{DataFile, read_file_list};
 pub use sweep::Sweep;
+pub use terminal::plain_line;
 pub use url::probe_url;

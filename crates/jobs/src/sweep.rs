@@ -137,7 +137,7 @@ impl Sweep {
 fn check_row(row: &Row, titles: &[String], kept: &[usize], separator: u8) -> Result<()> {
     let Row { line, cells, .. } = row;
     if row.has_open_quote {
-        refuse!(Invalid, "line {line}: a quote is not closed; mend it");
+        refuse!(Invalid, "line {line}: a quote is not closed; fix it");
     }
     let width = titles.iter().rposition(|title| !title.is_empty()).map_or(0, |at| at + 1);
     let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |at| at + 1);

@@ -8,7 +8,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
-use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::{
+    ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -183,9 +185,9 @@ pub fn streamed(
             }
         }
     });
-    let mut response =
-        ([(CONTENT_TYPE, "application/octet-stream")], Body::new(Chunks { chunks, _kept: kept }))
-            .into_response();
+    // The pages may load scripts from the portal, and no user's file may pass for one.
+    let headers = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    let mut response = (headers, Body::new(Chunks { chunks, _kept: kept })).into_response();
     response.headers_mut().extend(bytes.map(|bytes| (CONTENT_LENGTH, HeaderValue::from(bytes))));
     response
 }

@@ -1,12 +1,15 @@
 //! Who is asking, and whether they ask too much.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
-use axum::extract::FromRequestParts;
-use axum::http::header::AUTHORIZATION;
+use axum::extract::{FromRequestParts, Request};
+use axum::http::HeaderValue;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use polder_jobs::{ErrorKind, JobService, Result, check_user, refuse};
@@ -46,6 +49,26 @@ pub enum Proof {
 /// Carries a caller from a layer to its route, since Kerberos accepts each proof only once.
 #[derive(Clone)]
 struct Proven(Arc<Mutex<Option<Caller>>>);
+
+/// Kerberos's reply to the ticket in a request.
+type Reply = Arc<OnceLock<Vec<u8>>>;
+
+tokio::task_local! {
+    static REPLY: Reply;
+}
+
+/// Sends Kerberos's reply with any answer. A client that asked for mutual authentication trusts
+/// none without it.
+pub async fn reply_to_ticket(request: Request, next: Next) -> Response {
+    let reply = Reply::default();
+    let mut response = REPLY.scope(reply.clone(), next.run(request)).await;
+    let token = reply.get().filter(|token| !token.is_empty());
+    let header = token.map(|token| format!("Negotiate {}", BASE64_STANDARD.encode(token)));
+    if let Some(Ok(header)) = header.map(HeaderValue::try_from) {
+        response.headers_mut().insert(WWW_AUTHENTICATE, header);
+    }
+    response
+}
 
 /// A user in person, and not a job's token.
 pub struct Person(pub Caller);
@@ -99,9 +122,9 @@ impl Allowances {
 }
 
 impl Shared {
-    fn identify(&self, proof: &Proof) -> Result<(String, Option<u64>)> {
+    fn identify(&self, proof: &Proof, reply: &Reply) -> Result<(String, Option<u64>)> {
         let (user, job) = match proof {
-            Proof::Authorization(header) => self.authorized_by(header)?,
+            Proof::Authorization(header) => self.authorized_by(header, reply)?,
             Proof::Session(secret) => {
                 (self.tokens.user_of(&self.sessions.token_of(secret, Instant::now())?)?, None)
             }
@@ -114,7 +137,7 @@ impl Shared {
         Ok((user, job))
     }
 
-    fn authorized_by(&self, header: &str) -> Result<(String, Option<u64>)> {
+    fn authorized_by(&self, header: &str, reply: &Reply) -> Result<(String, Option<u64>)> {
         let (scheme, proof) = header.trim().split_once(' ').unwrap_or_default();
         Ok(match (&*scheme.to_lowercase(), &self.kerberos) {
             ("bearer", _) => match self.service.bearer_of(proof.trim()) {
@@ -126,7 +149,9 @@ impl Shared {
                 let user = token.and_then(|token| kerberos.user_of(&token));
                 let refusal =
                     |cause| ErrorKind::SignedOut.saying(format!("Kerberos refused you: {cause}"));
-                (user.map_err(refusal)?, None)
+                let (user, token) = user.map_err(refusal)?;
+                reply.get_or_init(|| token);
+                (user, None)
             }
             (_, Some(_)) => refuse!(SignedOut, "sign in with a Kerberos ticket or a token"),
             (_, None) => {
@@ -169,8 +194,9 @@ impl Caller {
     }
 
     pub async fn proven_by(proof: Proof, shared: Arc<Shared>) -> Result<Self, Refused> {
+        let reply = REPLY.try_with(Reply::clone).unwrap_or_default();
         blocking(move || {
-            let (user, job) = shared.identify(&proof)?;
+            let (user, job) = shared.identify(&proof, &reply)?;
             let (turn, RateLimit { line, memory_line, .. }) =
                 shared.allowances.admit(&user, job, Instant::now())?;
             Ok(Caller { user, job, shared, turn, line, memory_line, memory: Vec::new() })

@@ -12,6 +12,7 @@ use polder_jobs::{
     JobSpec, Numbers, Peek, Result, Retry, ScratchApi, ScratchInfo, Source, Stream, Terms, refuse,
 };
 use polder_model::printable;
+use polder_process::root_cause;
 use reqwest::blocking::{Body, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Certificate, Method, StatusCode, Url, redirect};
@@ -72,16 +73,12 @@ fn signed_out(cause: String) -> Error {
         .saying(format!("cannot sign in: {cause}. Run `kinit`, or put a token in POLDER_TOKEN"))
 }
 
-fn cause_of(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
-}
-
 impl Client {
     /// Contacts nothing yet.
     pub fn new(settings: ClientSettings) -> Result<Self> {
         let url = checked_url(&settings.url)?;
         let no_tls = |error: reqwest::Error| {
-            ErrorKind::Invalid.saying(format!("cannot set up TLS: {}", cause_of(&error)))
+            ErrorKind::Invalid.saying(format!("cannot set up TLS: {}", root_cause(&error)))
         };
         let mut http =
             reqwest::blocking::Client::builder().timeout(None).connect_timeout(CONNECT_TIMEOUT);
@@ -164,8 +161,8 @@ impl Client {
         }
     }
 
-    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        let cause = cause_of(error);
+    fn unreachable(&self, error: &dyn std::error::Error) -> Error {
+        let cause = root_cause(error);
         let next = match cause.contains("certificate") {
             true => {
                 "if its authority is a private one, set jobs.portal_ca_file or POLDER_PORTAL_CA_FILE"

@@ -160,8 +160,9 @@ impl Kerberos {
         outcome
     }
 
-    /// The user who made a token, named by the `auth_to_local` rules of krb5.conf.
-    pub fn user_of(&self, token: &[u8]) -> Result<String, String> {
+    /// The user who made a token, named by the `auth_to_local` rules of krb5.conf, and the reply
+    /// that proves the portal to them.
+    pub fn user_of(&self, token: &[u8]) -> Result<(String, Vec<u8>), String> {
         let (mut minor, mut name, mut context) = (0, null_mut(), null_mut());
         let (mut answer, mut user) = (Buffer::EMPTY, Buffer::EMPTY);
         let major = unsafe {
@@ -179,7 +180,7 @@ impl Kerberos {
                 null(),
             )
         };
-        self.take(answer);
+        let reply = self.take(answer);
         let outcome = match major {
             COMPLETE
                 if unsafe { (self.local_name)(&mut minor, name, null(), &mut user) }
@@ -192,7 +193,7 @@ impl Kerberos {
             _ => Err(self.explain(major, minor)),
         };
         self.release(name, context);
-        outcome
+        Ok((outcome?, reply))
     }
 
     /// Copies a buffer that the library made, and frees it.

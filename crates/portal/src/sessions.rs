@@ -10,7 +10,7 @@ use polder_jobs::{Result, refuse};
 use crate::tokens::Hash;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-/// A page that reloads itself is never idle.
+/// A page that updates itself is never idle.
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// A further one ends the oldest, so that signing in cannot fill the memory.
 const MAX_PER_TOKEN: usize = 16;

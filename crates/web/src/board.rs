@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use polder_control::{Cycle, MetricsBucket, NodeCores, Report};
-use polder_journal::{History, JournalReader, LoggedAction};
+use polder_journal::{ActionFilter, History, JournalReader, LoggedAction};
 use polder_model::{Policy, Seconds, Timestamp};
 use polder_process::{Clock, SystemClock};
 use serde::Serialize;
 
-use crate::Audience;
+use crate::{Audience, charts};
 
 const RECENT_ACTIONS: u32 = 10;
 
@@ -33,6 +33,14 @@ pub(crate) struct Shown {
     /// Since this process started.
     pub totals: MetricsBucket,
     pub is_simulated: bool,
+}
+
+/// A part of the audit log, the oldest first.
+#[derive(Serialize)]
+pub(crate) struct Actions {
+    pub actions: Vec<LoggedAction>,
+    /// The `before` that gives the next part, if there is one.
+    pub older: Option<i64>,
 }
 
 /// What `polder status` prints, and `/v1/status` gives.
@@ -126,12 +134,27 @@ impl Board {
         self.journal()?.history(span, shown.now()).map_err(|error| error.to_string())
     }
 
-    pub(crate) fn actions(
-        &self,
-        node: Option<&str>,
-        most: u32,
-    ) -> Result<Vec<LoggedAction>, String> {
-        self.journal()?.recent_actions(node, most).map_err(|error| error.to_string())
+    /// A journal that is younger than the span is read in the finer steps that suit its age.
+    pub(crate) fn history_to_draw(&self, span: Seconds, shown: &Shown) -> Result<History, String> {
+        let mut history = self.history(span, shown)?;
+        let age = history.buckets.first().map(|first| history.until - first.start);
+        if let Some(age) = age.filter(|age| *age * 2 < span) {
+            let finer = self.history(age, shown)?;
+            // Fine steps are not kept for as long.
+            if MetricsBucket::sum(&finer.buckets).seen_s
+                >= MetricsBucket::sum(&history.buckets).seen_s
+            {
+                history = History { from: history.from, ..finer };
+            }
+        }
+        Ok(charts::for_drawing(&history))
+    }
+
+    pub(crate) fn actions(&self, filter: ActionFilter, most: u32) -> Result<Actions, String> {
+        let found = self.journal()?.find_actions(filter, most + 1);
+        let mut actions = found.map_err(|error| error.to_string())?;
+        let left_out = (actions.len() > most as usize).then(|| actions.remove(0));
+        Ok(Actions { actions, older: left_out.map(|newest| newest.id + 1) })
     }
 }
 

@@ -4,13 +4,20 @@ use polder_control::{Cores, MetricsBucket, WIDTHS, WidthSums};
 use polder_journal::History;
 use polder_model::{CloudPolicy, Period, Seconds};
 
-use crate::kit::{Chart, Series, Unit};
+use crate::kit::{Chart, ChartKind, Series, Unit};
 
 /// Waits and drains are means over few jobs, so they are drawn in longer steps.
 const MOST_MEANS: i64 = 52;
+/// Each is then some two pixels wide, so that a pointer can pick it.
+const MOST_POINTS: i64 = 200;
 
 fn chart(title: &str, y: Unit, note: &str, series: Vec<Series>) -> Chart {
-    Chart { title: title.into(), note: note.into(), x: Unit::Moment, y, series, has_marks: false }
+    let (title, note) = (title.into(), note.into());
+    Chart { title, note, x: Unit::Moment, y, series, kind: ChartKind::Lines }
+}
+
+fn stacked(chart: Chart) -> Chart {
+    Chart { kind: ChartKind::Stacked, ..chart }
 }
 
 /// The line breaks where the loop did not run. A series that is always 0 has no points.
@@ -23,11 +30,12 @@ fn line(
     let (mut points, mut last) = (Vec::new(), None);
     let longest_step = history.step_s.max(Seconds::minutes(10)) * 2;
     for bucket in &history.buckets {
-        let x = bucket.start.0 as f64;
-        if last.replace(bucket.start).is_some_and(|last| bucket.start - last >= longest_step) {
-            points.push((x, f64::NAN));
+        let before = last.replace(bucket.start);
+        if let Some(before) = before.filter(|before| bucket.start - *before >= longest_step) {
+            let gap = [before + history.step_s, bucket.start - history.step_s];
+            points.extend(gap.map(|moment| (moment.0 as f64, f64::NAN)));
         }
-        points.push((x, value(bucket).unwrap_or(f64::NAN)));
+        points.push((bucket.start.0 as f64, value(bucket).unwrap_or(f64::NAN)));
     }
     if points.iter().all(|(_, y)| *y == 0.0 || y.is_nan()) {
         points.clear();
@@ -61,7 +69,7 @@ fn running_total(
 pub fn coarser(history: &History, most: i64) -> History {
     let first = history.buckets.first().map_or(history.from, |it| it.start);
     let least = (history.until - first).0 / most;
-    let mut round = [60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400]
+    let mut round = [60, 120, 600, 3600, 4 * 3600, 6 * 3600, 86_400, 2 * 86_400, 7 * 86_400]
         .into_iter()
         .filter(|it| *it >= history.step_s.0);
     let step = round.find(|it| *it >= least).unwrap_or(30 * 86_400);
@@ -69,14 +77,39 @@ pub fn coarser(history: &History, most: i64) -> History {
     History { step_s: Seconds(step), buckets: groups.map(MetricsBucket::sum).collect(), ..*history }
 }
 
+pub fn for_drawing(history: &History) -> History {
+    coarser(history, MOST_POINTS)
+}
+
+/// As in `2-7 cores`.
+pub fn width_in_words(width: &str) -> String {
+    format!("{width} {}", if width == "1" { "core" } else { "cores" })
+}
+
 fn by_width(series: impl Fn(usize, &str) -> Series) -> Vec<Series> {
-    let name = |width: &str| format!("{width} {}", if width == "1" { "core" } else { "cores" });
-    WIDTHS.iter().enumerate().map(|(at, (_, width))| series(at, &name(width))).collect()
+    WIDTHS.iter().enumerate().map(|(at, (_, width))| series(at, &width_in_words(width))).collect()
 }
 
 pub fn cores(history: &History) -> Chart {
     let state = |(at, name)| mean(history, name, at, |it| it.core_seconds.each()[at]);
-    chart("Cores", Unit::Number, "", Cores::NAMES.into_iter().enumerate().map(state).collect())
+    let series = Cores::NAMES.into_iter().enumerate().map(state).collect();
+    stacked(chart("Cores", Unit::Number, "", series))
+}
+
+/// None, on a farm that had no GPU in that time.
+pub fn of_gpus(history: &History) -> Vec<Chart> {
+    if history.buckets.iter().all(|bucket| bucket.gpu_seconds.total() == 0) {
+        return Vec::new();
+    }
+    let states = vec![
+        mean(history, "busy", 0, |bucket| bucket.gpu_seconds.busy),
+        mean(history, "idle", 2, |bucket| bucket.gpu_seconds.idle),
+    ];
+    let wanted = mean(history, "wanted", 1, |bucket| bucket.gpu_seconds.wanted);
+    vec![
+        stacked(chart("GPUs", Unit::Number, "Those of the nodes in the pool.", states)),
+        chart("GPUs that waiting jobs ask for", Unit::Number, "", vec![wanted]),
+    ]
 }
 
 fn jobs(history: &History, title: &str, sum: fn(&WidthSums) -> u64) -> Chart {
@@ -89,7 +122,7 @@ fn jobs(history: &History, title: &str, sum: fn(&WidthSums) -> u64) -> Chart {
 }
 
 pub fn running(history: &History) -> Chart {
-    jobs(history, "Running jobs", |it| it.running_job_seconds)
+    stacked(jobs(history, "Running jobs", |it| it.running_job_seconds))
 }
 
 pub fn waiting(history: &History) -> Chart {

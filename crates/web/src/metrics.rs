@@ -77,7 +77,7 @@ fn of_loop(shown: &Shown, text: &mut Exposition) {
     text.one("last_cycle_timestamp_seconds", "When the last cycle began.", report.at.0 as f64);
     text.one(
         "last_fresh_timestamp_seconds",
-        "When the farm was last seen whole, or 0.",
+        "When the data was last complete, or 0.",
         report.fresh_at.unwrap_or_default().0 as f64,
     );
     let count = |kind: &str| shown.totals.actions.get(kind).map_or(0.0, |it| *it as f64);

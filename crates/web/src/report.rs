@@ -6,7 +6,7 @@ use polder_model::{CloudPolicy, PowerPolicy, Seconds, count};
 use polder_plan::DrainCosts;
 
 use crate::charts;
-use crate::kit::{Cell, Chart, Figure, Series, Sheet, Table, Unit, moment};
+use crate::kit::{Cell, Chart, ChartKind, Figure, Series, Sheet, Table, Unit, moment};
 
 const MOST_ROWS: i64 = 62;
 
@@ -21,13 +21,10 @@ fn held_percent(bucket: &MetricsBucket) -> f64 {
 pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sheet {
     let (sum, coarse) = (MetricsBucket::sum(&history.buckets), charts::coarser(history, MOST_ROWS));
     let time = |seconds: u64| Seconds::about(seconds as f64);
-    let mut charts = vec![
-        trade_off(&coarse),
-        charts::cores(history),
-        charts::waits(history),
-        charts::held(history),
-    ];
-    charts.extend(charts::of_levers(history, !power.machines.is_empty(), cloud));
+    let fine = &charts::for_drawing(history);
+    let mut charts =
+        vec![trade_off(&coarse), charts::cores(fine), charts::waits(history), charts::held(fine)];
+    charts.extend(charts::of_levers(fine, !power.machines.is_empty(), cloud));
     Sheet {
         title: "What polder saved".into(),
         lead: format!(
@@ -41,7 +38,7 @@ pub fn report(history: &History, power: &PowerPolicy, cloud: &CloudPolicy) -> Sh
         charts,
         table: summary(&coarse),
         method: [
-            "Cores and jobs are counted in each cycle. Time in which the farm was not seen whole is left out.",
+            "Cores and jobs are counted in each cycle. Time in which the data was stale is left out.",
             "Energy follows from the configured watts, against leaving on the machines that polder put to sleep. Nothing is metered.",
             "Spending follows from the configured prices. The cloud's own bill may differ.",
             "A mean wait is the time that jobs spent waiting, shared among those that started.",
@@ -107,7 +104,7 @@ fn headlines(sum: &MetricsBucket, currency: &str) -> Vec<Figure> {
         let share = format!("{} of the farm", Unit::Percent.show(held_percent(sum)));
         figures.push(Figure::new(number(hours(cores.held)), "core-hours held idle", share));
     }
-    if sum.acting_s < sum.seen_s {
+    if sum.acting_s < sum.seen_s && sum.supposed_held_core_seconds > 0 {
         figures.push(Figure::new(
             number(hours(sum.supposed_held_core_seconds)),
             "core-hours would have been held",
@@ -141,7 +138,7 @@ fn trade_off(history: &History) -> Chart {
             points,
             is_unjoined: true,
         }],
-        has_marks: true,
+        kind: ChartKind::Marks,
     }
 }
 
@@ -225,7 +222,30 @@ fn columns(it: &MetricsBucket) -> Vec<(String, f64)> {
         ("cap_kwh_saved", it.drain_costs.cap_saved.kwh),
         ("cap_electricity_saved", it.drain_costs.cap_saved.cost),
         ("cap_co2_kg_saved", it.drain_costs.cap_saved.co2_kg),
+        ("busy_gpu_hours", hours(it.gpu_seconds.busy)),
+        ("idle_gpu_hours", hours(it.gpu_seconds.idle)),
+        ("wanted_gpu_hours", hours(it.gpu_seconds.wanted)),
     ];
     all.extend(rest.map(|(name, value)| (name.into(), value)));
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn supposed_holds_are_left_out_if_there_were_none() {
+        let mentions = |supposed_held_core_seconds| {
+            let sum = MetricsBucket {
+                seen_s: 3600,
+                acting_s: 3500,
+                supposed_held_core_seconds,
+                ..MetricsBucket::default()
+            };
+            headlines(&sum, "").iter().any(|figure| figure.label.contains("would have been held"))
+        };
+        assert!(mentions(7200));
+        assert!(!mentions(0));
+    }
 }

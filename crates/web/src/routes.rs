@@ -1,6 +1,5 @@
 //! What is served where. Every route only reads.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -9,17 +8,18 @@ use axum::extract::Request;
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use polder_journal::History;
+use polder_journal::{ActionFilter, History};
 use polder_model::Seconds;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::access::Connection;
-use crate::board::Shown;
-use crate::kit::{SAFETY_HEADERS, html_response};
+use crate::board::{Actions, Shown};
+use crate::kit::{BadQuery, Query, SAFETY_HEADERS, html_response, script_response};
+use crate::subject::Subject;
 use crate::{Board, Status, history_csv, metrics, pages, report};
 
-const MAX_ACTIONS: u32 = 1000;
+const MAX_ACTIONS: usize = 1000;
 /// These give only sums over the whole farm, and name no user, job or node.
 const FOR_ANYONE: [&str; 5] = ["/metrics", "/healthz", "/report", "/history.csv", "/v1/history"];
 
@@ -31,11 +31,17 @@ impl From<String> for HttpError {
     }
 }
 
+impl From<BadQuery> for HttpError {
+    fn from(BadQuery(cause): BadQuery) -> Self {
+        Self(StatusCode::BAD_REQUEST, cause)
+    }
+}
+
 /// One request, with all that it may look at.
 pub(crate) struct PageRequest<'a> {
     pub board: &'a Board,
     pub shown: &'a Shown,
-    query: HashMap<String, String>,
+    pub query: Query,
     connection: Connection,
 }
 
@@ -44,20 +50,18 @@ impl PageRequest<'_> {
         self.board.audience().includes(self.connection)
     }
 
-    /// Empty if it is not given.
-    pub fn text(&self, key: &str) -> &str {
-        self.query.get(key).map_or("", |it| it.trim())
-    }
-
-    pub fn number(&self, key: &str) -> Result<Option<usize>, HttpError> {
-        let given = Some(self.text(key)).filter(|it| !it.is_empty());
-        let refusal =
-            |_| HttpError(StatusCode::BAD_REQUEST, format!("{key} must be a whole number"));
-        given.map(str::parse).transpose().map_err(refusal)
+    pub fn actions(&self, names: &[&str], most: u32) -> Result<Actions, HttpError> {
+        let before = self.query.number("before")?.map(|id| id.try_into().unwrap_or(i64::MAX));
+        let only_failed = match self.query.text("outcome") {
+            "" => false,
+            "failed" => true,
+            _ => return Err(BadQuery("outcome can only be `failed`".into()).into()),
+        };
+        Ok(self.board.actions(ActionFilter { names, before, only_failed }, most)?)
     }
 
     pub fn span(&self) -> Result<Seconds, HttpError> {
-        let span = Some(self.text("span")).filter(|it| !it.is_empty()).unwrap_or("1d");
+        let span = Some(self.query.text("span")).filter(|it| !it.is_empty()).unwrap_or("1d");
         History::parse_span(span)
             .map_err(|it| HttpError(StatusCode::BAD_REQUEST, format!("span {it}")))
     }
@@ -99,6 +103,7 @@ fn respond(
             StatusCode::FORBIDDEN,
             "this dashboard answers only as localhost; have your proxy send that as the Host",
         ),
+        _ if path == "/page.js" => Ok(script_response()),
         None => refuse(
             StatusCode::SERVICE_UNAVAILABLE,
             "polder's first cycle has not ended yet; try again shortly",
@@ -109,12 +114,8 @@ fn respond(
              polder's host as root, as polder's user, or as one of dashboard.readers in the config",
         ),
         Some(shown) => {
-            let query =
-                form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-            route(
-                path,
-                &PageRequest { board, shown, query: query.into_owned().collect(), connection },
-            )
+            let query = Query::parse(request.uri().query());
+            route(path, &PageRequest { board, shown, query, connection })
         }
     };
     answer.unwrap_or_else(|HttpError(status, cause)| match path {
@@ -122,7 +123,7 @@ fn respond(
             (status, as_json(&json!({ "error": cause }))).into_response()
         }
         "/metrics" | "/healthz" | "/history.csv" => (status, cause + "\n").into_response(),
-        _ => (status, html_response(pages::refusal(&cause))).into_response(),
+        _ => (status, html_response(pages::refusal(&cause, path))).into_response(),
     })
 }
 
@@ -144,6 +145,7 @@ fn route(path: &str, visit: &PageRequest) -> Result<Response, HttpError> {
         "/nodes" => html_response(pages::nodes(visit)?),
         "/node" => html_response(pages::node(visit)?),
         "/queue" => html_response(pages::queue(visit)?),
+        "/shares" => html_response(pages::shares(visit)?),
         "/decisions" => html_response(pages::decisions(visit)?),
         "/history" => html_response(pages::history(visit)?),
         "/report" => {
@@ -171,9 +173,12 @@ fn route(path: &str, visit: &PageRequest) -> Result<Response, HttpError> {
         ),
         "/v1/history" => as_json(&history()?),
         "/v1/actions" => {
-            let most = visit.number("count")?.unwrap_or(100).min(MAX_ACTIONS as usize) as u32;
-            let node = Some(visit.text("node")).filter(|it| !it.is_empty());
-            as_json(&json!({ "actions": board.actions(node, most)? }))
+            let most = visit.query.number("count")?.unwrap_or(100).min(MAX_ACTIONS) as u32;
+            let names = match visit.query.text("node") {
+                "" => Vec::new(),
+                name => Subject::find(shown, name).names(),
+            };
+            as_json(&visit.actions(&names, most)?)
         }
         _ => {
             let known = "there is no such page; the API has /v1/status, /v1/nodes, /v1/actions and /v1/history";

@@ -21,7 +21,7 @@ use crate::{JobSpec, SiteOptions};
 pub use self::htcondor::{HtCondorBackend, SectionsRole, sections_config};
 pub(crate) use self::origin::variables;
 pub use self::origin::{Origin, Variables};
-pub use self::own_log::{LogWriters, OwnLog, Removals};
+pub use self::own_log::{LogWriters, OwnLog};
 pub(crate) use self::own_log::{names_in, replace_file};
 pub use self::policy::{Class, Group, SectionPolicy, Site};
 pub use self::slurm::SlurmBackend;
@@ -127,7 +127,6 @@ pub struct Launch {
     pub needs_slot_user: bool,
     pub request: Resources,
     pub wall: Seconds,
-    pub cpu: Seconds,
     /// Whether the user chose `wall`, which then says something of the run time.
     pub is_wall_chosen: bool,
     pub max_output_mib: u64,

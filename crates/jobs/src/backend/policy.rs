@@ -30,7 +30,7 @@ pub struct Class {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
-    /// How much of the farm it has first pick of. The shares add up to at most 100%.
+    /// How much of the farm it has priority on. The shares add up to at most 100%.
     pub share: Share,
     /// Users' names.
     pub members: Vec<String>,

@@ -43,7 +43,7 @@ fn damaged(error: io::Error) -> Error {
 pub fn visit_archive(
     path: &Path,
     max_bytes: u64,
-    mut local_client: impl FnMut(Member) -> Result<ControlFlow<()>>,
+    mut visit: impl FnMut(Member) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     let file = BufReader::new(File::open(path).on_file("read", path)?);
     let (ration, mut total) = (Cell::new(MAX_HEADER_BYTES), 0_u64);
@@ -59,7 +59,7 @@ pub fn visit_archive(
         let path = entry.path().map_err(damaged)?.into_owned();
         let link = entry.link_name().map_err(damaged)?.map(|it| it.into_owned());
         let (header, bytes) = (entry.header().clone(), entry.size());
-        if local_client(Member { path, link, header, bytes, content: &mut entry })?.is_break() {
+        if visit(Member { path, link, header, bytes, content: &mut entry })?.is_break() {
             return Ok(());
         }
         io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;

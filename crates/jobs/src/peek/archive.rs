@@ -12,7 +12,8 @@ use crate::package::{Member, visit_archive};
 use crate::{OnFile, Result, refuse};
 
 const MAX_UNPACKED_BYTES: u64 = 20 << 30;
-const MAX_TAIL_BYTES: u64 = 8 << 20;
+/// Of a file in an archive, no more than this much of its end is looked at.
+pub const MAX_TAIL_BYTES: u64 = 8 << 20;
 
 pub fn in_archive(archive: &Path, peek: &Peek) -> Result<Stream> {
     let place = |path: &str| {

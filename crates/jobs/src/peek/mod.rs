@@ -9,7 +9,7 @@ use polder_model::shell_word;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::archive::in_archive;
+pub use self::archive::{MAX_TAIL_BYTES, in_archive};
 pub use self::running::{Ender, running};
 use crate::names::inner_path;
 use crate::{Result, refuse};

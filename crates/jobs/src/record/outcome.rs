@@ -7,6 +7,7 @@ use std::path::Path;
 use polder_model::printable;
 
 use crate::backend::Overrun;
+use crate::plain_line;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -152,7 +153,7 @@ impl SectionOutcome {
             uploaded_bytes: number("uploaded"),
             is_renamed: field("renamed").is_some(),
             upload_error: field("upload_error").map(one_line),
-            log_tail: log.lines().map(one_line).collect(),
+            log_tail: log.lines().map(|line| one_line(&plain_line(line))).collect(),
         }
     }
 }
@@ -171,12 +172,12 @@ mod tests {
     #[test]
     fn a_limit_outranks_the_exit_code_and_a_log_cannot_forge_a_field() {
         let outcome = SectionOutcome::parse(
-            "exit=143\noverrun=memory\nwall=70\ntimes=1m2.50s 0m0,25s\nmemory_kib=2049\n\nfault=x\n\x1b[2J\n",
+            "exit=143\noverrun=memory\nwall=70\ntimes=1m2.50s 0m0,25s\nmemory_kib=2049\n\nfault=x\n1%\r\x1b[2J9%\n",
         );
         assert_eq!(outcome.failure, Some(Failure::new(Cause::Memory, "")));
         let usage = Usage { wall_seconds: 70, cpu_seconds: 62.75, memory_mib: Some(3) };
         assert_eq!(outcome.usage, Some(usage));
-        assert_eq!(outcome.log_tail, ["fault=x", "\\u{1b}[2J"]);
+        assert_eq!(outcome.log_tail, ["fault=x", "9%"]);
     }
 
     proptest! {

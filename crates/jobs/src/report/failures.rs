@@ -1,5 +1,7 @@
 //! Says what each cause of failure means, whose it is, and what to do next.
 
+use std::collections::BTreeMap;
+
 use polder_model::{Megabytes, Seconds};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -27,7 +29,85 @@ pub enum Fault {
     Farm,
 }
 
-pub fn failure_group(
+/// Past so many different messages, the other sections that failed in the same way are put together.
+const MAX_MESSAGES: usize = 8;
+/// In lower case. The last line of a log that has one of these is taken for its error message.
+const ERROR_WORDS: [&str; 9] =
+    ["error", "exception", "fatal", "fail", "cannot", "can't", "no such", "not found", "denied"];
+
+/// Gathers sections that failed for one cause, with one exit code and much the same message.
+#[derive(Default)]
+pub struct FailureGroups<'a>(BTreeMap<(Cause, Option<u8>), Vec<Alike<'a>>>);
+
+struct Alike<'a> {
+    /// Absent for the rest, whose messages differ.
+    gist: Option<String>,
+    /// These three are of the first of the sections.
+    failure: Failure,
+    limits: &'a Limits,
+    log_tail: Vec<String>,
+    sections: Vec<u32>,
+}
+
+impl<'a> FailureGroups<'a> {
+    /// `log_tail` reads a file, and so is called only where it is needed.
+    pub fn add(
+        &mut self,
+        section: u32,
+        failure: Failure,
+        limits: &'a Limits,
+        log_tail: impl Fn() -> Vec<String>,
+    ) {
+        let gist = match failure.cause {
+            Cause::Exit => gist_of(message_in(&log_tail())),
+            Cause::Worker | Cause::Input | Cause::Destination => gist_of(&failure.detail),
+            _ => String::new(),
+        };
+        let groups = self.0.entry((failure.cause, failure.exit_code)).or_default();
+        match groups.iter_mut().find(|group| group.gist.as_ref().is_none_or(|it| *it == gist)) {
+            Some(group) => group.sections.push(section),
+            None => {
+                let has_log = !matches!(
+                    failure.cause,
+                    Cause::Missing | Cause::Destination | Cause::Dependency | Cause::Quota
+                );
+                let log_tail = if has_log { log_tail() } else { Vec::new() };
+                let gist = (groups.len() < MAX_MESSAGES).then_some(gist);
+                groups.push(Alike { gist, failure, limits, log_tail, sections: vec![section] });
+            }
+        }
+    }
+
+    pub fn in_words(self, job: u64) -> Vec<FailureGroup> {
+        let in_words = |Alike { gist, failure, limits, log_tail, sections }| {
+            let is_mixed = gist.is_none() && sections.len() > 1;
+            let mut group =
+                failure_group(job, &failure, limits, Numbers::from_iter(sections), log_tail);
+            if is_mixed {
+                group.what += "; their messages may differ, and this is the first";
+            }
+            group
+        };
+        self.0.into_values().flatten().map(in_words).collect()
+    }
+}
+
+fn message_in(log: &[String]) -> &str {
+    let mut lines = log.iter().rev().filter(|line| !line.trim().is_empty());
+    let is_error = |line: &&String| {
+        let line = line.to_lowercase();
+        ERROR_WORDS.iter().any(|word| line.contains(word))
+    };
+    lines.clone().find(is_error).or(lines.next()).map_or("", String::as_str)
+}
+
+/// Leaves out numbers and paths, which differ from section to section for one and the same error.
+fn gist_of(message: &str) -> String {
+    let is_fixed = |word: &&str| !word.contains(|c: char| c.is_ascii_digit() || c == '/');
+    message.split_whitespace().filter(is_fixed).collect()
+}
+
+fn failure_group(
     job: u64,
     failure: &Failure,
     limits: &Limits,
@@ -46,7 +126,7 @@ pub fn failure_group(
             let first = sections.as_slice().first().unwrap_or(&1);
             (
                 exit_in_words(failure.exit_code.unwrap_or(1)),
-                format!("polder job tail {job} {first}; mend it, then {}", retry(" --dir DIR")),
+                format!("polder job tail {job} {first}; fix it, then {}", retry(" --dir DIR")),
             )
         }
         Cause::Memory => (
@@ -113,4 +193,21 @@ fn exit_in_words(code: u8) -> String {
         _ => return format!("exit status {code}"),
     };
     format!("exit status {code} ({meaning})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_error_is_known_whatever_its_numbers_and_two_are_told_apart() {
+        let gist = |log: &str| gist_of(message_in(&Vec::from_iter(log.lines().map(String::from))));
+        let no_file = gist("OSError: cannot open /data/a.root at 12:01\nexiting");
+        assert_eq!(
+            no_file,
+            gist("event 7\nOSError: cannot open /data/b.root at 12:02\nexiting\n ")
+        );
+        assert_ne!(no_file, gist("KeyError: 'pt'\nexiting"));
+        assert_ne!(gist("bad calibration"), gist("disk is full"));
+    }
 }

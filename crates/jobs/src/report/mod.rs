@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::failures::{FailureGroup, Fault, failure_group};
+pub use self::failures::{FailureGroup, FailureGroups, Fault};
 pub(crate) use self::text::stale_in_words;
 use crate::record::Usage;
 use crate::{BackendKind, Cause, Merge, Numbers, SiteOptions};

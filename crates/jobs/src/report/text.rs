@@ -150,7 +150,7 @@ impl fmt::Display for JobReport {
             )?;
         }
         for (fault, title) in
-            [(Fault::User, "For you to mend"), (Fault::Farm, "Faults of the farm")]
+            [(Fault::User, "Errors in your job"), (Fault::Farm, "Faults of the farm")]
         {
             for (index, group) in
                 self.failures.iter().filter(|failure| failure.fault == fault).enumerate()

@@ -73,7 +73,6 @@ impl JobService {
             needs_slot_user: self.needs_slot_users(),
             request: attempt.limits.request(job.disk_mib(progress, attempt.version), job.site.gpus),
             wall: attempt.limits.wall,
-            cpu: attempt.limits.cpu,
             is_wall_chosen: attempt.limits.is_wall_chosen,
             max_output_mib: self.max_output_mib(job),
             avoid_rented: job.avoid_rented,

@@ -345,7 +345,7 @@ fn need(cause: Cause, before: &Limits, after: &Limits, retry: &Retry) -> Option<
         }
         Cause::CpuTime => (after.cpu <= before.cpu, "ran out of CPU time; give a longer --class"),
         Cause::OutputSize => {
-            (true, "left too much to send back; mend it to leave less, and give --dir")
+            (true, "left too much to send back; fix it to leave less, and give --dir")
         }
         Cause::Destination => {
             (retry.output.is_none(), "could not write to the URL; give an --output that works")

@@ -12,7 +12,9 @@ use crate::backend::Rejection;
 use super::after::Blocker;
 use super::{ANSWERS_LAST, JobService};
 use crate::record::{Cause, Failure, Job, Mail, Phase, Progress, Section, SectionOutcome};
-use crate::report::{self, MailReport, MailState, Measures, OutputFile, Renamed, VersionReport};
+use crate::report::{
+    FailureGroups, MailReport, MailState, Measures, OutputFile, Renamed, VersionReport,
+};
 use crate::{
     BackendKind, Counts, Download, ErrorKind, JobReport, JobState, Numbers, Peek, Result,
     SectionReport, SectionState, Stream, Sweep, peek, refuse,
@@ -30,9 +32,18 @@ pub(super) fn index_of(id: u64, progress: &Progress, section: u32) -> Result<usi
 
 impl JobService {
     pub fn list(&self, user: &str, most: usize) -> Result<Vec<JobReport>> {
-        let jobs = self.store.jobs_of(user)?;
-        let newest = jobs.iter().skip(jobs.len().saturating_sub(most));
-        let report = |(id, _): &(u64, _)| match self.read(user, *id) {
+        let ids = self.ids(user)?;
+        Ok(self.reports(user, &ids[ids.len().saturating_sub(most)..]))
+    }
+
+    /// Those of all of a user's jobs, the oldest first.
+    pub fn ids(&self, user: &str) -> Result<Vec<u64>> {
+        Ok(self.store.jobs_of(user)?.into_iter().map(|(id, _)| id).collect())
+    }
+
+    /// Without their sections.
+    pub fn reports(&self, user: &str, ids: &[u64]) -> Vec<JobReport> {
+        let report = |id: &u64| match self.read(user, *id) {
             Ok((job, progress, unreachable)) => {
                 Some(JobReport { unreachable, ..self.report(&job, &progress, false) })
             }
@@ -43,7 +54,7 @@ impl JobService {
                 None
             }
         };
-        Ok(newest.filter_map(report).collect())
+        ids.iter().filter_map(report).collect()
     }
 
     pub fn status(&self, user: &str, id: u64, with_sections: bool) -> Result<JobReport> {
@@ -177,7 +188,7 @@ impl JobService {
 
     pub(super) fn report(&self, job: &Job, progress: &Progress, with_sections: bool) -> JobReport {
         let (mut counts, mut sections) = (Counts::default(), Vec::new());
-        let mut groups: BTreeMap<_, (Failure, &Section, Vec<u32>)> = BTreeMap::new();
+        let mut failures = FailureGroups::default();
         let folder = self.store.folder(job.id);
         let table =
             (with_sections && !job.columns.is_empty()).then(|| std::fs::read(folder.table()));
@@ -195,23 +206,13 @@ impl JobService {
                 sections.push(SectionReport { row, ..report });
             }
             if let Some(failure) = failure {
-                let kind = (failure.cause, failure.exit_code);
-                groups.entry(kind).or_insert((failure, section, Vec::new())).2.push(section.number);
+                let result = folder.returned(section.attempt, section.number, "result");
+                let limits = &progress.attempts[section.attempt].limits;
+                failures.add(section.number, failure, limits, || {
+                    SectionOutcome::read(&result).log_tail
+                });
             }
         }
-        let failures = groups.into_values().map(|(failure, first, numbers)| {
-            let has_log = !matches!(
-                failure.cause,
-                Cause::Missing | Cause::Destination | Cause::Dependency | Cause::Quota
-            );
-            let log = has_log.then(|| {
-                SectionOutcome::read(&folder.returned(first.attempt, first.number, "result"))
-                    .log_tail
-            });
-            let (limits, sections) =
-                (&progress.attempts[first.attempt].limits, Numbers::from_iter(numbers));
-            report::failure_group(job.id, &failure, limits, sections, log.unwrap_or_default())
-        });
         let limits = &progress.attempts[progress.attempts.len() - 1].limits;
         let those = |is_one: &dyn Fn(&Section) -> bool| -> Numbers {
             progress.sections.iter().filter(|it| is_one(it)).map(|it| it.number).collect()
@@ -251,7 +252,7 @@ impl JobService {
             counts,
             why_waiting: None,
             unreachable: None,
-            failures: failures.collect(),
+            failures: failures.in_words(job.id),
             measured: Measures::of(progress.sections.iter().filter_map(|section| section.usage)),
             mail: job.mail.as_ref().and_then(|address| mail_report(address, progress)),
             sections,
@@ -355,7 +356,7 @@ impl JobService {
                 )
             }
             _ if !rooms.iter().any(|room| request.fits_in(room.free)) => format!(
-                "{}{at} could give it {request}, but not now; sections start by fair share as others end",
+                "{}{at} could give it {request} once free; sections start in fair-share order as other jobs end",
                 count(rooms.len(), "machine")
             ),
             Some(Rejection::Other(words)) => words,

@@ -16,6 +16,7 @@ use utoipa_axum::routes;
 
 pub use self::jobs::{Fetched, Kill};
 use crate::body::word_refusals;
+use crate::caller::reply_to_ticket;
 use crate::json;
 pub use crate::json::MAX_SPEC_BYTES;
 use crate::serve::Shared;
@@ -91,5 +92,7 @@ pub fn router(shared: Arc<Shared>) -> Router {
         .fallback(|| async { axum::http::StatusCode::NOT_FOUND })
         .layer(middleware::from_fn(word_refusals))
         .merge(crate::pages::router())
+        .layer(middleware::from_fn(crate::pages::refusals_as_pages))
+        .layer(middleware::from_fn(reply_to_ticket))
         .with_state(shared)
 }

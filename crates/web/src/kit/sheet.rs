@@ -2,7 +2,8 @@
 
 use maud::{Markup, Render, html};
 
-use super::{Chart, Frame, Unit, table};
+use super::table::grid;
+use super::{Chart, Frame, Unit, prose};
 
 #[derive(Default)]
 pub struct Sheet {
@@ -27,7 +28,7 @@ impl Render for Section {
     fn render(&self) -> Markup {
         html! {
             h2 { (self.title) }
-            @if self.is_code { pre { (self.text) } } @else { p { (self.text) } }
+            @if self.is_code { pre { (self.text) } } @else { p { (prose(&self.text)) } }
         }
     }
 }
@@ -67,14 +68,14 @@ impl Sheet {
     pub fn page(&self) -> Markup {
         Frame { title: &self.title, ..Frame::default() }.around(html! {
             h1 { (self.title) }
-            p { (self.lead) }
+            p { (prose(&self.lead)) }
             (figures(&self.figures))
             @for section in &self.sections { (section) }
             div.charts { @for chart in &self.charts { (chart) } }
             h2 { "The figures" }
             (self.table)
             h2 { "How they were made" }
-            ul { @for line in &self.method { li { (line) } } }
+            ul { @for line in &self.method { li { (prose(line)) } } }
             @for section in &self.appendix { (section) }
         })
     }
@@ -87,15 +88,20 @@ impl Render for Table {
         };
         let marked = |(column, name)| format!("{}{name}", if is_number(column) { "#" } else { "" });
         let header: Vec<_> = self.header.iter().enumerate().map(marked).collect();
-        table(
+        let table = grid(
             &header.iter().map(String::as_str).collect::<Vec<_>>(),
             html! {
-                @for row in &self.rows { tr { @for cell in row { @match cell {
-                    Cell::Text(text) => td.tight { (text) },
-                    Cell::Number(unit, value) => td.number { (unit.show(*value)) },
-                } } } }
+                @for row in &self.rows { tr { @for (column, cell) in row.iter().enumerate() {
+                    @let label = self.header.get(column);
+                    @match cell {
+                        Cell::Text(text) => td.tight data-label=[label] { (text) },
+                        Cell::Number(unit, value) => td.number data-label=[label] { (unit.show(*value)) },
+                    }
+                } } }
             },
-        )
+        );
+        // It may have any number of columns, so each cell carries its own label for a phone's cards.
+        html! { div.scroll.cards.wide tabindex="0" { (table) } }
     }
 }
 
@@ -141,5 +147,15 @@ mod tests {
         };
         assert_eq!(table.csv(), "a,b,c\n\"'=1+1,<b>\"\"\",-2.5,\n");
         assert!(table.render().into_string().contains("=1+1,&lt;b&gt;&quot;"));
+    }
+
+    #[test]
+    fn each_cell_has_its_label_for_a_phone() {
+        let row = vec![Cell::Text("polder".into()), Cell::Number(Unit::Usd, 3.0)];
+        let header = ["Policy", "Cost"].map(String::from).into();
+        let shown = Table { header, rows: vec![row], ..Table::default() }.render().into_string();
+        for part in ["cards", r#"data-label="Policy">polder"#, r#"data-label="Cost">$3"#] {
+            assert!(shown.contains(part), "{shown}");
+        }
     }
 }

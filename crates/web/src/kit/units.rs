@@ -50,13 +50,15 @@ impl Unit {
             }
             Self::Usd => format!("${}", number(value)),
             Self::Duration => Seconds::about(value).to_string(),
-            Self::Moment => moment(Timestamp(value as i64)),
+            Self::Moment => utc(value as i64, "%a %-d %b %Y, %H:%M UTC"),
         }
     }
 
     /// Round values at even steps, from the last at or below `least` to the first at or above `most`.
     pub(super) fn ticks(self, least: f64, most: f64) -> Vec<f64> {
         let rough = if most > least { (most - least) / MOST_TICKS } else { 1.0 };
+        // A moment's label has no seconds.
+        let rough = if self == Self::Moment { rough.max(60.0) } else { rough };
         let power = 10f64.powf(rough.log10().floor());
         let decimal = [1.0, 2.0, 5.0]
             .map(|it| it * power)

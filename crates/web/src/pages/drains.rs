@@ -4,18 +4,33 @@ use maud::{Markup, html};
 use polder_model::{Name, Seconds, Timestamp, a_few, count};
 use polder_plan::{DrainStatus, DrainsStatus, RollState, RollStatus};
 
-use super::MAX_ROWS;
-use crate::kit::{Unit, address, moment, table};
+use super::{MAX_ROWS, node_cell};
+use crate::kit::{BadQuery, Lane, Pager, Query, Unit, moment, prose, table, timeline};
 
-pub(super) fn drains(status: &DrainsStatus, now: Timestamp) -> Markup {
+/// The bars borrow the patterns of the farm's map.
+const EMPTYING: (&str, &str) = ("held", "emptying");
+const CLOSED: (&str, &str) = ("closed", "closed");
+const ROLLING: (&str, &str) = ("busy", "nodes take turns");
+const CAPPED: (&str, &str) = ("asleep", "power is capped");
+
+pub(super) fn drains(
+    status: &DrainsStatus,
+    query: &Query,
+    now: Timestamp,
+) -> Result<Markup, BadQuery> {
     let (lost, saved) = (status.costs.capped_core_hours, status.costs.cap_saved);
-    html! {
+    let lanes = lanes(status, now);
+    Ok(html! {
+        @if !lanes.is_empty() {
+            h2 { "Downtimes ahead" }
+            (timeline(&lanes, &[EMPTYING, CLOSED, ROLLING, CAPPED], now))
+        }
         @if !status.drains.is_empty() {
             h2 { "Drains" }
             (table(&["Nodes", "Reason", "Empty by (UTC)", "Reopens (UTC)", "#Empty now", "#Idle core-hours to come"], html! {
                 @for drain in &status.drains { (row(drain)) }
             }))
-            (overruns(status, now))
+            (overruns(status, query, now)?)
         }
         @if let Some(roll) = &status.roll { (one_roll(roll, now)) }
         @if !status.caps.is_empty() {
@@ -28,17 +43,40 @@ pub(super) fn drains(status: &DrainsStatus, now: Timestamp) -> Markup {
         @if lost > 0.0 {
             p { "Caps have saved " (Unit::Number.show(saved.kwh)) " kWh, and lost " (Unit::Number.show(lost)) " core-hours." }
         }
-    }
+    })
 }
 
-fn link(node: &Name) -> Markup {
-    html! { td.tight { a href=(address("node", "name", node)) { (node) } } }
+fn lanes(status: &DrainsStatus, now: Timestamp) -> Vec<Lane> {
+    let drains = status.drains.iter().map(|drain| Lane {
+        label: match &*drain.reason {
+            "" => format!("Drain of {}", a_few(&names(drain))),
+            reason => format!("Drain of {}: {reason}", count(drain.nodes.len(), "node")),
+        },
+        bars: vec![(EMPTYING.0, now, Some(drain.by)), (CLOSED.0, drain.by, drain.until)],
+    });
+    let roll = status.roll.iter().filter(|roll| roll.state == RollState::Going).map(|roll| Lane {
+        label: format!("Roll, with {} to go", count(roll.turns.len() + roll.waiting.len(), "node")),
+        bars: vec![(ROLLING.0, roll.began, Some(roll.ends_at))],
+    });
+    let caps = (!status.caps.is_empty()).then(|| Lane {
+        label: "Power caps".into(),
+        bars: status.caps.iter().map(|cap| (CAPPED.0, cap.from, Some(cap.until))).collect(),
+    });
+    drains.chain(roll).chain(caps).collect()
+}
+
+fn names(drain: &DrainStatus) -> Vec<Name> {
+    drain.nodes.iter().map(|outlook| outlook.node.clone()).collect()
 }
 
 fn row(drain: &DrainStatus) -> Markup {
-    let names = Vec::from_iter(drain.nodes.iter().map(|outlook| outlook.node.clone()));
+    let names = names(drain);
+    let (few, all) = (a_few(&names), names.join(", "));
     html! { tr {
-        td.words { (count(names.len(), "node")) ": " (a_few(&names)) }
+        td.words {
+            @if few == all { (all) }
+            @else { details { summary { (count(names.len(), "node")) ": " (few) } (all) } }
+        }
         td.words { (drain.reason) }
         td.tight { (moment(drain.by)) }
         td.tight { (drain.until.map_or("when undrained".into(), moment)) }
@@ -47,20 +85,19 @@ fn row(drain: &DrainStatus) -> Markup {
     } }
 }
 
-fn overruns(status: &DrainsStatus, now: Timestamp) -> Markup {
+fn overruns(status: &DrainsStatus, query: &Query, now: Timestamp) -> Result<Markup, BadQuery> {
     let jobs = Vec::from_iter(status.drains.iter().flat_map(|drain| &drain.overruns));
-    html! { @if !jobs.is_empty() {
-        p.notice {
-            (count(jobs.len(), "job")) " should run into a drain. None is killed."
-            @if jobs.len() > MAX_ROWS { " These are the first " (MAX_ROWS) "; /v1/status has all." }
-        }
-        (table(&["Node", "Job", "Whose", "#Has run for"], html! { @for job in jobs.iter().take(MAX_ROWS) { tr {
-            (link(&job.node))
+    // They stand in the middle of the farm's page.
+    let pager = Pager::new(query, "overruns", jobs.len(), MAX_ROWS / 10)?;
+    Ok(html! { @if !jobs.is_empty() {
+        p.notice { (count(jobs.len(), "job")) " should run into a drain. None is killed." }
+        (pager.around(table(&["Node", "Job", "Owner", "#Has run for"], html! { @for job in &jobs[pager.range.clone()] { tr {
+            (node_cell(&job.node))
             td.tight { (job.job_id.as_deref().unwrap_or_default()) }
             td.words { (job.class) }
             td.number { (Seconds::about((now - job.started).0 as f64)) }
-        } } }))
-    } }
+        } } })))
+    } })
 }
 
 fn one_roll(roll: &RollStatus, now: Timestamp) -> Markup {
@@ -76,8 +113,8 @@ fn one_roll(roll: &RollStatus, now: Timestamp) -> Markup {
         p { (roll.done) " done, " (roll.turns.len()) " under way, " (roll.waiting.len()) " waiting, " (roll.failed.len()) " failed. " (state) }
         @if !roll.turns.is_empty() || !roll.failed.is_empty() {
             (table(&["Node", "It is"], html! {
-                @for (node, why) in &roll.failed { tr { (link(node)) td.words { "failed: " (why) } } }
-                @for turn in &roll.turns { tr { (link(&turn.node)) td.words { (turn.describe(now)) } } }
+                @for (node, why) in &roll.failed { tr { (node_cell(node)) td.words { span.failed { "failed: " } (prose(why)) } } }
+                @for turn in &roll.turns { tr { (node_cell(&turn.node)) td.words { (turn.describe(now)) } } }
             }))
         }
     }

@@ -3,16 +3,30 @@
 use maud::{Markup, html};
 use polder_model::Seconds;
 
-use super::page;
+use super::page_updated_every;
 use crate::charts;
+use crate::kit::Query;
 use crate::routes::{HttpError, PageRequest};
 
-const SPANS: [(i64, &str); 5] =
-    [(6, "6 hours"), (24, "Day"), (7 * 24, "Week"), (30 * 24, "Month"), (365 * 24, "Year")];
+const SPANS: [(i64, &str); 6] = [
+    (1, "Hour"),
+    (6, "6 hours"),
+    (24, "Day"),
+    (7 * 24, "Week"),
+    (30 * 24, "Month"),
+    (365 * 24, "Year"),
+];
+/// History has no finer steps.
+const UPDATE_S: i64 = 60;
+
+pub(super) fn spans(query: &Query, chosen: Seconds) -> Markup {
+    let chosen = format!("{}h", chosen.0 as f64 / 3600.0);
+    query.choices("span", &chosen, SPANS.map(|(hours, name)| (format!("{hours}h"), name)))
+}
 
 pub(crate) fn history(visit: &PageRequest) -> Result<Markup, HttpError> {
     let (span, policy) = (visit.span()?, &visit.shown.policy);
-    let history = visit.board.history(span, visit.shown)?;
+    let history = visit.board.history_to_draw(span, visit.shown)?;
     let of_jobs = [
         charts::cores,
         charts::running,
@@ -23,13 +37,10 @@ pub(crate) fn history(visit: &PageRequest) -> Result<Markup, HttpError> {
         charts::held,
     ];
     let content = html! {
-        nav aria-label="Span" {
-            @for (hours, name) in SPANS {
-                a href={ "history?span=" (hours) "h" } aria-current=[(Seconds::hours(hours) == span).then_some("true")] { (name) }
-            }
-        }
+        (spans(&visit.query, span))
         div.charts {
             @for chart in of_jobs { (chart(&history)) }
+            @for chart in charts::of_gpus(&history) { (chart) }
             @for chart in charts::of_levers(&history, !policy.power.machines.is_empty(), &policy.cloud) { (chart) }
         }
         p {
@@ -38,5 +49,5 @@ pub(crate) fn history(visit: &PageRequest) -> Result<Markup, HttpError> {
             a href={ "history.csv?span=" (span.0) "s" } { "CSV" } "."
         }
     };
-    Ok(page("History", visit.shown, false, content))
+    Ok(page_updated_every(Some(UPDATE_S), "History", visit.shown, content))
 }

@@ -22,7 +22,10 @@ pub fn map(nodes: &[NodeCores]) -> Markup {
             @if !rented.is_empty() { (tiles(rented, own.len(), 14, MAX_TILES / 3)) }
             ul.legend {
                 @for (state, count) in Cores::NAMES.into_iter().zip(Cores::of_all(nodes).each()) {
-                    li { span.tile { i class=(state) {} } (number(count)) " " (state) }
+                    li {
+                        span.tile { i class=(state) {} }
+                        @if count > 0 { a href=(address("nodes", "state", state)) { (number(count)) " " (state) } } @else { "0 " (state) }
+                    }
                 }
                 li.soft { "Cores, in a tile for " @match own.len().div_ceil(MAX_TILES) { 0 | 1 => "each node", each => { "every " (each) " nodes" } } }
             }
@@ -42,7 +45,8 @@ fn tiles(nodes: &[NodeCores], offset: usize, pixels: u32, most: usize) -> Markup
             _ => (group[0].name.to_string(), address("node", "name", &group[0].name)),
         };
         let cores = Cores::of_all(group);
-        html! { a.tile href=(link) title={ (name) ": " (cores) } { (fill(cores)) } }
+        // The list of nodes serves the keyboard, for which hundreds of tiles would be in the way.
+        html! { a.tile href=(link) tabindex="-1" title={ (name) ": " (cores) } { (fill(cores)) } }
     };
     html! { div.map style={ "--tile:" (pixels) "px" } { @for group in nodes.chunks(each).enumerate() { (tile(group)) } } }
 }

@@ -7,6 +7,8 @@ mod history;
 mod map;
 mod nodes;
 mod queue;
+mod shares;
+mod widths;
 
 use maud::{Markup, html};
 use polder_model::count;
@@ -16,22 +18,33 @@ pub(crate) use self::farm::farm;
 pub(crate) use self::history::history;
 pub(crate) use self::nodes::{node, nodes};
 pub(crate) use self::queue::queue;
+pub(crate) use self::shares::shares;
 use crate::board::Shown;
-use crate::kit::{Frame, Unit, moment, warning};
+use crate::kit::{Frame, Query, Unit, address, moment, warning};
 
-const LINKS: [(&str, &str); 5] = [
+const LINKS: [(&str, &str); 6] = [
     ("./", "Farm"),
     ("nodes", "Nodes"),
     ("queue", "Queue"),
+    ("shares", "Shares"),
     ("decisions", "Decisions"),
     ("history", "History"),
 ];
-/// More would be slow to draw, and could not be read.
+/// On one page of a list. More would be slow to draw.
 const MAX_ROWS: usize = 200;
 
-/// A page with a form is not loaded again by itself, since that would undo the typing. So a page
-/// gives times and no ages, and its style sheet marks it as old once another cycle is due.
-fn page(title: &str, shown: &Shown, has_form: bool, content: Markup) -> Markup {
+/// A page that is kept up to date about as often as the loop runs.
+fn page(title: &str, shown: &Shown, content: Markup) -> Markup {
+    let update_s = if shown.is_simulated { 5 } else { shown.report.interval_s.0.clamp(2, 60) };
+    page_updated_every(Some(update_s), title, shown, content)
+}
+
+fn page_updated_every(
+    update_s: Option<i64>,
+    title: &str,
+    shown: &Shown,
+    content: Markup,
+) -> Markup {
     let (report, doubts) = (&shown.report, shown.doubts());
     let mode = match (report.acting, report.paused) {
         (_, true) => "Paused",
@@ -39,20 +52,17 @@ fn page(title: &str, shown: &Shown, has_form: bool, content: Markup) -> Markup {
         (false, _) => "Observing",
     };
     let age = report.fresh_at.map(|it| shown.now() - it);
-    let period_s = if shown.is_simulated { 5 } else { report.interval_s.0.clamp(10, 60) };
     let corner = html! {
-        span.current { strong { (mode) } " · " }
-        span.old { strong { "Old page; reload it" } " · " }
+        strong { (mode) } " · "
         @if shown.is_simulated { "simulated farm, at " (moment(report.at)) }
         @else if let Some(seen_at) = report.seen_at { "data of " (moment(seen_at)) " UTC" }
         @else { "no data yet" }
     };
-    let corner = html! { span.ages style={ "--current-for:" (2 * period_s) "s" } { (corner) } };
-    let refresh_s = (!has_form).then_some(period_s);
-    let seen = age.map_or("has not been seen whole yet".into(), |age| {
-        format!("was last seen whole {age} ago")
+    let seen = age.map_or("has not been read in full yet".into(), |age| {
+        format!("was last read in full {age} ago")
     });
-    Frame { title, links: &LINKS, corner: Some(corner), refresh_s }.around(html! {
+    let script = Some("page.js");
+    Frame { title, links: &LINKS, corner: Some(corner), script, update_s }.around(html! {
         @if !doubts.is_empty() { (warning(&format!("The data is stale: the farm {seen}. Meanwhile polder removes nothing."), &doubts)) }
         @if !report.faults.is_empty() { (warning(&format!("The last cycle had {}.", count(report.faults.len(), "fault")), &report.faults)) }
         @if report.paused { p.notice { "polder is paused, and starts nothing new. " code { "polder resume" } " ends that." } }
@@ -61,8 +71,12 @@ fn page(title: &str, shown: &Shown, has_form: bool, content: Markup) -> Markup {
     })
 }
 
-pub(crate) fn refusal(cause: &str) -> Markup {
-    Frame { title: "Not shown", links: &LINKS, ..Frame::default() }
+pub(crate) fn refusal(cause: &str, path: &str) -> Markup {
+    // A wrong address may lie deeper than any page does.
+    let up = "../".repeat(path.matches('/').count().saturating_sub(1));
+    let links = LINKS.map(|(address, name)| (format!("{up}{address}"), name));
+    let links = links.each_ref().map(|(address, name)| (&**address, *name));
+    Frame { title: "Not shown", links: &links, ..Frame::default() }
         .around(warning("This page cannot be shown.", &[cause.into()]))
 }
 
@@ -70,6 +84,15 @@ fn number(value: u64) -> String {
     Unit::Number.show(value as f64)
 }
 
-fn search(path: &str, text: &str, prompt: &str, verb: &str) -> Markup {
-    html! { form action=(path) role="search" { input name="q" value=(text) placeholder=(prompt) aria-label=(prompt); button { (verb) } } }
+fn node_cell(name: &str) -> Markup {
+    html! { td.name { a href=(address("node", "name", name)) { (name) } } }
+}
+
+/// `kept` is a parameter that a new search leaves as it is.
+fn search(query: &Query, kept: Option<&str>, prompt: &str, verb: &str) -> Markup {
+    html! { form role="search" {
+        input name="q" value=(query.text("q")) placeholder=(prompt) aria-label=(prompt);
+        @if let Some(key) = kept { input type="hidden" name=(key) value=(query.text(key)); }
+        button { (verb) }
+    } }
 }

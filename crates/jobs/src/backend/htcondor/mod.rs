@@ -3,6 +3,7 @@
 mod attrs;
 mod check;
 mod events;
+mod rejection;
 mod schedd;
 mod setup;
 mod submit;
@@ -13,7 +14,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use polder_classad::{Ad, quote};
-use polder_model::{Resources, printable};
+use polder_model::Resources;
 use polder_process::{CallError, failed, in_parallel};
 use polder_tools::htcondor::{Call, Fields, Settings, Tools, clamped};
 
@@ -246,10 +247,7 @@ impl Backend for HtCondorBackend {
         let query = self.schedd(launch)?.jobs(&passed_over);
         let query = query.args(["-limit", "1"]).only(["LastRejMatchReason"]);
         let reason = query.ads()?.ads.first().and_then(|job| job.text("LastRejMatchReason"));
-        Ok(reason.map(|reason| match reason.contains("concurrency limit polder_") {
-            true => Rejection::ClassIsFull,
-            false => Rejection::Other(format!("HTCondor says: {}", printable(reason.trim()))),
-        }))
+        Ok(reason.map(|reason| rejection::from_reason(reason.trim())))
     }
 
     fn shell(

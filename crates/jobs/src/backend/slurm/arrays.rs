@@ -96,7 +96,7 @@ impl<'a> Arrays<'a> {
             let script = request::script(settings, launch, origin, arrays.positions(array).start);
             replace_file(&arrays.script(array), &script)?;
         }
-        let plan = serde_json::to_string(&arrays.plan).map_err(|it| failed(it.to_string()))?;
+        let plan = serde_json::to_string(&arrays.plan).map_err(failed)?;
         replace_file(&launch.folder.join(PLAN), &plan).map(|()| arrays)
     }
 
