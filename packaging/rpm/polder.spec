@@ -14,7 +14,7 @@
 Name: polder
 Version: @VERSION@
 Release: 1
-Summary: Keeps a batch farm's capacity level with its queue
+Summary: Fits a batch farm's capacity to its queue
 License: MIT OR Apache-2.0
 Requires(post): /usr/bin/systemd-sysusers
 Recommends: ca-certificates

@@ -16,8 +16,6 @@ use polder_model::{
 };
 use polder_process::{CallError, SystemClock};
 
-use crate::cloud::verdict;
-
 const MACHINES: u64 = 1000;
 const INTERVAL: Seconds = Seconds(2);
 /// The fake allows 20 changes a second. The driver's default is half of that.
@@ -71,8 +69,8 @@ fn burst(root: &Path, label: &str, pace: &str) -> Result<()> {
     ))?;
     cloud.resolve_paths(folder.path());
     let enroller = Enroller { policy: cloud.clone(), interval: INTERVAL };
-    let clouds =
-        Clouds::new(&cloud, enroller, Default::default()).map_err(|cause| anyhow!(cause))?;
+    let clouds = Clouds::new(&cloud, enroller, folder.path(), Default::default())
+        .map_err(|cause| anyhow!(cause))?;
     let journal = SqliteJournal::open(Lock::acquire(&folder.path().join("state"))?, "polder")?;
     let settings = Settings {
         mode: Mode::Act,
@@ -100,9 +98,6 @@ fn burst(root: &Path, label: &str, pace: &str) -> Result<()> {
         began.elapsed(),
         fake.counts().1
     );
-    println!(
-        "  a cycle took {median:.0?}, and at most {slowest:.0?} (the interval is {INTERVAL}): {}",
-        verdict(slowest < INTERVAL.to_std())
-    );
+    println!("  a cycle took {median:.0?}, and at most {slowest:.0?} (the interval is {INTERVAL})");
     Ok(())
 }

@@ -14,7 +14,8 @@ use polder_model::{HoldPolicy, Policy, PowerPolicy};
 use polder_plan::{Memory, check, plan};
 use polder_process::{Clock, SystemClock};
 
-use crate::cycle::{peak_memory, timed, trained};
+use crate::cycle::{timed, trained};
+use crate::process::own_memory;
 
 const NODES: usize = 10_000;
 const PENDING: usize = 200_000;
@@ -285,7 +286,7 @@ pub fn run(system: &str) -> Result<()> {
     println!(
         "  one cycle        {:8.2?}   (median of {ROUNDS}); peak memory {}",
         reading + planning,
-        peak_memory()?
+        own_memory("VmHWM")?
     );
     Ok(())
 }

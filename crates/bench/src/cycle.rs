@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use polder_batch::htcondor::{SavedPower, snapshot_from_saved};
 use polder_model::{Action, FinishedJob, HoldPolicy, Policy, PowerPolicy, Seconds, Snapshot};
 use polder_plan::{Forecasts, Memory, check, plan};
+
+use crate::process::own_memory;
 
 /// Holds are placed a hundred to a cycle, so it takes this many for the planner to carry its most.
 const CYCLES: usize = 120;
@@ -51,7 +53,7 @@ pub fn run(folder: &Path, is_asleep: bool) -> Result<()> {
         planning.push(took);
         rest.push(learning + checking);
     }
-    let peak = peak_memory()?;
+    let peak = own_memory("VmHWM")?;
     // Last, so that its memory is not counted.
     let (parsed, baseline) = timed(|| {
         [&status, &queue].map(|bytes| serde_json::from_slice::<serde_json::Value>(bytes).is_ok())
@@ -105,16 +107,4 @@ pub fn trained(snapshot: &Snapshot) -> Forecasts {
 pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let start = Instant::now();
     (work(), start.elapsed())
-}
-
-pub fn peak_memory() -> Result<String> {
-    memory("VmHWM")
-}
-
-/// A field of this process's status.
-pub fn memory(field: &str) -> Result<String> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    let kib = kib.with_context(|| format!("there is no {field}"))?;
-    Ok(format!("{} MB", kib.trim().trim_end_matches(" kB").parse::<u64>()? >> 10))
 }

@@ -13,8 +13,12 @@ use polder_traces::read_trace;
 
 use crate::{fairness, workloads};
 
-/// The first half, since each rival is tuned afresh on each.
-pub const HELD_OUT: Range<u64> = workloads::HELD_OUT.start..workloads::HELD_OUT.start + 10;
+/// Half of them, since each rival is tuned afresh on each. Caps were tuned on the first half.
+pub fn held_out(part: &str) -> Range<u64> {
+    let first = workloads::HELD_OUT.start + if part == "cap" { 10 } else { 0 };
+    first..first + 10
+}
+
 const BACKLOGS: &str = include_str!("../../sim/scenarios/backlogs.toml");
 /// The shortest of 8 hours, a day and 3 days that each class's jobs keep to.
 const DECLARED: [(&str, &str); 4] =

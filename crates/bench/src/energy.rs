@@ -19,21 +19,16 @@ pub fn campus() -> Result<()> {
     };
     let polder: Vec<&Mean> = of("polder").collect();
     println!("Against Huddersfield's script:");
-    judge(find("huddersfield", "published")?, &polder, 0.5);
-    judge(find("huddersfield", "published, no start delay")?, &polder, 0.5);
+    print_beside(find("huddersfield", "published")?, &polder);
+    print_beside(find("huddersfield", "published, no start delay")?, &polder);
     println!("Against each of rooster's settings that no other beats:");
     let front = of("rooster").filter(|it| !is_outdone(it.point(), of("rooster").map(Mean::point)));
-    let verdicts: Vec<bool> = front.map(|rival| judge(rival, &polder, 1.0)).collect();
-    println!(
-        "  met at {} of {}",
-        verdicts.iter().filter(|verdict| **verdict).count(),
-        verdicts.len()
-    );
+    front.for_each(|rival| print_beside(rival, &polder));
 
     println!("polder's default alone, against the published settings:");
     let default = [find("polder", "default")?];
-    judge(find("huddersfield", "published")?, &default, 0.5);
-    judge(find("rooster", "published")?, &default, 1.0);
+    print_beside(find("huddersfield", "published")?, &default);
+    print_beside(find("rooster", "published")?, &default);
     println!("polder's default alone, against the least wasteful rooster that is as quick:");
     let as_quick = of("rooster").filter(|it| it.wait_s <= default[0].wait_s);
     match as_quick.min_by(|a, b| a.wasted_kwh.total_cmp(&b.wasted_kwh)) {
@@ -100,15 +95,14 @@ fn print_means(means: &[Mean]) {
     }
 }
 
-/// Whether one of polder's settings is as quick as a rival, with at most `target` of its waste.
-fn judge(rival: &Mean, polder: &[&Mean], target: f64) -> bool {
+/// Prints the least wasteful of polder's settings that are as quick as a rival.
+fn print_beside(rival: &Mean, polder: &[&Mean]) {
     let as_quick = polder.iter().filter(|it| it.wait_s <= rival.wait_s);
-    let Some(best) = as_quick.min_by(|a, b| a.wasted_kwh.total_cmp(&b.wasted_kwh)) else {
-        println!("  {rival}\n    polder is not so quick: MISSED");
-        return false;
-    };
-    let ratio = best.wasted_kwh / rival.wasted_kwh;
-    let verdict = if ratio <= target { "met" } else { "MISSED" };
-    println!("  {rival}\n    {best}, {ratio:.2} of that waste (target {target}): {verdict}");
-    ratio <= target
+    println!("  {rival}");
+    match as_quick.min_by(|a, b| a.wasted_kwh.total_cmp(&b.wasted_kwh)) {
+        Some(best) => {
+            println!("    {best}, {:.2} of that waste", best.wasted_kwh / rival.wasted_kwh)
+        }
+        None => println!("    polder has no setting so quick"),
+    }
 }

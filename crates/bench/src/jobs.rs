@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use polder_lab::{Pool, certificates, output_of, sandboxed, wait_for};
 
+use crate::process::{peak_mb, polder_program};
+
 const PARTS: [&str; 5] = ["results", "accept", "overhead", "upload", "crowd"];
 const URL: &str = "https://localhost:8440";
 const CONFIG: &str = "[portal]\nrequire_slot_users = false\ncertificate_file = '/tmp/tls/host.pem'\n\
@@ -47,7 +49,7 @@ struct Farm {
 impl Farm {
     fn start() -> Result<Self> {
         certificates();
-        let (pool, polder) = (Pool::start(""), std::env::current_exe()?.with_file_name("polder"));
+        let (pool, polder) = (Pool::start(""), polder_program()?);
         for (user, folder) in
             [("alice", "/tmp/alice"), ("alice", "/tmp/alice/ana"), ("portal", "/tmp/portal")]
         {
@@ -125,13 +127,13 @@ fn results(farm: &Farm) -> Result<()> {
     let archives = (1..=20).map(|n| fs::metadata(format!("/tmp/alice/out/ana-1-{n:02}.tar.gz")));
     let bytes: u64 = archives.map(|it| Ok(it?.len())).sum::<Result<_>>()?;
     println!(
-        "One command gave the merged result in {time:.0} s, and 20 archives of {bytes} bytes in all (target: 1 MB)"
+        "One command gave the merged result in {time:.0} s, and 20 archives of {bytes} bytes in all"
     );
     Ok(())
 }
 
 fn accept(farm: &Farm) -> Result<()> {
-    println!("10,000 sections: seconds to be accepted, and for their status (targets: 5 and 1)");
+    println!("10,000 sections: seconds to be accepted, and for their status");
     let row = |name: &str, submit: &mut Command, status: &mut Command| {
         let accepted = seconds(submit);
         println!(
@@ -178,9 +180,7 @@ fn accept(farm: &Farm) -> Result<()> {
 fn overhead(farm: &Farm) -> Result<()> {
     farm.pool.add_worker("n1", 1, "");
     farm.pool.wait_for_workers(1);
-    println!(
-        "`true` on one core: seconds from submission to the last result (target: 1 more for each)"
-    );
+    println!("`true` on one core: seconds from submission to the last result");
     for (count, repeats) in [(1, 9), (100, 3)] {
         let (mut bare, mut sections) = (Vec::new(), Vec::new());
         for _ in 0..repeats {
@@ -211,12 +211,6 @@ impl Farm {
     }
 }
 
-fn peak_mb(process: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kib.trim_end_matches("kB").trim().parse::<f64>().ok()? * 1024.0 / 1e6)
-}
-
 fn upload(farm: &Farm) -> Result<()> {
     farm.pool.run(&["sh", "-c", "head -c 2000000000 /dev/urandom >/tmp/alice/ana/data"]);
     let token = farm.token("user");
@@ -226,9 +220,7 @@ fn upload(farm: &Farm) -> Result<()> {
         &format!("-fsS --cacert /tmp/tls/ca.pem -T ana/data {URL}/v1/scratch/file?path=data"),
     );
     curl.args(["--oauth2-bearer", &token]);
-    println!(
-        "2 GB of random bytes over TLS: seconds, and peak MB of client and portal (target: 100)"
-    );
+    println!("2 GB of random bytes over TLS: seconds, and peak MB of client and portal");
     let clients = [
         ("curl", curl),
         ("polder scratch put", farm.local_client(&token, "scratch put ana/data")),

@@ -10,6 +10,7 @@ mod fairness;
 mod jobs;
 mod live;
 mod pages;
+mod process;
 mod site;
 mod soak;
 mod speed;
@@ -28,8 +29,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["grid-32"] => waste::scenario("grid-32", 3600.0, 1.0 / 3.0),
-        ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0, 2.0 / 3.0),
+        ["grid-32"] => waste::scenario("grid-32", 3600.0),
+        ["grid-8"] => waste::scenario("grid-8", 8.0 * 3600.0),
         ["workloads"] => workloads::against_rivals(workloads::HELD_OUT),
         ["workloads", "for-tuning"] => workloads::against_rivals(workloads::FOR_TUNING),
         ["workloads", seed] => {
@@ -38,7 +39,7 @@ fn main() -> Result<()> {
         }
         ["drains", folder] => ["downtime", "roll", "cap"]
             .into_iter()
-            .try_for_each(|part| drains::run(part, drains::HELD_OUT, Path::new(folder))),
+            .try_for_each(|part| drains::run(part, drains::held_out(part), Path::new(folder))),
         ["shares"] => fairness::shares(),
         ["gpus", folder] => fairness::gpus(Path::new(folder)),
         ["starts", folder] => starts::run(Path::new(folder)),
@@ -46,7 +47,8 @@ fn main() -> Result<()> {
         ["campus"] => energy::campus(),
         ["tokyo"] => cloud::tokyo(),
         ["all-levers"] => cloud::all_levers(),
-        ["faults"] => cloud::faults(),
+        ["faults"] => cloud::faults(cloud::FAULT_SEEDS),
+        ["faults", from, to] => cloud::faults(from.parse()?..to.parse()?),
         ["burst", root] => burst::run(Path::new(root)),
         ["jobs", root] => jobs::run(Path::new(root)),
         ["jobs-inside", part] => jobs::run_inside(part),

@@ -17,7 +17,8 @@ use polder_sim::{Levers, Manager, Moment, Scenario, Setup, simulate};
 use polder_web::Board;
 
 use crate::clusters;
-use crate::cycle::{memory, timed};
+use crate::cycle::timed;
+use crate::process::own_memory;
 
 const YEAR: Seconds = Seconds::days(365);
 /// The simulated farm has 36 nodes, so each of its actions is logged this often.
@@ -122,7 +123,11 @@ fn play_year(folder: &Path) -> Result<Timestamp> {
             ((moment.elapsed().0 + 60) / 86_400, (moment.elapsed().0 + 60) % 86_400);
         if second < 60 && [30, 120, 210, 300, 365].contains(&day) {
             let sizes = fs::read_dir(folder)?.map(|file| Ok(file?.metadata()?.len()));
-            println!("{day:3} {:>8} {:6} MB", memory("VmRSS")?, sizes.sum::<Result<u64>>()? >> 20);
+            println!(
+                "{day:3} {:>8} {:6} MB",
+                own_memory("VmRSS")?,
+                sizes.sum::<Result<u64>>()? >> 20
+            );
         }
         Ok(report.at)
     };

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
+use crate::process::{peak_mb, polder_program};
 use crate::waste::METACENTRUM_FARM;
 
 const LARGE_FARM: &str = "125x64:256GiB,63x32:128GiB";
@@ -51,33 +52,28 @@ pub fn run(metacentrum: &Path) -> Result<()> {
             &["advise", "--trace", &metacentrum, "--farm", METACENTRUM_FARM],
         ),
     ] {
-        let (cpu_s, wall, peak_kib) = measure(arguments, folder.path())?;
-        println!(
-            "  {label:58} {cpu_s:6.1} s {:6.1} s {:5} MB",
-            wall.as_secs_f64(),
-            peak_kib / 1000
-        );
+        let (cpu_s, wall, peak) = measure(arguments, folder.path())?;
+        println!("  {label:58} {cpu_s:6.1} s {:6.1} s {:5} MB", wall.as_secs_f64(), peak.round());
     }
     Ok(())
 }
 
 /// CPU seconds, wall time and peak memory.
-fn measure(arguments: &[&str], folder: &Path) -> Result<(f64, Duration, u64)> {
+fn measure(arguments: &[&str], folder: &Path) -> Result<(f64, Duration, f64)> {
     let start = Instant::now();
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("polder"));
+    let mut command = Command::new(polder_program()?);
     let mut child =
         command.args(arguments).arg("--json").current_dir(folder).stdout(Stdio::null()).spawn()?;
-    let read = |file: &str| std::fs::read_to_string(format!("/proc/{}/{file}", child.id()));
-    let mut peak_kib = 0;
+    let mut peak = 0.0;
     // A process that has ended has no memory, and keeps its times until it is reaped.
-    while let Some(line) = read("status")?.lines().find(|line| line.starts_with("VmHWM:")) {
-        peak_kib = line.split_whitespace().nth(1).context("it has a figure")?.parse()?;
+    while let Some(mb) = peak_mb(child.id()) {
+        peak = mb;
         std::thread::sleep(Duration::from_millis(20));
     }
-    let ticks =
-        read("stat")?.split(' ').skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", child.id()))?;
+    let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
     ensure!(child.wait()?.success(), "polder {} failed", arguments.join(" "));
-    Ok((ticks as f64 / 100.0, start.elapsed(), peak_kib))
+    Ok((ticks as f64 / 100.0, start.elapsed(), peak))
 }
 
 /// Batches of up to 200 jobs from 60 users, which fill about nine tenths of the farm.

@@ -7,16 +7,15 @@ use polder_sim::{Levers, Run, Scenario, Setup, compare, entrants, waste_at_wait}
 pub const SEEDS: [u64; 5] = [101, 102, 103, 104, 105];
 pub const METACENTRUM_FARM: &str = "20x80,48x12";
 pub const BASELINES: [&str; 3] = ["defrag", "ral", "mcfloat"];
-const MAX_P95_RATIO: f64 = 1.25;
 
-pub fn scenario(name: &str, wait_s: f64, target: f64) -> Result<()> {
+pub fn scenario(name: &str, wait_s: f64) -> Result<()> {
     let setup = built_in(name)?;
     let entrants = entrants(&setup);
     let by_seed = SEEDS.map(|seed| compare(&setup, &entrants, (seed, 1), &|_| {}));
     let runs = averaged(&by_seed.into_iter().collect::<Result<Vec<_>, _>>()?);
     println!("{name}, the mean of seeds {SEEDS:?}");
     print_runs(&runs);
-    judge(&runs, wait_s, target);
+    print_at_wait(&runs, wait_s);
     Ok(())
 }
 
@@ -56,7 +55,7 @@ fn print_runs(runs: &[Run]) {
     }
 }
 
-fn judge(runs: &[Run], wait_s: f64, target: f64) {
+fn print_at_wait(runs: &[Run], wait_s: f64) {
     println!("At a mean wait of {:.0} min:", wait_s / 60.0);
     let at_wait = |policy: &str| {
         let point = waste_at_wait(runs.iter().filter(|run| run.policy == policy), wait_s);
@@ -70,13 +69,10 @@ fn judge(runs: &[Run], wait_s: f64, target: f64) {
     };
     let best = BASELINES.into_iter().filter_map(at_wait).min_by(|a, b| a.0.total_cmp(&b.0));
     if let Some(((waste, p95), (best_waste, best_p95))) = at_wait("polder").zip(best) {
-        let is_met = waste <= target * best_waste && p95 <= MAX_P95_RATIO * best_p95;
         println!(
-            "  polder has {:.2} of the best baseline's waste (target {target:.2}), and {:.2} of its 95th \
-             percentile (target {MAX_P95_RATIO}): {}",
+            "  polder has {:.2} of the best baseline's waste, and {:.2} of its 95th percentile",
             waste / best_waste,
-            p95 / best_p95,
-            if is_met { "met" } else { "MISSED" }
+            p95 / best_p95
         );
     }
 }

@@ -2,7 +2,6 @@
 
 use std::env;
 use std::path::{Path, PathBuf, absolute};
-use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -109,13 +108,7 @@ fn token() -> Result<Option<String>> {
 
 /// The name by which the batch system knows this process's user.
 pub fn account() -> Result<String> {
-    let asked =
-        ["/usr/bin/id", "id"].iter().find_map(|id| Command::new(id).arg("-un").output().ok());
-    let name = asked
-        .map(|it| String::from_utf8_lossy(&it.stdout).trim().to_owned())
-        .filter(|it| !it.is_empty());
-    let name =
-        name.or_else(|| env::var("USER").ok()).context("cannot tell who you are; set USER")?;
+    let name = polder_process::account_name().context("cannot tell who you are; set USER")?;
     Ok(if check_user(&name).is_ok() { name } else { job_name(&name) })
 }
 

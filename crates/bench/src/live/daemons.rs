@@ -8,6 +8,7 @@ use polder_lab::{Pool, SIGNING_KEY, Slurm, output_of};
 use polder_sim::Defrag;
 
 use super::{CORES, COUNTED_FROM, CYCLE, DEFRAG, END, Figures, Job, NODES, workload};
+use crate::process::polder_program;
 
 /// A job's cores, when it was queued, its run time, and when it started or else 0.
 type Row = [i64; 4];
@@ -25,7 +26,7 @@ pub fn play_on_daemons(system: &str, manager: &str, seed: u64) -> Result<()> {
 }
 
 fn polder() -> Result<Command> {
-    Ok(Command::new(std::env::current_exe()?.with_file_name("polder")))
+    Ok(Command::new(polder_program()?))
 }
 
 /// Submits the jobs on time, waits for the end, and gives the time of the start.

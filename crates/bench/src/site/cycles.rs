@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::clones::{Clones, NODES};
 use super::{cpu_seconds, daemons_cpu, own_cpu_seconds};
+use crate::process::polder_program;
 
 const JOBS: u64 = 50_000;
 const INTERVAL_S: u64 = 15;
@@ -57,7 +58,7 @@ pub fn run() -> Result<()> {
 fn measure_polder(clones: &Clones, title: &str) -> Result<()> {
     let pool = &clones.pool;
     let polder = || -> Result<Command> {
-        let mut command = as_service(std::env::current_exe()?.with_file_name("polder"));
+        let mut command = as_service(polder_program()?);
         command.args([
             "--batch",
             "htcondor",

@@ -7,6 +7,8 @@ use std::process::{Child, Command};
 use anyhow::{Context, Result, bail, ensure};
 use polder_lab::{as_service, wait_for};
 
+use crate::process::{peak_mb, polder_program};
+
 pub const CONFIG: &str = "/tmp/polder.toml";
 pub const STATE: &str = "/tmp/state";
 const METRICS: &str = "http://127.0.0.1:8441/metrics";
@@ -22,7 +24,7 @@ pub struct Polder {
 
 impl Polder {
     pub fn new(log: PathBuf) -> Result<Self> {
-        let program = std::env::current_exe()?.with_file_name("polder");
+        let program = polder_program()?;
         Ok(Self { program, log, process: None, log_start: 0, peak_mb: 0.0 })
     }
 
@@ -69,11 +71,7 @@ impl Polder {
         if let Some(status) = process.try_wait()? {
             bail!("polder ended by itself ({status})");
         }
-        let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-        if let Some(kib) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
-            let kib: f64 = kib.trim_end_matches("kB").trim().parse()?;
-            self.peak_mb = self.peak_mb.max(kib * 1024.0 / 1e6);
-        }
+        self.peak_mb = self.peak_mb.max(peak_mb(process.id()).unwrap_or_default());
         Ok(())
     }
 

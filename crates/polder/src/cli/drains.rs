@@ -74,7 +74,7 @@ pub enum RollTask {
     Pause,
     /// Go on after a pause, or after the roll has stopped for its failures
     Resume,
-    /// End the roll. A node whose command has begun is seen through
+    /// End the roll. A node whose command has begun finishes its turn
     Cancel,
     /// Runs one command for the loop, and outlives it
     #[command(hide = true)]

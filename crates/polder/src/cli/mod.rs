@@ -19,7 +19,7 @@ pub use self::users::{
 use crate::config::{BatchSystem, Listen};
 pub use replays::{Advise, Simulate, Site};
 
-/// Keeps a batch farm's capacity level with its queue.
+/// Fits a batch farm's capacity to its queue.
 ///
 /// Start with `polder demo`. On a pool, `polder check` and `polder plan` change nothing.
 #[derive(Parser)]
@@ -68,7 +68,7 @@ pub struct Cli {
 pub enum Command {
     /// Say what each lever would save on your own job history; it changes nothing
     Advise(Advise),
-    /// Play every lever on a simulated farm, and see what each saves
+    /// Simulate holds, sleep and renting on a farm, and see what each saves
     Demo {
         /// Keep playing behind the dashboard, at an address such as 127.0.0.1:8441
         #[arg(long, value_name = "ADDR")]
@@ -98,7 +98,7 @@ pub enum Command {
     /// Turn another tool's config into polder's
     #[command(subcommand)]
     Import(Import),
-    /// Test the config, tools, rights and workers, and say how to mend each fault
+    /// Test the config, tools, rights and workers, and say how to fix each fault
     Check {
         /// Also send a trial message to the command and the addresses under [notify]
         #[arg(long)]

@@ -41,7 +41,7 @@ impl Site {
 #[command(group(ArgGroup::new("workload").required(true).args(["scenario", "trace"])))]
 #[command(mut_arg("trace", |trace| trace.requires("farm")))]
 pub struct Simulate {
-    /// grid-32, grid-8, mixed, demo, campus, tokyo, all-levers, or a scenario file
+    /// grid-32, grid-8, mixed, backlogs, demo, campus, tokyo, all-levers, or a scenario file
     #[arg(long, value_name = "NAME|FILE")]
     pub scenario: Option<String>,
     #[command(flatten)]

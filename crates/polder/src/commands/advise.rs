@@ -69,9 +69,9 @@ pub fn run(Advise { site, replays, html }: &Advise, config: &Config, output: Out
         if *step != what {
             what.clone_into(&mut step);
             bar.set_position(0);
-            bar.set_message(format!("Trying {what}"));
+            bar.set_message(format!("Simulating {what}"));
             if bar.is_hidden() && !output.json {
-                eprintln!("Trying {what}...");
+                eprintln!("Simulating {what}...");
             }
         }
         bar.inc((part * STEPS) as u64);

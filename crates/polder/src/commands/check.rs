@@ -10,7 +10,7 @@ use polder_batch::Adapter;
 use polder_batch::htcondor::HtCondor;
 use polder_control::{Batch, Cloud, JournalError};
 use polder_journal::{JournalReader, owner_in};
-use polder_model::{HoldLimit, Name, Seconds, Snapshot, count};
+use polder_model::{HoldLimit, Name, Problem, Seconds, Snapshot, count};
 use polder_plan::CapStatus;
 use polder_portal::PortalConfig;
 use polder_process::{Clock, SystemClock, is_open_to_all};
@@ -49,10 +49,7 @@ pub fn run(config: Result<Config>, sends_trial: bool, output: Output) -> Result<
             ];
             let owner = owner.ok().flatten().or_else(|| owner_in(&config.state_dir));
             let own_holds = owner.as_ref().map(|owner| format!("holds of {owner}"));
-            findings.extend(config.problems().map(|(lever, problem)| Finding {
-                severity: if problem.is_fault { Severity::Fault } else { Severity::Warning },
-                ..fault(lever, problem.what, Some(&problem.mend))
-            }));
+            findings.extend(config.problems().map(|(lever, problem)| of_problem(lever, problem)));
             let system = config.batch_system();
             let known = *system.as_ref().unwrap_or(&BatchSystem::Htcondor);
             findings.extend(check_providers(&config, known, owner.as_deref().unwrap_or("polder")));
@@ -67,8 +64,14 @@ pub fn run(config: Result<Config>, sends_trial: bool, output: Output) -> Result<
                 }
                 Err(error) => vec![fault("batch system", error.to_string(), None)],
             };
-            findings
-                .extend(of_pool.into_iter().filter(|it| Some(&it.subject) != own_holds.as_ref()));
+            // The portal's account places no holds, and must not be advised to get that right.
+            let is_portal = config.portal.account.is_some()
+                && config.portal.account == polder_process::account_name();
+            let is_relevant = |finding: &Finding| {
+                Some(&finding.subject) != own_holds.as_ref()
+                    && !(is_portal && ["rights", "workers"].contains(&&*finding.subject))
+            };
+            findings.extend(of_pool.into_iter().filter(is_relevant));
             findings.extend(check_caps(&config));
             findings.extend(check_messages(&config, sends_trial));
             findings.extend(check_portal(&config));
@@ -223,7 +226,7 @@ fn check_portal(config: &Config) -> Vec<Finding> {
     findings
 }
 
-/// Lists each provider's instances, which tests its credentials and costs nothing.
+/// Lists each provider's instances, which tests its credentials, and looks up what its templates name.
 fn check_providers(config: &Config, system: BatchSystem, owner: &str) -> Vec<Finding> {
     let mut clouds = match config.clouds(system, Default::default()) {
         Ok(clouds) => clouds.patient(),
@@ -231,23 +234,34 @@ fn check_providers(config: &Config, system: BatchSystem, owner: &str) -> Vec<Fin
     };
     clouds.begin_listing(owner, SystemClock.now());
     let mut listings: BTreeMap<_, _> = clouds.listings().into_iter().collect();
-    let finding = |provider: &Name| {
+    let findings = |provider: &Name| {
         let subject = format!("provider {provider}");
         match listings.remove(provider) {
             Some(Ok(listing)) => {
                 let ours = listing.instances.iter().filter(|instance| instance.is_ours).count();
-                Finding::fine(
-                    &subject,
-                    format!("it lists {} of this polder's", count(ours, "instance")),
-                )
+                let listed = format!("it lists {} of this polder's", count(ours, "instance"));
+                let problems =
+                    clouds.check(provider).into_iter().map(|it| of_problem(&subject, it));
+                [Finding::fine(&subject, listed)].into_iter().chain(problems).collect()
             }
-            Some(Err(error)) => fault(&subject, error.message, None),
+            Some(Err(error)) => vec![fault(&subject, error.message, None)],
             None => {
-                fault(&subject, "it has not listed its instances".into(), Some("raise its timeout"))
+                vec![fault(
+                    &subject,
+                    "it has not listed its instances".into(),
+                    Some("raise its timeout"),
+                )]
             }
         }
     };
-    config.cloud.providers.keys().map(finding).collect()
+    config.cloud.providers.keys().flat_map(findings).collect()
+}
+
+fn of_problem(subject: &str, Problem { is_fault, what, mend }: Problem) -> Finding {
+    Finding {
+        severity: if is_fault { Severity::Fault } else { Severity::Warning },
+        ..fault(subject, what, Some(&*mend).filter(|mend| !mend.is_empty()))
+    }
 }
 
 fn fault(subject: &str, found: String, mend: Option<&str>) -> Finding {
@@ -268,7 +282,7 @@ fn describe(verdict: &Verdict) -> String {
         };
         let _ = writeln!(text, "{mark:8}{}: {}", finding.subject, finding.found);
         if let Some(mend) = &finding.mend {
-            let _ = writeln!(text, "{:8}To mend: {mend}", "");
+            let _ = writeln!(text, "{:8}To fix: {mend}", "");
         }
     }
     let number =

@@ -136,7 +136,7 @@ fn describe(demo: &Demo) -> String {
     let Demo { no_lever, holds, power, cloud, .. } = demo;
     let mut text = format!(
         "A simulated farm of 36 nodes and 1,152 cores has a load that swings, with 8-core jobs among\n\
-         single-core ones. Here are {} of it, played four times by polder's real loop.\n\n",
+         single-core ones. Here are {} of it, simulated four times with polder's real planner.\n\n",
         demo.counted_s
     );
     let row = |(name, it): (&str, &Measures)| {

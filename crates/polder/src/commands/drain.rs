@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jiff::tz::TimeZone;
 use polder_formats::value::time_or_duration;
 use polder_model::{DrainMethod, Name, Seconds, Timestamp, a_few, count, short};
-use polder_plan::{DrainRequest, DrainStatus, nodes_by_host};
+use polder_plan::{DrainRequest, DrainStatus, drains, nodes_by_host};
 use serde::Serialize;
 
 use super::requests::ask_for_drains;
@@ -48,20 +48,29 @@ pub fn drain(arguments: &Drain, config: &Config, output: Output) -> Result<()> {
             "--until, {until}, is not after --by, {by}; a duration counts from now in both"
         ));
     }
+    let journal = (!arguments.dry_run).then(|| config.journal()).transpose()?;
     let hosts = drainable_hosts(&arguments.nodes, &look)?;
     let replaces_earlier = look.memory.drains().any(|earlier| earlier == (&hosts, &reason));
-    let request = DrainRequest::Drain { hosts, by, until, reason };
-    let status =
-        look.controller.foresee(request.clone(), &look.cycle.snapshot, &now)?.unwrap_or_default();
+    let request =
+        DrainRequest::Drain { hosts, by: arguments.by.as_ref().map(|_| by), until, reason };
+    let (controller, snapshot) = (&look.controller, &look.cycle.snapshot);
+    let mut status = controller.foresee(request.clone(), snapshot, &now)?;
+    if !arguments.dry_run {
+        ask_for_drains(request, config)?;
+    }
+    // A drain with no deadline admits no job, and is stored with the loop's time in place of `by`.
+    if let Some(journal) = journal.filter(|_| by > now) {
+        // The nodes go by the run times that the loop has learned, which may differ from this look's.
+        let stored = journal.saved()?.state.memory;
+        status = drains(snapshot, (&stored, &[]), controller.forecasts(), controller.policy(), now);
+    }
+    let status = status.unwrap_or_default();
     let is_it = |drain: &DrainStatus| (drain.by, drain.until) == (by, until);
     let drain = status
         .drains
         .into_iter()
         .rfind(is_it)
         .context("its time has passed meanwhile; give a later --until")?;
-    if !arguments.dry_run {
-        ask_for_drains(request, config)?;
-    }
     let (dry_run, method, from_history) = (arguments.dry_run, status.method, status.from_history);
     output.print(
         &Drained { dry_run, at: now, drain, replaces_earlier, method, from_history },
@@ -91,7 +100,7 @@ pub fn undrain(arguments: &Undrain, config: &Config, output: Output) -> Result<(
             & &drained;
     ensure!(
         !nodes.is_empty(),
-        "none of these nodes has a drain of polder's{}; `polder status` lists the drains, and `polder roll cancel` ends a roll",
+        "none of these nodes has a drain of polder's{}; `polder status` lists the drains, also those of another state folder, and `polder roll cancel` ends a roll",
         reason
             .as_ref()
             .map(|reason| format!(" with the reason {:?}", short(reason)))

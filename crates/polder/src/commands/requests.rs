@@ -62,6 +62,9 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
             if let Ok(released @ Released { restoring: true, .. }) = &mut reply {
                 ensure_all_is_managed(&controller, config).context("the holds are released")?;
                 start_log(output);
+                info!(
+                    "waking sleepers and ending rented machines; one that is still booting is waited for until its boot_timeout"
+                );
                 restore(&mut controller)?;
                 released.restoring = false;
             }
@@ -101,10 +104,10 @@ pub fn send(request: Request, config: &Config, output: Output) -> Result<()> {
         let what = what + &drains.unwrap_or_default() + roll.unwrap_or_default();
         if done.restoring {
             format!("{what}\nSleeping machines are being woken, and rented ones ended as they empty; see `polder status`.")
-        } else if done.running {
+        } else if done.running || request == Request::Release {
             what
         } else {
-            format!("{what}\nNo loop is running; this applies when it next starts.")
+            format!("{what}\n`polder run` is not running; this applies when it next starts.")
         }
     })
 }

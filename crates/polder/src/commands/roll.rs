@@ -52,7 +52,7 @@ pub fn run(arguments: &Roll, load: &dyn Fn() -> Result<Config>, output: Output) 
         Some(RollTask::Pause) => (
             DrainRequest::PauseRoll,
             "paused",
-            "The roll is paused until `polder roll resume`. Nodes whose command has begun are seen through.",
+            "The roll is paused until `polder roll resume`. Nodes whose command has begun finish their turn.",
         ),
         Some(RollTask::Resume) => (
             DrainRequest::ResumeRoll,
@@ -62,7 +62,7 @@ pub fn run(arguments: &Roll, load: &dyn Fn() -> Result<Config>, output: Output) 
         Some(RollTask::Cancel) => (
             DrainRequest::CancelRoll,
             "cancelled",
-            "The roll is cancelled. Nodes whose command has begun are seen through, and those that have failed stay closed until `polder undrain`.",
+            "The roll is cancelled. Nodes whose command has begun finish their turn, and those that have failed stay closed until `polder undrain`.",
         ),
     };
     ask_for_drains(request, &load()?)?;

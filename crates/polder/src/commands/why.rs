@@ -375,7 +375,7 @@ fn describe(answer: &Answer) -> String {
         }
     }
     if answer.acting == Some(false) {
-        text += "No acting loop is running with this state folder, so this is what polder would do under `polder run --act`.\n";
+        text += "`polder run --act` is not running with this state folder, so this is what it would do.\n";
     }
     text + &show::doubts(&answer.gaps, &answer.notices)
 }

@@ -107,7 +107,10 @@ impl Config {
                     Some(format!("\n  {system}: {}", answer.as_ref().err()?))
                 };
                 let said: String = answers.iter().filter_map(said).collect();
-                bail!("no batch system answers; start yours, or {}{said}", choices(candidates))
+                bail!(
+                    "no batch system answers this account; start yours, let this account read it (HTCondor may need a token), or {}{said}",
+                    choices(candidates)
+                )
             }
             several => {
                 let names: Vec<_> = several.iter().map(BatchSystem::to_string).collect();
@@ -175,7 +178,7 @@ impl Config {
             BatchSystem::Slurm => Box::new(slurm::Enroller { policy, interval, conf_server }),
             _ => Box::new(htcondor::Enroller { policy, interval }),
         };
-        Clouds::new(&self.cloud, enroller, stop).map_err(|cause| anyhow!(cause))
+        Clouds::new(&self.cloud, enroller, &self.state_dir, stop).map_err(|cause| anyhow!(cause))
     }
 
     pub fn loop_settings(&self, system: BatchSystem, mode: Mode) -> Settings {

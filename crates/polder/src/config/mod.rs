@@ -163,6 +163,7 @@ impl Config {
         let mut config: Self = toml::from_str(&text)
             .map_err(|error| anyhow!(explain_toml_error(file, &text, &error)))?;
         (config.file, config.text) = (Some(file.to_owned()), text);
+        config.cloud.fill_defaults();
         let explain = |table: &str, mistake: Mistake| config.explain(table, mistake);
         power::validate(&config.power).map_err(|mistake| explain("power", mistake))?;
         polder_cloud::validate(&config.cloud).map_err(|mistake| explain("cloud", mistake))?;

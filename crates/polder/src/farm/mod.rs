@@ -63,11 +63,9 @@ fn read_file(file: &Path, farm: &str, static_slots: StaticSlots) -> Result<Vec<(
     };
     let of_pbs = |(name, size, state): (_, _, String)| (name, size, State::of(&state));
     let bytes = read_bytes(file, MAX_SAVED_OUTPUT_MIB)?;
-    let is_packed = bytes.starts_with(b"\x1f\x8b");
-    let text = decode(&bytes).or(is_packed.then(String::new));
-    let text =
-        text.with_context(|| format!("{farm} is not text; in a spreadsheet, save it as CSV"))?;
-    let nodes = if is_packed || text.contains("MyType") {
+    let text = decode(&bytes)
+        .with_context(|| format!("{farm} is not text; in a spreadsheet, save it as CSV"))?;
+    let nodes = if text.contains("MyType") {
         of_pool(&read_saved(file, None, Default::default())?)
     } else if let Some(nodes) = slurm::saved_nodes(&text)
         .with_context(|| farm.to_owned())?

@@ -97,7 +97,7 @@ pub(super) fn method(advice: &Advice) -> String {
 pub(super) fn title(lever: &LeverAdvice) -> &'static str {
     match lever.lever {
         "packing" => "Packing jobs onto few nodes",
-        "holds" => "Holding cores for large jobs",
+        "holds" => "Holding cores for wide jobs",
         "sleep" => "Putting empty nodes to sleep",
         _ => "Renting cloud workers",
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use polder_model::{Money, RentalState, Role, count, printable};
-use polder_plan::{CloudStatus, RentalStatus};
+use polder_plan::{CloudStatus, KindStatus, RentalStatus};
 
-use super::section;
+use super::{moment, section};
 
 pub fn summary(cloud: &CloudStatus) -> String {
     let mut states = BTreeMap::new();
@@ -38,6 +38,9 @@ pub fn summary(cloud: &CloudStatus) -> String {
         Money(month.usd()),
         today.preemptions
     );
+    if cloud.rentals.is_empty() && cloud.budgets.iter().any(|budget| budget.committed_usd.0 > 0.0) {
+        text += "Some money stays committed, for machines that vanished from an empty listing and may not have ended.\n";
+    }
     for setback in &cloud.setbacks {
         let _ = writeln!(text, "Not being tried: {setback}.");
     }
@@ -58,15 +61,26 @@ pub fn details(cloud: &CloudStatus) -> String {
     let rentals = rentals
         .into_iter()
         .map(|rental| [printable(&rental.machine).into(), kind(rental), rental.state.to_string()]);
+    let learned = cloud.learned.iter().map(|KindStatus { template, shape, zone, expected }| {
+        [
+            printable(&format!("{template} {shape} {zone}")).trim().into(),
+            expected.boot_time_s.to_string(),
+            format!("{:.2}", expected.speed),
+            format!("{:.1}%", 100.0 * expected.preempted_per_hour),
+            expected.idle_time_s.to_string(),
+        ]
+    });
+    let titles = ["Kind", "Boots in", "Speed", "Preempted an hour", "Kept idle for"];
     section("Budgets, in UTC", ["", "Limit", "Spent", "Committed", "Left"], 1..5, budgets.collect())
         + &section("Rented machines", ["Machine", "Kind", "State"], 0..0, rentals.collect())
+        + &section("What rented machines have shown", titles, 1..5, learned.collect())
 }
 
 pub fn rental(rental: &RentalStatus) -> String {
     let mut text =
         format!("{} is rented ({}): {}.\n", printable(&rental.machine), kind(rental), rental.state);
     text.extend(rental.usd_per_hour.map(|usd| format!("It costs {usd} an hour.\n")));
-    text.extend(rental.ends_at.map(|end| format!("It ends by {end} at the latest.\n")));
+    text.extend(rental.ends_at.map(|end| format!("It ends by {} at the latest.\n", moment(end))));
     text
 }
 
@@ -91,6 +105,8 @@ fn brief(state: &RentalState) -> (u8, &'static str) {
         RentalState::Ordered { .. } | RentalState::Booting { .. } => (3, "booting"),
         RentalState::Retiring { .. } | RentalState::Ending => (4, "ending"),
         RentalState::Stopped => (5, "stopped"),
-        RentalState::NotInPool { .. } | RentalState::NotListed { .. } => (6, "missing"),
+        RentalState::NotInPool { .. } | RentalState::NotListed { .. } => {
+            (6, "not in the pool or not listed")
+        }
     }
 }

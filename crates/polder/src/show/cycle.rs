@@ -8,7 +8,7 @@ use polder_model::{ObservationFailure, Reason, count, printable};
 use polder_plan::StartRange;
 use polder_web::Status;
 
-use super::{cloud, drains, duration, power, section, table};
+use super::{cloud, drains, duration, moment, power, section, table};
 use crate::commands::FarmReadiness;
 
 pub fn plan(report: &Report) -> String {
@@ -39,17 +39,18 @@ pub fn status(status: &Status) -> String {
         }
         (true, false) => (
             format!(
-                "polder only observes, so the actions and holds below are only supposed; its last cycle was {} ago.",
+                "polder only observes, so the actions and holds below are what it would do; its last cycle was {} ago.",
                 status.age_s
             ),
-            "Waiting jobs, were polder acting",
+            "Waiting jobs, if polder were acting",
         ),
         (false, _) => (
             "polder is not running with this state folder.".to_owned(),
-            "Waiting jobs, were polder acting",
+            "Waiting jobs, if polder were acting",
         ),
     };
-    format!("{state}{paused}\n")
+    let trouble = trouble(report);
+    format!("{state}{paused}\n{trouble}{}", if trouble.is_empty() { "" } else { "\n" })
         + &farm(report)
         + &power::machines(report)
         + &report
@@ -60,13 +61,12 @@ pub fn status(status: &Status) -> String {
         + &report.energy.as_ref().map(power::energy).unwrap_or_default()
         + &downtimes(report)
         + &holds(
-            if status.running && !report.acting { "Holds, were polder acting" } else { "Holds" },
+            if status.running && !report.acting { "Holds that it would place" } else { "Holds" },
             report,
             |_| true,
         )
         + &waiting(waiting_title, report)
         + &recent_actions(&status.recent_actions)
-        + &trouble(report)
 }
 
 fn downtimes(report: &Report) -> String {
@@ -95,7 +95,7 @@ fn farm(report: &Report) -> String {
     let cores =
         format!("{} in the pool. Cores: {}{supposed}.", count(farm.nodes, "node"), farm.cores);
     if !report.sees_pool() {
-        return format!("Farm, when last seen at {seen_at}: {cores}\n");
+        return format!("Farm, when last seen at {}: {cores}\n", moment(seen_at));
     }
     format!(
         "Farm: {cores} Jobs: {} running, {} waiting.\n",
@@ -141,7 +141,7 @@ fn waiting(title: &str, report: &Report) -> String {
     });
     let mut text = section(
         title,
-        ["Jobs", "Of", "Whose", "Each needs", "Should start", "What becomes of them"],
+        ["Jobs", "Ids", "Owner", "Each needs", "Should start", "Why they wait"],
         0..1,
         rows.collect(),
     );
@@ -158,11 +158,7 @@ pub fn recent_actions(actions: &[LoggedAction]) -> String {
             .as_ref()
             .map(|error| format!(" ({})", printable(error)))
             .unwrap_or_default();
-        [
-            logged.at.to_string(),
-            logged.outcome.replace('_', " "),
-            format!("{}{error}", logged.decision),
-        ]
+        [moment(logged.at), logged.outcome.replace('_', " "), format!("{}{error}", logged.decision)]
     });
     section("Recent actions", ["When", "Outcome", "What and why"], 0..0, rows.collect())
 }
@@ -170,7 +166,7 @@ pub fn recent_actions(actions: &[LoggedAction]) -> String {
 fn trouble(report: &Report) -> String {
     let mut text = doubts(&report.gaps, &report.notices);
     if let Some(fresh_at) = report.fresh_at.filter(|_| report.stale) {
-        let _ = writeln!(text, "The farm was last seen whole at {fresh_at}.");
+        let _ = writeln!(text, "The data was last complete at {}.", moment(fresh_at));
     }
     for fault in &report.faults {
         let _ = writeln!(text, "FAULT: {}", printable(fault));
@@ -179,7 +175,9 @@ fn trouble(report: &Report) -> String {
 }
 
 pub fn doubts(gaps: &[ObservationFailure], notices: &[String]) -> String {
-    let gaps = gaps.iter().map(|gap| format!("The data is stale, so nothing is removed: {gap}\n"));
+    let gaps = gaps.iter().map(|gap| {
+        format!("The data is stale, so no hold is released and no machine is stopped: {gap}\n")
+    });
     gaps.chain(notices.iter().map(|notice| format!("Note: {}\n", printable(notice)))).collect()
 }
 

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use jiff::tz::TimeZone;
 use polder_formats::value::show_moment;
-use polder_model::{DrainMethod, Name, Timestamp, a_few, count, printable, short};
-use polder_plan::{DrainStatus, DrainsStatus, HostOutlook, RollState, RollStatus};
+use polder_model::{DrainMethod, Name, Timestamp, a_few, command_line, count, printable, short};
+use polder_plan::{CapStatus, DrainStatus, DrainsStatus, HostOutlook, RollState, RollStatus};
 
 use super::{duration, section};
 use crate::commands::{Drained, Rolled};
@@ -29,11 +29,11 @@ pub fn drained(answer: &Drained) -> String {
         (*replaces_earlier, "It replaces the earlier drain of these nodes for this reason."),
         (
             !from_history,
-            "Too few jobs have been seen to end, so each is assumed to run for about 8 more hours.",
+            "Too few jobs have been seen to end, so these are guesses. A job is taken to run for about 8 more hours, or to its time limit, and a node to be empty when its slowest job has ended.",
         ),
         (
             *method == DrainMethod::Forecast && !dry_run,
-            "Each worker fetches this within a minute, and then keeps it by itself. `polder status` shows those that have not.",
+            "Each worker fetches this within a minute, and then enforces it by itself. `polder status` shows those that have not.",
         ),
         (
             *method == DrainMethod::TimeLimit && drain.by > *at,
@@ -71,7 +71,8 @@ fn one_drain(
             moment(drain.by),
             duration((drain.by - now).0 as f64)
         ),
-        false => format!("closed since {}", moment(drain.by)),
+        false if drain.overruns.is_empty() => format!("closed since {}", moment(drain.by)),
+        false => format!("late, and closed since {}", moment(drain.by)),
     };
     let reopens = drain.until.map_or("`polder undrain`".into(), moment);
     let mut text = format!(
@@ -84,7 +85,10 @@ fn one_drain(
     let idle: f64 = drain.nodes.iter().map(|outlook| outlook.idle_core_hours).sum();
     let idle =
         (drain.by > now).then(|| format!(" Expected idle until then: {idle:.1} core-hours."));
-    let _ = writeln!(text, "Empty now: {empty} of {}.{}", names.len(), idle.unwrap_or_default());
+    let late =
+        if drain.by > now && !drain.overruns.is_empty() { " It will likely be late." } else { "" };
+    let _ =
+        writeln!(text, "Empty now: {empty} of {}.{late}{}", names.len(), idle.unwrap_or_default());
     let mut nodes = Vec::from_iter(drain.nodes.iter().filter(|outlook| is_listed(outlook)));
     nodes.sort_by_key(|outlook| (outlook.is_in_force, std::cmp::Reverse(outlook.empty_at)));
     let rows = nodes.into_iter().map(|outlook| {
@@ -123,30 +127,31 @@ fn one_drain(
     } else {
         "Jobs that still run; none is killed"
     };
-    text + &section(title, ["Node", "Job", "Whose", "Has run for", "Chance"], 3..5, rows.collect())
+    text + &section(title, ["Node", "Job", "Owner", "Has run for", "Chance"], 3..5, rows.collect())
 }
 
 pub fn rolled(Rolled { dry_run, acting, at, logs, roll }: &Rolled) -> String {
     let mut text =
         if *dry_run { "A dry run; nothing has changed.\n".to_owned() } else { String::new() };
-    text += &one_roll(roll, *at);
+    text += &one_roll(roll, *at, "Likely to go first");
     let _ = writeln!(
         text,
         "\nThe commands run on this host, as the loop's user. Their output goes to {}.",
         logs.display()
     );
     if !acting {
-        text += "No loop is acting with this state folder. The roll begins once `polder run --act` runs and is not paused.\n";
+        text += "`polder run --act` is not running with this state folder. The roll begins once it runs and is not paused.\n";
     }
     text
 }
 
-fn one_roll(roll: &RollStatus, now: Timestamp) -> String {
+fn one_roll(roll: &RollStatus, now: Timestamp, turns_title: &str) -> String {
+    let advice = if roll.waiting.is_empty() { "" } else { "; a higher --max would help" };
     let late = roll
         .order
         .by
         .filter(|by| roll.ends_at > *by)
-        .map(|by| format!(", which is after {}; a higher --max would help", moment(by)));
+        .map(|by| format!(", which is after {}{advice}", moment(by)));
     let state = match roll.state {
         RollState::Going if roll.turns.is_empty() => "No node can have its turn: they are down, in use or closed by someone else, or polder does not act.".into(),
         RollState::Going => format!("It should end at about {}{}.", about(roll.ends_at, now), late.unwrap_or_default()),
@@ -156,18 +161,19 @@ fn one_roll(roll: &RollStatus, now: Timestamp) -> String {
         RollState::Done => format!("It ended at {}.", moment(roll.ends_at)),
     };
     let mut text = format!(
-        "Roll of `{}`, {} at a time: {} done, {} under way, {} waiting, {} failed. {state}\n",
-        short(&roll.order.command.join(" ")),
+        "Roll of `{}`, {} at a time: {} done, {} under way, {} {}, {} failed. {state}\n",
+        command_line(&roll.order.command),
         roll.order.max,
         roll.done,
         roll.turns.len(),
         roll.waiting.len(),
+        if roll.state == RollState::Cancelled { "left out" } else { "waiting" },
         roll.failed.len()
     );
     let rows = roll.turns.iter().map(|turn| {
-        [printable(&turn.node).into(), short(&turn.command.join(" ")), turn.describe(now)]
+        [printable(&turn.node).into(), command_line(&turn.command), turn.describe(now)]
     });
-    text += &section("Under way", ["Node", "Its command", "It is"], 0..0, rows.collect());
+    text += &section(turns_title, ["Node", "Its command", "It is"], 0..0, rows.collect());
     let rows =
         roll.failed.iter().map(|(node, why)| [printable(node).into(), printable(why).into()]);
     text + &section("Failed", ["Node", "Why"], 0..0, rows.collect())
@@ -178,7 +184,7 @@ pub fn summary(status: &DrainsStatus, now: Timestamp, currency: Option<&Name>) -
     let drains = status.drains.iter().map(|drain| one_drain(drain, now, needs_a_look, true));
     let mut text = String::from_iter(
         drains
-            .chain(status.roll.iter().map(|roll| one_roll(roll, now)))
+            .chain(status.roll.iter().map(|roll| one_roll(roll, now, "Under way")))
             .map(|part| format!("\n{part}")),
     );
     let rows = status.caps.iter().map(|cap| {
@@ -201,15 +207,20 @@ pub fn summary(status: &DrainsStatus, now: Timestamp, currency: Option<&Name>) -
         2..5,
         rows.collect(),
     );
+    if status.has_caps && status.caps.is_empty() {
+        text += "\nNo power cap applies in the next 8 days. If one should, look at its calendar or table.\n";
+    }
+    for over in status.caps.iter().filter_map(CapStatus::overshoot) {
+        let _ = writeln!(text, "Warning: {over}.");
+    }
     let (lost, saved) = (status.costs.capped_core_hours, status.costs.cap_saved);
     if lost > 0.0 {
-        let money = format!("{:.2} {}", saved.cost, currency.map_or("", |currency| currency));
+        let money =
+            format!("{:.2} {}", saved.cost, currency.map_or("in cost", |currency| currency));
         let _ = writeln!(
             text,
-            "Caps have saved {:.2} kWh, {} and {:.2} kg of CO2, and lost {lost:.1} core-hours.",
-            saved.kwh,
-            money.trim(),
-            saved.co2_kg
+            "Against running the waiting jobs, caps have saved {:.2} kWh, {} and {:.2} kg of CO2, and lost {lost:.1} core-hours.",
+            saved.kwh, money, saved.co2_kg
         );
     }
     text

@@ -3,7 +3,7 @@
 use polder_sim::advice::{Figures, LeverAdvice, is_unclear, money_unit};
 use polder_sim::{Estimate, Focus, Run, waste_at_wait};
 use polder_web::kit::Unit::{Duration, Number, Percent, Usd};
-use polder_web::kit::{Cell, Chart, Figure, Section, Series, Sheet, Table};
+use polder_web::kit::{Cell, Chart, ChartKind, Figure, Section, Series, Sheet, Table};
 
 use super::advice;
 use super::columns::{
@@ -33,7 +33,7 @@ pub fn of_simulation(simulation: &Simulation) -> Sheet {
         x: Duration,
         y: columns[0].unit,
         series: policies.iter().enumerate().map(curve).collect(),
-        has_marks: true,
+        kind: ChartKind::Marks,
     };
     let figures =
         policies.split_first().map(|(polder, others)| savings(simulation, &polder[0], others));
@@ -213,7 +213,7 @@ pub fn of_advice(Advised { advice, notes }: &Advised) -> Sheet {
         x: Duration,
         y: Number,
         series: rows.iter().enumerate().map(mark).collect(),
-        has_marks: true,
+        kind: ChartKind::Marks,
     };
     let by_slurm = match advice.slurm_saves_as_much {
         true => "Slurm's own SuspendTime would save as much electricity, without polder. ",

@@ -76,7 +76,7 @@ pub(super) fn method(simulation: &Simulation) -> &'static str {
         Focus::Holds if simulation.trace.is_some() => {
             "Waste is the share of the farm kept idle while a job that fits it waits, above that with no manager."
         }
-        Focus::Holds => "Waste is the idle share of the farm above that with no manager.",
+        Focus::Holds => "Waste is how much more of the farm is idle than with the scheduler alone.",
         Focus::Power => {
             "Waste is the energy spent booting or switching, or awake with neither a job nor an owner.\nOwners evict jobs when they arrive; a job is killed if the manager takes its machine away."
         }

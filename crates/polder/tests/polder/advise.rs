@@ -34,7 +34,7 @@ fn the_advised_config_saves_energy_when_it_is_simulated() {
     );
     let given = "--trace jobs.csv --farm 4x8,1x32:2gpu";
     let text = site.ok(&format!("advise {given} --html page.html"));
-    assert_has(&text, &["to sleep: use it", "large jobs: leave it off", "(typical)", "spares = 1"]);
+    assert_has(&text, &["to sleep: use it", "wide jobs: leave it off", "(typical)", "spares = 1"]);
     assert_has(
         &fs::read_to_string(site.path("page.html")).unwrap(),
         &["<svg", "CO2", "USD a year"],

@@ -100,20 +100,36 @@ impl Browser {
         format!("/element/{}", found[ELEMENT].as_str().expect("it names the element"))
     }
 
+    #[track_caller]
+    pub fn await_text(&self, part: &str) {
+        wait_for(&format!("the page to say {part:?}"), 60, || self.text().contains(part));
+    }
+
+    /// Gives the element the focus, and types there.
+    #[track_caller]
+    pub fn type_into(&self, selector: &str, keys: &str) {
+        self.call(&format!("{}/value", self.find(selector)), json!({ "text": keys }));
+    }
+
+    /// A click that leads to no other page. It leaves the pointer in the element's middle.
+    #[track_caller]
+    pub fn press(&self, selector: &str) {
+        self.call(&format!("{}/click", self.find(selector)), json!({}));
+    }
+
     /// Waits for the page that it leads to.
     #[track_caller]
     pub fn click(&self, selector: &str) {
         self.evaluate("window.isOld = true");
-        self.call(&format!("{}/click", self.find(selector)), json!({}));
+        self.press(selector);
         wait_for("the next page", 60, || {
             self.evaluate("!window.isOld && document.readyState == 'complete'") == true
         });
     }
 
     pub fn submit(&self, text: &str) {
-        let input = self.find("main input");
-        self.call(&format!("{input}/clear"), json!({}));
-        self.call(&format!("{input}/value"), json!({ "text": text }));
+        self.call(&format!("{}/clear", self.find("main input")), json!({}));
+        self.type_into("main input", text);
         self.click("main button");
     }
 
@@ -138,8 +154,8 @@ impl Browser {
                 width,
                 "{name} is wider than its screen"
             );
-            let cut_off = "[...document.querySelectorAll('tr')].map(row => row.querySelector('.words'))\
-                           .filter(cell => cell?.getBoundingClientRect().right > innerWidth).length";
+            let cut_off = "[...document.querySelectorAll('.cards td')]\
+                           .filter(cell => cell.getBoundingClientRect().right > innerWidth).length";
             assert_eq!(self.evaluate(cut_off), 0, "{name} has text beyond its screen");
             backgrounds.push(self.evaluate("getComputedStyle(document.body).backgroundColor"));
             resize(&self.evaluate("Math.min(document.documentElement.scrollHeight, 1800)"));
@@ -151,10 +167,9 @@ impl Browser {
                 .expect("the folder is writable");
         }
         assert_ne!(backgrounds[0], backgrounds[1]);
-        assert_eq!(
-            self.evaluate("document.querySelectorAll('script, img, link:not([rel=icon])').length"),
-            0
-        );
+        let foreign = "script:not([src$='page.js']), img, link:not([rel=icon])";
+        assert_eq!(self.evaluate(&format!("document.querySelectorAll({foreign:?}).length")), 0);
+        assert!(!self.text().contains('`'), "{name} shows a backtick: {}", self.text());
         let complaints = self.call("/se/log", json!({ "type": "browser" }));
         let is_of_status = |it: &Value| it["source"] == "network";
         assert!(

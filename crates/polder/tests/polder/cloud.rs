@@ -5,11 +5,11 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use polder_lab::{Dialect, FakeCloud, Pool, RIGHT_TO_DRAIN, Vm, live, wait_for};
+use polder_lab::{Dialect, FakeCloud, Nat, Pool, RIGHT_TO_DRAIN, Vm, live, wait_for};
 
 use crate::program::{Site, assert_has};
 
-const ACT: &str = "run --act --interval 2s";
+pub const ACT: &str = "run --act --interval 2s";
 const SHAPES: &str = "shapes = [{ cores = 2, memory = '2GiB' }]";
 
 /// A pool with no worker of its own, set up as `polder setup cloud` says.
@@ -19,14 +19,27 @@ pub fn set_up(
     join_keys: &str,
     template_keys: &str,
 ) -> (Pool, FakeCloud) {
+    let template_keys = format!("boot_time = '10s'\nidle_time = '4s'\n{template_keys}");
+    set_up_for(None, site, dialect, join_keys, &template_keys)
+}
+
+/// The same, with no timings in the template, and perhaps for workers behind NAT.
+pub fn set_up_for(
+    nat: Option<&Nat>,
+    site: &Site,
+    dialect: Dialect,
+    join_keys: &str,
+    template_keys: &str,
+) -> (Pool, FakeCloud) {
+    let (collector, network) =
+        nat.map_or(("127.0.0.1", ""), |_| (Nat::OUTSIDE, Nat::CENTRAL_CONFIG));
     let fake = FakeCloud::start(dialect, &site.path(""), Path::new("/"));
     let config = format!(
         "[cloud]\nmax_cores = 2\nassumed_run_time = '2m'\nbudget.day = '$10'\ngrace = '10s'\n\
-         [cloud.join]\ncollector = '127.0.0.1'\ntrust_domain = 'pool.test'\nsigning_key_file = 'rented'\njob_lease = '10s'\n{join_keys}\n\
+         [cloud.join]\ncollector = '{collector}'\ntrust_domain = 'pool.test'\nsigning_key_file = 'rented'\njob_lease = '10s'\n{join_keys}\n\
          [cloud.providers.fake]\nzones = {:?}\n{}\n\
          prices = {{ spot = {{ core = '$0.01/h', memory_gib = '$0.002/h' }}, disk_gib = '$0.05/month' }}\n\
-         [[cloud.templates]]\nname = 'w'\nprovider = 'fake'\nimage = 'ami-1'\nboot_time = '10s'\n\
-         idle_time = '4s'\n{template_keys}\n",
+         [[cloud.templates]]\nname = 'w'\nprovider = 'fake'\nimage = 'ami-1'\n{template_keys}\n",
         dialect.zones(),
         fake.provider_keys,
     );
@@ -41,7 +54,7 @@ pub fn set_up(
             .arg(site.path("")),
     );
     let rights = format!(
-        "{RIGHT_TO_DRAIN}ALLOW_ADVERTISE_STARTD = $(ALLOW_DAEMON), polder@test\nALLOW_ADVERTISE_MASTER = $(ALLOW_ADVERTISE_STARTD)\n"
+        "{network}{RIGHT_TO_DRAIN}ALLOW_ADVERTISE_STARTD = $(ALLOW_DAEMON), polder@test\nALLOW_ADVERTISE_MASTER = $(ALLOW_ADVERTISE_STARTD)\n"
     );
     (Pool::start(&(rights + &site.ok("setup cloud"))), fake)
 }
@@ -53,7 +66,7 @@ pub fn wait_for_vm(fake: &FakeCloud, what: &str, is_it: impl Fn(&Vm) -> bool) ->
 }
 
 /// Shows an instance's console and logs if the test fails.
-struct Console(Vm);
+pub struct Console(pub Vm);
 
 impl Drop for Console {
     fn drop(&mut self) {
@@ -62,7 +75,7 @@ impl Drop for Console {
         {
             println!(
                 "{file}:\n{}",
-                fs::read_to_string(self.0.disk().join(file)).unwrap_or_default()
+                String::from_utf8_lossy(&fs::read(self.0.disk().join(file)).unwrap_or_default())
             );
         }
     }
@@ -89,7 +102,11 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         fake.boot_for_real(&[]);
         assert_has(
             &site.ok("check"),
-            &["the collector accepts their tokens", "0 faults, 0 warnings"],
+            &[
+                "the collector accepts their tokens",
+                "cannot delete themselves",
+                "0 faults, 1 warning",
+            ],
         );
 
         // The first run of each lasts until it is cut off.
@@ -118,6 +135,16 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         let mut polder = site.start(ACT);
         wait_for("both jobs to start", 90, || pool.started(jobs) == 2);
         site.await_output(&format!("why {}", first.0.name), &["running 2 jobs"]);
+        let nodes = crate::browser::get(&format!("{}/v1/nodes", polder.dashboard())).1;
+        let node = nodes.split('"').find(|word| word.contains('@')).expect("its node is NAME@host");
+        let rented = format!("rent {}", first.0.name);
+        for name in [node, &first.0.name] {
+            polder.await_page(
+                &format!("node?name={name}"),
+                &["It is rented (", "It runs 2 jobs", &rented],
+            );
+        }
+        polder.await_page("nodes?state=rented", &[node, "running 2 jobs"]);
         assert_eq!(fs::read_to_string(first.0.disk().join("up")).unwrap(), "it's up\n");
         site.await_output(&format!("why {at_home}"), &["they asked for no rented machine"]);
         site.await_output(&format!("why {too_long}"), &["they may run for 1d 6h"]);
@@ -141,6 +168,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         );
 
         polder.await_log(&["its cloud took it back", "it is idle, and no waiting job needs it"]);
+        polder.await_page(&format!("node?name={node}"), &["not in the pool now", &rented]);
         assert!(polder.terminate().success());
         log += &polder.log();
         let token =
@@ -160,7 +188,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
 fn live_with_polder_dead_a_one_shot_worker_ends_after_its_job_and_a_hung_one_at_its_lifetime() {
     live(|| {
         let site = Site::service();
-        let template = "off_timer = '15s'\nlifetime = '75s'\nboot_timeout = '45s'\n\
+        let template = "off_timer = '15s'\nlifetime = '75s'\novertime = '15s'\nboot_timeout = '45s'\n\
                         shapes = [{ cores = 1, memory = '1GiB', machine_type = 't3.micro' }]";
         let (pool, fake) = set_up(&site, Dialect::Ec2, "", template);
         fake.boot_for_real(&[]);
@@ -168,6 +196,8 @@ fn live_with_polder_dead_a_one_shot_worker_ends_after_its_job_and_a_hung_one_at_
         let liar = pool.submit("bob", "arguments = 600\n+PolderRunTime = 20\nqueue");
         let mut polder = site.start(ACT);
         wait_for("two instances", 60, || fake.vms().len() == 2);
+        // What polder's own part leaves of EC2's 16 KiB is promised to the hooks.
+        assert!(fake.vms()[0].script.len() < 9 << 10, "{}", fake.vms()[0].script.len());
         let _consoles: Vec<_> = fake.vms().into_iter().map(Console).collect();
         polder.kill();
         wait_for("both jobs to start", 60, || pool.started(short) + pool.started(liar) == 2);
@@ -252,5 +282,32 @@ fn live_a_notice_of_preemption_requeues_at_once_and_expired_credentials_delete_n
         pool.run(&["condor_rm", "-all"]);
         fake.set_faults(|it| it.credentials_expired = false);
         wait_for("it to be deleted", 60, || fake.vms().is_empty());
+    });
+}
+
+#[test]
+#[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
+fn live_behind_nat_a_worker_gets_jobs_and_is_closed_when_idle_or_retired_by_release() {
+    live(|| {
+        let (site, nat) = (Site::service(), Nat::start());
+        // By itself an idle worker would stay for ten minutes.
+        let template = "boot_time = '10m'\nidle_time = '2s'\n\
+                        shapes = [{ cores = 2, memory = '2GiB', machine_type = 't3.small' }]";
+        let (pool, fake) = set_up_for(Some(&nat), &site, Dialect::Ec2, "", template);
+        fake.boot_behind(&nat);
+        let first = pool.submit("alice", "arguments = 1\nqueue");
+        let mut polder = site.start(ACT);
+        let _console = Console(wait_for_vm(&fake, "an instance", |_| true));
+        wait_for("the job to start", 90, || pool.started(first) == 1);
+        wait_for("the worker to be closed and deleted", 60, || fake.vms().is_empty());
+        polder.await_log(&["it is idle, and no waiting job needs it"]);
+
+        let second = pool.submit("alice", "arguments = 10\nqueue");
+        wait_for("the next job to start", 90, || pool.started(second) == 1);
+        assert_has(&pool.run(&["condor_status", "-af", "MyAddress"]), &["<10.0.0.2:", "CCBID="]);
+        assert!(polder.terminate().success());
+        site.ok("release");
+        wait_for("its worker to end", 60, || fake.vms().is_empty());
+        assert_eq!((pool.count_jobs("true"), pool.evictions()), (0, 0));
     });
 }

@@ -23,7 +23,7 @@ fn without_the_tools_run_and_check_say_so() {
     assert_has(&site.error("run"), &["condor_status was not found", "tools_dir"]);
     let check = site.run("check");
     assert_eq!(check.code, Some(1));
-    assert_has(&check.stdout, &["FAULT", "To mend"]);
+    assert_has(&check.stdout, &["FAULT", "To fix"]);
 }
 
 #[test]

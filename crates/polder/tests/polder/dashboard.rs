@@ -1,5 +1,6 @@
 //! The dashboard, the metrics, the API and the reports.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -12,6 +13,8 @@ use crate::browser::{Browser, client, get};
 use crate::program::{Daemon, Site, assert_has};
 
 pub const MARKUP: &str = "a<img src=x onerror=alert()>&amp;z";
+/// As WebDriver writes it.
+const HOME_KEY: &str = "\u{e011}";
 const MONITORING: [(&str, &str); 3] = [
     ("alerts.yml", include_str!("../../../../examples/monitoring/alerts.yml")),
     ("alerts_test.yml", include_str!("../../../../examples/monitoring/alerts_test.yml")),
@@ -39,6 +42,20 @@ impl Daemon {
         let log = self.log();
         let address = log.split("dashboard is at ").nth(1);
         address.expect("it names its address").split('/').take(3).collect::<Vec<_>>().join("/")
+    }
+
+    /// Waits until a page of the dashboard has all these in its HTML.
+    #[track_caller]
+    pub fn await_page(&self, path: &str, parts: &[&str]) {
+        let mut page = String::new();
+        wait_for(&format!("{path} to have {parts:?}"), 30, || {
+            let last = std::mem::replace(&mut page, get(&format!("{}/{path}", self.dashboard())).1);
+            let has_all = parts.iter().all(|part| page.contains(part));
+            if !has_all && last.is_empty() {
+                println!("{}", page.split("</header>").last().unwrap_or_default());
+            }
+            has_all
+        });
     }
 }
 
@@ -98,6 +115,46 @@ fn the_api_the_metrics_and_the_report_follow_a_hold_from_its_start_to_its_job() 
 }
 
 #[test]
+fn every_action_and_node_is_reached_by_links_and_a_batch_may_be_named_like_an_id() {
+    let site = Site::new();
+    let fake = FakePbs::start(PbsFlavour::Torque6, &site.path("bin"), &[2; 210]);
+    (0..420).for_each(|_| _ = fake.submit("batch", 1));
+    fake.schedule();
+    let [wide, held] = [2, 1].map(|cores| fake.submit("multi", cores));
+    fake.state().jobs[wide].name = "2026_10".into();
+    fake.state().jobs[held].state = 'H';
+    fake.state().jobs[held].name = "skim7".into();
+    site.write(
+        "polder.toml",
+        "[pbs]\ntools_dir = 'bin'\nordinary_property = 'el9'\nwide_property = 'mc'\n",
+    );
+    let polder = site.start("run --act --interval 1s");
+    polder.await_page("queue?q=2026_10", &["&quot;2026_10&quot;", "As a job's id"]);
+    polder.await_page("queue?q=skim7", &["No such job waits for room", "on hold in the queue"]);
+    assert!(!get(&format!("{}/queue?q=skim8", polder.dashboard())).1.contains("on hold"));
+    polder.await_page("nodes", &["1 to 200 of 210", "?from=200"]);
+    polder.await_page("nodes?from=200", &["201 to 210 of 210"]);
+
+    site.ok("drain n* --by 2h --reason firmware");
+    polder.await_page("", &["Drain of 210 nodes: firmware", "n210", "Older actions"]);
+    let (mut drained, mut before) = (BTreeSet::new(), Some(String::new()));
+    while let Some(id) = before {
+        let part = json_at(&format!("{}/v1/actions?count=64&before={id}", polder.dashboard()));
+        for action in
+            part["actions"].as_array().unwrap().iter().filter(|it| it["action"] == "drain")
+        {
+            assert!(drained.insert(action["host"].to_string()), "{action} came twice");
+        }
+        before = part["older"].as_i64().map(|id| id.to_string());
+    }
+    assert_eq!(drained.len(), 210);
+    let first = get(&format!("{}/decisions", polder.dashboard())).1;
+    let older = first.split("rel=\"next\" href=\"").last().unwrap().split('#').next().unwrap();
+    polder.await_page(&format!("decisions{older}"), &["drain n", "Newest actions", "none older"]);
+    polder.await_page("decisions?outcome=failed", &["no such action"]);
+}
+
+#[test]
 fn an_observer_keeps_what_it_supposes_apart_from_what_is_real() {
     let (site, fake) = starved_farm();
     fake.state().jobs[..3].iter_mut().for_each(|job| job.state = 'C');
@@ -130,6 +187,8 @@ fn bad_slow_and_oversized_requests_are_refused_and_the_loop_goes_on() {
         ("history?span=x", 400),
         ("nodes?from=-1", 400),
         ("nodes?from=99", 200),
+        ("decisions?before=18446744073709551615", 200),
+        ("decisions?outcome=x", 400),
     ] {
         assert_eq!(get(&format!("{url}/{path}")).0, status, "{path}");
     }
@@ -180,19 +239,31 @@ fn live_every_page_of_the_demo_works_in_a_browser_and_its_metrics_pass_promtool(
                 "Acting",
                 "of the farm is busy",
                 "kWh saved",
-                "asleep",
+                "cores asleep",
+                "cores rented",
                 "Budgets",
                 "What polder did, and why",
             ],
         );
         browser.inspect("farm");
         browser.open(url);
+        let tab_stops =
+            "[...document.querySelectorAll('body *')].filter(it => it.tabIndex >= 0).length";
+        assert!(browser.evaluate(tab_stops).as_u64() < Some(40));
+        let readout =
+            || browser.evaluate("document.querySelector('.readout').innerText").to_string();
+        browser.press(".plot");
+        let in_the_middle = readout();
+        assert_has(&in_the_middle, &[" UTC", "busy: ", "asleep: "]);
+        browser.type_into(".plot", HOME_KEY);
+        assert!(readout().contains("busy: ") && readout() != in_the_middle, "{}", readout());
         browser.click(".map a");
         assert_has(&browser.text(), &["node01", "It is ", "It runs "]);
         browser.inspect("node");
         for (page, expected) in [
             ("decisions", "no waiting job needs it"),
             ("queue", "Why is this job waiting?"),
+            ("shares", "who is owed it"),
             ("nodes", "node36"),
         ] {
             browser.open(&format!("{url}/{page}"));
@@ -200,7 +271,7 @@ fn live_every_page_of_the_demo_works_in_a_browser_and_its_metrics_pass_promtool(
             browser.inspect(page);
         }
         browser.submit("NODE3");
-        assert_has(&browser.text(), &["1 to 7 of 7"]);
+        assert_has(&browser.text(), &["All (7)", "node36"]);
         browser.open(&format!("{url}/history?span=2d"));
         assert_eq!(
             browser.evaluate("document.querySelectorAll('svg.plot').length"),
@@ -256,19 +327,28 @@ fn live_an_observer_shows_what_it_would_do_keeps_names_as_text_and_warns_of_stal
         assert_has(&browser.text(), &["No such job waits"]);
         assert_eq!(browser.evaluate("document.images.length"), 0);
 
+        // A warning appears above the form, which keeps its focus and what was typed.
+        browser.open(&format!("{}/nodes", polder.dashboard()));
+        browser.type_into("main input", "half a na");
         fake.state().is_down = true;
-        wait_for("the warning", 30, || {
-            browser.open(&polder.dashboard());
-            browser.text().contains("The data is stale")
-        });
+        browser.await_text("The data is stale");
+        assert_eq!(browser.evaluate("document.activeElement.value"), "half a na");
         browser.inspect("stale");
 
-        // A page with a form stays open after polder has stopped.
-        browser.open(&format!("{}/nodes", polder.dashboard()));
+        browser.press(".pause");
+        fake.state().is_down = false;
+        let fresh_at =
+            || json_at(&format!("{}/v1/status", polder.dashboard()))["fresh_at"].as_i64();
+        let last = fresh_at();
+        wait_for("fresh data", 30, || fresh_at() > last);
+        let due = fresh_at().map(|moment| moment + 3);
+        wait_for("an update to be overdue", 30, || fresh_at() >= due);
+        assert_has(&browser.text(), &["The data is stale", "Resume updates"]);
+        browser.press(".pause");
+        wait_for("the warning to go", 30, || !browser.text().contains("The data is stale"));
+
         drop(polder);
-        let corner = || browser.evaluate("document.querySelector('.ages').innerText").to_string();
-        assert!(corner().contains("Observing") && !corner().contains("Old page"), "{}", corner());
-        wait_for("the page to say that it is old", 60, || corner().contains("Old page"));
-        assert!(!corner().contains("Observing"), "{}", corner());
+        browser.await_text("polder does not answer");
+        assert_has(&browser.text(), &["has not been updated since", "n1"]);
     });
 }

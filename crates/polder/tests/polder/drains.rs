@@ -71,6 +71,12 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
 
         let by = site.json("drain n1 --by 28s --reason kernel")["by"].as_i64().unwrap();
         wait_for("the worker to show it", 30, || shows_downtime(&pool));
+        polder.await_page("", &["Drain of 1 node: kernel"]);
+        polder
+            .await_page("node?name=n1.test", &["<code>polder undrain</code>: kernel", "drain n1"]);
+        pool.submit("bob", "hold = true\nbatch_name = skim\nqueue 2");
+        polder.await_page("queue?q=skim", &["bob &quot;skim&quot;", "on hold in the queue"]);
+        polder.await_page("shares", &["<td class=\"name\">bob"]);
         polder.kill();
         let long = pool.submit("bob", "arguments = 30\nqueue 2");
         let short = pool.submit("alice", "arguments = 1\nqueue 200");
@@ -185,7 +191,7 @@ fn live_a_roll_reboots_each_busy_worker_once_and_a_cap_puts_one_to_sleep() {
         polder.kill();
         let _polder = site.start(ACT);
         wait_for("the less efficient worker to sleep", 90, || awake() == ["n1.test"]);
-        site.await_output("status", &["Power caps", "Caps have saved"]);
+        site.await_output("status", &["Power caps", "caps have saved"]);
         site.write("caps.csv", "time,watts\n");
         wait_for("it to take jobs again", 120, || {
             pool.count_jobs("JobStatus == 2 && regexp(\"n2\", RemoteHost)") > 0

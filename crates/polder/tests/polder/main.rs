@@ -1,6 +1,7 @@
 //! The `polder` program as its users run it: offline, and on real HTCondor and Slurm daemons.
 
 mod advise;
+mod boot;
 mod browser;
 mod clock;
 mod cloud;
@@ -14,6 +15,7 @@ mod farms;
 mod figures;
 mod offline;
 mod openpbs;
+mod openstack;
 mod pbs;
 mod pool;
 mod power;

@@ -94,8 +94,8 @@ fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
         let site = Site::service();
         let pool = start_pool(&site, "", 4, 4);
         fill(&pool, "900", 16);
-        pool.drain(&["-graceful", "-reason", "maintenance", "n1.test"]);
-        pool.drain(&["-graceful", "-reason", "Defrag elsewhere", "n2.test"]);
+        pool.insist(&["condor_drain", "-graceful", "-reason", "maintenance", "n1.test"]);
+        pool.insist(&["condor_drain", "-graceful", "-reason", "Defrag elsewhere", "n2.test"]);
         wait_for("the drains to show", 30, || {
             slots(&pool, "Draining =?= true", "Machine").len() == 2
         });

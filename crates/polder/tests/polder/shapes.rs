@@ -109,9 +109,9 @@ fn live_a_group_gets_no_more_than_its_quota_by_sending_wide_jobs() {
             running.extend((jobs > 0 || !running.is_empty()).then_some(jobs));
             pool.started(wide) >= 5
         });
-        let cores = 4.0 * running.iter().sum::<usize>() as f64 / running.len() as f64;
-        println!("the group had {cores:.1} of 16 cores, and its share is 4");
-        assert!(cores < 5.0, "{running:?}");
+        // The negotiator may give it one job more as surplus, when several cores come free at once.
+        running.sort();
+        assert_eq!(running[running.len() / 2], 1, "{running:?}");
         assert_eq!(pool.evictions(), 0);
     });
 }

@@ -31,7 +31,7 @@ fn live_a_busy_pool_goes_from_nothing_to_acting_by_the_advice_of_check() {
         let rule = site.ok("setup worker");
         hosts.iter().for_each(|host| pool.reconfigure(host, &rule));
         wait_for("every worker to be reached", 120, || {
-            site.run("check").stdout.contains("reached 8 nodes tried")
+            site.run("check").stdout.contains("reached the 8 nodes")
         });
         assert_has(&site.ok("check"), &["0 faults, 0 warnings"]);
 
@@ -67,8 +67,8 @@ fn live_orders_cut_a_hanging_cycle_short_and_failing_nodes_stop_further_holds() 
         wait_for("the holds to end", 30, || held(&pool).is_empty());
         signal("CONT", schedd);
         let collector = pool.daemon_pid("central", "condor_collector");
-        signal("STOP", collector);
         site.ok("resume");
+        signal("STOP", collector);
         wait_for("the loop to wait for the collector", 30, || {
             !pool.lines(&["pgrep", "-u", "polder", "condor_status"]).is_empty()
         });
@@ -77,12 +77,16 @@ fn live_orders_cut_a_hanging_cycle_short_and_failing_nodes_stop_further_holds() 
         site.ok("resume");
 
         wait_for("two holds again", 90, || held(&pool).len() == 2);
-        for machine in held(&pool) {
-            pool.run(&["condor_off", "-fast", "-daemon", "startd", "-name", &machine]);
+        let failed = held(&pool);
+        for machine in &failed {
+            pool.insist(&["condor_off", "-fast", "-daemon", "startd", "-name", machine]);
         }
         polder.await_log(&["soon after polder held them, so it holds no further node"]);
-        site.await_output("status", &["other nodes failed soon after they were held"]);
-        assert!(!polder.log().contains("hold 4 cores on n4.test"));
+        site.await_output("status", &["FAULT: 2 nodes", "so it holds no further node"]);
+        let log = polder.log();
+        let (_, since) = log.split_once("so it holds no further node").unwrap();
+        let mut holds = since.lines().filter(|line| line.contains("hold 4 cores on"));
+        assert!(holds.all(|line| failed.iter().any(|machine| line.contains(machine))), "{log}");
 
         signal("STOP", collector);
         assert!(polder.terminate().success());

@@ -184,7 +184,7 @@ fn why_gives_a_jobs_whole_name_and_does_not_say_that_one_too_large_waits() {
     assert_has(&site.ok("why 2"), &[r#"alice in physics "n20""#]);
     assert_has(
         &site.ok("why 3"),
-        &["job 3 cannot start on this farm; 1 of 1 node would take a part"],
+        &["job 3 cannot start on this farm; 1 of 1 node would take one part"],
     );
 }
 

@@ -40,7 +40,7 @@ pub enum Job {
         #[arg(long)]
         all: bool,
     },
-    /// Show how a job stands, why it waits, and what failed
+    /// Show a job's state, why it waits, and what failed
     Status {
         job: JobRef,
         /// Also show each section
@@ -69,7 +69,7 @@ pub enum Job {
         #[arg(long, conflicts_with = "job")]
         all: bool,
     },
-    /// Forget jobs that have ended, and free their room. Outputs in a folder that you chose stay
+    /// Remove jobs that have ended, and free their space. Outputs in a folder that you chose stay
     Rm {
         #[arg(required = true)]
         jobs: Vec<JobRef>,
@@ -188,10 +188,10 @@ pub struct Submit {
     pub attrs: Vec<String>,
     #[command(flatten)]
     pub choices: Choices,
-    /// A group that has first pick of part of the farm
+    /// A group that has priority on part of the farm
     #[arg(long, value_name = "NAME")]
     pub group: Option<String>,
-    /// Begins the outputs' names [default: the directory's]
+    /// The prefix of the outputs' names [default: the directory's]
     #[arg(long)]
     pub name: Option<String>,
     /// Set a variable, or with no value pass yours on; may be repeated

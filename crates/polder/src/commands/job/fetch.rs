@@ -82,11 +82,10 @@ pub fn run(session: &Session, job: u64, wanted: &Wanted) -> Result<ExitCode> {
 
 /// Copies the archives, and then unpacks and merges them as the job or this command asks.
 pub fn collect(session: &Session, report: &JobReport, wanted: &Wanted) -> Result<Fetched> {
-    let name = format!("{}-{}", job_name(&report.name), report.id);
-    let usual = || Path::new(report.unpack_in.as_deref().unwrap_or_default()).join(&name);
-    let folder = wanted.to.map(Path::to_owned).or_else(|| report.folder()).unwrap_or_else(usual);
+    let folder = wanted.to.map_or_else(|| usual_folder(report), Path::to_owned);
     let given = wanted.results.merge.as_deref().map(merge::here).transpose()?;
-    if !(wanted.results.unpack || given.is_some() || report.unpack_in.is_some()) {
+    let unpacks = wanted.results.unpack || given.is_some() || report.unpack_in.is_some();
+    if !unpacks && !has_outdated_files(report, &folder) {
         return copy(session, report, wanted.sections, &folder, wanted.force);
     }
     let lock = merge::lock_file(session, report, merge::UNPACKING)?;
@@ -112,7 +111,9 @@ pub fn collect(session: &Session, report: &JobReport, wanted: &Wanted) -> Result
             if given.is_none() {
                 merge::check_approved(session, merge)?;
             }
-            let log = wanted.is_unattended.then(|| folder.join(format!("{name}{MERGE_LOG}")));
+            let log = wanted
+                .is_unattended
+                .then(|| folder.join(format!("{}{MERGE_LOG}", name_of(report))));
             merged = Some(merge::run(session, report, merge, &done, log.as_deref())?);
         }
         fetched.is_merged = merged.is_some();
@@ -127,9 +128,30 @@ pub fn collect(session: &Session, report: &JobReport, wanted: &Wanted) -> Result
     Ok(fetched)
 }
 
+fn name_of(report: &JobReport) -> String {
+    format!("{}-{}", job_name(&report.name), report.id)
+}
+
+pub fn usual_folder(report: &JobReport) -> PathBuf {
+    let here = Path::new(report.unpack_in.as_deref().unwrap_or_default());
+    report.folder().unwrap_or_else(|| here.join(name_of(report)))
+}
+
+/// Whether `folder` has a section's files from before its retry. They would pass for the result.
+pub fn has_outdated_files(report: &JobReport, folder: &Path) -> bool {
+    report.sections.iter().filter_map(|section| section.output.as_ref()).any(|file| {
+        let has_files = |place: &PathBuf| Unpacked::of(place, file.mark.as_deref()).is_some();
+        folders_of(folder, file).iter().any(has_files) && unpacked_before(folder, file).is_none()
+    })
+}
+
+fn stem_of(file: &OutputFile) -> &str {
+    file.name.strip_suffix(FAILED).unwrap_or(file.name.trim_end_matches(".tar.gz"))
+}
+
 /// Where a section's files go, and where those of its other outcome would.
 fn folders_of(folder: &Path, file: &OutputFile) -> [PathBuf; 2] {
-    let stem = file.name.strip_suffix(FAILED).unwrap_or(file.name.trim_end_matches(".tar.gz"));
+    let stem = stem_of(file);
     let (done, failed) = (folder.join(stem), folder.join(FAILED_FOLDER).join(stem));
     if file.name.ends_with(FAILED) { [failed, done] } else { [done, failed] }
 }
@@ -249,7 +271,7 @@ pub fn copy(
         );
         let Download { bytes, content } = session.api().output(report.id, *number)?;
         save(&mut bar.wrap_read(content), bytes, &path, may_replace)?;
-        let stem = file.name.strip_suffix(FAILED).unwrap_or(file.name.trim_end_matches(".tar.gz"));
+        let stem = stem_of(file);
         let other = folder.join(format!("{stem}{}", if is_failure { ".tar.gz" } else { FAILED }));
         if is_own(&other) {
             let _ = fs::remove_file(other);

@@ -291,7 +291,7 @@ fn execute(
         shell.status().with_context(|| format!("cannot run the merge in {:?}", merge.folder))?;
     ensure!(
         status.success(),
-        "the merge failed ({status}); mend it, and run `polder job fetch` with --merge"
+        "the merge failed ({status}); fix it, and run `polder job fetch` with --merge"
     );
     Ok(())
 }

@@ -89,7 +89,7 @@ pub fn run(command: &Job, place: &Where, config: &Config, output: Output) -> Res
             );
             let report = api.status(session.number(*job)?, *sections)?;
             output.print(&report, |report| {
-                let unknown = || "No start can be foretold for it.".into();
+                let unknown = || "There is no estimate of its start yet.".into();
                 let start = start.then(|| start::in_words(report, config).unwrap_or_else(unknown));
                 let lines = [
                     Some(show::job(report).trim_end().to_owned()),

@@ -90,7 +90,7 @@ fn describe(accepted: &Accepted, spec: &JobSpec, waits: bool) -> String {
         spec.download_to.iter().map(|to| format!(", and from there to {to} on `wait` or `fetch`"));
     let outputs = format!("Outputs go to {}{}.", accepted.output, fetched.collect::<String>());
     let next = match waits {
-        true => "Ctrl-C stops the waiting, and not the job.".into(),
+        true => "Ctrl-C stops waiting; the job keeps running.".into(),
         false => format!("Next: `polder job status {id}` or `polder job wait {id}`."),
     };
     format!(

@@ -79,7 +79,9 @@ pub fn run(
         output.print(&report, show::job)?;
     }
     let whole = patiently(session, job, true, &is_late)?;
-    let is_wanted = results.unpack || results.merge.is_some();
+    let is_wanted = results.unpack
+        || results.merge.is_some()
+        || fetch::has_outdated_files(&whole, &fetch::usual_folder(&whole));
     let wanted = Wanted { results: results.clone(), ..Wanted::default() };
     let fetched = (is_wanted || whole.download_to.is_some() || whole.unpack_in.is_some())
         .then(|| fetch::collect(session, &whole, &wanted))
@@ -209,7 +211,8 @@ impl Meter {
         let mut text = counts.to_string();
         match (&report.why_waiting, report.measured, counts.running) {
             (Some(why), _, 0) => text += &format!(": {}", printable(why)),
-            (_, Some(measured), 1..) => {
+            // Failures may take no time at all, so they must not decide the median.
+            (_, Some(measured), 1..) if counts.done > counts.failed + counts.killed => {
                 // Those that run are half done, on average, and the others follow as many at once.
                 let rounds = counts.waiting as f64 / counts.running as f64 + 0.5;
                 let left = rounds * measured.median.wall_seconds.max(1) as f64;

@@ -101,7 +101,7 @@ pub fn run(arguments: &Run, load: &dyn Fn() -> Result<Config>, output: Output) -
         board,
         history: History::resume(&mut controller)?,
         privacy,
-        notifier: Notifier::start(),
+        notifier: Notifier::start(&config.state_dir),
         events: sender,
         server: Some(server),
         has_seen_pool: false,
@@ -314,9 +314,9 @@ impl Daemon<'_> {
             let ended = controller.end_lasting_holds();
             self.flags.interrupt.store(true, Ordering::Relaxed);
             words::left_behind(&controller, current(&self.config).batch_system()?);
-            if ended
-                .context("nodes may still be held, and that does not lapse; run `polder release`")?
-            {
+            if ended.context(
+                "nodes may still be held, and that does not expire; run `polder release`",
+            )? {
                 info!("the nodes that were held have their properties back");
             }
         }

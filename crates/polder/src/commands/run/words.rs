@@ -24,7 +24,7 @@ pub fn first_look(controller: &Loop) {
     let farm = &report.farm;
     let waiting = match report.sees_all_jobs() {
         true => format!("{} waiting", count(farm.waiting_jobs, "job")),
-        false => "the queue cannot be seen whole".into(),
+        false => "part of the queue cannot be seen".into(),
     };
     info!(
         "the pool has {} with {}; {waiting}",

@@ -48,6 +48,19 @@ fn a_mended_directory_reruns_the_failed_sections_with_their_own_files_and_the_me
 }
 
 #[test]
+fn results_that_were_unpacked_once_are_unpacked_again_after_a_retry() {
+    let site = laptop();
+    site.analysis(r#"[ "$POLDER_SECTION" != 2 ] || exit 1; echo old >part"#);
+    site.ok("job submit ana --sections 2 --output out -- ./run.sh");
+    site.incomplete("job wait 1 --unpack");
+    assert_eq!(site.names_in("out/failed"), ["ana-1-2"]);
+    site.analysis("echo new >part");
+    site.ok("job retry 1 --dir ana --wait");
+    assert_eq!([1, 2].map(|it| site.read(&format!("out/ana-1-{it}/part"))), ["old\n", "new\n"]);
+    assert!(!site.path("out/failed").exists());
+}
+
+#[test]
 fn only_what_a_section_made_or_changed_returns_and_tidying_fails_no_job() {
     let site = laptop();
     site.analysis("echo new >changed; mkdir d; cp -p stale d/copy.root; echo >made.txt; ls >&2");

@@ -113,7 +113,7 @@ fn live_the_faults_of_the_farm_are_told_apart_and_a_waiting_job_says_why() {
         );
         assert_eq!(alice.sections(1)[1]["starts"], 3);
 
-        pool.run(&["condor_off", "-fast", "-schedd"]);
+        pool.insist(&["condor_off", "-fast", "-schedd"]);
         wait_for("the schedd to stop", 30, || {
             alice.run("job submit ana -- ./run.sh").code == Some(1)
         });

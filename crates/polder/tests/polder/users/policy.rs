@@ -58,7 +58,7 @@ fn live_a_group_has_first_pick_and_naming_it_never_gives_less() {
 
         // What the member gets of the empty farm, against a rival who asks for `rival` cores.
         let share = |options: &str, rival: u32| {
-            pool.run(&["condor_off", "-negotiator"]);
+            pool.insist(&["condor_off", "-negotiator"]);
             wait_for("the negotiator to stop", 30, || {
                 pool.lines(&["pgrep", "-f", "condor_negotiato[r]"]).is_empty()
             });

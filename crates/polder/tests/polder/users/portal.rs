@@ -27,6 +27,33 @@ cat /proc/*/cmdline | tr '\0' ' ' | grep -c 'secret-argu[m]ent'
 find /tmp /var/lib/condor -name token -o -name job-token -o -name '*.keytab' -readable 2>/dev/null | grep -vc "^${POLDER_INPUT%/*}"
 condor_rm -all >/dev/null 2>&1; echo done"#;
 
+/// Asks for each URL with mutual authentication, and prints the status and GSSAPI's verdict on the
+/// portal's reply, which is 0 once it has proved itself.
+const MUTUAL_CLIENT: &str = r#"
+import base64, ssl, sys, urllib.error, urllib.request
+from ctypes import *
+gss, minor, MUTUAL = CDLL("libgssapi_krb5.so.2"), byref(c_uint()), 2
+class Buffer(Structure): _fields_ = [("length", c_size_t), ("value", POINTER(c_char))]
+def buffer(data): return byref(Buffer(len(data), create_string_buffer(data)))
+name = c_void_p()
+gss.gss_import_name(minor, buffer(b"HTTP/localhost"), None, byref(name))
+spnego = buffer(bytes.fromhex("2b0601050502"))
+for url in sys.argv[1:]:
+    context, token = c_void_p(), Buffer()
+    step = lambda heard: gss.gss_init_sec_context(
+        minor, None, byref(context), name, spnego, MUTUAL, 0, None, heard, None, byref(token), None, None)
+    step(None)
+    headers = {"Authorization": b"Negotiate " + base64.b64encode(token.value[:token.length])}
+    try:
+        trust = ssl.create_default_context(cafile="/tmp/tls/ca.pem")
+        trust.verify_flags = 0
+        answer = urllib.request.urlopen(urllib.request.Request(url, headers=headers), context=trust)
+    except urllib.error.HTTPError as refusal:
+        answer = refusal
+    reply = answer.headers["WWW-Authenticate"].removeprefix("Negotiate ")
+    print(answer.status, step(buffer(base64.b64decode(reply))))
+"#;
+
 #[test]
 #[ignore = "needs HTCondor; run `cargo xtask test`"]
 fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
@@ -70,6 +97,12 @@ fn live_a_user_with_only_a_ticket_does_everything_and_another_is_refused() {
             &visitor(kdc.ticket("user.one/admin")).error("job list"),
             &["stands for no user"],
         );
+
+        let mut mutual = std::process::Command::new("python3");
+        mutual.env("KRB5_CONFIG", Kdc::CONFIG).env("KRB5CCNAME", kdc.ticket("user3"));
+        let urls = ["/v1/jobs", "/v1/jobs/9", "/"].map(|path| format!("{URL}{path}"));
+        let said = polder_lab::output_of(mutual.args(["-c", MUTUAL_CLIENT]).args(urls));
+        assert_eq!(said, "200 0\n404 0\n200 0\n");
 
         user.analysis(ANALYSIS);
         user.ok("job submit ana --sections 3 --output out -- ./run.sh {section}");
@@ -175,8 +208,10 @@ fn live_check_finds_what_would_let_one_job_reach_another() {
             &(host.ok("setup jobs worker --slot-users slot --accounts 8") + flaws),
         );
         pool.wait_for_workers(1);
+        let said = host.run("check").stdout;
+        assert!(!said.contains(" rights: ") && !said.contains(" workers: "), "{said}");
         assert_has(
-            &host.run("check").stdout,
+            &said,
             &[
                 "share an account",
                 "read each other's folders",
