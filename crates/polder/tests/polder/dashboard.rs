@@ -37,6 +37,19 @@ pub fn starved_farm() -> (Site, FakePbs) {
 }
 
 impl Daemon {
+    pub fn api(&self, route: &str) -> serde_json::Value {
+        json_at(&format!("{}/v1/{route}", self.dashboard()))
+    }
+
+    /// Waits until the dashboard has shown so many more cycles.
+    #[track_caller]
+    pub fn await_cycles(&self, count: usize) {
+        for _ in 0..count {
+            let last = self.api("status")["at"].clone();
+            wait_for("another cycle", 60, || self.api("status")["at"] != last);
+        }
+    }
+
     /// Without the last slash.
     pub fn dashboard(&self) -> String {
         let log = self.log();
