@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use polder_control::{
-    Batch, Controller, CycleError, Intent, Journal, JournalError, MemoryJournal, Mode, Remembered,
-    Report, Saved, Settings, State,
+    Batch, Cloud, Controller, CycleError, Intent, Journal, JournalError, MemoryJournal, Mode,
+    Remembered, Report, Saved, Settings, State,
 };
 use polder_model::{
-    Action, CannotHold, Decision, Demand, FinishedJob, HoldPolicy, Node, ObservationFailure,
-    Resources, RunningJob, Seconds, Snapshot, Timestamp,
+    Action, CannotHold, CloudError, CloudErrorKind, Decision, Demand, FinishedJob, HoldPolicy,
+    Listing, Name, Node, ObservationFailure, Resources, RunningJob, Seconds, Snapshot, Timestamp,
 };
 use polder_plan::Forecasts;
 use polder_process::{CallError, CallErrorKind};
@@ -253,4 +253,34 @@ fn release_works_on_a_full_disk_and_says_what_is_not_kept() {
     let error = controller.release(&NOW).unwrap_err();
     assert!(matches!(error, CycleError::ReleaseUnrecorded { released: 1, .. }), "{error}");
     assert!(fake.calls().contains(&"apply"));
+}
+
+/// Gives one of these answers in each cycle, or none while its listing is under way.
+struct SlowCloud(std::vec::IntoIter<Option<Result<Listing, CloudError>>>);
+
+impl Cloud for SlowCloud {
+    fn begin_listing(&mut self, _: &str, _: Timestamp) {}
+
+    fn listings(&mut self) -> Vec<(Name, Result<Listing, CloudError>)> {
+        Vec::from_iter(self.0.next().flatten().map(|answer| ("slow".into(), answer)))
+    }
+
+    fn begin(&mut self, _: &str, _: &Action) {}
+
+    fn failures(&mut self) -> Vec<(Action, CloudError)> {
+        Vec::new()
+    }
+}
+
+#[test]
+fn a_cloud_that_fails_slowly_is_a_fault_until_it_answers() {
+    let failure = Err(CloudError::new(CloudErrorKind::Throttled, "it timed out"));
+    let listing = Ok(Listing { provider: "slow".into(), taken_at: NOW, instances: Vec::new() });
+    let answers = vec![None, Some(failure), None, Some(listing), None];
+    let mut controller = Fake::new().start(Mode::Act).with_cloud(SlowCloud(answers.into_iter()));
+    let faults = [(); 5].map(|()| {
+        controller.cycle(&NOW).unwrap();
+        controller.report().faults.len()
+    });
+    assert_eq!(faults, [0, 1, 1, 0, 0]);
 }

@@ -2,9 +2,11 @@
 
 mod drains;
 
+use std::collections::BTreeMap;
+
 use polder_model::{
-    Action, CannotHold, CapPeriod, CloudPolicy, Decision, DrainPolicy, HoldPolicy, Node, Policy,
-    PowerPolicy, Reason, Seconds, Snapshot, Timestamp, a_few, count,
+    Action, CannotHold, CapPeriod, CloudPolicy, Decision, DrainPolicy, HoldPolicy, Name, Node,
+    Policy, PowerPolicy, Reason, Seconds, Snapshot, Timestamp, a_few, count,
 };
 use polder_plan::{
     CapStatus, DrainEvent, Forecasts, Plan, Violation, keep_promises, plan, plan_without_pool,
@@ -80,6 +82,8 @@ pub struct Controller<B, J> {
     journal: J,
     power: Option<Box<dyn Power>>,
     cloud: Option<Box<dyn Cloud>>,
+    /// Of each provider whose last listing failed. A cloud that fails slowly answers only in some cycles.
+    listing_faults: BTreeMap<Name, String>,
     commands: Option<Box<dyn Commands>>,
     cap_table: Option<Result<Vec<CapPeriod>, String>>,
     drain_events: Vec<DrainEvent>,
@@ -124,6 +128,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
             policy: Policy { owner: saved.owner, interval, holds, power, cloud, drains },
             power: None,
             cloud: None,
+            listing_faults: BTreeMap::new(),
             commands: None,
             cap_table: None,
             drain_events: Vec::new(),
@@ -244,19 +249,21 @@ impl<B: Batch, J: Journal> Controller<B, J> {
     /// Takes the clouds' listings, and the orders that they have failed.
     fn hear_from_clouds(&mut self, snapshot: &mut Snapshot, clock: &impl Clock) {
         let Some(cloud) = &mut self.cloud else { return };
-        let mut faults = Vec::new();
         for (provider, listing) in cloud.listings() {
-            match listing {
+            let fault = match listing {
                 Ok(listing) if listing.taken_at.is_within(self.policy.lease(), clock.now()) => {
                     snapshot.cloud.listings.push(listing);
+                    self.listing_faults.remove(&provider);
+                    continue;
                 }
-                Ok(_) => faults.push(format!("{provider} took too long to list its instances")),
-                Err(error) => faults.push(format!(
+                Ok(_) => format!("{provider} took too long to list its instances"),
+                Err(error) => format!(
                     "nothing is rented or deleted at {provider}, whose instances cannot be listed: {error}"
-                )),
-            }
+                ),
+            };
+            self.listing_faults.insert(provider, fault);
         }
-        self.report.faults.append(&mut faults);
+        self.report.faults.extend(self.listing_faults.values().cloned());
         self.collect_refusals(clock);
     }
 
