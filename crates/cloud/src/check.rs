@@ -47,9 +47,7 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
                 "add serviceAccounts to its extra, with an account that has only compute.instances.delete",
             );
         }
-        for (market, shape) in
-            template.markets().flat_map(|it| template.shapes.iter().map(move |shape| (it, shape)))
-        {
+        for (shape, market) in template.offers() {
             if policy.cost(template, shape, market).is_none() {
                 let outcome = if policy.budget.is_set() {
                     "is never rented"
@@ -84,11 +82,7 @@ pub fn check(policy: &CloudPolicy) -> Vec<Problem> {
 }
 
 fn least_hourly_cost(policy: &CloudPolicy) -> Option<Money> {
-    let costs = policy.templates.iter().filter(|it| !it.required).flat_map(|template| {
-        template.markets().flat_map(move |market| {
-            template.shapes.iter().filter_map(move |shape| policy.cost(template, shape, market))
-        })
-    });
+    let costs = policy.templates.iter().filter(|it| !it.required).flat_map(|it| policy.costs(it));
     costs.map(|cost| cost.total()).min_by(f64::total_cmp).map(Money)
 }
 

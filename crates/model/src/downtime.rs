@@ -77,6 +77,14 @@ impl Downtime {
         self.from <= moment && !self.is_over(moment)
     }
 
+    /// What a host with these is closed for. A cap comes last, as it alone puts the host to sleep.
+    pub fn cause_at<'a>(
+        all: impl Iterator<Item = &'a Self>,
+        moment: Timestamp,
+    ) -> Option<DowntimeCause> {
+        all.filter(|it| it.contains(moment)).map(|it| it.cause).min()
+    }
+
     /// Whether a job that starts now, and runs for so long, keeps out of it.
     pub fn admits(&self, run_time: Seconds, now: Timestamp) -> bool {
         self.is_over(now) || now + run_time < self.from

@@ -85,6 +85,11 @@ impl CloudPolicy {
         Some((template, template.shapes.iter().find(|it| *it.name() == *shape)?))
     }
 
+    /// Of each of a template's offers that has a price.
+    pub fn costs(&self, template: &WorkerTemplate) -> impl Iterator<Item = HourlyCost> {
+        template.offers().filter_map(|(shape, market)| self.cost(template, shape, market))
+    }
+
     /// `None` if the config lacks a price, which is never taken to mean that it is free.
     pub fn cost(
         &self,
@@ -259,9 +264,13 @@ impl WorkerTemplate {
         self.market.unwrap_or(if self.required { Market::OnDemand } else { Market::Spot })
     }
 
-    /// Its own, and any that may stand in.
-    pub fn markets(&self) -> impl Iterator<Item = Market> + use<> {
-        [Some(self.market()), self.on_demand_after.map(|_| Market::OnDemand)].into_iter().flatten()
+    /// Each shape in its own market, and in any that may stand in.
+    pub fn offers(&self) -> impl Iterator<Item = (&Shape, Market)> {
+        let markets = [Some(self.market()), self.on_demand_after.map(|_| Market::OnDemand)];
+        markets
+            .into_iter()
+            .flatten()
+            .flat_map(|it| self.shapes.iter().map(move |shape| (shape, it)))
     }
 
     /// After this long with no job a worker ends itself. polder, if it runs, is there sooner.

@@ -50,12 +50,8 @@ impl Rentals<'_> {
         let own = required.or_else(|| policy.template(middle?.0));
         let all = policy.templates.iter().filter(|template| !template.required);
         let templates: Vec<_> = own.map_or_else(|| all.collect(), |it| vec![it]);
-        let shapes = templates
-            .iter()
-            .flat_map(|template| template.shapes.iter().map(move |shape| (*template, shape)));
-        let costs = shapes.clone().flat_map(|(template, shape)| {
-            template.markets().filter_map(move |market| policy.cost(template, shape, market))
-        });
+        let shapes = templates.iter().flat_map(|template| &template.shapes);
+        let costs = templates.iter().flat_map(|template| policy.costs(template));
         let lifetime = templates
             .iter()
             .map(|template| template.longest_life())
@@ -80,7 +76,7 @@ impl Rentals<'_> {
             order,
             phase: Phase::WORKING,
             since: now,
-            size: shapes.map(|(_, shape)| size_of(shape)).max().unwrap_or(Resources::new(1, 0)),
+            size: shapes.map(size_of).max().unwrap_or(Resources::new(1, 0)),
             cost: costs.max_by(|a, b| a.total().total_cmp(&b.total())),
             charged_until: now,
             busy_at: now,

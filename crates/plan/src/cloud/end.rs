@@ -47,7 +47,7 @@ impl Rentals<'_> {
                 {
                     self.memory.learned.note_given_up(&rental.order.template, rental.busy_at);
                 }
-                self.end(rental, why, why == Ending::Idle && rental.keep_stopped.is_some());
+                self.end(rental, why, rental.is_kept_after(why));
             } else if self.memory.releasing
                 && !rental.phase.is_retired()
                 && self.in_pool(rental).is_some()

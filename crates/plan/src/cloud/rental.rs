@@ -129,6 +129,11 @@ impl Rental {
         !self.phase.is_gone() && !self.is_anothers
     }
 
+    /// Whether it is stopped and kept when it ends for this reason, in place of being deleted.
+    pub fn is_kept_after(&self, why: Ending) -> bool {
+        why == Ending::Idle && self.keep_stopped.is_some()
+    }
+
     /// A machine takes a moment to act on its deadline, and is paid for meanwhile.
     pub const LAST_MOMENTS: Seconds = Seconds::minutes(2);
 

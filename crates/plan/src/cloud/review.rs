@@ -181,8 +181,7 @@ impl Rentals<'_> {
         rental.address = address.or(rental.address);
 
         let is_required = rental.order.role == Role::Required;
-        let is_kept = rental.keep_stopped.is_some()
-            && rental.ending.is_none_or(|(why, _)| why == Ending::Idle);
+        let is_kept = rental.is_kept_after(rental.ending.map_or(Ending::Idle, |(why, _)| why));
         match (rental.phase, instance.state) {
             (Phase::Ordered { .. } | Phase::Booting, InstanceState::Running) if is_required => {
                 self.note_up(rental);
@@ -251,9 +250,9 @@ impl Rentals<'_> {
     /// Returns whether it may be alive all the same.
     fn take_for_gone(&self, rental: &mut Rental, listing: &Listing) -> bool {
         let now = self.input.now;
-        let was_deleted = rental.ending.is_some_and(|(why, _)| {
-            !rental.is_ending_in_doubt && (why != Ending::Idle || rental.keep_stopped.is_none())
-        });
+        let was_deleted = rental
+            .ending
+            .is_some_and(|(why, _)| !rental.is_ending_in_doubt && !rental.is_kept_after(why));
         // A worker that has been closed ends itself, whatever became of the order to its cloud.
         let was_closed =
             rental.ending.is_some_and(|(why, _)| matches!(why, Ending::Idle | Ending::Requested));

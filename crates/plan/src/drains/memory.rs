@@ -275,10 +275,8 @@ impl DrainMemory {
         Some(self.roll.as_ref()?.turns.get(host)?.stage)
     }
 
-    /// What a host is closed for at this moment. A cap comes last, as it alone puts it to sleep.
     pub fn closed_for(&self, host: &str, now: Timestamp) -> Option<DowntimeCause> {
-        let begun = self.in_force(host).filter(|downtime| downtime.contains(now));
-        begun.map(|downtime| downtime.cause).min()
+        Downtime::cause_at(self.in_force(host), now)
     }
 
     /// Whether a cap still needs a host that was closed for it.
@@ -288,7 +286,10 @@ impl DrainMemory {
     }
 
     /// The downtimes that the other levers must count with.
-    pub fn in_force(&self, host: &str) -> impl Iterator<Item = &Downtime> + Clone {
+    pub fn in_force<'a>(
+        &'a self,
+        host: &str,
+    ) -> impl Iterator<Item = &'a Downtime> + Clone + use<'a> {
         let is_reopening = self.stage_of(host) == Some(RollStage::Reopening);
         let placed = self.downtimes.of(host).iter();
         placed.filter(move |downtime| !(is_reopening && downtime.cause == DowntimeCause::Roll))

@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polder_model::{
     CannotHold, Downtime, DowntimeCause, DrainMethod, Name, NodeClasses, Seconds, Snapshot,
-    Timestamp, a_few, host_of,
+    Timestamp, a_few, count, host_of,
 };
 
 use crate::Memory;
+
+/// A roll or a cap gives nearly every host a downtime of its own.
+const MAX_NOTICES: usize = 5;
 
 /// Changes a snapshot as the downtimes in `memory`, and any others that nodes show, change the farm.
 pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) {
@@ -17,10 +20,10 @@ pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) 
     if drains.downtimes.hosts.is_empty() && unknown.is_empty() {
         return;
     }
-    snapshot.notices.extend(notice_of(&unknown));
+    snapshot.notices.extend(notices_of(&unknown));
     let in_force = |host: &str| {
         let others = unknown.get(host).into_iter().flatten();
-        Vec::from_iter(drains.in_force(host).chain(others).copied())
+        drains.in_force(host).chain(others)
     };
     // For each group of demand, the time that it needs before a downtime of each cause.
     let tables = drains.downtimes.run_times.each_ref();
@@ -42,10 +45,9 @@ pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) 
     });
     // For each table, the shortest need that a host refuses.
     let refused = |host: &str| {
-        let in_force = in_force(host);
         [0, 1, 2].map(|table| {
             let is_its = |downtime: &&Downtime| downtime.cause as usize == table;
-            let downtimes = in_force.iter().filter(is_its);
+            let downtimes = in_force(host).filter(is_its);
             let is_taken = |need: &Seconds| downtimes.clone().all(|it| it.admits(*need, now));
             steps[table].get(steps[table].partition_point(is_taken)).copied()
         })
@@ -56,8 +58,7 @@ pub fn show_downtimes(snapshot: &mut Snapshot, memory: &Memory, now: Timestamp) 
     let mut classes: Vec<(&mut u32, &str, bool)> = Vec::new();
     for node in &mut snapshot.nodes {
         let host = host_of(&node.name);
-        let begun = in_force(host).into_iter().filter(|downtime| downtime.contains(now));
-        if let Some(cause) = begun.map(|downtime| downtime.cause).min().filter(|_| node.is_open()) {
+        if let Some(cause) = Downtime::cause_at(in_force(host), now).filter(|_| node.is_open()) {
             node.barrier = Some(CannotHold::Downtime { cause });
         }
         classes.push((&mut node.class, host, true));
@@ -119,14 +120,23 @@ fn unknown_downtimes(
     unknown
 }
 
-fn notice_of(unknown: &BTreeMap<Name, BTreeSet<Downtime>>) -> Option<String> {
-    let first = unknown.values().flatten().min()?;
-    let hosts = unknown.iter().filter(|(_, downtimes)| downtimes.contains(first));
-    let until = first.until.map_or("it is undrained".into(), |until| until.to_string());
-    Some(format!(
-        "{} that is not in this state folder closes {} from {} until {until}; before that, jobs that might not end in time are kept off",
-        first.cause,
-        a_few(&Vec::from_iter(hosts.map(|(host, _)| host.clone()))),
-        first.from
-    ))
+/// One for each downtime, the earliest first.
+fn notices_of(unknown: &BTreeMap<Name, BTreeSet<Downtime>>) -> Vec<String> {
+    let mut hosts_of = BTreeMap::<Downtime, Vec<Name>>::new();
+    for (host, downtimes) in unknown {
+        downtimes.iter().for_each(|it| hosts_of.entry(*it).or_default().push(host.clone()));
+    }
+    let notice = |(Downtime { from, until, cause }, hosts): (&Downtime, &Vec<Name>)| {
+        let until = until.map_or("it is undrained".into(), |until| until.to_string());
+        format!(
+            "{cause} that is not in this state folder closes {} from {from} until {until}; before that, jobs that might not end in time are kept off",
+            a_few(hosts)
+        )
+    };
+    let mut notices = Vec::from_iter(hosts_of.iter().take(MAX_NOTICES).map(notice));
+    if let Some(others) = hosts_of.len().checked_sub(MAX_NOTICES).filter(|others| *others > 0) {
+        let others = count(others, "later downtime");
+        notices.push(format!("nodes also show {others} of another state folder"));
+    }
+    notices
 }

@@ -97,11 +97,15 @@ fn a_node_that_another_state_folder_has_closed_is_no_room() {
     let mut world = taught(4, &[4]);
     world.queue("short", cores(1), 3);
     let cause = DowntimeCause::Drain;
-    let downtimes = vec![Downtime { from: world.now, until: None, cause }];
+    let from = |day| Downtime { from: world.now + Seconds::days(day), until: None, cause };
+    let downtimes = Vec::from_iter((0..7).map(from));
     world.snapshot.nodes[0].downtimes = Some(SeenDowntimes { owner: "other".into(), downtimes });
     let mut seen = world.snapshot.clone();
     show_downtimes(&mut seen, &world.memory, world.now);
-    assert!(seen.notices[0].starts_with("a drain that is not in this state folder closes n0 "));
+    let is_named =
+        |it: &String| it.starts_with("a drain that is not in this state folder closes n0 ");
+    assert!(seen.notices[..5].iter().all(is_named));
+    assert_eq!(seen.notices[5..], ["nodes also show 2 later downtimes of another state folder"]);
     let plan = world.cycle();
     assert_eq!(world.fates(&plan, "short"), [(3, PendingReason::Drained { nodes: 1, cause })]);
     assert_eq!(actions(&plan), NOTHING);

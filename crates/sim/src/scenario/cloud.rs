@@ -29,12 +29,11 @@ pub(super) fn validate(cloud: &CloudPolicy, faults: &[Fault]) -> Validation {
             &key,
             "needs its provider, a speed from 0.01 to 100, and boot_time < boot_timeout < lifetime <= 14d",
         )?;
-        let is_priced = |shape: &polder_model::Shape| {
-            shape.cores > 0
-                && template.markets().all(|it| cloud.cost(template, shape, it).is_some())
+        let is_priced = |(shape, market): (&polder_model::Shape, _)| {
+            shape.cores > 0 && cloud.cost(template, shape, market).is_some()
         };
         require(
-            !template.shapes.is_empty() && template.shapes.iter().all(is_priced),
+            !template.shapes.is_empty() && template.offers().all(is_priced),
             &key,
             "needs shapes, each with cores, and a price in each market that it may use",
         )?;
