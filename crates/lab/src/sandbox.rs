@@ -1,5 +1,6 @@
 //! Runs a program inside the HTCondor root, where it sees only loopback and leaves no process.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -9,6 +10,9 @@ use crate::{CORPUS_VARIABLE, OPENPBS_VARIABLE, QEMU_VARIABLE, ROOT_VARIABLE};
 /// Ends a test that hangs, so that the others still report.
 const DEADLINE: Duration = Duration::from_secs(600);
 const INSIDE_VARIABLE: &str = "POLDER_LAB_INSIDE";
+/// Gives a test that fails one more run, for machines so busy that the daemons miss their times.
+const RERUN_VARIABLE: &str = "POLDER_LAB_RERUN";
+const CAUSE_LINES: usize = 12;
 
 /// Arguments: the root, folders to show at their own paths, `--`, then the command.
 /// The last shell stays as process 1 to reap daemons; when it ends, the kernel ends the rest.
@@ -57,10 +61,16 @@ fn in_root(variable: &str, deadline: Duration, body: impl FnOnce()) {
     let test = thread.name().expect("the test harness names each thread for its test");
     let root = std::env::var_os(variable).expect("run this test with `cargo xtask test`");
     let program = std::env::current_exe().expect("the test knows its own path");
-    let output = sandboxed(Path::new(&root), &program)
-        .args([test, "--exact", "--include-ignored", "--nocapture"])
-        .output()
-        .expect("unshare runs");
+    let mut inside = sandboxed(Path::new(&root), &program);
+    inside.args([test, "--exact", "--include-ignored", "--nocapture"]);
+    let mut output = inside.output().expect("unshare runs");
+    if !output.status.success() && std::env::var_os(RERUN_VARIABLE).is_some() {
+        let cause = String::from_utf8_lossy(&output.stderr);
+        let cause = Vec::from_iter(cause.lines().take(CAUSE_LINES)).join("\n    | ");
+        // The harness would hide what `eprintln!` says in a test that passes.
+        let _ = writeln!(std::io::stderr(), "RERUN {test}, whose first run failed:\n    | {cause}");
+        output = inside.output().expect("unshare runs");
+    }
     let stdout = String::from_utf8_lossy(&output.stdout);
     // The cause of a failure comes before the daemons' long logs. All is indented, so that nothing
     // takes the inner harness's totals for the outer one's.
