@@ -297,6 +297,12 @@ impl Pool {
         self.submit_to("central", user, description)
     }
 
+    /// Submits jobs that run until `file` exists on their worker.
+    pub fn submit_until(&self, user: &str, file: &str, description: &str) -> u32 {
+        let waits = format!("arguments = \"-c 'until [ -e {file} ]; do sleep 1; done'\"");
+        self.submit(user, &format!("executable = /bin/sh\n{waits}\n{description}"))
+    }
+
     /// Submits to the schedd of `host`. Jobs run `/bin/sleep` in 128 MiB unless told otherwise.
     pub fn submit_to(&self, host: &str, user: &str, description: &str) -> u32 {
         let file = format!("/tmp/job-{}.sub", self.submissions.fetch_add(1, Ordering::Relaxed));

@@ -25,7 +25,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=100
 ReturnToService=2
-MessageTimeout=4
+MessageTimeout=8
 KillWait=2
 # A requeued job waits for its old credential to expire.
 AuthInfo=cred_expire=10

@@ -54,11 +54,12 @@ fn live_a_hold_gathers_a_block_keeps_it_for_the_next_job_and_lapses() {
         let is_full = |it: &Snapshot| it.nodes.first().is_some_and(|it| it.running.len() == 6);
         assert_eq!(observe_until(&mut condor, "a full node", is_full).nodes[0].barrier, None);
 
-        let wide = pool.submit("bob", "arguments = 12\nrequest_cpus = 4\nqueue");
+        let wide = pool.submit_until("bob", "/tmp/done", "request_cpus = 4\nqueue");
         place(&mut condor, "n1.test", &Hold { exclusive: true, ..hold_for(4) });
         wait_for("the wide job to start", 90, || pool.started(wide) == 1);
         let before = pool.started(small);
         wait_for("small jobs to start beside it", 60, || pool.started(small) > before);
+        std::fs::write("/tmp/done", "").unwrap();
         wait_for("the wide job to end", 60, || running(&pool, wide) == 0);
         wait_for("the exclusive hold to empty the node", 60, || running(&pool, small) == 0);
 
@@ -139,7 +140,10 @@ fn live_a_hold_backfills_by_class_and_only_preemptable_jobs_are_vacated() {
         let first_filler = on_node.iter().find_map(|job| job.preemptable.clone()).unwrap();
         let jobs = vec![ordinary.trim().into(), first_filler];
         let vacate = Action::Vacate { node: "n1.test".into(), job_ids: jobs };
-        let close = Action::Hold { node: "n1.test".into(), hold: hold_for(8) };
+        // A vacate acts at once, so the worker must already have fetched the hold that closes it.
+        let hold = hold_for(8);
+        place(&mut condor, "n1.test", &hold);
+        let close = Action::Hold { node: "n1.test".into(), hold };
         assert_eq!(condor.apply(OWNER, &[close, vacate.clone()]), [Ok(()), Ok(())]);
         wait_for("one filler to leave", 60, || running(&pool, filler) == 1);
         assert_eq!(condor.apply(OWNER, &[vacate]), [Ok(())]);

@@ -123,7 +123,7 @@ fn live_every_kind_of_slot_and_job_is_seen_on_two_schedds() {
         assert_eq!(explain("999.0".into()).state, JobState::Unknown);
 
         let schedd = pool.daemon_pid("second", "condor_schedd").to_string();
-        let mut condor = adapter(Settings { timeout: Seconds(5), ..Settings::default() });
+        let mut condor = adapter(Settings { timeout: Seconds(12), ..Settings::default() });
         pool.run(&["kill", "-STOP", &schedd]);
         let partial = condor.observe(now()).unwrap();
         pool.run(&["kill", "-CONT", &schedd]);
@@ -206,7 +206,7 @@ fn live_only_the_jobs_that_flock_in_count_and_their_schedd_leaves_no_gap() {
             &format!("{away}FLOCK_TO = 127.0.0.1:9618\nFLOCK_BY_DEFAULT = false"),
         );
         pool.submit_to("guest", "alice", "batch_name = flocks\nqueue 200");
-        let mut condor = adapter(Settings { timeout: Seconds(5), ..Settings::default() });
+        let mut condor = adapter(Settings { timeout: Seconds(12), ..Settings::default() });
         wait_for("it to advertise its queue here", 90, || {
             pool.lines(&["condor_status", "-schedd", "-af", "TotalIdleJobs"])
                 .contains(&"200".to_owned())

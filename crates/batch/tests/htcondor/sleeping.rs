@@ -364,8 +364,9 @@ fn live_hibernation_happens_once_and_leaves_an_offline_ad_to_match() {
 fn live_the_negotiator_fills_one_machine_before_the_next() {
     live(|| {
         let pool = Pool::start(&negotiator_config());
-        for name in ["s1", "s2", "s3"] {
+        for (count, name) in (1..).zip(["s1", "s2", "s3"]) {
             pool.add_worker_with_slots(name, 3, STATIC_SLOTS);
+            pool.wait_for_workers(count);
             // Their disks are one, so only their ages can part them.
             thread::sleep(Duration::from_secs(2));
         }

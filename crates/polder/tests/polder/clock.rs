@@ -33,7 +33,7 @@ fn keeps_the_hold(site: &Site, hold_ends: impl Fn() -> Option<i64>) {
     }
     polder.await_log(&["about 15m behind the batch system's"]);
     assert_has(&site.json("status")["recent_actions"].to_string(), &["\"hold\""]);
-    assert_eq!(polder.log().matches("hold 2 cores").count(), 1);
+    assert_eq!(polder.decisions("hold 2 cores"), 1);
 }
 
 #[test]

@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
 use polder_lab::{Dialect, FakeCloud, Nat, Pool, RIGHT_TO_DRAIN, Vm, live, wait_for};
 
@@ -135,6 +134,7 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
         let mut polder = site.start(ACT);
         wait_for("both jobs to start", 90, || pool.started(jobs) == 2);
         site.await_output(&format!("why {}", first.0.name), &["running 2 jobs"]);
+        polder.await_page("v1/nodes", &["@"]);
         let nodes = crate::browser::get(&format!("{}/v1/nodes", polder.dashboard())).1;
         let node = nodes.split('"').find(|word| word.contains('@')).expect("its node is NAME@host");
         let rented = format!("rent {}", first.0.name);
@@ -188,11 +188,11 @@ fn live_jobs_finish_on_rented_workers_a_preempted_one_is_rerun_and_nothing_is_le
 fn live_with_polder_dead_a_one_shot_worker_ends_after_its_job_and_a_hung_one_at_its_lifetime() {
     live(|| {
         let site = Site::service();
-        let template = "off_timer = '15s'\nlifetime = '75s'\novertime = '15s'\nboot_timeout = '45s'\n\
+        let template = "off_timer = '25s'\nlifetime = '75s'\novertime = '15s'\nboot_timeout = '45s'\n\
                         shapes = [{ cores = 1, memory = '1GiB', machine_type = 't3.micro' }]";
         let (pool, fake) = set_up(&site, Dialect::Ec2, "", template);
         fake.boot_for_real(&[]);
-        let short = pool.submit("alice", "arguments = 16\n+PolderRunTime = 20\nqueue");
+        let short = pool.submit("alice", "arguments = 26\n+PolderRunTime = 30\nqueue");
         let liar = pool.submit("bob", "arguments = 600\n+PolderRunTime = 20\nqueue");
         let mut polder = site.start(ACT);
         wait_for("two instances", 60, || fake.vms().len() == 2);
@@ -225,7 +225,7 @@ fn live_a_gcpm_image_joins_through_the_allow_list_and_release_lets_its_job_finis
             ("10_security.config", "Head = \"FIXME_HOST:FIXME_PORT in FIXME_DOMAIN\"\nPrivate = FIXME_PRIVATE_DOMAIN"),
             ("20_workernode.config", "Size = \"FIXME_OWNER FIXME_CORE FIXME_MEM\"\nSTART = FIXME_START\nSTARTD_ATTRS = Head Size"),
         ]);
-        let job = pool.submit("alice", "arguments = 15\nqueue");
+        let job = pool.submit_until("alice", "/run/disk/go", "queue");
         let mut polder = site.start(ACT);
         let vm = Console(wait_for_vm(&fake, "an instance", |_| true));
         wait_for("the job to start", 90, || pool.started(job) == 1);
@@ -243,6 +243,7 @@ fn live_a_gcpm_image_joins_through_the_allow_list_and_release_lets_its_job_finis
         assert!(polder.terminate().success());
         let next = pool.submit("alice", "arguments = 1\nqueue");
         site.ok("release");
+        fs::write(vm.0.disk().join("go"), "").unwrap();
         wait_for_vm(&fake, "it to power off", |vm| vm.is_stopped);
         assert_eq!((pool.count_jobs("true"), pool.started(next), pool.evictions()), (1, 0, 0));
         site.ok("release");
@@ -272,7 +273,8 @@ fn live_a_notice_of_preemption_requeues_at_once_and_expired_credentials_delete_n
         wait_for_vm(&fake, "it to power off", |vm| vm.is_stopped);
         assert_eq!(fs::read_to_string(vm.0.disk().join("down")).unwrap(), "bye\n");
 
-        std::thread::sleep(Duration::from_secs(8));
+        polder.await_log(&["refuses the credentials"]);
+        polder.await_cycles(4);
         assert_eq!(polder.log().matches("refuses the credentials").count(), 1);
         assert_has(
             &site.run("check").stdout,

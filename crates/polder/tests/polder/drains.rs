@@ -54,7 +54,7 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
         let (site, pool) = (Site::service(), worker_pool("", &[("n1", 8)]));
         configure(&site, "");
         let late = pool.submit("bob", "arguments = 900\nbatch_name = late\nqueue");
-        let long = pool.submit("bob", "arguments = 30\nqueue 4");
+        let long = pool.submit("bob", "arguments = 40\nqueue 4");
         wait_for("the long jobs to start", 60, || pool.started(long) == 4);
         pool.submit("alice", "arguments = 1\nqueue 20");
         wait_for("run times to learn from", 120, || pool.count_jobs("true") == 1);
@@ -69,7 +69,7 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
         );
         assert!(site.json("status")["drains"].is_null());
 
-        let by = site.json("drain n1 --by 28s --reason kernel")["by"].as_i64().unwrap();
+        let by = site.json("drain n1 --by 38s --reason kernel")["by"].as_i64().unwrap();
         wait_for("the worker to show it", 30, || shows_downtime(&pool));
         polder.await_page("", &["Drain of 1 node: kernel"]);
         polder
@@ -78,7 +78,7 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
         polder.await_page("queue?q=skim", &["bob &quot;skim&quot;", "on hold in the queue"]);
         polder.await_page("shares", &["<td class=\"name\">bob"]);
         polder.kill();
-        let long = pool.submit("bob", "arguments = 30\nqueue 2");
+        let long = pool.submit("bob", "arguments = 40\nqueue 2");
         let short = pool.submit("alice", "arguments = 1\nqueue 200");
         wait_for("the deadline, and only the late job", 90, || {
             now() > by && pool.count_jobs("JobStatus == 2") == 1
@@ -87,8 +87,9 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
         assert!(started > 0 && pool.started(long) == 0, "{started}");
 
         let mut polder = site.start(ACT);
-        await_told(&site, "drain_late");
-        assert_has(&read(&site, "told"), &["(kernel) is late", &format!("job {late}.0 of bob")]);
+        for words in ["drain_late", "(kernel) is late", &format!("job {late}.0 of bob")] {
+            await_told(&site, words);
+        }
         assert_has(&site.ok(&format!("why {long}.0")), &["kept off 1 matching node"]);
         assert_has(&site.ok("why n1"), &["closed until `polder undrain`: kernel"]);
         assert_eq!(pool.evictions(), 0);

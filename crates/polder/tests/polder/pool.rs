@@ -119,7 +119,7 @@ fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
         wait_for("the adopted hold to be renewed", 60, || {
             slots(&pool, "Machine == \"n4.test\"", "PolderHoldUntil") > until
         });
-        assert!(!polder.log().contains("hold 4 cores"), "it was adopted, not placed again");
+        assert_eq!(polder.decisions("hold 4 cores"), 0, "it was adopted, not placed again");
 
         polder.kill();
         let took =

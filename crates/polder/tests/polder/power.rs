@@ -175,7 +175,7 @@ fn live_a_machine_changes_personality_for_a_waiting_job_and_back() {
             let history = ["condor_history", &job.to_string(), "-af", "CpusProvisioned"];
             assert_eq!(pool.lines(&history), [cores]);
         }
-        assert_eq!((polder.log().matches("switch pc1.test to").count(), pool.evictions()), (2, 0));
+        assert_eq!((polder.decisions("switch pc1.test to"), pool.evictions()), (2, 0));
     });
 }
 
@@ -208,14 +208,14 @@ fn live_waiting_jobs_switch_listed_servers_on_through_their_bmcs() {
         let groups =
             group("old", "ipmi", "cipher_suite = 3") + &group("new", "redfish", "tls = 'off'");
         site.write("polder.toml", format!("[power]\ninventory_files = ['servers.csv']\n{groups}"));
-        let _polder = site.start(ACT);
+        let polder = site.start(ACT);
         pool.submit("alice", "arguments = 1\nqueue 2");
         for (log, order) in
             [("/tmp/ipmi", "powered on"), ("/tmp/redfish", "ComputerSystem.Reset HTTP/1.1")]
         {
             wait_for(order, 90, || std::fs::read_to_string(log).unwrap().contains(order));
         }
-        sleep(Duration::from_secs(5));
+        polder.await_cycles(3);
         let status = site.ok("status");
         assert_has(&status, &["2 booting"]);
         assert!(!status.contains("failed"), "{status}");

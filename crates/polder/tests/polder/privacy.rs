@@ -63,23 +63,29 @@ fn live_slurms_private_data_closes_the_pages_and_the_journal() {
     });
 }
 
-fn on_htcondor(config: &str) -> [bool; 3] {
+fn on_htcondor(config: &str, is_public: bool) {
     let (site, pool) = (Site::new(), Pool::start(config));
     pool.submit("alice", &format!("batch_name = {SECRET}\narguments = 1\nqueue"));
     let polder = site.start("run --interval 1s");
     wait_for("root to see it", 30, || shows_the_job("root", &site, &polder) == [true; 3]);
-    shows_the_job("bob", &site, &polder)
+    // The pages are closed until the pool has answered a stranger.
+    if is_public {
+        wait_for("bob to see it", 90, || shows_the_job("bob", &site, &polder) == [true; 3]);
+    } else {
+        polder.await_log(&["does not show everyone all jobs"]);
+        assert_eq!(shows_the_job("bob", &site, &polder), [false; 3]);
+    }
 }
 
 #[test]
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_pool_that_anyone_may_read_stays_open() {
-    live(|| assert_eq!(on_htcondor(""), [true; 3]));
+    live(|| on_htcondor("", true));
 }
 
 #[test]
 #[ignore = "needs real HTCondor daemons: run `cargo xtask test`"]
 fn live_a_schedd_that_only_some_may_read_closes_the_pages_and_the_journal() {
     let config = "SCHEDD.ALLOW_READ = root@* condor@* alice@*\nSEC_READ_AUTHENTICATION = REQUIRED";
-    live(|| assert_eq!(on_htcondor(config), [false; 3]));
+    live(|| on_htcondor(config, false));
 }

@@ -159,6 +159,13 @@ impl Daemon {
         await_text(parts, || self.log());
     }
 
+    /// How often it has decided on an action, whatever it has said since of its failure.
+    pub fn decisions(&self, action: &str) -> usize {
+        let is_echo =
+            |line: &str| line.contains("could not ") || line.contains("the last run stopped");
+        self.log().lines().filter(|line| line.contains(action) && !is_echo(line)).count()
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -74,6 +74,9 @@ fn live_orders_cut_a_hanging_cycle_short_and_failing_nodes_stop_further_holds() 
         });
         site.ok("pause");
         signal("CONT", collector);
+        // A cycle may have placed holds before the collector stopped.
+        site.ok("release");
+        wait_for("any such holds to end", 30, || held(&pool).is_empty());
         site.ok("resume");
 
         wait_for("two holds again", 90, || held(&pool).len() == 2);

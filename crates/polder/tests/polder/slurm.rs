@@ -136,7 +136,10 @@ fn live_a_starved_wide_job_is_started_none_is_killed_and_the_hold_lapses() {
         let site = site();
         assert_eq!(site.json("plan")["actions"], serde_json::json!([]), "holds are an opt-in");
         site.write("polder.toml", "[holds]\nenabled = true\nmax_idle_cores = 4\n");
-        sleep(Duration::from_secs(20));
+        wait_for("enough narrow jobs to end for a forecast", 120, || {
+            let ended = fs::read_to_string("/var/log/slurm/jobcomp").unwrap_or_default();
+            ended.matches("JobState=COMPLETED").count() >= 24
+        });
         assert_eq!(slurm.job_state(wide), "PENDING");
         let learned = site.json("why 1")["mean_run_time_s"].as_i64();
         assert!((Some(3)..Some(30)).contains(&learned), "from the jobcomp file: {learned:?}");
@@ -150,7 +153,7 @@ fn live_a_starved_wide_job_is_started_none_is_killed_and_the_hold_lapses() {
         // With polder dead, the reservation ends by itself, and strands no job.
         let stuck = slurm.submit("alice", "-w n1,n2 -N2 -n2", 600);
         slurm.run(&format!("scontrol update job={stuck} nice=-10000"));
-        wait_for("a long job on each node", 60, || slurm.job_state(stuck) == "RUNNING");
+        wait_for("a long job on each node", 120, || slurm.job_state(stuck) == "RUNNING");
         let second = slurm.submit("bob", "-c4 --nice=1000", 5);
         wait_for("a hold", 60, || slurm.run("scontrol show res").contains("polder"));
         polder.kill();
@@ -204,7 +207,9 @@ fn live_a_node_is_powered_down_and_comes_back_once_however_slowly_it_boots() {
         let mut polder = site.start(ACT);
         let is_asleep = |node| slurm.node_state(node) == "idle+powered_down";
         wait_for("n2 to be powered down", 90, || is_asleep("n2"));
-        assert!(!Path::new("/run/slurmd-n2.pid").exists());
+        // Slurm goes by a timer, whether or not the suspend program has ended.
+        let is_off = || !Path::new("/run/slurmd-n2.pid").exists();
+        wait_for("its slurmd to be stopped", 30, is_off);
         wait_for("it to count as asleep", 30, || site.ok("why n2").contains("is asleep"));
 
         let job = slurm.submit("bob", "-c2", 2);
@@ -216,7 +221,7 @@ fn live_a_node_is_powered_down_and_comes_back_once_however_slowly_it_boots() {
         wait_for("the job to finish", 90, || slurm.job_state(job) == "COMPLETED");
         assert_eq!(fs::read_to_string("/tmp/woken").unwrap(), "n2\n");
 
-        wait_for("n2 to be powered down again", 90, || is_asleep("n2"));
+        wait_for("n2 to be powered down again", 90, || is_asleep("n2") && is_off());
         assert!(polder.terminate().success());
         site.ok("release");
         assert_eq!(
@@ -245,7 +250,7 @@ fn hybrid(site: &Site, cloud_keys: &str, template_keys: &str) -> (Slurm, FakeClo
         ),
     );
     fake.boot_for_real(&[]);
-    let partition = "SlurmdTimeout=9\nPartitionName=main Nodes=n1,polder_rented Default=YES";
+    let partition = "SlurmdTimeout=21\nPartitionName=main Nodes=n1,polder_rented Default=YES";
     let slurm = Slurm::start(&[2], &(site.ok("setup slurm") + partition));
     let filler = slurm.submit("alice", "-c2", 600);
     wait_for("the farm to fill", 30, || slurm.job_state(filler) == "RUNNING");
