@@ -1,6 +1,10 @@
 //! Distrusts answers that succeeded but cannot be the whole, present truth.
 
-use polder_model::{ObservationFailure, Policy, RELISTING_TIME, Seconds, Snapshot, Timestamp};
+use std::collections::BTreeSet;
+
+use polder_model::{
+    ObservationFailure, Policy, RELISTING_TIME, Seconds, Snapshot, Timestamp, short,
+};
 use polder_process::ClockState;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +12,7 @@ use crate::State;
 
 /// From here on, tokens and clouds begin to refuse a host.
 const NOTABLE_OFFSET_S: u64 = 60;
+const MAX_MANAGERS: usize = 5;
 
 /// The last size of the farm that was believed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +42,18 @@ pub(crate) fn mark_doubts(
     if took_s * 2 > policy.lease() {
         snapshot.gaps.push(ObservationFailure::TooSlow { took_s });
     }
+}
+
+/// Adds a notice for each other manager that holds nodes, since its rules are not known here.
+pub(crate) fn mark_others_holds(snapshot: &mut Snapshot, owner: &str, now: Timestamp) {
+    let holders = snapshot.nodes.iter().filter_map(|node| node.holder(now));
+    let others = BTreeSet::from_iter(holders.filter(|holder| ***holder != *owner));
+    snapshot.notices.extend(others.into_iter().take(MAX_MANAGERS).map(|other| {
+        format!(
+            "a polder with another state folder, {:?}, holds nodes; their free cores count as room here, but jobs may be kept off them",
+            short(other)
+        )
+    }));
 }
 
 /// Adds a gap while a jump of the clock is in doubt, and a notice if this host's clock is off.

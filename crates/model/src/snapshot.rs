@@ -111,9 +111,12 @@ impl Node {
 
     /// A node keeps the downtimes of only one installation.
     pub fn can_be_drained_by(&self, owner: &str, now: Timestamp) -> bool {
+        !self.cannot_drain && !self.is_drained_by_another(owner, now)
+    }
+
+    pub fn is_drained_by_another(&self, owner: &str, now: Timestamp) -> bool {
         let others = self.downtimes.iter().filter(|seen| *seen.owner != *owner);
-        !self.cannot_drain
-            && others.flat_map(|seen| &seen.downtimes).all(|downtime| downtime.is_over(now))
+        others.flat_map(|seen| &seen.downtimes).any(|downtime| !downtime.is_over(now))
     }
 
     /// Who holds this node at `now`.

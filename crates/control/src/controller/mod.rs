@@ -19,7 +19,7 @@ use tracing::{info, warn};
 pub use self::drains::RequestError;
 use crate::act::Executor;
 use crate::announce::{EventLog, Supposed};
-use crate::freshness::{mark_clock, mark_doubts};
+use crate::freshness::{mark_clock, mark_doubts, mark_others_holds};
 use crate::{
     Batch, Cloud, Commands, Cycle, Intent, Journal, JournalError, Power, Remembered, Report, State,
 };
@@ -213,6 +213,7 @@ impl<B: Batch, J: Journal> Controller<B, J> {
         mark_doubts(&mut snapshot, state, &self.policy, clock.now());
         show_speeds(&mut snapshot, &state.memory, &self.forecasts, &self.policy);
         mark_clock(&mut snapshot, time);
+        mark_others_holds(&mut snapshot, &self.policy.owner, clock.now());
         if self.mode == Mode::Observe {
             suppose_set_up(&mut snapshot);
         }

@@ -53,6 +53,13 @@ pub struct HostOutlook {
     pub idle_core_hours: f64,
 }
 
+impl HostOutlook {
+    /// Whether it is in the pool, and starts jobs as if it had no drain.
+    pub fn is_unaware(&self) -> bool {
+        self.is_listed && !self.is_in_force
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RollStatus {
     pub state: RollState,
@@ -126,13 +133,18 @@ impl DrainsStatus {
             }
         };
         let of_drains = self.drains.iter().filter_map(|drain| {
-            drain.nodes.iter().find(|outlook| *outlook.node == *host)?;
+            let outlook = drain.nodes.iter().find(|outlook| *outlook.node == *host)?;
             let reason = if drain.reason.is_empty() { "a drain" } else { &drain.reason };
             let late = drain.overruns.iter().filter(|job| *job.node == *host).count();
             let late = (late > 0)
                 .then(|| format!("; {} likely to overrun", polder_model::count(late, "job")));
+            let (closing, unaware) = match (outlook.is_unaware(), drain.by <= now) {
+                (false, _) => ("", ""),
+                (true, false) => ("", "; the batch system does not show this yet"),
+                (true, true) => ("closing, and will stay ", "; jobs may still start meanwhile"),
+            };
             Some(format!(
-                "{}: {}{}",
+                "{closing}{}: {}{}{unaware}",
                 span(drain.by, drain.until),
                 polder_model::short(reason),
                 late.unwrap_or_default()

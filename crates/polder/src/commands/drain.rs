@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
 use polder_formats::value::time_or_duration;
-use polder_model::{DrainMethod, Name, Seconds, Timestamp, a_few, count, short};
+use polder_model::{DrainMethod, Name, Node, Seconds, Timestamp, a_few, count, short};
 use polder_plan::{DrainRequest, DrainStatus, drains, nodes_by_host};
 use serde::Serialize;
 
@@ -81,38 +81,41 @@ pub fn drain(arguments: &Drain, config: &Config, output: Output) -> Result<()> {
 pub fn undrain(arguments: &Undrain, config: &Config, output: Output) -> Result<()> {
     #[derive(Serialize)]
     struct Undrained {
-        nodes: BTreeSet<Name>,
+        nodes: Vec<Name>,
+        /// Those of `nodes` that have a drain with another reason.
+        still_drained: Vec<Name>,
     }
     let look = Observation::take(config, &SavedOutput::default(), output)?;
     let reason = arguments.reason.as_deref().map(|reason| Name::from(reason.trim()));
     // The look's own plan has also found the drains that only the nodes remember.
-    let drains = look
-        .cycle
-        .plan
-        .memory
-        .drains()
-        .filter(|(_, its)| reason.as_ref().is_none_or(|reason| reason == *its));
-    let drained: BTreeSet<Name> = drains.flat_map(|(hosts, _)| hosts).cloned().collect();
+    let (mut drained, mut otherwise) = (BTreeSet::new(), BTreeSet::new());
+    for (hosts, its) in look.cycle.plan.memory.drains() {
+        let is_meant = reason.as_ref().is_none_or(|reason| reason == its);
+        if is_meant { &mut drained } else { &mut otherwise }.extend(hosts.iter().cloned());
+    }
     let mut known = listed_hosts(&look);
     known.extend(drained.iter().map(|host| (host.clone(), Vec::new())));
-    let nodes =
-        &node_names::find(&arguments.nodes, &known, "in this pool or among the drained nodes")?
-            & &drained;
-    ensure!(
-        !nodes.is_empty(),
-        "none of these nodes has a drain of polder's{}; `polder status` lists the drains, also those of another state folder, and `polder roll cancel` ends a roll",
-        reason
-            .as_ref()
-            .map(|reason| format!(" with the reason {:?}", short(reason)))
-            .unwrap_or_default()
-    );
+    let named =
+        node_names::find(&arguments.nodes, &known, "in this pool or among the drained nodes")?;
+    let nodes = &named & &drained;
+    if nodes.is_empty() {
+        ensure_no_others_drain(&named, &look)?;
+        bail!(
+            "none of these nodes has a drain of polder's{}; `polder status` lists the drains, and `polder roll cancel` ends a roll",
+            reason.map(|it| format!(" with the reason {:?}", short(&it))).unwrap_or_default()
+        );
+    }
     ask_for_drains(DrainRequest::Undrain { hosts: nodes.clone(), reason }, config)?;
-    output.print(&Undrained { nodes }, |Undrained { nodes }| {
-        format!(
-            "Undrained {}: {}.",
-            count(nodes.len(), "node"),
-            a_few(&Vec::from_iter(nodes.iter().cloned()))
-        )
+    let still_drained = Vec::from_iter(&nodes & &otherwise);
+    output.print(&Undrained { nodes: Vec::from_iter(nodes), still_drained }, |done| {
+        let others = (!done.still_drained.is_empty()).then(|| {
+            format!(
+                "\nAnother drain stays in force on {}; `polder status` lists it.",
+                a_few(&done.still_drained)
+            )
+        });
+        let (number, names) = (count(done.nodes.len(), "node"), a_few(&done.nodes));
+        format!("Undrained {number}: {names}.{}", others.unwrap_or_default())
     })
 }
 
@@ -140,22 +143,38 @@ fn listed_hosts(look: &Observation) -> Vec<(Name, Vec<Name>)> {
 }
 
 pub fn drainable_hosts(words: &[String], look: &Observation) -> Result<BTreeSet<Name>> {
-    let snapshot = &look.cycle.snapshot;
     let place = "in this pool, rented ones aside; `condor_status -compact`, `sinfo -N` or `pbsnodes -a` lists them";
     let hosts = node_names::find(words, &listed_hosts(look), place)?;
-    let unfit = nodes_by_host(snapshot).into_iter().filter(|(host, positions)| {
-        hosts.contains(*host)
-            && positions.iter().any(|at| {
-                !snapshot.nodes[*at]
-                    .can_be_drained_by(&look.controller.policy().owner, look.cycle.now)
-            })
-    });
-    let unfit = Vec::from_iter(unfit.map(|(host, _)| Name::from(host)));
+    ensure_no_others_drain(&hosts, look)?;
+    let unfit = hosts_with(&hosts, look, |node| node.cannot_drain);
     ensure!(
         unfit.is_empty(),
-        "{} cannot be drained ({}), as they lack the config from `polder setup worker`, or a polder with another state folder drains them; mend that, or leave them out",
+        "{} cannot be drained ({}) without the config from `polder setup worker`; install it, or leave them out",
         count(unfit.len(), "node"),
         a_few(&unfit)
     );
     Ok(hosts)
+}
+
+fn ensure_no_others_drain(hosts: &BTreeSet<Name>, look: &Observation) -> Result<()> {
+    let (owner, now) = (&look.controller.policy().owner, look.cycle.now);
+    let taken = hosts_with(hosts, look, |node| node.is_drained_by_another(owner, now));
+    ensure!(
+        taken.is_empty(),
+        "a polder with another state folder drains {}; run this as its user and with its --state-dir, or leave those nodes out",
+        a_few(&taken)
+    );
+    Ok(())
+}
+
+fn hosts_with(
+    hosts: &BTreeSet<Name>,
+    look: &Observation,
+    is_it: impl Fn(&Node) -> bool,
+) -> Vec<Name> {
+    let snapshot = &look.cycle.snapshot;
+    let found = nodes_by_host(snapshot).into_iter().filter(|(host, positions)| {
+        hosts.contains(*host) && positions.iter().any(|at| is_it(&snapshot.nodes[*at]))
+    });
+    found.map(|(host, _)| host.into()).collect()
 }

@@ -11,7 +11,8 @@ use polder_model::{
     is_job_id, printable,
 };
 use polder_plan::{
-    CapacityOption, MachineStatus, NodeVerdict, RentalStatus, StartRange, explain_node, options,
+    CapacityOption, DrainsStatus, MachineStatus, NodeVerdict, RentalStatus, StartRange,
+    explain_node, options,
 };
 use serde::Serialize;
 
@@ -53,6 +54,8 @@ enum Subject {
         options: Vec<CapacityOption>,
         /// Where room is held for jobs of its shape, if it needs several nodes.
         held_nodes: Vec<Name>,
+        /// Free on nodes that it matches, and held for other jobs, if it has no room itself.
+        held_cores: u64,
     },
     Node {
         node: Name,
@@ -84,6 +87,17 @@ enum Subject {
     },
 }
 
+impl Subject {
+    /// Empty for what has no downtimes.
+    fn host(&self) -> &str {
+        match self {
+            Self::Node { power: Some(power), .. } | Self::Machine { power, .. } => &power.machine,
+            Self::Node { node, .. } | Self::Unlisted { node, .. } => polder_model::host_of(node),
+            Self::Job { .. } | Self::Rental { .. } => "",
+        }
+    }
+}
+
 pub fn run(subject: &str, config: &Config, output: Output) -> Result<()> {
     output.print(&answer(subject, config, output)?, describe)
 }
@@ -112,34 +126,29 @@ fn answer(subject: &str, config: &Config, output: Output) -> Result<Answer> {
     };
     let report = look.controller.report();
     let mut notices = report.notices.clone();
-    if let (Subject::Job { scheduler, waiting, place, start, options, held_nodes, .. }, true) =
-        (&mut subject, is_blind)
+    if let (
+        Subject::Job { scheduler, waiting, place, start, options, held_nodes, held_cores, .. },
+        true,
+    ) = (&mut subject, is_blind)
     {
         if let Some(view) = scheduler {
             (view.place, view.waiting, view.nodes_with_room) = Default::default();
         }
-        (*waiting, *place, *start, *options, *held_nodes) = Default::default();
+        (*waiting, *place, *start, *options, *held_nodes, *held_cores) = Default::default();
         notices.push(
             "this account does not see every job, so it cannot tell what polder does for this one"
                 .into(),
         );
     }
-    let acting = match socket::is_listening(&config.state_dir) {
-        true => is_known.then(|| last.is_some_and(|last| last.acting)),
+    let is_running = socket::is_listening(&config.state_dir);
+    let acting = match is_running {
+        true => is_known.then(|| last.as_ref().is_some_and(|last| last.acting)),
         false => Some(false),
     };
-    let host = match &subject {
-        Subject::Node { power: Some(power), .. } | Subject::Machine { power, .. } => {
-            &*power.machine
-        }
-        Subject::Node { node, .. } | Subject::Unlisted { node, .. } => polder_model::host_of(node),
-        _ => "",
-    };
-    let downtimes = report
-        .drains
-        .iter()
-        .flat_map(|drains| drains.verdicts(host, report.at, show::moment))
-        .collect();
+    // A running loop has learned more than the journal has, and `status` shows its forecasts.
+    let latest = last.as_ref().filter(|last| is_running && last.sees_pool()).unwrap_or(report);
+    let verdicts = |drains: &DrainsStatus| drains.verdicts(subject.host(), latest.at, show::moment);
+    let downtimes = latest.drains.iter().flat_map(verdicts).collect();
     Ok(Answer { subject, acting, downtimes, gaps: report.gaps.clone(), notices })
 }
 
@@ -187,7 +196,17 @@ fn job(id: &str, look: &mut Observation) -> Result<Subject> {
                 && hold.wide.lets_in(demand.request_on(node), true)
         })
     });
+    let kept_out = group.filter(|_| {
+        waiting.iter().any(|row| {
+            matches!(row.fate, PendingReason::OrdinaryTurn | PendingReason::Drained { .. })
+        })
+    });
+    let in_its_way = cycle.plan.holds.iter().filter(|hold| {
+        let pair = kept_out.zip(cycle.snapshot.node(&hold.node));
+        pair.is_some_and(|(group, node)| cycle.snapshot.demand[group].fits.contains(node.class))
+    });
     Ok(Subject::Job {
+        held_cores: in_its_way.map(|hold| u64::from(hold.idle_cores)).sum(),
         held_nodes: held_nodes.map(|(name, _)| name.clone()).collect(),
         job,
         scheduler,
@@ -295,8 +314,9 @@ fn describe_power(MachineStatus { machine, personality, state }: &MachineStatus)
 }
 
 fn describe(answer: &Answer) -> String {
+    let host = printable(answer.subject.host());
     let mut text =
-        String::from_iter(answer.downtimes.iter().map(|verdict| format!("It is {verdict}.\n")));
+        String::from_iter(answer.downtimes.iter().map(|verdict| format!("{host} is {verdict}.\n")));
     match &answer.subject {
         Subject::Job {
             job,
@@ -307,6 +327,7 @@ fn describe(answer: &Answer) -> String {
             start,
             options,
             held_nodes,
+            held_cores,
         } => {
             let has_parts = waiting.first().is_some_and(|row| row.span.nodes > 1);
             let is_too_large = waiting.iter().any(|row| row.fate.can_never_fit());
@@ -339,6 +360,13 @@ fn describe(answer: &Answer) -> String {
             }
             if !held_nodes.is_empty() {
                 let _ = writeln!(text, "Room for such jobs is held on {}.", a_few(held_nodes));
+            }
+            if *held_cores > 0 {
+                let _ = writeln!(
+                    text,
+                    "Holds keep {} free for wide jobs on nodes that it matches; `polder status` lists them.",
+                    count(*held_cores, "core")
+                );
             }
             let lacks_room =
                 |row: &Waiting| row.fate != PendingReason::FreeRoom && !row.fate.names_its_node();

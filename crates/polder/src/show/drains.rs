@@ -65,14 +65,19 @@ fn one_drain(
     } else {
         format!(", for {:?}", printable(&drain.reason))
     };
+    let unaware = drain.nodes.iter().filter(|outlook| outlook.is_unaware()).count();
     let closes = match drain.by > now {
         true => format!(
             "to be empty by {} (in {})",
             moment(drain.by),
             duration((drain.by - now).0 as f64)
         ),
-        false if drain.overruns.is_empty() => format!("closed since {}", moment(drain.by)),
-        false => format!("late, and closed since {}", moment(drain.by)),
+        false => format!(
+            "{}{} since {}",
+            if drain.overruns.is_empty() { "" } else { "late, and " },
+            if unaware > 0 { "closing" } else { "closed" },
+            moment(drain.by)
+        ),
     };
     let reopens = drain.until.map_or("`polder undrain`".into(), moment);
     let mut text = format!(
@@ -89,6 +94,13 @@ fn one_drain(
         if drain.by > now && !drain.overruns.is_empty() { " It will likely be late." } else { "" };
     let _ =
         writeln!(text, "Empty now: {empty} of {}.{late}{}", names.len(), idle.unwrap_or_default());
+    if drain.by <= now && unaware > 0 {
+        let _ = writeln!(
+            text,
+            "Jobs may still start on {} until `polder status` says \"closed\".",
+            count(unaware, "node")
+        );
+    }
     let mut nodes = Vec::from_iter(drain.nodes.iter().filter(|outlook| is_listed(outlook)));
     nodes.sort_by_key(|outlook| (outlook.is_in_force, std::cmp::Reverse(outlook.empty_at)));
     let rows = nodes.into_iter().map(|outlook| {

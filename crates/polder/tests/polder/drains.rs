@@ -91,7 +91,9 @@ fn live_a_draining_worker_takes_short_jobs_and_closes_in_time_with_polder_dead()
             await_told(&site, words);
         }
         assert_has(&site.ok(&format!("why {long}.0")), &["kept off 1 matching node"]);
-        assert_has(&site.ok("why n1"), &["closed until `polder undrain`: kernel"]);
+        assert_has(&site.ok("why n1"), &["n1.test is closed until `polder undrain`: kernel"]);
+        let other = Site::service();
+        assert_has(&other.error("undrain n1"), &["another state folder drains n1.test"]);
         assert_eq!(pool.evictions(), 0);
         pool.run(&["condor_rm", &late.to_string()]);
         await_told(&site, "drain_done");
@@ -294,6 +296,11 @@ fn torque_nodes_are_marked_offline_in_time_and_keep_their_own_notes() {
     ] {
         assert_has(&site.error(arguments), &[cause]);
     }
+    // The answer rests on a look from before the drain.
+    assert_has(&site.ok("drain n2 --reason disk"), &["closing since", "may still start on 1 node"]);
+    site.await_output("status", &["for \"disk\": closed since"]);
+    assert_has(&site.ok("why n2"), &["n2 is closed until `polder undrain`: disk"]);
+    assert_has(&site.ok("undrain n2 --reason disk"), &["Another drain stays in force on n2"]);
     polder.kill();
     site.ok("undrain *");
     assert_eq!((offline(), &*fake.state().nodes[0].note.clone()), (vec![false, false], "rack 4"));

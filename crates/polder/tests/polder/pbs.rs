@@ -166,6 +166,8 @@ fn with_both_properties_a_hold_only_takes_the_ordinary_one_away() {
     let mut polder = site.start(ACT);
     wait_for("a hold", 30, || held(&fake) > 0);
     assert!(properties(&fake).iter().all(|all| all.contains("mc")));
+    [0, 4].into_iter().for_each(|job| fake.state().jobs[job].state = 'C');
+    site.await_output("why 20.srv", &["Holds keep 1 core free for wide jobs"]);
     assert!(polder.terminate().success());
     assert_eq!(properties(&fake), before);
 }

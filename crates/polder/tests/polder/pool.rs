@@ -110,7 +110,7 @@ fn live_a_restart_adopts_only_its_own_holds_and_kill_9_lets_them_lapse() {
         let mut polder = site.start(ACT);
         wait_for("our hold", 60, || held(&pool) == ["n3.test", "n4.test"]);
         assert_has(&site.ok("why n4"), &["n4.test is held", "being freed"]);
-        assert_has(&site.ok("why n3"), &["another manager holds it"]);
+        assert_has(&site.ok("why n3"), &["another manager holds it", "count as room here"]);
         assert_has(&site.ok("why n1"), &["closed to new jobs", "maintenance"]);
 
         polder.kill();

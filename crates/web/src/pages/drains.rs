@@ -72,12 +72,16 @@ fn names(drain: &DrainStatus) -> Vec<Name> {
 fn row(drain: &DrainStatus) -> Markup {
     let names = names(drain);
     let (few, all) = (a_few(&names), names.join(", "));
+    let unaware = drain.nodes.iter().filter(|outlook| outlook.is_unaware()).count();
     html! { tr {
         td.words {
             @if few == all { (all) }
             @else { details { summary { (count(names.len(), "node")) ": " (few) } (all) } }
         }
-        td.words { (drain.reason) }
+        td.words {
+            (drain.reason)
+            @if unaware > 0 { " " span.failed { "not yet in force on " (count(unaware, "node")) } }
+        }
         td.tight { (moment(drain.by)) }
         td.tight { (drain.until.map_or("when undrained".into(), moment)) }
         td.number { (drain.nodes.iter().filter(|outlook| outlook.running_jobs == 0).count()) }

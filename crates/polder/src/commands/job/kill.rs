@@ -68,7 +68,7 @@ fn kill(session: &Session, job: u64, sections: Option<&Numbers>) -> Result<Chang
 
 fn in_words(job: u64, changed: &Changed) -> String {
     match changed.sections.as_slice() {
-        [] => format!("Nothing of that was left to kill in job {job}."),
+        [] => format!("Nothing was killed: those sections of job {job} have already ended."),
         _ => format!("Killed {} of job {job}.", changed.sections.in_words()),
     }
 }

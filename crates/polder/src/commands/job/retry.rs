@@ -71,7 +71,7 @@ pub fn run(session: &Session, arguments: &cli::Retry) -> Result<ExitCode> {
     let rows = if has_rows { " The table is not read again." } else { "" };
     if !(choices.wait && output.json) {
         output.print(&changed, |changed| match (is_idle, &changed.notes[..]) {
-            (true, []) => format!("Nothing of that has failed in job {job}."),
+            (true, []) => format!("Nothing was retried: no such section of job {job} has failed."),
             (true, _) => "Nothing was retried. With --force, sections run again unchanged.".into(),
             _ => format!("Retrying {} of job {job}{version}.{rows}", changed.sections.in_words()),
         })?;

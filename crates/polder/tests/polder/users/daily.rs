@@ -81,7 +81,7 @@ fn only_what_a_section_made_or_changed_returns_and_tidying_fails_no_job() {
 
     fs::remove_dir_all(site.path("ana/out")).unwrap();
     assert_has(&site.ok("job status 1"), &["is done: 1 of 1", "Gone "]);
-    assert_has(&site.ok("job retry 1"), &["Nothing of that has failed"]);
+    assert_has(&site.ok("job retry 1"), &["no such section of job 1 has failed"]);
     site.ok("job retry 1 1 --wait");
     site.ok("job rm 1 2");
     assert_eq!(site.names_in("ana/out"), ["ana-1-1", "ana-1-1.tar.gz"]);
