@@ -11,6 +11,7 @@ mod power;
 mod problem;
 mod reason;
 mod resources;
+mod room_kept;
 mod scheduler;
 mod shares;
 mod snapshot;
@@ -31,6 +32,7 @@ pub use power::*;
 pub use problem::{Imported, Mistake, Problem};
 pub use reason::{Blocks, CannotHold, LimitKind, ObservationFailure, PendingReason, Reason};
 pub use resources::{Amounts, CUSTOM_RESOURCES, Resources};
+pub use room_kept::{StartedJob, note_room_kept};
 pub use scheduler::{GroupQuota, Order, SchedulerSettings, System, Weights};
 pub use shares::{Account, Shares};
 pub use snapshot::{

@@ -32,11 +32,21 @@ impl Priorities {
     }
 
     fn head_start(&self, key: GroupKey) -> i64 {
-        let Weights { age, fair_share, job_size } = self.weights;
+        let Weights { fair_share, job_size, .. } = self.weights;
         let share = self.fair_shares.get(key.account as usize).copied().unwrap_or(1.0);
         let size = f64::from(key.request.total.cores) / self.farm_cores;
         let weighted = f64::from(fair_share) * share + f64::from(job_size) * size;
-        (FULL_AGE.0 as f64 * weighted / f64::from(age).max(1e-3)) as i64
+        (weighted / self.per_second()) as i64
+    }
+
+    /// Slurm's own number for a job of this age, head start included. polder takes users' shares
+    /// to be in proportion to it, so its origin matters as well as its order.
+    fn weighted(&self, age_s: i64) -> u32 {
+        ((age_s as f64 * self.per_second()) as u32).max(1)
+    }
+
+    fn per_second(&self) -> f64 {
+        f64::from(self.weights.age).max(1e-3) / FULL_AGE.0 as f64
     }
 }
 
@@ -116,11 +126,11 @@ impl Site<'_> {
     /// As the scheduler would show it, where larger is sooner and equals go by age.
     pub fn job_priority(&self, key: GroupKey, queued: &Queued) -> i64 {
         let (Reverse(width), turn, _) = self.turn_of(key, queued);
-        (i64::from(width) << 40).saturating_sub(if self.system() == System::Slurm {
-            turn
-        } else {
-            0
-        })
+        let weighted = match self.system() {
+            System::Htcondor => 0,
+            System::Slurm => self.scheduling.priorities.weighted(self.now.0.saturating_sub(turn)),
+        };
+        (i64::from(width) << 40) + i64::from(weighted)
     }
 
     /// The classic formula: a half for each share's worth of recent use.

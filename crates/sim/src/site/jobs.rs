@@ -44,6 +44,7 @@ impl Site<'_> {
         let ends = begins + Seconds((queued.job.run_time.0 as f64 / speed).ceil() as i64);
         (queued.waited, queued.has_run) = (queued.waited_by(begins), true);
         self.scheduling.shares.note_unqueued(&queued.job);
+        let priority = self.job_priority(key, &queued);
         let ClassFacts { preemptable, whole_node, .. } = self.classes[key.class as usize];
         for (part, &(index, size)) in parts.iter().enumerate() {
             let (is_first, is_spent) = (part == 0, false);
@@ -55,6 +56,7 @@ impl Site<'_> {
             worker.jobs_started += 1;
             worker.slots.push(Slot {
                 queued,
+                priority,
                 size,
                 used_cores,
                 is_rented,

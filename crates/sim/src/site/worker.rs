@@ -74,6 +74,8 @@ pub(crate) enum Drain {
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub queued: Queued,
+    /// As it was when the job started.
+    pub priority: i64,
     pub size: Resources,
     /// The part of its cores that the job works with.
     pub used_cores: u32,

@@ -2,6 +2,7 @@
 //! shows only what they would, and so never how long a job will run.
 
 mod apply;
+mod backfill;
 mod crash;
 mod drivers;
 mod machines;
@@ -59,6 +60,9 @@ impl Batch for View<'_> {
             });
         } else {
             snapshot.demand = self.demand(site);
+        }
+        if site.system() == System::Slurm && self.levers.holds.enabled == Some(true) {
+            backfill::note_room_kept(site, &mut snapshot.demand);
         }
         if self.levers.has_cloud() {
             rented::add(&mut snapshot, site, &self.levers.cloud);

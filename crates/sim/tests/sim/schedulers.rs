@@ -159,6 +159,36 @@ fn slurms_own_size_priority_and_idle_timer_are_its_rivals() {
     }
 }
 
+/// The wait of a job of a whole node that comes behind another user's backlog on Slurm, with no
+/// manager and with polder, and whether polder held a node.
+fn wide_waits_on_slurm(scheduler: &str) -> (f64, f64, bool) {
+    let small = (0..600).map(|job| format!("a,0,{},7200,1,,", 300 + job * 37 % 600));
+    let rows = Vec::from_iter(small.chain(["b,3000,100,200,8,,".to_owned()]));
+    let config =
+        format!("holds.enabled = true\n[simulate.scheduler]\nsystem = 'slurm'\n{scheduler}");
+    let setup = jobs("4x8", &Vec::from_iter(rows.iter().map(String::as_str)), &config);
+    let mut has_held = false;
+    let managed = watch(&setup, &Manager::polder(setup.levers.clone()), |moment| {
+        has_held |= moment.cycle.is_some_and(|(cycle, _)| !cycle.plan.holds.is_empty());
+    });
+    (waits(&run(&setup, &Manager::default()))[1], waits(&managed)[1], has_held)
+}
+
+#[test]
+fn on_slurm_the_user_who_submits_last_still_has_a_share() {
+    let (unmanaged, held, _) = wide_waits_on_slurm("");
+    assert!(unmanaged > 7000.0 && held < 1200.0, "{unmanaged} and {held}");
+}
+
+#[test]
+fn on_slurm_polder_holds_only_for_a_job_that_backfill_has_no_plan_for() {
+    let by_size = "weights = { age = 1000, job_size = 100000 }";
+    let (unmanaged, managed, has_held) = wide_waits_on_slurm(by_size);
+    assert_eq!((managed, has_held), (unmanaged, false));
+    let (unmanaged, held, _) = wide_waits_on_slurm(&format!("{by_size}\nbackfill_window = '30m'"));
+    assert!(unmanaged > 7000.0 && held < 1200.0, "{unmanaged} and {held}");
+}
+
 #[test]
 fn a_trace_runs_with_every_lever_of_the_config() {
     let cloud = "[cloud]\nproviders.p = {}\n[[cloud.templates]]\nname = 'w'\nprovider = 'p'\nmarket = 'on_demand'\n\
