@@ -13,6 +13,8 @@ use super::{END, Figures, Job, SEEDS, workload};
 const WIDE_FIRST: &str = "PriorityType=priority/multifactor\nPriorityWeightJobSize=100000\n\
     SchedulerParameters=bf_interval=2,sched_interval=2,batch_sched_delay=0,bf_resolution=5";
 const INFLATED_MINUTES: i64 = 30;
+/// Slurm counts a job's launch against its limit, and would kill one that only just fits.
+const LAUNCH_SECONDS: i64 = 5;
 const RUNS: [(&str, &str); 4] =
     [("honest", "none"), ("honest", "polder"), ("inflated", "none"), ("inflated", "polder")];
 
@@ -46,8 +48,9 @@ pub fn compare(root: &Path) -> Result<()> {
 
 /// Prints the figures as JSON.
 pub fn play(limits: &str, manager: &str, seed: u64) -> Result<()> {
-    let minutes =
-        |job: &Job| if limits == "honest" { job.run_time / 60 + 1 } else { INFLATED_MINUTES };
+    let minutes = |job: &Job| {
+        if limits == "honest" { (job.run_time + LAUNCH_SECONDS) / 60 + 1 } else { INFLATED_MINUTES }
+    };
     let (start, rows) = on_slurm(manager, &workload("slurm", seed), (WIDE_FIRST, minutes))?;
     println!("{}", serde_json::to_string(&measure(start, &rows))?);
     Ok(())
